@@ -1,0 +1,99 @@
+"""What a plugin may import: the interfaces between the core, back ends and communicators."""
+
+from . import numerics
+from .arrays import ArrayOps
+from .backend import BinnedRows, Predictor, TreeBackend, pack_gradients
+from .bins import Cuts, FeatureBins
+from .collective import Collective, Reduction, SingleRank
+from .dtypes import (
+    INDEX,
+    MAX_ROWS,
+    PRECISE,
+    SUM,
+    VALUE,
+    WORD,
+    Array,
+    Features,
+    Flags,
+    Floats,
+    HostArray,
+    Indices,
+    Sums,
+    Words,
+)
+from .errors import (
+    CommunicationError,
+    DataError,
+    HedgerowError,
+    ModelFileError,
+    ParameterError,
+    PluginError,
+)
+from .histograms import HistogramPlan, Histograms
+from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
+from .launcher import Launcher
+from .objectives import LabelledRows, Metric, Objective, Task
+from .splits import (
+    MANY_CATEGORIES,
+    POWER_ITERATIONS,
+    RELATIVE_GAIN_FLOOR,
+    SplitCandidates,
+    SplitEvaluator,
+    SplitRules,
+    SplitSearch,
+)
+from .trees import LEAF, Trees
+
+__all__ = [
+    "INDEX",
+    "INTERFACE_VERSION",
+    "LEAF",
+    "MANY_CATEGORIES",
+    "MAX_ROWS",
+    "POWER_ITERATIONS",
+    "PRECISE",
+    "RELATIVE_GAIN_FLOOR",
+    "SUM",
+    "VALUE",
+    "WORD",
+    "Array",
+    "ArrayOps",
+    "BinnedRows",
+    "Collective",
+    "CommunicationError",
+    "Cuts",
+    "DataError",
+    "Execution",
+    "FeatureBins",
+    "Features",
+    "Flags",
+    "Floats",
+    "HedgerowError",
+    "HistogramPlan",
+    "Histograms",
+    "HostArray",
+    "Indices",
+    "LabelledRows",
+    "Launcher",
+    "Metric",
+    "ModelFileError",
+    "Objective",
+    "ParameterError",
+    "Plugin",
+    "PluginError",
+    "Predictor",
+    "Reduction",
+    "SingleRank",
+    "SplitCandidates",
+    "SplitEvaluator",
+    "SplitRules",
+    "SplitSearch",
+    "Sums",
+    "Task",
+    "TreeBackend",
+    "Trees",
+    "Words",
+    "hookimpl",
+    "numerics",
+    "pack_gradients",
+]

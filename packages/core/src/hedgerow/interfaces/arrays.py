@@ -1,0 +1,41 @@
+"""Array arithmetic that gives the same bits on every device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from .dtypes import Array, HostArray
+
+
+class ArrayOps(ABC):
+    """A device's arrays. Objectives and metrics are written against this alone.
+
+    Of `xp` they may use what IEEE 754 defines exactly (``+ - * /``, ``sqrt``, comparisons, casts,
+    indexing, sorting) and sums of integers, but no sum of floats, power or matrix product.
+    """
+
+    #: The array API namespace of the device.
+    xp: Any
+
+    @abstractmethod
+    def to_device(self, array: Array) -> Array:
+        """A dense host or device array as a device array of that dtype, shared where it can be."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> HostArray:
+        """A device array as a NumPy array, shared where it can be."""
+
+    @abstractmethod
+    def exp(self, values: Array) -> Array:
+        """`numerics.exp` of a float64 array."""
+
+    @abstractmethod
+    def log(self, values: Array) -> Array:
+        """`numerics.log` of a float64 array."""
+
+    def map_rows(self, function: Callable[..., Array], *arrays: Array | None) -> Array:
+        """``function(*arrays)`` for a row-wise function, which may be run on blocks of rows.
+
+        The first argument is an array; any other may be None. The result is C-contiguous.
+        """
+        return function(*arrays)

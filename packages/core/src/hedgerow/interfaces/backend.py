@@ -1,0 +1,147 @@
+"""The tree back end: everything that touches rows, on one device."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+from .arrays import ArrayOps
+from .bins import Cuts
+from .dtypes import Array, Features, Floats, Indices, Sums, Words
+from .histograms import HistogramPlan, Histograms
+from .objectives import Objective
+from .splits import SplitCandidates, SplitEvaluator
+from .trees import Trees
+
+
+class BinnedRows(ABC):
+    """This rank's binned training rows, and the state of the one tree that is growing on them.
+
+    Nodes are numbered from the root, 0, in the order in which they are made.
+    """
+
+    @abstractmethod
+    def start_tree(
+        self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
+    ) -> Sums:
+        """Quantise the split gradients, put every row in the root, and return its local totals.
+
+        `gradients` is (rows, lanes) float32. Each is multiplied by its lane's scale in float64,
+        rounded to the nearest integer (ties to even) and clamped to ``2**(bits - 1) - 1`` either
+        way; `bits` is 16 or 32. In the lanes past `n_outputs`, a positive value gives at least 1.
+        Where `sample`, (rows, 1) float32, is zero, the row's gradients are zero too, so that
+        histograms may skip it. It is partitioned like any other row.
+        """
+
+    @abstractmethod
+    def reserve(self, n_slots: int, n_bins: int) -> None:
+        """After `start_tree`, make room for this many histograms of up to `n_bins` bins."""
+
+    @abstractmethod
+    def histograms(self, plan: HistogramPlan) -> Histograms: ...
+
+    @abstractmethod
+    def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
+        """A bitset over all rows, on the host, of the rows of `nodes` that go left."""
+
+    @abstractmethod
+    def partition(
+        self, nodes: Indices, first_child: int, splits: SplitCandidates, decisions: Words | None
+    ) -> Sums:
+        """Move the rows of ``nodes[i]`` to the children ``first_child + 2 * i`` and the next.
+
+        `decisions`, if given, stands in for the splits, whose features may be on other ranks.
+        Returns (nodes, 2) row counts. They only choose which child is built, so they may be
+        estimates, provided that they have that shape.
+        """
+
+    @abstractmethod
+    def row_nodes(self, leaves: Indices) -> Array:
+        """(rows,) int32: the node that each row is in, given all the leaves of the tree."""
+
+
+class Predictor(ABC):
+    """Trees made ready for one device. It may be used from several threads at once."""
+
+    @abstractmethod
+    def add_margins(self, features: Features, margins: Array) -> None:
+        """Add each row's leaves to `margins`, (rows, outputs) float32, one tree after another."""
+
+    @abstractmethod
+    def descend(self, features: Features, nodes: Array) -> None:
+        """Move `nodes`, (rows, trees) int32 numbers within each tree, down to their leaves."""
+
+
+class TreeBackend(ArrayOps):
+    """A device. Arrays of rows stay on it; arrays of nodes, features or lanes are NumPy's.
+
+    Features may be on the host or the device. Other arrays of rows are C-contiguous.
+    """
+
+    #: Bytes for the pool of histograms. It changes the order of work, never the result.
+    histogram_budget: int = 512 * 2**20
+
+    @abstractmethod
+    def split_evaluator(self) -> SplitEvaluator:
+        """The evaluator to use when the user names none."""
+
+    def load_features(self, features: Features) -> Features:
+        """Put features that will be read many times where the back end reads them fastest."""
+        return features
+
+    @abstractmethod
+    def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
+        """Each of these columns of dense features in ascending order, without its NaNs."""
+
+    @abstractmethod
+    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
+        """Bin the training rows. Column 0 of `features` has the global number `first_feature`."""
+
+    @abstractmethod
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+        """(rows, 1) float32: one where ``draw(key, first_row + row) < limit``, else zero."""
+
+    def gradients(
+        self, objective: Objective, labels: Array, margins: Array, weights: Array | None
+    ) -> Array:
+        """Weighted value gradients, as `pack_gradients` lays them out, valid until the next call.
+
+        A back end may put a fused kernel with equal bytes in place of an objective that it knows.
+        """
+        return self.map_rows(partial(_gradient_lanes, self, objective), labels, margins, weights)
+
+    @abstractmethod
+    def magnitudes(self, values: Array) -> Floats:
+        """The largest absolute value in each column of floats: infinity if any is not finite."""
+
+    @abstractmethod
+    def count_small(self, gradients: Array, limits: Floats) -> Sums:
+        """(2, lanes): how many magnitudes are above zero, and how many of those below the limit."""
+
+    @abstractmethod
+    def fixed_sums(
+        self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
+    ) -> Sums:
+        """(groups, columns) sums of ``rint(float64(value) * scale)``, by each row's int32 group."""
+
+    @abstractmethod
+    def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
+        """``margins += node_values[row_nodes]`` in float32. `node_values` is on the host."""
+
+    @abstractmethod
+    def predictor(self, trees: Trees) -> Predictor: ...
+
+
+def pack_gradients(ops: ArrayOps, gradients: Array, hessians: Array, weights: Array) -> Array:
+    """(rows, lanes) float32: the gradients and then the Hessians, weighted in float64."""
+    xp = ops.xp
+    if weights is not None:
+        weights = xp.astype(weights, xp.float64)
+        gradients, hessians = gradients * weights, hessians * weights
+    return xp.astype(xp.concat((gradients, hessians), axis=1), xp.float32)
+
+
+def _gradient_lanes(
+    ops: ArrayOps, objective: Objective, labels: Array, margins: Array, weights: Array
+) -> Array:
+    xp = ops.xp
+    pair = objective.gradients(ops, xp.astype(labels, xp.float64), xp.astype(margins, xp.float64))
+    return pack_gradients(ops, *pair, weights)

@@ -1,0 +1,60 @@
+"""How features are cut into bins."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .dtypes import Flags, Floats, HostArray, Indices, Sums
+
+
+@dataclass(frozen=True)
+class FeatureBins:
+    """Some features, in ascending order, with their bins laid end to end as in a histogram.
+
+    A feature has its value bins, or one bin per category, and then a bin for missing values if
+    the training data had any.
+    """
+
+    features: Indices  #: (features,) global numbers
+    offsets: Sums  #: (features + 1,) where each feature's bins start
+    categorical: Flags
+    has_missing: Flags
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def n_bins(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def sizes(self) -> Sums:
+        """Bins per feature, the missing one included."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def take(self, positions: HostArray | slice) -> Self:
+        return type(self)(
+            self.features[positions],
+            np.concatenate(([0], np.cumsum(self.sizes[positions]))),
+            self.categorical[positions],
+            self.has_missing[positions],
+        )
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """The bins of every feature of the job.
+
+    A number falls in the first bin whose upper edge is at least that number. The last value bin's
+    edge is infinity. Missing and category bins have NaN for an edge.
+    """
+
+    bins: FeatureBins
+    upper_edges: Floats  #: (bins,)
+
+    @property
+    def category_words(self) -> int:
+        """The length of a bitset that can hold the categories of any feature."""
+        widest = self.bins.sizes[self.bins.categorical].max(initial=0)
+        return -(-int(widest) // 64)

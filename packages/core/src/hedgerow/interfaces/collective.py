@@ -1,0 +1,123 @@
+"""How the ranks of one job talk to each other."""
+
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from .dtypes import Array, HostArray
+from .errors import CommunicationError
+
+Reduction: TypeAlias = Literal["sum", "max"]
+T = TypeVar("T")
+
+_RAISED_TOGETHER = "_hedgerow_raised_together"
+
+
+class Collective(ABC):
+    """A group of ranks that make the same calls in the same order.
+
+    No call changes its arguments, and the caller may reuse them as soon as it returns. Arrays may
+    be empty or not contiguous. A result may share memory with an argument.
+    """
+
+    rank: int
+    size: int
+
+    #: This rank's position among the ranks on its machine, and how many those are.
+    local_rank: int = 0
+    local_size: int = 1
+
+    #: Whether `allreduce` and `reduce_scatter` take device arrays. If not, the core stages them.
+    takes_device_buffers: bool = False
+
+    @abstractmethod
+    def allreduce(self, array: Array, reduction: Reduction = "sum") -> Array:
+        """Combine arrays of one shape and dtype, element by element. Only integers are summed."""
+
+    @abstractmethod
+    def allgather(self, array: HostArray) -> list[HostArray]:
+        """Return each rank's array, in rank order. They may differ in their first dimension."""
+
+    @abstractmethod
+    def broadcast(self, array: HostArray, root: int) -> HostArray:
+        """Return the array of `root`. The other ranks pass one of the same shape and dtype."""
+
+    @abstractmethod
+    def abort(self, error: BaseException) -> None:
+        """End the job on the other ranks, with `error` as the cause. This rank then raises it."""
+
+    def reduce_scatter(self, parts: Sequence[Array]) -> Array:
+        """Return the sum over all ranks of their ``parts[self.rank]``."""
+        return [self.allreduce(part) for part in parts][self.rank]
+
+    def allgather_objects(self, value: T) -> list[T]:
+        """Return each rank's picklable value, in rank order."""
+        if self.size == 1:
+            return [value]
+        payload = np.frombuffer(pickle.dumps(value), np.uint8)
+        return [pickle.loads(part.tobytes()) for part in self.allgather(payload)]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Run local work, with no collective call in it. If a rank fails, every rank raises."""
+        failure: Exception | None = None
+        try:
+            yield
+        except Exception as error:
+            if self.size == 1:
+                raise
+            failure = error
+        for rank, reported in enumerate(self.allgather_objects(_portable(failure))):
+            if reported is not None:
+                if failure is None:
+                    failure = reported
+                    failure.add_note(f"Raised on rank {rank} of {self.size}.")
+                setattr(failure, _RAISED_TOGETHER, True)
+                raise failure
+
+    @contextmanager
+    def aborting(self) -> Iterator[None]:
+        """Abort the job on any error that did not come out of `together`, so that no rank hangs."""
+        try:
+            yield
+        except BaseException as error:
+            if not getattr(error, _RAISED_TOGETHER, False):
+                self.abort(error)
+            raise
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # A collective stands for live links, so scikit-learn's `clone` must share it.
+        return self
+
+
+class SingleRank(Collective):
+    """The collective of one process."""
+
+    rank = 0
+    size = 1
+    takes_device_buffers = True
+
+    def allreduce(self, array: Array, reduction: Reduction = "sum") -> Array:
+        return array
+
+    def allgather(self, array: HostArray) -> list[HostArray]:
+        return [array]
+
+    def broadcast(self, array: HostArray, root: int) -> HostArray:
+        return array
+
+    def abort(self, error: BaseException) -> None:
+        """There is nobody to tell."""
+
+
+def _portable(error: Exception | None) -> Exception | None:
+    """The error itself if another process can unpickle it, else its text."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return CommunicationError(f"{type(error).__name__}: {error}")
+    return error

@@ -1,0 +1,140 @@
+"""Split search: its rules, its result, and the evaluator that a plugin can replace."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final, Self
+
+import numpy as np
+
+from .dtypes import Flags, Floats, HostArray, Sums, Words
+from .histograms import Histograms
+
+#: A gain must exceed this share of the children's score, or it may be rounding alone.
+RELATIVE_GAIN_FLOOR: Final = 2.0**-40
+
+#: A column with more categories than this is smoothed, and its light categories are set aside.
+MANY_CATEGORIES: Final = 64
+
+#: Steps towards the principal direction of the categories' updates.
+POWER_ITERATIONS: Final = 4
+
+
+@dataclass(frozen=True)
+class SplitRules:
+    """Regularisation, in the units of the gradients. `docs/numerics.md` gives the formulas."""
+
+    reg_lambda: float
+    reg_alpha: Floats  #: (outputs,)
+    max_step: Floats  #: (outputs,) infinity for no bound
+    min_gain: float
+    min_child_weight: float
+    max_cat_to_onehot: int
+    max_cat_threshold: int
+    cat_smooth: float
+    min_cat_weight: float
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.reg_alpha)
+
+    @property
+    def plain(self) -> bool:
+        """Whether a leaf is just ``-G / (H + lambda)``, so that the short score applies."""
+        return not self.reg_alpha.any() and bool(np.isinf(self.max_step).all())
+
+
+@dataclass(frozen=True)
+class SplitSearch:
+    """What an evaluator needs beside the histograms.
+
+    The lanes are one gradient per output, then one Hessian for all outputs or one for each.
+    """
+
+    rules: SplitRules
+    units: Floats  #: (lanes,) what one integer step is worth: a power of two
+    totals: Sums  #: (nodes, lanes)
+    keys: Words  #: (nodes,) a hash of the seed, the tree and the node's path, for random draws
+    allowed: Flags | None  #: (nodes, all features) by global number; None allows every feature
+    category_words: int
+
+
+class SplitCandidates:
+    """The best split of each node of a batch.
+
+    The fields are writable views of one int64 matrix, so that a batch crosses a link or leaves a
+    device in one piece. A node with no valid split has a row of zeros.
+    """
+
+    GAIN: Final = 0
+    FEATURE: Final = 1
+    BIN: Final = 2
+    MISSING_LEFT: Final = 3
+    LEFT_SUMS: Final = 4
+
+    __slots__ = ("n_lanes", "records")
+
+    def __init__(self, records: Sums, n_lanes: int) -> None:
+        self.records = records
+        self.n_lanes = n_lanes
+
+    @classmethod
+    def none(cls, n_nodes: int, n_lanes: int, category_words: int) -> Self:
+        return cls(np.zeros((n_nodes, cls.LEFT_SUMS + n_lanes + category_words), np.int64), n_lanes)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def gain(self) -> Floats:
+        """Positive for a valid split."""
+        return self.records[:, self.GAIN].view(np.float64)
+
+    @property
+    def feature(self) -> Sums:
+        """The feature's global number."""
+        return self.records[:, self.FEATURE]
+
+    @property
+    def bin(self) -> Sums:
+        """The last of the feature's value bins that goes left; zero for a categorical split."""
+        return self.records[:, self.BIN]
+
+    @property
+    def missing_left(self) -> Sums:
+        """One where missing values go left."""
+        return self.records[:, self.MISSING_LEFT]
+
+    @property
+    def left_sums(self) -> Sums:
+        """(nodes, lanes) the left child's totals."""
+        return self.records[:, self.LEFT_SUMS : self.LEFT_SUMS + self.n_lanes]
+
+    @property
+    def categories(self) -> Words:
+        """(nodes, words) the bitset of the categories that go left."""
+        return self.records[:, self.LEFT_SUMS + self.n_lanes :].view(np.uint64)
+
+    def take(self, nodes: HostArray | slice) -> Self:
+        return type(self)(self.records[nodes], self.n_lanes)
+
+    @classmethod
+    def best_of(cls, parts: Sequence[Self]) -> Self:
+        """Per node, the highest gain. Parts come in feature order, so the first wins a tie."""
+        best = parts[0]
+        for part in parts[1:]:
+            wins = (part.gain > best.gain)[:, None]
+            best = cls(np.where(wins, part.records, best.records), best.n_lanes)
+        return best
+
+
+class SplitEvaluator(ABC):
+    """Histograms in, candidates out."""
+
+    #: False only for an evaluator that gives the bytes of the reference one. Any other evaluator
+    #: is part of the model, and its name is stored in the file.
+    changes_model: bool = True
+
+    @abstractmethod
+    def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
+        """Find each node's best split among ``histograms.bins``, the lowest feature on a tie."""

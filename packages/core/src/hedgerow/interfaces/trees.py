@@ -1,0 +1,72 @@
+"""Fitted trees, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Final, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .dtypes import Flags, Floats, Indices, Sums, Words
+
+LEAF: Final = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """A sequence of trees with their nodes end to end. A single tree is a sequence of one.
+
+    A row goes left at a split if its value is missing and `missing_left` is set, if its category
+    is in the node's bitset, or if its number is at most the threshold. Categories past the end of
+    a bitset go right. A tree's root is its node 0, and children come after their parent.
+    """
+
+    n_nodes: Indices  #: (trees,)
+    feature: Indices  #: (nodes,) `LEAF` at a leaf
+    left: Indices  #: (nodes,) the left child's number in its tree; the right child is the next
+    threshold: Floats  #: (nodes,) zero unless the split is numeric
+    missing_left: Flags  #: (nodes,)
+    n_words: Indices  #: (nodes,) the length of the bitset: zero unless the split is categorical
+    gain: Floats  #: (nodes,)
+    cover: Floats  #: (nodes,) the mean over outputs of the Hessian sum
+    bitsets: Words  #: (words,) in node order
+    values: NDArray[np.float32]  #: (leaves, outputs) in node order, learning rate included
+
+    def __len__(self) -> int:
+        return len(self.n_nodes)
+
+    @cached_property
+    def node_offsets(self) -> Sums:
+        """(trees + 1,) where each tree's nodes start."""
+        return _offsets(self.n_nodes)
+
+    @cached_property
+    def word_offsets(self) -> Sums:
+        """(nodes + 1,) where each node's bitset starts."""
+        return _offsets(self.n_words)
+
+    @cached_property
+    def leaf_offsets(self) -> Sums:
+        """(nodes + 1,) the leaves before each node: for a leaf, its row of `values`."""
+        return _offsets(self.feature == LEAF)
+
+    def between(self, first: int, stop: int) -> Self:
+        """The trees from `first` up to but not including `stop`."""
+        begin, end = self.node_offsets[first], self.node_offsets[stop]
+        spans = {
+            "n_nodes": slice(first, stop),
+            "bitsets": slice(self.word_offsets[begin], self.word_offsets[end]),
+            "values": slice(self.leaf_offsets[begin], self.leaf_offsets[end]),
+        }
+        names = [field.name for field in fields(self)]
+        return type(self)(*(getattr(self, n)[spans.get(n, slice(begin, end))] for n in names))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+
+def _offsets(sizes: Indices | Flags) -> Sums:
+    return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
