@@ -1,0 +1,106 @@
+"""Finding the one schema of a table whose rows or columns are spread over ranks."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hedgerow.interfaces import Collective, DataError, ParameterError
+
+from .names import listed, suggest
+from .ranks import Outline, pool_levels, stack_columns, stack_rows
+from .schema import Schema
+from .tables import Table, column_label
+
+
+def agree_schema(
+    table: Table, categorical_features: Iterable[str | int] | None, collective: Collective, by: str
+) -> tuple[Schema, range]:
+    """The schema of the whole table, and the features that this rank holds.
+
+    `by` is "row" or "column". Every rank gets the same schema, or raises the same error.
+    """
+    with collective.together():
+        check_split(by)
+        local = Outline.of(table), table.category_columns()
+    outlines, typed = zip(*collective.allgather_objects(local), strict=True)
+
+    with collective.together():
+        if by == "row":
+            whole = stack_rows(outlines, "X")
+            starts = [0] * collective.size
+            owned = range(len(whole.kinds))
+        else:
+            whole = stack_columns(outlines)
+            starts = np.cumsum([0] + [len(part.kinds) for part in outlines]).tolist()
+            owned = range(starts[collective.rank], starts[collective.rank + 1])
+        if not whole.kinds:
+            raise DataError(
+                f"X has 0 feature(s) (shape=({whole.n_rows}, 0)) while a minimum of 1 is required."
+            )
+        categorical = _declared(categorical_features, whole)
+        categorical.update(starts[rank] + j for rank, part in enumerate(typed) for j in part)
+        levels = {
+            j: table.column(j - owned.start).levels()
+            for j in sorted(categorical)
+            if j in owned and table.n_rows
+        }
+    choices, parts = zip(*collective.allgather_objects((categorical, levels)), strict=True)
+
+    with collective.together():
+        if any(choice != categorical for choice in choices):
+            raise ParameterError("categorical_features must be the same on every rank.")
+        pooled: dict[int, Iterable[Any]] = {
+            j: pool_levels((part.get(j, ()) for part in parts), column_label(whole.names, j, "X"))
+            for j in sorted(categorical)
+        }
+        return Schema.build(whole.names, whole.kinds, pooled), owned
+
+
+def check_split(by: str) -> None:
+    if by not in ("row", "column"):
+        raise ParameterError(f"Data is split by 'row' or by 'column', not by {by!r}.")
+
+
+def _declared(features: Any, whole: Outline) -> set[int]:
+    """The columns that `categorical_features` picks, by name, by index or as a mask."""
+    if features is None:
+        return set()
+    if isinstance(features, str | bytes) or not isinstance(features, Iterable):
+        raise ParameterError(
+            f"categorical_features must be a list of column names or indices, not {features!r}. "
+            "Text and category columns are categorical without it."
+        )
+    features, count = list(features), len(whole.kinds)
+    if len(features) == count and all(isinstance(flag, bool | np.bool_) for flag in features):
+        return set(np.flatnonzero(features).tolist())
+
+    positions = {name: position for position, name in enumerate(whole.names or ())}
+    chosen = set()
+    for feature in features:
+        if isinstance(feature, str):
+            if feature not in positions:
+                raise ParameterError(
+                    f"categorical_features names {feature!r}, which is not a column of X."
+                    + _name_hint(feature, whole.names)
+                )
+            chosen.add(positions[feature])
+        elif (
+            isinstance(feature, Integral)
+            and not isinstance(feature, bool)
+            and 0 <= int(feature) < count
+        ):
+            chosen.add(int(feature))
+        else:
+            raise ParameterError(
+                f"categorical_features holds {feature!r}, but it takes column names, indices "
+                f"from 0 to {count - 1}, or one boolean for each of the {count} columns."
+            )
+    return chosen
+
+
+def _name_hint(name: str, names: tuple[str, ...] | None) -> str:
+    if names is None:
+        return " X has no column names, so give indices."
+    return suggest(name, names) or f" Its columns are {listed(names)}."

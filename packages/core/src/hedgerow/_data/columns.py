@@ -1,0 +1,155 @@
+"""One column of input, in a form that no longer depends on the library that held it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Final, Literal, Self, TypeAlias
+
+import numpy as np
+
+from hedgerow.interfaces import DataError, HostArray
+
+#: What a column holds. Booleans are numbers, dates are datetimes, and "empty" is all missing.
+Kind: TypeAlias = Literal["number", "text", "datetime", "utc_datetime", "duration", "time", "empty"]
+
+KIND_WORDS: Final[dict[Kind, str]] = {
+    "number": "numbers",
+    "text": "text",
+    "datetime": "datetimes without a time zone",
+    "utc_datetime": "datetimes with a time zone",
+    "duration": "durations",
+    "time": "times of day",
+    "empty": "no values",
+}
+
+MAX_CATEGORIES: Final = 1_000_000
+
+#: The NumPy dtype kinds that are real numbers.
+NUMERIC: Final = "biuf"
+
+#: Every integer of smaller magnitude is a float64.
+EXACT_INTEGERS: Final = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Values of one kind. The kinds that measure time are in seconds, as float64."""
+
+    #: How errors refer to the column, such as "column 'age' of X".
+    label: str
+    kind: Kind
+
+    #: One value per row, where NaN is missing. With `codes`, the values that occur instead.
+    values: HostArray
+
+    #: Each row's position in `values`, where -1 is missing.
+    codes: HostArray | None = None
+
+    #: Whether the column's own type makes it categorical.
+    is_category: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    def coded(self) -> Self:
+        """The same column, with `codes`."""
+        if self.codes is not None:
+            return self
+        values, codes = _distinct_numbers(self.values)
+        return replace(self, values=values, codes=codes)
+
+    def spread(self, per_value: HostArray, missing: float) -> HostArray:
+        """Turn an entry for each of `values` into an entry for each row."""
+        if self.codes is None:
+            return per_value
+        return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
+
+    def floats(self) -> HostArray:
+        """A float for each row, of any kind but text."""
+        return self.spread(as_floats(self.values), np.nan)
+
+    def levels(self) -> list[Any]:
+        """The values that occur, as Python objects in no set order."""
+        values = self.coded().values
+        check_level_count(len(values), self.label)
+        return list(values.tolist())
+
+    def example(self) -> str:
+        """Words for what the column holds, to go in an error."""
+        words = KIND_WORDS[self.kind]
+        if self.kind not in ("number", "text"):
+            return words
+        values = self.coded().values
+        # The cell that turned a column of numbers into text is the one to show.
+        odd = (value for value in values if self.kind == "text" and not _spells_number(value))
+        return f"{words} such as {next(odd, values[:1].tolist()[0])!r:.60}"
+
+
+def check_level_count(count: int, label: str) -> None:
+    if count > MAX_CATEGORIES:
+        raise DataError(
+            f"Found at least {count:,} distinct values in {label}, and the limit is "
+            f"{MAX_CATEGORIES:,} categories. Drop it if it is an identifier or free text, and "
+            "convert it if it is numbers stored as text."
+        )
+
+
+def as_floats(values: HostArray) -> HostArray:
+    """Float32 and float64 as they are; other numbers as float32 if that is exact, else float64."""
+    if values.dtype == np.float64 or values.dtype == np.float32:
+        return values
+    return values.astype(np.float32 if fits_float32(values) else np.float64)
+
+
+def fits_float32(values: HostArray) -> bool:
+    if values.size == 0 or np.can_cast(values.dtype, np.float32):
+        return True
+    if values.dtype.kind in "iu":
+        return bool(values.min() >= -(2**24) and values.max() <= 2**24)
+    if values.dtype.kind != "f":
+        return False
+    # Most float64 data gives itself away in its first rows.
+    with np.errstate(over="ignore"):
+        return all(
+            ((part.astype(np.float32) == part) | np.isnan(part)).all()
+            for part in (values[:16], values[16:])
+        )
+
+
+def with_missing(values: HostArray, missing: HostArray) -> HostArray:
+    """The values with a mark that their dtype understands in the missing cells; never rounded."""
+    if not missing.any():
+        return values
+    if values.dtype.kind in "mM":
+        return np.where(missing, np.array("NaT", values.dtype), values)
+    if values.dtype.kind == "f":
+        return np.where(missing, np.nan, values)
+    if values.dtype.kind in NUMERIC:
+        floats = values.astype(np.float64)
+        if np.abs(floats).max() < EXACT_INTEGERS:
+            return np.where(missing, np.nan, floats)
+    objects = values.astype(object)
+    objects[missing] = None
+    return objects
+
+
+def _distinct_numbers(numbers: HostArray) -> tuple[HostArray, HostArray]:
+    if numbers.dtype.kind == "i" and len(numbers):
+        low, high = int(numbers.min()), int(numbers.max())
+        if high - low < 4 * len(numbers):
+            # Counting is several times faster than sorting, and codes are usually close together.
+            offsets = numbers.astype(np.int64) - low
+            occurs = np.bincount(offsets) > 0
+            return np.flatnonzero(occurs) + low, (np.cumsum(occurs) - 1).take(offsets)
+    values, codes = np.unique(numbers, return_inverse=True)
+    if len(values) and np.isnan(values[-1]):
+        values = values[:-1]
+        codes[codes == len(values)] = -1
+    return values, codes
+
+
+def _spells_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,188 @@
+"""Tables whose columns each have a type: pandas, polars, Arrow and NumPy records.
+
+Each library is asked directly for its distinct values and its numeric columns. narwhals offers no
+category codes, and a wrapper per column is felt on wide frames and single rows.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, Final
+
+import numpy as np
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
+
+from hedgerow.interfaces import Features, Flags, HostArray
+
+from .columns import NUMERIC, Column, with_missing
+from .names import read_names
+from .tables import Recode, Table, assemble
+from .values import all_missing, read_array, read_levels, read_objects
+
+#: Plain columns are converted in blocks of this many cells: few calls, and small temporaries.
+_BLOCK_CELLS: Final = 2**18
+
+
+class FrameTable(Table):
+    def __init__(
+        self, n_rows: int, headers: Sequence[Any], plain: Sequence[bool], role: str
+    ) -> None:
+        super().__init__((n_rows, len(headers)), read_names(headers, role), role)
+        self._plain = np.array(plain, np.bool_)
+
+    def plain(self) -> Flags:
+        return self._plain
+
+    def features(self, positions: HostArray, recoded: Flags, recode: Recode) -> Features:
+        copied = (
+            (slots, self._numbers(positions[slots].tolist())) for slots in self._blocks(~recoded)
+        )
+        encoded = ((slot, recode(slot)) for slot in np.flatnonzero(recoded).tolist())
+        return assemble((self.n_rows, len(positions)), chain(copied, encoded))
+
+    def _empty_plain_columns(self) -> Flags:
+        empty = np.zeros(self.n_columns, np.bool_)
+        for positions in self._blocks(self._plain):
+            empty[positions] = all_missing(self._numbers(positions.tolist()))
+        return empty
+
+    def _blocks(self, chosen: Flags) -> Iterator[HostArray]:
+        places = np.flatnonzero(chosen)
+        width = max(1, _BLOCK_CELLS // max(1, self.n_rows))
+        return (places[start : start + width] for start in range(0, len(places), width))
+
+    @abstractmethod
+    def _numbers(self, positions: list[int]) -> HostArray:
+        """(rows, positions) the values of plain columns, with NaN for missing."""
+
+
+class PandasTable(FrameTable):
+    def __init__(self, frame: Any, role: str) -> None:
+        self._frame = frame
+        self._dtypes = frame.dtypes.tolist()
+        plain = [isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in self._dtypes]
+        super().__init__(len(frame), frame.columns.tolist(), plain, role)
+
+    def features(self, positions: HostArray, recoded: Flags, recode: Recode) -> Features:
+        is_whole = np.array_equal(positions, np.arange(self.n_columns)) and not recoded.any()
+        if is_whole and set(self._dtypes) in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
+            return self._frame.to_numpy()  # A view, where pandas keeps the columns in one block.
+        return super().features(positions, recoded, recode)
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        if len(positions) == 1:
+            return np.asarray(self._frame.iloc[:, positions[0]])[:, None]
+        dtype = np.result_type(*{self._dtypes[position] for position in positions})
+        return np.asarray(self._frame.take(positions, axis=1).to_numpy(dtype))
+
+    def _read(self, position: int) -> Column:
+        pd, label = get_pandas(), self.label(position)
+        series, dtype = self._frame.iloc[:, position], self._dtypes[position]
+        if isinstance(dtype, np.dtype | pd.SparseDtype):
+            return read_array(np.asarray(series), label)
+        if isinstance(dtype, pd.ArrowDtype):
+            return _read_arrow(series.array.__arrow_array__(), label)
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return read_array(series.to_numpy(dtype.base), label, utc=True)
+        if dtype.kind in NUMERIC and hasattr(dtype, "numpy_dtype"):
+            values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+            return read_array(with_missing(values, np.asarray(series.array.isna())), label)
+        codes, levels = series.array.factorize()
+        is_category = isinstance(dtype, pd.CategoricalDtype)
+        return read_levels(codes, levels.astype(object).tolist(), label, is_category=is_category)
+
+
+class PolarsTable(FrameTable):
+    def __init__(self, frame: Any, role: str, *, named: bool = True) -> None:
+        pl = get_polars()
+        self._series = frame.get_columns()
+        numbers = {pl.Boolean, pl.Float32, pl.Float64}
+        numbers |= {getattr(pl, f"{sign}Int{8 << n}") for sign in ("", "U") for n in range(4)}
+        plain = [type(dtype) in numbers for dtype in frame.dtypes]
+        super().__init__(frame.height, frame.columns if named else range(frame.width), plain, role)
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        return _stack([self._series[position].to_numpy() for position in positions])
+
+    def _read(self, position: int) -> Column:
+        pl, label = get_polars(), self.label(position)
+        series = self._series[position]
+        dtype = series.dtype
+        if self._plain[position]:
+            values = series.fill_null(strategy="zero").to_numpy()
+            return read_array(with_missing(values, series.is_null().to_numpy()), label)
+        if dtype in (pl.Date, pl.Datetime, pl.Duration):
+            return read_array(series.to_numpy(), label, utc=bool(getattr(dtype, "time_zone", None)))
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            levels = series.unique().drop_nulls().cast(pl.String)
+            codes = series.cast(pl.String).cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
+            return read_levels(codes.fill_null(-1).to_numpy(), levels.to_list(), label)
+        return read_objects(series.to_list(), label)
+
+
+class ArrowTable(FrameTable):
+    def __init__(self, n_rows: int, headers: Sequence[Any], arrays: list[Any], role: str) -> None:
+        self._arrays = arrays
+        super().__init__(n_rows, headers, [_is_arrow_number(a.type) for a in arrays], role)
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        return _stack([self._arrays[j].to_numpy(zero_copy_only=False) for j in positions])
+
+    def _read(self, position: int) -> Column:
+        return _read_arrow(self._arrays[position], self.label(position))
+
+
+class RecordTable(FrameTable):
+    """A 1-D NumPy array with named fields."""
+
+    def __init__(self, records: Any, role: str) -> None:
+        self._fields = [records[name] for name in records.dtype.names]
+        super().__init__(len(records), records.dtype.names, [False] * len(self._fields), role)
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        return _stack([self.column(position).floats() for position in positions])
+
+    def _read(self, position: int) -> Column:
+        field, label = self._fields[position], self.label(position)
+        if field.ndim > 1:
+            return read_objects(field.tolist(), label)
+        return read_array(with_missing(np.asarray(field), np.ma.getmaskarray(field)), label)
+
+
+def _stack(columns: list[HostArray]) -> HostArray:
+    block = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
+    # Booleans with nulls arrive as objects.
+    return block.astype(np.float64) if block.dtype == object else block
+
+
+def _is_arrow_number(dtype: Any) -> bool:
+    types = get_pyarrow().types
+    return bool(types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype))
+
+
+def _read_arrow(array: Any, label: str) -> Column:
+    pa = get_pyarrow()
+    dtype = array.type
+    if _is_arrow_number(dtype):
+        if pa.types.is_floating(dtype) or not array.null_count:
+            return read_array(array.to_numpy(zero_copy_only=False), label)
+        values = array.fill_null(pa.scalar(0).cast(dtype)).to_numpy(zero_copy_only=False)
+        return read_array(with_missing(values, np.asarray(array.is_null())), label)
+    if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_duration(dtype):
+        values = array.to_numpy(zero_copy_only=False)
+        return read_array(values, label, utc=bool(getattr(dtype, "tz", None)))
+
+    is_category = pa.types.is_dictionary(dtype)
+    try:
+        if is_category:
+            # A dictionary may differ between chunks, and may hold nulls or unused values.
+            is_view = pa.types.is_string_view(dtype.value_type)
+            value_type = pa.large_string() if is_view else dtype.value_type
+            array = array.cast(pa.dictionary(dtype.index_type, value_type)).cast(value_type)
+        encoded = array.dictionary_encode()
+    except pa.ArrowNotImplementedError:
+        return read_objects(array.to_pylist(), label)
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    return read_levels(codes, encoded.dictionary.to_pylist(), label, is_category=is_category)

@@ -1,0 +1,95 @@
+"""What the ranks tell each other about their tables, and the checks that the parts fit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from hedgerow.interfaces import DataError
+
+from .columns import KIND_WORDS, Kind, check_level_count
+from .names import repeated
+from .tables import Table, column_label
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A table without its values."""
+
+    n_rows: int
+    names: tuple[str, ...] | None
+    kinds: list[Kind]
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        return cls(table.n_rows, table.names, table.kinds())
+
+
+def stack_rows(parts: Sequence[Outline], role: str) -> Outline:
+    """The outline of all rows, from each rank's. A rank with no rows has no say."""
+    ranks = [rank for rank, part in enumerate(parts) if part.n_rows]
+    if not ranks:
+        raise DataError(f"{role} has 0 rows, and training needs at least one.")
+    first = parts[ranks[0]]
+    kinds = list(first.kinds)
+    for rank in ranks[1:]:
+        part = parts[rank]
+        _check_same_columns(first, part, f"rank {ranks[0]}", f"rank {rank}", role)
+        if part.kinds == kinds:
+            continue
+        for j, kind in enumerate(part.kinds):
+            if kinds[j] == "empty":
+                kinds[j] = kind
+            elif kind not in ("empty", kinds[j]):
+                other = next(r for r in ranks if parts[r].kinds[j] == kinds[j])
+                raise DataError(
+                    f"The ranks disagree on {column_label(first.names, j, role)}: it holds "
+                    f"{KIND_WORDS[kinds[j]]} on rank {other} and {KIND_WORDS[kind]} on rank "
+                    f"{rank}. Read every part with the same column types."
+                )
+    return Outline(sum(part.n_rows for part in parts), first.names, kinds)
+
+
+def stack_columns(parts: Sequence[Outline]) -> Outline:
+    """The outline of all columns of X, from each rank's."""
+    # Some libraries forget the row count of a frame that has no columns.
+    rows = {rank: part.n_rows for rank, part in enumerate(parts) if part.kinds or part.n_rows}
+    if len(set(rows.values())) > 1:
+        counts = ", ".join(f"{count} on rank {rank}" for rank, count in rows.items())
+        raise DataError(
+            f"Under column split every rank needs all rows of X, but the row counts are {counts}."
+        )
+    named = {part.names is not None: rank for rank, part in enumerate(parts) if part.kinds}
+    if len(named) > 1:
+        raise DataError(f"X has column names on rank {named[True]} but not on rank {named[False]}.")
+    names = tuple(name for part in parts for name in part.names or ())
+    if (name := repeated(names)) is not None:
+        raise DataError(
+            f"Column {name!r} of X is on several ranks. Under column split each rank passes only "
+            "its own columns, as hedgerow.shard(X, rank, size, by='column') gives them."
+        )
+    kinds = [kind for part in parts for kind in part.kinds]
+    return stack_rows([Outline(max(rows.values(), default=0), names or None, kinds)], "X")
+
+
+def pool_levels(parts: Iterable[Iterable[Any]], label: str) -> set[Any]:
+    """The values that occur on any rank."""
+    levels: set[Any] = set()
+    for part in parts:
+        levels.update(part)
+        check_level_count(len(levels), label)
+    return levels
+
+
+def _check_same_columns(a: Outline, b: Outline, rank_a: str, rank_b: str, role: str) -> None:
+    if len(a.kinds) != len(b.kinds):
+        fault = f"has {len(a.kinds)} columns on {rank_a} and {len(b.kinds)} on {rank_b}"
+    elif a.names == b.names:
+        return
+    elif a.names is None or b.names is None:
+        fault = f"has column names on only one of {rank_a} and {rank_b}"
+    else:
+        x, y = next((x, y) for x, y in zip(a.names, b.names, strict=True) if x != y)
+        fault = f"has the column {x!r} on {rank_a} where {rank_b} has {y!r}"
+    raise DataError(
+        f"{role} {fault}. Under row split every rank needs the same columns in the same order."
+    )

@@ -1,0 +1,237 @@
+"""What each feature held in training, and the encoding of a table to match."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, repeat
+from typing import Any, Final, Literal, Self
+
+import numpy as np
+
+from hedgerow.interfaces import DataError, Features, Flags, HostArray, ParameterError, Sums
+
+from .columns import KIND_WORDS, MAX_CATEGORIES, Column, Kind
+from .names import find_columns, listed, repeated
+from .tables import Table
+
+#: JSON has no token for these.
+_INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the training data."""
+
+    name: str | None
+    kind: Kind
+
+    #: The values seen, in sorted order; none unless the column is categorical.
+    categories: tuple[Any, ...] = ()
+
+    def encode(self, column: Column, unknown_category: str) -> HostArray:
+        """A float for each row."""
+        if "empty" in (self.kind, column.kind):
+            # No tree splits on a column that had no values, so it may now hold anything.
+            if column.kind == "number":
+                return column.floats()
+            return np.full(column.n_rows, np.nan, np.float32)
+        if column.kind != self.kind:
+            raise DataError(
+                f"Found {column.example()} in {column.label}, which held "
+                f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
+            )
+        if not self.categories:
+            return column.floats()
+
+        column = column.coded()
+        self._check_precision(column)
+        found = map(self._positions.get, column.values.tolist(), repeat(np.nan))
+        positions = np.fromiter(found, np.float32, len(column.values))
+        if unknown_category == "error" and np.isnan(positions).any():
+            raise DataError(
+                f"Found categories in {column.label} that training did not see: "
+                f"{listed(column.values[np.isnan(positions)].tolist())}. "
+                "With unknown_category='missing' they count as missing values."
+            )
+        return column.spread(positions, np.nan)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {category: position for position, category in enumerate(self.categories)}
+
+    @cached_property
+    def _rounded(self) -> dict[np.dtype[Any], dict[float, Any]]:
+        """For each float type seen, the categories that it cannot hold, by what they become."""
+        return {}
+
+    def _check_precision(self, column: Column) -> None:
+        """Refuse categories that were rounded on their way here, and so would match wrongly."""
+        dtype = column.values.dtype
+        if dtype.kind != "f":
+            return
+        if dtype not in self._rounded:
+            with np.errstate(over="ignore"):
+                rounded = np.array(self.categories, np.float64).astype(dtype).tolist()
+            pairs = zip(rounded, self.categories, strict=True)
+            self._rounded[dtype] = {value: exact for value, exact in pairs if value != exact}
+        lost = self._rounded[dtype]
+        if lost and (hit := lost.keys() & column.values.tolist()):
+            raise DataError(
+                f"The category {lost[min(hit)]!r} does not fit the {dtype} of {column.label}. "
+                "Pass the column with the type that it had in training."
+            )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features of a model. It depends on the data's values alone, not on how they were held."""
+
+    columns: tuple[Feature, ...]
+
+    @classmethod
+    def build(
+        cls, names: Sequence[str] | None, kinds: Sequence[Kind], levels: dict[int, Iterable[Any]]
+    ) -> Self:
+        """`levels` has the values of each categorical column, in any order and numeric type."""
+        if names is None:
+            # Sparse data may have millions of columns, and these can share one object.
+            shared = {kind: Feature(None, kind) for kind in set(kinds)}
+            columns = [shared[kind] for kind in kinds]
+        else:
+            columns = list(map(Feature, names, kinds))
+        for j, values in levels.items():
+            categories = values if kinds[j] == "text" else map(_canonical, values)
+            columns[j] = Feature(columns[j].name, kinds[j], tuple(sorted(set(categories))))
+        return cls(tuple(columns))
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        return tuple(column.name for column in self.columns if column.name is not None) or None
+
+    @cached_property
+    def n_categories(self) -> Sums:
+        """(features,) zero for a numeric column."""
+        counts = np.array([len(column.categories) for column in self.columns], np.int64)
+        counts.flags.writeable = False
+        return counts
+
+    @cached_property
+    def _takes_numbers(self) -> Flags:
+        """Which features take plain numbers as they are."""
+        return np.array([c.kind in ("number", "empty") and not c.categories for c in self.columns])
+
+    @cached_property
+    def _takes_matrix(self) -> bool:
+        return bool(self._takes_numbers.all())
+
+    def encode(
+        self,
+        table: Table,
+        unknown_category: Literal["missing", "error"] | str = "missing",
+        owned: range | None = None,
+    ) -> Features:
+        """The table as floats. With `owned`, it holds only those features."""
+        if unknown_category not in ("missing", "error"):
+            raise ParameterError(
+                f"unknown_category must be 'missing' or 'error', not {unknown_category!r}."
+            )
+        owned = range(len(self.columns)) if owned is None else owned
+        if table.is_blank:
+            return np.empty((0, len(owned)), np.float32)
+        if self._takes_matrix and table.n_columns == len(owned):
+            matrix = table.matrix()
+            if matrix is not None:
+                return matrix
+
+        part = slice(owned.start, owned.stop)
+        positions = self._find(table, part)
+        columns = self.columns[part]
+        return table.features(
+            positions,
+            ~(self._takes_numbers[part] & table.plain()[positions]),
+            lambda j: columns[j].encode(table.column(int(positions[j])), unknown_category),
+        )
+
+    def _find(self, table: Table, part: slice) -> HostArray:
+        if self.names is not None and table.names is not None:
+            return np.array(find_columns(self.names[part], table.names, table.role), np.intp)
+        expected = part.stop - part.start
+        if table.n_columns != expected:
+            noun = "features" if table.role == "X" else "columns"
+            raise DataError(
+                f"{table.role} has {table.n_columns} {noun}, but Hedgerow is expecting "
+                f"{expected} {noun} as input."
+            )
+        return np.arange(expected)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "names": None if self.names is None else list(self.names),
+            "kinds": [column.kind for column in self.columns],
+            "categories": {
+                str(j): [str(c) if c in (math.inf, -math.inf) else c for c in column.categories]
+                for j, column in enumerate(self.columns)
+                if column.categories
+            },
+        }
+
+    @classmethod
+    def from_json(cls, obj: Any) -> Self:
+        """The inverse of `to_json`. Raises ValueError for anything that it could not have given."""
+        match obj:
+            case {"names": None | list() as names, "kinds": [_, *_] as kinds, "categories": dict()}:
+                pass
+            case _:
+                raise ValueError("A schema must have names, kinds and categories.")
+        if not all(isinstance(kind, str) and kind in KIND_WORDS for kind in kinds):
+            raise ValueError("The schema has a column of an unknown kind.")
+        check_json_names(names, len(kinds))
+        levels: dict[int, Iterable[Any]] = {}
+        for key, values in obj["categories"].items():
+            if not (isinstance(key, str) and key.isdecimal() and int(key) < len(kinds)):
+                raise ValueError(f"The schema has categories for {key!r}, which is not a column.")
+            levels[int(key)] = _read_categories(values, kinds[int(key)], key)
+        if any(kind == "text" and j not in levels for j, kind in enumerate(kinds)):
+            raise ValueError("The schema has a text column without categories.")
+        return cls.build(names, kinds, levels)
+
+
+def check_json_names(names: list[Any] | None, count: int) -> None:
+    if names is not None and not (
+        len(names) == count and all(type(name) is str for name in names) and repeated(names) is None
+    ):
+        raise ValueError(f"Expected a distinct name for each of {count} columns.")
+
+
+def is_increasing(values: Sequence[Any]) -> bool:
+    # The first test is for NaN, which a single value would hide from the second.
+    return values[0] == values[0] and all(a < b for a, b in pairwise(values))
+
+
+def _read_categories(values: Any, kind: Kind, key: str) -> list[Any]:
+    if isinstance(values, list) and 0 < len(values) <= MAX_CATEGORIES and kind != "empty":
+        if kind != "text":
+            values = [_INFINITIES.get(v) if isinstance(v, str) else v for v in values]
+        allowed = {str} if kind == "text" else {int, float}
+        if set(map(type, values)) <= allowed and is_increasing(values):
+            return list(values)
+    raise ValueError(f"The categories of column {key} are not {KIND_WORDS[kind]} in sorted order.")
+
+
+def _canonical(number: float) -> float:
+    """One spelling for True, 1 and 1.0, and one for both zeros."""
+    return int(number) if isinstance(number, int) or number.is_integer() else number
+
+
+def _advice(trained: Kind, arrived: Kind) -> str:
+    if {trained, arrived} == {"datetime", "utc_datetime"}:
+        return "Give it a time zone both in training and here, or in neither."
+    if trained == "text":
+        return "Read it as text, so that a code such as 01234 keeps its spelling."
+    if arrived == "text":
+        return f"Convert it to {KIND_WORDS[trained]}, with None or NaN for missing values."
+    return "Pass it with the type that it had in training, and check the order of the columns."
