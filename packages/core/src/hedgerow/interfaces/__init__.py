@@ -31,6 +31,7 @@ from .errors import (
 )
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
+from .journal import Journal
 from .launcher import Launcher
 from .objectives import LabelledRows, Metric, Objective, Task
 from .splits import (
@@ -73,6 +74,7 @@ __all__ = [
     "Histograms",
     "HostArray",
     "Indices",
+    "Journal",
     "LabelledRows",
     "Launcher",
     "Metric",

@@ -49,8 +49,7 @@ class BinnedRows(ABC):
         """Move the rows of ``nodes[i]`` to the children ``first_child + 2 * i`` and the next.
 
         `decisions`, if given, stands in for the splits, whose features may be on other ranks.
-        Returns (nodes, 2) row counts. They only choose which child is built, so they may be
-        estimates, provided that they have that shape.
+        Returns the children's row counts, (nodes, 2). They only choose which child is built.
         """
 
     @abstractmethod

@@ -29,7 +29,9 @@ def exp(values: Floats) -> Floats:
     clamped = np.clip(values, -EXP_LIMIT, EXP_LIMIT)
     exponent = np.rint(clamped * LOG2_E)
     remainder = (clamped - exponent * LN2_HIGH) - exponent * LN2_LOW
-    return np.ldexp(_horner(EXP_SERIES, remainder), np.nan_to_num(exponent).astype(np.int32))
+    series = _horner(EXP_SERIES, remainder)
+    result: Floats = np.ldexp(series, np.nan_to_num(exponent).astype(np.int32))
+    return result
 
 
 def log(values: Floats) -> Floats:
@@ -66,11 +68,10 @@ def ordered_sum(terms: Array) -> Array:
 def draw(key: Words | np.uint64, counter: HostArray | int) -> Words:
     """64 random bits for each counter under each key. The result is an array, and a key in turn."""
     steps = np.array(counter, np.uint64, ndmin=1) + np.uint64(1)
-    bits = key + steps * np.uint64(HASH_STEP)
+    bits: HostArray = key + steps * np.uint64(HASH_STEP)
     bits = (bits ^ (bits >> 30)) * np.uint64(HASH_MULTIPLIERS[0])
     bits = (bits ^ (bits >> 27)) * np.uint64(HASH_MULTIPLIERS[1])
-    result: Words = bits ^ (bits >> 31)
-    return result
+    return np.asarray(bits ^ (bits >> 31), np.uint64)
 
 
 def _horner(series: tuple[float, ...], at: Floats) -> Any:

@@ -120,11 +120,13 @@ class SplitCandidates:
 
     @classmethod
     def best_of(cls, parts: Sequence[Self]) -> Self:
-        """Per node, the highest gain. Parts come in feature order, so the first wins a tie."""
+        """Per node, the highest gain, and of equal gains the lowest feature."""
         best = parts[0]
         for part in parts[1:]:
-            wins = (part.gain > best.gain)[:, None]
-            best = cls(np.where(wins, part.records, best.records), best.n_lanes)
+            wins = np.where(
+                part.gain == best.gain, part.feature < best.feature, part.gain > best.gain
+            )
+            best = cls(np.where(wins[:, None], part.records, best.records), best.n_lanes)
         return best
 
 

@@ -63,6 +63,13 @@ class Trees:
         return type(self)(*(getattr(self, n)[spans.get(n, slice(begin, end))] for n in names))
 
     @classmethod
+    def none(cls, n_outputs: int) -> Self:
+        index, real = np.zeros(0, np.int32), np.zeros(0)
+        flags, words = np.zeros(0, bool), np.zeros(0, np.uint64)
+        values = np.zeros((0, n_outputs), np.float32)
+        return cls(index, index, index, real, flags, index, real, real, words, values)
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))

@@ -1,0 +1,106 @@
+"""What every estimator does once it is fitted."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from hedgerow._data import as_table
+from hedgerow._files import atomic_write
+from hedgerow._model import FittedModel, predictions_from, write_model
+from hedgerow._training.evaluation import measure
+from hedgerow._training.layout import Layout
+from hedgerow.interfaces import Collective, Features, Floats, Journal, SingleRank
+
+from .inputs import Encoder
+from .losses import choose_metrics
+from .parameters import checked
+from .serving import Served, Serving
+
+
+class TreeEstimator(BaseEstimator):  # type: ignore[misc]
+    backend: str
+    n_jobs: int | None
+    unknown_category: str
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the total gain."""
+        return self._fitted.feature_importances()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file. If that fails, a file that was at `path` stays whole."""
+        model = self._fitted
+        with atomic_write(path) as file:
+            write_model(file, model)
+
+    def evaluate(
+        self, X: Any, y: Any, sample_weight: Any = None, metrics: Sequence[Any] | None = None
+    ) -> dict[str, float]:
+        """Metrics on labelled data, by name: by default those that training would report."""
+        model, served = self._fitted, self._served(None)
+        link = self._serving.link
+        choices = checked("eval_metric", metrics) or self._own_metrics() or [link.default_metric]
+        layout = Layout(served.backend, SingleRank(), SingleRank(), range(len(model.schema)))
+        data = Encoder(layout, model.schema, model.targets).dataset(
+            "data to evaluate", X, y, sample_weight, unknown_category=self._unknown_category
+        )
+        margins = served.margins(data.features)
+        predictions = predictions_from(served.backend, link, model.scaling, margins)
+        return {
+            metric.name: measure(layout, metric, data, predictions)
+            for metric in choose_metrics(choices, model.parameters, model.targets)
+        }
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_serving" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        # Links to other ranks, and a launcher's journal, mean nothing in another process.
+        live = [name for name, value in state.items() if isinstance(value, Collective | Journal)]
+        return {**state, **dict.fromkeys(live)}
+
+    def _own_metrics(self) -> list[Any] | None:
+        return None
+
+    @property
+    def _fitted(self) -> FittedModel:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._serving.model
+
+    @property
+    def _unknown_category(self) -> Any:
+        return checked("unknown_category", self.unknown_category)
+
+    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
+        self._serving = Serving(model, objective)
+        self.n_features_in_ = len(model.schema)
+        self.target_names_ = None if model.targets.names is None else list(model.targets.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.schema.names is not None:
+            self.feature_names_in_ = np.array(model.schema.names, dtype=object)
+
+    def _served(self, iteration_range: Any) -> Served:
+        return self._serving.on(self.backend, self.n_jobs, iteration_range)
+
+    def _encode(self, X: Any) -> Features:
+        return self._fitted.schema.encode(as_table(X), self._unknown_category)
+
+    def _predictions(self, X: Any, iteration_range: Any) -> Floats:
+        """(rows, outputs) values or probabilities."""
+        features = self._encode(X)
+        served = self._served(iteration_range)
+        backend, margins = served.backend, served.margins(features)
+        scaling = served.model.scaling
+        return backend.to_host(predictions_from(backend, self._serving.link, scaling, margins))

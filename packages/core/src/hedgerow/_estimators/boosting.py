@@ -1,0 +1,163 @@
+"""The gradient-boosting estimators."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from hedgerow import _registry
+from hedgerow._model import Curves, FittedModel, unscaled
+from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective, SplitEvaluator
+
+from .base import TreeEstimator
+from .execution import open_collective
+from .fitting import fit_model
+from .parameters import checked
+from .tasks import Classifier, Regressor, lazy_on_clusters
+
+
+class _Boosting(TreeEstimator):
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.3,
+        max_depth: int | None = 6,
+        max_leaves: int | None = None,
+        grow_policy: str = "depthwise",
+        min_child_weight: float = 1.0,
+        max_bin: int = 256,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float = 1.0,
+        random_state: int | None = 0,
+        objective: str | Callable[..., Any] | Objective | None = None,
+        reg_lambda: float = 1.0,
+        reg_alpha: float = 0.0,
+        gamma: float = 0.0,
+        max_delta_step: float = 0.0,
+        scale_pos_weight: float = 1.0,
+        tree_method: str = "hist",
+        eval_metric: Any = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[Callable[[Any], object]] | None = None,
+        multi_strategy: str = "multi_output_tree",
+        split_outputs: int | str | None = None,
+        scale_targets: bool = True,
+        categorical_features: Sequence[str | int] | None = None,
+        max_cat_to_onehot: int = 4,
+        max_cat_threshold: int = 64,
+        cat_smooth: float = 10.0,
+        min_cat_weight: float = 10.0,
+        unknown_category: str = "missing",
+        n_jobs: int | None = None,
+        backend: str = "cpu",
+        split_evaluator: str | SplitEvaluator | None = None,
+        communicator: str | Collective | None = None,
+        data_split: str = "row",
+        checkpoint: str | os.PathLike[str] | Journal | None = None,
+        timeout: float | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.grow_policy = grow_policy
+        self.min_child_weight = min_child_weight
+        self.max_bin = max_bin
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.random_state = random_state
+        self.objective = objective
+        self.reg_lambda = reg_lambda
+        self.reg_alpha = reg_alpha
+        self.gamma = gamma
+        self.max_delta_step = max_delta_step
+        self.scale_pos_weight = scale_pos_weight
+        self.tree_method = tree_method
+        self.eval_metric = eval_metric
+        self.early_stopping_rounds = early_stopping_rounds
+        self.callbacks = callbacks
+        self.multi_strategy = multi_strategy
+        self.split_outputs = split_outputs
+        self.scale_targets = scale_targets
+        self.categorical_features = categorical_features
+        self.max_cat_to_onehot = max_cat_to_onehot
+        self.max_cat_threshold = max_cat_threshold
+        self.cat_smooth = cat_smooth
+        self.min_cat_weight = min_cat_weight
+        self.unknown_category = unknown_category
+        self.n_jobs = n_jobs
+        self.backend = backend
+        self.split_evaluator = split_evaluator
+        self.communicator = communicator
+        self.data_split = data_split
+        self.checkpoint = checkpoint
+        self.timeout = timeout
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+        """Train on a table. If that fails, the estimator stays as it was.
+
+        `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
+        masks that cell. `eval_set` is a list of ``(X, y)`` or ``(X, y, sample_weight)``; early
+        stopping watches the last metric on the last of them.
+        """
+        if launcher := _registry.launcher_for(X):
+            arguments = {"sample_weight": sample_weight, "eval_set": eval_set}
+            model = launcher.fit(self, X, y, arguments)._fitted
+        else:
+            ranks = open_collective(self.communicator, self.timeout)
+            classify = isinstance(self, Classifier)
+            name = (BoostingClassifier if classify else BoostingRegressor).__name__
+            parameters = {key: getattr(self, key) for key in _Boosting._get_param_names()}
+            with ranks.aborting():
+                model = fit_model(name, classify, parameters, ranks, X, y, sample_weight, eval_set)
+        self._adopt(model, self.objective)
+        return self
+
+    @lazy_on_clusters
+    def predict_margin(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
+        """The trees' sum before the link: (rows,) for one 1-D output, else (rows, outputs)."""
+        features = self._encode(X)
+        served = self._served(iteration_range)
+        backend, model = served.backend, served.model
+        margins = backend.to_host(unscaled(backend, model.scaling, served.margins(features)))
+        flat = model.targets.task == "binary" or (model.targets.flat and margins.shape[1] == 1)
+        return margins[:, 0] if flat else margins
+
+    @lazy_on_clusters
+    def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
+        """(rows, trees): the number, within each tree, of the leaf that each row reaches."""
+        features = self._encode(X)
+        served = self._served(iteration_range)
+        return served.backend.to_host(served.leaves(features))
+
+    def _own_metrics(self) -> Any:
+        return checked("eval_metric", self.eval_metric)
+
+    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
+        super()._adopt(model, objective)
+        self.best_iteration_ = model.used_rounds - 1
+        self.evals_result_: Curves = {
+            data: {name: list(own[name]) for name in own} for data, own in model.curves.items()
+        }
+
+
+class BoostingRegressor(_Boosting, Regressor):
+    """Gradient-boosted trees for one numeric target or many.
+
+    Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. After `fit`
+    there are `feature_importances_`, `evals_result_`, `best_iteration_`, `target_names_`,
+    `n_features_in_` and, for a data frame, `feature_names_in_`.
+    """
+
+
+class BoostingClassifier(_Boosting, Classifier):
+    """Gradient-boosted trees for binary, multiclass and multi-label targets.
+
+    It has the parameters and attributes of `BoostingRegressor`, and `classes_`.
+    """

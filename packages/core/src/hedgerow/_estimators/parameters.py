@@ -1,0 +1,173 @@
+"""What each parameter may be, and which of them belong in a model file."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Final, TypeVar
+
+import numpy as np
+
+from hedgerow._objectives import callable_name
+from hedgerow._training.frontier import GROW_POLICIES
+from hedgerow.interfaces import (
+    Collective,
+    Journal,
+    Metric,
+    Objective,
+    ParameterError,
+    SplitEvaluator,
+)
+
+T = TypeVar("T")
+
+MAX_BIN: Final = 65_536
+
+#: They say how a job runs, or for how long, and are left out of the model file.
+NOT_STORED: Final = frozenset(
+    {"n_estimators", "callbacks", "n_jobs", "backend", "split_evaluator", "communicator"}
+    | {"data_split", "checkpoint", "timeout", "verbose"}
+)
+
+
+@dataclass(frozen=True)
+class _Rule:
+    wanted: str
+    accepts: Callable[[Any], bool]
+    #: To one spelling, so that 1 and 1.0 give one file.
+    normalise: Callable[[Any], Any] = lambda value: value
+
+
+def _is_number(value: Any, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _whole(low: int, high: int = 2**31 - 1) -> _Rule:
+    return _Rule(
+        f"a whole number from {low} to {high:,}",
+        lambda value: _is_number(value, Integral) and low <= value <= high,
+        int,
+    )
+
+
+def _real(wanted: str, accepts: Callable[[float], bool]) -> _Rule:
+    return _Rule(wanted, lambda v: _is_number(v) and accepts(v), lambda v: float(v) + 0.0)
+
+
+def _one_of(*choices: Any) -> _Rule:
+    wanted = " or ".join(map(repr, choices))
+    return _Rule(wanted, lambda value: isinstance(value, str | None) and value in choices)
+
+
+def _instance(wanted: str, *kinds: Any) -> _Rule:
+    return _Rule(wanted, lambda value: isinstance(value, kinds))
+
+
+def _optional(rule: _Rule, default: Any = None) -> _Rule:
+    return _Rule(
+        f"None or {rule.wanted}",
+        lambda value: value is None or rule.accepts(value),
+        lambda value: default if value is None else rule.normalise(value),
+    )
+
+
+def _list_of(rule: _Rule) -> _Rule:
+    """One item stands for a list of one."""
+
+    def items(value: Any) -> list[Any]:
+        ordered = isinstance(value, Iterable) and not isinstance(value, str | set | Mapping)
+        return list(value) if ordered else [value]
+
+    return _Rule(
+        f"{rule.wanted}, or a list of them",
+        lambda value: all(map(rule.accepts, items(value))),
+        lambda value: [rule.normalise(item) for item in items(value)] or None,
+    )
+
+
+_POSITIVE = _real("a finite number above 0", lambda value: 0 < value < math.inf)
+_NOT_NEGATIVE = _real("a finite number of at least 0", lambda value: 0 <= value < math.inf)
+_FRACTION = _real("a number above 0 and at most 1", lambda value: 0 < value <= 1)
+_FLAG = _Rule("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
+_LIMIT = _optional(
+    _Rule("a whole number (0 is no limit)", _whole(0).accepts, lambda v: int(v) or None)
+)
+_COLUMN = _Rule(
+    "a column's name or index",
+    lambda value: isinstance(value, str) or _is_number(value, Integral),
+    lambda value: str(value) if isinstance(value, str) else int(value),
+)
+
+_RULES: Final = {
+    "n_estimators": _whole(1),
+    "learning_rate": _POSITIVE,
+    "max_depth": _LIMIT,
+    "max_leaves": _LIMIT,
+    "grow_policy": _one_of(*GROW_POLICIES),
+    "min_child_weight": _NOT_NEGATIVE,
+    "max_bin": _whole(2, MAX_BIN),
+    "subsample": _FRACTION,
+    "colsample_bytree": _FRACTION,
+    "colsample_bylevel": _FRACTION,
+    "colsample_bynode": _FRACTION,
+    "random_state": _optional(_whole(0, 2**64 - 1), 0),
+    "objective": _optional(
+        _instance("a name, a function or an Objective", str, Callable, Objective)
+    ),
+    "reg_lambda": _NOT_NEGATIVE,
+    "reg_alpha": _NOT_NEGATIVE,
+    "gamma": _NOT_NEGATIVE,
+    "max_delta_step": _NOT_NEGATIVE,
+    "scale_pos_weight": _POSITIVE,
+    "tree_method": _one_of("hist"),
+    "eval_metric": _optional(_list_of(_instance("a name or a function", str, Callable))),
+    "early_stopping_rounds": _LIMIT,
+    "callbacks": _optional(_list_of(_instance("a function", Callable))),
+    "multi_strategy": _one_of("multi_output_tree"),
+    "split_outputs": _one_of(None),
+    "scale_targets": _FLAG,
+    "categorical_features": _optional(_list_of(_COLUMN)),
+    "max_cat_to_onehot": _whole(0),
+    "max_cat_threshold": _whole(1),
+    "cat_smooth": _NOT_NEGATIVE,
+    "min_cat_weight": _NOT_NEGATIVE,
+    "unknown_category": _one_of("missing", "error"),
+    "n_jobs": _optional(
+        _Rule("a whole number other than 0", lambda v: _is_number(v, Integral) and v != 0, int)
+    ),
+    "backend": _instance("a back end's name", str),
+    "split_evaluator": _optional(_instance("a name or a SplitEvaluator", str, SplitEvaluator)),
+    "communicator": _optional(_instance("a name or a Collective", str, Collective)),
+    "data_split": _one_of("row", "column"),
+    "checkpoint": _optional(_instance("a path", str, os.PathLike, Journal)),
+    "timeout": _optional(_POSITIVE),
+    "verbose": _optional(_Rule("True or False", lambda v: isinstance(v, int | np.bool_), bool)),
+}
+
+
+def checked(name: str, value: Any) -> Any:
+    """The value in its one spelling."""
+    rule = _RULES[name]
+    if not rule.accepts(value):
+        raise ParameterError(f"{name} must be {rule.wanted}, not {value!r}.")
+    return rule.normalise(value)
+
+
+def settings_from(kind: type[T], parameters: Mapping[str, Any]) -> T:
+    """A dataclass filled from the parameters of the same names."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: parameters[name] for name in names & parameters.keys()})
+
+
+def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that shape the model, as JSON values."""
+    return {name: _as_json(parameters[name]) for name in sorted(parameters.keys() - NOT_STORED)}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Objective | Metric):
+        return value.name
+    return callable_name(value) if callable(value) else value

@@ -1,0 +1,82 @@
+"""A fitted model made ready to predict."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from hedgerow import _registry
+from hedgerow._model import FittedModel, initial_margins
+from hedgerow.interfaces import (
+    Array,
+    Features,
+    Objective,
+    ParameterError,
+    Predictor,
+    SingleRank,
+    TreeBackend,
+)
+
+from .execution import open_backend
+
+
+@dataclass(frozen=True)
+class Served:
+    """Some of a model's rounds on one back end."""
+
+    model: FittedModel
+    backend: TreeBackend
+    predictor: Predictor
+    n_trees: int
+
+    def margins(self, features: Features) -> Array:
+        margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
+        self.predictor.add_margins(features, margins)
+        return margins
+
+    def leaves(self, features: Features) -> Array:
+        xp = self.backend.xp
+        nodes = xp.zeros((features.shape[0], self.n_trees), dtype=xp.int32)
+        self.predictor.descend(features, nodes)
+        return nodes
+
+
+class Serving:
+    """Keeps the last predictor, since making one takes far longer than predicting a row."""
+
+    def __init__(self, model: FittedModel, objective: Any = None) -> None:
+        self.model = model
+        self._link = objective if isinstance(objective, Objective) else None
+        self._last: tuple[tuple[Any, ...], Served] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_last": None}
+
+    @property
+    def link(self) -> Objective:
+        if self._link is None:
+            self._link = _registry.create("objective", self.model.link, self.model.parameters)
+        return self._link
+
+    def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> Served:
+        rounds = self._rounds(iteration_range)
+        last, request = self._last, (backend_name, n_jobs, rounds)
+        if last is None or last[0] != request:
+            backend = open_backend(backend_name, n_jobs, SingleRank())
+            trees = self.model.trees.between(*rounds)
+            last = request, Served(self.model, backend, backend.predictor(trees), len(trees))
+            self._last = last
+        return last[1]
+
+    def _rounds(self, iteration_range: Any) -> tuple[int, int]:
+        n_rounds = self.model.n_rounds
+        match iteration_range:
+            case None:
+                return 0, self.model.used_rounds
+            case (Integral() as first, Integral() as stop):
+                # As in XGBoost, an end of 0 is the last round.
+                if 0 <= int(first) < (end := int(stop) or n_rounds) <= n_rounds:
+                    return int(first), end
+        raise ParameterError(
+            f"iteration_range must be (first, stop) with 0 <= first < stop <= {n_rounds}, "
+            f"not {iteration_range!r}."
+        )

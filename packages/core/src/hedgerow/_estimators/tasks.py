@@ -1,0 +1,114 @@
+"""What regressors and classifiers make of a model's predictions."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+
+from hedgerow import _registry
+from hedgerow._data import read_weights
+from hedgerow._model import FittedModel
+from hedgerow.interfaces import DataError, Floats, HostArray
+
+from .base import TreeEstimator
+
+P = ParamSpec("P")
+E = TypeVar("E", bound=TreeEstimator)
+
+
+def lazy_on_clusters(
+    method: Callable[Concatenate[E, Any, P], Any],
+) -> Callable[Concatenate[E, Any, P], Any]:
+    """Hand a distributed `X` to its launcher. The method's other arguments are keywords."""
+
+    @wraps(method)
+    def dispatch(self: E, X: Any, *arguments: P.args, **keywords: P.kwargs) -> Any:
+        if (
+            self.__sklearn_is_fitted__()
+            and not arguments
+            and (launcher := _registry.launcher_for(X))
+        ):
+            return launcher.predict(self, method.__name__, X, keywords)
+        return method(self, X, *arguments, **keywords)
+
+    return dispatch  # type: ignore[return-value]
+
+
+class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
+    @lazy_on_clusters
+    def predict(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
+        """(rows,) for a 1-D target, else (rows, outputs).
+
+        `iteration_range` is the first round to use and the one to stop before.
+        """
+        values = self._predictions(X, iteration_range)
+        return values[:, 0] if self._fitted.targets.flat else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean over outputs of R², without the cells whose label is NaN."""
+        predictions = self._predictions(X, None)
+        labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
+        scores = [
+            r2_score(label[known], predicted[known], sample_weight=weight[known])
+            for label, predicted, weight in zip(labels.T, predictions.T, weights.T, strict=True)
+            if (known := weight > 0).any()
+        ]
+        return float(np.mean(scores))
+
+
+class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+    @lazy_on_clusters
+    def predict(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> HostArray:
+        """(rows,) classes as they were given, or (rows, labels) of 0 and 1 for multi-label."""
+        chances = self._predictions(X, iteration_range)
+        targets = self._fitted.targets
+        if targets.task == "multiclass":
+            return np.take(self.classes_, chances.argmax(axis=1))
+        chosen = (chances > 0.5).astype(np.int64)
+        return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
+
+    @lazy_on_clusters
+    def predict_proba(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
+        """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
+        chances = self._predictions(X, iteration_range)
+        binary = self._fitted.targets.task == "binary"
+        return np.concatenate((1 - chances, chances), axis=1) if binary else chances
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
+        if self._fitted.targets.task != "multilabel":
+            return float(super().score(X, y, sample_weight))
+        chosen = self._predictions(X, None) > 0.5
+        labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
+        right = ((chosen == labels) | (weights == 0)).all(axis=1)
+        return float(np.average(right, weights=weights.max(axis=1)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = False
+        return tags
+
+    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
+        super()._adopt(model, objective)
+        classes = model.targets.classes
+        self.classes_: HostArray = (
+            np.arange(model.targets.n_columns) if classes is None else classes
+        )
+
+
+def _labels_and_weights(
+    model: FittedModel, predictions: HostArray, y: Any, sample_weight: Any
+) -> tuple[HostArray, HostArray]:
+    """Both (rows, outputs). A masked cell has no weight."""
+    labels = model.targets.encode(y)
+    if len(labels) != len(predictions):
+        raise DataError(f"X has {len(predictions):,} rows, but y has {len(labels):,}.")
+    weights = read_weights(sample_weight, *labels.shape)
+    weights = np.where(np.isnan(labels), 0.0, 1.0 if weights is None else weights)
+    if not weights.any():
+        raise DataError("There is no label with a weight above zero to score against.")
+    return labels.astype(np.float64), weights

@@ -1,0 +1,16 @@
+"""A fitted model, its predictions and its file."""
+
+from .file import read_model, write_model
+from .fitted import Curves, FittedModel, TargetScaling
+from .prediction import initial_margins, predictions_from, unscaled
+
+__all__ = [
+    "Curves",
+    "FittedModel",
+    "TargetScaling",
+    "initial_margins",
+    "predictions_from",
+    "read_model",
+    "unscaled",
+    "write_model",
+]

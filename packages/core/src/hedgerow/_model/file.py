@@ -1,0 +1,152 @@
+"""The model file: an uncompressed zip of a JSON header and `.npy` arrays. It holds no code."""
+
+import io
+import json
+import math
+import zipfile
+from dataclasses import fields
+from typing import Any, BinaryIO, Final
+
+import numpy as np
+
+from hedgerow._data import Schema, Targets
+from hedgerow.interfaces import HostArray, ModelFileError, Trees
+
+from .fitted import FittedModel, TargetScaling
+from .soundness import check_model
+
+FORMAT: Final = "hedgerow"
+FORMAT_VERSION: Final = 1
+
+_HEADER: Final = "header.json"
+
+#: Each array's dtype in the file, and its number of dimensions.
+_ARRAYS: Final = {
+    "centre": ("<f8", 1),
+    "scale": ("<f8", 1),
+    "base_margin": ("<f4", 1),
+    "curves": ("<f8", 2),
+    "n_nodes": ("<i4", 1),
+    "feature": ("<i4", 1),
+    "left": ("<i4", 1),
+    "threshold": ("<f8", 1),
+    "missing_left": ("|b1", 1),
+    "n_words": ("<i4", 1),
+    "gain": ("<f8", 1),
+    "cover": ("<f8", 1),
+    "bitsets": ("<u8", 1),
+    "values": ("<f4", 2),
+}
+
+
+def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> None:
+    """`checkpoint` is any JSON value, which `read_model` hands back."""
+    series = [(data, metric) for data, own in model.curves.items() for metric in own]
+    header = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "estimator": model.estimator,
+        "parameters": model.parameters,
+        "schema": model.schema.to_json(),
+        "targets": model.targets.to_json(),
+        "link": model.link,
+        "best_iteration": model.best_iteration,
+        "curves": series,
+        "checkpoint": checkpoint,
+    }
+    curves = np.array([model.curves[data][metric] for data, metric in series], ndmin=2)
+    arrays = {
+        "centre": model.scaling.centre,
+        "scale": model.scaling.scale,
+        "base_margin": model.base_margin,
+        "curves": np.where(np.isnan(curves), np.nan, curves)[: len(series)],
+        **{field.name: getattr(model.trees, field.name) for field in fields(Trees)},
+    }
+    # A zip that is written to a pipe has other bytes, so it is always made in memory.
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(_entry(_HEADER), json.dumps(header, sort_keys=True, allow_nan=False))
+        for name, (dtype, _) in _ARRAYS.items():
+            member = io.BytesIO()
+            np.lib.format.write_array(member, np.ascontiguousarray(arrays[name], dtype), (1, 0))
+            archive.writestr(_entry(f"{name}.npy"), member.getbuffer())
+    file.write(content.getbuffer())
+
+
+def read_model(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
+    """The model, checked so that no kernel can read out of bounds, and its checkpoint state."""
+    content = io.BytesIO(file.read())
+    try:
+        with zipfile.ZipFile(content) as archive:
+            header = json.loads(_member(archive, _HEADER))
+            _check_version(header, name)
+            arrays = {key: _array(archive, key) for key in _ARRAYS}
+        model = _assemble(header, arrays)
+        check_model(model)
+        return model, header["checkpoint"]
+    except ModelFileError:
+        raise
+    except Exception as error:
+        # The zip, JSON and `.npy` parsers raise a dozen kinds of error between them.
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ModelFileError(
+            f"{name} is truncated, damaged or not a Hedgerow model: {cause}"
+        ) from error
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    """With no trace of the time or the operating system."""
+    entry = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+    entry.create_system = 3
+    entry.external_attr = 0o644 << 16
+    return entry
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if name not in archive.namelist():
+        raise KeyError(name)
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{name} is compressed")
+    return archive.read(name)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> HostArray:
+    """Read without trusting the declared shape, which could ask for any amount of memory."""
+    member = io.BytesIO(_member(archive, f"{name}.npy"))
+    np.lib.format.read_magic(member)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+    data = member.read()
+    if (dtype.str, len(shape)) != _ARRAYS[name] or by_column:
+        raise ValueError(f"{name} has the wrong type")
+    if math.prod(shape) * dtype.itemsize != len(data):
+        raise ValueError(f"{name} is not of its declared size")
+    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+def _check_version(header: dict[str, Any], name: str) -> None:
+    version = header["format_version"]
+    if header["format"] != FORMAT or type(version) is not int or version < 1:
+        raise ValueError("its header names another format")
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{name} has format version {version}, from a newer Hedgerow. This release reads up to "
+            f"version {FORMAT_VERSION}: upgrade Hedgerow."
+        )
+
+
+def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedModel:
+    curves: dict[str, dict[str, list[float]]] = {}
+    for (data, metric), values in zip(header["curves"], arrays["curves"], strict=True):
+        curves.setdefault(data, {})[metric] = values.tolist()
+    return FittedModel(
+        estimator=str(header["estimator"]),
+        parameters=dict(header["parameters"]),
+        schema=Schema.from_json(header["schema"]),
+        targets=Targets.from_json(header["targets"]),
+        link=str(header["link"]),
+        scaling=TargetScaling(arrays["centre"], arrays["scale"]),
+        base_margin=arrays["base_margin"],
+        trees=Trees(**{field.name: arrays[field.name] for field in fields(Trees)}),
+        best_iteration=header["best_iteration"],
+        curves=curves,
+    )

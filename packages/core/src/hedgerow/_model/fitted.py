@@ -1,0 +1,60 @@
+"""Everything that a fit learns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from hedgerow._data import Schema, Targets
+from hedgerow.interfaces import LEAF, Floats, HostArray, Trees
+
+#: For each evaluation set, each metric's value after each round.
+Curves: TypeAlias = dict[str, dict[str, list[float]]]
+
+
+@dataclass(frozen=True, eq=False)
+class TargetScaling:
+    """The user's units are ``margin * scale + centre``, for each output."""
+
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def identity(cls, n_outputs: int) -> Self:
+        return cls(np.zeros(n_outputs), np.ones(n_outputs))
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return not self.centre.any() and bool((self.scale == 1).all())
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    estimator: str  #: the name of its class
+    parameters: dict[str, Any]  #: those that shape the model, as JSON values
+    schema: Schema
+    targets: Targets
+    link: str  #: the objective that turns margins into predictions
+    scaling: TargetScaling
+    base_margin: HostArray  #: (outputs,) float32
+    trees: Trees
+    best_iteration: int | None  #: set by early stopping
+    curves: Curves
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.trees)
+
+    @cached_property
+    def used_rounds(self) -> int:
+        """The rounds that predict, unless the caller asks for others."""
+        return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
+
+    def feature_importances(self) -> Floats:
+        """Each feature's share of the gain."""
+        trees = self.trees.between(0, self.used_rounds)
+        split = trees.feature != LEAF
+        gains = np.bincount(trees.feature[split], trees.gain[split], minlength=len(self.schema))
+        shares: Floats = gains / (gains.sum() or 1.0)
+        return shares

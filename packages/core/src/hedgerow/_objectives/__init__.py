@@ -1,0 +1,5 @@
+"""The built-in objectives and metrics, and adapters for users' own."""
+
+from .custom import CallableMetric, CallableObjective, callable_name
+
+__all__ = ["CallableMetric", "CallableObjective", "callable_name"]

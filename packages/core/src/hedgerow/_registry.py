@@ -1,0 +1,136 @@
+"""Finding plugins through entry points, and saying why one cannot be used."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, Final, Literal, TypeAlias, get_args
+
+import pluggy
+
+from .interfaces import INTERFACE_VERSION, HedgerowError, Launcher, Plugin, PluginError
+from .interfaces.hooks import Hooks
+
+Kind: TypeAlias = Literal[
+    "backend", "split_evaluator", "communicator", "launcher", "objective", "metric"
+]
+
+_OUR_DISTRIBUTIONS: Final = {
+    ("backend", "cpu"): "hedgerow-cpu",
+    ("backend", "gpu"): "hedgerow-gpu",
+    ("communicator", "mpi"): "hedgerow-mpi",
+    ("launcher", "dask"): "hedgerow-dask",
+}
+
+
+@dataclass(frozen=True)
+class PluginReport:
+    """One installed plugin. `problem` is None if it can be used."""
+
+    kind: str
+    name: str
+    distribution: str
+    problem: str | None
+
+
+class _Reports(list[PluginReport]):
+    def __repr__(self) -> str:
+        rows = [("kind", "name", "distribution", "status")]
+        rows += [(r.kind, r.name, r.distribution, r.problem or "ok") for r in self]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+@dataclass(frozen=True)
+class _Installed:
+    plugins: dict[Kind, list[tuple[str, Plugin[Any]]]]
+    unloadable: list[PluginReport]
+
+
+def plugins() -> list[PluginReport]:
+    """The installed plugins, each with the reason why it cannot be used, if there is one."""
+    installed = _installed()
+    reports = _Reports(installed.unloadable)
+    for kind, found in installed.plugins.items():
+        for distribution, plugin in found:
+            reports.append(PluginReport(kind, plugin.name, distribution, _problem(plugin)))
+    return reports
+
+
+def create(kind: Kind, name: str, *arguments: Any) -> Any:
+    """Call the factory of the plugin with this name."""
+    found = [entry for entry in _installed().plugins[kind] if entry[1].name == name]
+    if not found:
+        raise PluginError(_missing(kind, name))
+    if len(found) > 1:
+        owners = " and ".join(distribution for distribution, _ in found)
+        raise PluginError(f"{owners} both supply the {kind} {name!r}. Uninstall one of them.")
+    plugin = found[0][1]
+    if problem := _problem(plugin):
+        raise PluginError(f"The {kind} {name!r} cannot be used: {problem}")
+    return plugin.factory(*arguments)
+
+
+def launcher_for(X: Any) -> Launcher | None:
+    """The launcher that claims `X`, if it is a distributed collection."""
+    for _, plugin in _installed().plugins["launcher"]:
+        if plugin.interface_version == INTERFACE_VERSION and (launcher := plugin.factory(X)):
+            claimed: Launcher = launcher
+            return claimed
+    if hasattr(type(X), "__dask_graph__"):
+        raise PluginError(_missing("launcher", "dask"))
+    return None
+
+
+@cache
+def _installed() -> _Installed:
+    installed = _Installed({kind: [] for kind in get_args(Kind)}, [])
+    for point in sorted(entry_points(group="hedgerow"), key=lambda point: point.name):
+        distribution = point.dist.name if point.dist else point.module
+        # A manager for each, so that a failure is pinned on its distribution and spares the rest.
+        manager = pluggy.PluginManager("hedgerow")
+        manager.add_hookspecs(Hooks)
+        try:
+            manager.register(point.load())
+            manager.check_pending()
+            for kind, found in installed.plugins.items():
+                for supplied in getattr(manager.hook, f"hedgerow_{kind}s")():
+                    found += [(distribution, plugin) for plugin in supplied]
+        except Exception as error:
+            installed.unloadable.append(
+                PluginReport("entry point", point.name, distribution, _describe(error))
+            )
+    return installed
+
+
+def _problem(plugin: Plugin[Any]) -> str | None:
+    if plugin.interface_version != INTERFACE_VERSION:
+        return (
+            f"it was written for interface version {plugin.interface_version}, and this Hedgerow "
+            f"has version {INTERFACE_VERSION}. Upgrade the older of the two."
+        )
+    try:
+        if plugin.check is not None:
+            plugin.check()
+    except Exception as error:
+        return _describe(error)
+    return None
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, HedgerowError) else f"{type(error).__name__}: {error}"
+
+
+def _missing(kind: Kind, name: str) -> str:
+    installed = _installed()
+    names = [plugin.name for _, plugin in installed.plugins[kind]]
+    message = f"No {kind.replace('_', ' ')} named {name!r} is installed."
+    if distribution := _OUR_DISTRIBUTIONS.get((kind, name)):
+        message += f" Install it with `pip install {distribution}`."
+    elif nearest := get_close_matches(name, names, 1):
+        message += f" Did you mean {nearest[0]!r}?"
+    if names:
+        message += f" Installed: {', '.join(names)}."
+    for report in installed.unloadable:
+        message += f" The plugin {report.distribution} failed to load: {report.problem}"
+    return message

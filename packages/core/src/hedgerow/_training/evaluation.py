@@ -1,0 +1,83 @@
+"""Metrics on the evaluation sets after each round, and early stopping."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hedgerow._model import Curves, TargetScaling, initial_margins, predictions_from
+from hedgerow._objectives import CallableMetric
+from hedgerow.interfaces import Array, HostArray, Metric, Objective, Trees
+
+from .datasets import Dataset
+from .layout import Layout
+
+
+def measure(layout: Layout, metric: Metric, data: Dataset, predictions: Array) -> float:
+    """The metric over all ranks' rows."""
+    if isinstance(metric, CallableMetric):
+        return metric.on_ranks(layout.ranks, data.rows, predictions)
+    return metric(data.rows, predictions)
+
+
+class Evaluation:
+    """The evaluation sets, with margins that follow the training."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        datasets: Sequence[Dataset],
+        metrics: Sequence[Metric],
+        objective: Objective,
+        scaling: TargetScaling,
+        base_margin: HostArray,
+    ) -> None:
+        self._layout = layout
+        self._datasets = datasets
+        self._metrics = metrics
+        self._objective = objective
+        self._scaling = scaling
+        self._margins = [
+            initial_margins(layout.backend, base_margin, data.rows.labels.shape[0])
+            for data in datasets
+        ]
+
+    def new_curves(self) -> Curves:
+        return {
+            f"validation_{index}": {metric.name: [] for metric in self._metrics}
+            for index in range(len(self._datasets))
+        }
+
+    def add_trees(self, trees: Trees) -> None:
+        for data, margins in zip(self._datasets, self._margins, strict=True):
+            self._layout.add_trees(trees, data.features, margins)
+
+    def extend(self, curves: Curves) -> None:
+        """Append the present value of each metric on each set."""
+        backend = self._layout.backend
+        for data, margins, own in zip(self._datasets, self._margins, curves.values(), strict=True):
+            predictions = predictions_from(backend, self._objective, self._scaling, margins)
+            for metric in self._metrics:
+                own[metric.name].append(measure(self._layout, metric, data, predictions))
+
+
+@dataclass
+class EarlyStopping:
+    """Watches one metric. NaN is worse than any number."""
+
+    patience: int
+    higher_is_better: bool
+    best_round: int | None = None
+    _best_loss: float = math.inf
+    _stale_rounds: int = 0
+
+    def observe(self, round_number: int, value: float) -> None:
+        loss = -value if self.higher_is_better else value
+        if self.best_round is None or loss < self._best_loss:
+            self.best_round, self._stale_rounds = round_number, 0
+            self._best_loss = math.inf if math.isnan(loss) else loss
+        else:
+            self._stale_rounds += 1
+
+    @property
+    def exhausted(self) -> bool:
+        return self._stale_rounds >= self.patience

@@ -1,0 +1,164 @@
+"""A whole boosting fit: its start, its rounds, and what is told of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hedgerow._model import Curves, FittedModel
+from hedgerow.interfaces import Journal, Metric, Objective, SplitEvaluator, Trees
+
+from .boosting import Booster
+from .checkpoints import fingerprint_of, model_bytes, recall
+from .datasets import Dataset
+from .evaluation import EarlyStopping, Evaluation
+from .layout import Layout
+from .scaling import find_scaling
+from .settings import BoostingSettings, TreeSettings
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after each round."""
+
+    iteration: int  #: the round that has just ended, from 0
+    n_rounds: int  #: how many the model will have, unless it stops early
+    evals_result: Curves  #: to read, not to change
+
+
+@dataclass(frozen=True)
+class BoostingJob:
+    layout: Layout
+    train: Dataset
+    evaluation: Sequence[Dataset]
+    objective: Objective
+    metrics: Sequence[Metric]
+    evaluator: SplitEvaluator
+    settings: BoostingSettings
+    tree_settings: TreeSettings
+    callbacks: Sequence[Callable[[Progress], object]]
+    journal: Journal | None
+
+
+def fit_boosting(job: BoostingJob, start: FittedModel) -> FittedModel:
+    """Add rounds to `start`. If it has no trees yet, its scaling and base margin are found here."""
+    layout, settings = job.layout, job.settings
+    first_round, n_rounds = start.n_rounds, start.n_rounds + settings.n_estimators
+    model, fingerprint = start, None
+    if job.journal is not None:
+        fingerprint = fingerprint_of(layout, start, job.train, job.evaluation)
+        model = recall(layout, job.journal, start, fingerprint) or start
+        model = _first_rounds(model, n_rounds)
+    if model.n_rounds == 0 and job.objective.scales_targets:
+        model = replace(model, scaling=find_scaling(job.train.rows, settings.scale_targets))
+
+    booster = Booster(
+        layout,
+        job.train,
+        model.schema.n_categories,
+        job.objective,
+        job.evaluator,
+        settings,
+        job.tree_settings,
+        model.scaling,
+        model.base_margin if model.n_rounds else None,
+    )
+    evaluation = Evaluation(
+        layout, job.evaluation, job.metrics, job.objective, model.scaling, booster.base_margin
+    )
+    if model.n_rounds:
+        booster.replay(model.trees)
+        evaluation.add_trees(model.trees)
+    model = replace(model, base_margin=booster.base_margin)
+    history = _History(model, first_round, evaluation.new_curves(), job)
+
+    stopped = history.exhausted
+    while history.n_rounds < n_rounds and not stopped:
+        tree = booster.boost(history.n_rounds)
+        evaluation.add_trees(tree)
+        evaluation.extend(history.curves)
+        history.add(tree)
+        progress = Progress(history.n_rounds - 1, n_rounds, history.curves)
+        stopped = _call_back(job, progress) or history.exhausted
+        if job.journal is not None:
+            with layout.ranks.together():
+                job.journal.record(
+                    history.n_rounds - first_round,
+                    partial(_snapshot, history.model_maker(), fingerprint),
+                    final=stopped or history.n_rounds == n_rounds,
+                )
+    return history.model_maker()()
+
+
+def _call_back(job: BoostingJob, progress: Progress) -> bool:
+    """Whether any callback on any rank asks to stop. Ranks may have different callbacks."""
+    ranks = job.layout.ranks
+    with ranks.together():
+        wishes = [bool(callback(progress)) for callback in job.callbacks]
+    return bool(ranks.allreduce(np.array([any(wishes)], np.int64), "max")[0])
+
+
+class _History:
+    """The trees and curves so far, and what early stopping makes of them."""
+
+    def __init__(
+        self, model: FittedModel, first_round: int, curves: Curves, job: BoostingJob
+    ) -> None:
+        self._model = model
+        self._parts = [model.trees]
+        self.n_rounds = model.n_rounds
+        # An earlier fit's curves go on if they are of the same sets and metrics.
+        self.curves = _cut(model.curves, 0) if _names(model.curves) == _names(curves) else curves
+        self._stopping = None
+        if patience := job.settings.early_stopping_rounds:
+            self._stopping = EarlyStopping(patience, job.metrics[-1].higher_is_better)
+            self._watched = list(self.curves.values())[-1][job.metrics[-1].name]
+            for round_number in range(first_round, self.n_rounds):
+                self._stopping.observe(round_number, self._watched[round_number - self.n_rounds])
+
+    @property
+    def exhausted(self) -> bool:
+        return self._stopping is not None and self._stopping.exhausted
+
+    def add(self, tree: Trees) -> None:
+        """Take the next round, whose metrics are already in `curves`."""
+        if self._stopping is not None:
+            self._stopping.observe(self.n_rounds, self._watched[-1])
+        self._parts.append(tree)
+        self.n_rounds += 1
+
+    def model_maker(self) -> Callable[[], FittedModel]:
+        """Cheap now; when called, it gives the model as of now, however many rounds follow."""
+        n_parts = len(self._parts)
+        lengths = [len(values) for own in self.curves.values() for values in own.values()]
+        best = self._stopping.best_round if self._stopping else None
+        return lambda: replace(
+            self._model,
+            trees=Trees.concatenate(self._parts[:n_parts]),
+            best_iteration=best,
+            curves=_map_curves(self.curves, lambda values: values[: lengths[0]]),
+        )
+
+
+def _snapshot(make_model: Callable[[], FittedModel], fingerprint: dict[str, str] | None) -> bytes:
+    return model_bytes(make_model(), fingerprint)
+
+
+def _first_rounds(model: FittedModel, most: int) -> FittedModel:
+    surplus = max(0, model.n_rounds - most)
+    trees = model.trees.between(0, model.n_rounds - surplus)
+    return replace(model, trees=trees, curves=_cut(model.curves, surplus))
+
+
+def _names(curves: Curves) -> dict[str, list[str]]:
+    return {data: list(own) for data, own in curves.items()}
+
+
+def _cut(curves: Curves, last_rounds: int) -> Curves:
+    """A copy without that many rounds at the end."""
+    return _map_curves(curves, lambda values: values[: len(values) - last_rounds])
+
+
+def _map_curves(curves: Curves, change: Callable[[list[float]], list[float]]) -> Curves:
+    return {data: {name: change(own[name]) for name in own} for data, own in curves.items()}

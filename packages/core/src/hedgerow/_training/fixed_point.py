@@ -1,0 +1,74 @@
+"""Sums over rows in integers, which no order or division of the rows can change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow.interfaces import Array, Collective, Floats, TreeBackend
+from hedgerow.interfaces.numerics import ordered_sum
+
+
+def scales_for(magnitudes: Floats, bits: int) -> Floats:
+    """The powers of two that bring each finite magnitude just under ``2**bits``."""
+    # The floor keeps the scale of a vanishing magnitude finite.
+    scales: Floats = np.ldexp(1.0, bits - np.maximum(np.frexp(magnitudes)[1], -900))
+    return scales
+
+
+def sum_bits(n_rows: int) -> int:
+    """The most bits that each of `n_rows` terms may have in a 64-bit sum."""
+    return 63 - n_rows.bit_length()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`LabelledRows` on a back end."""
+
+    ops: TreeBackend
+    collective: Collective
+    labels: Array
+    weights: Array | None
+    first_row: int  #: the global number of this rank's first row
+    n_rows: int  #: on all ranks
+
+    def magnitudes(self, values: Array) -> Floats:
+        return np.asarray(self.collective.allreduce(self.ops.magnitudes(values), "max"))
+
+    def column_sums(self, values: Array) -> Floats:
+        """Over all ranks' rows. A column with a value that is not finite gives infinity."""
+        magnitudes = self.magnitudes(values)
+        if not np.isfinite(magnitudes).all():
+            return np.full(len(magnitudes), np.inf)
+        scales = scales_for(magnitudes, sum_bits(self.n_rows))
+        sums: Floats = self.collective.allreduce(self.ops.fixed_sums(values, scales))[0] / scales
+        return sums
+
+    def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
+        sums, weights = self._weighted_sums(function, *arrays)
+        means: Floats = sums / np.where(weights > 0, weights, 1.0)
+        return means
+
+    def mean(self, function: Callable[..., Array], *arrays: Array) -> float:
+        sums, weights = self._weighted_sums(function, *arrays)
+        return float(ordered_sum(sums) / ordered_sum(weights))
+
+    @cached_property
+    def total_weights(self) -> Floats:
+        """For each column of the weights."""
+        if self.weights is None:
+            return np.array([float(self.n_rows)])
+        return self.column_sums(self.weights)
+
+    def _weighted_sums(
+        self, function: Callable[..., Array], *arrays: Array
+    ) -> tuple[Floats, Floats]:
+        xp = self.ops.xp
+
+        def weighted(labels: Array, weights: Array | None, *others: Array) -> Array:
+            values = function(*(xp.astype(a, xp.float64, copy=False) for a in (labels, *others)))
+            return values if weights is None else values * xp.astype(weights, xp.float64)
+
+        sums = self.column_sums(self.ops.map_rows(weighted, self.labels, self.weights, *arrays))
+        return sums, np.broadcast_to(self.total_weights, sums.shape)

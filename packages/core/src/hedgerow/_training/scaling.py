@@ -1,0 +1,67 @@
+"""Centring and scaling regression targets, and converting the user's units to match."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hedgerow._model import TargetScaling
+from hedgerow.interfaces import Array, DataError, SplitRules, numerics
+
+from .fixed_point import Rows
+from .settings import BoostingSettings
+
+
+def find_scaling(rows: Rows, each_target: bool) -> TargetScaling:
+    """Each target's weighted mean and standard deviation, or else one deviation for them all."""
+    largest = rows.magnitudes(rows.labels)
+    largest = np.where(largest > 0, largest, 1.0)
+    # Around a rough mean and within [-2, 2], squares neither cancel nor leave the range of floats.
+    divisor = rows.ops.to_device(largest)
+    rough = rows.column_means(lambda labels: labels / divisor) * largest
+    pivot = rows.ops.to_device(rough)
+
+    def offsets(labels: Array) -> Array:
+        return (labels - pivot) / divisor
+
+    def squares(labels: Array) -> Array:
+        offset = offsets(labels)
+        return offset * offset
+
+    first, second = rows.column_means(offsets), rows.column_means(squares)
+    if not np.isfinite(second).all():
+        raise DataError("The labels are too large: their differences overflow float64.")
+    variance = second - first * first
+    spread = np.sqrt(np.where(variance > second * 2.0**-30, variance, 0.0)) * largest
+    widest = spread.max() or 1.0
+    scale = np.where(spread > 0, spread, widest) if each_target else np.full_like(spread, widest)
+    return TargetScaling(centre=rough + first * largest, scale=scale)
+
+
+def scaled_rows(rows: Rows, scaling: TargetScaling) -> Rows:
+    """The rows with float32 labels in the units of the margins."""
+    ops, xp = rows.ops, rows.ops.xp
+    if scaling.is_identity:
+        return replace(rows, labels=xp.astype(rows.labels, xp.float32, copy=False))
+    centre, scale = ops.to_device(scaling.centre), ops.to_device(scaling.scale)
+
+    def rescale(labels: Array) -> Array:
+        return xp.astype((xp.astype(labels, xp.float64) - centre) / scale, xp.float32)
+
+    return replace(rows, labels=ops.map_rows(rescale, rows.labels))
+
+
+def split_rules(settings: BoostingSettings, scaling: TargetScaling) -> SplitRules:
+    """The user's regularisation in the units of the margins."""
+    scale = scaling.scale
+    typical = float(numerics.exp(numerics.ordered_sum(numerics.log(scale)[None]) / len(scale))[0])
+    return SplitRules(
+        reg_lambda=settings.reg_lambda,
+        reg_alpha=settings.reg_alpha / scale,
+        max_step=(settings.max_delta_step or np.inf) / scale,
+        min_gain=settings.gamma / typical / typical,
+        min_child_weight=settings.min_child_weight,
+        max_cat_to_onehot=settings.max_cat_to_onehot,
+        max_cat_threshold=settings.max_cat_threshold,
+        cat_smooth=settings.cat_smooth,
+        min_cat_weight=settings.min_cat_weight,
+    )

@@ -1,0 +1,25 @@
+"""Where a fit leaves its progress, so that another fit can go on from there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+
+class Journal(ABC):
+    """A value of ``checkpoint=``. A path gives one that keeps a file; a launcher brings its own."""
+
+    @abstractmethod
+    def recall(self) -> bytes | None:
+        """The snapshot to resume from, if there is one. Only rank 0 is asked."""
+
+    @abstractmethod
+    def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
+        """Called on every rank after each round, with the rounds that this fit has finished.
+
+        `snapshot` serialises that state. It takes time in proportion to the model, and may be
+        called later, from any thread, or never.
+        """
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Its owner reads it after the fit, so scikit-learn's `clone` must share it.
+        return self

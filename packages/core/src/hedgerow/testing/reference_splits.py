@@ -1,0 +1,149 @@
+"""Split search in plain NumPy: the order of operations that every built-in evaluator follows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.interfaces import (
+    MANY_CATEGORIES,
+    POWER_ITERATIONS,
+    RELATIVE_GAIN_FLOOR,
+    Floats,
+    Histograms,
+    SplitCandidates,
+    SplitEvaluator,
+    SplitRules,
+    SplitSearch,
+    Sums,
+)
+from hedgerow.interfaces.numerics import ordered_sum
+
+
+class ReferenceEvaluator(SplitEvaluator):
+    """Tries candidates by feature, then position, then with missing values right before left.
+
+    Only a higher gain replaces the best so far.
+    """
+
+    changes_model = False
+
+    def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
+        bins, sums = histograms.bins, histograms.to_array()
+        best = SplitCandidates.none(len(sums), len(search.units), search.category_words)
+        for index, totals in enumerate(search.totals):
+            node = _Node(search.rules, search.units, totals)
+            for position, feature in enumerate(bins.features):
+                if search.allowed is None or search.allowed[index, feature]:
+                    own = sums[index, bins.offsets[position] : bins.offsets[position + 1]]
+                    values = own[:-1] if bins.has_missing[position] else own
+                    missing = totals - values.sum(axis=0)
+                    categorical = bool(bins.categorical[position])
+                    one = best.take(slice(index, index + 1))
+                    node.improve(one, feature, values, missing, categorical)
+        return best
+
+
+@dataclass(frozen=True)
+class _Node:
+    rules: SplitRules
+    units: Floats
+    totals: Sums
+
+    def improve(
+        self, best: SplitCandidates, feature: int, values: Sums, missing: Sums, categorical: bool
+    ) -> None:
+        # A bin whose lanes are all zero adds no candidate.
+        filled = np.flatnonzero(values.any(axis=1))
+        one_hot = categorical and len(values) <= self.rules.max_cat_to_onehot
+        orders = self._orders(values, filled) if categorical and not one_hot else [filled]
+        for order in orders:
+            present = values[order] if one_hot else np.cumsum(values[order], axis=0)
+            lefts = np.stack((present, present + missing), axis=1).reshape(-1, len(missing))
+            gains = self._gains(lefts)
+            if len(gains) == 0 or not gains.max() > best.gain[0]:
+                continue
+            winner = int(gains.argmax())
+            position, missing_left = divmod(winner, 2)
+            best.records[:] = 0
+            best.gain[0], best.feature[0], best.left_sums[0] = gains[winner], feature, lefts[winner]
+            if not missing.any():
+                # With none to learn from, missing values follow the heavier child.
+                heavier = self._weight(lefts[winner]) > self._weight(self.totals - lefts[winner])
+                missing_left = int(heavier)
+            best.missing_left[0] = missing_left
+            if categorical:
+                for category in order[position if one_hot else 0 : position + 1].tolist():
+                    best.categories[0, category // 64] |= np.uint64(1 << category % 64)
+            else:
+                best.bin[0] = order[position]
+
+    def _gains(self, lefts: Sums) -> Floats:
+        """Zero where a split is not valid."""
+        rules, rights = self.rules, self.totals - lefts
+        children = self._score(lefts) + self._score(rights)
+        gains = children - self._score(self.totals)
+        lighter = np.minimum(self._weight(lefts), self._weight(rights))
+        valid = (lighter > 0) & (lighter >= rules.min_child_weight)
+        valid &= (gains > rules.min_gain) & (gains > children * RELATIVE_GAIN_FLOOR)
+        return np.where(valid, gains, 0.0)
+
+    def _score(self, sums: Sums) -> Floats:
+        """Twice the fall in loss if these sums became a leaf."""
+        rules = self.rules
+        gradients, hessians = self._real(sums)
+        curvature = hessians + rules.reg_lambda
+        if rules.plain and hessians.shape[-1] == 1:
+            return _ratio(ordered_sum(gradients * gradients), curvature[..., 0])
+        if rules.plain:
+            return np.asarray(ordered_sum(_ratio(gradients * gradients, curvature)))
+        shrunk = gradients - np.clip(gradients, -rules.reg_alpha, rules.reg_alpha)
+        step = np.clip(_ratio(shrunk, curvature), -rules.max_step, rules.max_step)
+        return np.asarray(ordered_sum(step * (2.0 * shrunk - curvature * step)))
+
+    def _weight(self, sums: Sums) -> Floats:
+        hessians = self._real(sums)[1]
+        return np.asarray(ordered_sum(hessians) / hessians.shape[-1])
+
+    def _real(self, sums: Sums) -> tuple[Floats, Floats]:
+        lanes = sums.astype(np.float64) * self.units
+        return lanes[..., : self.rules.n_outputs], lanes[..., self.rules.n_outputs :]
+
+    def _orders(self, values: Sums, filled: Sums) -> Iterator[Sums]:
+        """Runs of categories to send left. Those that are in no run always go right."""
+        rules, smoothing = self.rules, 0.0
+        if len(values) > MANY_CATEGORIES:
+            smoothing = rules.cat_smooth
+            filled = filled[self._weight(values[filled]) >= rules.min_cat_weight]
+        if len(filled) == 0:
+            return
+        gradients, hessians = self._real(values[filled])
+        node_gradients, node_hessians = self._real(self.totals)
+        node_update = _ratio(node_gradients, node_hessians)
+        # How each category's update departs from the node's, in the metric of the gain.
+        stretch = np.sqrt(node_hessians)
+        departures = _ratio(gradients - hessians * node_update, hessians + smoothing) * stretch
+        directions = [_principal_direction(departures, self._weight(values[filled]))]
+        if rules.n_outputs > 1:
+            directions.append(node_update * stretch)
+        for direction in directions:
+            order = filled[np.argsort(ordered_sum(departures * direction), kind="stable")]
+            yield order[: rules.max_cat_threshold]
+            yield order[::-1][: rules.max_cat_threshold]
+
+
+def _principal_direction(departures: Floats, weights: Floats) -> Floats:
+    """Power iteration from the category that stands out most, which also fixes the sign."""
+    start = np.argmax(weights * ordered_sum(departures * departures))
+    direction = _ratio(departures[start], np.abs(departures[start]).max())
+    for _ in range(POWER_ITERATIONS):
+        pulls = weights * ordered_sum(departures * direction)
+        direction = ordered_sum(departures.T * pulls)
+        direction = _ratio(direction, np.abs(direction).max())
+    return direction
+
+
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """Zero where the denominator is."""
+    positive = denominator > 0
+    return np.where(positive, numerator / np.where(positive, denominator, 1.0), 0.0)
