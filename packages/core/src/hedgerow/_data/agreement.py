@@ -23,24 +23,22 @@ def agree_schema(
     """
     with collective.together():
         check_split(by)
-        local = Outline.of(table), table.category_columns()
-    outlines, typed = zip(*collective.allgather_objects(local), strict=True)
+        local = Outline.of(table)
+    outlines = collective.allgather_objects(local)
 
     with collective.together():
         if by == "row":
             whole = stack_rows(outlines, "X")
-            starts = [0] * collective.size
             owned = range(len(whole.kinds))
         else:
             whole = stack_columns(outlines)
-            starts = np.cumsum([0] + [len(part.kinds) for part in outlines]).tolist()
-            owned = range(starts[collective.rank], starts[collective.rank + 1])
+            start = sum(len(part.kinds) for part in outlines[: collective.rank])
+            owned = range(start, start + table.n_columns)
         if not whole.kinds:
             raise DataError(
                 f"X has 0 feature(s) (shape=({whole.n_rows}, 0)) while a minimum of 1 is required."
             )
-        categorical = _declared(categorical_features, whole)
-        categorical.update(starts[rank] + j for rank, part in enumerate(typed) for j in part)
+        categorical = _declared(categorical_features, whole) | whole.categorical
         levels = {
             j: table.column(j - owned.start).levels()
             for j in sorted(categorical)

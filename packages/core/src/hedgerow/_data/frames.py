@@ -163,6 +163,8 @@ def _is_arrow_number(dtype: Any) -> bool:
 def _read_arrow(array: Any, label: str) -> Column:
     pa = get_pyarrow()
     dtype = array.type
+    if array.null_count == len(array):
+        return read_array(np.full(len(array), np.nan, np.float32), label)
     if _is_arrow_number(dtype):
         if pa.types.is_floating(dtype) or not array.null_count:
             return read_array(array.to_numpy(zero_copy_only=False), label)

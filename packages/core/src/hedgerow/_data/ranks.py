@@ -19,9 +19,12 @@ class Outline:
     names: tuple[str, ...] | None
     kinds: list[Kind]
 
+    #: The columns whose own type makes them categorical.
+    categorical: set[int]
+
     @classmethod
     def of(cls, table: Table) -> Self:
-        return cls(table.n_rows, table.names, table.kinds())
+        return cls(table.n_rows, table.names, *table.survey())
 
 
 def stack_rows(parts: Sequence[Outline], role: str) -> Outline:
@@ -46,7 +49,8 @@ def stack_rows(parts: Sequence[Outline], role: str) -> Outline:
                     f"{KIND_WORDS[kinds[j]]} on rank {other} and {KIND_WORDS[kind]} on rank "
                     f"{rank}. Read every part with the same column types."
                 )
-    return Outline(sum(part.n_rows for part in parts), first.names, kinds)
+    categorical = {j for part in parts for j in part.categorical}
+    return Outline(sum(part.n_rows for part in parts), first.names, kinds, categorical)
 
 
 def stack_columns(parts: Sequence[Outline]) -> Outline:
@@ -67,8 +71,13 @@ def stack_columns(parts: Sequence[Outline]) -> Outline:
             f"Column {name!r} of X is on several ranks. Under column split each rank passes only "
             "its own columns, as hedgerow.shard(X, rank, size, by='column') gives them."
         )
-    kinds = [kind for part in parts for kind in part.kinds]
-    return stack_rows([Outline(max(rows.values(), default=0), names or None, kinds)], "X")
+    kinds: list[Kind] = []
+    categorical: set[int] = set()
+    for part in parts:
+        categorical.update(len(kinds) + j for j in part.categorical)
+        kinds += part.kinds
+    whole = Outline(max(rows.values(), default=0), names or None, kinds, categorical)
+    return stack_rows([whole], "X")
 
 
 def pool_levels(parts: Iterable[Iterable[Any]], label: str) -> set[Any]:

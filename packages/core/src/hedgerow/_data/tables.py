@@ -47,17 +47,17 @@ class Table(ABC):
             self._coded[position] = column
         return column
 
-    def kinds(self) -> list[Kind]:
-        plain = self.plain()
+    def survey(self) -> tuple[list[Kind], set[int]]:
+        """The kind of each column, and the columns whose own type makes them categorical."""
         empty = self._empty_plain_columns().tolist()
         kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
-        for position in np.flatnonzero(~plain).tolist():
-            kinds[position] = self.column(position).kind
-        return kinds
-
-    def category_columns(self) -> list[int]:
-        """The columns whose own type makes them categorical."""
-        return [j for j in np.flatnonzero(~self.plain()).tolist() if self.column(j).is_category]
+        categorical = set()
+        for position in np.flatnonzero(~self.plain()).tolist():
+            column = self.column(position)
+            kinds[position] = column.kind
+            if column.is_category:
+                categorical.add(position)
+        return kinds, categorical
 
     def numbers(self, positions: Sequence[int], advice: str) -> Features:
         """Columns that must hold numbers, as floats. `advice` ends the error if one does not."""

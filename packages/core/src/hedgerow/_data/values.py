@@ -1,7 +1,9 @@
 """Reading a column from a NumPy array or from Python objects."""
 
 import datetime as dt
+from collections import defaultdict
 from decimal import Decimal
+from itertools import count
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any, Final
@@ -41,12 +43,12 @@ def read_array(values: HostArray, label: str, *, utc: bool = False) -> Column:
 def read_objects(items: list[Any], label: str) -> Column:
     if isinstance(next(iter(items), None), float) and set(map(type, items)) <= {float, NoneType}:
         return read_array(np.array(items, np.float64), label)
+    positions: dict[Any, int] = defaultdict(count().__next__)
     try:
-        positions = {item: position for position, item in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
     except TypeError:
         # Reading each cell either names the one that cannot be hashed, or finds it missing.
         return read_levels(np.arange(len(items)), items, label)
-    codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
     return read_levels(codes, list(positions), label)
 
 
