@@ -1,0 +1,46 @@
+"""Matches the values in a file to the categories or classes that a model knows."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cli.messages import note, shown
+from hedgerow._cli.reading import text
+
+
+def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
+    """The column as text. A value that is not `known` becomes the one known value like it."""
+    exact = set(known)
+    alike = text.grouped(known, _key)
+
+    def match(value: object) -> str | None:
+        if value != value:
+            return None
+        spelt = str(value)
+        candidates = alike.get(_key(spelt), ())
+        return candidates[0] if spelt not in exact and len(candidates) == 1 else spelt
+
+    return text.mapped(column, match, pa.string())
+
+
+def note_unseen(
+    name: str, column: pa.ChunkedArray, read: pa.ChunkedArray, known: Sequence[object]
+) -> None:
+    """The model takes new categories for missing values, which could hide a misread column."""
+    if pa.types.is_boolean(read.type):
+        read = read.cast(pa.int8())
+    absent = pc.is_null(column, nan_is_null=True)
+    unseen = pc.invert(pc.or_(absent, pc.is_in(read, pa.array(known))))
+    if count := pc.sum(unseen).as_py():
+        note(
+            f"Column {shown(name)}: {count:,} of {len(column):,} values were not seen in training, "
+            f"such as {text.first_where(column, unseen)}."
+        )
+
+
+def _key(value: str) -> str | int:
+    """Equal for Oslo and OSLO, and for 01234 and the 1234 or 1234.0 that a spreadsheet leaves."""
+    folded = text.fold(value)
+    digits = folded.removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else folded

@@ -1,0 +1,145 @@
+"""Reads a file with the columns and types of a model, or of the file that is training one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from hedgerow._cli.messages import counted, note
+from hedgerow._cli.reading import text
+from hedgerow._cli.reading.categories import match_texts, note_unseen
+from hedgerow._cli.reading.csv_cells import Cells
+from hedgerow._cli.reading.csv_layout import numbered_name
+from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.files import Typed, errors_naming, read_file
+from hedgerow._cli.reading.inference import CellReader
+from hedgerow._cli.reading.libsvm import SparseRows
+from hedgerow._cli.reading.names import find_columns
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.shape import Shape
+from hedgerow._cli.reading.totals import refuse_totals
+from hedgerow._data import Feature
+from hedgerow.interfaces import DataError
+
+
+def read_features(path: Path, shape: Shape, options: ReadOptions) -> Dataset:
+    """Every row, to predict."""
+    with errors_naming(path):
+        return _read(path, shape, options, targets=[], weight=[])
+
+
+def read_labelled(
+    path: Path,
+    shape: Shape,
+    options: ReadOptions,
+    target: Sequence[str] = (),
+    weight: Sequence[str] = (),
+) -> Dataset:
+    """Rows to score. `target` names the label columns, if not as `shape` does."""
+    with errors_naming(path):
+        count = shape.targets.n_columns
+        if target and len(target) != count:
+            raise DataError(f"The model has {counted(count, 'target')}. Pass --target for each.")
+        return _read(path, shape, options, target or shape.target_names, weight).labelled()
+
+
+def _read(
+    path: Path, shape: Shape, options: ReadOptions, targets: Sequence[str], weight: Sequence[str]
+) -> Dataset:
+    names = shape.schema.names or ()
+    content = read_file(path, options, [*names, *targets])
+    if isinstance(content, SparseRows):
+        if names or weight:
+            raise DataError("LIBSVM has no column names, which this model or --weight needs.")
+        labels = pa.table({})
+        if targets:
+            multi_label = shape.targets.task == "multilabel"
+            labels = content.targets(shape.target_names, multi_label=multi_label)
+        features = content.features_for(shape.schema, options.shift_index)
+        return Dataset(features, _labels(labels, shape, CellReader(options, None)))
+
+    if isinstance(content, Cells):
+        reader = CellReader.of(content, options)
+        if options.skip_footer is None:
+            refuse_totals(content.table, reader.decimal)
+    else:
+        reader = CellReader(options, options.decimal)
+    table = content.table
+    target_columns = find_columns(targets, table.column_names, "the model or --target")
+    weight_columns = find_columns(weight, table.column_names, "--weight")
+    feature_columns = _feature_columns(content, shape, target_columns + weight_columns)
+    weights = _conformed(table.select(weight_columns), [Feature(None, "number")], reader)
+    return Dataset(
+        _conformed(table.select(feature_columns), shape.schema.columns, reader),
+        _labels(table.select(target_columns), shape, reader),
+        weights.column(0) if weight else None,
+    )
+
+
+def _feature_columns(content: Cells | Typed, shape: Shape, taken: list[str]) -> list[str]:
+    """The file's column for each feature: by name, or by position where a side has no names."""
+    names, count = list(shape.schema.names or ()), len(shape.schema)
+    numbered = isinstance(content, Cells) and content.layout.numbered
+    if names and not numbered:
+        return find_columns(names, content.table.column_names, "the model")
+
+    labels = shape.target_names
+    columns: list[str] = content.table.column_names
+    # Without a header, the features alone have other numbers than beside their targets.
+    if not taken and len(columns) == count:
+        rest = columns
+    elif names and set(names + labels) <= set(map(numbered_name, range(len(columns)))):
+        return names
+    else:
+        rest = [column for column in columns if column not in taken + labels]
+    if len(rest) != count:
+        raise DataError(
+            f"The model has {counted(count, 'feature')} and the file "
+            f"{counted(len(rest), 'column')} for them, with no names to match them by. "
+            + ("Name the columns with --names A,B,C." if names else "Remove the others.")
+        )
+    note("Matched the file's columns to the model's features by position.")
+    return rest
+
+
+def _conformed(table: pa.Table, wanted: Sequence[Feature], reader: CellReader) -> pa.Table:
+    """`table` has a column for each of those `wanted`, in their order, or has no columns."""
+    conformed = {}
+    for feature, name, column in zip(wanted, table.column_names, table.columns, strict=False):
+        conformed[feature.name or name] = _as_feature(feature, name, column, reader)
+    return pa.table(conformed)
+
+
+def _as_feature(
+    feature: Feature, name: str, column: pa.ChunkedArray, reader: CellReader
+) -> pa.ChunkedArray:
+    """Parse text as the feature's kind. The model itself refuses a stored type that is wrong."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if feature.kind == "text":
+        read = match_texts(column, feature.categories)
+    elif not text.is_text(column):
+        return column
+    else:
+        column = text.without_markers(text.trimmed(column, reader.options.missing))
+        if feature.kind in ("datetime", "utc_datetime"):
+            return reader.dates(name, column)
+        if feature.kind != "number":
+            return column
+        if not feature.categories:
+            return reader.numbers(name, column)
+        read = reader.codes(column)
+    note_unseen(name, column, read, feature.categories)
+    return read
+
+
+def _labels(table: pa.Table, shape: Shape, reader: CellReader) -> pa.Table:
+    """Unlike a new category, a new class is an error, which the model raises."""
+    labels = {}
+    for label, name, column in zip(shape.labels, table.column_names, table.columns, strict=False):
+        labels[label.name] = (
+            match_texts(column, label.categories)
+            if label.kind == "text"
+            else _as_feature(Feature(name, "number"), name, column, reader)
+        )
+    return pa.table(labels)

@@ -1,0 +1,136 @@
+"""Reads a CSV file as a table of text cells. Types come later, when the columns' uses are known."""
+
+import glob
+import string
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cli.messages import counted, note, shown
+from hedgerow._cli.reading.csv_layout import Layout, find_layout, numbered_name
+from hedgerow._cli.reading.database import connect, query
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.text import composed, trimmed
+from hedgerow.interfaces import DataError
+
+_HEAD_LINES = 200
+_READ_CSV = """
+    FROM read_csv(?, delim = ?, columns = ?, quote = '"', escape = '"', header = false,
+                  auto_detect = false, hive_partitioning = false, max_line_size = 16000000,
+                  store_rejects = true, rejects_limit = 1000)
+"""
+_FIRST_REJECT = "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Trimmed text, with nulls for the empty cells."""
+
+    table: pa.Table
+    layout: Layout
+
+
+def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> Cells:
+    head = [text.readline().removeprefix("\ufeff")]
+    head += islice(text, (options.skip or 0) + _HEAD_LINES)
+    footer = options.skip_footer or 0
+    lines = _without_footer(chain(head, text), footer) if footer else chain(head, text)
+    head = list(islice(lines, len(head)))
+    layout = find_layout(head, options, expected)
+    body = _without_empty_rows(chain(head[layout.start :], lines), layout.separator)
+    # DuckDB reads a copy, so it meets one encoding and one line end, and never the user's path,
+    # which it would take for a pattern or a URL.
+    with TemporaryDirectory(prefix="hedgerow-") as folder:
+        copy = Path(folder, "rows.csv")
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(body)
+        table = _parse(copy, layout)
+    table = _named([trimmed(column, options.missing) for column in table.columns], layout.names)
+    _refuse_repeated_header(table)
+    return Cells(table, layout)
+
+
+def _without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
+    """All but the last `count` lines that hold something."""
+    held: deque[str] = deque()
+    filled = 0
+    for line in lines:
+        held.append(line)
+        filled += not line.isspace()
+        while filled > count:
+            filled -= not held[0].isspace()
+            yield held.popleft()
+
+
+def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Leave a bare line end for each row of spaces and separators, so line numbers hold."""
+    pending = skipped = 0
+    for line in lines:
+        if not line.lstrip(string.whitespace + separator):
+            pending += 1
+        else:
+            yield "\n" * pending + line
+            skipped, pending = skipped + pending, 0
+    if skipped:
+        note(f"Skipped {counted(skipped, 'empty row')}.")
+
+
+def _parse(path: Path, layout: Layout) -> pa.Table:
+    width = len(layout.names)
+    columns = {numbered_name(position): "VARCHAR" for position in range(width)}
+    with connect() as database:
+        table = query(database, _READ_CSV, [glob.escape(str(path)), layout.separator, columns])
+        rejects = database.execute(_FIRST_REJECT).fetchall()
+    if rejects:
+        line, fault, content = rejects[0]
+        cause = {
+            "MISSING COLUMNS": f"has fewer than {width} fields",
+            "TOO MANY COLUMNS": f"has more than {width} fields",
+            "UNQUOTED VALUE": "has a quote that does not close its field",
+        }.get(fault, f"cannot be read ({fault.lower()})")
+        raise DataError(
+            f"Line {layout.start + line} {cause}: {shown(content.strip())}. Correct the line, or "
+            f"pass --separator if it is not {layout.separator!r}. --skip N and --skip-footer N "
+            "leave out lines above and below the table."
+        )
+    return table
+
+
+def _named(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
+    """Name the columns, and drop what a spreadsheet or a data frame leaves around a table."""
+    kept = {}
+    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if not name and column.null_count == len(column):
+            continue
+        if not name and position == 0 and pc.count_distinct(column).as_py() == len(column):
+            note("Left out the first column, which has no name and looks like a row index.")
+            continue
+        name = composed(name) or numbered_name(position)
+        if name in kept:
+            raise DataError(
+                f"Two columns are named {shown(name)}. Rename one, "
+                "or replace the header with --skip 1 --names A,B,C."
+            )
+        kept[name] = column
+    table = pa.table(kept)
+    # Rows such as "","","" are as empty as those that were skipped unparsed.
+    filled = reduce(pc.or_, map(pc.is_valid, columns))
+    return table if len(columns) == 1 or pc.all(filled).as_py() else table.filter(filled)
+
+
+def _refuse_repeated_header(table: pa.Table) -> None:
+    """Files that were joined end to end keep their headers, which would pass for categories."""
+    if table.num_columns < 2:
+        return
+    ends = [table.column_names[0], table.column_names[-1]]
+    repeats = pc.and_(*(pc.equal(table[name], name) for name in ends))
+    if (row := pc.index(repeats, True).as_py()) >= 0:
+        raise DataError(f"Data row {row + 1:,} repeats the header. Remove it.")

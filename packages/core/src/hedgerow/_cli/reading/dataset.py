@@ -1,0 +1,39 @@
+"""What reading a file gives."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from hedgerow._cli.messages import counted, note
+from hedgerow.interfaces import DataError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: pa.Table | sparse.csr_matrix
+    targets: pa.Table  # no columns if only features were asked for
+    weights: pa.ChunkedArray | None = None
+    categorical: tuple[str, ...] = ()  # features that are categories whatever their type
+    has_classes: bool = False  # whether the user said the same of the target
+
+    def labelled(self) -> "Dataset":
+        """Without the rows that have no label, which can neither train nor test a model."""
+        if not self.targets.num_rows:
+            raise DataError("There are no data rows.")
+        absent = (pc.is_null(column, nan_is_null=True) for column in self.targets.columns)
+        keep = pc.invert(reduce(pc.and_, absent)).to_numpy()
+        if keep.all():
+            return self
+        if not keep.any():
+            raise DataError("No row has a value for the target.")
+        note(f"Left out {counted(len(keep) - keep.sum(), 'row')} with no value for the target.")
+        is_sparse = sparse.issparse(self.features)
+        return replace(
+            self,
+            features=self.features[keep] if is_sparse else self.features.filter(keep),
+            targets=self.targets.filter(keep),
+            weights=None if self.weights is None else self.weights.filter(keep),
+        )

@@ -1,0 +1,97 @@
+"""Gives the text cells of a training file their types."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cli.messages import flag, note, shown
+from hedgerow._cli.reading import dates, numbers, text
+from hedgerow._cli.reading.csv_cells import Cells
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow.interfaces import DataError
+
+_ZERO_LED = r"^0\d+$"
+# At most 15 digits, which a float64 holds exactly.
+_WHOLE = r"^-?(0|[1-9]\d{0,14})(\.0*)?$"
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Reads columns in the conventions of one file."""
+
+    options: ReadOptions
+    decimal: str | None
+    doubtful_points: bool = False
+
+    @classmethod
+    def of(cls, cells: Cells, options: ReadOptions) -> "CellReader":
+        separator = cells.layout.separator
+        decimal = options.decimal or numbers.find_decimal_mark(cells.table, separator)
+        if decimal == "," and not options.decimal:
+            note("Read commas in numbers as decimal marks. --decimal . says otherwise.")
+        return cls(options, decimal, doubtful_points=decimal is None and separator == ";")
+
+    def numbers(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
+        """Numbers, or truth values, which count as 0 and 1."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        if self.doubtful_points:
+            numbers.refuse_doubtful_points(name, cells)
+        return numbers.read_numbers(name, cells, self.decimal, advice)
+
+    def dates(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
+        return dates.read_dates(name, cells, self.options.date_order, advice)
+
+    def categories(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Truth values and whole numbers as such, as a typed file would hold them; else text."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        values = text.without_markers(cells)
+        if 0 < text.matching(values, _WHOLE) == len(values) - values.null_count:
+            return self.numbers(name, values).cast(pa.int64())
+        return text.one_spelling(name, cells, self.options.spellings)
+
+    def codes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Categories that were numbers in training. A word is one more unknown category."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        try:
+            return cells.cast(pa.int64())  # Long identifiers do not fit a float64.
+        except pa.ArrowInvalid:
+            return numbers.parse_numbers(cells, self.decimal)
+
+    def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The type of most cells is the column's, so that an odd cell is reported."""
+        advice = f" If the column holds categories, pass {flag('--categorical', name)}."
+        values = text.without_markers(cells)
+        if dates.mostly_dates(values):
+            return self.dates(name, values, advice)
+        if not numbers.mostly_numbers(values) or _holds_codes(name, values):
+            return self.categories(name, cells)
+        return self.numbers(name, values, advice)
+
+
+def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The cells as booleans, if all of them are true or false."""
+    if not text.matching(cells, "(?i)^(true|false)$"):
+        return None
+    try:
+        return text.without_markers(cells).cast(pa.bool_())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _holds_codes(name: str, cells: pa.ChunkedArray) -> bool:
+    """Whether digits are codes, such as postcodes: of one length, and some with a leading zero."""
+    zero_led = pc.match_substring_regex(cells, _ZERO_LED)
+    if not pc.any(zero_led).as_py():
+        return False
+    found = f"Column {shown(name)} has a leading zero: {text.first_where(cells, zero_led)}."
+    if pc.count_distinct(pc.utf8_length(cells)).as_py() > 1:
+        raise DataError(
+            f"{found} Pass {flag('--categorical', name)} if it holds codes, "
+            f"or {flag('--numeric', name)} if it holds numbers."
+        )
+    note(f"{found} Read it as categories; {flag('--numeric', name)} reads numbers.")
+    return True

@@ -1,0 +1,128 @@
+"""LIBSVM files: a label, then `index:value` pairs. Index i is column i, in every file."""
+
+import codecs
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from hedgerow._cli.messages import counted, note
+from hedgerow._data import Schema
+from hedgerow.interfaces import DataError
+
+_ROW = re.compile(rb"([-+.,\de]+\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
+_BARE_LABEL = re.compile(rb"[-+.,\de]*", re.I)
+_LABEL = "label"
+_SEVERAL_TARGETS = (
+    "Labels joined by commas, such as 0,3, list the classes of a multi-label row. "
+    "For several regression targets use CSV or Parquet."
+)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    features: sparse.csr_matrix
+    labels: list[tuple[float, ...]]
+
+    def features_to_train(self) -> sparse.csr_matrix:
+        """Without an index 0, column 0 is all missing: so the model records how it counted."""
+        if self._has_zero:
+            return self.features
+        unused = sparse.csr_matrix(np.full((self.features.shape[0], 1), np.nan))
+        return sparse.hstack([unused, self.features[:, 1:]], format="csr")
+
+    def features_for(self, schema: Schema, shift: int | None) -> sparse.csr_matrix:
+        """The features at a model's width: a file is only as wide as its last index."""
+        if shift is None:
+            self._check_base(schema)
+        elif shift < 0 and self._has_zero:
+            raise DataError("The file has index 0, which --shift-index -1 cannot lower.")
+        rows, width = self.features.shape[0], len(schema)
+        indices = self.features.indices + (shift or 0)
+        if beyond := int((indices >= width).sum()):
+            note(f"Ignored {counted(beyond, 'value')} past the model's last index, {width - 1}.")
+        shape = (rows, max(width, self.features.shape[1] + 1))
+        shifted = sparse.csr_matrix((self.features.data, indices, self.features.indptr), shape)
+        shifted.resize((rows, width))
+        return shifted
+
+    @property
+    def _has_zero(self) -> bool:
+        return bool((self.features.indices == 0).any())
+
+    def _check_base(self, schema: Schema) -> None:
+        trained_with_zero = schema.columns[0].kind != "empty"
+        if self._has_zero and not trained_with_zero:
+            raise DataError(
+                "This file has index 0 and the training file did not. Pass --shift-index 1 if it "
+                "counts from 0 where that one counted from 1, or --shift-index 0 if they agree."
+            )
+        if trained_with_zero and self.features.nnz and not self._has_zero:
+            doubt = (
+                "The model's columns count from 0, and this file has no index 0. Pass "
+                "--shift-index -1 if it counts from 1, or --shift-index 0 if they agree."
+            )
+            # Ending exactly one past the model is what a file that counts from 1 would do.
+            if self.features.shape[1] == len(schema) + 1:
+                raise DataError(doubt)
+            note(f"{doubt} Assumed that they agree.")
+
+    def targets(self, names: list[str] | None = None, *, multi_label: bool) -> pa.Table:
+        """One column of labels, or a 0/1 column for each label if rows may and do list several.
+
+        `names` are the targets of a model, when there is one to agree with.
+        """
+        counts = {len(labels) for labels in self.labels}
+        if counts <= {0}:
+            raise DataError("The rows have no labels.")
+        if not multi_label and (max(counts) > 1 or len(names or ()) > 1):
+            raise DataError(_SEVERAL_TARGETS)
+        if not multi_label or (not names and max(counts) == 1):
+            if counts != {1}:
+                row = next(i for i, labels in enumerate(self.labels, 1) if len(labels) != 1)
+                raise DataError(f"Row {row} needs exactly one label.")
+            return pa.table({names[0] if names else _LABEL: [label for (label,) in self.labels]})
+        return self._indicators(names)
+
+    def _indicators(self, names: list[str] | None) -> pa.Table:
+        seen = sorted({label for labels in self.labels for label in labels})
+        if not all(label.is_integer() and label >= 0 for label in seen):
+            raise DataError(_SEVERAL_TARGETS)
+        name_of = {label: f"{_LABEL}{label:.0f}" for label in seen}
+        names = names or list(name_of.values())
+        columns = {name: np.zeros(len(self.labels), np.int8) for name in names}
+        if columns.keys().isdisjoint(name_of.values()):
+            raise DataError("None of the file's labels is among the model's targets.")
+        for row, labels in enumerate(self.labels):
+            for label in labels:
+                if name_of[label] in columns:
+                    columns[name_of[label]][row] = 1
+        return pa.table(columns)
+
+
+def looks_like_libsvm(start: bytes) -> bool:
+    """Whether the first line with more than a label goes on with `index:value` pairs."""
+    for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
+        content = line.partition(b"#")[0].strip()
+        if not _BARE_LABEL.fullmatch(content):
+            return _ROW.match(content) is not None
+    return False
+
+
+def read_libsvm(stream: io.BufferedReader) -> SparseRows:
+    if stream.peek(3).startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    try:
+        # scikit-learn's default guesses the base from each file, which shifts every column of
+        # one that happens not to use index 0.
+        features, labels = load_svmlight_file(stream, zero_based=True, multilabel=True)
+    except (ValueError, OverflowError) as error:
+        raise DataError(
+            f"This is not valid LIBSVM ({error}). Each line is a number, then index:value pairs "
+            "by rising index. For a table, pass --format csv."
+        ) from error
+    return SparseRows(features, labels)

@@ -1,0 +1,25 @@
+"""Finds a file's columns by the names that a user typed or a model stored."""
+
+from collections.abc import Sequence
+
+from hedgerow._cli.messages import listed, shown, suggestion
+from hedgerow._cli.reading.text import fold, grouped
+from hedgerow.interfaces import DataError
+
+
+def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:
+    """The file's spelling of each name: the same, or else the only one that folds to the same."""
+    found = {name: name for name in set(names) & set(columns)}
+    unclaimed = [column for column in columns if column not in found]
+    alike = grouped(unclaimed, fold)
+    for name in names:
+        if name not in found and len(alike.get(fold(name), ())) == 1:
+            found[name] = alike.pop(fold(name))[0]
+    if absent := [name for name in names if name not in found]:
+        others = f" Also absent: {listed(absent[1:])}." if absent[1:] else ""
+        hint = " If the fields were not parted, pass --separator." if len(columns) == 1 else ""
+        raise DataError(
+            f"There is no column {shown(absent[0])}, which {asker} names. "
+            f"{suggestion(absent[0], unclaimed or columns)}{others}{hint}"
+        )
+    return [found[name] for name in names]

@@ -1,0 +1,41 @@
+"""The columns that a file must have to suit a model, or to validate one in training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._data import Feature, Schema, Targets, agree_schema, agree_targets, as_table
+from hedgerow.interfaces import SingleRank
+
+
+@dataclass(frozen=True)
+class Shape:
+    schema: Schema
+    targets: Targets
+
+    @classmethod
+    def of_model(cls, model: Any) -> "Shape":
+        return cls(model._fitted.schema, model._fitted.targets)
+
+    @classmethod
+    def of_dataset(cls, data: Dataset, classify: bool) -> "Shape":
+        """What a model trained on `data` will have."""
+        alone = SingleRank()
+        schema, _ = agree_schema(as_table(data.features), data.categorical, alone, "row")
+        return cls(schema, agree_targets(data.targets, classify, alone))
+
+    @property
+    def target_names(self) -> list[str]:
+        if self.targets.names:
+            return list(self.targets.names)
+        count = self.targets.n_columns
+        return ["prediction"] if count == 1 else [f"prediction{i + 1}" for i in range(count)]
+
+    @property
+    def labels(self) -> list[Feature]:
+        """The target columns, with the classes as their categories."""
+        classes = () if self.targets.classes is None else tuple(self.targets.classes.tolist())
+        is_text = any(isinstance(label, str) for label in classes)
+        return [
+            Feature(name, "text" if is_text else "number", classes) for name in self.target_names
+        ]

@@ -1,0 +1,106 @@
+"""Text cells and names: when two spellings are the same thing."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cli.messages import counted, listed, note, shown
+from hedgerow.interfaces import DataError
+
+_PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"
+# Up to this share of a column, other spellings are taken for slips of the hand.
+_SLIP_SHARE = 0.05
+
+# In any letter case. Among words they may be words (NA is Namibia), so text keeps them.
+MISSING_MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
+
+
+def composed(text: str) -> str:
+    """Join accents to their letters; macOS stores them apart."""
+    return unicodedata.normalize("NFC", text)
+
+
+def fold(text: str) -> str:
+    """What remains of a text without letter case, letter width, padding and a full stop."""
+    plain = unicodedata.normalize("NFKC", text).casefold().strip(_PADDING)
+    return plain.removesuffix(".") or plain
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+def nulled(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(where, None, cells) if pc.any(where).as_py() else cells
+
+
+def trimmed(cells: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
+    """Cells without padding; the empty ones, and those listed as `missing`, are null."""
+    cells = pc.utf8_trim(cells, _PADDING)
+    return nulled(cells, pc.is_in(cells, pa.array(["", *missing])))
+
+
+def without_markers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells of numbers, dates or truth values, with nulls for the words that mean missing."""
+    return nulled(cells, pc.is_in(pc.utf8_lower(cells), pa.array([*MISSING_MARKERS, "none"])))
+
+
+def matching(cells: pa.ChunkedArray, pattern: str) -> int:
+    """How many cells match a regular expression."""
+    return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
+
+
+def first_where(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> str:
+    """The first cell that is marked and its row, for a message."""
+    row = pc.index(where, True).as_py()
+    return f"{shown(cells[row].as_py())} in data row {row + 1:,}"
+
+
+def first_unread(cells: pa.ChunkedArray, read: pa.ChunkedArray) -> str:
+    return first_where(cells, pc.and_(pc.is_valid(cells), pc.is_null(read)))
+
+
+def mapped(
+    cells: pa.ChunkedArray, convert: Callable[[Any], object], to: pa.DataType
+) -> pa.ChunkedArray:
+    """Convert each distinct value once."""
+    distinct = pc.unique(cells).drop_null()
+    converted = pa.array([convert(value) for value in distinct.to_pylist()], to)
+    return pa.chunked_array([converted]).take(pc.index_in(cells, distinct))
+
+
+def grouped(values: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Hashable, list[Any]]:
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return dict(groups)
+
+
+def one_spelling(name: str, cells: pa.ChunkedArray, spellings: str | None) -> pa.ChunkedArray:
+    """Give texts that differ only as `fold` ignores their commonest spelling."""
+    cells = mapped(cells, composed, cells.type)
+    if spellings == "keep":
+        return cells
+    counts = {row["values"]: row["counts"] for row in cells.drop_null().value_counts().to_pylist()}
+    commonest_first = sorted(counts, key=lambda text: (-counts[text], text))
+    usual = {
+        other: group[0] for group in grouped(commonest_first, fold).values() for other in group[1:]
+    }
+    if not usual:
+        return cells
+    changed = sum(counts[other] for other in usual)
+    other = next(iter(usual))
+    if spellings is None and changed > max(1, _SLIP_SHARE * sum(counts.values())):
+        raise DataError(
+            f"Column {shown(name)} has both {listed([usual[other], other])}. Pass "
+            "--spellings merge if such values are the same, or --spellings keep if they differ."
+        )
+    note(
+        f"Column {shown(name)}: gave {counted(changed, 'cell')} the usual spelling, such as "
+        f"{shown(usual[other])} for {shown(other)}. --spellings keep leaves them apart."
+    )
+    return mapped(cells, lambda text: usual.get(text, text), cells.type)

@@ -1,0 +1,136 @@
+"""Reads a file to train on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cli.messages import flag, shown
+from hedgerow._cli.reading import text
+from hedgerow._cli.reading.csv_cells import Cells
+from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.files import errors_naming, read_file
+from hedgerow._cli.reading.inference import CellReader
+from hedgerow._cli.reading.libsvm import SparseRows
+from hedgerow._cli.reading.names import find_columns
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.totals import refuse_totals
+from hedgerow.interfaces import DataError
+
+_MOST_FAULTS = 5
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the options of these names single out."""
+
+    target: tuple[str, ...] = ()
+    weight: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+
+    def spelt_as(self, columns: list[str]) -> "Roles":
+        found = {
+            option: tuple(dict.fromkeys(find_columns(names, columns, f"--{option}")))
+            for option, names in vars(self).items()
+        }
+        for one, other in [
+            ("target", "weight"),
+            ("target", "drop"),
+            ("weight", "drop"),
+            ("categorical", "numeric"),
+        ]:
+            if both := set(found[one]) & set(found[other]):
+                raise DataError(f"--{one} and --{other} both name {shown(min(both))}.")
+        return Roles(**found)
+
+
+def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> Dataset:
+    """`task` is "regression", "classification" or None, and bears on the targets' types."""
+    with errors_naming(path):
+        content = read_file(path, options, roles.target)
+        if isinstance(content, SparseRows):
+            if roles != Roles():
+                option = next(option for option, names in vars(roles).items() if names)
+                raise DataError(f"LIBSVM has its label first and no names. Leave out --{option}.")
+            labels = content.targets(multi_label=task != "regression")
+            return Dataset(content.features_to_train(), labels).labelled()
+
+        columns = content.table.column_names
+        if not roles.target:
+            raise DataError(f"Name the column to predict, as in {flag('--target', columns[-1])}.")
+        roles = roles.spelt_as(columns)
+        table = content.table.drop_columns(list(roles.drop))
+        features = table.drop_columns([*roles.target, *roles.weight]).column_names
+        if not features:
+            raise DataError("No column is left to predict from.")
+        if isinstance(content, Cells):
+            reader = CellReader.of(content, options)
+            if options.skip_footer is None:
+                refuse_totals(content.table, reader.decimal)
+            table = _each_column(table, lambda *column: _typed(reader, roles, task, *column))
+        else:
+            reader = CellReader(options, options.decimal)
+            table = _each_column(table, lambda *column: _as_stored(reader, roles, *column))
+        return Dataset(
+            table.select(features),
+            table.select(roles.target),
+            table[roles.weight[0]] if roles.weight else None,
+            tuple(name for name in features if name in roles.categorical),
+            has_classes=any(name in roles.categorical for name in roles.target),
+        ).labelled()
+
+
+def _each_column(
+    table: pa.Table, convert: Callable[[str, pa.ChunkedArray], pa.ChunkedArray]
+) -> pa.Table:
+    """Report several columns' faults at once, to spare the user a run for each."""
+    columns, faults = {}, []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns[name] = convert(name, column)
+        except DataError as fault:
+            faults.append(str(fault))
+            if len(faults) == _MOST_FAULTS:
+                break
+    if faults:
+        raise DataError("\n".join(faults))
+    return pa.table(columns)
+
+
+def _typed(
+    reader: CellReader, roles: Roles, task: str | None, name: str, cells: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    is_target = name in roles.target
+    if name in roles.numeric + roles.weight or (is_target and task == "regression"):
+        return reader.numbers(name, cells)
+    if name in roles.categorical:
+        return reader.categories(name, cells)
+    if not is_target:
+        return reader.infer(name, cells)
+    labels = reader.categories(name, cells) if task else reader.infer(name, cells)
+    if text.is_text(labels):
+        _refuse_markers(name, labels)
+    return labels
+
+
+def _as_stored(
+    reader: CellReader, roles: Roles, name: str, column: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    if name in roles.numeric and text.is_text(column):
+        return reader.numbers(name, text.trimmed(column, reader.options.missing))
+    return column
+
+
+def _refuse_markers(name: str, labels: pa.ChunkedArray) -> None:
+    """A marker among a feature's categories is harmless; among labels it would become a class."""
+    markers = pc.is_in(pc.utf8_lower(labels), pa.array(text.MISSING_MARKERS))
+    if pc.any(markers).as_py():
+        raise DataError(
+            f"Column {shown(name)} has {text.first_where(labels, markers)}. Pass "
+            f"{flag('--missing', labels.filter(markers)[0].as_py())} if it means missing, "
+            f"or {flag('--categorical', name)} if it is a class."
+        )
