@@ -1,0 +1,175 @@
+"""The commands. Each reads, calls the library and writes."""
+
+import errno
+from pathlib import Path
+from typing import Any
+
+import click
+
+import hedgerow
+from hedgerow._cli import fitting, flags
+from hedgerow._cli.messages import note
+from hedgerow._cli.outputs import check_output, write_table
+from hedgerow._cli.predictions import prediction_table
+from hedgerow._cli.reading.conforming import read_features, read_labelled
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.shape import Shape
+from hedgerow._cli.reading.training import Roles, read_training
+from hedgerow._cli.settings import parse_settings
+from hedgerow.interfaces import HedgerowError
+
+
+class _Commands(click.Group):
+    """Prints the faults of the input or the machine as one message. A bug keeps its traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HedgerowError as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}") from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click exits quietly on a closed pipe.
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hedgerow")
+def cli() -> None:
+    """Train gradient-boosted trees and predict with them, on CSV, Parquet and LIBSVM files."""
+
+
+@cli.command()
+@click.argument("data", type=flags.INPUT)
+@click.option("--target", multiple=True, metavar="COL", help="A column to predict. Repeatable.")
+@click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The model file to write.")
+@click.option(
+    "--task", type=click.Choice(list(fitting.ESTIMATORS)), help="Default: from the target."
+)
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter. Repeatable."
+)
+@click.option("--valid", type=flags.INPUT, help="Held-out rows, for metrics and early stopping.")
+@click.option("--categorical", multiple=True, metavar="COL", help="A column of categories.")
+@click.option("--numeric", multiple=True, metavar="COL", help="A column of numbers.")
+@click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
+@flags.weight
+@flags.backend
+@click.option(
+    "--spellings",
+    type=click.Choice(["merge", "keep"]),
+    help="Whether texts such as Oslo and OSLO are one category.",
+)
+@flags.reading
+def train(
+    data: Path,
+    output: Path,
+    task: str | None,
+    settings: tuple[str, ...],
+    valid: Path | None,
+    backend: str | None,
+    options: ReadOptions,
+    **columns: tuple[str, ...],
+) -> None:
+    """Train a model on DATA."""
+    check_output(output, [data, valid])
+    parameters = parse_settings(settings, fitting.parameter_names())
+    if backend is not None:
+        parameters["backend"] = backend
+    if parameters.get("early_stopping_rounds") and valid is None:
+        raise click.ClickException("Early stopping needs held-out rows: pass --valid FILE.")
+    task = task or fitting.task_of_objective(parameters.get("objective"))
+    roles = Roles(**columns)
+
+    training = read_training(data, roles, task, options)
+    task = task or fitting.infer_task(training.targets, training.has_classes)
+    held_out = None
+    if valid is not None:
+        shape = Shape.of_dataset(training, classify=task == "classification")
+        held_out = read_labelled(valid, shape, options, weight=roles.weight)
+
+    estimator = fitting.make_estimator(task, parameters, training.categorical)
+    model = fitting.fit(estimator, training, held_out)
+
+    model.save(output)
+    note(f"{fitting.summary(model, training)} Wrote {output}.")
+    if held_out is not None:
+        _print_metrics(model.evaluate(held_out.features, held_out.targets, held_out.weights))
+
+
+@cli.command()
+@click.argument("model_file", metavar="MODEL", type=flags.INPUT)
+@click.argument("data", type=flags.INPUT)
+@click.option(
+    "-o", "--output", type=flags.OUTPUT, help="A CSV or .parquet file. Default: standard output."
+)
+@click.option("--proba", is_flag=True, help="Give a classifier's probabilities.")
+@flags.backend
+@flags.shift_index
+@flags.reading
+def predict(
+    model_file: Path,
+    data: Path,
+    output: Path | None,
+    proba: bool,
+    backend: str | None,
+    options: ReadOptions,
+) -> None:
+    """Predict each row of DATA, with a column per target."""
+    if output == Path("-"):
+        output = None
+    if output is not None:
+        check_output(output, [model_file, data])
+    model = _load(model_file, backend)
+    shape = Shape.of_model(model)
+    if proba and shape.targets.task == "regression":
+        raise click.ClickException(f"--proba needs a classifier, and {model_file} is a regressor.")
+    features = read_features(data, shape, options).features
+    write_table(prediction_table(model, features, proba), output)
+
+
+@cli.command()
+@click.argument("model_file", metavar="MODEL", type=flags.INPUT)
+@click.argument("data", type=flags.INPUT)
+@click.option(
+    "--metric", multiple=True, metavar="NAME", help="Repeatable. Default: the model's own."
+)
+@click.option(
+    "--target", multiple=True, metavar="COL", help="The labels, if not named as in training."
+)
+@flags.weight
+@flags.backend
+@flags.shift_index
+@flags.reading
+def evaluate(
+    model_file: Path,
+    data: Path,
+    metric: tuple[str, ...],
+    target: tuple[str, ...],
+    weight: tuple[str, ...],
+    backend: str | None,
+    options: ReadOptions,
+) -> None:
+    """Score a model on the labelled rows of DATA."""
+    model = _load(model_file, backend)
+    rows = read_labelled(data, Shape.of_model(model), options, target, weight)
+    _print_metrics(model.evaluate(rows.features, rows.targets, rows.weights, list(metric) or None))
+
+
+@cli.command()
+def plugins() -> None:
+    """List the installed plugins, and why any cannot be used."""
+    click.echo(str(hedgerow.plugins()))
+
+
+def _load(path: Path, backend: str | None) -> Any:
+    model = hedgerow.load(path)
+    return model if backend is None else model.set_params(backend=backend)
+
+
+def _print_metrics(metrics: dict[str, float]) -> None:
+    for name, value in metrics.items():
+        click.echo(f"{name}\t{value:.6g}")

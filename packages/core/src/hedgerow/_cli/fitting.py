@@ -1,0 +1,103 @@
+"""Chooses the estimator for a dataset and fits it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow import BoostingClassifier, BoostingRegressor
+from hedgerow._cli.messages import counted, listed, note, shown
+from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.text import is_text
+from hedgerow.interfaces import DataError, ParameterError
+
+ESTIMATORS: dict[str, Any] = {"regression": BoostingRegressor, "classification": BoostingClassifier}
+_TASKS_BY_PREFIX = {
+    "reg:": "regression",
+    "count:": "regression",
+    "binary:": "classification",
+    "multi:": "classification",
+}
+# Up to this many whole numbers might be classes, and the note says so.
+_FEW_VALUES = 30
+
+
+def parameter_names() -> list[str]:
+    return sorted({name for estimator in ESTIMATORS.values() for name in estimator().get_params()})
+
+
+def task_of_objective(objective: object) -> str | None:
+    """The task that a built-in objective's name implies."""
+    implied = (task for start, task in _TASKS_BY_PREFIX.items() if str(objective).startswith(start))
+    return next(implied, None)
+
+
+def infer_task(targets: pa.Table, categorical: bool) -> str:
+    """Choose from the labels, and say so. `categorical` labels are always classes."""
+    names = listed(targets.column_names)
+    distinct = [pc.unique(column).drop_null() for column in targets.columns]
+    if targets.num_columns > 1:
+        if all(_all_among(values, [0, 1]) for values in distinct):
+            note(f"Task: multi-label classification, since {names} hold only 0 and 1.")
+            return "classification"
+        for name, column in zip(targets.column_names, targets.columns, strict=True):
+            if _holds_words(column):
+                raise DataError(
+                    f"The target {shown(name)} holds text, but several targets must all be "
+                    "numbers, or all be 0 and 1. Train a model of its own for it."
+                )
+        note(f"Task: regression, since {names} hold numbers.")
+        return "regression"
+
+    (values,) = distinct
+    if categorical or _holds_words(targets.column(0)):
+        note(f"Task: classification, since {names} holds {len(values):,} categories.")
+        return "classification"
+    for low in (0, -1):
+        if _all_among(values, [low, 1]):
+            note(f"Task: classification, since {names} holds only {low} and 1.")
+            return "classification"
+    could_be_classes = len(values) <= _FEW_VALUES and _all_whole(values)
+    hint = " If they stand for classes, pass --task classification." if could_be_classes else ""
+    note(f"Task: regression, since {names} holds numbers.{hint}")
+    return "regression"
+
+
+def make_estimator(task: str, parameters: dict[str, Any], categorical: Sequence[str]) -> Any:
+    estimator = ESTIMATORS[task]()
+    if foreign := sorted(parameters.keys() - estimator.get_params().keys()):
+        raise ParameterError(f"The parameter {shown(foreign[0])} does not apply to {task}.")
+    return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
+
+
+def fit(estimator: Any, data: Dataset, valid: Dataset | None) -> Any:
+    eval_set = None
+    if valid is not None:
+        weights = () if valid.weights is None else (valid.weights,)
+        eval_set = [(valid.features, valid.targets, *weights)]
+    return estimator.fit(data.features, data.targets, data.weights, eval_set=eval_set)
+
+
+def summary(model: Any, data: Dataset) -> str:
+    """Names the categorical columns, where a column that was misread as text would show."""
+    rows, features = data.features.shape
+    categorical = [column.name for column in model._fitted.schema.columns if column.categories]
+    return (
+        f"Trained {counted(model.best_iteration_ + 1, 'round')} on {counted(rows, 'row')} and "
+        f"{counted(features, 'feature')}"
+        + (f", with categories in {listed(categorical)}." if categorical else ".")
+    )
+
+
+def _holds_words(column: pa.ChunkedArray) -> bool:
+    return is_text(column) or pa.types.is_dictionary(column.type)
+
+
+def _all_among(values: pa.Array, allowed: list[int]) -> bool:
+    # Two values and NaN at most.
+    return len(values) <= 3 and all(v in allowed or v != v for v in values.to_pylist())
+
+
+def _all_whole(values: pa.Array) -> bool:
+    return all(isinstance(v, int | float) and float(v).is_integer() for v in values.to_pylist())

@@ -1,0 +1,102 @@
+"""The options that several commands share."""
+
+import csv
+import functools
+import io
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hedgerow._cli.reading.dates import DATE_ORDERS
+from hedgerow._cli.reading.options import ReadOptions
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+
+_Command = Callable[..., None]
+
+
+def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding, such as cp1252.") from None
+    return name
+
+
+def _separator(context: click.Context, parameter: click.Parameter, typed: str | None) -> str | None:
+    separator = "\t" if typed in ("tab", r"\t") else typed
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise click.BadParameter("give one character other than a quote, or the word tab.")
+    return separator
+
+
+def _names(context: click.Context, parameter: click.Parameter, typed: str | None) -> object:
+    rows = csv.reader((typed or "").splitlines(), skipinitialspace=True)
+    return tuple(name.strip() for row in rows for name in row)
+
+
+_READING = [
+    click.option(
+        "--format",
+        type=click.Choice(["csv", "parquet", "libsvm"]),
+        help="The format of DATA, if it is not recognised.",
+    ),
+    click.option(
+        "--encoding", default="utf-8", metavar="NAME", callback=_encoding, help="Default: utf-8."
+    ),
+    click.option(
+        "--separator", metavar="CHAR", callback=_separator, help="Default: one of , ; | and tab."
+    ),
+    click.option(
+        "--skip", type=click.IntRange(0), metavar="N", help="Leave out the first N lines."
+    ),
+    click.option(
+        "--skip-footer", type=click.IntRange(0), metavar="N", help="Leave out the last N lines."
+    ),
+    click.option(
+        "--no-header", is_flag=True, help="No header: the columns are column1, column2 and so on."
+    ),
+    click.option(
+        "--names", metavar="A,B,C", callback=_names, help="No header: the columns have these names."
+    ),
+    click.option(
+        "--missing", multiple=True, metavar="TEXT", help="One more cell text that means missing."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--date-order",
+        type=click.Choice(list(DATE_ORDERS)),
+        help="The order of day, month and year in dates such as 01/02/2024.",
+    ),
+]
+
+shift_index = click.option(
+    "--shift-index",
+    type=click.IntRange(-1, 1),
+    metavar="-1|0|1",
+    help="Added to each LIBSVM index, if this file and the training file count differently.",
+)
+
+backend = click.option("--backend", metavar="NAME", help="Default: cpu. See `hedgerow plugins`.")
+
+weight = click.option(
+    "--weight",
+    metavar="COL",
+    callback=lambda context, parameter, name: () if name is None else (name,),
+    help="A column of row weights.",
+)
+
+
+def reading(command: _Command) -> _Command:
+    """Add the options on reading DATA. The command gets them as one argument, `options`."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        given = {f.name: arguments.pop(f.name) for f in fields(ReadOptions) if f.name in arguments}
+        command(options=ReadOptions(**given), **arguments)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_READING), gather)

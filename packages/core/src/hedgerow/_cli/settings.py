@@ -1,0 +1,40 @@
+"""Turns `--set NAME=VALUE` into an estimator's parameters."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from hedgerow._cli.messages import shown, suggestion
+from hedgerow.interfaces import ParameterError
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def parse_settings(settings: Sequence[str], known: Sequence[str]) -> dict[str, Any]:
+    parameters = {}
+    for setting in settings:
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        if not (equals and value):
+            raise ParameterError(
+                f"--set takes NAME=VALUE, as in max_depth=4, not {shown(setting)}."
+            )
+        name = name.lower().replace("-", "_")
+        if name not in known:
+            raise ParameterError(f"There is no parameter {shown(name)}. {suggestion(name, known)}")
+        if name == "categorical_features":
+            raise ParameterError("Name categorical columns with --categorical COL.")
+        parameters[name] = _value(value)
+    return parameters
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or a word, or a list of these joined by commas."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        if text.startswith("[") or ("," in text and not text.startswith("{")):
+            return [_value(part.strip()) for part in text.strip("[]").split(",")]
+        return text
+    return list(value) if isinstance(value, tuple) else value
