@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import pickle
+import uuid
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -286,3 +287,23 @@ def test_damaged_json_is_refused(damage):
     whole = schema_of(pd.DataFrame({"a": ["x"], "b": [1]})).to_json()
     with pytest.raises(ValueError, match=r"schema|categories|name"):
         Schema.from_json(whole | damage)
+
+
+def test_large_integers_in_a_list_of_floats_stay_apart():
+    assert schema_of([[2**60 + 1, 0.5], [2**60, 0.5]], [0]).n_categories.tolist() == [2, 0]
+
+
+def test_pandas_types_inside_arrow():
+    X = pd.DataFrame(
+        {
+            "band": pd.cut([1, 15], [0, 10, 20]),
+            "month": pd.period_range("2024", periods=2, freq="M"),
+        }
+    )
+    assert schema_of(pa.table(X)) == schema_of(X)
+    assert_array_equal(encode(schema_of(X), pa.table(X)), encode(schema_of(X), X))
+
+
+def test_uuids_are_text():
+    key = uuid.UUID(int=7)
+    assert schema_of([[key]]) == schema_of([[str(key)]])

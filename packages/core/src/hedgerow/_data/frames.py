@@ -175,12 +175,16 @@ def _read_arrow(array: Any, label: str) -> Column:
         return read_array(values, label, utc=bool(getattr(dtype, "tz", None)))
 
     is_category = pa.types.is_dictionary(dtype)
+    if is_category:
+        # A dictionary may differ between chunks, and may hold nulls or unused values.
+        if pa.types.is_string_view(dtype.value_type):
+            array = array.cast(pa.dictionary(dtype.index_type, pa.large_string()))
+        chunks = getattr(array, "chunks", [array])
+        array = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks])
+    if getattr(array.type, "extension_name", "").startswith("pandas."):
+        # Intervals and periods, whose storage means something only to pandas.
+        return read_objects(pa.table({"": array}).to_pandas().iloc[:, 0].tolist(), label)
     try:
-        if is_category:
-            # A dictionary may differ between chunks, and may hold nulls or unused values.
-            is_view = pa.types.is_string_view(dtype.value_type)
-            value_type = pa.large_string() if is_view else dtype.value_type
-            array = array.cast(pa.dictionary(dtype.index_type, value_type)).cast(value_type)
         encoded = array.dictionary_encode()
     except pa.ArrowNotImplementedError:
         return read_objects(array.to_pylist(), label)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hedgerow.interfaces import DataError, HostArray
 
-from .columns import with_missing
+from .columns import EXACT_INTEGERS, with_missing
 from .frames import ArrowTable, PandasTable, PolarsTable, RecordTable
 from .tables import ArrayTable, DeviceTable, SparseTable, Table
 
@@ -98,8 +98,12 @@ def _as_array(data: Any, role: str) -> HostArray:
         raise DataError(f"The rows of {role} must be equally long: {error}") from None
     if array.ndim == 0:
         raise DataError(f"{role} must be an array or a data frame, not {data!r:.60}.")
-    if array.dtype.kind in "SU" and isinstance(data, list | tuple):
-        return np.array(data, object)  # NumPy has turned any numbers among the text into text.
+    # To find one dtype for a list, NumPy turns numbers into text, and rounds large integers.
+    if isinstance(data, list | tuple) and (
+        array.dtype.kind in "SU"
+        or (array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any())
+    ):
+        return np.array(data, object)
     return array
 
 

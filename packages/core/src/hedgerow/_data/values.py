@@ -7,6 +7,7 @@ from itertools import count
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any, Final
+from uuid import UUID
 
 import numpy as np
 
@@ -132,6 +133,8 @@ def _read_value(value: Any, label: str) -> tuple[Kind, Any]:
         return _read_time(value)
     if isinstance(value, bytes):
         return "text", value.decode(errors="backslashreplace")
+    if isinstance(value, UUID):
+        return "text", str(value)
     if type(value).__name__ == "Interval":
         return "text", _interval_text(value)
     if type(value).__name__ == "Period":
