@@ -5,9 +5,7 @@ from typing import Final
 import numpy as np
 
 from hedgerow.interfaces import Array, ArrayOps, Floats, LabelledRows, Objective, numerics
-
-#: Keeps a step finite where a probability has saturated and `reg_lambda` is zero.
-MIN_HESSIAN: Final = 1e-16
+from hedgerow.interfaces.numerics import MIN_HESSIAN
 
 #: Keeps the base margin finite for a label that is never, or always, set.
 _MIN_RATE: Final = 1e-7

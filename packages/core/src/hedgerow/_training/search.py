@@ -66,7 +66,9 @@ class TreeSearch:
 
         columns = searcher.layout.columns
         first, stop = np.searchsorted(sampler.features, (columns.start, columns.stop))
-        bins = searcher.cuts.bins.take(sampler.features[first:stop])
+        bins = searcher.cuts.bins
+        # The same object from tree to tree lets a back end keep what it derives from it.
+        bins = bins if stop - first == len(bins) else bins.take(sampler.features[first:stop])
         bin_budget = max(1, searcher.budget // (8 * len(units)))
         self._batches = _feature_batches(bins, bin_budget)
         n_bins = max(batch.n_bins for batch in self._batches)

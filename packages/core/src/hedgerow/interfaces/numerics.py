@@ -19,6 +19,9 @@ EXP_SERIES: Final = tuple(1 / math.factorial(power) for power in range(12, -1, -
 LOG_SERIES: Final = tuple(2 / power for power in range(21, 0, -2))
 SQRT_HALF: Final = math.sqrt(0.5)
 
+#: Keeps a step finite where a probability has saturated and `reg_lambda` is zero.
+MIN_HESSIAN: Final = 1e-16
+
 #: The constants of the SplitMix64 generator (Steele, Lea and Flood, 2014).
 HASH_STEP: Final = 0x9E3779B97F4A7C15
 HASH_MULTIPLIERS: Final = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)

@@ -1,0 +1,209 @@
+"""The CPU's tree back end."""
+
+from collections.abc import Callable
+from typing import Final
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hedgerow.interfaces import (
+    VALUE,
+    Array,
+    BinnedRows,
+    Cuts,
+    Features,
+    Floats,
+    HostArray,
+    Indices,
+    Objective,
+    Predictor,
+    SplitEvaluator,
+    Sums,
+    TreeBackend,
+    Trees,
+)
+
+from .evaluator import CpuEvaluator
+from .kernels import columns, elementwise
+from .kernels.compiling import fixed_if_narrow
+from .periods import accumulate, repeated
+from .predictor import CpuPredictor
+from .rows import CpuRows
+from .tables import DenseTable, SparseTable
+from .threads import Threads, blocks_of
+
+#: Cells that a row-wise function sees at once, so that its temporaries stay in the cache.
+_BLOCK_CELLS: Final = 2**15
+
+#: For an objective's name, its kernel and whether it has a Hessian for each output.
+_FUSED: Final = {
+    "reg:squarederror": (elementwise.squared_error, False),
+    "binary:logistic": (elementwise.logistic, True),
+}
+
+
+class CpuBackend(TreeBackend):
+    xp = np
+
+    def __init__(self, n_threads: int) -> None:
+        self._threads = Threads(n_threads)
+        # Kept between rounds, since fresh pages cost as much as the gradients themselves.
+        self._gradients = np.empty((0, 0), VALUE)
+
+    def to_device(self, array: Array) -> Array:
+        return np.asarray(array)
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def exp(self, values: Array) -> Array:
+        return _elementwise(elementwise.exp, values)
+
+    def log(self, values: Array) -> Array:
+        return _elementwise(elementwise.log, values)
+
+    def map_rows(self, function: Callable[..., Array], *arrays: Array | None) -> Array:
+        n_rows, n_columns = np.shape(arrays[0])  # type: ignore[arg-type]
+        blocks = blocks_of(n_rows, max(1, _BLOCK_CELLS // n_columns))
+        if len(blocks) < 2:
+            return np.ascontiguousarray(function(*arrays))
+
+        def compute(rows: slice) -> HostArray:
+            return np.asarray(function(*(None if a is None else a[rows] for a in arrays)))
+
+        def fill(rows: slice) -> None:
+            result[rows] = compute(rows)
+
+        first = compute(blocks[0])
+        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+        result[blocks[0]] = first
+        self._threads.map(fill, blocks[1:], 4 * n_rows * n_columns)
+        return result
+
+    def split_evaluator(self) -> SplitEvaluator:
+        return CpuEvaluator()
+
+    def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
+        features = np.asarray(features)
+        table = np.empty((len(columns), len(features)), features.dtype)
+
+        def gather(rows: slice) -> None:
+            table[:, rows] = features[rows][:, columns].T
+
+        step = max(16, _BLOCK_CELLS // len(columns))
+        self._threads.map(gather, blocks_of(len(features), step), 4 * table.size)
+        self._threads.over_rows(
+            lambda some: table[some].sort(axis=1), (len(table), 8 * len(features))
+        )
+        # NaN sorts last.
+        return [values[: values.searchsorted(values.dtype.type("nan"))] for values in table]
+
+    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
+        kind = SparseTable if issparse(features) else DenseTable
+        table = kind(features, cuts, first_feature, self._threads)
+        return CpuRows(table, features.shape[0], cuts.bins, first_feature, self._threads)
+
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+        sample = np.empty(n_rows, VALUE)
+        self._threads.over_rows(
+            lambda rows: elementwise.sample_rows(
+                np.uint64(key), first_row + rows.start, np.uint64(limit), sample[rows]
+            ),
+            (n_rows, 2),
+        )
+        return sample[:, None]
+
+    def gradients(
+        self, objective: Objective, labels: Array, margins: Array, weights: Array | None
+    ) -> Array:
+        if objective.name not in _FUSED or (weights is not None and weights.shape[1] > 1):
+            return super().gradients(objective, labels, margins, weights)
+        kernel, own_hessians = _FUSED[objective.name]
+        n_rows, n_outputs = margins.shape
+        shape = n_rows, n_outputs + (n_outputs if own_hessians else 1)
+        if self._gradients.shape != shape:
+            self._gradients = np.empty(shape, VALUE)
+
+        def compute(rows: slice) -> None:
+            kernel(
+                _flat(labels[rows]),
+                margins[rows].reshape(-1),
+                None if weights is None else _flat(weights[rows]),
+                n_outputs,
+                fixed_if_narrow(n_outputs),
+                self._gradients[rows].reshape(-1),
+            )
+
+        self._threads.over_rows(compute, (n_rows, shape[1] * (4 if own_hessians else 1)))
+        return self._gradients
+
+    def magnitudes(self, values: Array) -> Floats:
+        integer = np.dtype(f"i{values.itemsize}")
+        bits, no_sign = _flat(values).view(integer), integer.type(np.iinfo(integer).max)
+        parts = accumulate(
+            self._threads,
+            values.shape,
+            lambda cells, largest: columns.largest_bits(bits[cells], no_sign, largest[0]),
+            dtype=integer,
+        )
+        largest = parts[0].max(axis=0).view(values.dtype)
+        return np.where(np.isnan(largest), np.inf, largest).astype(np.float64)
+
+    def count_small(self, gradients: Array, limits: Floats) -> Sums:
+        flat, period = gradients.reshape(-1), repeated(limits)
+        parts = accumulate(
+            self._threads,
+            gradients.shape,
+            lambda cells, counts: columns.count_small(flat[cells], period, counts[0], counts[1]),
+            n_results=2,
+        )
+        return np.asarray(parts.sum(axis=1))
+
+    def fixed_sums(
+        self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
+    ) -> Sums:
+        if groups is None:
+            flat, period = _flat(values), repeated(scales)
+            parts = accumulate(
+                self._threads,
+                values.shape,
+                lambda cells, sums: columns.fixed_sums(flat[cells], period, sums[0]),
+            )
+            return np.asarray(parts.sum(axis=1))
+
+        def sum_rows(rows: slice) -> Sums:
+            sums, fixed = np.zeros(n_groups * len(scales), np.int64), fixed_if_narrow(len(scales))
+            columns.grouped_sums(_flat(values[rows]), scales, groups[rows], fixed, sums)
+            return sums
+
+        first, *others = self._threads.over_rows(sum_rows, (len(values), 2 * len(scales)))
+        return sum(others, first).reshape(n_groups, -1)
+
+    def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
+        n_outputs, values = margins.shape[1], node_values.reshape(-1)
+        self._threads.over_rows(
+            lambda rows: columns.add_leaves(
+                margins[rows].reshape(-1),
+                row_nodes[rows],
+                values,
+                n_outputs,
+                fixed_if_narrow(n_outputs),
+            ),
+            (len(margins), n_outputs + 1),
+        )
+
+    def predictor(self, trees: Trees) -> Predictor:
+        return CpuPredictor(trees, self._threads)
+
+
+def _flat(array: HostArray) -> HostArray:
+    """Always read-only, since numba would compile a kernel twice for the two kinds."""
+    flat = array.ravel().view()
+    flat.flags.writeable = False
+    return flat
+
+
+def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:
+    result = np.empty(values.shape)
+    kernel(_flat(values), result.reshape(-1))
+    return result

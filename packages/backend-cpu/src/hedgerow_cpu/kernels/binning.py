@@ -1,0 +1,64 @@
+"""From values to bins."""
+
+import numpy as np
+
+from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums
+
+from .compiling import kernel, part, unsigned
+
+
+@part
+def _find_bins(values: Floats, edges: Floats, categorical: bool, found: Sums) -> None:
+    """Binary searches in lockstep, without branches, so that their loads overlap."""
+    count = unsigned(len(values))
+    for at in range(count):
+        found[at] = 0
+    remaining = 0 if categorical else len(edges) - np.isnan(edges[-1])
+    while remaining > 1:
+        half = remaining >> 1
+        for at in range(count):
+            found[at] += half * (edges[unsigned(found[at] + half - 1)] < values[at])
+        remaining -= half
+    for at in range(count):
+        if np.isnan(values[at]):
+            found[at] = len(edges) - 1
+        elif categorical:
+            found[at] = np.int64(values[at])
+
+
+@kernel
+def bin_block(
+    block: Floats,
+    first_row: int,
+    edges: Floats,
+    offsets: Sums,
+    categorical: Flags,
+    found: Sums,
+    by_row: HostArray,
+    by_column: HostArray,
+) -> None:
+    """Bin `block`, (columns, some rows), into (rows, columns) and (columns, rows)."""
+    for column in range(len(block)):
+        own = edges[offsets[column] : offsets[column + 1]]
+        _find_bins(block[column], own, categorical[column], found)
+        for at in range(unsigned(block.shape[1])):
+            row = unsigned(first_row) + at
+            by_row[row, column] = by_column[column, row] = found[at]
+
+
+@kernel
+def bin_entries(
+    values: Floats,
+    columns: Indices,
+    edges: Floats,
+    offsets: Sums,
+    categorical: Flags,
+    found: Sums,
+    bins: Indices,
+) -> None:
+    """Bin values that each have their own column."""
+    for at in range(len(values)):
+        column = columns[at]
+        own = edges[offsets[column] : offsets[column + 1]]
+        _find_bins(values[at : at + 1], own, categorical[column], found)
+        bins[at] = found[0]

@@ -1,0 +1,45 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from inspect import getsource
+from typing import Any, Final
+
+import numba
+
+from hedgerow.interfaces import numerics, splits
+
+from . import simd
+
+#: Unsigned indices spare each array access numba's check for a negative index.
+unsigned: Final[Callable[[Any], Any]] = numba.uint64
+
+# numba's cache watches only a kernel's own file, so what kernels import goes into their names.
+_SHARED = sha256("".join(map(getsource, (simd, numerics, splits))).encode()).hexdigest()[:8]
+
+# Kernels allocate nothing, so they can do without reference counts on every array that they slice.
+_OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
+    function.__qualname__ += f"_{_SHARED}"
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    # With no folder to write to, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled  # type: ignore[no-any-return]
+
+
+def part(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile for calls from the kernels of the same file."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+
+
+def fixed_if_narrow(n_columns: int) -> tuple[int, ...]:
+    """A tuple whose length a kernel knows when it compiles, or an empty one for any width.
+
+    A loop over one or two columns costs more than its body unless it is unrolled.
+    """
+    return (0,) * n_columns if n_columns <= 2 else ()

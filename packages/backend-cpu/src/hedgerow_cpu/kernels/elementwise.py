@@ -1,0 +1,111 @@
+"""`exp`, `log`, random draws and fused gradients, with the bits of their NumPy originals."""
+
+import numpy as np
+
+from hedgerow.interfaces import Floats, HostArray
+from hedgerow.interfaces.numerics import (
+    EXP_LIMIT,
+    EXP_SERIES,
+    HASH_MULTIPLIERS,
+    HASH_STEP,
+    LN2_HIGH,
+    LN2_LOW,
+    LOG2_E,
+    LOG_SERIES,
+    MIN_HESSIAN,
+    SQRT_HALF,
+)
+
+from .compiling import kernel, part, unsigned
+from .simd import bits_of_float, float_from_bits
+
+#: Adding this leaves a small integer in the low bits of a float64.
+_TO_INTEGER = 1.5 * 2.0**52
+_SMALLEST_NORMAL = 2.0**-1022
+_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = map(np.uint64, HASH_MULTIPLIERS)
+_STEP = np.uint64(HASH_STEP)
+
+
+@part
+def _exp(value: float) -> float:
+    value = -EXP_LIMIT if value < -EXP_LIMIT else value
+    value = EXP_LIMIT if value > EXP_LIMIT else value
+    shifted = value * LOG2_E + _TO_INTEGER
+    exponent = shifted - _TO_INTEGER
+    remainder = (value - exponent * LN2_HIGH) - exponent * LN2_LOW
+    series = EXP_SERIES[0]
+    for coefficient in EXP_SERIES[1:]:
+        series = series * remainder + coefficient
+    return series * float_from_bits((bits_of_float(shifted) + 1023) << 52)
+
+
+@kernel
+def exp(values: Floats, result: Floats) -> None:
+    for at in range(unsigned(len(values))):
+        result[at] = _exp(values[at])
+
+
+@kernel
+def log(values: Floats, result: Floats) -> None:
+    for at in range(unsigned(len(values))):
+        subnormal = values[at] < _SMALLEST_NORMAL
+        bits = bits_of_float(values[at] * (2.0**54 if subnormal else 1.0))
+        mantissa = float_from_bits(bits & (2**52 - 1) | 1022 << 52)
+        low = mantissa < SQRT_HALF
+        mantissa *= 2.0 if low else 1.0
+        power = np.float64(np.int32((bits >> 52) - 1022 - 54 * subnormal - low))
+        ratio = (mantissa - 1) / (mantissa + 1)
+        series = LOG_SERIES[0]
+        for coefficient in LOG_SERIES[1:]:
+            series = series * (ratio * ratio) + coefficient
+        result[at] = power * LN2_HIGH + (power * LN2_LOW + ratio * series)
+
+
+@kernel
+def sample_rows(key: np.uint64, first_row: int, limit: np.uint64, sample: HostArray) -> None:
+    for row in range(unsigned(len(sample))):
+        bits = key + (unsigned(first_row + 1) + row) * _STEP
+        bits = (bits ^ (bits >> unsigned(30))) * _FIRST_MULTIPLIER
+        bits = (bits ^ (bits >> unsigned(27))) * _SECOND_MULTIPLIER
+        sample[row] = (bits ^ (bits >> unsigned(31))) < limit
+
+
+@kernel
+def squared_error(
+    labels: HostArray,
+    margins: HostArray,
+    weights: HostArray | None,
+    n_outputs: int,
+    fixed: tuple[int, ...],
+    lanes: HostArray,
+) -> None:
+    """Flat arrays: (rows, outputs) and a weight per row, into (rows, outputs + 1)."""
+    width = unsigned(len(fixed) or n_outputs)
+    for row in range(unsigned(len(labels)) // width):
+        weight = 1.0 if weights is None else np.float64(weights[row])
+        source, target = row * width, row * width + row
+        for output in range(width):
+            error = np.float64(margins[source + output]) - np.float64(labels[source + output])
+            lanes[target + output] = error * weight
+        lanes[target + width] = weight
+
+
+@kernel
+def logistic(
+    labels: HostArray,
+    margins: HostArray,
+    weights: HostArray | None,
+    n_outputs: int,
+    fixed: tuple[int, ...],
+    lanes: HostArray,
+) -> None:
+    """Flat arrays: (rows, outputs) and a weight per row, into (rows, 2 * outputs)."""
+    width = unsigned(len(fixed) or n_outputs)
+    for row in range(unsigned(len(labels)) // width):
+        weight = 1.0 if weights is None else np.float64(weights[row])
+        source, target = row * width, row * (width + width)
+        for output in range(width):
+            chance = 1.0 / (1.0 + _exp(-np.float64(margins[source + output])))
+            hessian = chance * (1.0 - chance)
+            lanes[target + output] = (chance - np.float64(labels[source + output])) * weight
+            lanes[target + width + output] = max(hessian, MIN_HESSIAN) * weight

@@ -1,0 +1,142 @@
+"""Moving rows from nodes to their children.
+
+Rows are cut into shards, one for each thread. `order` lists each shard's rows so that a node's are
+together, ascending, with the sampled ones first. ``spans[shard, node]`` says where they begin,
+where the sampled ones end, and where they all end.
+"""
+
+import numpy as np
+
+from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
+
+from .compiling import kernel, unsigned
+
+BEGIN, SAMPLED_END, END = range(3)
+_BIN, _MISSING_LEFT = SplitCandidates.BIN, SplitCandidates.MISSING_LEFT
+
+
+@kernel
+def start_order(order: HostArray, begin: int, end: int, sample: HostArray | None) -> int:
+    """Put one shard's rows in the root, and return where its sampled rows end."""
+    if sample is None:
+        for row in range(unsigned(begin), unsigned(end)):
+            order[row] = row
+        return end
+    sampled_end = begin
+    for row in range(unsigned(begin), unsigned(end)):
+        sampled_end += sample[row] != 0
+    inside, outside = begin, sampled_end
+    for row in range(unsigned(begin), unsigned(end)):
+        sampled = sample[row] != 0
+        order[unsigned(inside if sampled else outside)] = row
+        inside += sampled
+        outside += not sampled
+    return sampled_end
+
+
+@kernel
+def fill_routes(
+    records: Sums,
+    first_word: int,
+    categorical: Flags,
+    has_missing: Flags,
+    offsets: Sums,
+    routes: HostArray,
+) -> None:
+    """For each split, a table from its feature's bins to 1 for left and 0 for right."""
+    for split in range(len(records)):
+        record, route = records[split], routes[offsets[split] : offsets[split + 1]]
+        if categorical[split]:
+            for at in range(len(route)):
+                route[at] = record[first_word + (at >> 6)] >> (at & 63) & 1
+        else:
+            last_left = record[_BIN]
+            for at in range(len(route)):
+                route[at] = at <= last_left
+        if has_missing[split]:
+            route[-1] = record[_MISSING_LEFT]
+
+
+@kernel
+def partition(
+    order: HostArray,
+    spans: Sums,
+    nodes: Indices,
+    first_child: int,
+    by_column: HostArray,
+    columns: Sums,
+    routes: HostArray,
+    offsets: Sums,
+    spare: HostArray,
+) -> None:
+    """Split nodes within one shard, stably and without branches."""
+    for split in range(len(nodes)):
+        span, child = spans[nodes[split]], first_child + 2 * split
+        bins, route = by_column[columns[split]], routes[offsets[split] :]
+        left, right = unsigned(span[BEGIN]), unsigned(0)
+        for stop in (SAMPLED_END, END):
+            for at in range(unsigned(span[stop - 1]), unsigned(span[stop])):
+                row = order[at]
+                order[left] = spare[right] = row
+                goes_left = unsigned(route[bins[row]])
+                left += goes_left
+                right += goes_left ^ unsigned(1)
+            spans[child, stop], spans[child + 1, stop] = left, right
+        for at in range(right):
+            order[left + at] = spare[at]
+        spans[child, BEGIN], spans[child + 1, BEGIN] = span[BEGIN], left
+        spans[child + 1, SAMPLED_END] += np.int64(left)
+        spans[child + 1, END] = span[END]
+
+
+@kernel
+def mark_dense(
+    order: HostArray,
+    spans: Sums,
+    nodes: Indices,
+    columns: Sums,
+    routes: HostArray,
+    offsets: Sums,
+    goes_left: HostArray,
+    by_column: HostArray,
+) -> None:
+    """Write each row's direction, for one shard's rows of `nodes`."""
+    for split in range(len(nodes)):
+        span = spans[nodes[split]]
+        bins, route = by_column[columns[split]], routes[offsets[split] :]
+        for at in range(unsigned(span[BEGIN]), unsigned(span[END])):
+            goes_left[order[at]] = route[bins[order[at]]]
+
+
+@kernel
+def mark_sparse(
+    order: HostArray,
+    spans: Sums,
+    nodes: Indices,
+    columns: Sums,
+    routes: HostArray,
+    offsets: Sums,
+    goes_left: HostArray,
+    row_starts: Sums,
+    entry_columns: Indices,
+    entry_bins: Indices,
+    zero_bins: Indices,
+) -> None:
+    """As `mark_dense`, with a binary search for the column among each row's entries."""
+    for split in range(len(nodes)):
+        span, column, route = spans[nodes[split]], columns[split], routes[offsets[split] :]
+        for at in range(span[BEGIN], span[END]):
+            row = np.int64(order[at])
+            low, high = row_starts[row], row_starts[row + 1]
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if entry_columns[middle] < column else (low, middle)
+            stored = low < row_starts[row + 1] and entry_columns[low] == column
+            goes_left[row] = route[entry_bins[low] if stored else zero_bins[column]]
+
+
+@kernel
+def label_rows(order: HostArray, spans: Sums, nodes: Indices, row_nodes: Indices) -> None:
+    for node in nodes:
+        for at in range(unsigned(spans[node, BEGIN]), unsigned(spans[node, END])):
+            row_nodes[order[at]] = node

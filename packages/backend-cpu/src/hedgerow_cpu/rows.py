@@ -1,0 +1,168 @@
+"""The rows of the growing tree: their quantised gradients, their nodes and the histogram pool."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hedgerow.interfaces import (
+    Array,
+    BinnedRows,
+    FeatureBins,
+    Floats,
+    HistogramPlan,
+    Histograms,
+    HostArray,
+    Indices,
+    SplitCandidates,
+    Sums,
+    Words,
+)
+
+from .histograms import CpuHistograms, Schedule
+from .kernels import columns, partition
+from .kernels.histogram import PADDING
+from .kernels.partition import BEGIN, END, SAMPLED_END
+from .periods import accumulate, repeated
+from .tables import BinnedTable, Summands
+from .threads import GRAIN, Threads, aligned_empty, even_slices
+
+#: Moving a row costs about as much as this many simple cells.
+_ROW_COST = 6
+
+#: Bytes for the slots in which threads sum their part of a node.
+_SPARE_BYTES = 128 * 2**20
+
+#: The route of a column that holds 1 for left.
+_AS_MARKED = np.array([0, 1], np.uint8)
+
+
+class CpuRows(BinnedRows):
+    def __init__(
+        self,
+        table: BinnedTable,
+        n_rows: int,
+        bins: FeatureBins,
+        first_feature: int,
+        threads: Threads,
+    ) -> None:
+        self._table, self._n_rows, self._threads = table, n_rows, threads
+        self._bins, self._sizes, self._first_feature = bins, bins.sizes, first_feature
+        n_shards = max(1, min(threads.count, n_rows * _ROW_COST // GRAIN))
+        self._shards = even_slices(n_rows, n_shards)
+        self._order = np.zeros(n_rows + PADDING, np.uint32)
+        # While a tree grows this holds the rows that go right; afterwards, each row's leaf.
+        self._spare = np.empty(n_rows, np.uint32)
+        self._spans = np.empty((n_shards, 128, 3), np.int64)
+        self._gradients: HostArray = np.empty(0, np.int16)
+        self._memory: HostArray = np.empty(0, np.int64)
+        self._schedule: Schedule | None = None
+
+    def start_tree(
+        self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
+    ) -> Sums:
+        self._n_lanes, limit = len(scales), 2.0 ** (bits - 1) - 1
+        size, dtype = gradients.size + PADDING, np.int16 if bits == 16 else np.int32
+        if (len(self._gradients), self._gradients.dtype) != (size, dtype):
+            self._gradients = aligned_empty(size, dtype)
+            self._schedule = None
+        flat, steps = gradients.reshape(-1), self._gradients
+        least = (np.arange(len(scales)) >= n_outputs).astype(np.float64)
+        rules = repeated(scales), repeated(least), limit
+        totals = accumulate(
+            self._threads,
+            gradients.shape,
+            lambda cells, sums: columns.quantise(flat[cells], *rules, steps[cells], sums[0]),
+        )
+
+        def start(shard: int) -> None:
+            rows, flags = self._shards[shard], None if sample is None else sample.reshape(-1)
+            sampled_end = partition.start_order(self._order, rows.start, rows.stop, flags)
+            self._spans[shard, 0] = rows.start, sampled_end, rows.stop
+
+        self._each_shard(start, self._n_rows // 4)
+        return np.asarray(totals[0].sum(axis=0))
+
+    def reserve(self, n_slots: int, n_bins: int) -> None:
+        slot_size = n_bins * self._n_lanes
+        n_spare = min(self._threads.count - 1, _SPARE_BYTES // max(8 * slot_size, 1))
+        self._spare_slots = range(n_slots, n_slots + n_spare)
+        size = (n_slots + n_spare) * slot_size
+        if len(self._memory) < size:
+            self._memory = aligned_empty(size, np.int64)
+        self._pool = self._memory[:size].reshape(n_slots + n_spare, n_bins, self._n_lanes)
+
+    def histograms(self, plan: HistogramPlan) -> Histograms:
+        if self._schedule is None or self._schedule.bins is not plan.bins:
+            self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes)
+        summands = Summands(self._order, self._spans, self._gradients, self._pool)
+        sizes = self._count(plan.built, SAMPLED_END)
+        return CpuHistograms(
+            plan, self._schedule, summands, sizes, self._spare_slots, self._threads
+        )
+
+    def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
+        return np.packbits(self._mark(nodes, splits), bitorder="little").view("<u8")
+
+    def partition(
+        self, nodes: Indices, first_child: int, splits: SplitCandidates, decisions: Words | None
+    ) -> Sums:
+        n_nodes = first_child + 2 * len(nodes)
+        if n_nodes > self._spans.shape[1]:
+            self._spans = np.pad(self._spans, ((0, 0), (0, n_nodes), (0, 0)))
+        if decisions is None and self._table.by_column is not None:
+            by_column, routing = self._table.by_column, self._routing(splits)
+        else:
+            if decisions is None:
+                marks = self._mark(nodes, splits)
+            else:
+                marks = np.unpackbits(decisions.view(np.uint8), bitorder="little")
+            zeros = np.zeros(len(nodes), np.int64)
+            by_column, routing = marks[None], (zeros, _AS_MARKED, zeros)
+
+        def split(shard: int) -> None:
+            spans, spare = self._spans[shard], self._spare[self._shards[shard]]
+            partition.partition(self._order, spans, nodes, first_child, by_column, *routing, spare)
+
+        self._each_shard(split, nodes)
+        return self._count(slice(first_child, n_nodes), SAMPLED_END).reshape(-1, 2)
+
+    def row_nodes(self, leaves: Indices) -> Array:
+        nodes = self._spare.view(np.int32)
+        self._each_shard(
+            lambda shard: partition.label_rows(self._order, self._spans[shard], leaves, nodes),
+            self._n_rows,
+        )
+        return nodes
+
+    def _routing(self, splits: SplitCandidates) -> tuple[Sums, HostArray, Sums]:
+        """Each split's column, and its table from bins to directions with where that starts."""
+        features, bins = splits.feature, self._bins
+        offsets = np.zeros(len(splits) + 1, np.int64)
+        self._sizes[features].cumsum(out=offsets[1:])
+        routes = np.empty(offsets[-1], np.uint8)
+        kinds = bins.categorical[features], bins.has_missing[features]
+        first_word = splits.LEFT_SUMS + splits.n_lanes
+        partition.fill_routes(splits.records, first_word, *kinds, offsets, routes)
+        return features - self._first_feature, routes, offsets
+
+    def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
+        """A byte for each row, to a whole number of words: 1 if it is in `nodes` and goes left."""
+        marks, routing = np.zeros(-(-self._n_rows // 64) * 64, np.uint8), self._routing(splits)
+        self._each_shard(
+            lambda shard: self._table.mark(self._order, self._spans[shard], nodes, *routing, marks),
+            nodes,
+        )
+        return marks
+
+    def _count(self, nodes: Indices | slice, end: int) -> Sums:
+        spans = self._spans[:, nodes]
+        sizes: Sums = spans[..., end] - spans[..., BEGIN]
+        return sizes[0] if len(sizes) == 1 else sizes.sum(axis=0)
+
+    def _each_shard(self, function: Callable[[int], None], rows: Indices | int) -> None:
+        """`rows` is how many the work touches, or the nodes that hold them."""
+        if len(self._shards) == 1:
+            function(0)
+            return
+        n_rows = rows if isinstance(rows, int) else self._count(rows, END).sum()
+        self._threads.map(function, range(len(self._shards)), n_rows * _ROW_COST)

@@ -1,0 +1,183 @@
+"""The binned training rows, dense or sparse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from hedgerow.interfaces import Cuts, FeatureBins, Features, HostArray, Sums
+
+from .kernels import binning, histogram, partition
+from .kernels.compiling import fixed_if_narrow
+from .threads import Scratch, Threads, blocks_of
+
+#: The lanes of the widest vector add.
+_WIDEST = 16
+
+_BINNING_CELLS = 2**15
+
+
+@dataclass(frozen=True)
+class Summands:
+    """What a tree's histograms are built from, and where they go."""
+
+    order: HostArray
+    spans: Sums
+    gradients: HostArray  #: flat (rows, lanes), int16 or int32
+    pool: Sums  #: (slots, bins, lanes)
+
+
+#: Runs tasks, as `kernels.histogram` describes them.
+Builder = Callable[[Sums, Summands], None]
+
+
+class BinnedTable(Protocol):
+    #: (columns, rows), if the table has such a view.
+    by_column: HostArray | None
+
+    #: Whether building half of the features costs about half as much.
+    divisible: bool
+
+    def entries_per_row(self, bins: FeatureBins) -> float: ...
+
+    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+        """For some features, whose bins start at `first_bin` of a slot."""
+
+    def mark(self, *arguments: Any) -> None:
+        """Takes the arguments of `partition.mark_dense`, up to `goes_left`."""
+
+
+def _own_cuts(cuts: Cuts, first: int, n_columns: int) -> tuple[HostArray, Sums, HostArray]:
+    offsets = cuts.bins.offsets[first : first + n_columns + 1]
+    return cuts.upper_edges, offsets, cuts.bins.categorical[first : first + n_columns]
+
+
+class DenseTable:
+    """Bins by row for histograms, and again by column for partitioning."""
+
+    divisible = True
+
+    def __init__(
+        self, features: Features, cuts: Cuts, first_feature: int, threads: Threads
+    ) -> None:
+        n_rows, n_columns = features.shape
+        own = _own_cuts(cuts, first_feature, n_columns)
+        dtype = np.min_scalar_type(np.diff(own[1]).max(initial=1) - 1)
+        self._first_feature = first_feature
+        self._scratch = Scratch()
+        self._by_row = np.empty((n_rows, n_columns), dtype)
+        self.by_column: HostArray | None = np.empty((n_columns, n_rows), dtype)
+
+        def bin_rows(rows: slice) -> None:
+            block = np.array(features[rows].T, np.float64, order="C")
+            found = np.empty(block.shape[1], np.int64)
+            binning.bin_block(block, rows.start, *own, found, self._by_row, self.by_column)
+
+        step = min(max(64, _BINNING_CELLS // max(n_columns, 1)), 1024)
+        threads.map(bin_rows, blocks_of(n_rows, step), 16 * n_rows * n_columns)
+
+    def entries_per_row(self, bins: FeatureBins) -> float:
+        return len(bins)
+
+    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+        columns = bins.features.astype(np.int64) - self._first_feature
+        n_bins = bins.n_bins
+
+        def build(tasks: Sums, summands: Summands) -> None:
+            gradients, pool = summands.gradients, summands.pool
+            # 65,536 terms of 16 bits fit 32; wider terms go straight to 64.
+            dtype, rows_per_flush = (
+                (np.int32, 2**16) if gradients.itemsize == 2 else (np.int64, 2**32)
+            )
+            for lane_range, width in _lane_groups(pool.shape[2]):
+                histogram.build_dense(
+                    tasks,
+                    summands.order,
+                    summands.spans,
+                    self._by_row,
+                    columns,
+                    bins.offsets,
+                    first_bin,
+                    gradients,
+                    pool.shape[2],
+                    lane_range,
+                    (0,) * width,
+                    self._scratch.get("sums", n_bins * width, dtype)[: n_bins * width],
+                    rows_per_flush,
+                    pool.reshape(len(pool), -1),
+                )
+
+        return build
+
+    def mark(self, *arguments: Any) -> None:
+        partition.mark_dense(*arguments, self.by_column)
+
+
+class SparseTable:
+    """The bins of the stored entries, by row. Every other cell is in its column's zero bin."""
+
+    divisible = False
+    by_column: HostArray | None = None
+
+    def __init__(
+        self, features: Features, cuts: Cuts, first_feature: int, threads: Threads
+    ) -> None:
+        n_rows, self._n_columns = features.shape
+        own = _own_cuts(cuts, first_feature, self._n_columns)
+        self._first_feature = first_feature
+        self._density = features.nnz / max(n_rows, 1)
+
+        def bins_of(values: HostArray, columns: HostArray) -> HostArray:
+            bins = np.empty(len(values), np.int32)
+
+            def bin_entries(some: slice) -> None:
+                wide, found = values[some].astype(np.float64), np.empty(1, np.int64)
+                binning.bin_entries(wide, columns[some], *own, found, bins[some])
+
+            threads.map(bin_entries, blocks_of(len(values), _BINNING_CELLS))
+            return bins
+
+        columns = features.indices.astype(np.int32)
+        zero_bins = bins_of(np.zeros(self._n_columns), np.arange(self._n_columns, dtype=np.int32))
+        row_starts = features.indptr.astype(np.int64)
+        self._entries = row_starts, columns, bins_of(features.data, columns), zero_bins
+
+    def entries_per_row(self, bins: FeatureBins) -> float:
+        # Each entry is two scattered updates.
+        return 4 * float(self._density)
+
+    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+        column_offsets = np.full(self._n_columns, -1, np.int64)
+        column_offsets[bins.features - self._first_feature] = bins.offsets[:-1]
+
+        def build(tasks: Sums, summands: Summands) -> None:
+            pool, n_lanes = summands.pool, summands.pool.shape[2]
+            histogram.build_sparse(
+                tasks,
+                summands.order,
+                summands.spans,
+                *self._entries,
+                column_offsets,
+                summands.gradients,
+                np.empty(n_lanes, np.int64),
+                fixed_if_narrow(n_lanes),
+                bins.n_bins,
+                pool.reshape(len(pool), -1),
+            )
+
+        return build
+
+    def mark(self, *arguments: Any) -> None:
+        partition.mark_sparse(*arguments, *self._entries)
+
+
+def vector_width(n_lanes: int) -> int:
+    return min(_WIDEST, max(2, 1 << (n_lanes - 1).bit_length()))
+
+
+def _lane_groups(n_lanes: int) -> list[tuple[tuple[int, int], int]]:
+    """Ranges of lanes with their vector's width: the widest, then the narrowest that fits."""
+    whole = n_lanes - n_lanes % _WIDEST
+    groups = [((0, whole), _WIDEST), ((whole, n_lanes), vector_width(n_lanes - whole))]
+    return [(lanes, width) for lanes, width in groups if lanes[0] < lanes[1]]

@@ -1,0 +1,134 @@
+"""A pool of threads for kernels that release the GIL.
+
+numba's own threading layers either abort under two Python threads or kill forked children.
+"""
+
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from queue import SimpleQueue
+from typing import Any, Final, Generic, TypeVar
+
+import numpy as np
+
+from hedgerow.interfaces import HostArray
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: Waking a thread takes about as long as a simple loop over this many cells.
+GRAIN: Final = 2**17
+
+
+class _Job(Generic[T, R]):
+    """Tasks that any number of threads take one at a time."""
+
+    def __init__(self, function: Callable[[T], R], tasks: Sequence[T]) -> None:
+        self._function = function
+        self._waiting = list(enumerate(tasks))[::-1]
+        self._context = contextvars.copy_context()
+        self._outcomes: SimpleQueue[tuple[int, Any, Exception | None]] = SimpleQueue()
+        self._n_tasks = len(tasks)
+
+    def work(self) -> None:
+        while True:
+            try:
+                index, task = self._waiting.pop()
+            except IndexError:
+                return
+            try:
+                self._outcomes.put((index, self._context.copy().run(self._function, task), None))
+            except Exception as error:
+                self._outcomes.put((index, None, error))
+
+    def finish(self) -> list[R]:
+        """Work too, so that the job ends even if every helper is busy with another."""
+        try:
+            self.work()
+            outcomes = sorted(self._outcomes.get() for _ in range(self._n_tasks))
+        finally:
+            self._waiting.clear()
+        for _, _, error in outcomes:
+            if error is not None:
+                raise error
+        return [result for _, result, _ in outcomes]
+
+
+class _Helpers:
+    """The threads of this process, shared by all fits and started as they are first needed."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[_Job[Any, Any]] = SimpleQueue()
+        self._starting = threading.Lock()
+        self._count = 0
+
+    def invite(self, job: _Job[Any, Any], count: int) -> None:
+        with self._starting:
+            while self._count < count:
+                threading.Thread(target=self._serve, name="hedgerow-cpu", daemon=True).start()
+                self._count += 1
+        for _ in range(count):
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get().work()
+
+
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.reset)
+
+
+class Threads:
+    """A share of the pool: the caller and up to ``count - 1`` helpers."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def map(self, function: Callable[[T], R], tasks: Sequence[T], cells: float = np.inf) -> list[R]:
+        """`cells` is a rough measure of all the work, so that a little stays on one thread."""
+        if self.count == 1 or len(tasks) < 2 or cells < 2 * GRAIN:
+            return [function(task) for task in tasks]
+        job = _Job(function, tasks)
+        _helpers.invite(job, min(self.count, len(tasks)) - 1)
+        return job.finish()
+
+    def over_rows(self, function: Callable[[slice], R], shape: tuple[int, ...]) -> list[R]:
+        """Give each thread one run of the rows of an array of this shape."""
+        parts = max(1, min(self.count, shape[0] * shape[1] // GRAIN))
+        return self.map(function, even_slices(shape[0], parts))
+
+
+def even_slices(length: int, parts: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(length * i // parts for i in range(parts + 1))]
+
+
+def blocks_of(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+class Scratch(threading.local):
+    """Working memory that each thread keeps, so that kernels allocate nothing."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[tuple[str, Any], HostArray] = {}
+
+    def get(self, name: str, size: int, dtype: Any) -> HostArray:
+        """At least `size` elements, with whatever they last held."""
+        buffer = self._buffers.get((name, dtype))
+        if buffer is None or len(buffer) < size:
+            buffer = self._buffers[name, dtype] = aligned_empty(size, dtype)
+        return buffer
+
+
+def aligned_empty(size: int, dtype: Any) -> HostArray:
+    """Starts on a cache line, so that no vector straddles two."""
+    spare = np.empty(size + 64, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size]
