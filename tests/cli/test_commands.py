@@ -70,6 +70,23 @@ def test_train_writes_the_librarys_model(train, table, data):
     assert Path("m.hrw").read_bytes() == Path("library.hrw").read_bytes()
 
 
+@pytest.mark.parametrize("target", ["new", "big", "sold"])
+def test_csv_and_parquet_give_the_same_classifier(train, target):
+    train([target])
+    from_csv = Path("m.hrw").read_bytes()
+    train([target], data="data.parquet")
+    assert Path("m.hrw").read_bytes() == from_csv
+
+
+def test_parquet_dictionaries_are_text(train, table):
+    train(["sold"], "--valid data.csv")
+    plain = Path("m.hrw").read_bytes()
+    coded = {name: table[name].dictionary_encode() for name in ("city", "sold")}
+    pq.write_table(pa.table(table.to_pydict() | coded), "coded.parquet")
+    train(["sold"], "--valid coded.parquet", "coded.parquet")
+    assert Path("m.hrw").read_bytes() == plain
+
+
 def test_an_untidy_file_gives_the_same_bytes(train, write):
     train(["sold"])
     clean = Path("m.hrw").read_bytes()

@@ -166,3 +166,16 @@ def test_names_are_found_in_another_case_and_suggested_when_misspelt(read):
         read("Title\n" + CLEAN, target=("roms",))
     with pytest.raises(DataError, match="Did you mean 'price'"):
         read("2023,2024,price\n1,2,3\n", target=("prize",))
+
+
+@pytest.mark.parametrize(
+    ("content", "notes"),
+    [
+        (CLEAN + "\n\n", ""),
+        (CLEAN + ",,,\n", "Skipped 1 empty row.\n"),
+        ("Sales\n\n" + CLEAN, "Skipped 2 lines above the header.\n"),
+    ],
+)
+def test_what_is_skipped_is_said(read, capsys, content, notes):
+    read(content)
+    assert capsys.readouterr().err == notes

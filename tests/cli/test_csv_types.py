@@ -125,3 +125,8 @@ def test_a_marker_does_not_become_a_class_unasked(read):
         read(content)
     assert read(content, categorical=("y",)).targets["y"].to_pylist() == ["EU", "NA", "AS"]
     assert read(content, missing=("NA",)).features["x"].to_pylist() == [1, 3]
+
+
+def test_dates_are_no_target(read):
+    with pytest.raises(DataError, match="not numbers or classes"):
+        read("x,y\n1,2024-01-31\n")

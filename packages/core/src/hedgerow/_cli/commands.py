@@ -63,6 +63,7 @@ def cli() -> None:
     type=click.Choice(["merge", "keep"]),
     help="Whether texts such as Oslo and OSLO are one category.",
 )
+@flags.shift_index
 @flags.reading
 def train(
     data: Path,

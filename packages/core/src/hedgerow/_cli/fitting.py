@@ -52,7 +52,7 @@ def infer_task(targets: pa.Table, categorical: bool) -> str:
 
     (values,) = distinct
     if categorical or _holds_words(targets.column(0)):
-        note(f"Task: classification, since {names} holds {len(values):,} categories.")
+        note(f"Task: classification, since {names} holds categories.")
         return "classification"
     for low in (0, -1):
         if _all_among(values, [low, 1]):

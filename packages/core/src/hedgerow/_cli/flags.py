@@ -78,7 +78,7 @@ shift_index = click.option(
     "--shift-index",
     type=click.IntRange(-1, 1),
     metavar="-1|0|1",
-    help="Added to each LIBSVM index, if this file and the training file count differently.",
+    help="Added to each index of a LIBSVM file that counts unlike the training file.",
 )
 
 backend = click.option("--backend", metavar="NAME", help="Default: cpu. See `hedgerow plugins`.")

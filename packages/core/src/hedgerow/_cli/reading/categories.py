@@ -11,6 +11,8 @@ from hedgerow._cli.reading import text
 
 def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
     """The column as text. A value that is not `known` becomes the one known value like it."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     exact = set(known)
     alike = text.grouped(known, _key)
 

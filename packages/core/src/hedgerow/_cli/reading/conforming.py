@@ -114,20 +114,19 @@ def _as_feature(
     feature: Feature, name: str, column: pa.ChunkedArray, reader: CellReader
 ) -> pa.ChunkedArray:
     """Parse text as the feature's kind. The model itself refuses a stored type that is wrong."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
     if feature.kind == "text":
         read = match_texts(column, feature.categories)
     elif not text.is_text(column):
         return column
     else:
-        column = text.without_markers(text.trimmed(column, reader.options.missing))
+        column = text.trimmed(column, reader.options.missing)
         if feature.kind in ("datetime", "utc_datetime"):
             return reader.dates(name, column)
         if feature.kind != "number":
             return column
         if not feature.categories:
             return reader.numbers(name, column)
+        column = text.without_markers(column)
         read = reader.codes(column)
     note_unseen(name, column, read, feature.categories)
     return read

@@ -73,13 +73,15 @@ def _without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
 def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
     """Leave a bare line end for each row of spaces and separators, so line numbers hold."""
     pending = skipped = 0
+    has_cells = False
     for line in lines:
         if not line.lstrip(string.whitespace + separator):
-            pending += 1
+            pending, has_cells = pending + 1, has_cells or separator in line
         else:
             yield "\n" * pending + line
-            skipped, pending = skipped + pending, 0
-    if skipped:
+            skipped, pending, has_cells = skipped + pending, 0, False
+    # Blank lines at the end are nothing to speak of; empty cells there might have been a row.
+    if skipped := skipped + pending * has_cells:
         note(f"Skipped {counted(skipped, 'empty row')}.")
 
 

@@ -18,6 +18,9 @@ from hedgerow.interfaces import DataError
 
 # Ties go to the earlier. The comma is late because it also occurs in numbers and prose.
 _SEPARATORS = "\t;,|"
+# Of a very wide file fewer lines are looked at.
+_MOST_CHARACTERS = 500_000
+_FEWEST_LINES = 30
 _NUMBERED = re.compile(r"column\d+")
 
 
@@ -47,6 +50,7 @@ def numbered_name(position: int) -> str:
 def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str]) -> Layout:
     """`expected` holds names that the header should have: the targets, or a model's features."""
     skip = options.skip or 0
+    lines = lines[: skip + max(_FEWEST_LINES, _MOST_CHARACTERS // max([1, *map(len, lines)]))]
     separator = options.separator or _find_separator(lines, skip)
     rows = _split(lines, skip, separator)
     if not rows:
@@ -58,6 +62,8 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str])
         return Layout(separator, list(options.names), rows[0].start)
     header = None if options.no_header else _find_header(rows, width, expected, options)
     if header is None:
+        if not options.no_header:
+            note(f"Found no header, and read line {rows[0].start + 1} as data.")
         return Layout(separator, list(map(numbered_name, range(width))), rows[0].start, True)
     if header is not rows[0]:
         note(f"Skipped {counted(header.start - skip, 'line')} above the header.")

@@ -60,6 +60,8 @@ def errors_naming(path: Path) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+    except pa.ArrowNotImplementedError as error:
+        raise DataError(f"{path}: A column has a type that cannot be used: {error}") from error
 
 
 def _format(path: Path, start: bytes) -> str:
@@ -77,4 +79,12 @@ def _read_parquet(stream: io.BufferedReader) -> Typed:
         raise DataError("Two columns have the same name. Rename one.")
     # pandas stores an unnamed row index under such names; it is no feature.
     index = [name for name in table.column_names if name.startswith("__index_level_")]
-    return Typed(table.drop_columns(index).replace_schema_metadata())
+    table = table.drop_columns(index)
+    return Typed(pa.table(list(map(_plain_text, table.columns)), names=table.column_names))
+
+
+def _plain_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text in the form that all of Arrow's functions take."""
+    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    is_text = stored in (pa.string(), pa.large_string(), pa.string_view())
+    return column.cast(pa.large_string()) if is_text else column

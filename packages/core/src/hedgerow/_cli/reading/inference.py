@@ -64,6 +64,9 @@ class CellReader:
     def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """The type of most cells is the column's, so that an odd cell is reported."""
         advice = f" If the column holds categories, pass {flag('--categorical', name)}."
+        plain = numbers.plain_numbers(cells, self.decimal)
+        if plain is not None and not self.doubtful_points and not text.matching(cells, _ZERO_LED):
+            return plain
         values = text.without_markers(cells)
         if dates.mostly_dates(values):
             return self.dates(name, values, advice)
@@ -74,6 +77,7 @@ class CellReader:
 
 def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """The cells as booleans, if all of them are true or false."""
+    # The cast takes 0 and 1 too, which alone are numbers.
     if not text.matching(cells, "(?i)^(true|false)$"):
         return None
     try:

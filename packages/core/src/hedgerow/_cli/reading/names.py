@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hedgerow._cli.messages import listed, shown, suggestion
+from hedgerow._cli.messages import listed, nearest, shown, suggestion
 from hedgerow._cli.reading.text import fold, grouped
 from hedgerow.interfaces import DataError
 
@@ -18,8 +18,10 @@ def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> li
     if absent := [name for name in names if name not in found]:
         others = f" Also absent: {listed(absent[1:])}." if absent[1:] else ""
         hint = " If the fields were not parted, pass --separator." if len(columns) == 1 else ""
+        # A column that answers to another name is no guess for this one.
+        guesses = unclaimed if nearest(absent[0], unclaimed) else columns
         raise DataError(
             f"There is no column {shown(absent[0])}, which {asker} names. "
-            f"{suggestion(absent[0], unclaimed or columns)}{others}{hint}"
+            f"{suggestion(absent[0], guesses)}{others}{hint}"
         )
     return [found[name] for name in names]

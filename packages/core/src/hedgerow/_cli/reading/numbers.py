@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._cli.messages import flag, shown
-from hedgerow._cli.reading.text import first_unread, first_where, matching, without_markers
+from hedgerow._cli.reading.text import first_unread, first_where, matching, nulled, without_markers
 from hedgerow.interfaces import DataError
 
 _MINUS = "\N{MINUS SIGN}"
@@ -38,6 +38,8 @@ def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
     """The mark that the file's numbers prove, if any: 37,93 proves one and 1,234 does not."""
     proven = set()
     for column in table.slice(0, _SAMPLE_ROWS).columns:
+        if not matching(column, "[.,]"):
+            continue
         if 2 * matching(column, NUMBER_LIKE) >= len(column) - column.null_count:
             for mark, other in (".,", ",."):
                 marked = column.filter(pc.match_substring(column, mark))
@@ -49,13 +51,21 @@ def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
     return "," if proven and separator != "," else None
 
 
+def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | None:
+    """The cells as float64 if Arrow can read them all: the usual case, and much the fastest."""
+    if decimal == ",":
+        return None
+    try:
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return nulled(numbers, pc.is_nan(numbers))
+
+
 def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
     """The cells as float64, with nulls for those that are not numbers."""
-    if decimal != ",":
-        try:
-            return cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
+    if (numbers := plain_numbers(cells, decimal)) is not None:
+        return numbers
     valid = pc.match_substring_regex(cells, _pattern(decimal) if decimal else _PLAIN)
     cells = pc.replace_substring(pc.if_else(valid, cells, None), _MINUS, "-")
     if decimal:
@@ -68,6 +78,8 @@ def read_numbers(
     name: str, cells: pa.ChunkedArray, decimal: str | None, advice: str = ""
 ) -> pa.ChunkedArray:
     """A column that must be numbers. `advice` is one more way out, for the error."""
+    if (numbers := plain_numbers(cells, decimal)) is not None:
+        return numbers
     cells = without_markers(cells)
     numbers = parse_numbers(cells, decimal)
     if numbers.null_count == cells.null_count:

@@ -32,7 +32,8 @@ def refuse_totals(cells: pa.Table, decimal: str | None) -> None:
 
 
 def _ends_in_sum(cells: pa.ChunkedArray, decimal: str | None) -> bool:
-    last = parse_numbers(cells[-1:], decimal)[0].as_py()
+    # Not a slice: pyarrow 18's if_else misreads text that starts at an offset.
+    last = parse_numbers(cells.take([len(cells) - 1]), decimal)[0].as_py()
     if not last:
         return False
     above = parse_numbers(cells[:-1], decimal)

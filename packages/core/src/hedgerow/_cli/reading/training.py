@@ -57,6 +57,7 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
                 option = next(option for option, names in vars(roles).items() if names)
                 raise DataError(f"LIBSVM has its label first and no names. Leave out --{option}.")
             labels = content.targets(multi_label=task != "regression")
+            labels = _each_column(labels, lambda _, column: _whole(column))
             return Dataset(content.features_to_train(), labels).labelled()
 
         columns = content.table.column_names
@@ -75,6 +76,11 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
         else:
             reader = CellReader(options, options.decimal)
             table = _each_column(table, lambda *column: _as_stored(reader, roles, *column))
+        for field in table.select(roles.target).schema:
+            if pa.types.is_temporal(field.type) or pa.types.is_nested(field.type):
+                raise DataError(
+                    f"The target {shown(field.name)} holds {field.type}, not numbers or classes."
+                )
         return Dataset(
             table.select(features),
             table.select(roles.target),
@@ -114,7 +120,15 @@ def _typed(
     labels = reader.categories(name, cells) if task else reader.infer(name, cells)
     if text.is_text(labels):
         _refuse_markers(name, labels)
-    return labels
+    return _whole(labels)
+
+
+def _whole(labels: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers as integers, so that the classes 0 and 1 do not come back as 0.0 and 1.0."""
+    try:
+        return labels.cast(pa.int64()) if pa.types.is_floating(labels.type) else labels
+    except pa.ArrowInvalid:
+        return labels
 
 
 def _as_stored(
