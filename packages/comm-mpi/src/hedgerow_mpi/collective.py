@@ -1,0 +1,143 @@
+"""The collective calls, on non-blocking MPI."""
+
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from hedgerow.interfaces import (
+    Collective,
+    CommunicationError,
+    HostArray,
+    ParameterError,
+    Reduction,
+)
+
+from .library import duplicate_key, load_mpi, world
+
+#: MPI-3 counts in 32 bits.
+MAX_MESSAGE_BYTES = 2**30
+
+#: The launcher drops what it has not yet read from a rank when the job is aborted.
+_SECONDS_TO_FORWARD_OUTPUT: Final = 0.2
+
+_yield_core: Final = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+class MPICollective(Collective):
+    """The ranks of an mpi4py communicator, by default all ranks, as a value of ``communicator=``.
+
+    Every rank of `comm` must create one at the same point. A rank that waits for the others for
+    more than `timeout` seconds ends the job.
+    """
+
+    def __init__(self, comm: Any = None, *, timeout: float | None = None) -> None:
+        self._mpi = load_mpi()
+        comm = world() if comm is None else comm
+        if not isinstance(comm, self._mpi.Intracomm) or comm == self._mpi.COMM_NULL:
+            raise ParameterError(
+                f"comm must be an mpi4py intracommunicator that holds this rank, not {comm!r}."
+            )
+        if timeout is not None and not timeout > 0:
+            raise ParameterError(f"timeout must be None or above 0, not {timeout!r}.")
+        self.rank, self.size = comm.rank, comm.size
+        self._timeout = math.inf if timeout is None else timeout
+        self._comm = comm
+        with self.aborting():
+            self._comm = self._duplicate(comm)
+            hosts = self.allgather_objects(self._mpi.Get_processor_name())
+        self.local_rank = hosts[: self.rank].count(hosts[self.rank])
+        self.local_size = hosts.count(hosts[self.rank])
+
+    def allreduce(self, array: HostArray, reduction: Reduction = "sum") -> HostArray:
+        result = np.array(array, order="C")
+        operation = self._mpi.SUM if reduction == "sum" else self._mpi.MAX
+        in_place = self._mpi.IN_PLACE
+        self._wait([self._comm.Iallreduce(in_place, some, operation) for some in _messages(result)])
+        return result
+
+    def allgather(self, array: HostArray) -> list[HostArray]:
+        lengths = np.empty(self.size, np.int64)
+        self._wait([self._comm.Iallgather(np.array([len(array)], np.int64), lengths)])
+        whole = np.empty((lengths.sum(), *array.shape[1:]), array.dtype)
+        ends = np.cumsum(lengths).tolist()
+        parts = [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        parts[self.rank][...] = array
+        if whole.nbytes > MAX_MESSAGE_BYTES:
+            for root, part in enumerate(parts):
+                self._fill_from(root, part)
+        elif whole.nbytes:
+            counts = [part.nbytes for part in parts]
+            self._wait([self._comm.Iallgatherv(self._mpi.IN_PLACE, [_bytes(whole), counts])])
+        return parts
+
+    def broadcast(self, array: HostArray, root: int) -> HostArray:
+        result = np.array(array, order="C")
+        self._fill_from(root, result)
+        return result
+
+    def reduce_scatter(self, parts: Sequence[HostArray]) -> HostArray:
+        # MPI's own reduce-scatter takes one buffer, which would cost a copy of every part.
+        own = parts[self.rank]
+        if self.size == 1:
+            return own
+        received = np.empty((self.size - 1, *own.shape), own.dtype)
+        requests = []
+        for step in range(1, self.size):
+            source, target = (self.rank - step) % self.size, (self.rank + step) % self.size
+            sent = np.ascontiguousarray(parts[target])
+            requests += [self._comm.Irecv(some, source) for some in _messages(received[step - 1])]
+            requests += [self._comm.Isend(some, target) for some in _messages(sent)]
+        self._wait(requests)
+        total: HostArray = received[0]
+        for other in (own, *received[1:]):
+            total += other
+        return total
+
+    def abort(self, error: BaseException) -> None:
+        """MPI cannot call off a collective, so this ends every process, this one included."""
+        if self.size == 1:
+            return
+        cause = "".join(traceback.format_exception(error))
+        sys.stderr.write(f"{cause}Rank {self.rank} of {self.size} is ending the job.\n")
+        sys.stderr.flush()
+        time.sleep(_SECONDS_TO_FORWARD_OUTPUT)
+        self._comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+    def _duplicate(self, comm: Any) -> Any:
+        """Keeps our messages from the user's. It is made once, since MPI has few to give."""
+        own = comm.Get_attr(duplicate_key())
+        if own is None:
+            own, request = comm.Idup()
+            self._wait([request])
+            comm.Set_attr(duplicate_key(), own)
+        return own
+
+    def _fill_from(self, root: int, array: HostArray) -> None:
+        self._wait([self._comm.Ibcast(some, root) for some in _messages(_bytes(array))])
+
+    def _wait(self, requests: list[Any]) -> None:
+        # A blocking call would allow no timeout or Ctrl-C, and would spin on a shared core.
+        deadline = time.monotonic() + self._timeout
+        while not self._mpi.Request.Testall(requests):
+            if time.monotonic() > deadline:
+                raise CommunicationError(
+                    f"Rank {self.rank} waited for the other ranks for more than "
+                    f"timeout={self._timeout:g} seconds. One of them is frozen, or far slower."
+                )
+            _yield_core()
+
+
+def _bytes(array: HostArray) -> HostArray:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _messages(array: HostArray) -> list[HostArray]:
+    """Flat views that cover a contiguous array, each small enough for one call."""
+    flat, step = array.reshape(-1), MAX_MESSAGE_BYTES // array.itemsize
+    return [flat[start : start + step] for start in range(0, len(flat), step)]

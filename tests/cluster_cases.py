@@ -1,0 +1,184 @@
+"""Fits and collective calls that every communicator is held to, against one process."""
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import hedgerow as hr
+
+LAYOUTS = ("row", "column")
+
+
+def model_bytes(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.hrw"))
+        return Path(folder, "model.hrw").read_bytes()
+
+
+@dataclass
+class Case:
+    kind: type
+    X: object
+    y: object
+    parameters: dict = field(default_factory=dict)
+    weights: object = None
+    eval_set: list = field(default_factory=list)
+
+    def estimator(self, **execution):
+        return self.kind(**{"backend": "reference", "n_estimators": 4, "max_depth": 3, **self.parameters, **execution})
+
+    def fit(self, features=lambda X: X, labels=lambda y: y, **execution):
+        """`features` and `labels` cut or convert each table, and each set of labels or weights."""
+        weights = None if self.weights is None else labels(self.weights)
+        eval_set = [(features(X), *map(labels, rest)) for X, *rest in self.eval_set]
+        estimator = self.estimator(**execution)
+        return estimator.fit(features(self.X), labels(self.y), weights, eval_set=eval_set)
+
+    def local_bytes(self, **execution):
+        return model_bytes(self.fit(**execution))
+
+    def having(self, **parameters):
+        return replace(self, parameters=self.parameters | parameters)
+
+
+def numbers(n_rows, n_features=7, n_targets=3, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, n_features))
+    Y = np.sin(X[:, np.arange(n_targets) % n_features]) + X[:, -1:] * X[:, :1]
+    X[random.random(X.shape) < 0.05] = np.nan
+    return X, Y + 0.3 * random.normal(size=Y.shape)
+
+
+def table(n_rows, seed=0):
+    random = np.random.default_rng(seed)
+    shop = random.integers(12, size=n_rows)
+    X = pd.DataFrame(
+        {
+            "price": random.normal(size=n_rows),
+            "shop": pd.Categorical([f"shop {number}" for number in shop]),
+            "late": np.where(np.arange(n_rows) < 0.6 * n_rows, np.nan, random.random(n_rows)),
+            "colour": random.choice(["red", "green", "blue"], n_rows),
+            "count": random.integers(5, size=n_rows),
+        }
+    )
+    Y = pd.DataFrame({"sales": X["price"] + shop % 3, "returns": (X["colour"] == "red") + shop % 2})
+    return X, Y
+
+
+def squared_error(y_true, margin):
+    return margin - y_true, np.ones_like(margin)
+
+
+def median_error(y_true, y_pred):
+    """No mean of the ranks' own values gives this."""
+    return np.median(np.abs(y_true - y_pred))
+
+
+def _cases():
+    X, Y = numbers(600)
+    held_X, held_Y = numbers(150, seed=1)
+    random = np.random.default_rng(2)
+    masked = np.where(random.random(Y.shape) < 0.3, np.nan, Y)
+    thin = sparse.random_array((600, 12), density=0.08, format="csr", rng=random)
+    frame, frame_Y = table(500)
+    regressor, classifier = hr.BoostingRegressor, hr.BoostingClassifier
+    return {
+        "vector leaves": Case(regressor, X, Y, {"subsample": 0.7, "colsample_bynode": 0.6}),
+        "categories": Case(regressor, frame, frame_Y, eval_set=[table(90, seed=1)]),
+        "categories apart": Case(
+            regressor,
+            pd.DataFrame({"letter": np.repeat(list("abcd"), 30)}),
+            np.repeat([0.0, 10, 20, 30], 30),
+            {"learning_rate": 1, "reg_lambda": 0},
+        ),
+        "multiclass": Case(classifier, X, np.array(["x", "y", "z"])[Y.argmax(axis=1)]),
+        "one class on a rank": Case(classifier, X[np.argsort(Y[:, 0])], np.sort(Y[:, 0]) > 0),
+        "sparse": Case(regressor, thin, thin @ np.arange(12.0)),
+        "weights and masks": Case(regressor, X, masked, weights=random.integers(3, size=600)),
+        "early stopping": Case(
+            regressor,
+            X,
+            Y[:, 0],
+            {"n_estimators": 40, "learning_rate": 1, "early_stopping_rounds": 2},
+            eval_set=[(held_X[:1], held_Y[:1, 0]), (held_X, held_Y[:, 0], random.random(150))],
+        ),
+        "custom functions": Case(
+            regressor,
+            X,
+            Y,
+            {"objective": squared_error, "eval_metric": median_error},
+            eval_set=[(held_X, held_Y)],
+        ),
+        "two rows and columns": Case(regressor, X[:2, :2], Y[:2], {"min_child_weight": 0}),
+    }
+
+
+CASES = _cases()
+
+PARAMETERS = st.fixed_dictionaries(
+    {
+        "max_depth": st.integers(1, 5),
+        "max_leaves": st.none() | st.integers(2, 9),
+        "grow_policy": st.sampled_from(["depthwise", "lossguide"]),
+        "max_bin": st.sampled_from([2, 16, 256, 400]),
+        "subsample": st.sampled_from([1, 0.5]),
+        "colsample_bytree": st.sampled_from([1, 0.5]),
+        "colsample_bylevel": st.sampled_from([1, 0.7]),
+        "min_child_weight": st.sampled_from([0, 1, 20]),
+        "reg_alpha": st.sampled_from([0, 0.5]),
+        "gamma": st.sampled_from([0, 1]),
+        "max_cat_to_onehot": st.sampled_from([0, 4, 20]),
+        "random_state": st.integers(0, 2**32),
+    }
+)
+DRAWN_CASES = st.builds(
+    lambda name, parameters: CASES[name].having(**parameters),
+    st.sampled_from(["categories", "vector leaves", "multiclass", "sparse"]),
+    PARAMETERS,
+)
+SEEDED = settings(
+    max_examples=12,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+def check_collective(ranks, n_large=300_000):
+    """Every call of the interface, on one rank, with empty, strided and large arrays."""
+    everyone = range(ranks.size)
+
+    def values(rank, length, dtype=np.int64):
+        drawn = np.random.default_rng([rank, length]).integers(0, 50, (length, 6))
+        return drawn.astype(dtype)[:, ::2]
+
+    def assert_same(found, wanted):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+    for length in (0, 1, 5, n_large // 3):
+        for dtype in (np.int64, np.uint64, np.uint8, np.int32):
+            own = values(ranks.rank, length, dtype)
+            assert_same(ranks.allreduce(own), sum(values(rank, length, dtype) for rank in everyone))
+            assert_same(own, values(ranks.rank, length, dtype))
+        floats = [values(rank, length, np.float64) - 25 for rank in everyone]
+        assert_same(ranks.allreduce(floats[ranks.rank], "max"), np.max(floats, axis=0))
+        assert_same(ranks.broadcast(floats[ranks.rank], ranks.size - 1), floats[-1])
+
+        gathered = ranks.allgather(values(ranks.rank, length * ranks.rank))
+        for rank, part in zip(everyone, gathered, strict=True):
+            assert_same(part, values(rank, length * rank))
+
+        parts = [values(ranks.rank, length * owner) for owner in everyone]
+        wanted = sum(values(rank, length * ranks.rank) for rank in everyone)
+        assert_same(ranks.reduce_scatter(parts), wanted)
+        assert_same(parts[ranks.rank], values(ranks.rank, length * ranks.rank))
+
+    assert [part.shape for part in ranks.allgather(np.empty((2, 0)))] == [(2, 0)] * ranks.size
+    assert ranks.allgather_objects({"rank": ranks.rank}) == [{"rank": rank} for rank in everyone]

@@ -1,0 +1,103 @@
+"""What the ranks run. One launch makes many calls, since starting it takes longest."""
+
+import os
+import pickle
+import signal
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from mpi4py import MPI
+from sklearn.base import clone
+
+import hedgerow as hr
+from cluster_cases import CASES, check_collective, model_bytes, squared_error
+from hedgerow_mpi import MPICollective
+
+WORLD = MPI.COMM_WORLD
+LAST = WORLD.rank == WORLD.size - 1
+CASE = CASES["vector leaves"]
+
+
+def fit(case, by, execution=(), comm=WORLD):
+    def features(X):
+        return hr.shard(X, comm.rank, comm.size, by)
+
+    execution = {"communicator": "mpi", "data_split": by, **dict(execution)}
+    return model_bytes(case.fit(features, features if by == "row" else lambda y: y, **execution))
+
+
+def collective_calls():
+    ranks = MPICollective()
+    check_collective(ranks)
+    with mock.patch("hedgerow_mpi.collective.MAX_MESSAGE_BYTES", 64):
+        check_collective(ranks, n_large=90)
+    return ranks.rank, ranks.size, ranks.local_rank, ranks.local_size
+
+
+def more_collectives_than_mpi_has_communicators():
+    return sum(MPICollective().size for _ in range(2100))
+
+
+def fit_in_halves():
+    """Even and odd ranks train different models, while a message of the user's is under way."""
+    half = WORLD.Split(WORLD.rank % 2)
+    letter = np.zeros(1)
+    waiting = half.Irecv(letter, MPI.ANY_SOURCE, MPI.ANY_TAG)
+    case = CASE.having(random_state=WORLD.rank % 2)
+    ranks = clone(case.estimator(communicator=MPICollective(half))).communicator
+    content = fit(case, "row", {"communicator": ranks}, half)
+    half.Send(np.array([7.0]), (half.rank + 1) % half.size)
+    waiting.Wait()
+    half.Free()
+    return content, letter[0]
+
+
+def wrap_no_communicator():
+    return MPICollective(MPI.COMM_NULL)
+
+
+def fit_with_failing_objective():
+    def objective(y_true, margin):
+        if LAST:
+            raise ZeroDivisionError("the user's own")
+        return squared_error(y_true, margin)
+
+    return fit(CASE.having(objective=objective), "row")
+
+
+def fit_with_other_depth():
+    return fit(CASE.having(max_depth=2 + LAST), "row")
+
+
+def fit_with_fault(fault, execution):
+    """The last rank meets the fault after its third round."""
+
+    def callback(progress):
+        if LAST and progress.iteration == 2:
+            if fault == "freeze":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            elif fault == "exit":
+                sys.exit("the user's own")
+            print("ready", flush=True)
+            time.sleep(600)
+
+    # Compiling must not count towards a timeout.
+    fit(CASE, "row")
+    return fit(CASE.having(n_estimators=8), "row", {"callbacks": [callback], **execution})
+
+
+def main(folder):
+    results = {}
+    for label, (name, *arguments) in pickle.loads((folder / "calls").read_bytes()).items():
+        try:
+            results[label] = globals()[name](*arguments)
+        except Exception as error:
+            results[label] = error
+    (folder / f"rank{WORLD.rank}").write_bytes(pickle.dumps(results))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
