@@ -8,7 +8,14 @@ from typing import Any, Final, Literal, TypeAlias, get_args
 
 import pluggy
 
-from .interfaces import INTERFACE_VERSION, HedgerowError, Launcher, Plugin, PluginError
+from .interfaces import (
+    INTERFACE_VERSION,
+    ForScheduler,
+    HedgerowError,
+    Launcher,
+    Plugin,
+    PluginError,
+)
 from .interfaces.hooks import Hooks
 
 Kind: TypeAlias = Literal[
@@ -77,7 +84,7 @@ def launcher_for(X: Any) -> Launcher | None:
         if plugin.interface_version == INTERFACE_VERSION and (launcher := plugin.factory(X)):
             claimed: Launcher = launcher
             return claimed
-    if hasattr(type(X), "__dask_graph__"):
+    if hasattr(type(X), "__dask_graph__") or isinstance(X, ForScheduler):
         raise PluginError(_missing("launcher", "dask"))
     return None
 

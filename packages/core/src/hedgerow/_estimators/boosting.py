@@ -11,6 +11,7 @@ from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective,
 from .base import TreeEstimator
 from .execution import open_collective
 from .fitting import fit_model
+from .launching import launch
 from .parameters import checked
 from .tasks import Classifier, Regressor, lazy_on_clusters
 
@@ -108,7 +109,7 @@ class _Boosting(TreeEstimator):
         """
         if launcher := _registry.launcher_for(X):
             arguments = {"sample_weight": sample_weight, "eval_set": eval_set}
-            model = launcher.fit(self, X, y, arguments)._fitted
+            model = launch(launcher, self, X, y, arguments)
         else:
             ranks = open_collective(self.communicator, self.timeout)
             classify = isinstance(self, Classifier)

@@ -104,7 +104,7 @@ def fit_model(
             settings=settings_from(BoostingSettings, parameters),
             tree_settings=settings_from(TreeSettings, parameters),
             callbacks=[*(parameters["callbacks"] or ()), *bar],
-            journal=_open_journal(parameters["checkpoint"], ranks),
+            journal=open_journal(parameters["checkpoint"], ranks),
         )
         return fit_boosting(job, start)
 
@@ -143,7 +143,7 @@ def _check_ranks_agree(
                 )
 
 
-def _open_journal(
+def open_journal(
     checkpoint: str | os.PathLike[str] | Journal | None, ranks: Collective
 ) -> Journal | None:
     if checkpoint is None or isinstance(checkpoint, Journal):

@@ -32,7 +32,7 @@ from .errors import (
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
-from .launcher import Launcher
+from .launcher import ForScheduler, Launcher, Oversight
 from .objectives import LabelledRows, Metric, Objective, Task
 from .splits import (
     MANY_CATEGORIES,
@@ -69,6 +69,7 @@ __all__ = [
     "Features",
     "Flags",
     "Floats",
+    "ForScheduler",
     "HedgerowError",
     "HistogramPlan",
     "Histograms",
@@ -80,6 +81,7 @@ __all__ = [
     "Metric",
     "ModelFileError",
     "Objective",
+    "Oversight",
     "ParameterError",
     "Plugin",
     "PluginError",
