@@ -35,6 +35,12 @@ def as_table(X: Any) -> Table:
 def read_table(data: Any, role: str) -> tuple[Table, bool]:
     """A table, and whether the data was 1-D, in which case it is the table's only column."""
     if not isinstance(data, np.ndarray | list | tuple):
+        if type(data).__module__.startswith("dask"):
+            raise DataError(
+                f"{role} is a Dask collection, and using it here would gather it in this process. "
+                "Only fit with a Dask X, and the predict methods, leave data on the workers: pass "
+                "it as eval_set to measure it there, or call .compute() on it first."
+            )
         if sparse.issparse(data):
             flat = _check_array(data, data.shape, role)
             return SparseTable(data.reshape((data.shape[0], 1)) if flat else data, role), flat

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import accuracy_score, r2_score
 
 from hedgerow import _registry
 from hedgerow._data import read_weights
@@ -63,12 +63,7 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     @lazy_on_clusters
     def predict(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> HostArray:
         """(rows,) classes as they were given, or (rows, labels) of 0 and 1 for multi-label."""
-        chances = self._predictions(X, iteration_range)
-        targets = self._fitted.targets
-        if targets.task == "multiclass":
-            return np.take(self.classes_, chances.argmax(axis=1))
-        chosen = (chances > 0.5).astype(np.int64)
-        return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
+        return self._classes(self._predictions(X, iteration_range))
 
     @lazy_on_clusters
     def predict_proba(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
@@ -80,7 +75,9 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
         if self._fitted.targets.task != "multilabel":
-            return float(super().score(X, y, sample_weight))
+            # Not the lazy `predict`, whose result scikit-learn would gather.
+            classes = self._classes(self._predictions(X, None))
+            return float(accuracy_score(y, classes, sample_weight=sample_weight))
         chosen = self._predictions(X, None) > 0.5
         labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
         right = ((chosen == labels) | (weights == 0)).all(axis=1)
@@ -91,6 +88,13 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         tags.target_tags.multi_output = False
         return tags
+
+    def _classes(self, chances: Floats) -> HostArray:
+        targets = self._fitted.targets
+        if targets.task == "multiclass":
+            return np.take(self.classes_, chances.argmax(axis=1))
+        chosen = (chances > 0.5).astype(np.int64)
+        return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
 
     def _adopt(self, model: FittedModel, objective: Any = None) -> None:
         super()._adopt(model, objective)
