@@ -64,6 +64,10 @@ def plugins() -> list[PluginReport]:
     return reports
 
 
+def names(kind: Kind) -> list[str]:
+    return [plugin.name for _, plugin in _installed().plugins[kind]]
+
+
 def create(kind: Kind, name: str, *arguments: Any) -> Any:
     """Call the factory of the plugin with this name."""
     found = [entry for entry in _installed().plugins[kind] if entry[1].name == name]
@@ -129,15 +133,14 @@ def _describe(error: Exception) -> str:
 
 
 def _missing(kind: Kind, name: str) -> str:
-    installed = _installed()
-    names = [plugin.name for _, plugin in installed.plugins[kind]]
+    others = names(kind)
     message = f"No {kind.replace('_', ' ')} named {name!r} is installed."
     if distribution := _OUR_DISTRIBUTIONS.get((kind, name)):
         message += f" Install it with `pip install {distribution}`."
-    elif nearest := get_close_matches(name, names, 1):
+    elif nearest := get_close_matches(name, others, 1):
         message += f" Did you mean {nearest[0]!r}?"
-    if names:
-        message += f" Installed: {', '.join(names)}."
-    for report in installed.unloadable:
+    if others:
+        message += f" Installed: {', '.join(others)}."
+    for report in _installed().unloadable:
         message += f" The plugin {report.distribution} failed to load: {report.problem}"
     return message

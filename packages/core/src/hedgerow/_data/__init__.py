@@ -1,7 +1,8 @@
 """From what the user passes to encoded features, labels and weights that all ranks agree on."""
 
 from .agreement import agree_schema
-from .inputs import as_table
+from .devices import labels_on, labels_to_agree_on, on_host, table_on, weights_on
+from .inputs import as_table, is_on_device
 from .schema import Feature, Schema
 from .sharding import shard
 from .tables import Table
@@ -16,6 +17,12 @@ __all__ = [
     "agree_schema",
     "agree_targets",
     "as_table",
+    "is_on_device",
+    "labels_on",
+    "labels_to_agree_on",
+    "on_host",
     "read_weights",
     "shard",
+    "table_on",
+    "weights_on",
 ]

@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from hedgerow._data import as_table
+from hedgerow._data import as_table, is_on_device, on_host, table_on
 from hedgerow._files import atomic_write
 from hedgerow._model import FittedModel, predictions_from, write_model
 from hedgerow._training.evaluation import measure
 from hedgerow._training.layout import Layout
-from hedgerow.interfaces import Collective, Features, Floats, Journal, SingleRank
+from hedgerow.interfaces import Collective, Features, Floats, Journal, SingleRank, TreeBackend
 
+from .execution import open_backend
 from .inputs import Encoder
 from .losses import choose_metrics
 from .parameters import checked
@@ -95,7 +96,15 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return self._serving.on(self.backend, self.n_jobs, iteration_range)
 
     def _encode(self, X: Any) -> Features:
-        return self._fitted.schema.encode(as_table(X), self._unknown_category)
+        schema = self._fitted.schema
+        table = table_on(self._open_backend(), X) if is_on_device(X) else as_table(X)
+        return schema.encode(table, self._unknown_category)
+
+    def _on_host(self, data: Any) -> Any:
+        return on_host(self._open_backend(), data) if is_on_device(data) else data
+
+    def _open_backend(self) -> TreeBackend:
+        return open_backend(self.backend, self.n_jobs, SingleRank())
 
     def _predictions(self, X: Any, iteration_range: Any) -> Floats:
         """(rows, outputs) values or probabilities."""

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from hedgerow import _registry
-from hedgerow._model import Curves, FittedModel, unscaled
+from hedgerow._model import FittedModel, map_curves, unscaled
 from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective, SplitEvaluator
 
 from .base import TreeEstimator
+from .continuing import earlier_model
 from .execution import open_collective
 from .fitting import fit_model
 from .launching import launch
@@ -100,15 +101,26 @@ class _Boosting(TreeEstimator):
         self.timeout = timeout
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        eval_set: Any = None,
+        init_model: Any = None,
+    ) -> Self:
         """Train on a table. If that fails, the estimator stays as it was.
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
         masks that cell. `eval_set` is a list of ``(X, y)`` or ``(X, y, sample_weight)``; early
-        stopping watches the last metric on the last of them.
+        stopping watches the last metric on the last of them. `init_model` is a fitted estimator or
+        a model file, to which `n_estimators` more rounds are added.
         """
+        arguments = {"sample_weight": sample_weight, "eval_set": eval_set, "init_model": init_model}
         if launcher := _registry.launcher_for(X):
-            arguments = {"sample_weight": sample_weight, "eval_set": eval_set}
+            # The workers may not see the client's files.
+            arguments["init_model"] = earlier_model(init_model)
             model = launch(launcher, self, X, y, arguments)
         else:
             ranks = open_collective(self.communicator, self.timeout)
@@ -116,7 +128,7 @@ class _Boosting(TreeEstimator):
             name = (BoostingClassifier if classify else BoostingRegressor).__name__
             parameters = {key: getattr(self, key) for key in _Boosting._get_param_names()}
             with ranks.aborting():
-                model = fit_model(name, classify, parameters, ranks, X, y, sample_weight, eval_set)
+                model = fit_model(name, classify, parameters, ranks, X, y, **arguments)
         self._adopt(model, self.objective)
         return self
 
@@ -138,14 +150,14 @@ class _Boosting(TreeEstimator):
         return served.backend.to_host(served.leaves(features))
 
     def _own_metrics(self) -> Any:
-        return checked("eval_metric", self.eval_metric)
+        # A model file holds only the name of a user's function, which is nothing to call.
+        choices, known = checked("eval_metric", self.eval_metric) or (), _registry.names("metric")
+        return [choice for choice in choices if not isinstance(choice, str) or choice in known]
 
     def _adopt(self, model: FittedModel, objective: Any = None) -> None:
         super()._adopt(model, objective)
         self.best_iteration_ = model.used_rounds - 1
-        self.evals_result_: Curves = {
-            data: {name: list(own[name]) for name in own} for data, own in model.curves.items()
-        }
+        self.evals_result_ = map_curves(model.curves, list)
 
 
 class BoostingRegressor(_Boosting, Regressor):

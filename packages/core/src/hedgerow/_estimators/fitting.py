@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hedgerow import _registry
-from hedgerow._data import agree_schema, agree_targets, as_table
+from hedgerow._data import agree_schema, agree_targets, labels_to_agree_on, table_on
 from hedgerow._model import FittedModel, TargetScaling
 from hedgerow._objectives import callable_name
-from hedgerow._training.checkpoints import FileJournal
+from hedgerow._training.checkpoints import FileJournal, model_digest
 from hedgerow._training.fit import BoostingJob, fit_boosting
 from hedgerow._training.layout import Layout
 from hedgerow._training.settings import BoostingSettings, TreeSettings
@@ -26,6 +27,7 @@ from hedgerow.interfaces import (
     Trees,
 )
 
+from .continuing import continued, earlier_model, with_earlier_categoricals
 from .execution import open_backend
 from .inputs import Encoder, evaluation_sets
 from .losses import choose_metrics, choose_objective
@@ -42,24 +44,35 @@ def fit_model(
     y: Any,
     sample_weight: Any,
     eval_set: Any,
+    init_model: Any,
 ) -> FittedModel:
     with ranks.together():
         parameters = {name: checked(name, value) for name, value in raw_parameters.items()}
         backend = open_backend(parameters["backend"], parameters["n_jobs"], ranks)
         evaluator, stored = _choose_evaluator(parameters, backend)
-        table, eval_sets = as_table(X), evaluation_sets(eval_set)
+        table, eval_sets = table_on(backend, X), evaluation_sets(eval_set)
+        labels = labels_to_agree_on(backend, y, classify)
         if parameters["early_stopping_rounds"] and not eval_sets:
             raise ParameterError("early_stopping_rounds needs an eval_set to watch.")
-    _check_ranks_agree(ranks, stored, parameters, len(eval_sets))
+        earlier, categorical = earlier_model(init_model), parameters["categorical_features"]
+        if earlier is not None:
+            categorical = with_earlier_categoricals(earlier, table, categorical)
+    _check_ranks_agree(ranks, stored, parameters, len(eval_sets), earlier)
 
     by = parameters["data_split"]
     row_ranks, column_ranks = (ranks, SingleRank()) if by == "row" else (SingleRank(), ranks)
-    schema, columns = agree_schema(table, parameters["categorical_features"], ranks, by)
+    schema, columns = agree_schema(table, categorical, ranks, by)
     with column_ranks.together():
-        targets = agree_targets(y, classify, row_ranks)
-    targets = ranks.allgather_objects(targets)[0]
+        targets = earlier.targets if earlier else agree_targets(labels, classify, row_ranks)
+    targets = column_ranks.allgather_objects(targets)[0]
     with ranks.together():
         objective, link, targets = choose_objective(parameters, targets)
+        if earlier is not None:
+            earlier = continued(earlier, estimator, schema, objective, link)
+            if column_ranks.size > 1 and len(schema) != len(earlier.schema):
+                raise DataError("Under data_split='column', X must have init_model's columns.")
+            schema = earlier.schema
+            columns = columns if column_ranks.size > 1 else range(len(schema))
         choices = parameters["eval_metric"] or [objective.default_metric]
         metrics = choose_metrics(choices, parameters, targets)
         if parameters["scale_pos_weight"] != 1 and targets.task not in ("binary", "multilabel"):
@@ -81,7 +94,7 @@ def fit_model(
             raise DataError(f"The target {target!r} has no label whose weight is above zero.")
 
     n_outputs = train.rows.labels.shape[1]
-    start = FittedModel(
+    start = earlier or FittedModel(
         estimator=estimator,
         parameters=stored,
         schema=schema,
@@ -106,7 +119,7 @@ def fit_model(
             callbacks=[*(parameters["callbacks"] or ()), *bar],
             journal=open_journal(parameters["checkpoint"], ranks),
         )
-        return fit_boosting(job, start)
+        return fit_boosting(job, replace(start, parameters=stored))
 
 
 def _choose_evaluator(
@@ -124,7 +137,11 @@ def _choose_evaluator(
 
 
 def _check_ranks_agree(
-    ranks: Collective, stored: Mapping[str, Any], parameters: Mapping[str, Any], n_eval_sets: int
+    ranks: Collective,
+    stored: Mapping[str, Any],
+    parameters: Mapping[str, Any],
+    n_eval_sets: int,
+    earlier: FittedModel | None,
 ) -> None:
     own = {
         **stored,
@@ -132,6 +149,7 @@ def _check_ranks_agree(
         "data_split": parameters["data_split"],
         "whether there is a checkpoint": parameters["checkpoint"] is not None,
         "the length of eval_set": n_eval_sets,
+        "init_model": model_digest(earlier) if earlier and ranks.size > 1 else None,
     }
     first = ranks.allgather_objects(own)[0]
     with ranks.together():

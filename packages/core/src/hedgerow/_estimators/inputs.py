@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._data import Schema, Targets, as_table, read_weights
+from hedgerow._data import Schema, Targets, labels_on, on_host, table_on, weights_on
 from hedgerow._training.checkpoints import label_digest
 from hedgerow._training.datasets import Dataset, load_dataset
 from hedgerow._training.layout import Layout
@@ -23,12 +23,12 @@ class Encoder:
     def dataset(
         self, name: str, X: Any, y: Any, sample_weight: Any = None, *, unknown_category: str
     ) -> Dataset:
-        layout = self.layout
+        layout, ops = self.layout, self.layout.backend
         with layout.ranks.together():
-            labels = self.targets.encode(y)
+            labels = labels_on(ops, self.targets, y)
             if layout.columns:
                 owned = layout.columns if layout.column_ranks.size > 1 else None
-                features = self.schema.encode(as_table(X), unknown_category, owned)
+                features = self.schema.encode(table_on(ops, X), unknown_category, owned)
             else:
                 features = np.empty((len(labels), 0), np.float32)
             if features.shape[0] != len(labels):
@@ -36,11 +36,12 @@ class Encoder:
                     f"The {name} has inconsistent numbers of samples: X has "
                     f"{features.shape[0]:,} rows, and y has {len(labels):,}."
                 )
-            weights = read_weights(sample_weight, *labels.shape)
+            weights = weights_on(ops, sample_weight, *labels.shape)
             if self.targets.task == "multiclass" and weights is not None and weights.shape[1] > 1:
                 raise DataError("A multiclass target takes one sample weight per row.")
         if layout.column_ranks.size > 1:
-            digests = layout.column_ranks.allgather_objects(label_digest(labels, weights))
+            digest = label_digest(on_host(ops, labels), on_host(ops, weights))
+            digests = layout.column_ranks.allgather_objects(digest)
             with layout.ranks.together():
                 if len(set(digests)) > 1:
                     raise DataError(

@@ -49,6 +49,7 @@ class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over outputs of R², without the cells whose label is NaN."""
+        y, sample_weight = self._on_host(y), self._on_host(sample_weight)
         predictions = self._predictions(X, None)
         labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
         scores = [
@@ -74,6 +75,7 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
+        y, sample_weight = self._on_host(y), self._on_host(sample_weight)
         if self._fitted.targets.task != "multilabel":
             # Not the lazy `predict`, whose result scikit-learn would gather.
             classes = self._classes(self._predictions(X, None))

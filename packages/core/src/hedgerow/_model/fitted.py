@@ -1,6 +1,7 @@
 """Everything that a fit learns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -11,6 +12,10 @@ from hedgerow.interfaces import LEAF, Floats, HostArray, Trees
 
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
+
+
+def map_curves(curves: Curves, change: Callable[[list[float]], list[float]]) -> Curves:
+    return {data: {name: change(own[name]) for name in own} for data, own in curves.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,12 @@ class FittedModel:
     def used_rounds(self) -> int:
         """The rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
+
+    def first_rounds(self, most: int) -> Self:
+        surplus = max(0, self.n_rounds - most)
+        trees = self.trees.between(0, self.n_rounds - surplus)
+        curves = map_curves(self.curves, lambda values: values[: max(0, len(values) - surplus)])
+        return replace(self, trees=trees, curves=curves)
 
     def feature_importances(self) -> Floats:
         """Each feature's share of the gain."""

@@ -79,6 +79,10 @@ class CallableObjective(Objective):
         """`TreeBackend.gradients`, with one Hessian lane if every rank finds its Hessians equal."""
         with ranks.together():
             gradients, hessians = self.gradients(ops, labels, margins)
+        if weights is not None:
+            # A masked label arrives as zero, of which the function may have made anything.
+            gradients = ops.xp.where(weights > 0, gradients, 0.0)
+            hessians = ops.xp.where(ops.xp.isfinite(hessians) | (weights > 0), hessians, 0.0)
         unequal = bool(ops.xp.any(hessians != hessians[:, :1]))
         if not ranks.allreduce(np.array([unequal], np.int64), "max")[0]:
             hessians = hessians[:, :1]

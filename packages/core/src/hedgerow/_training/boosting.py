@@ -29,6 +29,8 @@ from .scaling import scaled_rows, split_rules
 from .search import Searcher
 from .settings import BoostingSettings, TreeSettings
 
+_LARGEST_LEAF = float(np.finfo(VALUE).max)
+
 
 class Booster:
     """The training rows with their margins, and what it takes to add a tree to them."""
@@ -80,7 +82,8 @@ class Booster:
                 rows.labels.shape[0],
                 row_limit(self._settings.subsample),
             )
-            weights = sample if weights is None else weights * sample
+            # Not a product, in which a device may flush a subnormal weight.
+            weights = sample if weights is None else backend.xp.where(sample > 0, weights, sample)
         gradients = self._gradients(weights)
         magnitudes = rows.magnitudes(gradients)
         if not np.isfinite(magnitudes).all():
@@ -98,6 +101,12 @@ class Booster:
         scales = scales_for(magnitudes, sum_bits(rows.n_rows))
         sums = backend.fixed_sums(gradients, scales, row_nodes, draft.n_nodes)[leaves]
         steps = _newton_steps(rows.collective.allreduce(sums) / scales, self._rules)
+        if float(abs(steps).max()) * self._settings.learning_rate > _LARGEST_LEAF:
+            with self._layout.ranks.together():
+                raise DataError(
+                    f"Training diverged in round {round_number}: a leaf is too large for float32. "
+                    "Lower learning_rate, or set max_delta_step."
+                )
         tree = draft.finish(steps * self._settings.learning_rate, self._rules.n_outputs)
         backend.add_leaves(self._margins, row_nodes, node_values(tree))
         return tree

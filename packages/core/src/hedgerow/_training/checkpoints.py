@@ -4,6 +4,7 @@ import io
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,10 @@ def model_bytes(model: FittedModel, fingerprint: dict[str, str] | None = None) -
     return content.getvalue()
 
 
+def model_digest(model: FittedModel) -> str:
+    return sha256(model_bytes(model)).hexdigest()[:16]
+
+
 def recall(
     layout: Layout, journal: Journal, fresh: FittedModel, fingerprint: dict[str, str]
 ) -> FittedModel | None:
@@ -94,7 +99,7 @@ def fingerprint_of(
         "data (labels)": (fresh.targets.to_json(), labels),
         "data (sample weights)": weights,
         "data (eval_set)": [_digests(layout, data) for data in evaluation],
-        "init_model": sha256(model_bytes(fresh)).hexdigest() if fresh.n_rounds else None,
+        "init_model": model_digest(replace(fresh, parameters={})) if fresh.n_rounds else None,
     }
     return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow.interfaces import MAX_ROWS, Array, DataError, Features, HostArray
+from hedgerow.interfaces import MAX_ROWS, Array, DataError, Features
 
 from .fixed_point import Rows
 from .layout import Layout
@@ -20,20 +20,25 @@ class Dataset:
 
 
 def load_dataset(
-    layout: Layout, name: str, features: Features, labels: HostArray, weights: HostArray | None
+    layout: Layout, name: str, features: Features, labels: Array, weights: Array | None
 ) -> Dataset:
-    """Mask the NaN labels and drop the rows that have no weight, as if they had never come."""
-    ranks, backend = layout.row_ranks, layout.backend
-    masked = np.isnan(labels)
-    own = [masked.any(), 0 if weights is None else weights.shape[1]]
-    any_masked, weight_columns = ranks.allreduce(np.array(own, np.int64), "max")
+    """Mask the NaN labels and drop the rows that have no weight, as if they had never come.
+
+    Each array may be on the host or on the device.
+    """
+    ranks, backend, xp = layout.row_ranks, layout.backend, layout.backend.xp
+    labels = backend.to_device(labels)
+    masked = xp.isnan(labels)
+    own = [bool(xp.any(masked)), 0 if weights is None else weights.shape[1]]
+    any_masked, weight_columns = ranks.allreduce(np.array(own, np.int64), "max").tolist()
     if any_masked or weight_columns:
-        weights = np.ones((len(labels), 1), np.float32) if weights is None else weights
-        weights = np.where(masked, np.float32(0), weights) if any_masked else weights
-        weights = np.broadcast_to(weights, (len(labels), max(weights.shape[1], weight_columns)))
-        labels = np.where(weights > 0, labels, 0)
-        if not (weighty := weights.any(axis=1)).all():
-            features = _take_rows(layout, features, np.flatnonzero(weighty))
+        weights = np.ones((1, 1)) if weights is None else weights
+        weights = xp.astype(backend.to_device(weights), xp.float64)
+        weights = xp.where(masked, 0.0, weights) if any_masked else weights
+        weights = xp.broadcast_to(weights, (len(labels), max(weights.shape[1], weight_columns)))
+        labels = xp.where(weights > 0, labels, 0)
+        if not xp.all(weighty := xp.any(weights > 0, axis=1)):
+            features = _take_rows(layout, features, xp.nonzero(weighty)[0])
             labels, weights = labels[weighty], weights[weighty]
         weights = _narrowest(layout, weights)
 
@@ -46,24 +51,25 @@ def load_dataset(
     rows = Rows(
         ops=backend,
         collective=ranks,
-        labels=backend.to_device(np.ascontiguousarray(labels)),
-        weights=None if weights is None else backend.to_device(np.ascontiguousarray(weights)),
+        labels=xp.ascontiguousarray(labels),
+        weights=None if weights is None else xp.ascontiguousarray(xp.astype(weights, xp.float32)),
         first_row=sum(counts[: ranks.rank]),
         n_rows=sum(counts),
     )
     return Dataset(backend.load_features(features), rows)
 
 
-def _take_rows(layout: Layout, features: Features, rows: HostArray) -> Features:
-    if issparse(features) or isinstance(features, np.ndarray):
-        return features[rows]
+def _take_rows(layout: Layout, features: Features, rows: Array) -> Features:
     backend = layout.backend
-    return backend.xp.take(backend.to_device(features), backend.to_device(rows), axis=0)
+    if issparse(features) or isinstance(features, np.ndarray):
+        return features[backend.to_host(rows)]
+    return backend.xp.take(backend.to_device(features), rows, axis=0)
 
 
-def _narrowest(layout: Layout, weights: HostArray) -> Array | None:
+def _narrowest(layout: Layout, weights: Array) -> Array | None:
     """One column if all are equal, and None if all weights are one, on every rank."""
-    own = [(weights != weights[:, :1]).any(), (weights != 1).any()]
+    xp = layout.backend.xp
+    own = [bool(xp.any(weights != weights[:, :1])), bool(xp.any(weights != 1))]
     by_output, by_row = layout.row_ranks.allreduce(np.array(own, np.int64), "max")
     if by_output:
         return weights

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hedgerow._model import Curves, FittedModel
+from hedgerow._model import Curves, FittedModel, map_curves
 from hedgerow.interfaces import Journal, Metric, Objective, SplitEvaluator, Trees
 
 from .boosting import Booster
@@ -49,7 +49,7 @@ def fit_boosting(job: BoostingJob, start: FittedModel) -> FittedModel:
     if job.journal is not None:
         fingerprint = fingerprint_of(layout, start, job.train, job.evaluation)
         model = recall(layout, job.journal, start, fingerprint) or start
-        model = _first_rounds(model, n_rounds)
+        model = model.first_rounds(n_rounds)
     if model.n_rounds == 0 and job.objective.scales_targets:
         model = replace(model, scaling=find_scaling(job.train.rows, settings.scale_targets))
 
@@ -109,7 +109,8 @@ class _History:
         self._parts = [model.trees]
         self.n_rounds = model.n_rounds
         # An earlier fit's curves go on if they are of the same sets and metrics.
-        self.curves = _cut(model.curves, 0) if _names(model.curves) == _names(curves) else curves
+        continues = _names(model.curves) == _names(curves)
+        self.curves = map_curves(model.curves, list) if continues else curves
         self._stopping = None
         if patience := job.settings.early_stopping_rounds:
             self._stopping = EarlyStopping(patience, job.metrics[-1].higher_is_better)
@@ -137,7 +138,7 @@ class _History:
             self._model,
             trees=Trees.concatenate(self._parts[:n_parts]),
             best_iteration=best,
-            curves=_map_curves(self.curves, lambda values: values[: lengths[0]]),
+            curves=map_curves(self.curves, lambda values: values[: lengths[0]]),
         )
 
 
@@ -145,20 +146,5 @@ def _snapshot(make_model: Callable[[], FittedModel], fingerprint: dict[str, str]
     return model_bytes(make_model(), fingerprint)
 
 
-def _first_rounds(model: FittedModel, most: int) -> FittedModel:
-    surplus = max(0, model.n_rounds - most)
-    trees = model.trees.between(0, model.n_rounds - surplus)
-    return replace(model, trees=trees, curves=_cut(model.curves, surplus))
-
-
 def _names(curves: Curves) -> dict[str, list[str]]:
     return {data: list(own) for data, own in curves.items()}
-
-
-def _cut(curves: Curves, last_rounds: int) -> Curves:
-    """A copy without that many rounds at the end."""
-    return _map_curves(curves, lambda values: values[: len(values) - last_rounds])
-
-
-def _map_curves(curves: Curves, change: Callable[[list[float]], list[float]]) -> Curves:
-    return {data: {name: change(own[name]) for name in own} for data, own in curves.items()}

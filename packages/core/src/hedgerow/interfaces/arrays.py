@@ -12,6 +12,8 @@ class ArrayOps(ABC):
 
     Of `xp` they may use what IEEE 754 defines exactly (``+ - * /``, ``sqrt``, comparisons, casts,
     indexing, sorting) and sums of integers, but no sum of floats, power or matrix product.
+    Float32 arrays are only moved, or cast with ``xp.astype``: in arithmetic and comparisons a
+    device may take their subnormals for zero.
     """
 
     #: The array API namespace of the device.
