@@ -54,7 +54,7 @@ class CpuPredictor(Predictor):
         result: HostArray,
     ) -> None:
         sparse, all_used = issparse(features), len(self._used) == features.shape[1]
-        table = features[:, self._used] if sparse else np.asarray(features)
+        table: Features = features[:, self._used] if sparse else np.asarray(features)
 
         def run_block(rows: slice) -> None:
             block = table[rows]

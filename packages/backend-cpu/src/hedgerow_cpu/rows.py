@@ -62,7 +62,7 @@ class CpuRows(BinnedRows):
     ) -> Sums:
         self._n_lanes, limit = len(scales), 2.0 ** (bits - 1) - 1
         size, dtype = gradients.size + PADDING, np.int16 if bits == 16 else np.int32
-        if (len(self._gradients), self._gradients.dtype) != (size, dtype):
+        if len(self._gradients) != size or self._gradients.dtype != dtype:
             self._gradients = aligned_empty(size, dtype)
             self._schedule = None
         flat, steps = gradients.reshape(-1), self._gradients
@@ -164,5 +164,5 @@ class CpuRows(BinnedRows):
         if len(self._shards) == 1:
             function(0)
             return
-        n_rows = rows if isinstance(rows, int) else self._count(rows, END).sum()
+        n_rows = rows if isinstance(rows, int) else int(self._count(rows, END).sum())
         self._threads.map(function, range(len(self._shards)), n_rows * _ROW_COST)

@@ -36,7 +36,8 @@ def _exp(value: float) -> float:
     series = EXP_SERIES[0]
     for coefficient in EXP_SERIES[1:]:
         series = series * remainder + coefficient
-    return series * float_from_bits((bits_of_float(shifted) + 1023) << 52)
+    power: float = float_from_bits((bits_of_float(shifted) + 1023) << 52)
+    return series * power
 
 
 @kernel

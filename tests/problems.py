@@ -1,0 +1,129 @@
+"""A Hypothesis strategy over data shapes and parameters. Every training feature belongs here."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from hypothesis import strategies as st
+
+import hedgerow as hr
+
+
+def squared_error(y_true, margin):
+    return margin - y_true, np.ones_like(margin)
+
+
+def pseudo_huber(y_true, margin):
+    root = np.sqrt(1 + (margin - y_true) * (margin - y_true))
+    return (margin - y_true) / root, 1 / (root * root * root)
+
+
+_COLUMNS = {
+    "normal": lambda r, n: r.normal(size=n),
+    "offset": lambda r, n: 1.7e9 + r.normal(size=n),
+    "ties": lambda r, n: r.integers(-2, 3, n) * np.where(r.random(n) < 0.5, -1.0, 1.0),
+    "zeros": lambda r, n: np.where(r.random(n) < 0.8, 0.0, r.normal(size=n)),
+    "skewed": lambda r, n: np.floor(r.exponential(size=n) ** 3),
+    "gaps": lambda r, n: np.where(r.random(n) < 0.3, np.nan, r.normal(size=n)),
+    "extreme": lambda r, n: r.choice([-np.inf, -1e300, -5e-324, 0, 1e-42, 1, np.inf, np.nan], n),
+    "constant": lambda r, n: np.ones(n),
+    "empty": lambda r, n: np.full(n, np.nan),
+    "category3": lambda r, n: r.choice([0, 10, 20, np.nan], n),
+    "category9": lambda r, n: r.integers(0, 9, n).astype(float),
+    "category90": lambda r, n: np.where(r.random(n) < 0.1, np.nan, r.integers(0, 90, n)),
+}
+
+_OPTIONS = {
+    "max_depth": [1, 3, 9],
+    "max_leaves": [2, 5, 12],
+    "grow_policy": ["lossguide"],
+    "max_bin": [2, 7, 300],
+    "min_child_weight": [0, 4],
+    "reg_lambda": [0, 5],
+    "reg_alpha": [0.5],
+    "gamma": [0.3],
+    "max_delta_step": [0.4],
+    "colsample_bytree": [0.6],
+    "colsample_bylevel": [0.6],
+    "colsample_bynode": [0.6],
+    "max_cat_to_onehot": [0, 10],
+    "max_cat_threshold": [2],
+    "cat_smooth": [0],
+    "min_cat_weight": [0, 2],
+    "random_state": [7],
+}
+
+_METRICS = {
+    "regression": ["mae", "rmse"],
+    "binary": ["error", "aucpr", "auc", "logloss"],
+    "multilabel": ["error", "auc", "logloss"],
+    "multiclass": ["merror", "auc", "mlogloss"],
+}
+
+
+@dataclass
+class Problem:
+    kind: type
+    parameters: dict
+    X: np.ndarray = field(repr=False)
+    y: np.ndarray = field(repr=False)
+    weights: np.ndarray | None = field(repr=False)
+    evaluate: bool
+
+    def estimator(self, **execution):
+        return self.kind(**self.parameters, **execution)
+
+    def arguments(self, X=None, rows=slice(None)):
+        """Of `fit`, for the same data in another form or order."""
+        X = self.X if X is None else X
+        weights = None if self.weights is None else self.weights[rows]
+        eval_set = [(X[::2], self.y[::2])] if self.evaluate else None
+        return {"X": X[rows], "y": self.y[rows], "sample_weight": weights, "eval_set": eval_set}
+
+    def fit(self, **execution):
+        return self.estimator(**execution).fit(**self.arguments())
+
+
+@st.composite
+def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700)):
+    random = np.random.default_rng(draw(st.integers(0, 2**16)))
+    n_rows = draw(st.sampled_from(sizes))
+    kinds = ["normal", *draw(st.lists(st.sampled_from(sorted(_COLUMNS)), max_size=5))]
+    X = np.column_stack([_COLUMNS[kind](random, n_rows) for kind in kinds])
+    task = draw(st.sampled_from(["regression", "regression", *_METRICS]))
+    n_outputs = draw(st.sampled_from([1, 2, 3, 9, 18] if task == "regression" else [2, 3, 9]))
+    signals = np.sin(np.nan_to_num(np.clip(X, -2e9, 2e9), nan=1.0))
+    y = signals @ random.normal(size=(len(kinds), n_outputs))
+    y = _labels(task, y + 0.3 * random.normal(size=y.shape))
+
+    weights = None
+    by_cell = task in ("regression", "multilabel") and y.ndim == 2
+    if by_cell and draw(st.booleans()):
+        y[1:][random.random(y[1:].shape) < 0.3] = np.nan
+    if spread := draw(st.sampled_from([0, 0, 1, 12])):
+        # A spread of 12 needs 32-bit gradients.
+        shape = y.shape if by_cell and draw(st.booleans()) else n_rows
+        weights = np.exp(random.normal(size=shape) * spread / 2) * (random.random(shape) > 0.1)
+        weights[0] = 1
+
+    options = {**_OPTIONS, "subsample": [0.6]} if row_sampling else dict(_OPTIONS)
+    if task == "regression":
+        options |= {"scale_targets": [False], "objective": [squared_error, pseudo_huber]}
+    elif task != "multiclass":
+        options["scale_pos_weight"] = [3.0]
+    names = draw(st.lists(st.sampled_from(sorted(options)), max_size=6, unique=True))
+    parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS[task]}
+    parameters |= {name: draw(st.sampled_from(options[name])) for name in names}
+    parameters["categorical_features"] = [i for i, kind in enumerate(kinds) if "category" in kind]
+    if evaluate := draw(st.booleans()):
+        parameters["early_stopping_rounds"] = 1
+    kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
+    return Problem(kind, parameters, X, y, weights, evaluate)
+
+
+def _labels(task, scores):
+    if task == "regression":
+        return scores[:, 0] if scores.shape[1] == 1 else scores * np.arange(1, scores.shape[1] + 1)
+    if task == "multilabel":
+        return (scores > 0).astype(float)
+    n_classes = 2 if task == "binary" else max(3, scores.shape[1])
+    return scores[:, 0].argsort().argsort() * n_classes // len(scores)

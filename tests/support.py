@@ -1,0 +1,72 @@
+"""What many tests need: a model's bytes, seeded tables, and fits on several ranks."""
+
+import io
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from hedgerow._model import write_model
+from hedgerow.testing import run_ranks
+
+
+def model_bytes(model):
+    content = io.BytesIO()
+    write_model(content, model._fitted)
+    return content.getvalue()
+
+
+def mixed_table(n_rows, n_outputs=2, seed=0):
+    """Numbers with ties, zeros and gaps, and categories of 3, 12 and 150 levels."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "smooth": random.normal(size=n_rows),
+            "gappy": np.where(random.random(n_rows) < 0.2, np.nan, random.normal(size=n_rows)),
+            "zeros": np.where(random.random(n_rows) < 0.7, 0.0, random.normal(size=n_rows)),
+            "steps": random.integers(-3, 4, n_rows),
+            "few": random.choice(["a", "b", "c", None], n_rows),
+            "some": random.choice(list("abcdefghijkl"), n_rows),
+            "many": [f"id{level}" for level in random.integers(0, 150, n_rows)],
+        }
+    )
+    signals = np.column_stack(
+        [X.smooth, X.gappy.isna(), X.zeros * X.steps, X.few == "a", X.some < "e", X.many < "id4"]
+    ).astype(float)
+    mix = random.normal(size=(signals.shape[1], n_outputs))
+    return X, signals @ mix + 0.3 * random.normal(size=(n_rows, n_outputs))
+
+
+def part_of(data, bounds, rank, by="row"):
+    some = slice(bounds[rank], bounds[rank + 1])
+    indexer = getattr(data, "iloc", data)
+    return None if data is None else indexer[some] if by == "row" else indexer[:, some]
+
+
+def fit_on_ranks(model, by, cuts, X, y, sample_weight=None, eval_set=None, **arguments):
+    """Each rank's fitted copy of `model`, with the rows or columns cut at `cuts`."""
+    bounds = [0, *cuts, None]
+
+    def fit(ranks):
+        def own(features, *by_row):
+            rest = [part_of(a, bounds, ranks.rank) if by == "row" else a for a in by_row]
+            return part_of(features, bounds, ranks.rank, by), *rest
+
+        estimator = clone(model).set_params(communicator=ranks, data_split=by)
+        own_sets = [own(*data) for data in eval_set or ()]
+        return estimator.fit(*own(X, y, sample_weight), eval_set=own_sets, **arguments)
+
+    return run_ranks(len(bounds) - 1, fit)
+
+
+def real_set(name):
+    """A data set's description and its table, from the folder in HEDGEROW_DATA."""
+    if not os.environ.get("HEDGEROW_DATA"):
+        pytest.skip("HEDGEROW_DATA is not set")
+    folder = Path(os.environ["HEDGEROW_DATA"])
+    about = json.loads((folder / "datasets.json").read_text())[name]
+    return about, pd.read_parquet(folder / about["file"])

@@ -1,0 +1,158 @@
+"""One model, however it is trained."""
+
+import hashlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import hedgerow as hr
+from hedgerow.interfaces import TreeBackend
+from hedgerow_cpu import backend, histograms, predictor, rows, tables, threads
+from problems import problems
+from support import fit_on_ranks, mixed_table, model_bytes
+
+
+def outputs(model, X):
+    return getattr(model, "predict_proba", model.predict)(X).tobytes()
+
+
+@settings(max_examples=150)
+@given(problems())
+def test_the_cpu_gives_the_reference_bytes(problem):
+    fast, naive = problem.fit(), problem.fit(backend="reference")
+    assert model_bytes(fast) == model_bytes(naive)
+    assert outputs(fast, problem.X) == outputs(naive, problem.X)
+    assert np.array_equal(fast.apply(problem.X), naive.apply(problem.X))
+
+
+@settings(max_examples=60)
+@given(problems(), st.integers(2, 5), st.booleans())
+def test_threads(problem, n_jobs, as_sparse):
+    alone = problem.fit(n_jobs=1)
+    X = sparse.csr_array(problem.X) if as_sparse else problem.X
+    with pytest.MonkeyPatch.context() as patch:
+        # Shrink every unit of work, so that small data is cut up as large data is.
+        for module in (threads, rows, histograms):
+            patch.setattr(module, "GRAIN", 16)
+        for module in (backend, histograms, predictor):
+            patch.setattr(module, "_BLOCK_CELLS", 512)
+        patch.setattr(tables, "_BINNING_CELLS", 64)
+        shared = problem.estimator(n_jobs=n_jobs).fit(**problem.arguments(X))
+        assert outputs(shared, X) == outputs(alone, problem.X)
+    assert model_bytes(shared) == model_bytes(alone)
+
+
+@settings(max_examples=50)
+@given(problems(row_sampling=False), st.integers(0, 9))
+def test_row_order(problem, seed):
+    order = np.random.default_rng(seed).permutation(len(problem.X))
+    shuffled = problem.estimator().fit(**problem.arguments(rows=order))
+    assert model_bytes(shuffled) == model_bytes(problem.fit())
+
+
+@settings(max_examples=50)
+@given(problems(), st.sampled_from([sparse.csr_array, sparse.csc_matrix, np.asfortranarray]))
+def test_storage(problem, store):
+    stored, plain = problem.estimator().fit(**problem.arguments(store(problem.X))), problem.fit()
+    assert model_bytes(stored) == model_bytes(plain)
+    assert outputs(stored, store(problem.X)) == outputs(plain, problem.X)
+
+
+@settings(max_examples=100)
+@given(problems(), st.sampled_from(["row", "column"]), st.booleans(), st.data())
+def test_layouts_with_uneven_and_empty_ranks(problem, by, as_sparse, data):
+    length = problem.X.shape[by == "column"]
+    cut = st.one_of(st.sampled_from([0, length]), st.integers(0, length))
+    cuts = sorted(data.draw(st.lists(cut, min_size=1, max_size=3)))
+    arguments = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None)
+    expected = model_bytes(problem.fit())
+    for model in fit_on_ranks(problem.estimator(), by, cuts, **arguments):
+        assert model_bytes(model) == expected
+
+
+@settings(max_examples=40)
+@given(problems(), st.sampled_from([1, 3_000, 40_000, 200_000]), st.sampled_from(["row", "column"]))
+def test_histogram_budget(problem, budget, by):
+    expected = model_bytes(problem.fit())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TreeBackend, "histogram_budget", budget)
+        assert model_bytes(problem.fit()) == expected
+        assert model_bytes(problem.fit(backend="reference")) == expected
+        on_ranks = fit_on_ranks(problem.estimator(), by, [1], **problem.arguments())
+    assert model_bytes(on_ranks[0]) == expected
+
+
+@settings(max_examples=20)
+@given(problems())
+def test_a_back_end_works_with_another_one_s_evaluator(problem):
+    expected = model_bytes(problem.fit())
+    assert model_bytes(problem.fit(split_evaluator="reference")) == expected
+    assert model_bytes(problem.fit(backend="reference", split_evaluator="cpu")) == expected
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_sums_that_overflow_32_bits(n_jobs):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.random(300_000) < 0.02, random.integers(0, 300, 300_000)])
+    y = np.where(X[:, 0] + (X[:, 1] < 9) > 0, -1.0, 1.0)
+    model = hr.BoostingRegressor(n_estimators=2, max_depth=2, max_bin=400, objective=_pull)
+    expected = model_bytes(model.set_params(backend="reference").fit(X, y))
+    assert model_bytes(model.set_params(backend="cpu", n_jobs=n_jobs).fit(X, y)) == expected
+
+
+def _pull(y_true, margin):
+    return -1.999 * y_true, np.full_like(margin, 1.999)
+
+
+def test_float32_and_float64_features_of_equal_values():
+    X = np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32)
+    model = hr.BoostingRegressor(n_estimators=3)
+    narrow = model_bytes(model.fit(X, X[:, 0]))
+    assert model_bytes(model.fit(X.astype(np.float64), X[:, 0].astype(np.float64))) == narrow
+    assert model_bytes(fit_on_ranks(model, "row", [300], X, X[:, 0])[1]) == narrow
+
+
+@pytest.mark.parametrize("by", ["row", "column"])
+def test_a_data_frame_with_text_on_ranks(by):
+    X, Y = mixed_table(1500)
+    model = hr.BoostingRegressor(n_estimators=4, subsample=0.8)
+    on_ranks = fit_on_ranks(model, by, [0, 3, 5], X, Y, eval_set=[(X, Y)])
+    assert {model_bytes(m) for m in on_ranks} == {model_bytes(model.fit(X, Y, eval_set=[(X, Y)]))}
+
+
+def test_rows_of_zero_weight_are_as_good_as_absent():
+    X, Y = mixed_table(500)
+    X = X.select_dtypes("number")
+    kept = np.arange(500) % 3 > 0
+    model = hr.BoostingRegressor(n_estimators=3, subsample=0.7)
+    assert model_bytes(model.fit(X, Y, kept * 1.0)) == model_bytes(model.fit(X[kept], Y[kept]))
+
+
+def test_equal_parameters_in_other_spellings():
+    X, Y = mixed_table(100)
+    plain = hr.BoostingRegressor(n_estimators=2, reg_lambda=2.0, max_depth=3, max_leaves=None)
+    other = hr.BoostingRegressor(n_estimators=2, reg_lambda=2, max_depth=np.int8(3), max_leaves=0)
+    assert model_bytes(plain.fit(X, Y)) == model_bytes(other.fit(X, Y))
+
+
+@pytest.mark.parametrize(
+    ("task", "digest"),
+    [
+        ("regression", "cee13d588ee9fcdb"),
+        ("binary", "1b9c3f4e5789336e"),
+        ("multiclass", "8520c8dc7a1e70f9"),
+    ],
+)
+def test_golden_hashes(task, digest):
+    """Catches drift between machines and library versions. Integers make the data portable."""
+    counter = np.arange(1200 * 5, dtype=np.int64).reshape(1200, 5)
+    X = (counter * counter * 7919 + counter * 104729) % np.array([1009, 211, 17, 5, 83])
+    score = X[:, 0] // 100 + (X[:, 2] % 3) * X[:, 3] + X[:, 4] % 7
+    y = {"regression": np.column_stack([score, X[:, 1] * score]), "binary": score > 9}
+    kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
+    model = kind(n_estimators=5, categorical_features=[2, 4], subsample=0.8, colsample_bynode=0.8)
+    model.fit(X, y.get(task, score % 4), eval_set=[(X, y.get(task, score % 4))])
+    assert hashlib.sha256(model_bytes(model) + outputs(model, X)).hexdigest()[:16] == digest
