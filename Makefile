@@ -1,0 +1,25 @@
+# Each target installs what it needs, into .venv and .tox.
+PYTHON ?= python3
+TOX := .venv/bin/tox
+
+# The comparisons with XGBoost need Python 3.12 or later, which pyenv may hold without showing it.
+PYENV_BINS := $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/*/bin)
+export PATH := $(PATH)$(subst bin :,bin:,$(addprefix :,$(PYENV_BINS)))
+
+.PHONY: test demo benchmark wheels
+
+test: $(TOX)
+	$(TOX) run $(if $(ENV),-e $(ENV))
+
+demo: $(TOX)
+	@$(TOX) run -qq -e demo
+
+benchmark: $(TOX)
+	@$(TOX) run -qq -e benchmark -- $(ARGS)
+
+wheels: $(TOX)
+	for package in packages/*; do .venv/bin/uv build --wheel --out-dir dist $$package || exit; done
+
+$(TOX):
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet "tox>=4.30" "tox-uv>=1.28" uv
