@@ -1,0 +1,1 @@
+"""Hedgerow's back end for NVIDIA GPUs: CUDA kernels, loaded through CuPy."""

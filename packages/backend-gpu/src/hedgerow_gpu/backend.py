@@ -1,0 +1,116 @@
+"""The tree back end."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hedgerow.interfaces import (
+    SUM,
+    VALUE,
+    Array,
+    BinnedRows,
+    Cuts,
+    Execution,
+    Features,
+    Floats,
+    Indices,
+    Objective,
+    Predictor,
+    SplitEvaluator,
+    Sums,
+    TreeBackend,
+    Trees,
+)
+
+from .arrays import GpuOps
+from .binning import bin_table
+from .device import open_device
+from .evaluator import GpuEvaluator
+from .gradients import fused_gradients
+from .predictor import GpuPredictor
+from .rows import GpuRows
+from .sorting import sort_columns
+from .sources import SWEEP_THREADS
+from .tables import Table, load_dense, load_table
+from .tuning import Tuning
+
+
+class GpuBackend(GpuOps, TreeBackend):
+    tuning = Tuning()
+
+    def __init__(self, execution: Execution) -> None:
+        super().__init__(open_device(execution.local_rank), execution.n_threads)
+        self.histogram_budget = min(self.device.memory_bytes // 16, 2**31)
+        self._loaded_sparse: dict[int, Table] = {}
+
+    def split_evaluator(self) -> SplitEvaluator:
+        return GpuEvaluator(self.tuning)
+
+    def load_features(self, features: Features) -> Features:
+        if not issparse(features):
+            return load_dense(self, features)
+        # The core reads a sparse matrix on the host, so its copy here lives as long as it does.
+        self._loaded_sparse[id(features)] = load_table(self, features)
+        weakref.finalize(features, self._loaded_sparse.pop, id(features), None)
+        return features
+
+    def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
+        return sort_columns(self.device, load_dense(self, features), columns)
+
+    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
+        bins = bin_table(self.device, self._table_of(features), cuts, first_feature)
+        return GpuRows(self.device, self.tuning, bins)
+
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+        sample = self.device.empty((n_rows, 1), VALUE)
+        kernel = self.device.kernel("elementwise", "sample_rows")
+        kernel.stride(n_rows, key, first_row, n_rows, limit, sample)
+        return sample
+
+    def gradients(
+        self, objective: Objective, labels: Array, margins: Array, weights: Array | None
+    ) -> Array:
+        lanes = fused_gradients(self.device, objective, labels, margins, weights)
+        return super().gradients(objective, labels, margins, weights) if lanes is None else lanes
+
+    def magnitudes(self, values: Array) -> Floats:
+        largest = self.device.zeros(values.shape[1], np.float64)
+        self._reduce("magnitudes", values, largest)
+        found = self.to_host(largest)
+        return np.where(np.isnan(found), np.inf, found)
+
+    def count_small(self, gradients: Array, limits: Floats) -> Sums:
+        counts = self.device.zeros((2, len(limits)), SUM)
+        self._reduce("count_small", gradients, self.device.put(limits), counts)
+        return self.to_host(counts)
+
+    def fixed_sums(
+        self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
+    ) -> Sums:
+        sums, factors = self.device.zeros((n_groups, len(scales)), SUM), self.device.put(scales)
+        if groups is None:
+            self._reduce("fixed_sums", values, factors, sums)
+        else:
+            group_bytes = 8 * min(len(scales), SWEEP_THREADS)
+            n_shared = min(n_groups, self.tuning.leaf_bytes // group_bytes)
+            arguments = values, factors, groups, n_shared, sums
+            self._reduce("fixed_sums_by_group", *arguments, shared_bytes=n_shared * group_bytes)
+        return self.to_host(sums)
+
+    def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
+        self.device.kernel("margins", "add_leaves").sweep(
+            margins.shape, margins, *margins.shape, row_nodes, self.to_device(node_values)
+        )
+
+    def predictor(self, trees: Trees) -> Predictor:
+        return GpuPredictor(self, trees, self._table_of)
+
+    def _table_of(self, features: Features) -> Table:
+        return self._loaded_sparse.get(id(features)) or load_table(self, features)
+
+    def _reduce(self, kernel: str, values: Array, *rest: Any, shared_bytes: int = 0) -> None:
+        self.device.kernel("columns", kernel, Real=values.dtype).sweep(
+            values.shape, values, *values.shape, *rest, shared_bytes=shared_bytes
+        )

@@ -1,0 +1,110 @@
+// Sending rows to their children. Cell is the type of a bin, and a block takes one chunk.
+//
+// order (2, rows) lists each node's rows. Children take their parent's range in the other half.
+// splits (spans, record_size) are the records of `SplitCandidates`, with their bitsets at
+// `first_word`.
+#include "common.cuh"
+#include "column.cuh"
+#include "spans.cuh"
+#include "table.cuh"
+
+struct Split {
+    int column;
+    Cell last_left, zero_bin;
+    i64 missing_bin;
+    bool missing_left;
+    const u64* categories;  // null if the split is numeric
+
+    __device__ Split() {}
+
+    __device__ Split(const i64* record, int first_word, const Column* columns, int first_feature) {
+        column = (int)record[RECORD_FEATURE] - first_feature;
+        last_left = (Cell)record[RECORD_BIN];
+        zero_bin = (Cell)columns[column].zero_bin;
+        missing_bin = columns[column].n_values;
+        missing_left = record[RECORD_MISSING_LEFT];
+        categories = columns[column].categorical ? (const u64*)record + first_word : nullptr;
+    }
+
+    __device__ bool goes_left(const Table& bins, u32 row) const {
+        Cell bin = bins.at(row, column, zero_bin);
+        if (bin == missing_bin) return missing_left;
+        return categories ? has_bit(categories, bin) : bin <= last_left;
+    }
+};
+
+// decisions: a bit for each row, which starts at zero and is set if the row goes left.
+KERNEL decide(
+    const Cell* cells, i64 row_stride, i64 column_stride, const i64* row_starts,
+    const int* entry_columns, const Column* columns, int first_feature, const i64* splits,
+    int record_size, int first_word, const Span* spans, int n_spans, const u32* order,
+    u64* decisions
+) {
+    Table bins{cells, row_stride, column_stride, row_starts, entry_columns};
+    Chunk chunk(spans, n_spans, PARTITION_ROWS, blockIdx.x);
+    Split split(splits + (i64)chunk.span * record_size, first_word, columns, first_feature);
+    for (i64 i = chunk.start + threadIdx.x; i < chunk.stop; i += blockDim.x) {
+        if (split.goes_left(bins, order[i])) set_bit(decisions, order[i]);
+    }
+}
+
+// Each warp claims room for its rows, from the front of the range for the left child and from the
+// back for the right. Which warp comes first may differ between runs; no sum depends on that.
+//
+// decisions, unless null, stand in for the splits. A span's tag is where its children start.
+// counts (spans,) start at zero: the left child's rows in the low half, the right's in the high.
+KERNEL partition(
+    const Cell* cells, i64 row_stride, i64 column_stride, const i64* row_starts,
+    const int* entry_columns, const Column* columns, int first_feature, const i64* splits,
+    int record_size, int first_word, const Span* spans, int n_spans, u32* order,
+    const u64* decisions, u64* counts
+) {
+    constexpr int STEPS = PARTITION_ROWS / PARTITION_THREADS;
+    Table bins{cells, row_stride, column_stride, row_starts, entry_columns};
+    Chunk chunk(spans, n_spans, PARTITION_ROWS, blockIdx.x);
+    i64 start = chunk.start + warp_number() * WARP * STEPS;
+    if (start >= chunk.stop) return;
+    int n_rows = (int)lesser(chunk.stop - start, (i64)WARP * STEPS);
+    Split split;
+    if (!decisions) {
+        split = Split(splits + (i64)chunk.span * record_size, first_word, columns, first_feature);
+    }
+
+    // Seats past the end read the last row again, so that no load waits on a branch.
+    u32 rows[STEPS], lefts[STEPS];
+#pragma unroll
+    for (int i = 0; i < STEPS; i++) rows[i] = order[start + lesser(i * WARP + seat(), n_rows - 1)];
+#pragma unroll
+    for (int i = 0; i < STEPS; i++) {
+        lefts[i] = decisions ? has_bit(decisions, rows[i]) : split.goes_left(bins, rows[i]);
+    }
+    int n_left = 0;
+#pragma unroll
+    for (int i = 0; i < STEPS; i++) {
+        lefts[i] = __ballot_sync(WHOLE_WARP, lefts[i] && i * WARP + seat() < n_rows);
+        n_left += __popc(lefts[i]);
+    }
+
+    u64 claimed = 0;
+    if (seat() == 0) claimed = atomicAdd(counts + chunk.span, (u64)(n_rows - n_left) << 32 | n_left);
+    claimed = __shfl_sync(WHOLE_WARP, claimed, 0);
+    Span span = spans[chunk.span];
+    u32* left = order + span.tag + (u32)claimed;
+    u32* right = order + span.tag + span.count - (claimed >> 32) - (n_rows - n_left);
+#pragma unroll
+    for (int i = 0; i < STEPS; i++) {
+        if (lefts[i] >> seat() & 1) left[votes_before(lefts[i])] = rows[i];
+        else if (i * WARP + seat() < n_rows) right[votes_before(~lefts[i])] = rows[i];
+        left += __popc(lefts[i]);
+        right += __popc(~lefts[i]);
+    }
+}
+
+// row_nodes (rows,) receives the tag of each row's span.
+KERNEL label_rows(const Span* spans, int n_spans, const u32* order, int* row_nodes) {
+    Chunk chunk(spans, n_spans, PARTITION_ROWS, blockIdx.x);
+    int node = (int)spans[chunk.span].tag;
+    for (i64 i = chunk.start + threadIdx.x; i < chunk.stop; i += blockDim.x) {
+        row_nodes[order[i]] = node;
+    }
+}

@@ -1,0 +1,108 @@
+// What the kernels of the split search share. The order of operations is the reference evaluator's.
+
+// `SplitRules`. In memory it is followed by three arrays of doubles.
+struct Rules {
+    i64 n_lanes, n_outputs, plain, max_cat_threshold;
+    double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight;
+
+    __device__ const double* units() const { return (const double*)(this + 1); }  // (lanes,)
+    __device__ const double* reg_alpha() const { return units() + n_lanes; }  // (outputs,)
+    __device__ const double* max_step() const { return reg_alpha() + n_outputs; }  // (outputs,)
+    __device__ int n_hessians() const { return (int)(n_lanes - n_outputs); }
+};
+
+enum Kind { NUMERIC, ONE_HOT, ORDERED };
+
+struct Feature {
+    i64 number;  // global
+    i64 kind;
+    i64 first_bin, n_values;  // in the histogram, without the bin for missing values
+    i64 first_place;  // if ORDERED, in a node's lists of categories; it has n_values + 1 places
+};
+
+// Zero where the denominator is.
+__device__ double ratio(double numerator, double denominator) {
+    return denominator > 0.0 ? numerator / denominator : 0.0;
+}
+
+__device__ bool any_lane(const i64* lanes, int n_lanes) {
+    for (int lane = 0; lane < n_lanes; lane++) {
+        if (lanes[lane] != 0) return true;
+    }
+    return false;
+}
+
+// The integer sums of a set of rows: those of some bins, with or without the missing values, or
+// else all that these leave of a node's totals.
+struct Sums {
+    const Rules* rules;
+    const i64* bins;
+    i64 stride = 1;  // between the lanes of `bins`
+    const i64* plus = nullptr;
+    const i64* taken_from = nullptr;
+
+    __device__ Sums rest_of(const i64* totals) const { return {rules, bins, stride, plus, totals}; }
+
+    __device__ i64 steps(int lane) const {
+        i64 sum = bins[lane * stride] + (plus ? plus[lane] : 0);
+        return taken_from ? taken_from[lane] - sum : sum;
+    }
+
+    __device__ double real(int lane) const { return (double)steps(lane) * rules->units()[lane]; }
+    __device__ double gradient(int output) const { return real(output); }
+
+    __device__ double hessian(int output) const {
+        return real((int)rules->n_outputs + lesser(output, rules->n_hessians() - 1));
+    }
+
+    // The mean Hessian.
+    __device__ double weight() const {
+        int n = rules->n_hessians();
+        return ordered_sum(n, [&](int k) { return hessian(k); }) / n;
+    }
+
+    // Twice the fall in loss if these rows became a leaf.
+    __device__ double score() const {
+        int n = (int)rules->n_outputs;
+        auto square = [&](int k) { return gradient(k) * gradient(k); };
+        auto curvature = [&](int k) { return hessian(k) + rules->reg_lambda; };
+        if (rules->plain && rules->n_hessians() == 1) {
+            return ratio(ordered_sum(n, square), curvature(0));
+        }
+        if (rules->plain) return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
+        return ordered_sum(n, [&](int k) {
+            double alpha = rules->reg_alpha()[k], bound = rules->max_step()[k];
+            double shrunk = gradient(k) - clip(gradient(k), -alpha, alpha);
+            double step = clip(ratio(shrunk, curvature(k)), -bound, bound);
+            return step * (2.0 * shrunk - curvature(k) * step);
+        });
+    }
+};
+
+// The highest value seen, and of equal ones the lowest index. NaN never wins.
+struct Best {
+    double value;
+    i64 index;
+
+    __device__ void offer(double other, i64 at) {
+        if (other > value || (other == value && at < index)) *this = {other, at};
+    }
+};
+
+// The best of all the block's threads, for each of them. It is also a barrier.
+__device__ Best block_best(Best best) {
+    __shared__ double values[WARP];
+    __shared__ i64 indices[WARP];
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        double value = __shfl_xor_sync(WHOLE_WARP, best.value, distance);
+        best.offer(value, __shfl_xor_sync(WHOLE_WARP, best.index, distance));
+    }
+    if (seat() == 0) {
+        values[warp_number()] = best.value;
+        indices[warp_number()] = best.index;
+    }
+    __syncthreads();
+    for (int warp = 0; warp < warps_in_block(); warp++) best.offer(values[warp], indices[warp]);
+    __syncthreads();
+    return best;
+}

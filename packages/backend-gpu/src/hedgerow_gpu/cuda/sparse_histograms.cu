@@ -1,0 +1,57 @@
+// Histograms of sparse bins of type Bin. The stored entries are added, and the bin of zero then
+// takes whatever is missing from the node's totals.
+//
+// offsets (columns,): where each column starts in a histogram, or -1 to skip it.
+// pool (slots, slot_size) holds histograms, (bins, lanes), and a span's tag is its slot.
+// totals (spans, lanes) start at zero, and receive the sums of each span's rows.
+#include "common.cuh"
+#include "spans.cuh"
+#include "words.cuh"
+
+// bins, entry_columns (entries,); words (rows, n_words). A block takes a chunk, and a warp a row.
+KERNEL add_entries(
+    const Bin* bins, const i64* row_starts, const int* entry_columns, const int* offsets,
+    const u32* words, int n_words, int wide, const u32* order, const Span* spans, int n_spans,
+    int chunk_rows, i64* pool, i64 slot_size, int n_lanes, i64* totals
+) {
+    Chunk chunk(spans, n_spans, chunk_rows, blockIdx.x);
+    i64* histogram = pool + spans[chunk.span].tag * slot_size;
+    for (i64 at = chunk.start + warp_number(); at < chunk.stop; at += warps_in_block()) {
+        i64 row = order[at], first = row_starts[row];
+        for (i64 i = seat(); i < (row_starts[row + 1] - first) * n_words; i += WARP) {
+            i64 entry = first + i / n_words, offset = offsets[entry_columns[entry]];
+            if (offset < 0) continue;
+            int index = (int)(i % n_words);
+            u32 word = words[row * n_words + index];
+            i64* lanes = histogram + (offset + bins[entry]) * n_lanes;
+            add_halves(lanes, index, low_half(word, wide), high_half(word), wide);
+        }
+    }
+
+    for (int index = warp_number(); index < n_words; index += warps_in_block()) {
+        u32 lows = 0, highs = 0;
+        for (i64 at = chunk.start + seat(); at < chunk.stop; at += WARP) {
+            u32 word = words[(i64)order[at] * n_words + index];
+            lows += low_half(word, wide);
+            highs += high_half(word);
+        }
+        lows = (u32)warp_prefix(lows);
+        highs = (u32)warp_prefix(highs);
+        i64* lanes = totals + (i64)chunk.span * n_lanes;
+        if (seat() == WARP - 1) add_halves(lanes, index, lows, highs, wide);
+    }
+}
+
+// bounds (features + 1,) and zero_bins (features,) are places in a histogram.
+KERNEL fill_zero_bins(
+    const int* bounds, const int* zero_bins, int n_features, const Span* spans, int n_spans,
+    const i64* totals, i64* pool, i64 slot_size, int n_lanes
+) {
+    for (i64 i = grid_thread(); i < (i64)n_spans * n_features * n_lanes; i += grid_size()) {
+        i64 lane = i % n_lanes, feature = i / n_lanes % n_features, span = i / n_lanes / n_features;
+        i64* sums = pool + spans[span].tag * slot_size + lane;
+        i64 rest = totals[span * n_lanes + lane];
+        for (i64 bin = bounds[feature]; bin < bounds[feature + 1]; bin++) rest -= sums[bin * n_lanes];
+        sums[(i64)zero_bins[feature] * n_lanes] += rest;
+    }
+}

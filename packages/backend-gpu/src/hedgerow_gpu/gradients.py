@@ -1,0 +1,38 @@
+"""Fused kernels for the built-in objectives."""
+
+from typing import Final
+
+import numpy as np
+
+from hedgerow.interfaces import VALUE, Array, Objective
+
+from .device import Device
+
+#: The kernels of `gradients.cu`, by objective.
+_KERNELS: Final = {
+    "reg:squarederror": "squared_error",
+    "binary:logistic": "logistic",
+    "multi:softprob": "softmax",
+}
+
+
+def fused_gradients(
+    device: Device, objective: Objective, labels: Array, margins: Array, weights: Array | None
+) -> Array | None:
+    """What `TreeBackend.gradients` gives, or None if there is no kernel for this."""
+    # A subclass or a namesake from elsewhere may have another loss.
+    built_in = type(objective).__module__.startswith("hedgerow.")
+    name = _KERNELS.get(objective.name) if built_in else None
+    if name is None or labels.dtype != np.float32:
+        return None
+    n_rows, n_outputs = margins.shape
+    n_weights = 0 if weights is None else weights.shape[1]
+    n_hessians = max(1, n_weights) if name == "squared_error" else n_outputs
+    lanes = device.empty((n_rows, n_outputs + n_hessians), VALUE)
+    kernel = device.kernel("gradients", name)
+    arguments = labels, margins, weights, n_rows, n_outputs, n_weights, n_hessians, lanes
+    if name == "softmax":
+        kernel.stride(n_rows, *arguments)
+    else:
+        kernel.sweep(margins.shape, *arguments)
+    return lanes
