@@ -81,8 +81,9 @@ class CallableObjective(Objective):
             gradients, hessians = self.gradients(ops, labels, margins)
         if weights is not None:
             # A masked label arrives as zero, of which the function may have made anything.
-            gradients = ops.xp.where(weights > 0, gradients, 0.0)
-            hessians = ops.xp.where(ops.xp.isfinite(hessians) | (weights > 0), hessians, 0.0)
+            known = ops.xp.astype(weights, ops.xp.float64) > 0
+            gradients = ops.xp.where(known, gradients, 0.0)
+            hessians = ops.xp.where(ops.xp.isfinite(hessians) | known, hessians, 0.0)
         unequal = bool(ops.xp.any(hessians != hessians[:, :1]))
         if not ranks.allreduce(np.array([unequal], np.int64), "max")[0]:
             hessians = hessians[:, :1]
