@@ -1,0 +1,65 @@
+"""Cutting and joining blocks of any kind. They keep their type, so a GPU's stay on the GPU."""
+
+from typing import Any
+
+import numpy as np
+from dask.array.dispatch import concatenate_lookup
+from scipy import sparse
+
+
+def in_memory(data: Any) -> Any:
+    """An argument that is not a Dask collection, in a form that can be cut."""
+    if hasattr(data, "shape") or _is_arrow(data):
+        return data
+    array = np.asarray(data)
+    # NumPy would turn any numbers among text into text.
+    return np.array(data, object) if array.dtype.kind in "SU" else array
+
+
+def shape_of(block: Any) -> tuple[int, ...]:
+    return tuple(block.shape) if hasattr(block, "shape") else (len(block),)
+
+
+def names_of(table: Any) -> list[str] | None:
+    """The column names of a frame, if all are text. Only then are columns matched by name."""
+    names = list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def cut(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
+    """`columns` are positions, names, or None for all."""
+    if _is_arrow(block):
+        if isinstance(columns, slice):
+            block = block.select(range(block.num_columns)[columns])
+        elif columns is not None:
+            block = block.select(columns)
+        # A slice would be pickled with all the rows of its buffers.
+        return block.take(np.arange(rows.start, rows.stop))
+    if sparse.issparse(block):
+        block = block.tocsr()
+    if isinstance(columns, list):
+        block, columns = block[columns], None
+    by_position = getattr(block, "iloc", block)
+    return by_position[rows] if columns is None else by_position[rows, columns]
+
+
+def join(pieces: list[list[Any]]) -> Any:
+    """One table from rows of pieces."""
+    return _concatenate([_concatenate(band, axis=1) for band in pieces], axis=0)
+
+
+def _concatenate(pieces: list[Any], axis: int) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    if hasattr(pieces[0], "iloc"):
+        # It unites the partitions' categories, where pandas would turn them into objects.
+        from dask.dataframe.dispatch import concat
+
+        return concat(pieces, ignore_order=True)
+    # As in Dask, a masked or sparse piece decides over a plain one.
+    leading = max(pieces, key=lambda piece: getattr(piece, "__array_priority__", 0))
+    return concatenate_lookup.dispatch(type(leading))(pieces, axis=axis)
+
+
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.startswith("pyarrow")

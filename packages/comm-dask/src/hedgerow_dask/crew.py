@@ -1,0 +1,63 @@
+"""The ranks of one attempt at a fit, as the client sees them."""
+
+import concurrent.futures
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Final
+
+import cloudpickle
+
+from . import switchboard
+from .links import Peer
+from .placement import Placed
+from .rank import run_rank
+from .watch import Watch
+
+#: How long the ranks have to say where they stand, once one of them has failed.
+_SECONDS_TO_REPORT: Final = 3.0
+
+
+class Crew:
+    def __init__(self, watch: Watch, placed: Sequence[Placed]) -> None:
+        self._watch = watch
+        self._workers = [own.worker for own in placed]
+        self._job = secrets.token_hex(8)
+        watch.wait([watch.submit(worker, switchboard.install) for worker in self._workers])
+        for number, own in enumerate(placed):
+            watch.submit(own.worker, run_rank, self._job, number, own.futures)
+
+    def peers(self) -> list[Peer]:
+        """Where each rank listens. Its task may have to wait for others on a busy worker."""
+        peers: list[Peer] = []
+        while len(peers) < len(self._workers):
+            with suppress(switchboard.NoSuchRankError):
+                peers.append(self.ask(len(peers), "address"))
+        return peers
+
+    def start(self, orders_of: Callable[[int], Any]) -> None:
+        calls = [self._call(n, "start", orders_of(n)) for n in range(len(self._workers))]
+        for call in calls:
+            self._watch.reply(call)
+
+    def ask(self, number: int, method: str, *args: Any) -> Any:
+        return self._watch.reply(self._call(number, method, *args))
+
+    def halt(self) -> dict[int, tuple[int, BaseException | None]]:
+        """Stop the ranks. Of each that answers: its finished rounds, and its error."""
+        calls = [self._call(number, "halt") for number in range(len(self._workers))]
+        done, late = concurrent.futures.wait(calls, _SECONDS_TO_REPORT)
+        for call in late:
+            call.cancel()
+        return {n: c.result() for n, c in enumerate(calls) if c in done and not c.exception()}
+
+    def ask_survivor(self, number: int, method: str) -> Any:
+        """`ask`, no matter what has become of the other ranks."""
+        return self._watch.of_one(self._workers[number]).reply(self._call(number, method))
+
+    def _call(self, number: int, method: str, *args: Any) -> concurrent.futures.Future[Any]:
+        client, worker = self._watch.client, self._workers[number]
+        request = cloudpickle.dumps((method, args))
+        return self._watch.begin(
+            lambda: switchboard.call(client, worker, self._job, number, request)
+        )

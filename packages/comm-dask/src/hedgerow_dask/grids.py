@@ -1,0 +1,148 @@
+"""Where the blocks of each table are, and how many rows and columns they hold."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask.array as da
+from dask.base import is_dask_collection
+from distributed import futures_of
+
+from hedgerow.interfaces import DataError
+
+from .blocks import in_memory, names_of, shape_of
+from .errors import RankLostError
+from .watch import Watch
+
+
+@dataclass(frozen=True)
+class Block:
+    data: Any  #: a future, or a table in the client's memory
+    holder: str | None
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The part of a block that a rank needs."""
+
+    block: Block
+    rows: slice
+    columns: slice | list[str] | None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table as bands of rows, each of one block or of several side by side."""
+
+    bands: list[list[Block]]
+    names: list[str] | None
+
+    @property
+    def n_rows(self) -> int:
+        return sum(band[0].shape[0] for band in self.bands)
+
+    @property
+    def n_columns(self) -> int:
+        return sum(_width(block) for block in self.bands[0])
+
+    def pieces(self, rows: range, columns: range | list[str] | None) -> list[list[Piece]]:
+        """Those that make up a rectangle. `columns` are positions, names, or None for all."""
+        heights = [band[0].shape[0] for band in self.bands]
+        # A rank with no rows still needs a table that has the columns.
+        spans = list(_overlaps(heights, rows)) or [(0, slice(0, 0))]
+        return [list(_across(self.bands[index], span, columns)) for index, span in spans]
+
+
+def check_collection(name: str, table: Any) -> None:
+    if not isinstance(table, da.Array) and not hasattr(type(table), "iloc"):
+        raise DataError(f"{name} must be a Dask array or data frame, not {type(table).__name__}.")
+    if table.ndim not in (1, 2):
+        raise DataError(f"{name} must be a table of rows and columns, not {table!r:.80}.")
+
+
+def survey(watch: Watch, tables: Mapping[str, Any]) -> dict[str, Grid]:
+    """Compute the Dask collections, leave them on the workers, and measure every block."""
+    lazy = {name: table for name, table in tables.items() if is_dask_collection(table)}
+    futures = _compute(watch, lazy)
+    everything = [future for bands in futures.values() for band in bands for future in band]
+    holders = watch.client.who_has(everything)
+    if not all(holders.values()):
+        raise RankLostError("A partition was lost with its worker.")
+    # Declared chunk sizes may be unknown, or wrong.
+    tasks = {f.key: watch.submit(min(holders[f.key]), shape_of, f) for f in everything}
+    shapes = dict(zip(tasks, watch.results(list(tasks.values())), strict=True))
+
+    grids = {}
+    for name, table in tables.items():
+        if name in lazy:
+            bands = [
+                [Block(f, min(holders[f.key]), shapes[f.key]) for f in band]
+                for band in futures[name]
+            ]
+        else:
+            table = in_memory(table)
+            bands = [[Block(table, None, shape_of(table))]]
+        grids[name] = Grid(_checked(name, bands), names_of(table))
+    return grids
+
+
+def _compute(watch: Watch, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+    """The futures of each collection, as bands."""
+    for name, table in lazy.items():
+        check_collection(name, table)
+    futures: dict[str, list[list[Any]]] = {}
+    try:
+        # X and y are optimised together, so that what they share is computed once: a shuffle that
+        # ran twice could order their rows differently. Dask cannot do that across the two kinds.
+        for is_array in (True, False):
+            kind = {name: t for name, t in lazy.items() if isinstance(t, da.Array) == is_array}
+            persisted = watch.client.persist(list(kind.values())) if kind else []
+            futures |= zip(kind, map(_bands, persisted), strict=True)
+        watch.wait(future for bands in futures.values() for band in bands for future in band)
+    except (CancelledError, RankLostError) as error:
+        raise DataError(
+            "Part of the data is lost and cannot be recomputed. Scattered data goes with its "
+            "worker: load it again, or read it lazily, as `dask.dataframe.read_parquet` does. "
+            f"Dask reported: {error}"
+        ) from error
+    return futures
+
+
+def _bands(persisted: Any) -> list[list[Any]]:
+    ordered = sorted(futures_of(persisted), key=lambda future: future.key[1:])
+    across = persisted.numblocks[1] if len(getattr(persisted, "numblocks", ())) == 2 else 1
+    return [ordered[start : start + across] for start in range(0, len(ordered), across)]
+
+
+def _checked(name: str, bands: list[list[Block]]) -> list[list[Block]]:
+    """The bands that have rows, or else one that has none."""
+    if any(len(block.shape) not in (1, 2) for band in bands for block in band):
+        raise DataError(f"{name} must be a table of rows and columns.")
+    bands = [band for band in bands if band[0].shape[0]] or bands[:1]
+    layouts = {tuple(block.shape[1:] for block in band) for band in bands}
+    if len(layouts) > 1 or any(len({block.shape[0] for block in band}) > 1 for band in bands):
+        raise DataError(f"The partitions of {name} have shapes that do not fit together.")
+    return bands
+
+
+def _across(band: list[Block], rows: slice, columns: range | list[str] | None) -> Iterator[Piece]:
+    if isinstance(columns, range):
+        for index, span in _overlaps([_width(block) for block in band], columns):
+            yield Piece(band[index], rows, span)
+    else:
+        yield from (Piece(block, rows, columns) for block in band)
+
+
+def _overlaps(lengths: list[int], wanted: range) -> Iterator[tuple[int, slice]]:
+    """Of blocks laid end to end, each that holds some of `wanted`, and where within it."""
+    for index, (start, stop) in enumerate(pairwise(accumulate(lengths, initial=0))):
+        first, last = max(start, wanted.start), min(stop, wanted.stop)
+        if first < last:
+            yield index, slice(first - start, last - start)
+
+
+def _width(block: Block) -> int:
+    return block.shape[1] if len(block.shape) == 2 else 1

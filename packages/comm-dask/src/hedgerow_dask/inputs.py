@@ -1,0 +1,40 @@
+"""The arguments of `fit`, as tables that have rows to be cut and options that do not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Final, Self
+
+#: The arguments that have a row for each row of X.
+_PER_ROW: Final = ("X", "y", "sample_weight", "base_margin")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    #: By a name that suits an error message. An argument that is None is left out.
+    tables: Mapping[str, Any]
+    #: The names in the training set, then in each evaluation set. The features come first.
+    sets: tuple[tuple[str, ...], ...]
+    options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        sets = [{name: arguments[name] for name in _PER_ROW if name in arguments}]
+        for at, data in enumerate(arguments["eval_set"]):
+            names = (f"{name} of eval_set[{at}]" for name in _PER_ROW)
+            sets.append(dict(zip(names, data, strict=False)))
+        return cls(
+            {name: table for own in sets for name, table in own.items() if table is not None},
+            tuple(tuple(own) for own in sets),
+            {name: arguments[name] for name in arguments.keys() - {*_PER_ROW, "eval_set"}},
+        )
+
+    def with_tables(self, tables: Mapping[str, Any]) -> Self:
+        return replace(self, tables={**self.tables, **tables})
+
+    def arguments(self) -> dict[str, Any]:
+        training, *evaluation = self.sets
+        return {
+            **{name: self.tables.get(name) for name in training},
+            "eval_set": [tuple(map(self.tables.get, names)) for names in evaluation],
+            **self.options,
+        }

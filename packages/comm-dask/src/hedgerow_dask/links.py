@@ -1,0 +1,145 @@
+"""A link between every two ranks of a job, on the workers' own interface and TLS settings."""
+
+import hmac
+import os
+import socket
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from selectors import EVENT_READ, EVENT_WRITE
+from typing import Any, Final, Self
+
+from distributed.comm.addressing import get_address_host, parse_address
+
+from .transfers import Driver, Transfer, Waits, read, when_ready, write
+
+_ENCRYPTED_SCHEMES: Final = ("tls", "wss")
+
+
+@dataclass(frozen=True)
+class Network:
+    """Where a worker listens, and how it secures its connections."""
+
+    listen_host: str
+    contact_host: str
+    server_tls: ssl.SSLContext | None = None
+    client_tls: ssl.SSLContext | None = None
+
+    @classmethod
+    def of(cls, worker: Any) -> Self:
+        scheme, _ = parse_address(worker.address)
+        if scheme == "inproc":
+            hosts = "127.0.0.1", "127.0.0.1"
+        else:
+            hosts = get_address_host(worker.listen_address), get_address_host(worker.address)
+        if scheme not in _ENCRYPTED_SCHEMES and not worker.security.require_encryption:
+            return cls(*hosts)
+        server = worker.security.get_listen_args("worker")["ssl_context"]
+        return cls(*hosts, server, worker.connection_args["ssl_context"])
+
+
+@dataclass(frozen=True)
+class Peer:
+    """How to reach a rank."""
+
+    worker: str
+    host: str
+    port: int
+
+
+class Links:
+    """One rank's sockets. It listens from the start, and only until all ranks are linked."""
+
+    def __init__(self, network: Network, worker: str) -> None:
+        self._network = network
+        family = socket.AF_INET6 if ":" in network.listen_host else socket.AF_INET
+        self._listener = socket.create_server(
+            (network.listen_host, 0), family=family, backlog=socket.SOMAXCONN
+        )
+        self._listener.setblocking(False)
+        self._sockets = [self._listener]
+        self.own = Peer(worker, network.contact_host, self._listener.getsockname()[1])
+
+    def join(
+        self, rank: int, peers: Sequence[Peer], secret: bytes, driver: Driver
+    ) -> dict[int, socket.socket]:
+        """The links by rank. A rank calls those before it, and admits those after it."""
+        tickets = {_ticket(secret, caller, rank): caller for caller in range(rank + 1, len(peers))}
+        later = ", ".join(peer.worker for peer in peers[rank + 1 :])
+        calls = [
+            (peer.worker, self._call(peer, _ticket(secret, rank, called)))
+            for called, peer in enumerate(peers[:rank])
+        ]
+        admitted, *called = driver.run([(later, self._admit_all(tickets)), *calls])
+        links: dict[int, socket.socket] = dict(enumerate(called)) | admitted
+        for other in set(self._sockets) - set(links.values()):
+            other.close()
+        return links
+
+    def close(self) -> None:
+        for link in self._sockets:
+            link.close()
+
+    def _call(self, peer: Peer, ticket: bytes) -> Transfer[socket.socket]:
+        family, kind, _, _, address = socket.getaddrinfo(
+            peer.host, peer.port, type=socket.SOCK_STREAM
+        )[0]
+        link = self._adopt(socket.socket(family, kind))
+        with suppress(BlockingIOError):
+            link.connect(address)
+        yield [(link, EVENT_WRITE)]
+        if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, f"{os.strerror(code)} on port {peer.port}")
+        link = yield from self._secure(link, self._network.client_tls, server_side=False)
+        yield from write(link, ticket)
+        return link
+
+    def _admit_all(self, tickets: dict[bytes, int]) -> Transfer[dict[int, socket.socket]]:
+        """Callers are heard side by side, so that a silent stranger holds nobody up."""
+        admitted: dict[int, socket.socket] = {}
+        callers: list[Transfer[None]] = []
+        while len(admitted) < len(tickets):
+            with suppress(BlockingIOError, ConnectionError):
+                callers.append(self._admit(self._listener.accept()[0], tickets, admitted))
+            steps = [(caller, next(caller, None)) for caller in callers]
+            callers = [caller for caller, waits in steps if waits]
+            pending: Waits = [wait for _, waits in steps for wait in waits or ()]
+            if len(admitted) < len(tickets):
+                yield [(self._listener, EVENT_READ), *pending]
+        return admitted
+
+    def _admit(
+        self, link: socket.socket, tickets: dict[bytes, int], admitted: dict[int, socket.socket]
+    ) -> Transfer[None]:
+        """Nothing but a ticket is read from a caller before it has shown one."""
+        with suppress(OSError):
+            link = self._adopt(link)
+            link = yield from self._secure(link, self._network.server_tls, server_side=True)
+            shown = (yield from read(link, len(next(iter(tickets))))).tobytes()
+            for ticket, rank in tickets.items():
+                if hmac.compare_digest(shown, ticket) and rank not in admitted:
+                    admitted[rank] = link
+                    return
+        link.close()
+
+    def _adopt(self, link: socket.socket) -> socket.socket:
+        self._sockets.append(link)
+        link.setblocking(False)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return link
+
+    def _secure(
+        self, link: socket.socket, context: ssl.SSLContext | None, *, server_side: bool
+    ) -> Transfer[socket.socket]:
+        if context is None:
+            return link
+        secured = context.wrap_socket(link, server_side, do_handshake_on_connect=False)
+        self._sockets.append(secured)
+        yield from when_ready(secured, EVENT_READ, secured.do_handshake)
+        return secured
+
+
+def _ticket(secret: bytes, caller: int, called: int) -> bytes:
+    """What shows that a caller is that rank of this job. It opens no other link."""
+    return hmac.digest(secret, f"{caller} calls {called}".encode(), "sha256")

@@ -1,0 +1,112 @@
+"""Giving each rank an equal run of rows, or of columns, and moving it to the rank's worker."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from hedgerow.interfaces import DataError
+
+from .blocks import cut, join
+from .grids import Grid, Piece, survey
+from .inputs import Inputs
+from .watch import Watch
+
+#: For each table, the pieces that a rank joins.
+_Share: TypeAlias = dict[str, list[list[Piece]]]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """One rank's data."""
+
+    worker: str
+    futures: dict[str, Any]  #: the tables that are on the worker
+    inputs: Inputs  #: with the tables that the client has still to send
+
+
+def place(watch: Watch, inputs: Inputs, by: str) -> list[Placed]:
+    """The data of each rank, once it is all in place."""
+    grids = survey(watch, inputs.tables)
+    _check_shapes(grids, inputs, by)
+    workers = watch.running_workers()
+    X = grids["X"]
+    size = max(1, min(len(workers), X.n_rows if by == "row" else X.n_columns))
+    shares = [_share(grids, inputs, by, rank, size) for rank in range(size)]
+    placed = [
+        _move(watch, share, worker, inputs)
+        for share, worker in zip(shares, _choose_workers(shares, workers), strict=True)
+    ]
+    futures = [future for own in placed for future in own.futures.values()]
+    watch.wait(futures)
+    watch.keep_only(futures, (own.worker for own in placed))
+    return placed
+
+
+def _check_shapes(grids: Mapping[str, Grid], inputs: Inputs, by: str) -> None:
+    X = grids["X"]
+    for features, *others in inputs.sets:
+        own = grids.get(features)
+        if own is None or len(own.bands[0][0].shape) != 2 or own.n_columns == 0:
+            raise DataError(f"{features} must be 2-D, with at least one column.")
+        for name in others:
+            if name in grids and grids[name].n_rows != own.n_rows:
+                raise DataError(
+                    f"{features} has {own.n_rows:,} rows, but {name} has {grids[name].n_rows:,}. "
+                    "Rows are matched by position, in the order of the partitions."
+                )
+        if by == "column" and X.names and own.names:
+            if missing := sorted(set(X.names) - set(own.names)):
+                raise DataError(f"{features} lacks the column {missing[0]!r}.")
+        elif by == "column" and own.n_columns != X.n_columns:
+            raise DataError(f"{features} has {own.n_columns} columns, but X has {X.n_columns}.")
+
+
+def _share(grids: Mapping[str, Grid], inputs: Inputs, by: str, rank: int, size: int) -> _Share:
+    def own(length: int) -> range:
+        return range(length * rank // size, length * (rank + 1) // size)
+
+    X, features = grids["X"], {names[0] for names in inputs.sets}
+    positions = own(X.n_columns)
+    share = {}
+    for name, grid in grids.items():
+        rows = own(grid.n_rows) if by == "row" else range(grid.n_rows)
+        columns: range | list[str] | None = None
+        if by == "column" and name in features:
+            names = X.names if grid.names else None
+            columns = names[positions.start : positions.stop] if names else positions
+        share[name] = grid.pieces(rows, columns)
+    return share
+
+
+def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
+    """A worker for each rank: where possible, the one that already holds most of its features."""
+    held: Counter[tuple[int, str | None]] = Counter()
+    for rank, share in enumerate(shares):
+        for piece in (piece for band in share["X"] for piece in band):
+            held[rank, piece.block.holder] += piece.rows.stop - piece.rows.start
+    chosen: dict[int, str] = {}
+    free = dict.fromkeys(workers)
+    for (rank, holder), _ in held.most_common():
+        if rank not in chosen and holder in free:
+            chosen[rank] = holder
+            del free[holder]
+    spare = iter(free)
+    return [chosen.get(rank) or next(spare) for rank in range(len(shares))]
+
+
+def _move(watch: Watch, share: _Share, worker: str, inputs: Inputs) -> Placed:
+    def cut_at_source(piece: Piece) -> Any:
+        # Only what the rank needs crosses the network, and that copy goes once it is joined.
+        arguments = piece.block.data, piece.rows, piece.columns
+        holder = piece.block.holder
+        return cut(*arguments) if holder is None else watch.submit(holder, cut, *arguments)
+
+    futures, from_client = {}, {}
+    for name, bands in share.items():
+        pieces = [[cut_at_source(piece) for piece in band] for band in bands]
+        if bands[0][0].block.holder is None:
+            from_client[name] = join(pieces)
+        else:
+            futures[name] = watch.submit(worker, join, pieces)
+    return Placed(worker, futures, replace(inputs, tables=from_client))

@@ -1,0 +1,48 @@
+"""Lazy predictions, with a chunk for each partition of the rows."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+
+from hedgerow.interfaces import DataError
+
+from .blocks import join
+from .grids import check_collection
+
+
+def predict_lazily(estimator: Any, method: str, X: Any, arguments: Mapping[str, Any]) -> Any:
+    check_collection("X", X)
+    if X.ndim != 2:
+        raise DataError("X must be 2-D, with a column for each feature.")
+    is_array = isinstance(X, da.Array)
+
+    # Predicting no rows checks the columns and gives the result's type. The NumPy back end does
+    # that without compiling, and without a GPU on the client.
+    width = estimator.n_features_in_ if is_array and np.isnan(X.shape[1]) else X.shape[1]
+    no_rows = np.empty((0, width), X.dtype) if is_array else X._meta
+    probe = copy.copy(estimator).set_params(backend="reference")
+    meta = _predict(no_rows, probe, method, **arguments)
+
+    # A copy, which a later fit does not change. Dask already runs a partition on each thread.
+    frozen = copy.copy(estimator).set_params(n_jobs=estimator.n_jobs or 1, callbacks=None)
+    # Under one key, so that it travels once to each worker.
+    model = delayed(frozen, name=f"hedgerow-model-{uuid4().hex}", traverse=False)
+    if not is_array:
+        options = {"meta": meta, "enforce_metadata": False}
+        return X.map_partitions(_predict, model, method, **options, **arguments)
+    new_axes = dict(zip("kl", meta.shape[1:], strict=False))
+    operands = X, "ij", model, None, method, None
+    return da.blockwise(
+        _predict, ("i", *new_axes), *operands, new_axes=new_axes, meta=meta, **arguments
+    )
+
+
+def _predict(rows: Any, estimator: Any, method: str, **arguments: Any) -> Any:
+    """`rows` is a table, or the list of an array's chunks that lie side by side."""
+    table = join([rows]) if isinstance(rows, list) else rows
+    return getattr(estimator, method)(table, **arguments)

@@ -1,0 +1,185 @@
+"""A rank on its worker: it trains, and answers the client while it does."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+import cloudpickle
+from distributed import Status, get_worker, secede
+from tblib import pickling_support
+
+from hedgerow.interfaces import CommunicationError, Journal
+
+from .errors import RankLostError
+from .inputs import Inputs
+from .links import Links, Network, Peer
+from .mesh import Mesh
+from .switchboard import reachable
+from .transfers import Driver
+
+_SECONDS_BETWEEN_CHECKS: Final = 0.05
+_SECONDS_BETWEEN_NEWS: Final = 0.25
+_SECONDS_TO_STOP: Final = 1.0
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What a rank needs, apart from the data that is already on its worker."""
+
+    estimator: Any
+    inputs: Inputs  #: with the tables that come from the client's memory
+    peers: Sequence[Peer]
+    secret: bytes = field(repr=False)
+    snapshot: bytes | None
+    snapshot_name: str
+    #: Whether rank 0 waits after each round to hear what the client's callbacks say.
+    lockstep: bool
+
+
+@dataclass(frozen=True)
+class News:
+    progress: Any  #: what a callback is told of the last round, if there was one
+    rounds: int
+    ended: bool
+    fitted: Any
+
+
+def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
+    """The task of one rank. It lasts until the client lets go of it."""
+    worker = get_worker()
+    key = worker.get_current_task()
+    # Two jobs could otherwise each hold a thread that the other is waiting for.
+    secede()
+
+    def is_wanted() -> bool:
+        # A cancelled task is not interrupted, so it must look. This also covers a dead client.
+        state = getattr(worker.state.tasks.get(key), "state", None)
+        closing = worker.status in (Status.closing, Status.closed)
+        return state in ("executing", "long-running") and not closing
+
+    links = Links(Network.of(worker), worker.address)
+    rank = Rank(number, links, worker.state.nthreads, is_wanted)
+    with reachable(job, number, rank):
+        rank.run(tables)
+
+
+class Rank(Journal):
+    """`run` has the task's thread. The client calls the methods after it on other threads."""
+
+    def __init__(
+        self, number: int, links: Links, n_threads: int, is_wanted: Callable[[], bool]
+    ) -> None:
+        self._number = number
+        self._links = links
+        self._n_threads = n_threads
+        self._is_wanted = is_wanted
+        self._changed = threading.Condition()
+        self._orders: Orders
+        self._started = self._halted = self._ended = False
+        self._progress: Any = None
+        self._answer = (-1, False)
+        self._recorded: tuple[int, Callable[[], bytes] | None] = (0, None)
+        self._fitted: Any = None
+        self._error: BaseException | None = None
+
+    def run(self, tables: Mapping[str, Any]) -> None:
+        try:
+            self._wait_until(lambda: self._started)
+            self._fitted = self._fit(tables)
+        except BaseException as error:
+            self._error = _portable(error)
+        self._links.close()
+        self._announce(_ended=True)
+        # The client may yet want the cause, or the last round, from this rank.
+        with self._changed:
+            while self._is_wanted():
+                self._changed.wait(_SECONDS_BETWEEN_CHECKS)
+        # A traceback leads back here, and that cycle would keep the training data alive.
+        self._error = None
+
+    def address(self) -> Peer:
+        return self._links.own
+
+    def start(self, orders: Orders) -> None:
+        self._announce(_orders=orders, _started=True)
+
+    def news(self, answered: int, stop: bool) -> News:
+        """Take the callbacks' answer to a round, and wait a moment for something to report."""
+        self._announce(_answer=(answered, stop))
+
+        def needs_answer() -> bool:
+            return self._orders.lockstep and getattr(self._progress, "iteration", -1) > answered
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._ended or needs_answer(), _SECONDS_BETWEEN_NEWS)
+            return News(self._progress, self._recorded[0], self._ended, self._fitted)
+
+    def halt(self) -> tuple[int, BaseException | None]:
+        """The rounds that this rank has finished, and what went wrong here."""
+        self._announce(_halted=True)
+        with self._changed:
+            self._changed.wait_for(lambda: self._ended, _SECONDS_TO_STOP)
+            return self._recorded[0], self._error
+
+    def snapshot(self) -> tuple[int, bytes | None]:
+        rounds, serialise = self._recorded
+        return rounds, serialise() if serialise else None
+
+    def recall(self) -> bytes | None:
+        return self._orders.snapshot
+
+    def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
+        # Every rank has every tree, so any survivor can serialise the last round when asked.
+        self._recorded = rounds, snapshot
+
+    def __str__(self) -> str:
+        return self._orders.snapshot_name
+
+    def _fit(self, tables: Mapping[str, Any]) -> Any:
+        orders = self._orders
+        estimator = orders.estimator
+        driver = Driver(estimator.timeout, self._check)
+        estimator.set_params(
+            communicator=Mesh(self._links, self._number, orders.peers, orders.secret, driver),
+            checkpoint=self,
+            callbacks=[self._tell_client] if self._number == 0 else None,
+            n_jobs=estimator.n_jobs or self._n_threads,
+        )
+        try:
+            estimator.fit(**orders.inputs.with_tables(tables).arguments())
+        finally:
+            estimator.set_params(communicator=None, checkpoint=None, callbacks=None)
+        return estimator
+
+    def _tell_client(self, progress: Any) -> bool:
+        self._progress = progress
+        if not self._orders.lockstep:
+            return False
+        self._announce()
+        self._wait_until(lambda: self._answer[0] == progress.iteration)
+        return self._answer[1]
+
+    def _announce(self, **changes: Any) -> None:
+        with self._changed:
+            vars(self).update(changes)
+            self._changed.notify_all()
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        with self._changed:
+            while not self._changed.wait_for(condition, _SECONDS_BETWEEN_CHECKS):
+                self._check()
+
+    def _check(self) -> None:
+        if self._halted or not self._is_wanted():
+            raise RankLostError(f"The rank on {self._links.own.worker} was stopped.")
+
+
+def _portable(error: BaseException) -> BaseException:
+    """The error with its traceback if it can be sent to the client, else its text."""
+    try:
+        pickling_support.install(error)
+        cloudpickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        return CommunicationError(f"{type(error).__name__}: {error}")
+    return error

@@ -1,0 +1,144 @@
+"""Waiting for the cluster, while looking out for workers that have gone or frozen."""
+
+import asyncio
+import concurrent.futures
+import math
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Final
+
+from distributed import KilledWorker
+from distributed.scheduler import heartbeat_interval
+
+from hedgerow.interfaces import CommunicationError
+
+from .errors import RankLostError
+
+_POLL_SECONDS: Final = 0.005
+_SECONDS_BETWEEN_ROLL_CALLS: Final = 0.5
+
+#: How long a fit with no `timeout` waits for a cluster that has no running worker.
+_SECONDS_FOR_A_WORKER: Final = 60.0
+
+#: So many heartbeats may be late, on top of the timeout, before a worker counts as frozen.
+_LATE_HEARTBEATS: Final = 4
+
+
+class Watch:
+    """The tasks of one attempt at a fit, and the workers that it depends on."""
+
+    def __init__(self, client: Any, timeout: float | None) -> None:
+        self.client = client
+        self._timeout = timeout
+        self._members: set[str] = set()
+        self._tasks: list[Any] = []
+        self._heartbeats: dict[str, tuple[float, float]] = {}
+        self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+        self._last_staffed = time.monotonic()
+
+    def submit(self, worker: str, function: Callable[..., Any], *args: Any) -> Any:
+        """A task on that worker. It would wait for ever for a dead one, hence the roll calls."""
+        self._members.add(worker)
+        task = self.client.submit(function, *args, workers=[worker], pure=False)
+        self._tasks.append(task)
+        return task
+
+    def keep_only(self, tasks: Iterable[Any], workers: Iterable[str]) -> None:
+        """Let go of all other tasks, which also stops the ranks among them."""
+        kept = {task.key for task in tasks}
+        for task in self._tasks:
+            if task.key not in kept:
+                task.release()
+        self._tasks = [task for task in self._tasks if task.key in kept]
+        self._members = set(workers)
+
+    def of_one(self, worker: str) -> "Watch":
+        """A watch that depends on this worker alone."""
+        watch = Watch(self.client, self._timeout)
+        watch._members = {worker}
+        return watch
+
+    def running_workers(self) -> list[str]:
+        while not (running := self._roll_call()):
+            time.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
+        return running
+
+    def wait(self, tasks: Iterable[Any]) -> None:
+        for task in tasks:
+            while task.status != "finished":
+                self._check()
+                _raise_failure(task)
+                time.sleep(_POLL_SECONDS)
+
+    def results(self, tasks: list[Any]) -> list[Any]:
+        async def gather() -> Any:
+            return await self.client.gather(tasks, asynchronous=True)
+
+        self.wait(tasks)
+        return list(self.reply(self.begin(gather)))
+
+    def begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> concurrent.futures.Future[Any]:
+        """Start a call on the client's event loop. Dask's blocking form could wait for ever."""
+        self._check_client()
+        return asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
+
+    def reply(self, call: concurrent.futures.Future[Any]) -> Any:
+        try:
+            while True:
+                self._check()
+                if concurrent.futures.wait([call], _SECONDS_BETWEEN_ROLL_CALLS).done:
+                    return call.result()
+        finally:
+            call.cancel()
+
+    def _check_client(self) -> None:
+        if self.client.status != "running":
+            raise CommunicationError("The Dask client was closed, or has lost its scheduler.")
+
+    def _check(self) -> None:
+        self._check_client()
+        if time.monotonic() >= self._next_roll_call:
+            self._roll_call()
+            for task in self._tasks:
+                _raise_failure(task)
+
+    def _roll_call(self) -> list[str]:
+        """The workers that take tasks."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        now = time.monotonic()
+        self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
+        if gone := self._members - workers.keys():
+            raise RankLostError(f"The worker {min(gone)} has left the cluster.")
+
+        silence = (self._timeout or math.inf) + _LATE_HEARTBEATS * heartbeat_interval(len(workers))
+        for address in self._members or workers:
+            # The scheduler's clock is not ours, so only a change in its stamp means anything.
+            stamp = workers[address]["last_seen"]
+            if self._heartbeats.get(address, (None,))[0] != stamp:
+                self._heartbeats[address] = stamp, now
+            elif now - self._heartbeats[address][1] > silence:
+                raise CommunicationError(
+                    f"Nothing came from {address} for timeout={self._timeout:g} seconds. "
+                    "That worker is frozen: restart it."
+                )
+
+        running = sorted(address for address in workers if workers[address]["status"] == "running")
+        patience = self._timeout or _SECONDS_FOR_A_WORKER
+        if running or self._members:
+            self._last_staffed = now
+        elif now - self._last_staffed > patience:
+            raise CommunicationError(
+                f"The Dask cluster has had no running worker for {patience:g} seconds. Start "
+                "some, or raise `timeout` to wait for longer."
+            )
+        return running
+
+
+def _raise_failure(task: Any) -> None:
+    if task.status == "cancelled":
+        raise RankLostError(f"The cluster has dropped the task {task.key}.")
+    if task.status == "error":
+        error = task.exception()
+        if isinstance(error, KilledWorker):
+            raise RankLostError(str(error))
+        raise error.with_traceback(task.traceback())
