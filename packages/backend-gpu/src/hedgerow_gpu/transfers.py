@@ -34,7 +34,7 @@ def upload(device: Device, array: HostArray, n_threads: int) -> Array:
             result[start : start + len(piece)].set(staging[: len(piece)])
             device.synchronize()
 
-    # The copiers have their own streams, and queued work may still use the memory of `result`.
+    # The copiers may be on another stream, and queued work may still use the memory of `result`.
     device.synchronize()
     with ThreadPoolExecutor(n_threads, thread_name_prefix="hedgerow-upload") as threads:
         list(threads.map(lambda thread: device.call(copy_pieces, thread), range(n_threads)))

@@ -47,7 +47,9 @@ __device__ void scale_to_one(double* direction, int n_outputs) {
     Best largest{0.0, 0};
     for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) largest.offer(fabs(direction[k]), k);
     double size = block_best(largest).value;
-    for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) direction[k] = ratio(direction[k], size);
+    for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) {
+        direction[k] = ratio(direction[k], size);
+    }
     __syncthreads();
 }
 
@@ -62,7 +64,9 @@ __device__ void find_principal_direction(
         start.offer(weights[i] * ordered_sum(n_outputs, square), i);
     }
     int first = (int)block_best(start).index;
-    for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) direction[k] = departures.at(first, k);
+    for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) {
+        direction[k] = departures.at(first, k);
+    }
     scale_to_one(direction, n_outputs);
 
     for (int iteration = 0; iteration < POWER_ITERATIONS; iteration++) {
@@ -99,7 +103,9 @@ __device__ void sort_by_key(double* keys, int* categories, int n) {
     }
 }
 
-__device__ void sort_along(Departures departures, const double* direction, double* keys, int* order) {
+__device__ void sort_along(
+    Departures departures, const double* direction, double* keys, int* order
+) {
     for (int i = threadIdx.x; i < departures.n_categories; i += blockDim.x) {
         keys[i] = departures.along(i, direction);
     }

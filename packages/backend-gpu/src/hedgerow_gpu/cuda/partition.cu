@@ -85,8 +85,8 @@ KERNEL partition(
         n_left += __popc(lefts[i]);
     }
 
-    u64 claimed = 0;
-    if (seat() == 0) claimed = atomicAdd(counts + chunk.span, (u64)(n_rows - n_left) << 32 | n_left);
+    u64 claimed = 0, wanted = (u64)(n_rows - n_left) << 32 | n_left;
+    if (seat() == 0) claimed = atomicAdd(counts + chunk.span, wanted);
     claimed = __shfl_sync(WHOLE_WARP, claimed, 0);
     Span span = spans[chunk.span];
     u32* left = order + span.tag + (u32)claimed;

@@ -19,7 +19,9 @@ __device__ bool goes_left(const Node& node, double value, const u64* bitsets) {
     return value > -1.0 && value < 64.0 * node.n_words && has_bit(bitsets + node.place, (i64)value);
 }
 
-__device__ int find_leaf(const Table& table, i64 row, const Node* tree, const u64* bitsets, int at) {
+__device__ int find_leaf(
+    const Table& table, i64 row, const Node* tree, const u64* bitsets, int at
+) {
     while (tree[at].feature >= 0) {
         double value = widen(table.at(row, tree[at].feature, 0));
         at = tree[at].left + !goes_left(tree[at], value, bitsets);

@@ -28,7 +28,8 @@ KERNEL quantise(
     i64 first_total = 0, second_total = 0;
     sweep.each_row(
         [&](i64 row) {
-            return Pair{steps(row, first, first_scale), paired ? steps(row, second, second_scale) : 0};
+            int second_steps = paired ? steps(row, second, second_scale) : 0;
+            return Pair{steps(row, first, first_scale), second_steps};
         },
         [&](i64 row, Pair pair) {
             first_total += pair.first;

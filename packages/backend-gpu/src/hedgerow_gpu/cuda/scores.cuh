@@ -69,7 +69,9 @@ struct Sums {
         if (rules->plain && rules->n_hessians() == 1) {
             return ratio(ordered_sum(n, square), curvature(0));
         }
-        if (rules->plain) return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
+        if (rules->plain) {
+            return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
+        }
         return ordered_sum(n, [&](int k) {
             double alpha = rules->reg_alpha()[k], bound = rules->max_step()[k];
             double shrunk = gradient(k) - clip(gradient(k), -alpha, alpha);

@@ -51,7 +51,9 @@ KERNEL fill_zero_bins(
         i64 lane = i % n_lanes, feature = i / n_lanes % n_features, span = i / n_lanes / n_features;
         i64* sums = pool + spans[span].tag * slot_size + lane;
         i64 rest = totals[span * n_lanes + lane];
-        for (i64 bin = bounds[feature]; bin < bounds[feature + 1]; bin++) rest -= sums[bin * n_lanes];
+        for (i64 bin = bounds[feature]; bin < bounds[feature + 1]; bin++) {
+            rest -= sums[bin * n_lanes];
+        }
         sums[(i64)zero_bins[feature] * n_lanes] += rest;
     }
 }

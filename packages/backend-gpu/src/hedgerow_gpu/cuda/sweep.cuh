@@ -40,8 +40,8 @@ struct Sweep {
     template <class Combine> __device__ i64 fold(i64 value, i64* shared, Combine combine) const {
         shared[threadIdx.x] = value;
         __syncthreads();
-        if (leads()) {
-            for (int i = 1; i < height; i++) value = combine(value, shared[threadIdx.x + i * width]);
+        for (int i = 1; leads() && i < height; i++) {
+            value = combine(value, shared[threadIdx.x + i * width]);
         }
         __syncthreads();
         return value;

@@ -1,0 +1,38 @@
+"""Which machine the tests run on: a real GPU if there is one, else the stand-in.
+
+``HEDGEROW_TEST_GPU=device`` fails without a GPU, and ``HEDGEROW_TEST_GPU=shim`` ignores one.
+``HEDGEROW_TEST_GPU_POOL=off`` gives each array an allocation of its own, for compute-sanitizer.
+"""
+
+import os
+from functools import cache
+
+from gpu.shim.machine import StandInCupy
+from hedgerow.interfaces import PluginError
+from hedgerow_gpu import driver
+
+import_real_cupy = driver.import_cupy
+
+
+@cache
+def chosen_cupy():
+    wanted = os.environ.get("HEDGEROW_TEST_GPU")
+    try:
+        cupy = StandInCupy() if wanted == "shim" else driver.usable_cupy()
+    except PluginError:
+        if wanted == "device":
+            raise
+        return StandInCupy()
+    if os.environ.get("HEDGEROW_TEST_GPU_POOL") == "off":
+        cupy.cuda.set_allocator(None)
+    return cupy
+
+
+def on_shim():
+    return isinstance(chosen_cupy(), StandInCupy)
+
+
+def use_chosen_cupy():
+    """For the rest of this process, such as a worker or a rank."""
+    cupy = chosen_cupy()
+    driver.import_cupy = lambda: cupy

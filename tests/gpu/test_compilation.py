@@ -1,0 +1,86 @@
+"""NVRTC needs no driver, so these run on any machine."""
+
+import re
+from importlib.resources import files
+from itertools import product
+
+import numpy as np
+import pytest
+
+from gpu.machines import import_real_cupy
+from hedgerow_gpu.sources import OPTIONS, kernels_in, source_of
+
+FLOATS, BINS = ("f4", "f8"), ("u1", "u2", "u4")
+VARIANTS = {
+    "binning": [{"Cell": cell, "Bin": kind} for cell, kind in product(FLOATS, BINS)],
+    "categories": [{}],
+    "columns": [{"Real": real} for real in FLOATS],
+    "dense_histograms": [{"Bin": kind} for kind in BINS],
+    "elementwise": [{}],
+    "gradients": [{}],
+    "margins": [{}],
+    "partition": [{"Cell": kind} for kind in BINS],
+    "pool": [{}],
+    "prediction": [{"Cell": cell} for cell in FLOATS],
+    "quantise": [{}],
+    "sorting": [{"Cell": "f4", "Key": "u4"}, {"Cell": "f8", "Key": "u8"}],
+    "sparse_histograms": [{"Bin": kind} for kind in BINS],
+    "splits": [{}],
+}
+ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
+
+# Fused, approximate or flushing, or else without the rounding mode that forbids a later fusion.
+INEXACT = re.compile(r"\bfma\.|\bmad\.\S*f\d\d|\.approx|\.full|\.ftz|\b(?:add|sub|mul)\.f\d\d")
+
+
+def ptx_of(source, architecture, options=OPTIONS):
+    """Compiled to machine code, with the option that CuPy always adds."""
+    nvrtc = import_real_cupy().cuda.nvrtc
+    program = nvrtc.createProgram(source, "kernels.cu", (), ())
+    try:
+        try:
+            nvrtc.compileProgram(program, (*options, "-ftz=true", f"-arch=sm_{architecture}"))
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        assert nvrtc.getCUBIN(program)
+        return nvrtc.getPTX(program).decode()
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def test_every_program_is_listed():
+    names = {path.name for path in (files("hedgerow_gpu") / "cuda").iterdir()}
+    assert {f"{program}.cu" for program in VARIANTS} == {n for n in names if n.endswith(".cu")}
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("program", VARIANTS)
+def test_kernels_compile_to_exact_operations(program, architecture):
+    # The oldest and the newest architecture take every type; those between take the first.
+    at_an_end = architecture in (ARCHITECTURES[0], ARCHITECTURES[-1])
+    for variant in VARIANTS[program][: None if at_an_end else 1]:
+        types = tuple((name, np.dtype(code)) for name, code in variant.items())
+        source = source_of(program, types)
+        ptx = ptx_of(source, architecture)
+        assert [line for line in ptx.splitlines() if INEXACT.search(line)] == []
+        entries = re.findall(r"\.entry (\w+)\(([^)]*)\)", ptx)
+        compiled = {name: re.findall(r"\.param \.\w(\d+)", listed) for name, listed in entries}
+        assert compiled == {
+            name: [str(64 if one.is_array else 8 * one.dtype.itemsize) for one in parameters]
+            for name, parameters in kernels_in(source, types).items()
+        }
+
+
+@pytest.mark.parametrize(
+    ("statement", "options"),
+    [
+        ("d[0] = d[1] * d[2] + d[3]", ()),
+        ("d[0] = d[1] * d[2]", ()),
+        ("d[0] = exp(d[1])", OPTIONS),
+        ("d[0] = f[0]", OPTIONS),
+        ("f[0] += f[1]", OPTIONS),
+    ],
+)
+def test_the_check_notices_inexact_operations(statement, options):
+    source = f"__global__ void kernel(double* d, float* f) {{ {statement}; }}"
+    assert INEXACT.search(ptx_of(source, 90, options))

@@ -1,0 +1,104 @@
+"""Features, labels and weights that are already on the device."""
+
+import numpy as np
+import pytest
+
+import hedgerow as hr
+from cluster_cases import CASES, Case, model_bytes, numbers
+from gpu.helpers import assert_same_bits
+from gpu.machines import on_shim
+from gpu.shim.arrays import traffic
+from hedgerow.interfaces import DataError
+
+REGRESSOR, CLASSIFIER = hr.BoostingRegressor, hr.BoostingClassifier
+X, Y = numbers(400)
+CODED = np.column_stack((np.floor(X[:, :2] * 3) * 10, X[:, 2])).astype(np.float32)
+WEIGHTS = np.random.default_rng(0).integers(3, size=Y.shape)
+
+INPUTS = {
+    "weights and masks": CASES["weights and masks"],
+    "early stopping": CASES["early stopping"],
+    "weights by output": Case(REGRESSOR, X.astype(np.float16), Y.astype("f4"), weights=WEIGHTS),
+    "integers": Case(REGRESSOR, np.nan_to_num(X * 9).astype(np.int64), (Y * 9).astype(np.int16)),
+    "booleans": Case(CLASSIFIER, X > 0, Y[:, 0] > 0, {"scale_pos_weight": 2}),
+    "classes": Case(CLASSIFIER, X, Y.argmax(axis=1) * 7 - 3, weights=WEIGHTS[:, 0] * 0.1),
+    "float classes": Case(CLASSIFIER, X, Y.argmax(axis=1).astype(np.float32)),
+    "multilabel": Case(CLASSIFIER, X, np.where(WEIGHTS, Y > 0, np.nan)),
+    "categories": Case(REGRESSOR, CODED, Y, {"categorical_features": [0, 1]}, None, [(-CODED, Y)]),
+}
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_device_arrays_give_the_model_of_host_arrays(gpu, name):
+    case, load = INPUTS[name], gpu.to_device
+    found, wanted = case.fit(load, load, backend="gpu"), case.fit(backend="cpu")
+    assert model_bytes(found) == model_bytes(wanted)
+    assert_same_bits(found.predict(load(case.X)), wanted.predict(case.X))
+    assert found.score(load(case.X), load(case.y)) == wanted.score(case.X, case.y)
+    assert found.evaluate(load(case.X), load(case.y)) == wanted.evaluate(case.X, case.y)
+
+
+def test_views_and_a_mix_of_host_and_device(gpu):
+    wanted = Case(REGRESSOR, X[::-2, 1::2], Y[::-2, ::2], weights=WEIGHTS[::2, 0])
+    views = (
+        gpu.to_device(X)[::-2, 1::2],
+        gpu.to_device(Y)[::-2, ::2],
+        gpu.to_device(WEIGHTS)[::2, 0],
+    )
+    on_host = wanted.X, wanted.y, wanted.weights
+    for at in range(3):
+        arrays = [*on_host[:at], views[at], *on_host[at + 1 :]]
+        model = wanted.estimator(backend="gpu").fit(*arrays)
+        assert model_bytes(model) == wanted.local_bytes(backend="cpu")
+    assert_same_bits(gpu.to_host(views[0]), wanted.X)
+
+
+@pytest.mark.skipif(not on_shim(), reason="Only the stand-in counts the bytes that cross.")
+@pytest.mark.parametrize("kind", [REGRESSOR, CLASSIFIER])
+def test_no_rows_cross_to_or_from_the_host(gpu, kind):
+    n_rows, random = 100_000, np.random.default_rng(0)
+    table = random.integers(9, size=(n_rows, 2)).astype(np.float32)
+    arrays = [gpu.to_device(a) for a in (table, table.sum(1) % 3, random.integers(3, size=n_rows))]
+    model = kind(
+        backend="gpu", n_estimators=2, max_depth=2, subsample=0.5, categorical_features=[1]
+    )
+    traffic.clear()
+    model.fit(*arrays, eval_set=[tuple(arrays)])
+    assert 0 < traffic["down"] < n_rows / 8
+    assert 0 < traffic["up"] < n_rows / 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "weights"),
+    [
+        (REGRESSOR, np.where(Y > 2, np.inf, Y), None),
+        (REGRESSOR, Y[:9], None),
+        (REGRESSOR, Y * np.nan, None),
+        (CLASSIFIER, Y, None),
+        (CLASSIFIER, Y[:, 0], None),
+        (CLASSIFIER, np.where(Y[:, 0] > 1, np.nan, Y[:, 1] > 0), None),
+        (CLASSIFIER, np.ones(400), None),
+        (REGRESSOR, Y, Y),
+        (REGRESSOR, Y, np.full(400, 1e39)),
+        (REGRESSOR, Y, np.zeros(400)),
+        (REGRESSOR, Y, np.ones((400, 2))),
+    ],
+)
+def test_faults_are_named_as_on_the_host(gpu, kind, y, weights):
+    case = Case(kind, X, y, weights=weights)
+    with pytest.raises(DataError) as on_host:
+        case.fit(backend="cpu")
+    with pytest.raises(DataError) as on_device:
+        case.fit(gpu.to_device, gpu.to_device, backend="gpu")
+    assert str(on_device.value) == str(on_host.value)
+
+
+def test_an_unseen_class_is_named(gpu):
+    case = Case(CLASSIFIER, X, Y.argmax(axis=1), eval_set=[(X, Y.argmax(axis=1) + 1)])
+    with pytest.raises(DataError, match="training did not see: 3"):
+        case.fit(gpu.to_device, gpu.to_device, backend="gpu")
+
+
+def test_the_cpu_back_end_refuses_device_arrays(gpu):
+    with pytest.raises(DataError, match=r"X is on a device.*backend='gpu'"):
+        REGRESSOR(backend="cpu").fit(gpu.to_device(X), Y)

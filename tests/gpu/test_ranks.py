@@ -1,0 +1,89 @@
+"""Several ranks, in both layouts, give the bytes of one CPU process."""
+
+import numpy as np
+import pytest
+
+from cluster_cases import CASES, LAYOUTS, model_bytes
+from gpu.helpers import assert_same_bits
+from gpu.machines import on_shim
+from gpu.programs import CLUSTER_CASES, fit_share, prepare_worker, to_device
+from hedgerow.testing import run_ranks
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+@pytest.mark.parametrize("name", CASES)
+def test_threads(name, by):
+    found = run_ranks(3, lambda ranks: fit_share(CASES[name], ranks.rank, 3, by, ranks))
+    assert found == [CASES[name].local_bytes(backend="cpu")] * 3
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+@pytest.mark.parametrize(
+    "name", ["weights and masks", "one class on a rank", "two rows and columns"]
+)
+def test_threads_with_device_arrays(name, by):
+    found = run_ranks(3, lambda ranks: fit_share(CASES[name], ranks.rank, 3, by, ranks, to_device))
+    assert found == [CASES[name].local_bytes(backend="cpu")] * 3
+
+
+def test_a_collective_that_takes_device_buffers(cupy):
+    case, seen = CASES["categories"], []
+
+    def fit(ranks):
+        def reduce_scatter(parts):
+            seen.extend(parts)
+            return to_device(on_host([part.get() for part in parts]))
+
+        on_host, ranks.reduce_scatter = ranks.reduce_scatter, reduce_scatter
+        ranks.takes_device_buffers = True
+        return fit_share(case, ranks.rank, 2, "row", ranks)
+
+    assert run_ranks(2, fit) == [case.local_bytes(backend="cpu")] * 2
+    assert {(type(part), part.flags.c_contiguous) for part in seen} == {(cupy.ndarray, True)}
+
+
+def test_mpi(tmp_path):
+    from comm_mpi.launching import PATIENCE, mpiexec
+
+    with mpiexec(2, "-m", "gpu.programs", tmp_path) as process:
+        _, errors = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0, errors
+    for name in CLUSTER_CASES:
+        found = [path.read_bytes() for path in tmp_path.glob(f"{name} *")]
+        assert found == [CASES[name].local_bytes(backend="cpu")] * 4
+
+
+@pytest.fixture(scope="module")
+def client():
+    from comm_dask.clusters import local_client
+
+    with local_client(2) as client, client.as_current():
+        client.run(prepare_worker)
+        yield client
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+@pytest.mark.parametrize("name", CLUSTER_CASES)
+def test_dask(client, name, by):
+    from comm_dask.clusters import dask_bytes
+
+    case = CASES[name]
+    assert dask_bytes(case, backend="gpu", data_split=by) == case.local_bytes(backend="cpu")
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_dask_arrays_of_device_chunks(client, cupy, by):
+    from comm_dask.clusters import spread
+
+    def on_devices(table):
+        # Dask makes its own empty arrays of the chunks' type, which the stand-in cannot give it.
+        library = np if on_shim() else cupy
+        return spread(table).map_blocks(
+            to_device, meta=library.empty((0,) * table.ndim, table.dtype)
+        )
+
+    case = CASES["weights and masks"]
+    found = case.fit(on_devices, on_devices, backend="gpu", data_split=by)
+    wanted = case.fit(backend="cpu")
+    assert model_bytes(found) == model_bytes(wanted)
+    assert_same_bits(found.predict(on_devices(case.X)).compute(), wanted.predict(case.X))

@@ -1,0 +1,52 @@
+"""The stand-in notices the mistakes that would go wrong on a device."""
+
+import numpy as np
+import pytest
+
+from gpu.shim.machine import StandInCupy
+from hedgerow_gpu.sources import OPTIONS
+
+CUPY = StandInCupy()
+SOURCE = """
+#define KERNEL extern "C" __global__ void
+KERNEL no_barrier(int* out) {
+    __shared__ int values[64];
+    values[threadIdx.x] = 1;
+    out[threadIdx.x] = values[63 - threadIdx.x];
+}
+KERNEL lonely_barrier(int* out) { if (threadIdx.x) __syncthreads(); }
+KERNEL past_the_array(int* out) { out[threadIdx.x + 1] = 0; }
+KERNEL past_shared_memory(int* out) {
+    extern __shared__ int values[];
+    values[threadIdx.x + 1] = 0;
+}
+"""
+
+
+def run(kernel):
+    out = CUPY.zeros(64, np.int32)
+    CUPY.RawModule(SOURCE, OPTIONS).get_function(kernel)((1,), (64,), (out,), shared_mem=256)
+    return out.get()
+
+
+def test_a_missing_barrier_reads_garbage():
+    assert np.count_nonzero(run("no_barrier") != 1) == 32
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        ("lonely_barrier", "never reach"),
+        ("past_the_array", "outside an array"),
+        ("past_shared_memory", "outside shared memory"),
+    ],
+)
+def test_faults_are_reported(kernel, message):
+    with pytest.raises(AssertionError, match=message):
+        run(kernel)
+
+
+@pytest.mark.parametrize("mix", [np.asarray, np.isnan, lambda a: a + np.ones(2), np.ones(2).dot])
+def test_host_and_device_arrays_do_not_mix(mix):
+    with pytest.raises(TypeError):
+        mix(CUPY.zeros(2, np.float64))
