@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hedgerow
-from hedgerow._cli import fitting, flags
+from hedgerow._cli import fitting, flags, spreading
 from hedgerow._cli.messages import note
 from hedgerow._cli.outputs import check_output, write_table
 from hedgerow._cli.predictions import prediction_table
@@ -58,6 +58,13 @@ def cli() -> None:
 @click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
 @flags.weight
 @flags.backend
+@click.option("--communicator", metavar="NAME", help="mpi, to train on the ranks of an mpiexec.")
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, to train on its workers.")
+@click.option(
+    "--data-split",
+    type=click.Choice(["row", "column"]),
+    help="What each rank or worker gets a share of. Default: row.",
+)
 @click.option(
     "--spellings",
     type=click.Choice(["merge", "keep"]),
@@ -72,28 +79,36 @@ def train(
     settings: tuple[str, ...],
     valid: Path | None,
     backend: str | None,
+    communicator: str | None,
+    scheduler: str | None,
+    data_split: str | None,
     options: ReadOptions,
     **columns: tuple[str, ...],
 ) -> None:
     """Train a model on DATA."""
-    check_output(output, [data, valid])
     parameters = parse_settings(settings, fitting.parameter_names())
-    if backend is not None:
-        parameters["backend"] = backend
+    flagged = {"backend": backend, "communicator": communicator, "data_split": data_split}
+    parameters |= {name: value for name, value in flagged.items() if value is not None}
     if parameters.get("early_stopping_rounds") and valid is None:
         raise click.ClickException("Early stopping needs held-out rows: pass --valid FILE.")
     task = task or fitting.task_of_objective(parameters.get("objective"))
     roles = Roles(**columns)
 
-    training = read_training(data, roles, task, options)
-    task = task or fitting.infer_task(training.targets, training.has_classes)
-    held_out = None
-    if valid is not None:
-        shape = Shape.of_dataset(training, classify=task == "classification")
-        held_out = read_labelled(valid, shape, options, weight=roles.weight)
+    ranks = spreading.open_ranks(parameters, scheduler)
+    with spreading.in_step(ranks):
+        if ranks.rank == 0:
+            check_output(output, [data, valid])
+        training = read_training(data, roles, task, options)
+        task = task or fitting.infer_task(training.targets, training.has_classes)
+        held_out = None
+        if valid is not None:
+            shape = Shape.of_dataset(training, classify=task == "classification")
+            held_out = read_labelled(valid, shape, options, weight=roles.weight)
+        estimator = fitting.make_estimator(task, parameters, training.categorical)
 
-    estimator = fitting.make_estimator(task, parameters, training.categorical)
-    model = fitting.fit(estimator, training, held_out)
+    model = fitting.fit(estimator, training, held_out, ranks, scheduler)
+    if ranks.rank:
+        return
 
     model.save(output)
     note(f"{fitting.summary(model, training)} Wrote {output}.")

@@ -10,7 +10,8 @@ from hedgerow import BoostingClassifier, BoostingRegressor
 from hedgerow._cli.messages import counted, listed, note, shown
 from hedgerow._cli.reading.dataset import Dataset
 from hedgerow._cli.reading.text import is_text
-from hedgerow.interfaces import DataError, ParameterError
+from hedgerow._cli.spreading import own_part
+from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 
 ESTIMATORS: dict[str, Any] = {"regression": BoostingRegressor, "classification": BoostingClassifier}
 _TASKS_BY_PREFIX = {
@@ -71,12 +72,16 @@ def make_estimator(task: str, parameters: dict[str, Any], categorical: Sequence[
     return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
 
 
-def fit(estimator: Any, data: Dataset, valid: Dataset | None) -> Any:
-    eval_set = None
+def fit(
+    estimator: Any, data: Dataset, valid: Dataset | None, ranks: Collective, scheduler: str | None
+) -> Any:
+    data, eval_set = own_part(data, ranks, estimator.data_split), None
     if valid is not None:
+        valid = own_part(valid, ranks, estimator.data_split)
         weights = () if valid.weights is None else (valid.weights,)
         eval_set = [(valid.features, valid.targets, *weights)]
-    return estimator.fit(data.features, data.targets, data.weights, eval_set=eval_set)
+    X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
+    return estimator.fit(X, data.targets, data.weights, eval_set=eval_set)
 
 
 def summary(model: Any, data: Dataset) -> str:
