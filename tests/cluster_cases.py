@@ -1,14 +1,21 @@
 """Fits and collective calls that every communicator is held to, against one process."""
 
+import os
+import re
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 
 import hedgerow as hr
 
@@ -29,16 +36,19 @@ class Case:
     parameters: dict = field(default_factory=dict)
     weights: object = None
     eval_set: list = field(default_factory=list)
+    init_model: object = None
 
     def estimator(self, **execution):
-        return self.kind(**{"backend": "reference", "n_estimators": 4, "max_depth": 3, **self.parameters, **execution})
+        return self.kind(**{"n_estimators": 4, "max_depth": 3, **self.parameters, **execution})
 
     def fit(self, features=lambda X: X, labels=lambda y: y, **execution):
         """`features` and `labels` cut or convert each table, and each set of labels or weights."""
         weights = None if self.weights is None else labels(self.weights)
         eval_set = [(features(X), *map(labels, rest)) for X, *rest in self.eval_set]
         estimator = self.estimator(**execution)
-        return estimator.fit(features(self.X), labels(self.y), weights, eval_set=eval_set)
+        return estimator.fit(
+            features(self.X), labels(self.y), weights, eval_set=eval_set, init_model=self.init_model
+        )
 
     def local_bytes(self, **execution):
         return model_bytes(self.fit(**execution))
@@ -121,6 +131,12 @@ def _cases():
 
 CASES = _cases()
 
+
+def continued_case():
+    """More rounds for a model that was trained in this process."""
+    return replace(CASES["categories"], init_model=CASES["categories"].fit(n_estimators=2))
+
+
 PARAMETERS = st.fixed_dictionaries(
     {
         "max_depth": st.integers(1, 5),
@@ -182,3 +198,36 @@ def check_collective(ranks, n_large=300_000):
 
     assert [part.shape for part in ranks.allgather(np.empty((2, 0)))] == [(2, 0)] * ranks.size
     assert ranks.allgather_objects({"rank": ranks.rank}) == [{"rank": rank} for rank in everyone]
+
+
+def training_commands(folder):
+    """By name, the arguments of `hedgerow train` for files that are written to `folder`."""
+    for name, (X, Y) in {"train": table(300), "valid": table(60, seed=1)}.items():
+        X.assign(weight=X["count"] + 1, **Y).to_csv(folder / f"{name}.csv", index=False)
+    thin = CASES["sparse"]
+    dump_svmlight_file(thin.X.toarray(), thin.y, str(folder / "thin.svm"))
+    csv = [folder / "train.csv", "--valid", folder / "valid.csv", "--weight", "weight"]
+    commands = {
+        "CSV": [*csv, "--target", "sales", "--target", "returns"],
+        "LIBSVM": [folder / "thin.svm"],
+    }
+    return {name: [*own, "--set", "n_estimators=3"] for name, own in commands.items()}
+
+
+def train(arguments, output):
+    """The exit status, what was printed, and the model file if there is one."""
+    # Imported here, so that the cases also run where the command line's libraries are missing.
+    from hedgerow._cli.commands import cli
+
+    result = CliRunner().invoke(cli, ["train", *map(str, arguments), "--output", str(output)])
+    content = output.read_bytes() if output.exists() else None
+    return result.exit_code, result.output.replace(str(output), "MODEL"), content
+
+
+def check_agaricus_example(kind):
+    if "HEDGEROW_DATA" not in os.environ:
+        pytest.skip("HEDGEROW_DATA does not name a folder of datasets")
+    command = [sys.executable, Path(__file__).parents[1] / "examples/agaricus.py", kind]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    hashes = re.findall(r"\b[0-9a-f]{32}\b", output)
+    assert hashes == hashes[:1] * 3 != []

@@ -13,7 +13,7 @@ from mpi4py import MPI
 from sklearn.base import clone
 
 import hedgerow as hr
-from cluster_cases import CASES, check_collective, model_bytes, squared_error
+from cluster_cases import CASES, check_collective, model_bytes, squared_error, train
 from hedgerow_mpi import MPICollective
 
 WORLD = MPI.COMM_WORLD
@@ -37,8 +37,8 @@ def collective_calls():
     return ranks.rank, ranks.size, ranks.local_rank, ranks.local_size
 
 
-def more_collectives_than_mpi_has_communicators():
-    return sum(MPICollective().size for _ in range(2100))
+def duplicates_made():
+    return len({MPICollective()._comm.py2f() for _ in range(3)} - {WORLD.py2f()})
 
 
 def fit_in_halves():
@@ -87,6 +87,11 @@ def fit_with_fault(fault, execution):
     # Compiling must not count towards a timeout.
     fit(CASE, "row")
     return fit(CASE.having(n_estimators=8), "row", {"callbacks": [callback], **execution})
+
+
+def command(arguments, output):
+    """Each rank has an output of its own, to show which of them write."""
+    return train([*arguments, "--communicator", "mpi"], output.with_suffix(f".{WORLD.rank}"))
 
 
 def main(folder):

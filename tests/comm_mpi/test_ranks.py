@@ -5,7 +5,16 @@ from functools import cache
 import pytest
 from hypothesis import given
 
-from cluster_cases import CASES, DRAWN_CASES, LAYOUTS, SEEDED
+from cluster_cases import (
+    CASES,
+    DRAWN_CASES,
+    LAYOUTS,
+    SEEDED,
+    check_agaricus_example,
+    continued_case,
+    train,
+    training_commands,
+)
 from comm_mpi.launching import run
 from hedgerow.interfaces import ParameterError
 
@@ -38,12 +47,17 @@ def results(size, tmp_path_factory):
     CASE.fit(n_estimators=2, **checkpoint)
     # The failures come first: every later call shows that the ranks are still in step.
     programs = ["fit_with_failing_objective", "fit_with_other_depth", "wrap_no_communicator"]
-    programs += ["collective_calls", "fit_in_halves", "more_collectives_than_mpi_has_communicators"]
+    programs += ["collective_calls", "fit_in_halves", "duplicates_made"]
     calls = {name: (name,) for name in programs}
     calls["resumed"] = ("fit", CASE, "column", checkpoint)
     calls["other data"] = ("fit", CASES["weights and masks"], "row", checkpoint)
     for name, case in (*CASES.items(), *enumerate(drawn_cases())):
         calls |= {(name, by): ("fit", case, by) for by in LAYOUTS}
+    calls |= {("continued", by): ("fit", continued_case(), by) for by in LAYOUTS}
+    for name, arguments in training_commands(folder).items():
+        for by in LAYOUTS:
+            calls[name, by] = ("command", [*arguments, "--data-split", by], folder / (name + by))
+    calls["no folder"] = ("command", arguments, folder / "absent" / "model")
     return run(size, folder, calls)
 
 
@@ -69,7 +83,7 @@ def test_a_users_communicators_train_apart_and_keep_their_messages(results, size
 
 
 def test_fits_do_not_use_up_communicators(results, size):
-    assert results["more_collectives_than_mpi_has_communicators"] == [2100 * size] * size
+    assert results["duplicates_made"] == [1] * size
 
 
 def test_a_null_communicator_is_refused(results):
@@ -92,3 +106,26 @@ def test_a_local_checkpoint_resumes_on_ranks(results, size):
 
 def test_a_checkpoint_of_other_data_is_refused_on_all(results):
     assert all("other data (labels)" in str(error) for error in results["other data"])
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_an_earlier_model_is_continued(results, size, by):
+    assert results["continued", by] == [continued_case().local_bytes()] * size
+
+
+@pytest.mark.parametrize("name", ["CSV", "LIBSVM"])
+def test_the_command_prints_and_writes_on_rank_0_what_one_process_would(
+    results, size, name, tmp_path
+):
+    local = train(training_commands(tmp_path)[name], tmp_path / "model")
+    assert results[name, "row"] == results[name, "column"] == [local] + [(0, "", None)] * (size - 1)
+
+
+def test_the_command_fails_on_all_ranks_if_rank_0_cannot_write(results):
+    for status, output, _ in results["no folder"]:
+        assert status == 1
+        assert "cannot be written" in output
+
+
+def test_the_agaricus_example():
+    check_agaricus_example("mpi")

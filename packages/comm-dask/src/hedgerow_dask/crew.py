@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import secrets
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Final
@@ -46,10 +47,13 @@ class Crew:
     def halt(self) -> dict[int, tuple[int, BaseException | None]]:
         """Stop the ranks. Of each that answers: its finished rounds, and its error."""
         calls = [self._call(number, "halt") for number in range(len(self._workers))]
-        done, late = concurrent.futures.wait(calls, _SECONDS_TO_REPORT)
-        for call in late:
-            call.cancel()
-        return {n: c.result() for n, c in enumerate(calls) if c in done and not c.exception()}
+        deadline = time.monotonic() + _SECONDS_TO_REPORT
+        awaited = calls
+        while concurrent.futures.wait(awaited, 0.1).not_done and time.monotonic() < deadline:
+            # The scheduler goes on trying to reach a dead worker long after it has dropped it.
+            present = self._watch.client.nthreads()
+            awaited = [c for c, w in zip(calls, self._workers, strict=True) if w in present]
+        return {n: c.result() for n, c in enumerate(calls) if not c.cancel() and not c.exception()}
 
     def ask_survivor(self, number: int, method: str) -> Any:
         """`ask`, no matter what has become of the other ranks."""
