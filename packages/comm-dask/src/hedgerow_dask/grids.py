@@ -57,7 +57,8 @@ class Grid:
 
 
 def check_collection(name: str, table: Any) -> None:
-    if not isinstance(table, da.Array) and not hasattr(type(table), "iloc"):
+    # Of the type, since a delayed object answers to any attribute.
+    if not isinstance(table, da.Array) and not hasattr(type(table), "divisions"):
         raise DataError(f"{name} must be a Dask array or data frame, not {type(table).__name__}.")
     if table.ndim not in (1, 2):
         raise DataError(f"{name} must be a table of rows and columns, not {table!r:.80}.")
