@@ -1,0 +1,237 @@
+"""Measure training on several ranks of this machine: its speed, its memory and its traffic.
+
+Run it on an idle Linux machine with at least two cores.
+"""
+
+import argparse
+import ctypes
+import gc
+import json
+import logging
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import hedgerow as hr
+from synthetic import make_data
+
+MPIEXEC = Path(__file__).resolve().parents[1] / "scripts/local-mpiexec"
+LAYOUTS = ("row", "column")
+SHAPE = (1_000_000, 28, 8)
+TARGETS = {"mpi": 1.7, "dask": 1.5}
+ROWS_PER_RANK = 400_000
+PARTITIONS_PER_WORKER = 4
+
+
+def new_model(trees, **execution):
+    fixed = {"max_depth": 6, "learning_rate": 0.3, "max_bin": 256, "split_outputs": None}
+    return hr.BoostingRegressor(n_estimators=trees, n_jobs=1, verbose=False, **fixed, **execution)
+
+
+def alternate(fits, trees, runs, before=lambda: None):
+    """The median seconds of each ``fit(trees)``, after one that loads the kernels."""
+    seconds = {name: [] for name in fits}
+    for run in range(runs + 1):
+        for name, fit in fits.items():
+            before()
+            start = time.perf_counter()
+            fit(trees if run else 1)
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own[1:]) for name, own in seconds.items()}
+
+
+def resident_mib(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def reset_peak():
+    """The memory in use, from which the peak starts again."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return resident_mib("VmRSS")
+
+
+def fit_for_memory(X, Y, **execution):
+    new_model(3, **execution).fit(X, Y, eval_set=[(X, Y)])
+
+
+def on_mpi(size, program, *arguments):
+    """What rank 0 returns from a function of this file."""
+    call = json.dumps([program.__name__, *arguments])
+    command = [MPIEXEC, "-n", str(size), sys.executable, "-m", "mpi4py", __file__, "--call", call]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return json.loads(subprocess.check_output(command, env=os.environ | {"PATH": path}))
+
+
+def be_a_rank(name, *arguments):
+    from mpi4py import MPI
+
+    result = globals()[name](MPI.COMM_WORLD, *arguments)
+    if MPI.COMM_WORLD.rank == 0:
+        print(json.dumps(result))
+
+
+def mpi_seconds(world, trees, runs):
+    X, Y = make_data(*SHAPE)
+
+    def meet():
+        # A rank that spun would slow the one that is being timed.
+        request = world.Ibarrier()
+        while not request.Test():
+            time.sleep(0.002)
+
+    def spread(by):
+        own_X = np.ascontiguousarray(hr.shard(X, world.rank, world.size, by))
+        own_Y = hr.shard(Y, world.rank, world.size) if by == "row" else Y
+        return lambda trees: new_model(trees, communicator="mpi", data_split=by).fit(own_X, own_Y)
+
+    def apart(trees):
+        new_model(trees).fit(*(hr.shard(table, world.rank, world.size) for table in (X, Y)))
+        meet()
+
+    fits = {"one": lambda trees: world.rank or new_model(trees).fit(X, Y), "apart": apart}
+    return alternate(fits | {by: spread(by) for by in LAYOUTS}, trees, runs, meet)
+
+
+def mpi_peak(world):
+    X, Y = make_data(ROWS_PER_RANK, *SHAPE[1:], seed=world.rank)
+    fit_for_memory(X[:20_000], Y[:20_000], communicator="mpi")
+    before = reset_peak()
+    fit_for_memory(X, Y, communicator="mpi")
+    return max(world.allgather(resident_mib("VmHWM") - before))
+
+
+@contextmanager
+def dask_workers(size, **options):
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    options |= {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    with LocalCluster(n_workers=size, **local, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def on_workers(client, *tables):
+    """Each table as a Dask array, its partitions dealt out to the workers in turn."""
+    import dask.array as da
+
+    workers = sorted(client.nthreads()) * PARTITIONS_PER_WORKER
+
+    def deal(table):
+        for worker, part in zip(workers, np.array_split(table, len(workers)), strict=True):
+            future = client.scatter(part, workers=[worker], hash=False)
+            yield da.from_delayed(future, part.shape, part.dtype)
+
+    return [da.concatenate(list(deal(table))) for table in tables]
+
+
+def dask_seconds(trees, runs):
+    X, Y = make_data(*SHAPE)
+    with dask_workers(2) as client:
+        data = on_workers(client, X, Y)
+        fits = {"one": lambda trees: new_model(trees).fit(X, Y)}
+        for by in LAYOUTS:
+            fits[by] = lambda trees, by=by: new_model(trees, data_split=by).fit(*data)
+        return alternate(fits, trees, runs)
+
+
+def dask_peak(size):
+    X, Y = make_data(ROWS_PER_RANK * size, *SHAPE[1:])
+    with dask_workers(size) as client:
+        fit_for_memory(*on_workers(client, X[: 20_000 * size], Y[: 20_000 * size]))
+        data = on_workers(client, X, Y)
+        before = client.run(reset_peak)
+        fit_for_memory(*data)
+        return max(peak - before[w] for w, peak in client.run(resident_mib, "VmHWM").items())
+
+
+def bytes_per_tree(data, size, by):
+    """What a rank writes to its links, on average, for each tree after the first."""
+    from hedgerow_dask import mesh
+
+    send_message, sent, totals = mesh.send_message, [], []
+
+    def counted(link, content):
+        sent.append(len(content) + 8)
+        return send_message(link, content)
+
+    model = new_model(3, data_split=by, callbacks=[lambda progress: totals.append(sum(sent))])
+    with mock.patch.object(mesh, "send_message", counted):
+        model.fit(*data)
+    return (totals[-1] - totals[0]) / (len(totals) - 1) / size
+
+
+def report_speed(options):
+    print(
+        f"\n{SHAPE[0]:,} x {SHAPE[1]}, {SHAPE[2]} targets, {options.trees} trees, one thread a rank"
+    )
+    for kind in options.on:
+        arguments = options.trees, options.runs
+        seconds = on_mpi(2, mpi_seconds, *arguments) if kind == "mpi" else dask_seconds(*arguments)
+        for by in LAYOUTS:
+            print(
+                f"{kind:5}by {by:7}one process {seconds['one']:5.2f} s, two ranks "
+                f"{seconds[by]:5.2f} s: {seconds['one'] / seconds[by]:.2f}x "
+                f"(target {TARGETS[kind]}x)"
+            )
+        if "apart" in seconds:
+            # What this machine's two cores give when nothing is exchanged.
+            ceiling = seconds["one"] / seconds["apart"]
+            print(f"two unconnected fits of half the rows {seconds['apart']:.2f} s: {ceiling:.2f}x")
+
+
+def report_memory(options):
+    print(f"\nLargest peak of a rank above its input, by rows, with {ROWS_PER_RANK:,} rows each")
+    for kind in options.on:
+        for size in options.ranks:
+            peak = on_mpi(size, mpi_peak) if kind == "mpi" else dask_peak(size)
+            print(f"{kind:5}{size} ranks {peak:5.0f} MiB", flush=True)
+
+
+def report_traffic(options):
+    print(f"\nMB that a rank sends per tree, measured on {options.ranks} Dask workers")
+    tables, sent = make_data(*SHAPE), {by: [] for by in LAYOUTS}
+    for size in options.ranks:
+        with dask_workers(size, processes=False) as client:
+            data = on_workers(client, *tables)
+            for by in LAYOUTS:
+                sent[by].append(bytes_per_tree(data, size, by) / 1e6)
+    # Large arrays are shared out among the ranks. Small ones go whole to each of them.
+    terms = [((size - 1) / size, size - 1) for size in options.ranks]
+    for by in LAYOUTS:
+        shared, each = np.linalg.lstsq(terms, sent[by])[0]
+        print(
+            f"by {by:7}{''.join(f'{megabytes:8.2f}' for megabytes in sent[by])}  fits "
+            f"{shared:.2f} (p - 1) / p + {each:.4f} (p - 1), which projects to "
+            f"{shared * 0.999 + each * 999:.0f} at 1,000 ranks"
+        )
+
+
+def main():
+    reports = {"speed": report_speed, "memory": report_memory, "traffic": report_traffic}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
+    parser.add_argument("--on", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4, 8], help="not for speed")
+    parser.add_argument("--trees", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.call:
+        be_a_rank(*options.call)
+        return
+    for name in options.only:
+        reports[name](options)
+
+
+if __name__ == "__main__":
+    main()
