@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,7 +49,10 @@ def fit_on_dask(estimator, X, y):
             return dd.from_pandas(table, npartitions=4, sort=False)
         return da.from_array(table, chunks={0: table.shape[0] // 4 + 1}, asarray=False)
 
-    return estimator.fit(in_partitions(X), in_partitions(y))
+    # Dask warns of data that starts on the client, as an example's must.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return estimator.fit(in_partitions(X), in_partitions(y))
 
 
 def fit_on_mpi(estimator, X, y):
