@@ -24,7 +24,12 @@ from hedgerow_gpu.tuning import Tuning
 from synthetic import make_data
 
 HELD_OUT = 200_000
-SETTINGS: dict[str, Any] = {"max_depth": 6, "learning_rate": 0.3, "max_bin": 256}
+SETTINGS: dict[str, Any] = {
+    "max_depth": 6,
+    "min_child_weight": 1,
+    "learning_rate": 0.3,
+    "max_bin": 256,
+}
 SWEEP = {
     "histogram_threads": (256, 512),
     "tile_bytes": (48 * 1024, 110 * 1024),

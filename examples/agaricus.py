@@ -23,8 +23,8 @@ CLUSTERS = {
 }
 
 
-def new_model(**execution):
-    return hr.BoostingClassifier(n_estimators=2, max_depth=2, learning_rate=1, **execution)
+def new_model(**others):
+    return hr.BoostingClassifier(n_estimators=2, max_depth=2, learning_rate=1, **others)
 
 
 def main(kinds):
@@ -33,19 +33,20 @@ def main(kinds):
     files = [Path(os.environ["HEDGEROW_DATA"], f"agaricus.txt.{end}") for end in ("train", "test")]
     X, y, X_test, y_test = load_svmlight_files(files)
 
-    model = new_model().fit(X, y)
-    print(f"Accuracy on {len(y_test):,} other mushrooms: {model.score(X_test, y_test):.4f}\n")
-
-    hashes = {"one process": file_hash(model)}
-    for name, cluster, fit in (CLUSTERS[kind] for kind in kinds):
-        with cluster():
-            for by in ("row", "column"):
-                hashes[f"{name}, by {by}s"] = file_hash(fit(new_model(data_split=by), X, y))
-    for name, digest in hashes.items():
-        print(f"{name:30}{digest}")
-    if len(set(hashes.values())) > 1:
-        raise SystemExit("The model files differ.")
-    print("\nOne model, byte for byte.")
+    for method in ("hist", "approx"):
+        model = new_model(tree_method=method).fit(X, y)
+        print(f"{method}: accuracy {model.score(X_test, y_test):.4f} on {len(y_test):,} others")
+        hashes = {"one process": file_hash(model)}
+        for name, cluster, fit in (CLUSTERS[kind] for kind in kinds):
+            with cluster():
+                for by in ("row", "column"):
+                    fitted = fit(new_model(tree_method=method, data_split=by), X, y)
+                    hashes[f"{name}, by {by}s"] = file_hash(fitted)
+        for name, digest in hashes.items():
+            print(f"  {name:30}{digest}")
+        if len(set(hashes.values())) > 1:
+            raise SystemExit("The model files differ.")
+    print("\nOne model for each method, byte for byte.")
 
 
 if __name__ == "__main__":

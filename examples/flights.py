@@ -31,7 +31,9 @@ def read_flights():
 
 
 def new_model(**execution):
-    return hr.BoostingRegressor(n_estimators=60, categorical_features=["flight"], **execution)
+    return hr.BoostingRegressor(
+        n_estimators=60, learning_rate=0.3, categorical_features=["flight"], **execution
+    )
 
 
 def main():

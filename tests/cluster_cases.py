@@ -125,6 +125,41 @@ def _cases():
             {"objective": squared_error, "eval_metric": median_error},
             eval_set=[(held_X, held_Y)],
         ),
+        "medians": Case(
+            regressor, X, masked, {"objective": "reg:absoluteerror"}, eval_set=[(X, Y)]
+        ),
+        "quantiles and approx": Case(
+            regressor,
+            frame,
+            frame_Y,
+            {
+                "objective": "reg:quantileerror",
+                "quantile_alpha": [0.2, 0.7],
+                "tree_method": "approx",
+            },
+            weights=random.random(500),
+        ),
+        "sketch and constraints": Case(
+            regressor,
+            X,
+            Y,
+            {
+                "split_outputs": 1,
+                "target_weights": [1, 2, 3],
+                "monotone_constraints": {0: [1, 0, 0]},
+                "interaction_constraints": [[0, 6], [1, 2, 3]],
+            },
+        ),
+        "a tree for each output": Case(
+            regressor,
+            X,
+            np.abs(Y),
+            {
+                "objective": "reg:tweedie",
+                "multi_strategy": "one_output_per_tree",
+                "tree_method": "approx",
+            },
+        ),
         "two rows and columns": Case(regressor, X[:2, :2], Y[:2], {"min_child_weight": 0}),
     }
 
@@ -230,4 +265,5 @@ def check_agaricus_example(kind):
     command = [sys.executable, Path(__file__).parents[1] / "examples/agaricus.py", kind]
     output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
     hashes = re.findall(r"\b[0-9a-f]{32}\b", output)
-    assert hashes == hashes[:1] * 3 != []
+    assert len(hashes) == 6
+    assert hashes == hashes[:1] * 3 + hashes[3:4] * 3

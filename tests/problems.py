@@ -17,6 +17,14 @@ def pseudo_huber(y_true, margin):
     return (margin - y_true) / root, 1 / (root * root * root)
 
 
+class SquaredErrorSplitOnItsSum:
+    def __call__(self, y_true, margin):
+        return squared_error(y_true, margin)
+
+    def split_gradients(self, grad, hess):
+        return grad[:, 0] + grad[:, -1], hess[:, 0]
+
+
 _COLUMNS = {
     "normal": lambda r, n: r.normal(size=n),
     "offset": lambda r, n: 1.7e9 + r.normal(size=n),
@@ -49,8 +57,27 @@ _OPTIONS = {
     "max_cat_threshold": [2],
     "cat_smooth": [0],
     "min_cat_weight": [0, 2],
+    "cat_penalty": [0, 0.1],
     "random_state": [7],
+    "tree_method": ["approx"],
+    "split_outputs": [1, 2],
+    "multi_strategy": ["one_output_per_tree"],
 }
+
+#: Objectives of regression, with the parameters that go with them.
+_LOSSES = [
+    {},
+    {},
+    {"objective": squared_error},
+    {"objective": pseudo_huber},
+    {"objective": SquaredErrorSplitOnItsSum()},
+    {"objective": "reg:absoluteerror"},
+    {"objective": "reg:quantileerror", "quantile_alpha": [0.9, 0.2], "eval_metric": "quantile"},
+    {"objective": "reg:pseudohubererror", "huber_slope": 0.5, "eval_metric": "mphe"},
+    {"objective": "count:poisson", "eval_metric": "poisson-deviance"},
+    {"objective": "reg:gamma", "eval_metric": "gamma-deviance"},
+    {"objective": "reg:tweedie", "eval_metric": "tweedie-deviance"},
+]
 
 _METRICS = {
     "regression": ["mae", "rmse"],
@@ -67,6 +94,7 @@ class Problem:
     X: np.ndarray = field(repr=False)
     y: np.ndarray = field(repr=False)
     weights: np.ndarray | None = field(repr=False)
+    offsets: np.ndarray | None = field(repr=False)
     evaluate: bool
 
     def estimator(self, **execution):
@@ -75,9 +103,11 @@ class Problem:
     def arguments(self, X=None, rows=slice(None)):
         """Of `fit`, for the same data in another form or order."""
         X = self.X if X is None else X
-        weights = None if self.weights is None else self.weights[rows]
-        eval_set = [(X[::2], self.y[::2])] if self.evaluate else None
-        return {"X": X[rows], "y": self.y[rows], "sample_weight": weights, "eval_set": eval_set}
+        by_row = {"X": X, "y": self.y, "sample_weight": self.weights, "base_margin": self.offsets}
+        offsets = None if self.offsets is None else self.offsets[::2]
+        eval_set = [(X[::2], self.y[::2], None, offsets)] if self.evaluate else None
+        some = {name: None if data is None else data[rows] for name, data in by_row.items()}
+        return some | {"eval_set": eval_set}
 
     def fit(self, **execution):
         return self.estimator(**execution).fit(**self.arguments())
@@ -106,18 +136,30 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700)):
         weights[0] = 1
 
     options = {**_OPTIONS, "subsample": [0.6]} if row_sampling else dict(_OPTIONS)
+    options["interaction_constraints"] = [[[0, len(kinds) - 1], list(range(1, len(kinds))) or [0]]]
+    loss = draw(st.sampled_from(_LOSSES)) if task == "regression" else {}
+    if "deviance" in loss.get("eval_metric", ""):
+        y = np.abs(y) + 0.01
     if task == "regression":
-        options |= {"scale_targets": [False], "objective": [squared_error, pseudo_huber]}
+        options["scale_targets"] = [False]
     elif task != "multiclass":
         options["scale_pos_weight"] = [3.0]
-    names = draw(st.lists(st.sampled_from(sorted(options)), max_size=6, unique=True))
-    parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS[task]}
+    if task != "multiclass" and not hasattr(loss.get("objective"), "split_gradients"):
+        n_targets = y.size // n_rows
+        options["monotone_constraints"] = [
+            {0: -1},
+            {0: np.resize([1, 0, -1, 0], n_targets).tolist()},
+        ]
+        options["target_weights"] = [np.resize([3, 0, 1], n_targets).tolist()]
+    names = draw(st.lists(st.sampled_from(sorted(options)), max_size=8, unique=True))
+    parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS[task], **loss}
     parameters |= {name: draw(st.sampled_from(options[name])) for name in names}
     parameters["categorical_features"] = [i for i, kind in enumerate(kinds) if "category" in kind]
     if evaluate := draw(st.booleans()):
         parameters["early_stopping_rounds"] = 1
     kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
-    return Problem(kind, parameters, X, y, weights, evaluate)
+    offsets = random.normal(size=n_rows) if draw(st.sampled_from([False, False, True])) else None
+    return Problem(kind, parameters, X, y, weights, offsets, evaluate)
 
 
 def _labels(task, scores):

@@ -47,7 +47,9 @@ def part_of(data, bounds, rank, by="row"):
     return None if data is None else indexer[some] if by == "row" else indexer[:, some]
 
 
-def fit_on_ranks(model, by, cuts, X, y, sample_weight=None, eval_set=None, **arguments):
+def fit_on_ranks(
+    model, by, cuts, X, y, sample_weight=None, eval_set=None, base_margin=None, **arguments
+):
     """Each rank's fitted copy of `model`, with the rows or columns cut at `cuts`."""
     bounds = [0, *cuts, None]
 
@@ -58,7 +60,8 @@ def fit_on_ranks(model, by, cuts, X, y, sample_weight=None, eval_set=None, **arg
 
         estimator = clone(model).set_params(communicator=ranks, data_split=by)
         own_sets = [own(*data) for data in eval_set or ()]
-        return estimator.fit(*own(X, y, sample_weight), eval_set=own_sets, **arguments)
+        *train, offsets = own(X, y, sample_weight, base_margin)
+        return estimator.fit(*train, eval_set=own_sets, base_margin=offsets, **arguments)
 
     return run_ranks(len(bounds) - 1, fit)
 

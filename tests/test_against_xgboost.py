@@ -11,7 +11,7 @@ from support import real_set
 
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
 
-SETTINGS = {"n_estimators": 40, "max_depth": 6, "learning_rate": 0.15, "max_bin": 256}
+SETTINGS = {"n_estimators": 40, "max_depth": 6, "learning_rate": 0.15, "min_child_weight": 1}
 
 
 def loss_ratio(X, y, classify, n_folds):

@@ -13,8 +13,9 @@ from hedgerow.testing.reference_backend import ReferenceBackend
 
 def edges_of(values, max_bin):
     layout = Layout(ReferenceBackend(), SingleRank(), SingleRank(), range(1))
-    column = np.asarray(values, float)[:, None]
-    return find_cuts(layout, column, len(column), np.zeros(1, int), max_bin).upper_edges
+    present = np.sort(np.asarray(values, float)[~np.isnan(values)])
+    batches = [(np.zeros(1, int), [SortedColumn(present)])]
+    return find_cuts(layout, batches, len(values), np.zeros(1, int), max_bin).upper_edges
 
 
 @settings(max_examples=60)
@@ -29,9 +30,9 @@ def test_selection_over_ranks_is_that_of_a_global_sort(data, width, implied_zero
         stored = own[own != 0] if implied_zeros else own
         order = GlobalOrder([SortedColumn(stored, len(own) - len(stored))], ranks)
         values = order.select([np.arange(1, len(expected) + 1)])
-        return values[0], order.count(values)[0], order.count(values, inclusive=False)[0]
+        return values[0], *(counts[0] for counts in order.runs(values))
 
-    for values, at_most, below in run_ranks(len(parts), select):
+    for values, below, at_most in run_ranks(len(parts), select):
         assert np.array_equal(values, expected)
         assert np.array_equal(at_most, expected.searchsorted(expected, "right"))
         assert np.array_equal(below, expected.searchsorted(expected, "left"))

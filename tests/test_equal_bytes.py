@@ -141,9 +141,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "cee13d588ee9fcdb"),
-        ("binary", "1b9c3f4e5789336e"),
-        ("multiclass", "8520c8dc7a1e70f9"),
+        ("regression", "e2603cfc6067c8a6"),
+        ("binary", "06a0a895f298c53a"),
+        ("multiclass", "ae664d996406b8d9"),
     ],
 )
 def test_golden_hashes(task, digest):

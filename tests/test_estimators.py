@@ -102,7 +102,7 @@ def test_scale_pos_weight_is_a_weight_on_positives():
     ids=["binary", "multiclass", "multi-label"],
 )
 def test_classifier_outputs(y, classes, n_margins):
-    model = hr.BoostingClassifier(n_estimators=30).fit(X, y)
+    model = hr.BoostingClassifier(n_estimators=30, learning_rate=0.3).fit(X, y)
     chances, margins = model.predict_proba(X), model.predict_margin(X)
     assert model.classes_.tolist() == classes
     assert (chances.shape, margins.shape) == ((len(X), len(classes)), (len(X), *n_margins))

@@ -103,7 +103,11 @@ def test_a_newer_file_says_to_upgrade(model, path):
         ("threshold", lambda a: a.astype(object), "wrong type"),
         ("header.json", lambda h: h | {"best_iteration": 3}, "best round"),
         ("header.json", lambda h: h | {"estimator": "os.system"}, "unknown to this release"),
-        ("header.json", lambda h: h | {"parameters": {"checkpoint": "x"}}, "checkpoint"),
+        (
+            "header.json",
+            lambda h: h | {"parameters": h["parameters"] | {"checkpoint": "x"}},
+            "checkpoint",
+        ),
     ],
 )
 def test_an_unsound_model_is_refused(model, path, member, change, cause):

@@ -37,3 +37,21 @@ def test_ordered_sum_follows_its_written_order(length):
 def test_draws_are_splitmix64_s():
     first_outputs = [6457827717110365317, 3203168211198807973, 9817491932198370423]
     assert numerics.draw(np.uint64(1234567), np.arange(3)).tolist() == first_outputs
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_cpu_sorts_long_columns_as_numpy_does(dtype):
+    odd = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-44, -1e-44, 3.0]
+    wide = RANDOM.normal(size=9000) * 10.0 ** RANDOM.integers(-30, 30, 9000)
+    columns = (
+        wide,
+        RANDOM.choice(odd, 9000),
+        np.full(9000, np.nan),
+        np.full(9000, -2),
+        np.arange(9000),
+    )
+    features = np.column_stack(columns).astype(dtype)
+    for found, column in zip(
+        CpuBackend(2).sort_columns(features, np.arange(5)), features.T, strict=True
+    ):
+        assert np.array_equal(found, np.sort(column[~np.isnan(column)]))

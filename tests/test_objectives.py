@@ -10,9 +10,16 @@ from hedgerow._objectives.losses import OBJECTIVES
 from hedgerow.testing.reference_backend import ReferenceBackend
 from support import fit_on_ranks, mixed_table
 
-#: For each objective: its loss per row, labels from scores, and the factor on its Hessian.
+#: For each objective: its loss per row, labels from scores, and the factor on its Hessian, or
+#: None where that only has to bound the true one.
 LOSSES = {
     "reg:squarederror": (lambda y, m: ((m - y) ** 2 / 2).sum(1), lambda s: s, 1),
+    "reg:pseudohubererror": (lambda y, m: np.sqrt(1 + (m - y) ** 2).sum(1), lambda s: s, None),
+    "reg:absoluteerror": (lambda y, m: abs(m - y).sum(1), np.round, None),
+    "reg:quantileerror": (lambda y, m: abs(m - y).sum(1) / 2, np.round, None),
+    "count:poisson": (lambda y, m: (np.exp(m) - y * m).sum(1), abs, 1),
+    "reg:gamma": (lambda y, m: (y * np.exp(-m) + m).sum(1), abs, 1),
+    "reg:tweedie": (lambda y, m: 2 * (y * np.exp(-m / 2) + np.exp(m / 2)).sum(1), abs, 1),
     "binary:logistic": (lambda y, m: (np.logaddexp(0, m) - y * m).sum(1), lambda s: s > 0, 1),
     "multi:softprob": (
         lambda y, m: logsumexp(m, axis=1) - (y * m).sum(1),
@@ -32,9 +39,11 @@ def test_gradients_match_finite_differences(kind):
     for output, nudge in enumerate(np.eye(4) * step):
         below, at, above = (loss(labels, margins + sign * nudge) for sign in (-1, 0, 1))
         assert np.allclose(gradients[:, output], (above - below) / (2 * step), atol=1e-6)
-        assert np.allclose(
-            hessians[:, output], factor * (above - 2 * at + below) / step**2, atol=1e-4
-        )
+        curvature = (above - 2 * at + below) / step**2
+        if factor is None:
+            assert (hessians[:, output] > curvature - 1e-4).all()
+        else:
+            assert np.allclose(hessians[:, output], factor * curvature, atol=1e-4)
 
 
 def test_the_base_margin_predicts_the_weighted_mean():

@@ -48,7 +48,10 @@ def test_no_back_end_says_what_to_install(install):
 
 def test_a_broken_plugin_is_reported_and_spares_the_others(install):
     install("broken", lambda: __import__("no_such_library"))
-    assert hr.BoostingRegressor(n_estimators=9).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9
+    assert (
+        hr.BoostingRegressor(n_estimators=9, learning_rate=0.3).fit(X, X[:, 0]).score(X, X[:, 0])
+        > 0.9
+    )
     (report,) = [report for report in hr.plugins() if report.distribution == "broken"]
     assert "no_such_library" in report.problem
 

@@ -136,7 +136,7 @@ def test_thousands_of_levels_are_learnt_without_memorising_noise():
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(0, 2000, 60_000), random.integers(0, 20_000, 60_000)])
     y = random.normal(size=2000)[X[:, 0]] + random.normal(size=60_000)
-    model = hr.BoostingRegressor(n_estimators=30, categorical_features=[0, 1])
+    model = hr.BoostingRegressor(n_estimators=30, learning_rate=0.3, categorical_features=[0, 1])
     assert model.fit(X[:50_000], y[:50_000]).score(X[50_000:], y[50_000:]) > 0.42
 
 
@@ -228,7 +228,7 @@ def test_unseen_missing_values_follow_the_heavier_child(cut):
 def test_one_huge_weight_does_not_blind_the_search():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     y, weights = np.sign(X[:, 1]), np.r_[1e6, np.ones(1999)]
-    model = hr.BoostingRegressor(n_estimators=20).fit(X, y, weights)
+    model = hr.BoostingRegressor(n_estimators=20, learning_rate=0.3).fit(X, y, weights)
     assert model.score(X, y) > 0.99
 
 

@@ -14,7 +14,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import hedgerow as hr
 
-SMALL = "--set n_estimators=3 --set max_depth=2"
+SMALL = "--set n_estimators=3 --set learning_rate=0.3 --set max_depth=2"
 FEATURES = ["size", "city", "shop"]
 TARGETS = ["price", "days", "sold", "new", "big", "grade"]
 
@@ -64,7 +64,11 @@ def columns(result):
 def test_train_writes_the_librarys_model(train, table, data):
     train(["price", "days"], "--categorical shop", data)
     model = hr.BoostingRegressor(
-        n_estimators=3, max_depth=2, categorical_features=["shop"], backend="reference"
+        n_estimators=3,
+        learning_rate=0.3,
+        max_depth=2,
+        categorical_features=["shop"],
+        backend="reference",
     )
     model.fit(table.select(FEATURES), table.select(["price", "days"])).save("library.hrw")
     assert Path("m.hrw").read_bytes() == Path("library.hrw").read_bytes()
@@ -164,7 +168,9 @@ def test_evaluate_and_valid_print_the_librarys_metrics(train, run, table):
 def test_weights_reach_the_fit(run, table):
     pq.write_table(table.select(["size", "days", "price"]), "few.parquet")
     run(f"train few.parquet --target price --weight days -o m.hrw {SMALL}")
-    model = hr.BoostingRegressor(n_estimators=3, max_depth=2, backend="reference")
+    model = hr.BoostingRegressor(
+        n_estimators=3, learning_rate=0.3, max_depth=2, backend="reference"
+    )
     model.fit(table.select(["size"]), table.select(["price"]), table["days"])
     np.testing.assert_array_equal(load().predict(table), model.predict(table))
 

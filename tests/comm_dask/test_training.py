@@ -45,6 +45,21 @@ def test_a_model_file_on_the_client_is_continued(by, tmp_path):
     assert dask_bytes(from_file, data_split=by) == case.local_bytes()
 
 
+@both_layouts
+def test_base_margins_are_cut_like_the_rows(by):
+    margins = np.random.default_rng(0).normal(size=CASE.y.shape)
+    X, y, lazy = (
+        da.from_array(a, chunks=n) for a, n in ((CASE.X, 250), (CASE.y, 90), (margins, 2**7))
+    )
+    local = CASE.estimator().fit(CASE.X, CASE.y, base_margin=margins)
+    model = CASE.estimator(data_split=by).fit(X, y, base_margin=lazy)
+    assert model_bytes(model) == model_bytes(local)
+    expected = local.predict(CASE.X, base_margin=margins)
+    assert np.array_equal(model.predict(X, base_margin=lazy).compute(), expected)
+    frames = (dd.from_array(table, chunksize=250) for table in (CASE.X, margins))
+    assert np.array_equal(model.predict(next(frames), base_margin=next(frames)).compute(), expected)
+
+
 def test_categories_that_differ_between_partitions_stay_apart():
     case = CASES["categories apart"]
     X = spread(case.X).astype("category")

@@ -22,7 +22,16 @@ class Given:
         return self.sums
 
 
-def draw_search(bins, n_outputs, n_hessians, sizes=(3000, 200, 12), steps=2**15, **changes):
+def draw_search(
+    bins,
+    n_outputs,
+    n_hessians,
+    sizes=(3000, 200, 12),
+    steps=2**15,
+    bounds=None,
+    cost=0.0,
+    **changes,
+):
     """A node for each of `sizes` rows. With few `steps`, many gains and keys are equal."""
     random = np.random.default_rng([bins.n_bins, n_outputs])
     sums = np.zeros((len(sizes), bins.n_bins, n_outputs + n_hessians), np.int64)
@@ -33,11 +42,19 @@ def draw_search(bins, n_outputs, n_hessians, sizes=(3000, 200, 12), steps=2**15,
         for offset, size in zip(bins.offsets, bins.sizes, strict=False):
             np.add.at(histogram, offset + random.integers(size, size=n_rows), lanes)
         totals.append(lanes.sum(axis=0))
-    rules = SplitRules(1.0, np.zeros(n_outputs), np.full(n_outputs, np.inf), 0, 1, 4, 64, 10, 1)
+    rules = SplitRules(1.0, np.zeros(n_outputs), None, 0, 1, 4, 64, 10, 1)
     units = 2.0 ** random.integers(2, size=sums.shape[2]) / steps
     words, keys = whole_number_cuts(bins).category_words, np.zeros(len(sizes), np.uint64)
-    search = SplitSearch(replace(rules, **changes), units, np.array(totals), keys, None, words)
+    search = SplitSearch(
+        replace(rules, **changes), units, np.array(totals), keys, None, bounds, cost, words
+    )
     return Given(bins, sums), search
+
+
+def bounds_for(n_outputs):
+    """For three nodes. Those of the last do not hold zero."""
+    middles = np.array([0, 0, 0.2])[:, None, None]
+    return middles + np.array([[-1], [1]]) * np.linspace(0.15, 0.01, n_outputs)
 
 
 def assert_same_splits(histograms, search, evaluator=None):
@@ -60,10 +77,12 @@ LANES = [(1, 1), (2, 1), (3, 3), (8, 1), (9, 9), (37, 1)]
     [
         lambda n: {},
         lambda n: {"reg_lambda": 0, "min_child_weight": 0, "steps": 2},
-        lambda n: {"reg_alpha": np.linspace(0.1, 2, n), "max_step": np.linspace(0.3, 0.01, n)},
+        lambda n: {"reg_alpha": np.linspace(0.1, 2, n), "bounds": bounds_for(n)},
+        lambda n: {"bounds": bounds_for(n), "monotone": np.resize(np.int8([1, -1, 0]), (8, n))},
+        lambda n: {"cost": 0.05},
         lambda n: {"min_gain": 3.0, "min_child_weight": 20, "max_cat_threshold": 3},
     ],
-    ids=["plain", "ties", "bounded", "strict"],
+    ids=["plain", "ties", "bounded", "monotone", "charged", "strict"],
 )
 def test_each_kind_of_feature(n_outputs, n_hessians, changes):
     histograms, search = draw_search(MIXED, n_outputs, n_hessians, **changes(n_outputs))
@@ -73,7 +92,10 @@ def test_each_kind_of_feature(n_outputs, n_hessians, changes):
     sums, totals = (
         np.repeat(some, len(MIXED), axis=0) for some in (histograms.sums, search.totals)
     )
-    assert_same_splits(Given(MIXED, sums), replace(search, totals=totals, allowed=alone))
+    bounds = None if search.bounds is None else np.repeat(search.bounds, len(MIXED), axis=0)
+    assert_same_splits(
+        Given(MIXED, sums), replace(search, totals=totals, allowed=alone, bounds=bounds)
+    )
 
 
 @pytest.mark.parametrize(("n_outputs", "n_hessians"), [(1, 1), (5, 1), (3, 3)])

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
@@ -13,6 +14,7 @@ from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, model_bytes, numbers
 from gpu.helpers import TINY, assert_cpu_bytes, assert_same_bits
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.rows import GpuRows
+from problems import problems
 
 
 def shops(n_categories, n_targets):
@@ -34,6 +36,16 @@ def test_cases(name):
 @given(DRAWN_CASES)
 def test_drawn_parameters(case):
     assert_cpu_bytes(case)
+
+
+@settings(max_examples=60)
+@given(problems(sizes=(12, 150)), st.booleans())
+def test_every_training_feature(problem, as_sparse):
+    X = sparse.csr_array(problem.X) if as_sparse else problem.X
+    found, wanted = problem.estimator(backend="gpu").fit(**problem.arguments(X)), problem.fit()
+    assert model_bytes(found) == model_bytes(wanted)
+    assert_same_bits(found.predict_margin(X), wanted.predict_margin(X))
+    assert_same_bits(found.apply(X), wanted.apply(X))
 
 
 @pytest.mark.parametrize(

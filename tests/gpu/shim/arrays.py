@@ -30,7 +30,7 @@ class DeviceArray:
     def __getattr__(self, name):
         if name in ("shape", "dtype", "size", "ndim", "nbytes", "strides", "flags"):
             return getattr(self._values, name)
-        if name in ("reshape", "copy", "sort"):
+        if name in ("reshape", "copy", "sort", "view"):
             return moving(getattr(self._values, name))
         if name in ("any", "all", "astype"):
             return lambda *rest, **keywords: computing(getattr(np, name))(self, *rest, **keywords)

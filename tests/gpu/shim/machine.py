@@ -8,8 +8,11 @@ import numpy as np
 from .arrays import DeviceArray, allocate, computing, moving
 from .modules import CompileException, RawModule
 
-MOVING = "ascontiguousarray broadcast_to concat ones_like reshape take where zeros_like"
+MOVING = (
+    "repeat stack ascontiguousarray broadcast_to concat ones_like reshape take where zeros_like"
+)
 COMPUTING = (
+    "sign sort "
     "all any argmax argsort ceil clip cumulative_sum isfinite isinf isnan max searchsorted sqrt sum"
 )
 

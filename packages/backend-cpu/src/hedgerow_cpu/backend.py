@@ -15,6 +15,7 @@ from hedgerow.interfaces import (
     Floats,
     HostArray,
     Indices,
+    Mixture,
     Objective,
     Predictor,
     SplitEvaluator,
@@ -24,7 +25,7 @@ from hedgerow.interfaces import (
 )
 
 from .evaluator import CpuEvaluator
-from .kernels import columns, elementwise
+from .kernels import columns, elementwise, sorting
 from .kernels.compiling import fixed_if_narrow
 from .periods import accumulate, repeated
 from .predictor import CpuPredictor
@@ -34,6 +35,9 @@ from .threads import Threads, blocks_of
 
 #: Cells that a row-wise function sees at once, so that its temporaries stay in the cache.
 _BLOCK_CELLS: Final = 2**15
+
+#: Shorter columns do not pay for the tables of a radix sort.
+_RADIX_ROWS: Final = 2**12
 
 #: For an objective's name, its kernel and whether it has a Hessian for each output.
 _FUSED: Final = {
@@ -92,11 +96,7 @@ class CpuBackend(TreeBackend):
 
         step = max(16, _BLOCK_CELLS // len(columns))
         self._threads.map(gather, blocks_of(len(features), step), 4 * table.size)
-        self._threads.over_rows(
-            lambda some: table[some].sort(axis=1), (len(table), 8 * len(features))
-        )
-        # NaN sorts last.
-        return [values[: values.searchsorted(values.dtype.type("nan"))] for values in table]
+        return self._threads.map(_sorted, list(table), 8 * table.size)
 
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
         kind = SparseTable if issparse(features) else DenseTable
@@ -116,9 +116,10 @@ class CpuBackend(TreeBackend):
     def gradients(
         self, objective: Objective, labels: Array, margins: Array, weights: Array | None
     ) -> Array:
-        if objective.name not in _FUSED or (weights is not None and weights.shape[1] > 1):
+        fused = _FUSED.get(objective.built_in_name or "")
+        if fused is None or (weights is not None and weights.shape[1] > 1):
             return super().gradients(objective, labels, margins, weights)
-        kernel, own_hessians = _FUSED[objective.name]
+        kernel, own_hessians = fused
         n_rows, n_outputs = margins.shape
         shape = n_rows, n_outputs + (n_outputs if own_hessians else 1)
         if self._gradients.shape != shape:
@@ -136,6 +137,14 @@ class CpuBackend(TreeBackend):
 
         self._threads.over_rows(compute, (n_rows, shape[1] * (4 if own_hessians else 1)))
         return self._gradients
+
+    def mix_columns(self, values: Array, mixture: Mixture) -> Array:
+        mixed = np.empty((len(values), len(mixture.offsets) - 1), VALUE)
+        self._threads.over_rows(
+            lambda rows: columns.mix(values[rows], *mixture, np.empty((8, 64)), mixed[rows]),
+            values.shape,
+        )
+        return mixed
 
     def magnitudes(self, values: Array) -> Floats:
         integer = np.dtype(f"i{values.itemsize}")
@@ -207,3 +216,14 @@ def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:
     result = np.empty(values.shape)
     kernel(_flat(values), result.reshape(-1))
     return result
+
+
+def _sorted(values: HostArray) -> HostArray:
+    """In place, and without the NaNs."""
+    if len(values) < _RADIX_ROWS:
+        values.sort()
+        return values[: values.searchsorted(values.dtype.type("nan"))]
+    bits = values.view(f"i{values.itemsize}")
+    n_digits = -(-8 * values.itemsize // sorting.DIGIT_BITS)
+    counts = np.zeros((n_digits, 2**sorting.DIGIT_BITS), np.int64)
+    return values[: sorting.sort_floats(values, bits, np.empty_like(bits), counts)]

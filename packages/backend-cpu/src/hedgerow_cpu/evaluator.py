@@ -15,10 +15,13 @@ from hedgerow.interfaces import (
 )
 
 from .histograms import CpuHistograms
+from .kernels import scan
 from .kernels import search as kernels
 from .threads import Scratch
 
 _ALLOW_ALL = np.zeros((0, 0), bool)
+_NO_BOUNDS = np.zeros((0, 0, 0))
+_NO_SIGNS = np.zeros((0, 0), np.int8)
 
 
 class _Preparation:
@@ -26,7 +29,7 @@ class _Preparation:
 
     def __init__(self, bins: FeatureBins, blocks: list[slice], rules: SplitRules) -> None:
         self.bins, self.blocks, self.rules = bins, blocks, rules
-        self.packed_rules = kernels.pack_rules(rules)
+        self.packed_rules = scan.pack_rules(rules)
         self.features = bins.features, bins.offsets, bins.categorical, bins.has_missing
         sorts = bins.categorical & (bins.sizes - bins.has_missing > rules.max_cat_to_onehot)
         self.scanned = [block.start + np.flatnonzero(~sorts[block]) for block in blocks]
@@ -54,6 +57,8 @@ class CpuEvaluator(SplitEvaluator):
 
         ready = self._prepare(histograms.bins, blocks, search.rules)
         allowed = _ALLOW_ALL if search.allowed is None else search.allowed
+        bounds = _NO_BOUNDS if search.bounds is None else search.bounds
+        signs = _NO_SIGNS if search.rules.monotone is None else search.rules.monotone
         found = [
             SplitCandidates.none(len(slots), len(search.units), search.category_words)
             for _ in range(max(len(blocks), 1))
@@ -64,13 +69,13 @@ class CpuEvaluator(SplitEvaluator):
             return self._scratch.get(name, size, dtype)[:size].reshape(count, -1)
 
         def search_block(block: int, nodes: Sums) -> None:
-            batch = pool, slots, nodes, search.totals, allowed
+            batch = pool, slots, nodes, search.totals, allowed, bounds, signs
             rest = (
                 *ready.features,
                 search.units,
-                ready.packed_rules,
-                rows("reals", kernels.N_REAL_ROWS, np.float64),
-                rows("integers", kernels.N_INTEGER_ROWS, np.int64),
+                ready.packed_rules.copy(),
+                rows("reals", scan.N_REAL_ROWS, np.float64),
+                rows("integers", scan.N_INTEGER_ROWS, np.int64),
                 found[block].records,
             )
             if len(ready.scanned[block]):
@@ -78,7 +83,9 @@ class CpuEvaluator(SplitEvaluator):
             if len(ready.sorted[block]):
                 n_outputs = search.rules.n_outputs
                 extra = rows("departures", n_outputs, np.float64), np.empty((2, n_outputs))
-                kernels.search_partitions(*batch, ready.sorted[block], *rest, *extra)
+                kernels.search_partitions(
+                    *batch, ready.sorted[block], *rest, *extra, search.category_cost
+                )
 
         complete(search_block)
         return SplitCandidates.best_of(found)

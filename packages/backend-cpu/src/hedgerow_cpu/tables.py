@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hedgerow.interfaces import Cuts, FeatureBins, Features, HostArray, Sums
 
@@ -124,24 +125,34 @@ class SparseTable:
         self, features: Features, cuts: Cuts, first_feature: int, threads: Threads
     ) -> None:
         n_rows, self._n_columns = features.shape
-        own = _own_cuts(cuts, first_feature, self._n_columns)
+        edges, offsets, categorical = _own_cuts(cuts, first_feature, self._n_columns)
         self._first_feature = first_feature
         self._density = features.nnz / max(n_rows, 1)
 
-        def bins_of(values: HostArray, columns: HostArray) -> HostArray:
+        def bins_of(values: HostArray, starts: Sums, places: HostArray) -> HostArray:
+            """Column by column, so that a column's edges are read into the cache once."""
             bins = np.empty(len(values), np.int32)
 
-            def bin_entries(some: slice) -> None:
-                wide, found = values[some].astype(np.float64), np.empty(1, np.int64)
-                binning.bin_entries(wide, columns[some], *own, found, bins[some])
+            def bin_columns(some: slice) -> None:
+                own_starts, first = starts[some.start : some.stop + 1], slice(some.start, None)
+                at = places[own_starts[0] : own_starts[-1]]
+                wide, found = values[at].astype(np.float64), np.empty(len(at), np.int64)
+                binning.bin_entries(
+                    wide, own_starts, edges, offsets[first], categorical[first], found
+                )
+                bins[at] = found
 
-            threads.map(bin_entries, blocks_of(len(values), _BINNING_CELLS))
+            step = max(1, _BINNING_CELLS * self._n_columns // max(len(values), 1))
+            threads.map(bin_columns, blocks_of(self._n_columns, step))
             return bins
 
-        columns = features.indices.astype(np.int32)
-        zero_bins = bins_of(np.zeros(self._n_columns), np.arange(self._n_columns, dtype=np.int32))
-        row_starts = features.indptr.astype(np.int64)
-        self._entries = row_starts, columns, bins_of(features.data, columns), zero_bins
+        numbered = np.arange(features.nnz), features.indices, features.indptr
+        by_column = csr_array(numbered, features.shape).tocsc()
+        entry_bins = bins_of(features.data, by_column.indptr.astype(np.int64), by_column.data)
+        each = np.arange(self._n_columns + 1)
+        zero_bins = bins_of(np.zeros(self._n_columns), each, each)
+        positions = features.indptr.astype(np.int64), features.indices.astype(np.int32)
+        self._entries = *positions, entry_bins, zero_bins
 
     def entries_per_row(self, bins: FeatureBins) -> float:
         # Each entry is two scattered updates.

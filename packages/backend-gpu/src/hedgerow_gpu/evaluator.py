@@ -10,6 +10,7 @@ from hedgerow.interfaces import (
     Array,
     FeatureBins,
     Flags,
+    Floats,
     Histograms,
     SplitCandidates,
     SplitEvaluator,
@@ -61,7 +62,10 @@ class GpuEvaluator(SplitEvaluator):
         for start in range(0, len(nodes), step):
             some = slice(start, start + step)
             allowed = None if search.allowed is None else search.allowed[some][:, bins.features]
-            best.records[some] = ready.run(pool, nodes[some], allowed, best.records.shape[1])
+            bounds = None if search.bounds is None else search.bounds[some]
+            best.records[some] = ready.run(
+                pool, nodes[some], allowed, bounds, best.records.shape[1]
+            )
         return best
 
 
@@ -72,6 +76,8 @@ class _Search:
         self._device, self._bins, self._made_for = device, bins, search
         self._n_lanes = len(search.units)
         self._rules = device.put(_pack_rules(search))
+        signs = search.rules.monotone
+        self._signs = None if signs is None else device.put(signs[bins.features], INDEX)
 
         n_values = bins.sizes - bins.has_missing
         ordered = bins.categorical & (n_values > search.rules.max_cat_to_onehot)
@@ -97,7 +103,14 @@ class _Search:
         same_rules = search.rules is self._made_for.rules and search.units is self._made_for.units
         return same_rules and bins is self._bins and device is self._device
 
-    def run(self, pool: Array, nodes: Sums, allowed: Flags | None, record_size: int) -> Sums:
+    def run(
+        self,
+        pool: Array,
+        nodes: Sums,
+        allowed: Flags | None,
+        bounds: Floats | None,
+        record_size: int,
+    ) -> Sums:
         """`nodes` are a slot and totals in each row. Returns the records of their best splits."""
         device, n_nodes, n_features = self._device, len(nodes), len(self._bins)
         batch = (
@@ -111,6 +124,7 @@ class _Search:
             n_nodes * n_features,
             self._threads,
             *(*batch, *orders, self._bins.n_bins, prefixes, findings),
+            *(None if bounds is None else device.put(bounds), self._signs),
         )
         records = device.zeros((n_nodes, record_size), SUM)
         device.kernel("splits", "choose_splits").launch(
@@ -137,8 +151,8 @@ class _Search:
 def _pack_rules(search: SplitSearch) -> Sums:
     """The `Rules` of `scores.cuh`, with the arrays that follow it."""
     rules = search.rules
-    whole = len(search.units), rules.n_outputs, rules.plain, rules.max_cat_threshold
+    whole = len(search.units), rules.n_outputs, rules.max_cat_threshold
     limits = rules.reg_lambda, rules.min_gain, rules.min_child_weight
-    smoothing = rules.cat_smooth, rules.min_cat_weight
-    reals = np.concatenate((limits, smoothing, search.units, rules.reg_alpha, rules.max_step))
+    smoothing = rules.cat_smooth, rules.min_cat_weight, search.category_cost
+    reals = np.concatenate((limits, smoothing, search.units, rules.reg_alpha))
     return np.concatenate((np.array(whole, SUM), reals.view(SUM)))

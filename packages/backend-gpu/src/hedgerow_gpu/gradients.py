@@ -20,9 +20,7 @@ def fused_gradients(
     device: Device, objective: Objective, labels: Array, margins: Array, weights: Array | None
 ) -> Array | None:
     """What `TreeBackend.gradients` gives, or None if there is no kernel for this."""
-    # A subclass or a namesake from elsewhere may have another loss.
-    built_in = type(objective).__module__.startswith("hedgerow.")
-    name = _KERNELS.get(objective.name) if built_in else None
+    name = _KERNELS.get(objective.built_in_name or "")
     if name is None or labels.dtype != np.float32:
         return None
     n_rows, n_outputs = margins.shape

@@ -20,13 +20,15 @@ def predict_lazily(estimator: Any, method: str, X: Any, arguments: Mapping[str, 
     if X.ndim != 2:
         raise DataError("X must be 2-D, with a column for each feature.")
     is_array = isinstance(X, da.Array)
+    arguments = dict(arguments)
+    margins = _cut_like(X, arguments.pop("base_margin", None))
 
     # Predicting no rows checks the columns and gives the result's type. The NumPy back end does
     # that without compiling, and without a GPU on the client.
     width = estimator.n_features_in_ if is_array and np.isnan(X.shape[1]) else X.shape[1]
     no_rows = np.empty((0, width), X.dtype) if is_array else X._meta
     probe = copy.copy(estimator).set_params(backend="reference")
-    meta = _predict(no_rows, probe, method, **arguments)
+    meta = _predict(no_rows, probe, method, None, **arguments)
 
     # A copy, which a later fit does not change. Dask already runs a partition on each thread.
     frozen = copy.copy(estimator).set_params(n_jobs=estimator.n_jobs or 1, callbacks=None)
@@ -34,15 +36,31 @@ def predict_lazily(estimator: Any, method: str, X: Any, arguments: Mapping[str, 
     model = delayed(frozen, name=f"hedgerow-model-{uuid4().hex}", traverse=False)
     if not is_array:
         options = {"meta": meta, "enforce_metadata": False}
-        return X.map_partitions(_predict, model, method, **options, **arguments)
+        return X.map_partitions(_predict, model, method, margins, **options, **arguments)
     new_axes = dict(zip("kl", meta.shape[1:], strict=False))
-    operands = X, "ij", model, None, method, None
+    operands = X, "ij", model, None, method, None, margins, None if margins is None else "im"
     return da.blockwise(
         _predict, ("i", *new_axes), *operands, new_axes=new_axes, meta=meta, **arguments
     )
 
 
-def _predict(rows: Any, estimator: Any, method: str, **arguments: Any) -> Any:
-    """`rows` is a table, or the list of an array's chunks that lie side by side."""
-    table = join([rows]) if isinstance(rows, list) else rows
+def _cut_like(X: Any, margins: Any) -> Any:
+    """`base_margin` with a partition for each of X's."""
+    if margins is None:
+        return None
+    if not isinstance(X, da.Array):
+        if getattr(margins, "divisions", None) != X.divisions:
+            raise DataError("base_margin must be a Dask series or frame, partitioned like X.")
+        return margins
+    margins = da.asarray(margins)
+    if margins.shape[:1] != X.shape[:1]:
+        raise DataError("base_margin must have a row for each row of X, in chunks of known size.")
+    return margins.reshape(len(margins), -1).rechunk((X.chunks[0], -1))
+
+
+def _predict(rows: Any, estimator: Any, method: str, margins: Any, **arguments: Any) -> Any:
+    """`rows` and `margins` are tables, or the lists of an array's chunks that lie side by side."""
+    table, margins = (join([part]) if isinstance(part, list) else part for part in (rows, margins))
+    if margins is not None:
+        arguments["base_margin"] = margins
     return getattr(estimator, method)(table, **arguments)

@@ -3,9 +3,9 @@
 from importlib.metadata import version as _version
 
 from ._data import shard
-from ._estimators import BoostingClassifier, BoostingRegressor, load
+from ._estimators import BoostingClassifier, BoostingRegressor, cv, load
 from ._registry import plugins
 
 __version__ = _version("hedgerow")
 
-__all__ = ["BoostingClassifier", "BoostingRegressor", "load", "plugins", "shard"]
+__all__ = ["BoostingClassifier", "BoostingRegressor", "cv", "load", "plugins", "shard"]

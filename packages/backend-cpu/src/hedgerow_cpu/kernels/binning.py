@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums
+from hedgerow.interfaces import Flags, Floats, HostArray, Sums
 
 from .compiling import kernel, part, unsigned
 
@@ -48,17 +48,10 @@ def bin_block(
 
 @kernel
 def bin_entries(
-    values: Floats,
-    columns: Indices,
-    edges: Floats,
-    offsets: Sums,
-    categorical: Flags,
-    found: Sums,
-    bins: Indices,
+    values: Floats, starts: Sums, edges: Floats, offsets: Sums, categorical: Flags, found: Sums
 ) -> None:
-    """Bin values that each have their own column."""
-    for at in range(len(values)):
-        column = columns[at]
+    """Bin the values of consecutive columns, of which each has those from its start to the next."""
+    for column in range(len(starts) - 1):
+        begin, end = starts[column] - starts[0], starts[column + 1] - starts[0]
         own = edges[offsets[column] : offsets[column + 1]]
-        _find_bins(values[at : at + 1], own, categorical[column], found)
-        bins[at] = found[0]
+        _find_bins(values[begin:end], own, categorical[column], found[begin:end])

@@ -73,3 +73,31 @@ def add_leaves(
         source, target = unsigned(nodes[row]) * width, row * width
         for output in range(width):
             margins[target + output] += values[source + output]
+
+
+@kernel
+def mix(
+    values: HostArray,
+    offsets: Sums,
+    columns: Indices,
+    factors: Floats,
+    partial: Floats,
+    mixed: HostArray,
+) -> None:
+    """A `Mixture` of (rows, columns), with no period. `partial` is (8, rows taken at a time)."""
+    for start in range(0, len(values), partial.shape[1]):
+        some = values[start : start + partial.shape[1]]
+        for result in range(len(offsets) - 1):
+            width = min(offsets[result + 1] - offsets[result], 8)
+            for index in range(offsets[result + 1] - offsets[result]):
+                term, sums = offsets[result] + index, partial[index & 7]
+                column, factor = unsigned(columns[term]), factors[term]
+                for row in range(unsigned(len(some))):
+                    sums[row] = (sums[row] if index >= 8 else 0.0) + some[row, column] * factor
+            for half in (4, 2, 1):
+                for index in range(width - half):
+                    for row in range(unsigned(len(some))):
+                        partial[index, row] += partial[index + half, row]
+                width = min(width, half)
+            for row in range(len(some)):
+                mixed[start + row, result] = partial[0, row]

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
-from inspect import getsource
+from pathlib import Path
 from typing import Any, Final
 
 import numba
 
-from hedgerow.interfaces import numerics, splits
-
-from . import simd
+from hedgerow.interfaces import bins, numerics, splits
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
 
 # numba's cache watches only a kernel's own file, so what kernels import goes into their names.
-_SHARED = sha256("".join(map(getsource, (simd, numerics, splits))).encode()).hexdigest()[:8]
+_IMPORTED = [Path(module.__file__ or "") for module in (bins, numerics, splits)]
+_IMPORTED += [Path(__file__).with_name(name) for name in ("compiling.py", "scan.py", "simd.py")]
+_SHARED = sha256(b"".join(path.read_bytes() for path in _IMPORTED)).hexdigest()[:8]
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -33,7 +33,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def part(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile for calls from the kernels of the same file."""
+    """Compile for calls from kernels."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 

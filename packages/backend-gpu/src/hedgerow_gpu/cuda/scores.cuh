@@ -1,13 +1,12 @@
 // What the kernels of the split search share. The order of operations is the reference evaluator's.
 
-// `SplitRules`. In memory it is followed by three arrays of doubles.
+// `SplitRules`. In memory it is followed by two arrays of doubles.
 struct Rules {
-    i64 n_lanes, n_outputs, plain, max_cat_threshold;
-    double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight;
+    i64 n_lanes, n_outputs, max_cat_threshold;
+    double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight, category_cost;
 
     __device__ const double* units() const { return (const double*)(this + 1); }  // (lanes,)
     __device__ const double* reg_alpha() const { return units() + n_lanes; }  // (outputs,)
-    __device__ const double* max_step() const { return reg_alpha() + n_outputs; }  // (outputs,)
     __device__ int n_hessians() const { return (int)(n_lanes - n_outputs); }
 };
 
@@ -61,23 +60,32 @@ struct Sums {
         return ordered_sum(n, [&](int k) { return hessian(k); }) / n;
     }
 
-    // Twice the fall in loss if these rows became a leaf.
-    __device__ double score() const {
+    __device__ double curvature(int output) const { return hessian(output) + rules->reg_lambda; }
+
+    // Twice the fall in loss if these rows became a leaf, with no bound on its steps.
+    __device__ double plain_score() const {
         int n = (int)rules->n_outputs;
         auto square = [&](int k) { return gradient(k) * gradient(k); };
-        auto curvature = [&](int k) { return hessian(k) + rules->reg_lambda; };
-        if (rules->plain && rules->n_hessians() == 1) {
-            return ratio(ordered_sum(n, square), curvature(0));
-        }
-        if (rules->plain) {
-            return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
-        }
-        return ordered_sum(n, [&](int k) {
-            double alpha = rules->reg_alpha()[k], bound = rules->max_step()[k];
-            double shrunk = gradient(k) - clip(gradient(k), -alpha, alpha);
-            double step = clip(ratio(shrunk, curvature(k)), -bound, bound);
-            return step * (2.0 * shrunk - curvature(k) * step);
-        });
+        if (rules->n_hessians() == 1) return ratio(ordered_sum(n, square), curvature(0));
+        return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
+    }
+
+    // bounds (2, outputs) are the least and the greatest steps.
+    __device__ double step(int output, const double* bounds) const {
+        double alpha = rules->reg_alpha()[output], sum = gradient(output);
+        double free = ratio(clip(sum, -alpha, alpha) - sum, curvature(output));
+        return clip(free, bounds[output], bounds[rules->n_outputs + output]);
+    }
+
+    // One output's part of the score within bounds.
+    __device__ double term(int output, const double* bounds) const {
+        double own = step(output, bounds), alpha = rules->reg_alpha()[output];
+        return -(own * (2.0 * gradient(output) + curvature(output) * own) + 2.0 * alpha * fabs(own));
+    }
+
+    __device__ double score(const double* bounds) const {
+        if (!bounds) return plain_score();
+        return ordered_sum((int)rules->n_outputs, [&](int k) { return term(k, bounds); });
     }
 };
 

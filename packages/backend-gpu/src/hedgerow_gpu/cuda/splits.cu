@@ -42,6 +42,9 @@ struct Search {
     i64* prefixes;  // (lanes, n_values)
     i64* missing;  // (lanes,)
     Finding* finding;
+    const double* bounds;  // (2, outputs), or null
+    const int* signs;  // (outputs,), or null
+    double cost;  // for each category that goes left
     double node_score;
     bool any_missing = false;
     double best_gain = 0.0;
@@ -69,13 +72,26 @@ struct Search {
         any_missing = any_lane(missing, n_lanes);
     }
 
+    // An output that would break its sign is not split.
+    __device__ double children_score(Sums left, Sums right) const {
+        if (!signs) return left.score(bounds) + right.score(bounds);
+        auto broken = [&](int k) {
+            return (right.step(k, bounds) - left.step(k, bounds)) * signs[k] < 0.0;
+        };
+        auto of_left = [&](int k) { return (broken(k) ? Sums{rules, totals} : left).term(k, bounds); };
+        auto of_right = [&](int k) { return broken(k) ? 0.0 : right.term(k, bounds); };
+        int n = (int)rules->n_outputs;
+        return ordered_sum(n, of_left) + ordered_sum(n, of_right);
+    }
+
     // Zero if the split is not valid.
-    __device__ double gain_of(Sums left) const {
+    __device__ double gain_of(Sums left, int position) const {
         Sums right = left.rest_of(totals);
         double lighter = lesser(left.weight(), right.weight());
         if (!(lighter > 0.0 && lighter >= rules->min_child_weight)) return 0.0;
-        double children = left.score() + right.score(), gain = children - node_score;
-        return gain > rules->min_gain && gain > children * RELATIVE_GAIN_FLOOR ? gain : 0.0;
+        double children = children_score(left, right);
+        double gain = (children - node_score) - (position + 1) * cost;
+        return gain > rules->min_gain && gain > fabs(children) * RELATIVE_GAIN_FLOOR ? gain : 0.0;
     }
 
     // Tries each position of a run, with missing values right and then left.
@@ -90,7 +106,7 @@ struct Search {
             if (!any_lane(histogram + (i64)run.bin(at) * n_lanes, n_lanes)) continue;
 #pragma unroll 1
             for (int side = 0; side <= any_missing; side++) {
-                best.offer(gain_of(left_of(at, side)), 2 * at + side);
+                best.offer(gain_of(left_of(at, side), at), 2 * at + side);
             }
         }
         best = block_best(best);
@@ -114,11 +130,12 @@ struct Search {
 };
 
 // A block takes a node and a feature. pool (slots, slot_size) holds histograms, (n_bins, lanes);
-// allowed (nodes, features) may be null; scratch is (nodes, n_bins, lanes).
+// allowed (nodes, features), bounds (nodes, 2, outputs) and signs (features, outputs) may be null;
+// scratch is (nodes, n_bins, lanes).
 KERNEL search_features(
     const Rules* rules, const i64* pool, i64 slot_size, const i64* nodes, const Feature* features,
     int n_features, const bool* allowed, const int* orders, i64 n_places, i64 n_bins, i64* scratch,
-    i64* findings
+    i64* findings, const double* bounds, const int* signs
 ) {
     i64 node = blockIdx.x / n_features, n_lanes = rules->n_lanes;
     Finding* finding = finding_at(findings, blockIdx.x, n_lanes);
@@ -126,11 +143,15 @@ KERNEL search_features(
     if (allowed && !allowed[blockIdx.x]) return;
     Feature feature = features[blockIdx.x % n_features];
     const i64* record = nodes + node * (1 + n_lanes);
+    if (bounds) bounds += node * 2 * rules->n_outputs;
+    if (signs) signs += blockIdx.x % n_features * rules->n_outputs;
+    bool charged = feature.kind == ORDERED && feature.n_values > MANY_CATEGORIES;
     Search search{
         rules, record + 1, pool + record[0] * slot_size + feature.first_bin * n_lanes,
         (int)n_lanes, (int)feature.n_values,
         scratch + (node * n_bins + feature.first_bin) * n_lanes, finding->left_sums() + n_lanes,
-        finding, Sums{rules, record + 1}.score()};
+        finding, bounds, signs, charged ? rules->category_cost : 0.0,
+        Sums{rules, record + 1}.score(bounds)};
 
     Run run{search.n_values};
     search.accumulate(run);

@@ -1,5 +1,6 @@
 """A model's predictions as a table with named columns."""
 
+import math
 from typing import Any
 
 import pyarrow as pa
@@ -8,11 +9,13 @@ from hedgerow._cli.reading.shape import Shape
 
 
 def prediction_table(model: Any, features: Any, proba: bool) -> pa.Table:
-    """A column per target, or per class for the probabilities of a single target."""
+    """A column per target, per quantile of each, or per class for a target's probabilities."""
     shape = Shape.of_model(model)
     names = shape.target_names
     values = model.predict_proba(features) if proba else model.predict(features)
-    columns = [values] if values.ndim == 1 else values.T
+    columns = values.reshape(len(values), math.prod(values.shape[1:])).T
+    if isinstance(model.quantile_alpha, list):
+        names = [f"{name}_q{level}" for name in names for level in model.quantile_alpha]
     if proba and shape.targets.classes is not None:
         names = [f"{names[0]}_{_spelt(label)}" for label in shape.targets.classes.tolist()]
     return pa.table(list(map(pa.array, columns)), names=names)

@@ -3,6 +3,8 @@
 from .agreement import agree_schema
 from .devices import labels_on, labels_to_agree_on, on_host, table_on, weights_on
 from .inputs import as_table, is_on_device
+from .margins import read_margins
+from .names import suggest
 from .schema import Feature, Schema
 from .sharding import shard
 from .tables import Table
@@ -21,8 +23,10 @@ __all__ = [
     "labels_on",
     "labels_to_agree_on",
     "on_host",
+    "read_margins",
     "read_weights",
     "shard",
+    "suggest",
     "table_on",
     "weights_on",
 ]

@@ -2,5 +2,6 @@
 
 from .boosting import BoostingClassifier, BoostingRegressor
 from .loading import load
+from .validation import cv
 
-__all__ = ["BoostingClassifier", "BoostingRegressor", "load"]
+__all__ = ["BoostingClassifier", "BoostingRegressor", "cv", "load"]

@@ -8,16 +8,30 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from hedgerow._data import as_table, is_on_device, on_host, table_on
+from hedgerow._data import as_table, is_on_device, on_host, read_margins, table_on
 from hedgerow._files import atomic_write
-from hedgerow._model import FittedModel, predictions_from, write_model
-from hedgerow._training.evaluation import measure
+from hedgerow._model import (
+    FittedModel,
+    feature_importances,
+    predictions_from,
+    target_importances,
+    write_model,
+)
 from hedgerow._training.layout import Layout
-from hedgerow.interfaces import Collective, Features, Floats, Journal, SingleRank, TreeBackend
+from hedgerow.interfaces import (
+    Array,
+    Collective,
+    Features,
+    Floats,
+    Journal,
+    SingleRank,
+    TreeBackend,
+)
 
 from .execution import open_backend
 from .inputs import Encoder
 from .losses import choose_metrics
+from .matching import target_weights
 from .parameters import checked
 from .serving import Served, Serving
 
@@ -30,7 +44,12 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the total gain."""
-        return self._fitted.feature_importances()
+        return feature_importances(self._fitted)
+
+    @property
+    def target_importances_(self) -> Floats:
+        """(targets, features), or a row per class: each feature's share in moving that target."""
+        return target_importances(self._fitted)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file that was at `path` stays whole."""
@@ -39,22 +58,43 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             write_model(file, model)
 
     def evaluate(
-        self, X: Any, y: Any, sample_weight: Any = None, metrics: Sequence[Any] | None = None
-    ) -> dict[str, float]:
-        """Metrics on labelled data, by name: by default those that training would report."""
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        metrics: Sequence[Any] | None = None,
+        *,
+        base_margin: Any = None,
+        per_target: bool = False,
+    ) -> dict[str, Any]:
+        """Metrics on labelled data, by name: by default those that training would report.
+
+        With `per_target`, each is an array with a value for each column of `y`.
+        """
         model, served = self._fitted, self._served(None)
         link = self._serving.link
         choices = checked("eval_metric", metrics) or self._own_metrics() or [link.default_metric]
         layout = Layout(served.backend, SingleRank(), SingleRank(), range(len(model.schema)))
-        data = Encoder(layout, model.schema, model.targets).dataset(
-            "data to evaluate", X, y, sample_weight, unknown_category=self._unknown_category
+        weights = target_weights(model.parameters.get("target_weights"), model.targets)
+        data = Encoder(layout, model.schema, model.targets, link, weights).dataset(
+            "data to evaluate",
+            X,
+            y,
+            sample_weight,
+            base_margin,
+            unknown_category=self._unknown_category,
         )
         margins = served.margins(data.features)
-        predictions = predictions_from(served.backend, link, model.scaling, margins)
-        return {
-            metric.name: measure(layout, metric, data, predictions)
-            for metric in choose_metrics(choices, model.parameters, model.targets)
-        }
+        predictions = predictions_from(served.backend, link, model.scaling, margins, data.offsets)
+        chosen = choose_metrics(choices, model.parameters, model.targets)
+        if not per_target:
+            return {metric.name: metric(data.rows, predictions) for metric in chosen}
+        width, xp = predictions.shape[1] // model.targets.n_columns, served.backend.xp
+        spans = [slice(start, start + width) for start in range(0, predictions.shape[1], width)]
+        parts = [
+            (data.rows.of_outputs(own), xp.ascontiguousarray(predictions[:, own])) for own in spans
+        ]
+        return {metric.name: np.array([metric(*part) for part in parts]) for metric in chosen}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_serving" in self.__dict__
@@ -106,10 +146,24 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _open_backend(self) -> TreeBackend:
         return open_backend(self.backend, self.n_jobs, SingleRank())
 
-    def _predictions(self, X: Any, iteration_range: Any) -> Floats:
-        """(rows, outputs) values or probabilities."""
+    def _margins(
+        self, X: Any, iteration_range: Any, base_margin: Any
+    ) -> tuple[TreeBackend, Array, Array | None]:
+        """The back end, and on it the model's margins and the user's."""
         features = self._encode(X)
         served = self._served(iteration_range)
-        backend, margins = served.backend, served.margins(features)
-        scaling = served.model.scaling
-        return backend.to_host(predictions_from(backend, self._serving.link, scaling, margins))
+        margins = served.margins(features)
+        return served.backend, margins, read_margins(served.backend, base_margin, *margins.shape)
+
+    def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
+        """(rows, outputs) values or probabilities."""
+        backend, *margins = self._margins(X, iteration_range, base_margin)
+        link, scaling = self._serving.link, self._serving.model.scaling
+        return backend.to_host(predictions_from(backend, link, scaling, *margins))
+
+    def _shaped(self, values: Floats) -> Floats:
+        """Without an axis for a 1-D target, and with one for a list of quantiles."""
+        model = self._fitted
+        n_targets = values.shape[1] // model.outputs_per_target
+        flat = model.targets.task == "binary" or (model.targets.flat and n_targets == 1)
+        return values.reshape(len(values), *[n_targets][flat:], *model.quantile_axis)

@@ -1,7 +1,7 @@
 """The gradient-boosting estimators."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from hedgerow import _registry
@@ -11,9 +11,10 @@ from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective,
 from .base import TreeEstimator
 from .continuing import earlier_model
 from .execution import open_collective
-from .fitting import fit_model
+from .fitting import Kind, start_training
 from .launching import launch
 from .parameters import checked
+from .progress import progress_bar
 from .tasks import Classifier, Regressor, lazy_on_clusters
 
 
@@ -21,12 +22,12 @@ class _Boosting(TreeEstimator):
     def __init__(
         self,
         *,
-        n_estimators: int = 100,
-        learning_rate: float = 0.3,
+        n_estimators: int = 300,
+        learning_rate: float = 0.1,
         max_depth: int | None = 6,
         max_leaves: int | None = None,
         grow_policy: str = "depthwise",
-        min_child_weight: float = 1.0,
+        min_child_weight: float = 0.01,
         max_bin: int = 256,
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
@@ -40,17 +41,24 @@ class _Boosting(TreeEstimator):
         max_delta_step: float = 0.0,
         scale_pos_weight: float = 1.0,
         tree_method: str = "hist",
+        quantile_alpha: float | Sequence[float] | None = None,
+        huber_slope: float = 1.0,
+        tweedie_variance_power: float = 1.5,
+        monotone_constraints: Any = None,
+        interaction_constraints: Sequence[Sequence[str | int]] | str | None = None,
         eval_metric: Any = None,
         early_stopping_rounds: int | None = None,
         callbacks: Sequence[Callable[[Any], object]] | None = None,
         multi_strategy: str = "multi_output_tree",
-        split_outputs: int | str | None = None,
+        split_outputs: int | str | None = "auto",
         scale_targets: bool = True,
+        target_weights: Sequence[float] | Mapping[Any, float] | None = None,
         categorical_features: Sequence[str | int] | None = None,
         max_cat_to_onehot: int = 4,
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,
-        min_cat_weight: float = 10.0,
+        min_cat_weight: float = 3.0,
+        cat_penalty: float = 4.0,
         unknown_category: str = "missing",
         n_jobs: int | None = None,
         backend: str = "cpu",
@@ -80,17 +88,24 @@ class _Boosting(TreeEstimator):
         self.max_delta_step = max_delta_step
         self.scale_pos_weight = scale_pos_weight
         self.tree_method = tree_method
+        self.quantile_alpha = quantile_alpha
+        self.huber_slope = huber_slope
+        self.tweedie_variance_power = tweedie_variance_power
+        self.monotone_constraints = monotone_constraints
+        self.interaction_constraints = interaction_constraints
         self.eval_metric = eval_metric
         self.early_stopping_rounds = early_stopping_rounds
         self.callbacks = callbacks
         self.multi_strategy = multi_strategy
         self.split_outputs = split_outputs
         self.scale_targets = scale_targets
+        self.target_weights = target_weights
         self.categorical_features = categorical_features
         self.max_cat_to_onehot = max_cat_to_onehot
         self.max_cat_threshold = max_cat_threshold
         self.cat_smooth = cat_smooth
         self.min_cat_weight = min_cat_weight
+        self.cat_penalty = cat_penalty
         self.unknown_category = unknown_category
         self.n_jobs = n_jobs
         self.backend = backend
@@ -108,39 +123,40 @@ class _Boosting(TreeEstimator):
         sample_weight: Any = None,
         *,
         eval_set: Any = None,
+        base_margin: Any = None,
         init_model: Any = None,
     ) -> Self:
         """Train on a table. If that fails, the estimator stays as it was.
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
-        masks that cell. `eval_set` is a list of ``(X, y)`` or ``(X, y, sample_weight)``; early
-        stopping watches the last metric on the last of them. `init_model` is a fitted estimator or
-        a model file, to which `n_estimators` more rounds are added.
+        masks that cell. `eval_set` is a list of ``(X, y[, sample_weight[, base_margin]])``; early
+        stopping watches the last metric on the last of them. `base_margin` is each row's margin
+        before the first tree; pass it to `predict` too. `init_model` is a fitted estimator or a
+        model file, to which `n_estimators` more rounds are added.
         """
-        arguments = {"sample_weight": sample_weight, "eval_set": eval_set, "init_model": init_model}
+        arguments = {"sample_weight": sample_weight, "eval_set": eval_set}
+        arguments |= {"base_margin": base_margin, "init_model": init_model}
         if launcher := _registry.launcher_for(X):
             # The workers may not see the client's files.
             arguments["init_model"] = earlier_model(init_model)
             model = launch(launcher, self, X, y, arguments)
         else:
             ranks = open_collective(self.communicator, self.timeout)
-            classify = isinstance(self, Classifier)
-            name = (BoostingClassifier if classify else BoostingRegressor).__name__
-            parameters = {key: getattr(self, key) for key in _Boosting._get_param_names()}
             with ranks.aborting():
-                model = fit_model(name, classify, parameters, ranks, X, y, **arguments)
+                training = start_training(self._kind, self._parameters, ranks, X, y, **arguments)
+                verbose = checked("verbose", self.verbose) if ranks.rank == 0 else False
+                with progress_bar(verbose) as displays:
+                    model = training.run(displays)
         self._adopt(model, self.objective)
         return self
 
     @lazy_on_clusters
-    def predict_margin(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
-        """The trees' sum before the link: (rows,) for one 1-D output, else (rows, outputs)."""
-        features = self._encode(X)
-        served = self._served(iteration_range)
-        backend, model = served.backend, served.model
-        margins = backend.to_host(unscaled(backend, model.scaling, served.margins(features)))
-        flat = model.targets.task == "binary" or (model.targets.flat and margins.shape[1] == 1)
-        return margins[:, 0] if flat else margins
+    def predict_margin(
+        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> Floats:
+        """The trees' sum, before the link and before quantiles are sorted."""
+        backend, *margins = self._margins(X, iteration_range, base_margin)
+        return self._shaped(backend.to_host(unscaled(backend, self._fitted.scaling, *margins)))
 
     @lazy_on_clusters
     def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
@@ -148,6 +164,15 @@ class _Boosting(TreeEstimator):
         features = self._encode(X)
         served = self._served(iteration_range)
         return served.backend.to_host(served.leaves(features))
+
+    @property
+    def _kind(self) -> Kind:
+        classifies = isinstance(self, Classifier)
+        return Kind((BoostingClassifier if classifies else BoostingRegressor).__name__, classifies)
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _Boosting._get_param_names()}
 
     def _own_metrics(self) -> Any:
         # A model file holds only the name of a user's function, which is nothing to call.

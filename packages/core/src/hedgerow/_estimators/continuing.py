@@ -1,7 +1,7 @@
 """``init_model``: making an earlier model the start of a fit on new data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,7 +39,12 @@ def with_earlier_categoricals(
 
 
 def continued(
-    earlier: FittedModel, estimator: str, schema: Schema, objective: Objective, link: str
+    earlier: FittedModel,
+    estimator: str,
+    parameters: Mapping[str, Any],
+    schema: Schema,
+    objective: Objective,
+    link: str,
 ) -> FittedModel:
     """The earlier model, knowing the categories of `schema` too. It predicts as it did."""
     if earlier.estimator != estimator or earlier.link != link:
@@ -47,6 +52,9 @@ def continued(
             f"init_model is a {earlier.estimator} for {earlier.link}, "
             f"which a {estimator} for {link} cannot continue."
         )
+    for name in ("multi_strategy", "quantile_alpha"):
+        if earlier.parameters[name] != parameters[name]:
+            raise ParameterError(f"init_model has {name}={earlier.parameters[name]!r}: keep it.")
     if not (objective.scales_targets or earlier.scaling.is_identity):
         raise ParameterError(
             f"init_model has scaled targets, so the objective {objective.name} cannot continue it."

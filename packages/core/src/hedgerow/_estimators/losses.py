@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from hedgerow import _registry
 from hedgerow._data import Targets
-from hedgerow._objectives import CallableMetric, CallableObjective
+from hedgerow._objectives import CallableMetric, CallableObjective, quantile_levels
 from hedgerow.interfaces import Metric, Objective, ParameterError
 
 _DEFAULT_OBJECTIVES: Final = {
@@ -37,16 +37,36 @@ def choose_metrics(
     choices: Sequence[Any], parameters: Mapping[str, Any], targets: Targets
 ) -> list[Metric]:
     metrics: list[Metric] = []
+    several = len(quantile_levels(parameters)) > 1
     for choice in choices:
         if isinstance(choice, str):
             choice = _registry.create("metric", choice, parameters)
         elif not isinstance(choice, Metric):
-            choice = CallableMetric(choice, targets.task, targets.flat)
+            choice = CallableMetric(choice, targets.task, targets.flat and not several)
         _check_task("metric", choice, targets)
         if any(metric.name == choice.name for metric in metrics):
             raise ParameterError(f"Two metrics are named {choice.name!r}.")
         metrics.append(choice)
     return metrics
+
+
+def check_combination(
+    parameters: Mapping[str, Any], objective: Objective, metrics: Sequence[Metric], targets: Targets
+) -> None:
+    """Refuse a parameter that would otherwise be ignored, or could not hold."""
+    levels, name = parameters["quantile_alpha"], objective.name
+    if parameters["scale_pos_weight"] != 1 and targets.task not in ("binary", "multilabel"):
+        raise ParameterError(
+            f"scale_pos_weight is not for {targets.task} targets: use sample_weight."
+        )
+    for_metric = isinstance(levels, float) and any(metric.name == "quantile" for metric in metrics)
+    unmet = levels is not None or len(objective.leaf_quantiles) > 1
+    if unmet and not for_metric and objective.leaf_quantiles != quantile_levels(parameters):
+        raise ParameterError(f"quantile_alpha={levels} is for reg:quantileerror, not {name}.")
+    if isinstance(objective, CallableObjective) and objective.has_split_gradients:
+        for other in ("monotone_constraints", "target_weights"):
+            if parameters[other] is not None:
+                raise ParameterError(f"{other} cannot apply to the split gradients of {name}.")
 
 
 def _check_task(kind: str, choice: Objective | Metric, targets: Targets) -> None:

@@ -1,8 +1,10 @@
 """What each parameter may be, and which of them belong in a model file."""
 
+import ast
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Final, TypeVar
@@ -10,6 +12,7 @@ from typing import Any, Final, TypeVar
 import numpy as np
 
 from hedgerow._objectives import callable_name
+from hedgerow._training.binning import TREE_METHODS
 from hedgerow._training.frontier import GROW_POLICIES
 from hedgerow.interfaces import (
     Collective,
@@ -86,6 +89,48 @@ def _list_of(rule: _Rule) -> _Rule:
     )
 
 
+def _either(*rules: _Rule, wanted: str = "") -> _Rule:
+    return _Rule(
+        wanted or " or ".join(rule.wanted for rule in rules),
+        lambda value: any(rule.accepts(value) for rule in rules),
+        lambda value: next(rule for rule in rules if rule.accepts(value)).normalise(value),
+    )
+
+
+def _sequence(rule: _Rule) -> _Rule:
+    def accepts(value: Any) -> bool:
+        is_sequence = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+        return is_sequence and len(value) > 0 and all(map(rule.accepts, value))
+
+    return _Rule("a list of them", accepts, lambda value: list(map(rule.normalise, value)))
+
+
+def _per_column(rule: _Rule, wanted: str) -> _Rule:
+    """One for each column in turn, or a mapping from some of them. A series is a mapping."""
+    mapping = _Rule(
+        wanted,
+        lambda v: (
+            hasattr(v, "items")
+            and all(_COLUMN.accepts(key) and rule.accepts(item) for key, item in v.items())
+        ),
+        lambda v: {_COLUMN.normalise(key): rule.normalise(item) for key, item in v.items()} or None,
+    )
+    return _either(mapping, _sequence(rule), wanted=wanted)
+
+
+def _also_as_text(rule: _Rule) -> _Rule:
+    """XGBoost takes its constraints as text too, such as ``"(1,0,-1)"``."""
+
+    def parsed(value: Any) -> Any:
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value) if isinstance(value, str) else value
+        return value
+
+    return _Rule(
+        rule.wanted, lambda v: rule.accepts(parsed(v)), lambda v: rule.normalise(parsed(v))
+    )
+
+
 _POSITIVE = _real("a finite number above 0", lambda value: 0 < value < math.inf)
 _NOT_NEGATIVE = _real("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 _FRACTION = _real("a number above 0 and at most 1", lambda value: 0 < value <= 1)
@@ -98,6 +143,8 @@ _COLUMN = _Rule(
     lambda value: isinstance(value, str) or _is_number(value, Integral),
     lambda value: str(value) if isinstance(value, str) else int(value),
 )
+_SIGN = _Rule("-1, 0 or 1", lambda value: _is_number(value) and value in (-1, 0, 1), int)
+_LEVEL = _real("a number between 0 and 1", lambda value: 0 < value < 1)
 
 _RULES: Final = {
     "n_estimators": _whole(1),
@@ -120,18 +167,36 @@ _RULES: Final = {
     "gamma": _NOT_NEGATIVE,
     "max_delta_step": _NOT_NEGATIVE,
     "scale_pos_weight": _POSITIVE,
-    "tree_method": _one_of("hist"),
+    "tree_method": _one_of(*TREE_METHODS),
+    "quantile_alpha": _optional(_either(_LEVEL, _sequence(_LEVEL))),
+    "huber_slope": _POSITIVE,
+    "tweedie_variance_power": _real("a number between 1 and 2", lambda value: 1 < value < 2),
+    "monotone_constraints": _optional(
+        _also_as_text(
+            _per_column(
+                _either(_SIGN, _sequence(_SIGN)),
+                "a list or mapping that gives columns -1, 0 or 1, or one of those for each target",
+            )
+        )
+    ),
+    "interaction_constraints": _optional(
+        _also_as_text(_either(_sequence(_sequence(_COLUMN)), wanted="a list of lists of columns"))
+    ),
     "eval_metric": _optional(_list_of(_instance("a name or a function", str, Callable))),
     "early_stopping_rounds": _LIMIT,
     "callbacks": _optional(_list_of(_instance("a function", Callable))),
-    "multi_strategy": _one_of("multi_output_tree"),
-    "split_outputs": _one_of(None),
+    "multi_strategy": _one_of("multi_output_tree", "one_output_per_tree"),
+    "split_outputs": _optional(_either(_one_of("auto"), _whole(1))),
+    "target_weights": _optional(
+        _per_column(_NOT_NEGATIVE, "a list or mapping that gives targets weights of at least 0")
+    ),
     "scale_targets": _FLAG,
     "categorical_features": _optional(_list_of(_COLUMN)),
     "max_cat_to_onehot": _whole(0),
     "max_cat_threshold": _whole(1),
     "cat_smooth": _NOT_NEGATIVE,
     "min_cat_weight": _NOT_NEGATIVE,
+    "cat_penalty": _NOT_NEGATIVE,
     "unknown_category": _one_of("missing", "error"),
     "n_jobs": _optional(
         _Rule("a whole number other than 0", lambda v: _is_number(v, Integral) and v != 0, int)

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from hedgerow import _registry
-from hedgerow._model import FittedModel, initial_margins
+from hedgerow._model import FittedModel, by_output, contiguous, initial_margins
 from hedgerow.interfaces import (
     Array,
     Features,
@@ -25,19 +25,26 @@ class Served:
 
     model: FittedModel
     backend: TreeBackend
-    predictor: Predictor
-    n_trees: int
+    predictors: list[tuple[slice, Predictor]]  #: with the outputs that each adds to
+    n_rounds: int
 
     def margins(self, features: Features) -> Array:
         margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
-        self.predictor.add_margins(features, margins)
+        features = self._loaded(features)
+        for outputs, predictor in self.predictors:
+            with contiguous(self.backend, margins, outputs) as some:
+                predictor.add_margins(features, some)
         return margins
 
     def leaves(self, features: Features) -> Array:
-        xp = self.backend.xp
-        nodes = xp.zeros((features.shape[0], self.n_trees), dtype=xp.int32)
-        self.predictor.descend(features, nodes)
-        return nodes
+        xp, features, parts = self.backend.xp, self._loaded(features), []
+        for _, predictor in self.predictors:
+            parts.append(xp.zeros((features.shape[0], self.n_rounds), dtype=xp.int32))
+            predictor.descend(features, parts[-1])
+        return xp.reshape(xp.stack(parts, axis=2), (features.shape[0], self.n_rounds * len(parts)))
+
+    def _loaded(self, features: Features) -> Features:
+        return self.backend.load_features(features) if len(self.predictors) > 1 else features
 
 
 class Serving:
@@ -62,8 +69,9 @@ class Serving:
         last, request = self._last, (backend_name, n_jobs, rounds)
         if last is None or last[0] != request:
             backend = open_backend(backend_name, n_jobs, SingleRank())
-            trees = self.model.trees.between(*rounds)
-            last = request, Served(self.model, backend, backend.predictor(trees), len(trees))
+            parts = by_output(self.model.rounds(*rounds), len(self.model.base_margin))
+            predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]
+            last = request, Served(self.model, backend, predictors, rounds[1] - rounds[0])
             self._last = last
         return last[1]
 

@@ -39,18 +39,23 @@ def lazy_on_clusters(
 
 class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
     @lazy_on_clusters
-    def predict(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
-        """(rows,) for a 1-D target, else (rows, outputs).
+    def predict(
+        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> Floats:
+        """(rows,) for a 1-D target, else (rows, targets), with a last axis for a list of quantiles.
 
         `iteration_range` is the first round to use and the one to stop before.
         """
-        values = self._predictions(X, iteration_range)
-        return values[:, 0] if self._fitted.targets.flat else values
+        return self._shaped(self._predictions(X, iteration_range, base_margin))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The mean over outputs of R², without the cells whose label is NaN."""
+        """The mean over outputs of R², without the cells whose label is NaN.
+
+        Of several quantiles it takes the one nearest to the median.
+        """
         y, sample_weight = self._on_host(y), self._on_host(sample_weight)
-        predictions = self._predictions(X, None)
+        predictions, levels = self._predictions(X), self._serving.link.leaf_quantiles or (0.5,)
+        predictions = predictions[:, np.abs(np.subtract(levels, 0.5)).argmin() :: len(levels)]
         labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
         scores = [
             r2_score(label[known], predicted[known], sample_weight=weight[known])
@@ -62,14 +67,18 @@ class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
 
 class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     @lazy_on_clusters
-    def predict(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> HostArray:
+    def predict(
+        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> HostArray:
         """(rows,) classes as they were given, or (rows, labels) of 0 and 1 for multi-label."""
-        return self._classes(self._predictions(X, iteration_range))
+        return self._classes(self._predictions(X, iteration_range, base_margin))
 
     @lazy_on_clusters
-    def predict_proba(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Floats:
+    def predict_proba(
+        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> Floats:
         """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
-        chances = self._predictions(X, iteration_range)
+        chances = self._predictions(X, iteration_range, base_margin)
         binary = self._fitted.targets.task == "binary"
         return np.concatenate((1 - chances, chances), axis=1) if binary else chances
 
@@ -78,9 +87,9 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         y, sample_weight = self._on_host(y), self._on_host(sample_weight)
         if self._fitted.targets.task != "multilabel":
             # Not the lazy `predict`, whose result scikit-learn would gather.
-            classes = self._classes(self._predictions(X, None))
+            classes = self._classes(self._predictions(X))
             return float(accuracy_score(y, classes, sample_weight=sample_weight))
-        chosen = self._predictions(X, None) > 0.5
+        chosen = self._predictions(X) > 0.5
         labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
         right = ((chosen == labels) | (weights == 0)).all(axis=1)
         return float(np.average(right, weights=weights.max(axis=1)))

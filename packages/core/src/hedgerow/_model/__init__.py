@@ -2,16 +2,21 @@
 
 from .file import read_model, write_model
 from .fitted import Curves, FittedModel, TargetScaling, map_curves
-from .prediction import initial_margins, predictions_from, unscaled
+from .importances import feature_importances, target_importances
+from .prediction import by_output, contiguous, initial_margins, predictions_from, unscaled
 
 __all__ = [
     "Curves",
     "FittedModel",
     "TargetScaling",
+    "by_output",
+    "contiguous",
+    "feature_importances",
     "initial_margins",
     "map_curves",
     "predictions_from",
     "read_model",
+    "target_importances",
     "unscaled",
     "write_model",
 ]

@@ -1,5 +1,6 @@
 """Everything that a fit learns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from hedgerow._data import Schema, Targets
-from hedgerow.interfaces import LEAF, Floats, HostArray, Trees
+from hedgerow.interfaces import Floats, HostArray, Trees
 
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
@@ -48,24 +49,32 @@ class FittedModel:
     curves: Curves
 
     @property
+    def trees_per_round(self) -> int:
+        return len(self.base_margin) // int(self.trees.values.shape[1])
+
+    @property
     def n_rounds(self) -> int:
-        return len(self.trees)
+        return len(self.trees) // self.trees_per_round
+
+    @cached_property
+    def quantile_axis(self) -> tuple[int, ...]:
+        """The length of the predictions' last axis, if they have one for a list of quantiles."""
+        levels = self.parameters.get("quantile_alpha")
+        return (len(levels),) if isinstance(levels, list) else ()
+
+    @property
+    def outputs_per_target(self) -> int:
+        return math.prod(self.quantile_axis)
 
     @cached_property
     def used_rounds(self) -> int:
         """The rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
 
+    def rounds(self, first: int, stop: int) -> Trees:
+        return self.trees.between(first * self.trees_per_round, stop * self.trees_per_round)
+
     def first_rounds(self, most: int) -> Self:
         surplus = max(0, self.n_rounds - most)
-        trees = self.trees.between(0, self.n_rounds - surplus)
         curves = map_curves(self.curves, lambda values: values[: max(0, len(values) - surplus)])
-        return replace(self, trees=trees, curves=curves)
-
-    def feature_importances(self) -> Floats:
-        """Each feature's share of the gain."""
-        trees = self.trees.between(0, self.used_rounds)
-        split = trees.feature != LEAF
-        gains = np.bincount(trees.feature[split], trees.gain[split], minlength=len(self.schema))
-        shares: Floats = gains / (gains.sum() or 1.0)
-        return shares
+        return replace(self, trees=self.rounds(0, self.n_rounds - surplus), curves=curves)

@@ -1,6 +1,9 @@
 """From margins to predictions, by one route in training and after it."""
 
-from hedgerow.interfaces import Array, ArrayOps, HostArray, Objective
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hedgerow.interfaces import Array, ArrayOps, HostArray, Objective, Trees
 
 from .fitted import TargetScaling
 
@@ -12,16 +15,43 @@ def initial_margins(ops: ArrayOps, base_margin: HostArray, n_rows: int) -> Array
     return margins
 
 
-def unscaled(ops: ArrayOps, scaling: TargetScaling, margins: Array) -> Array:
-    """Float64 margins in the user's units."""
+def by_output(trees: Trees, n_outputs: int) -> list[tuple[slice, Trees]]:
+    """Outputs with the trees that add to them. Trees of one output take the outputs in turn."""
+    if trees.values.shape[1] == n_outputs:
+        return [(slice(0, n_outputs), trees)]
+    return [(slice(at, at + 1), trees.every(n_outputs, at)) for at in range(n_outputs)]
+
+
+@contextmanager
+def contiguous(ops: ArrayOps, margins: Array, outputs: slice) -> Iterator[Array]:
+    """Some columns of `margins`, in the form in which a back end can add to them."""
+    if outputs.stop - outputs.start == margins.shape[1]:
+        yield margins
+    else:
+        yield (some := ops.xp.ascontiguousarray(margins[:, outputs]))
+        margins[:, outputs] = some
+
+
+def unscaled(
+    ops: ArrayOps, scaling: TargetScaling, margins: Array, offsets: Array | None = None
+) -> Array:
+    """Float64 margins in the user's units, on top of the user's own `base_margin`."""
     margins = ops.xp.astype(margins, ops.xp.float64)
-    if scaling.is_identity:
-        return margins
-    return margins * ops.to_device(scaling.scale) + ops.to_device(scaling.centre)
+    if not scaling.is_identity:
+        margins = margins * ops.to_device(scaling.scale) + ops.to_device(scaling.centre)
+    return margins if offsets is None else margins + offsets
 
 
 def predictions_from(
-    ops: ArrayOps, objective: Objective, scaling: TargetScaling, margins: Array
+    ops: ArrayOps,
+    objective: Objective,
+    scaling: TargetScaling,
+    margins: Array,
+    offsets: Array | None = None,
 ) -> Array:
     """(rows, outputs) float64 values or probabilities."""
-    return ops.map_rows(lambda some: objective.predict(ops, unscaled(ops, scaling, some)), margins)
+    return ops.map_rows(
+        lambda some, own: objective.predict(ops, unscaled(ops, scaling, some, own)),
+        margins,
+        offsets,
+    )

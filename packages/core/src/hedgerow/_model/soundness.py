@@ -13,8 +13,13 @@ def check_model(model: FittedModel) -> None:
     n_outputs = len(model.base_margin)
     classes = targets.classes if targets.task == "multiclass" else None
     expected = targets.n_columns if classes is None else len(classes)
-    sizes = {n_outputs, expected, len(scaling.centre), len(scaling.scale)}
-    _require(sizes == {model.trees.values.shape[1]}, "its numbers of outputs disagree")
+    sizes = {expected * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
+    together = model.parameters["multi_strategy"] == "multi_output_tree"
+    _require(
+        sizes == {n_outputs} and model.trees.values.shape[1] == (n_outputs if together else 1) > 0,
+        "its numbers of outputs disagree",
+    )
+    _require(len(model.trees) == model.n_rounds * model.trees_per_round > 0, "a round is not whole")
     numbers = (model.base_margin, scaling.centre, scaling.scale, model.trees.values)
     _require(all(np.isfinite(some).all() for some in numbers), "it has values that are not finite")
     _require(

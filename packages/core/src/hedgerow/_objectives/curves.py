@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow.interfaces import Array, LabelledRows, Metric, numerics
+from hedgerow.interfaces import Array, LabelledRows, Metric
+from hedgerow.interfaces.numerics import ordered_sum
 
 #: Rows that one rank shows the others at a time.
 _CHUNK_ROWS = 2**18
@@ -38,10 +39,13 @@ class _AreaUnderCurve(Metric):
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         areas = [self._area(rows, predictions, output) for output in range(predictions.shape[1])]
-        defined = np.array([area for area in areas if area is not None])
-        return float(numerics.ordered_sum(defined)) / len(defined) if len(defined) else math.nan
+        weights = np.ones(len(areas)) if rows.output_weights is None else rows.output_weights
+        weights = np.where(np.isnan(areas), 0.0, weights)
+        if not weights.any():
+            return math.nan
+        return float(ordered_sum(np.nan_to_num(areas) * weights) / ordered_sum(weights))
 
-    def _area(self, rows: LabelledRows, predictions: Array, output: int) -> float | None:
+    def _area(self, rows: LabelledRows, predictions: Array, output: int) -> float:
         xp = rows.ops.xp
         order = xp.argsort(predictions[:, output])
         scores = xp.take(predictions[:, output], order)
@@ -64,7 +68,7 @@ class _AreaUnderCurve(Metric):
         own_totals = [int(xp.sum(weights[side])) for side in (positive, ~positive)]
         all_positives, all_negatives = rows.collective.allreduce(np.array(own_totals)).tolist()
         if all_positives == 0 or all_negatives == 0:
-            return None
+            return math.nan
         counts = (positives_from, negatives_from, negatives_above)
         standing = _Standing(all_negatives, *(xp.astype(count, xp.float64) for count in counts))
         # Shares of the whole, in units of 2**-62, add up exactly and cannot overflow.

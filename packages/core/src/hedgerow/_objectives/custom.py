@@ -1,6 +1,7 @@
 """A user's NumPy functions as an objective or a metric."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from hedgerow.interfaces import (
     Array,
     ArrayOps,
     Collective,
-    Floats,
     HostArray,
     LabelledRows,
     Metric,
@@ -41,19 +41,20 @@ class _UserShapes:
 
 
 class CallableObjective(Objective):
-    """``function(y_true, margin) -> (grad, hess)``, on all of a rank's rows at once."""
+    """``function(y_true, margin) -> (grad, hess)``, on all of a rank's rows at once.
 
-    def __init__(self, function: Callable[..., Any], link: Objective, task: Task, flat: bool):
+    If it has a method ``split_gradients(grad, hess) -> (grad, hess)``, that is given the weighted
+    gradients, (rows, outputs), and returns those that choose the splits, in any number of columns.
+    """
+
+    def __init__(self, function: Any, link: Objective, task: Task, flat: bool):
         self.name = callable_name(function)
         self.tasks = (task,)
         self.default_metric = link.default_metric
         self._function = function
         self._link = link
+        self.has_split_gradients = hasattr(function, "split_gradients")
         self._shapes = _UserShapes(task, flat)
-
-    def base_margin(self, rows: LabelledRows) -> Floats:
-        # Nothing says what the margin means, so no estimate is safer than none.
-        return np.zeros(rows.labels.shape[1])
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
         return self._link.predict(ops, margins)
@@ -65,18 +66,12 @@ class CallableObjective(Objective):
         result = self._function(
             self._shapes.labels(ops.to_host(labels)), self._shapes.outputs(margins)
         )
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise ParameterError(f"The objective {self.name} must return a pair, (grad, hess).")
-        gradients = self._as_columns("grad", result[0], margins.shape)
-        hessians = self._as_columns("hess", result[1], margins.shape, (len(margins), 1))
-        # A loss that is not convex would otherwise step uphill.
-        hessians = np.where(np.isfinite(hessians), np.maximum(hessians, 0.0), np.nan)
-        return ops.to_device(gradients), ops.to_device(np.broadcast_to(hessians, margins.shape))
+        return self._checked(ops, result, *margins.shape)
 
     def lanes(
         self, ops: ArrayOps, ranks: Collective, labels: Array, margins: Array, weights: Array | None
     ) -> Array:
-        """`TreeBackend.gradients`, with one Hessian lane if every rank finds its Hessians equal."""
+        """`TreeBackend.gradients`. If the function raises on one rank, it raises on all."""
         with ranks.together():
             gradients, hessians = self.gradients(ops, labels, margins)
         if weights is not None:
@@ -84,24 +79,56 @@ class CallableObjective(Objective):
             known = ops.xp.astype(weights, ops.xp.float64) > 0
             gradients = ops.xp.where(known, gradients, 0.0)
             hessians = ops.xp.where(ops.xp.isfinite(hessians) | known, hessians, 0.0)
-        unequal = bool(ops.xp.any(hessians != hessians[:, :1]))
-        if not ranks.allreduce(np.array([unequal], np.int64), "max")[0]:
-            hessians = hessians[:, :1]
-        # Overflow is reported by name once the magnitudes are known.
-        with np.errstate(over="ignore", invalid="ignore"):
-            return ops.map_rows(
-                lambda *some: pack_gradients(ops, *some), gradients, hessians, weights
-            )
+        return _packed(ops, ranks, gradients, hessians, weights)
 
-    def _as_columns(self, name: str, values: Any, *shapes: tuple[int, ...]) -> Floats:
-        array = np.asarray(values, np.float64)
-        columns = array[:, None] if array.ndim == 1 else array
-        if columns.shape not in shapes:
+    def split_lanes(
+        self, ops: ArrayOps, ranks: Collective, lanes: Array, n_outputs: int
+    ) -> tuple[Array, int]:
+        """The lanes of the user's split gradients, and how many of them are gradients."""
+        own, method = ops.to_host(lanes).astype(np.float64), self._function.split_gradients
+        pair, width = None, 0
+        with ranks.together():
+            if len(own):
+                hessians = np.broadcast_to(own[:, n_outputs:], (len(own), n_outputs)).copy()
+                pair = self._checked(ops, method(own[:, :n_outputs], hessians), len(own), None)
+                width = pair[0].shape[1]
+        widths = set(ranks.allgather_objects(width)) - {0}
+        with ranks.together():
+            if len(widths) != 1:
+                raise ParameterError(f"The split gradients of {self.name} must have one width.")
+        width = widths.pop()
+        gradients, hessians = pair or (ops.to_device(np.zeros((0, width))),) * 2
+        return _packed(ops, ranks, gradients, hessians, None), width
+
+    def _checked(
+        self, ops: ArrayOps, result: Any, n_rows: int, n_outputs: int | None
+    ) -> tuple[Array, Array]:
+        """The function's result as two (rows, outputs) device arrays."""
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ParameterError(f"The objective {self.name} must return a pair, (grad, hess).")
+        arrays = [np.asarray(values, np.float64) for values in result]
+        gradients, hessians = (
+            array[:, None] if array.ndim < 2 and array.shape else array for array in arrays
+        )
+        shape = n_rows, n_outputs or (gradients.shape or (1,))[-1]
+        if gradients.shape != shape or hessians.shape not in (shape, (n_rows, 1)):
             raise ParameterError(
-                f"The objective {self.name} returned {name} of shape {array.shape}, "
-                f"for margins of {shapes[0][0]} rows and {shapes[0][1]} outputs."
+                f"The objective {self.name} returned grad of shape {arrays[0].shape} and hess of "
+                f"shape {arrays[1].shape}, for {n_rows} rows and {shape[1]} outputs."
             )
-        return columns
+        # A loss that is not convex would otherwise step uphill.
+        hessians = np.where(np.isfinite(hessians), np.maximum(hessians, 0.0), np.nan)
+        return ops.to_device(gradients), ops.to_device(np.broadcast_to(hessians, shape))
+
+
+def _packed(
+    ops: ArrayOps, ranks: Collective, gradients: Array, hessians: Array, weights: Array | None
+) -> Array:
+    """With one Hessian lane if every rank finds its Hessians equal."""
+    unequal = bool(ops.xp.any(hessians != hessians[:, :1]))
+    if not ranks.allreduce(np.array([unequal], np.int64), "max")[0]:
+        hessians = hessians[:, :1]
+    return ops.map_rows(partial(pack_gradients, ops), gradients, hessians, weights)
 
 
 class CallableMetric(Metric):

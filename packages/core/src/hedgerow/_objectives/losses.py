@@ -1,10 +1,20 @@
 """The built-in objectives. To add one, write its class here and list it in `OBJECTIVES`."""
 
-from typing import Final
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Final, Self
 
 import numpy as np
 
-from hedgerow.interfaces import Array, ArrayOps, Floats, LabelledRows, Objective, numerics
+from hedgerow.interfaces import (
+    Array,
+    ArrayOps,
+    Floats,
+    LabelledRows,
+    LabelRule,
+    Objective,
+    numerics,
+)
 from hedgerow.interfaces.numerics import MIN_HESSIAN
 
 #: Keeps the base margin finite for a label that is never, or always, set.
@@ -22,6 +32,138 @@ class SquaredError(Objective):
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
         return margins - labels, ops.xp.ones_like(margins[:, :1])
+
+
+@dataclass
+class PseudoHuber(Objective):
+    """The Hessian is that of the parabola that lies above the loss, so no step overshoots.
+
+    Where the slope is below a target's spread, the loss is magnified by their ratio. Otherwise
+    its Hessians would vanish beside `reg_lambda` and `min_child_weight`, and nothing be learnt.
+    """
+
+    name = "reg:pseudohubererror"
+    tasks = ("regression",)
+    default_metric = "mphe"
+    scales_targets = True
+
+    slope: Any = 1.0
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(parameters["huber_slope"])
+
+    def scaled(self, scale: Floats) -> Self:
+        return replace(self, slope=self.slope / scale)
+
+    def units(self, scale: Floats) -> tuple[Floats, Floats]:
+        shrink = np.minimum(self.slope, 1.0)
+        return scale * shrink, scale * np.sqrt(shrink)
+
+    def base_margin(self, rows: LabelledRows) -> Floats:
+        return _mean_labels(rows)
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        slope, errors = np.atleast_1d(self.slope), margins - labels
+        ratios = errors / ops.to_device(slope)
+        hessians = ops.to_device(1 / np.minimum(slope, 1.0)) / ops.xp.sqrt(1.0 + ratios * ratios)
+        return errors * hessians, hessians
+
+
+class _Pinball(Objective):
+    """Its gradients only choose the splits. They have no unit, whatever the targets' is."""
+
+    tasks = ("regression",)
+    scales_targets = True
+
+    def units(self, scale: Floats) -> tuple[Floats, Floats]:
+        return np.ones_like(scale), np.ones_like(scale)
+
+
+class AbsoluteError(_Pinball):
+    name = "reg:absoluteerror"
+    default_metric = "mae"
+    leaf_quantiles = (0.5,)
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        return ops.xp.sign(margins - labels), ops.xp.ones_like(margins[:, :1])
+
+
+@dataclass
+class Quantile(_Pinball):
+    name = "reg:quantileerror"
+    default_metric = "quantile"
+
+    leaf_quantiles: tuple[float, ...] = (0.5,)
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(quantile_levels(parameters))
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        xp = ops.xp
+        levels = ops.to_device(np.resize(self.leaf_quantiles, margins.shape[1]))
+        slopes = xp.where(margins > labels, 1.0 - levels, xp.where(margins < labels, -levels, 0.0))
+        return slopes, xp.ones_like(margins[:, :1])
+
+    def predict(self, ops: ArrayOps, margins: Array) -> Array:
+        """Each target's quantiles are put in the order of their levels, so that none cross."""
+        xp, count = ops.xp, len(self.leaf_quantiles)
+        if count == 1:
+            return margins
+        by_target = xp.reshape(margins + 0.0, (margins.shape[0], margins.shape[1] // count, count))
+        places = ops.to_device(np.argsort(np.argsort(self.leaf_quantiles)))
+        return xp.reshape(xp.take(xp.sort(by_target, axis=2), places, axis=2), margins.shape)
+
+
+class _LogLink(Objective):
+    tasks = ("regression",)
+    label_rule = LabelRule("at least 0", lambda labels: labels >= 0)
+    # Newton's method overshoots badly where a prediction is far from its label.
+    default_max_step = 0.7
+
+    def base_margin(self, rows: LabelledRows) -> Floats:
+        means = _mean_labels(rows)
+        return numerics.log(np.where(means > 0, means, _MIN_RATE))
+
+    def predict(self, ops: ArrayOps, margins: Array) -> Array:
+        return ops.exp(margins)
+
+
+class Poisson(_LogLink):
+    name = "count:poisson"
+    default_metric = "poisson-deviance"
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        means = ops.exp(margins)
+        return means - labels, means
+
+
+class Gamma(_LogLink):
+    name = "reg:gamma"
+    default_metric = "gamma-deviance"
+    label_rule = LabelRule("above 0", lambda labels: labels > 0)
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        ratios = labels * ops.exp(-margins)
+        return 1.0 - ratios, ratios
+
+
+@dataclass
+class Tweedie(_LogLink):
+    name = "reg:tweedie"
+    default_metric = "tweedie-deviance"
+
+    power: float = 1.5
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(parameters["tweedie_variance_power"])
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        falling, rising = 1 - self.power, 2 - self.power
+        pull, push = labels * ops.exp(margins * falling), ops.exp(margins * rising)
+        return push - pull, push * rising - pull * falling
 
 
 class Logistic(Objective):
@@ -61,8 +203,22 @@ class Softmax(Objective):
         return powers / numerics.ordered_sum(powers)[:, None]
 
 
+def quantile_levels(parameters: Mapping[str, Any]) -> tuple[float, ...]:
+    return tuple(np.atleast_1d(parameters["quantile_alpha"] or 0.5).tolist())
+
+
 def _mean_labels(rows: LabelledRows) -> Floats:
     return rows.column_means(lambda labels: labels)
 
 
-OBJECTIVES: Final[tuple[type[Objective], ...]] = (SquaredError, Logistic, Softmax)
+OBJECTIVES: Final[tuple[type[Objective], ...]] = (
+    SquaredError,
+    PseudoHuber,
+    AbsoluteError,
+    Quantile,
+    Poisson,
+    Gamma,
+    Tweedie,
+    Logistic,
+    Softmax,
+)

@@ -1,11 +1,17 @@
 """Metrics that are a weighted mean over cells. To add one, list its class in `METRICS`."""
 
 import math
-from typing import Final
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final, Self
+
+import numpy as np
 
 from hedgerow.interfaces import Array, ArrayOps, LabelledRows, Metric, numerics
 
 from .curves import AreaUnderPrecisionRecall, AreaUnderRoc
+from .deviances import GammaDeviance, PoissonDeviance, TweedieDeviance
+from .losses import quantile_levels
 
 #: Keeps the loss of a confident mistake finite.
 _MIN_CHANCE: Final = 1e-16
@@ -25,6 +31,41 @@ class MeanAbsoluteError(Metric):
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         return rows.mean(lambda y, p: abs(p - y), predictions)
+
+
+@dataclass
+class MeanPseudoHuberError(Metric):
+    name = "mphe"
+    tasks = ("regression",)
+
+    slope: float = 1.0
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(parameters["huber_slope"])
+
+    def __call__(self, rows: LabelledRows, predictions: Array) -> float:
+        def loss(labels: Array, values: Array) -> Array:
+            squares = (values - labels) * (values - labels)
+            return squares / (1.0 + rows.ops.xp.sqrt(1.0 + squares / self.slope / self.slope))
+
+        return rows.mean(loss, predictions)
+
+
+@dataclass
+class PinballLoss(Metric):
+    name = "quantile"
+    tasks = ("regression",)
+
+    levels: tuple[float, ...] = (0.5,)
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(quantile_levels(parameters))
+
+    def __call__(self, rows: LabelledRows, predictions: Array) -> float:
+        xp, levels = rows.ops.xp, rows.ops.to_device(np.resize(self.levels, predictions.shape[1]))
+        return rows.mean(lambda y, p: (y - p) * xp.where(y > p, levels, levels - 1.0), predictions)
 
 
 class LogLoss(Metric):
@@ -76,6 +117,11 @@ def _surprise(ops: ArrayOps, chances: Array) -> Array:
 METRICS: Final[tuple[type[Metric], ...]] = (
     RootMeanSquaredError,
     MeanAbsoluteError,
+    MeanPseudoHuberError,
+    PinballLoss,
+    PoissonDeviance,
+    GammaDeviance,
+    TweedieDeviance,
     LogLoss,
     MulticlassLogLoss,
     ErrorRate,

@@ -12,7 +12,7 @@ T = TypeVar("T", Objective, Metric)
 
 
 def _plugin(kind: type[T]) -> Plugin[Callable[[Mapping[str, Any]], T]]:
-    return Plugin(kind.name, lambda parameters: kind(), interface_version=1)
+    return Plugin(kind.name, kind.from_parameters, interface_version=1)
 
 
 @hookimpl

@@ -93,20 +93,21 @@ def fingerprint_of(
     layout: Layout, fresh: FittedModel, train: Dataset, evaluation: Sequence[Dataset]
 ) -> dict[str, str]:
     """Digests of a job's inputs that are the same however they are stored and spread."""
-    features, labels, weights = _digests(layout, train)
+    features, labels, weights, offsets = _digests(layout, train)
     parts: dict[str, Any] = {
         "data (features)": (fresh.schema.to_json(), features),
         "data (labels)": (fresh.targets.to_json(), labels),
         "data (sample weights)": weights,
+        "data (base_margin)": offsets,
         "data (eval_set)": [_digests(layout, data) for data in evaluation],
         "init_model": model_digest(replace(fresh, parameters={})) if fresh.n_rounds else None,
     }
     return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
-def label_digest(labels: HostArray, weights: HostArray | None) -> tuple[int, int]:
-    """Of one rank's own labels and weights."""
-    return _cell_sum(labels, 0, 0), 0 if weights is None else _cell_sum(weights, 0, 0)
+def own_digest(array: HostArray | None) -> int:
+    """Of one rank's own labels, weights or margins."""
+    return 0 if array is None else _cell_sum(array, 0, 0)
 
 
 def _digests(layout: Layout, data: Dataset) -> list[Any]:
@@ -121,7 +122,7 @@ def _digests(layout: Layout, data: Dataset) -> list[Any]:
     )
     own = _cell_sum(on_host, rows.first_row, layout.columns.start)
     cells = sum(layout.ranks.allgather_objects(own)) % 2**64
-    return [cells, by_rows(rows.labels), by_rows(rows.weights)]
+    return [cells, by_rows(rows.labels), by_rows(rows.weights), by_rows(data.offsets)]
 
 
 def _cell_sum(table: Features, first_row: int, first_column: int) -> int:

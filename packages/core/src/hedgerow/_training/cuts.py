@@ -1,43 +1,40 @@
 """Choosing each feature's bins from exact global order statistics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import issparse
 
-from hedgerow.interfaces import (
-    INDEX,
-    Collective,
-    Cuts,
-    FeatureBins,
-    Features,
-    Floats,
-    Indices,
-    Sums,
-)
+from hedgerow.interfaces import INDEX, Collective, Cuts, FeatureBins, Floats, Indices, Sums
 
 from .layout import Layout
 from .order_statistics import GlobalOrder, SortedColumn
-
-#: Values that a rank sorts at once, on average: this bounds the memory of the sorted copies.
-_BATCH_VALUES = 2**22
 
 #: Each pass sets the dominant values aside, which may make further ones dominant.
 _PASSES = 4
 
 
 def find_cuts(
-    layout: Layout, features: Features, n_rows: int, n_categories: Sums, max_bin: int
+    layout: Layout,
+    batches: Iterable[tuple[Indices, Sequence[SortedColumn]]],
+    total: int,
+    n_categories: Sums,
+    max_bin: int,
 ) -> Cuts:
-    """The bins of all features. `max_bin` counts the bin for missing values, if there is one."""
+    """The bins of all features, from batches of this rank's columns with their local numbers.
+
+    A column whose global length is under `total` has missing values. `max_bin` counts their bin.
+    """
     own_categories = n_categories[layout.columns.start : layout.columns.stop]
     edges: list[Floats] = []
     has_missing: list[bool] = []
-    for batch, columns in _sorted_batches(layout, features, n_rows):
-        missing = GlobalOrder(columns, layout.row_ranks).sizes < n_rows
+    for batch, columns in batches:
+        missing = GlobalOrder(columns, layout.row_ranks).sizes < total
         numeric = np.flatnonzero(own_categories[batch] == 0)
         found = _upper_edges(
-            [columns[index] for index in numeric], max_bin - missing[numeric], layout.row_ranks
+            [columns[index] for index in numeric.tolist()],
+            max_bin - missing[numeric],
+            layout.row_ranks,
         )
         numeric_edges = iter(found)
         for levels, absent in zip(own_categories[batch], missing, strict=True):
@@ -54,29 +51,6 @@ def find_cuts(
         has_missing=np.array([flag for _, some in gathered for flag in some], bool),
     )
     return Cuts(bins, np.concatenate(edges))
-
-
-def _sorted_batches(
-    layout: Layout, features: Features, n_rows: int
-) -> Iterator[tuple[Indices, list[SortedColumn]]]:
-    backend, n_columns = layout.backend, len(layout.columns)
-    by_column = features.tocsc() if issparse(features) else None
-    # One rank may be dense where another is sparse, yet both must step alike.
-    stored = n_rows * n_columns // layout.row_ranks.size if by_column is None else by_column.nnz
-    stored = int(layout.row_ranks.allreduce(np.array([stored]), "max")[0])
-    step = min(4096, max(4, _BATCH_VALUES * n_columns // max(stored, 1)))
-    for start in range(0, n_columns, step):
-        batch = np.arange(start, min(start + step, n_columns), dtype=INDEX)
-        if by_column is None:
-            sorted_values = backend.sort_columns(features, batch)
-            yield batch, [SortedColumn(values, ops=backend) for values in sorted_values]
-        else:
-            yield batch, [_sorted_sparse(by_column, column) for column in batch.tolist()]
-
-
-def _sorted_sparse(by_column: Features, column: int) -> SortedColumn:
-    stored = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
-    return SortedColumn(np.sort(stored[~np.isnan(stored)]), by_column.shape[0] - len(stored))
 
 
 def _upper_edges(columns: Sequence[SortedColumn], budgets: Sums, ranks: Collective) -> list[Floats]:
@@ -96,49 +70,60 @@ def _upper_edges(columns: Sequence[SortedColumn], budgets: Sums, ranks: Collecti
 
 def _quantiles(order: GlobalOrder, budgets: Sums) -> list[Floats]:
     """The largest value of each bin."""
-    plans = [_BinPlan(int(n), int(budget)) for n, budget in zip(order.sizes, budgets, strict=True)]
-    values = order.select([plan.places() for plan in plans])
+    plan = _BinPlan(order.sizes, budgets)
+    values = order.select(plan.places())
     for _ in range(_PASSES):
-        runs = zip(plans, order.count(values, inclusive=False), order.count(values), strict=True)
-        changed = [plan.set_dominant_aside(starts, ends) for plan, starts, ends in runs]
-        if not any(changed):
+        if not plan.set_dominant_aside(*order.runs(values)):
             break
-        values = order.select([plan.places() for plan in plans])
-    return [np.unique(some) for some in values]
+        values = order.select(plan.places())
+    return [some[np.append(some[1:] != some[:-1], True)] for some in values]
 
 
 class _BinPlan:
-    """Where one column's bins end, as places in its sorted order.
+    """Where each column's bins end, as places in its sorted order.
 
     A dominant value gets a bin to itself, and the other values share the remaining bins evenly.
     With 100 values of which places 11 to 90 are equal, and 6 bins, the bins end at 5 and 10, at
     90, and at 95 and 100. Plain quantiles would have given the dominant value five of the six.
+
+    Inside, the columns' places are laid end to end, so that one array holds them all.
     """
 
-    def __init__(self, size: int, budget: int) -> None:
-        self._size = size
-        self._budget = budget
+    def __init__(self, sizes: Sums, budgets: Sums) -> None:
+        self._sizes, self._budgets = sizes, budgets
+        self._bounds = np.cumulative_sum(sizes, include_initial=True)
         # A dominant value's places run from after its start up to its end.
         self._starts = self._ends = np.zeros(0, np.int64)
 
-    def places(self) -> Sums:
+    def places(self) -> list[Sums]:
         edges, spare, rest = self._shares()
-        even = -(-np.arange(1, spare + 1) * rest // spare)
-        skipped = np.concatenate(([0], np.cumsum(self._ends - self._starts)))
+        column = np.arange(len(spare)).repeat(spare - 1)
+        steps = np.arange(1, len(column) + 1) - (np.cumsum(spare - 1) - (spare - 1))[column]
+        even = (np.cumsum(rest) - rest)[column] - (-steps * rest[column] // spare[column])
+        skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
         even += skipped[np.searchsorted(self._starts - skipped[:-1], even)]
-        return np.unique(np.concatenate((edges, even[:-1], [self._size])))
+        places = np.sort(np.concatenate((edges, even, self._bounds[1:])))
+        spans = pairwise(np.searchsorted(places, self._bounds, side="right").tolist())
+        return [places[a:b] - start for (a, b), start in zip(spans, self._bounds, strict=False)]
 
-    def set_dominant_aside(self, starts: Sums, ends: Sums) -> bool:
+    def set_dominant_aside(self, starts: Sequence[Sums], ends: Sequence[Sums]) -> bool:
         """Given the runs of equal values at `places`, note those that fill over two bins."""
         _, spare, rest = self._shares()
-        dominant = ends - starts > 2 * rest // spare
+        column = np.arange(len(starts)).repeat([len(some) for some in starts])
+        first, last = (np.concatenate(side) + self._bounds[column] for side in (starts, ends))
+        dominant = last - first > (2 * rest // spare)[column]
         known = len(self._starts)
-        self._starts = np.union1d(self._starts, starts[dominant])
-        self._ends = np.union1d(self._ends, ends[dominant])
+        self._starts = np.union1d(self._starts, first[dominant])
+        self._ends = np.union1d(self._ends, last[dominant])
         return len(self._starts) > known
 
-    def _shares(self) -> tuple[Sums, int, int]:
-        """The inner edges of dominant values, the bins left over, and the values left for them."""
-        edges = np.union1d(self._starts, self._ends)
-        edges = edges[(edges > 0) & (edges < self._size)]
-        return edges, self._budget - len(edges), self._size - int((self._ends - self._starts).sum())
+    def _shares(self) -> tuple[Sums, Sums, Sums]:
+        """The inner edges of dominant values, and each column's bins and values left over."""
+        edges = np.setdiff1d(np.union1d(self._starts, self._ends), self._bounds)
+        spare = self._budgets - np.diff(np.searchsorted(edges, self._bounds))
+        skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
+        return (
+            edges,
+            spare,
+            self._sizes - np.diff(skipped[np.searchsorted(self._starts, self._bounds)]),
+        )

@@ -17,10 +17,16 @@ class Dataset:
 
     features: Features
     rows: Rows
+    offsets: Array | None  #: (rows, outputs) float64: the user's `base_margin`
 
 
 def load_dataset(
-    layout: Layout, name: str, features: Features, labels: Array, weights: Array | None
+    layout: Layout,
+    name: str,
+    features: Features,
+    labels: Array,
+    weights: Array | None,
+    offsets: Array | None,
 ) -> Dataset:
     """Mask the NaN labels and drop the rows that have no weight, as if they had never come.
 
@@ -40,6 +46,7 @@ def load_dataset(
         if not xp.all(weighty := xp.any(weights > 0, axis=1)):
             features = _take_rows(layout, features, xp.nonzero(weighty)[0])
             labels, weights = labels[weighty], weights[weighty]
+            offsets = None if offsets is None else offsets[weighty]
         weights = _narrowest(layout, weights)
 
     counts = np.concatenate(ranks.allgather(np.array([len(labels)]))).tolist()
@@ -56,7 +63,7 @@ def load_dataset(
         first_row=sum(counts[: ranks.rank]),
         n_rows=sum(counts),
     )
-    return Dataset(backend.load_features(features), rows)
+    return Dataset(backend.load_features(features), rows, offsets)
 
 
 def _take_rows(layout: Layout, features: Features, rows: Array) -> Features:

@@ -50,8 +50,8 @@ class Draft:
         is_leaf[np.concatenate(self._parents)] = False
         return is_leaf.nonzero()[0].astype(INDEX)
 
-    def finish(self, values: Floats, n_split_outputs: int) -> Trees:
-        """The tree with these values, (leaves, outputs), in its `leaves`."""
+    def structure(self, n_split_outputs: int) -> Trees:
+        """The tree, with no outputs in its leaves yet."""
         parents = np.concatenate(self._parents)
         records = np.zeros((self.n_nodes, self._records[0].shape[1]), np.int64)
         records[parents] = np.concatenate(self._records)
@@ -76,5 +76,5 @@ class Draft:
             gain=splits.gain.copy(),
             cover=ordered_sum(hessians) / hessians.shape[1],
             bitsets=splits.categories[word_numbers <= n_words[:, None]],
-            values=values.astype(VALUE) + VALUE(0),
+            values=np.zeros((self.n_leaves, 0), VALUE),
         )

@@ -55,7 +55,9 @@ class Evaluation:
         """Append the present value of each metric on each set."""
         backend = self._layout.backend
         for data, margins, own in zip(self._datasets, self._margins, curves.values(), strict=True):
-            predictions = predictions_from(backend, self._objective, self._scaling, margins)
+            predictions = predictions_from(
+                backend, self._objective, self._scaling, margins, data.offsets
+            )
             for metric in self._metrics:
                 own[metric.name].append(measure(self._layout, metric, data, predictions))
 

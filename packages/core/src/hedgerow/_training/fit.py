@@ -14,7 +14,7 @@ from .checkpoints import fingerprint_of, model_bytes, recall
 from .datasets import Dataset
 from .evaluation import EarlyStopping, Evaluation
 from .layout import Layout
-from .scaling import find_scaling
+from .scaling import find_scaling, less_offsets
 from .settings import BoostingSettings, TreeSettings
 
 
@@ -41,54 +41,80 @@ class BoostingJob:
     journal: Journal | None
 
 
-def fit_boosting(job: BoostingJob, start: FittedModel) -> FittedModel:
-    """Add rounds to `start`. If it has no trees yet, its scaling and base margin are found here."""
-    layout, settings = job.layout, job.settings
-    first_round, n_rounds = start.n_rounds, start.n_rounds + settings.n_estimators
-    model, fingerprint = start, None
-    if job.journal is not None:
-        fingerprint = fingerprint_of(layout, start, job.train, job.evaluation)
-        model = recall(layout, job.journal, start, fingerprint) or start
-        model = model.first_rounds(n_rounds)
-    if model.n_rounds == 0 and job.objective.scales_targets:
-        model = replace(model, scaling=find_scaling(job.train.rows, settings.scale_targets))
+class Training:
+    """Adds rounds to `start`. If that has no trees, its scaling and base margin are found here."""
 
-    booster = Booster(
-        layout,
-        job.train,
-        model.schema.n_categories,
-        job.objective,
-        job.evaluator,
-        settings,
-        job.tree_settings,
-        model.scaling,
-        model.base_margin if model.n_rounds else None,
-    )
-    evaluation = Evaluation(
-        layout, job.evaluation, job.metrics, job.objective, model.scaling, booster.base_margin
-    )
-    if model.n_rounds:
-        booster.replay(model.trees)
-        evaluation.add_trees(model.trees)
-    model = replace(model, base_margin=booster.base_margin)
-    history = _History(model, first_round, evaluation.new_curves(), job)
-
-    stopped = history.exhausted
-    while history.n_rounds < n_rounds and not stopped:
-        tree = booster.boost(history.n_rounds)
-        evaluation.add_trees(tree)
-        evaluation.extend(history.curves)
-        history.add(tree)
-        progress = Progress(history.n_rounds - 1, n_rounds, history.curves)
-        stopped = _call_back(job, progress) or history.exhausted
+    def __init__(self, job: BoostingJob, start: FittedModel) -> None:
+        layout, settings, train = job.layout, job.settings, job.train
+        self._job, self._first_round = job, start.n_rounds
+        self._n_rounds = start.n_rounds + settings.n_estimators
+        model, self._fingerprint = start, None
         if job.journal is not None:
-            with layout.ranks.together():
+            self._fingerprint = fingerprint_of(layout, start, train, job.evaluation)
+            model = recall(layout, job.journal, start, self._fingerprint) or start
+            model = model.first_rounds(self._n_rounds)
+
+        # The user's base margin takes the place of ours.
+        estimates_base = model.n_rounds == 0 and train.offsets is None
+        if job.objective.scales_targets:
+            train = less_offsets(train)
+            if model.n_rounds == 0:
+                scaling = find_scaling(train.rows, settings.scale_targets)
+                centre = scaling.centre if estimates_base else model.scaling.centre
+                model = replace(model, scaling=replace(scaling, centre=centre))
+
+        self._booster = booster = Booster(
+            layout,
+            train,
+            model.schema.n_categories,
+            job.objective,
+            job.evaluator,
+            settings,
+            job.tree_settings,
+            model.scaling,
+            None if estimates_base else model.base_margin,
+        )
+        self._evaluation = evaluation = Evaluation(
+            layout, job.evaluation, job.metrics, job.objective, model.scaling, booster.base_margin
+        )
+        if model.n_rounds:
+            booster.replay(model.trees)
+            evaluation.add_trees(model.trees)
+        model = replace(model, base_margin=booster.base_margin)
+        self._history = _History(model, start.n_rounds, evaluation.new_curves(), job)
+        self.finished = self._history.exhausted or model.n_rounds == self._n_rounds
+
+    @property
+    def curves(self) -> Curves:
+        return self._history.curves
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        return self._job.metrics
+
+    def step(self) -> Progress:
+        job, history = self._job, self._history
+        trees = self._booster.boost(history.n_rounds)
+        self._evaluation.add_trees(trees)
+        self._evaluation.extend(history.curves)
+        history.add(trees)
+        progress = Progress(history.n_rounds - 1, self._n_rounds, history.curves)
+        stopped = _call_back(job, progress)
+        self.finished = stopped or history.exhausted or history.n_rounds == self._n_rounds
+        if job.journal is not None:
+            snapshot = partial(_snapshot, history.model_maker(), self._fingerprint)
+            with job.layout.ranks.together():
                 job.journal.record(
-                    history.n_rounds - first_round,
-                    partial(_snapshot, history.model_maker(), fingerprint),
-                    final=stopped or history.n_rounds == n_rounds,
+                    history.n_rounds - self._first_round, snapshot, final=self.finished
                 )
-    return history.model_maker()()
+        return progress
+
+    def run(self, displays: Sequence[Callable[[Progress], object]]) -> FittedModel:
+        while not self.finished:
+            progress = self.step()
+            for display in displays:
+                display(progress)
+        return self._history.model_maker()()
 
 
 def _call_back(job: BoostingJob, progress: Progress) -> bool:

@@ -1,8 +1,9 @@
 """Sums over rows in integers, which no order or division of the rows can change."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -32,6 +33,14 @@ class Rows:
     weights: Array | None
     first_row: int  #: the global number of this rank's first row
     n_rows: int  #: on all ranks
+    output_weights: Floats | None = None
+
+    def of_outputs(self, outputs: slice) -> Self:
+        xp, weights = self.ops.xp, self.weights
+        if weights is not None and weights.shape[1] > 1:
+            weights = xp.ascontiguousarray(weights[:, outputs])
+        labels = xp.ascontiguousarray(self.labels[:, outputs])
+        return replace(self, labels=labels, weights=weights, output_weights=None)
 
     def magnitudes(self, values: Array) -> Floats:
         return np.asarray(self.collective.allreduce(self.ops.magnitudes(values), "max"))
@@ -52,7 +61,10 @@ class Rows:
 
     def mean(self, function: Callable[..., Array], *arrays: Array) -> float:
         sums, weights = self._weighted_sums(function, *arrays)
-        return float(ordered_sum(sums) / ordered_sum(weights))
+        if self.output_weights is not None:
+            sums = np.where(self.output_weights > 0, sums, 0.0) * self.output_weights
+            weights = weights * self.output_weights
+        return float(ordered_sum(sums) / ordered_sum(weights)) if weights.any() else np.nan
 
     @cached_property
     def total_weights(self) -> Floats:
@@ -72,3 +84,10 @@ class Rows:
 
         sums = self.column_sums(self.ops.map_rows(weighted, self.labels, self.weights, *arrays))
         return sums, np.broadcast_to(self.total_weights, sums.shape)
+
+
+def whole_weights(rows: Rows, weights: Array) -> Array:
+    """Each column as int64, rounded up, with room for its global sum times any number of bins."""
+    xp = rows.ops.xp
+    scales = scales_for(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
+    return xp.astype(xp.ceil(xp.astype(weights, xp.float64) * rows.ops.to_device(scales)), xp.int64)

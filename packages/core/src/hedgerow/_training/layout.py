@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hedgerow._model import by_output, contiguous
 from hedgerow.interfaces import (
     INDEX,
     LEAF,
@@ -67,6 +68,11 @@ class Layout:
 
     def add_trees(self, trees: Trees, features: Features, margins: Array) -> None:
         """Add finished trees to the margins of rows that are laid out like the training rows."""
+        for outputs, own in by_output(trees, margins.shape[1]):
+            with contiguous(self.backend, margins, outputs) as some:
+                self._add_trees(own, features, some)
+
+    def _add_trees(self, trees: Trees, features: Features, margins: Array) -> None:
         if self.column_ranks.size == 1:
             self.backend.predictor(trees).add_margins(features, margins)
             return

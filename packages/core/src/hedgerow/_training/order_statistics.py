@@ -1,12 +1,16 @@
 """Exact order statistics of columns whose rows are spread over ranks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any, Final, Self
 
 import numpy as np
 
 from hedgerow.interfaces import Array, ArrayOps, Collective, Floats, HostArray, Sums
+
+#: Values that a rank holds sorted at once, on average.
+BATCH_VALUES: Final = 2**22
 
 _SIGN = np.int64(-(2**63))
 
@@ -15,52 +19,62 @@ _SIGN = np.int64(-(2**63))
 class SortedColumn:
     """This rank's values of one column in ascending order, without NaN.
 
-    `zeros` more values are zero but not stored, so that a sparse column stays sparse.
+    `zeros` more values are zero but not stored, so that a sparse column stays sparse. A value
+    with a whole weight counts as that many equal values.
     """
 
     values: Array
     zeros: int = 0
     ops: ArrayOps | None = None  #: where `values` live; None for the host
+    weight_before: Array | None = None  #: (values + 1,)
+    weight: int | None = None  #: of all the stored values
+
+    def weighted(self, weights: Array) -> Self:
+        before = self._xp.cumulative_sum(weights, include_initial=True)
+        return replace(self, weight_before=before, weight=int(before[-1]))
 
     def __len__(self) -> int:
-        return int(self.values.shape[0]) + self.zeros
+        return (int(self.values.shape[0]) if self.weight is None else self.weight) + self.zeros
 
     def distinct(self, limit: int) -> Floats:
         """The distinct values, or more than `limit` of them."""
         # An even sample shows most continuous columns for what they are.
-        stride = max(1, self.values.shape[0] // (4 * limit))
+        stride = max(1, self.values.shape[0] // (4 * int(limit)))
         found = self._distinct_of(self.values[::stride], limit)
         if stride > 1 and len(found) <= limit:
             found = self._distinct_of(self.values, limit)
-        return np.union1d(found, [0.0]) if self.zeros else found
+        return np.union1d(found, [0.0]) if self.zeros and len(found) <= limit else found
 
-    def count(self, limits: Floats, *, inclusive: bool = True) -> Sums:
-        """How many values are at most, or else below, each limit."""
-        limits = limits if inclusive else _next_below(limits)
+    def count(self, limits: Floats) -> Sums:
+        """How many values are at most each limit."""
         narrowed: HostArray = limits
-        if self.values.dtype == self._xp.float32:
+        if self.values.dtype == np.float32:
             # Wider limits would make the search convert the whole column.
             with np.errstate(over="ignore"):
                 narrowed = limits.astype(np.float32)
-            narrowed = np.where(narrowed > limits, _next_below(narrowed), narrowed)
-        found = self._xp.searchsorted(self.values, self._to_device(narrowed), side="right")
-        counts: Sums = self._to_host(found).astype(np.int64) + self.zeros * (limits >= 0)
-        return np.where(np.isnan(limits), 0, counts)
+                narrowed = np.where(narrowed > limits, np.nextafter(narrowed, -np.inf), narrowed)
+        return self._stored_before(narrowed, "right") + self.zeros * (limits >= 0)
 
     def at(self, positions: Sums) -> Floats:
         """The values at these positions, and infinities beyond either end."""
         result = np.where(positions < 0, -np.inf, np.inf)
         stored = (positions >= 0) & (positions < len(self))
         if self.zeros:
-            past_negatives = positions - self.count(np.zeros(1), inclusive=False)
+            past_negatives = positions - self._stored_before(np.zeros(1, self.values.dtype), "left")
             implied = (past_negatives >= 0) & (past_negatives < self.zeros)
             result[implied] = 0.0
             stored &= ~implied
             positions = positions - self.zeros * (past_negatives >= 0)
         if stored.any():
-            taken = self._xp.take(self.values, self._to_device(positions[stored]))
-            result[stored] = self._to_host(taken)
+            wanted = self._to_device(positions[stored])
+            if self.weight_before is not None:
+                wanted = self._xp.searchsorted(self.weight_before, wanted, side="right") - 1
+            result[stored] = self._to_host(self.values[wanted])
         return result + 0.0
+
+    def _stored_before(self, limits: HostArray, side: str) -> Sums:
+        found = self._xp.searchsorted(self.values, self._to_device(limits), side=side)
+        return self._to_host(found if self.weight_before is None else self.weight_before[found])
 
     def _distinct_of(self, values: Array, limit: int) -> Floats:
         later = values[1:][values[1:] != values[:-1]]
@@ -86,11 +100,19 @@ class GlobalOrder:
         self._ranks = ranks
         self.sizes: Sums = ranks.allreduce(np.array([len(column) for column in columns], np.int64))
 
-    def count(self, limits: Sequence[Floats], *, inclusive: bool = True) -> list[Sums]:
-        """How many values are at most, or else below, each limit."""
-        pairs = zip(self._columns, limits, strict=True)
-        local = [column.count(limit, inclusive=inclusive) for column, limit in pairs]
+    def count(self, limits: Sequence[Floats]) -> list[Sums]:
+        """How many values are at most each limit."""
+        local = [column.count(own) for column, own in zip(self._columns, limits, strict=True)]
         return _split_like(self._ranks.allreduce(np.concatenate(local)), limits)
+
+    def runs(self, values: Sequence[Floats]) -> tuple[list[Sums], list[Sums]]:
+        """How many values are below, and how many at most, each of these."""
+        flat = np.concatenate(values)
+        with np.errstate(over="ignore"):
+            pairs = np.column_stack((np.nextafter(flat, -np.inf), flat))
+        counts = np.concatenate(self.count([pair.ravel() for pair in _split_like(pairs, values)]))
+        below = np.where(flat > -np.inf, counts[0::2], 0)
+        return _split_like(below, values), _split_like(counts[1::2], values)
 
     def select(self, places: Sequence[Sums]) -> list[Floats]:
         """The values at these places, counting from 1."""
@@ -115,26 +137,21 @@ class GlobalOrder:
 
     def _bracket(self, places: Sequence[Sums]) -> tuple[Floats, Floats]:
         """A global quantile lies between the least and the greatest of the ranks' own."""
-        ends = []
-        for column, size, wanted in zip(self._columns, self.sizes, places, strict=True):
-            if len(column) == 0 or len(wanted) == 0:
-                ends.append(np.full((2, len(wanted)), -np.inf))
-                continue
-            scaled = wanted.astype(np.uint64) * np.uint64(len(column)) - np.uint64(1)
-            own = column.at((scaled // np.uint64(size)).astype(np.int64))
-            ends.append(np.stack((-own, own)))
-        widest = self._ranks.allreduce(np.concatenate(ends, axis=1), "max")
+        own = []
+        for column, size, wanted in zip(self._columns, self.sizes.tolist(), places, strict=True):
+            if len(column) < size:
+                # Python's integers where the product may not fit 64 bits.
+                exact = wanted.astype(np.int64 if size < 2**31 else object)
+                wanted = ((exact * len(column) - 1) // size).astype(np.int64) + 1
+            own.append(column.at(wanted - 1) if len(column) else np.full(len(wanted), np.nan))
+        flat = np.concatenate(own)
+        ends = np.where(np.isnan(flat), -np.inf, (-flat, flat))
+        widest = self._ranks.allreduce(ends, "max")
         return -widest[0], widest[1].copy()
 
 
 def _split_like(flat: HostArray, parts: Sequence[HostArray]) -> list[HostArray]:
-    return np.split(flat, np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64))
-
-
-def _next_below(values: HostArray) -> HostArray:
-    """The next smaller float, or NaN below minus infinity."""
-    with np.errstate(over="ignore"):
-        return np.where(values == -np.inf, np.nan, np.nextafter(values, -np.inf))
+    return [flat[a:b] for a, b in pairwise(accumulate(map(len, parts), initial=0))]
 
 
 def _midpoint(low: Floats, high: Floats) -> Floats:

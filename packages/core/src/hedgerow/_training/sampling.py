@@ -15,6 +15,7 @@ class Purpose(IntEnum):
     TREE_FEATURES = 1
     LEVEL_FEATURES = 2
     NODES = 3
+    SKETCH = 4
 
 
 def tree_keys(seed: int, tree: int) -> Words:

@@ -1,14 +1,23 @@
-"""Centring and scaling regression targets, and converting the user's units to match."""
+"""Centring and scaling regression targets."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from hedgerow._model import TargetScaling
-from hedgerow.interfaces import Array, DataError, SplitRules, numerics
+from hedgerow.interfaces import Array, DataError
 
+from .datasets import Dataset
 from .fixed_point import Rows
-from .settings import BoostingSettings
+
+
+def less_offsets(data: Dataset) -> Dataset:
+    """With the user's base margin taken off the labels, where no digit is lost to float32."""
+    if data.offsets is None:
+        return data
+    xp = data.rows.ops.xp
+    labels = xp.astype(data.rows.labels, xp.float64) - data.offsets
+    return Dataset(data.features, replace(data.rows, labels=labels), None)
 
 
 def find_scaling(rows: Rows, each_target: bool) -> TargetScaling:
@@ -48,20 +57,3 @@ def scaled_rows(rows: Rows, scaling: TargetScaling) -> Rows:
         return xp.astype((xp.astype(labels, xp.float64) - centre) / scale, xp.float32)
 
     return replace(rows, labels=ops.map_rows(rescale, rows.labels))
-
-
-def split_rules(settings: BoostingSettings, scaling: TargetScaling) -> SplitRules:
-    """The user's regularisation in the units of the margins."""
-    scale = scaling.scale
-    typical = float(numerics.exp(numerics.ordered_sum(numerics.log(scale)[None]) / len(scale))[0])
-    return SplitRules(
-        reg_lambda=settings.reg_lambda,
-        reg_alpha=settings.reg_alpha / scale,
-        max_step=(settings.max_delta_step or np.inf) / scale,
-        min_gain=settings.gamma / typical / typical,
-        min_child_weight=settings.min_child_weight,
-        max_cat_to_onehot=settings.max_cat_to_onehot,
-        max_cat_threshold=settings.max_cat_threshold,
-        cat_smooth=settings.cat_smooth,
-        min_cat_weight=settings.min_cat_weight,
-    )

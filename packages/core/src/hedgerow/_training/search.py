@@ -20,6 +20,7 @@ from hedgerow.interfaces import (
     Words,
 )
 
+from .constraints import NodeLimits
 from .layout import Layout
 from .sampling import FeatureSampler
 
@@ -39,7 +40,7 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Searcher:
-    """What stays the same from one tree's search to the next."""
+    """What a tree's search works with."""
 
     layout: Layout
     rows: BinnedRows
@@ -47,6 +48,7 @@ class Searcher:
     evaluator: SplitEvaluator
     rules: SplitRules
     budget: int  #: bytes of histograms, the same on every rank
+    category_cost: float
 
 
 class TreeSearch:
@@ -57,10 +59,16 @@ class TreeSearch:
     """
 
     def __init__(
-        self, searcher: Searcher, sampler: FeatureSampler, units: Floats, widest_level: int
+        self,
+        searcher: Searcher,
+        sampler: FeatureSampler,
+        limits: NodeLimits,
+        units: Floats,
+        widest_level: int,
     ) -> None:
         self._searcher = searcher
         self._sampler = sampler
+        self._limits = limits
         self._units = units
         self._category_words = searcher.cuts.category_words
 
@@ -128,8 +136,17 @@ class TreeSearch:
     def _evaluate(self, nodes: Nodes, slots: list[int], parent_slots: list[int]) -> SplitCandidates:
         searcher = self._searcher
         allowed = self._sampler.allowed(nodes.depth, nodes.keys)
+        if (permitted := self._limits.allowed(nodes.ids)) is not None:
+            allowed = permitted if allowed is None else allowed & permitted
         search = SplitSearch(
-            searcher.rules, self._units, nodes.totals, nodes.keys, allowed, self._category_words
+            rules=searcher.rules,
+            units=self._units,
+            totals=nodes.totals,
+            keys=nodes.keys,
+            allowed=allowed,
+            bounds=self._limits.bounds(nodes.ids),
+            category_cost=searcher.category_cost,
+            category_words=self._category_words,
         )
         placement = nodes.ids[: len(slots)], np.array(slots, INDEX), np.array(parent_slots, INDEX)
         found = []

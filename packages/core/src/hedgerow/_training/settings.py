@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from hedgerow.interfaces import Flags, HostArray
+
 
 @dataclass(frozen=True)
 class TreeSettings:
@@ -36,3 +38,11 @@ class BoostingSettings:
     early_stopping_rounds: int | None
     scale_targets: bool
     scale_pos_weight: float
+    cat_penalty: float
+    tree_method: str
+    multi_strategy: str
+    split_outputs: int | str | None
+
+    # These two are the user's, matched with the data.
+    signs: HostArray | None  #: (features, outputs) int8
+    feature_groups: Flags | None  #: (groups, features)

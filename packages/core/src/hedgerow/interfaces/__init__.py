@@ -2,8 +2,8 @@
 
 from . import numerics
 from .arrays import ArrayOps
-from .backend import BinnedRows, Predictor, TreeBackend, pack_gradients
-from .bins import Cuts, FeatureBins
+from .backend import BinnedRows, Mixture, Predictor, TreeBackend, pack_gradients
+from .bins import MANY_CATEGORIES, Cuts, FeatureBins
 from .collective import Collective, Reduction, SingleRank
 from .dtypes import (
     INDEX,
@@ -33,9 +33,8 @@ from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
 from .launcher import ForScheduler, Launcher, Oversight
-from .objectives import LabelledRows, Metric, Objective, Task
+from .objectives import LabelledRows, LabelRule, Metric, Objective, Task
 from .splits import (
-    MANY_CATEGORIES,
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
     SplitCandidates,
@@ -76,9 +75,11 @@ __all__ = [
     "HostArray",
     "Indices",
     "Journal",
+    "LabelRule",
     "LabelledRows",
     "Launcher",
     "Metric",
+    "Mixture",
     "ModelFileError",
     "Objective",
     "Oversight",

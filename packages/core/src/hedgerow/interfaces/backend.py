@@ -2,14 +2,27 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
 
 from .arrays import ArrayOps
 from .bins import Cuts
 from .dtypes import Array, Features, Floats, Indices, Sums, Words
 from .histograms import HistogramPlan, Histograms
+from .numerics import ordered_sum
 from .objectives import Objective
 from .splits import SplitCandidates, SplitEvaluator
 from .trees import Trees
+
+
+class Mixture(NamedTuple):
+    """Result column ``i`` has the terms from ``offsets[i]`` up to ``offsets[i + 1]``."""
+
+    offsets: Sums
+    columns: Indices  #: (terms,)
+    factors: Floats  #: (terms,)
 
 
 class BinnedRows(ABC):
@@ -103,9 +116,22 @@ class TreeBackend(ArrayOps):
     ) -> Array:
         """Weighted value gradients, as `pack_gradients` lays them out, valid until the next call.
 
-        A back end may put a fused kernel with equal bytes in place of an objective that it knows.
+        A back end may put a fused kernel with equal bytes in place of an objective that it knows
+        by its `built_in_name`.
         """
         return self.map_rows(partial(_gradient_lanes, self, objective), labels, margins, weights)
+
+    def mix_columns(self, values: Array, mixture: Mixture) -> Array:
+        """Float32 from float32: each column is the `ordered_sum` of its terms, in float64."""
+        xp = self.xp
+        columns, factors = self.to_device(mixture.columns), self.to_device(mixture.factors)
+
+        def mix(some: Array) -> Array:
+            terms = xp.astype(xp.take(some, columns, axis=1), xp.float64) * factors
+            sums = [ordered_sum(terms[:, a:b]) for a, b in pairwise(mixture.offsets.tolist())]
+            return xp.astype(xp.stack(sums, axis=1), xp.float32)
+
+        return self.map_rows(mix, values)
 
     @abstractmethod
     def magnitudes(self, values: Array) -> Floats:
@@ -132,10 +158,12 @@ class TreeBackend(ArrayOps):
 def pack_gradients(ops: ArrayOps, gradients: Array, hessians: Array, weights: Array) -> Array:
     """(rows, lanes) float32: the gradients and then the Hessians, weighted in float64."""
     xp = ops.xp
-    if weights is not None:
-        weights = xp.astype(weights, xp.float64)
-        gradients, hessians = gradients * weights, hessians * weights
-    return xp.astype(xp.concat((gradients, hessians), axis=1), xp.float32)
+    # Training names the cause of a value that is not finite, once it has the magnitudes.
+    with np.errstate(over="ignore", invalid="ignore"):
+        if weights is not None:
+            weights = xp.astype(weights, xp.float64)
+            gradients, hessians = gradients * weights, hessians * weights
+        return xp.astype(xp.concat((gradients, hessians), axis=1), xp.float32)
 
 
 def _gradient_lanes(

@@ -1,11 +1,15 @@
 """How features are cut into bins."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Final, Self
 
 import numpy as np
 
 from .dtypes import Flags, Floats, HostArray, Indices, Sums
+
+#: A column with more categories than this would overfit, and is held back in the search.
+MANY_CATEGORIES: Final = 64
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,12 @@ class Cuts:
     bins: FeatureBins
     upper_edges: Floats  #: (bins,)
 
-    @property
+    @cached_property
+    def has_many_categories(self) -> bool:
+        levels = (self.bins.sizes - self.bins.has_missing)[self.bins.categorical]
+        return bool((levels > MANY_CATEGORIES).any())
+
+    @cached_property
     def category_words(self) -> int:
         """The length of a bitset that can hold the categories of any feature."""
         widest = self.bins.sizes[self.bins.categorical].max(initial=0)

@@ -1,8 +1,10 @@
 """Objectives and metrics: each is written once, for every device and layout."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Literal, Protocol, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
 
 from .arrays import ArrayOps
 from .collective import Collective
@@ -29,6 +31,10 @@ class LabelledRows(Protocol):
     def weights(self) -> Array | None:
         """(rows, 1) or (rows, outputs); None where all are one."""
 
+    @property
+    def output_weights(self) -> Floats | None:
+        """(outputs,) how much each counts in a pooled metric; None where all count alike."""
+
     def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
         """The weighted mean of each column of the row-wise ``function(labels, *arrays)``.
 
@@ -36,10 +42,24 @@ class LabelledRows(Protocol):
         """
 
     def mean(self, function: Callable[..., Array], *arrays: Array) -> float:
-        """As `column_means`, pooled over all cells."""
+        """As `column_means`, pooled over all cells. NaN if none has any weight."""
 
 
-class Objective(ABC):
+class LabelRule(NamedTuple):
+    """What an objective asks of every label."""
+
+    wanted: str
+    holds: Callable[[Array], Array]
+
+
+class _Configurable:
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        """A plugin's factory. `parameters` are the estimator's, checked."""
+        return cls()
+
+
+class Objective(_Configurable, ABC):
     """A loss. Its methods are row-wise, and take and return float64 device arrays."""
 
     name: str
@@ -49,9 +69,31 @@ class Objective(ABC):
     #: Whether the loss keeps its shape when targets are centred and scaled.
     scales_targets: bool = False
 
-    @abstractmethod
+    #: If there are any, each target has an output for each, side by side, whose base margin and
+    #: leaves are that quantile of its residuals.
+    leaf_quantiles: tuple[float, ...] = ()
+
+    label_rule: LabelRule | None = None
+
+    #: Stands in for a `max_delta_step` of zero.
+    default_max_step: float = np.inf
+
+    @property
+    def built_in_name(self) -> str | None:
+        """Its name if it is one of Hedgerow's own, which a subclass or a namesake is not."""
+        return self.name if type(self).__module__ == "hedgerow._objectives.losses" else None
+
+    def scaled(self, scale: Floats) -> Self:
+        """This loss, for targets that were divided by `scale`."""
+        return self
+
+    def units(self, scale: Floats) -> tuple[Floats, Floats]:
+        """Of a scaled loss: a gradient of 1 and the root of a gain of 1, in the user's units."""
+        return scale, scale
+
     def base_margin(self, rows: LabelledRows) -> Floats:
         """(outputs,) the margin before the first tree."""
+        return np.zeros(rows.labels.shape[1])
 
     @abstractmethod
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
@@ -65,7 +107,7 @@ class Objective(ABC):
         return margins
 
 
-class Metric(ABC):
+class Metric(_Configurable, ABC):
     """A measure of predictions over the rows of all ranks, in the user's units."""
 
     name: str

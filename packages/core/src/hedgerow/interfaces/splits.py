@@ -13,9 +13,6 @@ from .histograms import Histograms
 #: A gain must exceed this share of the children's score, or it may be rounding alone.
 RELATIVE_GAIN_FLOOR: Final = 2.0**-40
 
-#: A column with more categories than this is smoothed, and its light categories are set aside.
-MANY_CATEGORIES: Final = 64
-
 #: Steps towards the principal direction of the categories' updates.
 POWER_ITERATIONS: Final = 4
 
@@ -26,7 +23,7 @@ class SplitRules:
 
     reg_lambda: float
     reg_alpha: Floats  #: (outputs,)
-    max_step: Floats  #: (outputs,) infinity for no bound
+    monotone: HostArray | None  #: (all features, outputs) int8 signs, by global number
     min_gain: float
     min_child_weight: float
     max_cat_to_onehot: int
@@ -37,11 +34,6 @@ class SplitRules:
     @property
     def n_outputs(self) -> int:
         return len(self.reg_alpha)
-
-    @property
-    def plain(self) -> bool:
-        """Whether a leaf is just ``-G / (H + lambda)``, so that the short score applies."""
-        return not self.reg_alpha.any() and bool(np.isinf(self.max_step).all())
 
 
 @dataclass(frozen=True)
@@ -56,6 +48,11 @@ class SplitSearch:
     totals: Sums  #: (nodes, lanes)
     keys: Words  #: (nodes,) a hash of the seed, the tree and the node's path, for random draws
     allowed: Flags | None  #: (nodes, all features) by global number; None allows every feature
+    #: (nodes, 2, outputs) the least and greatest step. None where there is no bound, `reg_alpha` or
+    #: monotone sign, so that a leaf is just ``-G / (H + lambda)`` and the short score applies.
+    bounds: Floats | None
+    #: Taken off a partition's gain for each category that it sends left, if the column has many.
+    category_cost: float
     category_words: int
 
 

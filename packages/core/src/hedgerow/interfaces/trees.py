@@ -62,6 +62,10 @@ class Trees:
         names = [field.name for field in fields(self)]
         return type(self)(*(getattr(self, n)[spans.get(n, slice(begin, end))] for n in names))
 
+    def every(self, step: int, first: int) -> Self:
+        """The trees ``[first::step]``, of which there must be one at least."""
+        return self.concatenate([self.between(at, at + 1) for at in range(first, len(self), step)])
+
     @classmethod
     def none(cls, n_outputs: int) -> Self:
         index, real = np.zeros(0, np.int32), np.zeros(0)

@@ -32,7 +32,8 @@ class ReferenceEvaluator(SplitEvaluator):
         bins, sums = histograms.bins, histograms.to_array()
         best = SplitCandidates.none(len(sums), len(search.units), search.category_words)
         for index, totals in enumerate(search.totals):
-            node = _Node(search.rules, search.units, totals)
+            bounds = None if search.bounds is None else search.bounds[index]
+            node = _Node(search.rules, search.units, totals, bounds, search.category_cost)
             for position, feature in enumerate(bins.features):
                 if search.allowed is None or search.allowed[index, feature]:
                     own = sums[index, bins.offsets[position] : bins.offsets[position + 1]]
@@ -49,6 +50,8 @@ class _Node:
     rules: SplitRules
     units: Floats
     totals: Sums
+    bounds: Floats | None
+    category_cost: float
 
     def improve(
         self, best: SplitCandidates, feature: int, values: Sums, missing: Sums, categorical: bool
@@ -57,10 +60,14 @@ class _Node:
         filled = np.flatnonzero(values.any(axis=1))
         one_hot = categorical and len(values) <= self.rules.max_cat_to_onehot
         orders = self._orders(values, filled) if categorical and not one_hot else [filled]
+        charged = categorical and not one_hot and len(values) > MANY_CATEGORIES
         for order in orders:
             present = values[order] if one_hot else np.cumsum(values[order], axis=0)
             lefts = np.stack((present, present + missing), axis=1).reshape(-1, len(missing))
-            gains = self._gains(lefts)
+            costs = np.arange(1.0, len(order) + 1, dtype=np.float64).repeat(2) * (
+                self.category_cost if charged else 0.0
+            )
+            gains = self._gains(lefts, costs, feature)
             if len(gains) == 0 or not gains.max() > best.gain[0]:
                 continue
             winner = int(gains.argmax())
@@ -78,28 +85,44 @@ class _Node:
             else:
                 best.bin[0] = order[position]
 
-    def _gains(self, lefts: Sums) -> Floats:
+    def _gains(self, lefts: Sums, costs: Floats, feature: int) -> Floats:
         """Zero where a split is not valid."""
         rules, rights = self.rules, self.totals - lefts
-        children = self._score(lefts) + self._score(rights)
-        gains = children - self._score(self.totals)
+        if self.bounds is None:
+            left, right, node = map(self._plain_score, (lefts, rights, self.totals))
+        else:
+            left, right, node = self._bounded_scores(lefts, rights, feature, *self.bounds)
+        children = left + right
+        gains = (children - node) - costs
         lighter = np.minimum(self._weight(lefts), self._weight(rights))
         valid = (lighter > 0) & (lighter >= rules.min_child_weight)
-        valid &= (gains > rules.min_gain) & (gains > children * RELATIVE_GAIN_FLOOR)
+        valid &= (gains > rules.min_gain) & (gains > np.abs(children) * RELATIVE_GAIN_FLOOR)
         return np.where(valid, gains, 0.0)
 
-    def _score(self, sums: Sums) -> Floats:
+    def _plain_score(self, sums: Sums) -> Floats:
         """Twice the fall in loss if these sums became a leaf."""
-        rules = self.rules
         gradients, hessians = self._real(sums)
-        curvature = hessians + rules.reg_lambda
-        if rules.plain and hessians.shape[-1] == 1:
+        curvature = hessians + self.rules.reg_lambda
+        if hessians.shape[-1] == 1:
             return _ratio(ordered_sum(gradients * gradients), curvature[..., 0])
-        if rules.plain:
-            return np.asarray(ordered_sum(_ratio(gradients * gradients, curvature)))
-        shrunk = gradients - np.clip(gradients, -rules.reg_alpha, rules.reg_alpha)
-        step = np.clip(_ratio(shrunk, curvature), -rules.max_step, rules.max_step)
-        return np.asarray(ordered_sum(step * (2.0 * shrunk - curvature * step)))
+        return np.asarray(ordered_sum(_ratio(gradients * gradients, curvature)))
+
+    def _bounded_scores(
+        self, lefts: Sums, rights: Sums, feature: int, low: Floats, high: Floats
+    ) -> list[Floats]:
+        """Of the children and the node. An output that would break its sign is not split."""
+        alpha, steps, terms = self.rules.reg_alpha, [], []
+        for sums in (lefts, rights, self.totals):
+            gradients, hessians = self._real(sums)
+            curvature = hessians + self.rules.reg_lambda
+            pull = np.clip(gradients, -alpha, alpha) - gradients
+            step = np.clip(_ratio(pull, curvature), low, high)
+            steps.append(step)
+            terms.append(-(step * (2.0 * gradients + curvature * step) + 2.0 * alpha * abs(step)))
+        if self.rules.monotone is not None:
+            broken = (steps[1] - steps[0]) * self.rules.monotone[feature] < 0
+            terms[:2] = np.where(broken, terms[2], terms[0]), np.where(broken, 0.0, terms[1])
+        return [ordered_sum(some) for some in terms]
 
     def _weight(self, sums: Sums) -> Floats:
         hessians = self._real(sums)[1]
