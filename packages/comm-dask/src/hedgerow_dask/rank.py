@@ -11,6 +11,7 @@ from tblib import pickling_support
 
 from hedgerow.interfaces import CommunicationError, Journal
 
+from .allocator import keeping_freed_memory
 from .errors import RankLostError
 from .inputs import Inputs
 from .links import Links, Network, Peer
@@ -147,7 +148,8 @@ class Rank(Journal):
             n_jobs=estimator.n_jobs or self._n_threads,
         )
         try:
-            estimator.fit(**orders.inputs.with_tables(tables).arguments())
+            with keeping_freed_memory():
+                estimator.fit(**orders.inputs.with_tables(tables).arguments())
         finally:
             estimator.set_params(communicator=None, checkpoint=None, callbacks=None)
         return estimator

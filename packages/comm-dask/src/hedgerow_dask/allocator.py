@@ -1,0 +1,52 @@
+"""Letting a worker's allocator keep freed memory while a rank trains.
+
+Dask's nanny sets ``MALLOC_TRIM_THRESHOLD_`` so that idle workers shrink. glibc then maps every
+array of over 128 KiB afresh, and the page faults of a round's temporaries can double its time.
+"""
+
+import ctypes
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+#: The numbers of two settings in glibc's `malloc.h`.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
+#: Where glibc starts, and as far as it would go by itself.
+_FIRST_MMAP_BYTES: Final = 2**17
+_MOST_MMAP_BYTES: Final = 2**25
+
+_lock = threading.Lock()
+_ranks_training = 0
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """The worker's own settings return when its last rank ends."""
+    trim_bytes = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim_bytes.isdecimal() or "MALLOC_MMAP_THRESHOLD_" in os.environ or not _has_glibc():
+        yield
+        return
+    _count_rank(1, int(trim_bytes))
+    try:
+        yield
+    finally:
+        _count_rank(-1, int(trim_bytes))
+
+
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
+def _count_rank(change: int, trim_bytes: int) -> None:
+    global _ranks_training
+    libc = ctypes.CDLL(None)
+    with _lock:
+        _ranks_training += change
+        libc.mallopt(_MMAP_THRESHOLD, _MOST_MMAP_BYTES if _ranks_training else _FIRST_MMAP_BYTES)
+        libc.mallopt(_TRIM_THRESHOLD, 2 * _MOST_MMAP_BYTES if _ranks_training else trim_bytes)
+        if not _ranks_training:
+            libc.malloc_trim(0)
