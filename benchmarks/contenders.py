@@ -9,19 +9,23 @@ DEPTH, LEARNING_RATE, BINS = 6, 0.3, 256
 class Job:
     binary: bool
     n_trees: int
+    tree_method: str = "hist"
+    split_outputs: str | None = None
 
 
 def hedgerow(job):
     import hedgerow as hr
 
     kind = hr.BoostingClassifier if job.binary else hr.BoostingRegressor
-    return kind(**_shared(job), min_child_weight=1, reg_lambda=1, split_outputs=None, verbose=False)
+    own = {"tree_method": job.tree_method, "split_outputs": job.split_outputs, "verbose": False}
+    return kind(**_shared(job), **own, min_child_weight=1, reg_lambda=1)
 
 
 def xgboost(job, **parameters):
     from xgboost import XGBClassifier, XGBRegressor
 
-    return (XGBClassifier if job.binary else XGBRegressor)(**_shared(job), **parameters)
+    kind = XGBClassifier if job.binary else XGBRegressor
+    return kind(**_shared(job), tree_method=job.tree_method, **parameters)
 
 
 def xgboost_vector_leaves(job):

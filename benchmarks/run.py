@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss
 
 import contenders
 from contenders import Job
-from synthetic import make_data
+from synthetic import make_data, make_sparse_data
 
 HELD_OUT_ROWS = 100_000
 
@@ -28,12 +28,15 @@ class Workload:
     job: Job
     peers: tuple
     target: float
+    density: float | None = None
 
     def data(self):
         """X, y, and the held-out X and y."""
-        X, y = make_data(
-            self.n_rows + HELD_OUT_ROWS, self.n_features, self.n_targets, self.job.binary
-        )
+        shape = self.n_rows + HELD_OUT_ROWS, self.n_features
+        if self.density:
+            X, y = make_sparse_data(*shape, self.density)
+        else:
+            X, y = make_data(*shape, self.n_targets, self.job.binary)
         return X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :]
 
     def loss(self, model, X, y):
@@ -49,6 +52,16 @@ WORKLOADS = {
     "binary": Workload(1_000_000, 28, 1, Job(True, 100), _SCALAR, 1.5),
     "8-targets": Workload(200_000, 50, 8, Job(False, 30), _VECTOR, 4),
     "32-targets": Workload(200_000, 50, 32, Job(False, 30), _VECTOR, 4),
+    "256-targets": Workload(
+        50_000,
+        50,
+        256,
+        Job(False, 30, split_outputs="auto"),
+        (contenders.xgboost_vector_leaves,),
+        40,
+    ),
+    "approx": Workload(200_000, 28, 1, Job(True, 30, tree_method="approx"), _SCALAR[:1], 5),
+    "sparse": Workload(200_000, 20_000, 1, Job(True, 50), _SCALAR[:2], 1, density=0.002),
 }
 
 
@@ -71,7 +84,7 @@ def compare_speed(name, workload, repeats):
 
     medians = {contender: statistics.median(times) for contender, times in seconds.items()}
     ours = medians[contenders.hedgerow]
-    print(f"\n{name}: {len(X):,} x {X.shape[1]}, {workload.job.n_trees} trees")
+    print(f"\n{name}: {len(y):,} x {X.shape[1]}, {workload.job.n_trees} trees")
     for contender, median in medians.items():
         spread = f"({min(seconds[contender]):.2f} to {max(seconds[contender]):.2f})"
         print(

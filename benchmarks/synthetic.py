@@ -1,6 +1,7 @@
 """The synthetic data of the benchmarks."""
 
 import numpy as np
+from scipy import sparse
 
 N_FACTORS = 8
 
@@ -25,3 +26,22 @@ def make_data(
     Y += np.float32(0.5) * random.standard_normal(Y.shape, np.float32)
     Y = (Y > 0).astype(np.float32) if binary else Y
     return X, Y[:, 0] if n_targets == 1 else Y
+
+
+def make_sparse_data(
+    n_rows: int, n_features: int, density: float, seed: int = 0
+) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Standard normal float32 entries, and the sign of a noisy sum over a tenth of the features."""
+    random = np.random.default_rng(seed)
+    X = sparse.random_array(
+        (n_rows, n_features),
+        density=density,
+        format="csr",
+        dtype=np.float32,
+        rng=random,
+        data_sampler=random.standard_normal,
+    )
+    weights = random.normal(size=n_features) * (random.random(n_features) < 0.1)
+    return sparse.csr_matrix(X), (X @ weights + 0.5 * random.normal(size=n_rows) > 0).astype(
+        np.float32
+    )

@@ -1,0 +1,67 @@
+"""The real data sets, from the folder that HEDGEROW_DATA names."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+from sklearn.datasets import load_svmlight_files
+from sklearn.model_selection import StratifiedKFold, train_test_split
+
+#: Below this, one held-out fifth says too little, so all five take their turn.
+FEW_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class RealSet:
+    task: str
+    X: Any
+    y: np.ndarray
+    #: Pairs of training and held-out rows: the published split, where there is one.
+    splits: list
+
+    def rows(self, rows):
+        return getattr(self.X, "iloc", self.X)[rows], self.y[rows]
+
+
+def descriptions():
+    return json.loads((_folder() / "datasets.json").read_text())
+
+
+def load(name):
+    about = descriptions()[name]
+    if "test_file" in about:
+        files = [_folder() / about[key] for key in ("file", "test_file")]
+        X, y, X_test, y_test = load_svmlight_files(files)
+        n_train, X, y = len(y), np.vstack((X.toarray(), X_test.toarray())), np.r_[y, y_test]
+    else:
+        # The peers take no missing labels.
+        table = pd.read_parquet(_folder() / about["file"]).dropna(subset=about["targets"])
+        X = table.drop(columns=about["targets"] + about["drop"])
+        X = X.astype(dict.fromkeys(about["categorical"], "category"))
+        X.columns = [f"x{index}" for index in range(X.shape[1])]
+        n_train, y = about.get("train_rows"), table[about["targets"]].to_numpy().squeeze()
+    if about["task"] == "multilabel":
+        # Bags of words, on which one model for each label is many times slower when dense.
+        X = csr_matrix(X.to_numpy(np.float32))
+    if about["task"] in ("binary", "multiclass"):
+        y = np.unique(y, return_inverse=True)[1]
+
+    rows = np.arange(len(y))
+    if len(y) < FEW_ROWS:
+        splits = list(StratifiedKFold(5, shuffle=True, random_state=0).split(rows, y))
+    elif n_train:
+        splits = [(rows[:n_train], rows[n_train:])]
+    else:
+        splits = [train_test_split(rows, test_size=0.2, random_state=0)]
+    return RealSet(about["task"], X, y, splits)
+
+
+def _folder():
+    if not os.environ.get("HEDGEROW_DATA"):
+        raise SystemExit("Set HEDGEROW_DATA to the folder that holds datasets.json.")
+    return Path(os.environ["HEDGEROW_DATA"])
