@@ -114,6 +114,14 @@ def test_classifier_outputs(y, classes, n_margins):
     assert model.score(X, y) == (model.predict(X) == y).reshape(len(X), -1).all(1).mean() > 0.85
 
 
+def test_categorical_features_may_be_a_mask(tmp_path):
+    by_name = hr.BoostingRegressor(n_estimators=2, categorical_features=["steps"]).fit(X, Y)
+    by_mask = clone(by_name).set_params(categorical_features=X.columns == "steps").fit(X, Y)
+    by_mask.save(tmp_path / "model.hrw")
+    assert np.array_equal(hr.load(tmp_path / "model.hrw").predict(X), by_name.predict(X))
+    assert by_mask.fit(X, Y, init_model=by_name).best_iteration_ == 3
+
+
 def test_two_classes_may_use_softmax():
     model = hr.BoostingClassifier(n_estimators=10, objective="multi:softprob").fit(X, Y[:, 0] > 0)
     assert model.predict_margin(X).shape == model.predict_proba(X).shape == (len(X), 2)

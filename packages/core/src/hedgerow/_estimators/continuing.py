@@ -35,6 +35,8 @@ def with_earlier_categoricals(
     """`categorical_features`, with the columns that were categorical before."""
     names = earlier.schema.names if table.names is not None or not table.n_columns else None
     known = np.flatnonzero(earlier.schema.n_categories).tolist()
+    if chosen and isinstance(chosen[0], bool):
+        chosen = np.flatnonzero(chosen).tolist()
     return [*(chosen or ()), *(names[index] if names else index for index in known)]
 
 

@@ -191,7 +191,9 @@ _RULES: Final = {
         _per_column(_NOT_NEGATIVE, "a list or mapping that gives targets weights of at least 0")
     ),
     "scale_targets": _FLAG,
-    "categorical_features": _optional(_list_of(_COLUMN)),
+    "categorical_features": _optional(
+        _either(_list_of(_COLUMN), _sequence(_FLAG), wanted="columns' names or indices, or a mask")
+    ),
     "max_cat_to_onehot": _whole(0),
     "max_cat_threshold": _whole(1),
     "cat_smooth": _NOT_NEGATIVE,
