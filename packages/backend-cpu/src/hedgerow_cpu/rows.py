@@ -157,7 +157,7 @@ class CpuRows(BinnedRows):
     def _count(self, nodes: Indices | slice, end: int) -> Sums:
         spans = self._spans[:, nodes]
         sizes: Sums = spans[..., end] - spans[..., BEGIN]
-        return sizes[0] if len(sizes) == 1 else sizes.sum(axis=0)
+        return np.asarray(sizes[0] if len(sizes) == 1 else sizes.sum(axis=0))
 
     def _each_shard(self, function: Callable[[int], None], rows: Indices | int) -> None:
         """`rows` is how many the work touches, or the nodes that hold them."""

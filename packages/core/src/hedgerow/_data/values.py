@@ -94,7 +94,7 @@ def pack(values: list[Any]) -> HostArray:
 
 def all_missing(numbers: HostArray) -> HostArray:
     """Which columns of a 2-D numeric array have no value."""
-    missing: HostArray = np.isnan(numbers[:64]).all(axis=0)
+    missing = np.asarray(np.isnan(numbers[:64]).all(axis=0))
     if len(numbers) > 64 and missing.any():
         # `fmax` skips NaN, and needs no temporary the size of the data.
         return np.asarray(np.isnan(np.fmax.reduce(numbers, axis=0)))

@@ -103,7 +103,7 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     def _classes(self, chances: Floats) -> HostArray:
         targets = self._fitted.targets
         if targets.task == "multiclass":
-            return np.take(self.classes_, chances.argmax(axis=1))
+            return np.asarray(self.classes_[chances.argmax(axis=1)])
         chosen = (chances > 0.5).astype(np.int64)
         return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
 

@@ -12,7 +12,8 @@ def feature_importances(model: FittedModel) -> Floats:
     """(features,) each one's share of the gain."""
     trees = model.rounds(0, model.used_rounds)
     split = trees.feature != LEAF
-    return _shares(np.bincount(trees.feature[split], trees.gain[split], len(model.schema)))
+    gains = np.bincount(trees.feature[split], trees.gain[split], len(model.schema))
+    return _shares(gains.astype(np.float64))
 
 
 def target_importances(model: FittedModel) -> Floats:

@@ -1,8 +1,7 @@
 """Sums over rows in integers, which no order or division of the rows can change."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +33,7 @@ class Rows:
     first_row: int  #: the global number of this rank's first row
     n_rows: int  #: on all ranks
     output_weights: Floats | None = None
+    _totals: list[Floats] = field(default_factory=list, init=False)
 
     def of_outputs(self, outputs: slice) -> Self:
         xp, weights = self.ops.xp, self.weights
@@ -66,12 +66,14 @@ class Rows:
             weights = weights * self.output_weights
         return float(ordered_sum(sums) / ordered_sum(weights)) if weights.any() else np.nan
 
-    @cached_property
+    @property
     def total_weights(self) -> Floats:
         """For each column of the weights."""
-        if self.weights is None:
-            return np.array([float(self.n_rows)])
-        return self.column_sums(self.weights)
+        # Not a `cached_property`: in Python 3.11 its lock would deadlock ranks that are threads.
+        if not self._totals:
+            counted = np.array([float(self.n_rows)])
+            self._totals.append(counted if self.weights is None else self.column_sums(self.weights))
+        return self._totals[0]
 
     def _weighted_sums(
         self, function: Callable[..., Array], *arrays: Array
