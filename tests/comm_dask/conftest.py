@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 
@@ -15,3 +17,11 @@ def client(three_workers):
     three_workers.wait_for_workers(3, timeout=120)
     with three_workers.as_current():
         yield three_workers
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored, and Python leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
