@@ -229,3 +229,10 @@ def test_bad_input_gives_a_message_and_changes_no_file(train, run, line, message
 
 def test_plugins(run):
     assert run("plugins").stdout == f"{hr.plugins()}\n"
+
+
+def test_each_quantile_of_each_target_gets_a_column(train, run, table):
+    train(["price", "days"], "--set objective=reg:quantileerror --set quantile_alpha=[0.1,0.9]")
+    written, expected = columns(run("predict m.hrw data.csv")), load().predict(table)
+    assert list(written) == ["price_q0.1", "price_q0.9", "days_q0.1", "days_q0.9"]
+    assert np.array_equal(np.array(written["days_q0.1"], float), expected[:, 1, 0])
