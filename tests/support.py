@@ -1,6 +1,5 @@
 """What many tests need: a model's bytes, seeded tables, and fits on several ranks."""
 
-import io
 import json
 import os
 from pathlib import Path
@@ -10,14 +9,12 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from hedgerow._model import write_model
+from hedgerow._training import checkpoints
 from hedgerow.testing import run_ranks
 
 
 def model_bytes(model):
-    content = io.BytesIO()
-    write_model(content, model._fitted)
-    return content.getvalue()
+    return checkpoints.model_bytes(model._fitted)
 
 
 def mixed_table(n_rows, n_outputs=2, seed=0):
