@@ -49,6 +49,11 @@ class FittedModel:
     curves: Curves
 
     @property
+    def is_forest(self) -> bool:
+        """A forest's margin is the mean of its trees' leaves, and its link changes nothing."""
+        return self.estimator.startswith("Forest")
+
+    @property
     def trees_per_round(self) -> int:
         return len(self.base_margin) // int(self.trees.values.shape[1])
 
