@@ -1,21 +1,15 @@
 import re
-from pathlib import Path
 
 import pytest
 
 import hedgerow as hr
+from pages import ROOT, pages, run_page
 
-ROOT = Path(__file__).parent.parent
 
-
-@pytest.mark.parametrize(
-    ("page", "printed"), [("README.md", "[["), ("docs/multi-output.md", "(1000, 2, 3)")]
-)
-def test_the_examples_run(page, printed, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", pages(with_peers=False))
+def test_the_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        exec(block, {})
-    assert capsys.readouterr().out.startswith(printed)
+    run_page(page)
 
 
 def test_every_parameter_is_documented_with_its_default():
