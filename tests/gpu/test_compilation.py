@@ -21,7 +21,7 @@ VARIANTS = {
     "margins": [{}],
     "partition": [{"Cell": kind} for kind in BINS],
     "pool": [{}],
-    "prediction": [{"Cell": cell} for cell in FLOATS],
+    "prediction": [{"Cell": cell, "Total": total} for cell, total in product(FLOATS, ("f4", "i8"))],
     "quantise": [{}],
     "sorting": [{"Cell": "f4", "Key": "u4"}, {"Cell": "f8", "Key": "u8"}],
     "sparse_histograms": [{"Bin": kind} for kind in BINS],

@@ -40,8 +40,14 @@ class CpuPredictor(Predictor):
         )
 
     def add_margins(self, features: Features, margins: Array) -> None:
-        leaves = self._trees.leaf_offsets, self._trees.values, fixed_if_narrow(margins.shape[1])
-        self._run(prediction.add_margins, features, leaves, margins)
+        self._sum_leaves(features, margins)
+
+    def add_votes(self, features: Features, votes: Array) -> None:
+        self._sum_leaves(features, votes)
+
+    def _sum_leaves(self, features: Features, totals: Array) -> None:
+        leaves = self._trees.leaf_offsets, self._trees.values, fixed_if_narrow(totals.shape[1])
+        self._run(prediction.sum_leaves, features, leaves, totals)
 
     def descend(self, features: Features, nodes: Array) -> None:
         self._run(prediction.find_leaves, features, (), nodes)

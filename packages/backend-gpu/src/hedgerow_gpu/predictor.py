@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow.interfaces import LEAF, SUM, Array, Features, Predictor, Trees
+from hedgerow.interfaces import LEAF, SUM, VALUE, Array, Features, Predictor, Trees
 
 from .arrays import GpuOps
 from .device import ceil_div
@@ -42,16 +42,25 @@ class GpuPredictor(Predictor):
         self._device.synchronize()
 
     def add_margins(self, features: Features, margins: Array) -> None:
-        n_outputs = margins.shape[1]
-        threads_on_row = ceil_div(n_outputs, PREDICTED_OUTPUTS)
-        self._walk("add_margins", features, threads_on_row, self._values, n_outputs, margins)
+        self._sum_leaves(features, margins)
+
+    def add_votes(self, features: Features, votes: Array) -> None:
+        self._sum_leaves(features, votes)
 
     def descend(self, features: Features, nodes: Array) -> None:
-        self._walk("descend", features, nodes.shape[1], nodes)
+        self._walk("descend", features, np.dtype(VALUE), nodes.shape[1], nodes)
 
-    def _walk(self, kernel: str, features: Features, threads_on_row: int, *rest: Any) -> None:
+    def _sum_leaves(self, features: Features, totals: Array) -> None:
+        n_outputs = totals.shape[1]
+        threads_on_row = ceil_div(n_outputs, PREDICTED_OUTPUTS)
+        leaves = self._values, n_outputs, totals
+        self._walk("sum_leaves", features, totals.dtype, threads_on_row, *leaves)
+
+    def _walk(
+        self, kernel: str, features: Features, total: np.dtype[Any], threads_on_row: int, *rest: Any
+    ) -> None:
         table = self._table_of(features)
         n_rows = table.shape[0]
-        self._device.kernel("prediction", kernel, Cell=table.cells.dtype).stride(
+        self._device.kernel("prediction", kernel, Cell=table.cells.dtype, Total=total).stride(
             n_rows * threads_on_row, *table.arguments, n_rows, *self._trees, *rest
         )

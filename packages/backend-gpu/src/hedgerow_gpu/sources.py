@@ -11,6 +11,7 @@ from hedgerow.interfaces import (
     MANY_CATEGORIES,
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
+    VOTE_SCALE,
     SplitCandidates,
     numerics,
 )
@@ -36,6 +37,7 @@ _C_TYPES: Final[dict[str, np.dtype[Any]]] = {
         "unsigned int": "u4",
         "unsigned long long": "u8",
         "int": "i4",
+        "long long": "i8",
         "float": "f4",
         "double": "f8",
         "u32": "u4",
@@ -52,6 +54,7 @@ _CONSTANTS: Final[dict[str, float]] = {
     "MANY_CATEGORIES": MANY_CATEGORIES,
     "POWER_ITERATIONS": POWER_ITERATIONS,
     "RELATIVE_GAIN_FLOOR": RELATIVE_GAIN_FLOOR,
+    "VOTE_SCALE": VOTE_SCALE,
     "RECORD_GAIN": SplitCandidates.GAIN,
     "RECORD_FEATURE": SplitCandidates.FEATURE,
     "RECORD_BIN": SplitCandidates.BIN,

@@ -5,9 +5,13 @@ column, whether the split is categorical, and whether missing values go right. A
 infinite threshold and links to itself, so rows that arrive early just stay.
 """
 
-import numpy as np
+from typing import Any
 
-from hedgerow.interfaces import LEAF, Flags, Floats, HostArray, Indices, Sums, Words
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from hedgerow.interfaces import LEAF, VOTE_SCALE, Flags, Floats, HostArray, Indices, Sums, Words
 
 from .compiling import kernel, part, unsigned
 
@@ -73,8 +77,19 @@ def _descend(
             break
 
 
+def _term(leaf: float, totals: HostArray) -> Any:
+    """What a leaf adds: itself to margins, and its fixed-point form to votes."""
+
+
+@overload(_term, strict=False)  # type: ignore[untyped-decorator]
+def _term_for(leaf: Any, totals: Any) -> Any:
+    if totals.dtype == types.float32:
+        return lambda leaf, totals: leaf
+    return lambda leaf, totals: np.int64(np.rint(np.float64(leaf) * VOTE_SCALE))
+
+
 @kernel
-def add_margins(
+def sum_leaves(
     features: Floats,
     node_offsets: Sums,
     thresholds: Floats,
@@ -86,22 +101,22 @@ def add_margins(
     leaf_offsets: Sums,
     values: HostArray,
     fixed: tuple[int, ...],
-    margins: HostArray,
+    totals: HostArray,
 ) -> None:
-    n_outputs = unsigned(len(fixed) or margins.shape[1])
+    n_outputs = unsigned(len(fixed) or totals.shape[1])
     for tree in range(len(shapes)):
         root = node_offsets[tree]
         own = thresholds[root:], links[root:], word_offsets[root:]
         leaves = leaf_offsets[root:]
         for start in range(0, len(features), LOCKSTEP_ROWS):
-            block, sums = features[start : start + LOCKSTEP_ROWS], margins[start:]
+            block, sums = features[start : start + LOCKSTEP_ROWS], totals[start:]
             for row in range(unsigned(len(block))):
                 reached[row] = 0
             _descend(block, own[0], own[1], own[2], bitsets, shapes[tree], reached)
             for row in range(unsigned(len(block))):
                 leaf = unsigned(leaves[unsigned(reached[row])])
                 for output in range(n_outputs):
-                    sums[row, output] += values[leaf, output]
+                    sums[row, output] += _term(values[leaf, output], totals)
 
 
 @kernel

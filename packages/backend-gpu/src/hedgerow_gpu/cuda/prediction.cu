@@ -1,4 +1,4 @@
-// Walking fitted trees over features of type Cell.
+// Walking fitted trees over features of type Cell, into sums of type Total.
 //
 // nodes are those of all trees, end to end; roots (trees,) says where each tree starts.
 #include "common.cuh"
@@ -29,28 +29,33 @@ __device__ int find_leaf(
     return at;
 }
 
-// margins (rows, outputs) += the rows of values (leaves, outputs), one tree after another.
+__device__ float plus_leaf(float margin, float leaf) { return add_floats(margin, leaf); }
+__device__ i64 plus_leaf(i64 votes, float leaf) {
+    return votes + (i64)rint(widen(leaf) * VOTE_SCALE);
+}
+
+// totals (rows, outputs) += the rows of values (leaves, outputs), one tree after another.
 // A thread takes a row and up to PREDICTED_OUTPUTS outputs, which it keeps in registers.
-KERNEL add_margins(
+KERNEL sum_leaves(
     const Cell* cells, i64 row_stride, i64 column_stride, const i64* row_starts,
     const int* entry_columns, i64 n_rows, const Node* nodes, const i64* roots, int n_trees,
-    const u64* bitsets, const float* values, int n_outputs, float* margins
+    const u64* bitsets, const float* values, int n_outputs, Total* totals
 ) {
     Table table{cells, row_stride, column_stride, row_starts, entry_columns};
     int threads_on_row = (n_outputs + PREDICTED_OUTPUTS - 1) / PREDICTED_OUTPUTS;
     for (i64 i = grid_thread(); i < n_rows * threads_on_row; i += grid_size()) {
         i64 row = i / threads_on_row;
         int first = (int)(i % threads_on_row) * PREDICTED_OUTPUTS, count = n_outputs - first;
-        float* own = margins + row * n_outputs + first;
-        float sums[PREDICTED_OUTPUTS];
+        Total* own = totals + row * n_outputs + first;
+        Total sums[PREDICTED_OUTPUTS];
 #pragma unroll
-        for (int k = 0; k < PREDICTED_OUTPUTS; k++) sums[k] = k < count ? own[k] : 0.0f;
+        for (int k = 0; k < PREDICTED_OUTPUTS; k++) sums[k] = k < count ? own[k] : Total(0);
         for (int number = 0; number < n_trees; number++) {
             const Node* tree = nodes + roots[number];
             i64 place = tree[find_leaf(table, row, tree, bitsets, 0)].place;
 #pragma unroll
             for (int k = 0; k < PREDICTED_OUTPUTS; k++) {
-                if (k < count) sums[k] = add_floats(sums[k], values[place * n_outputs + first + k]);
+                if (k < count) sums[k] = plus_leaf(sums[k], values[place * n_outputs + first + k]);
             }
         }
 #pragma unroll

@@ -42,7 +42,7 @@ from .splits import (
     SplitRules,
     SplitSearch,
 )
-from .trees import LEAF, Trees
+from .trees import LEAF, VOTE_SCALE, Trees
 
 __all__ = [
     "INDEX",
@@ -55,6 +55,7 @@ __all__ = [
     "RELATIVE_GAIN_FLOOR",
     "SUM",
     "VALUE",
+    "VOTE_SCALE",
     "WORD",
     "Array",
     "ArrayOps",

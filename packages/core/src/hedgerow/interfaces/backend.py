@@ -78,6 +78,10 @@ class Predictor(ABC):
         """Add each row's leaves to `margins`, (rows, outputs) float32, one tree after another."""
 
     @abstractmethod
+    def add_votes(self, features: Features, votes: Array) -> None:
+        """Add ``rint(float64(leaf) * VOTE_SCALE)`` to `votes`, (rows, outputs) int64, per tree."""
+
+    @abstractmethod
     def descend(self, features: Features, nodes: Array) -> None:
         """Move `nodes`, (rows, trees) int32 numbers within each tree, down to their leaves."""
 

@@ -12,6 +12,10 @@ from .dtypes import Flags, Floats, Indices, Sums, Words
 
 LEAF: Final = -1
 
+#: A forest's leaves lie within [-1, 1] and are summed as whole multiples of 1 / VOTE_SCALE, so its
+#: trees give one total in any order, and fewer than 2**23 of them cannot overflow it.
+VOTE_SCALE: Final = 2.0**40
+
 
 @dataclass(frozen=True, eq=False)
 class Trees:

@@ -1,10 +1,13 @@
 """A slow back end in plain NumPy. Every other back end must give its bytes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import issparse
 
 from hedgerow.interfaces import (
     LEAF,
+    VOTE_SCALE,
     Array,
     BinnedRows,
     Cuts,
@@ -165,10 +168,19 @@ class _Predictor(Predictor):
         self._trees = [trees.between(index, index + 1) for index in range(len(trees))]
 
     def add_margins(self, features: Features, margins: Array) -> None:
-        nodes = np.zeros((len(margins), len(self._trees)), np.int32)
+        for leaves in self._leaves(features):
+            margins += leaves
+
+    def add_votes(self, features: Features, votes: Array) -> None:
+        for leaves in self._leaves(features):
+            votes += np.rint(leaves.astype(np.float64) * VOTE_SCALE).astype(np.int64)
+
+    def _leaves(self, features: Features) -> Iterator[Array]:
+        """Each tree's values, (rows, outputs)."""
+        nodes = np.zeros((features.shape[0], len(self._trees)), np.int32)
         self.descend(features, nodes)
-        for tree, leaves in zip(self._trees, nodes.T, strict=True):
-            margins += tree.values[tree.leaf_offsets[leaves]]
+        for tree, reached in zip(self._trees, nodes.T, strict=True):
+            yield tree.values[tree.leaf_offsets[reached]]
 
     def descend(self, features: Features, nodes: Array) -> None:
         features = _dense(features)
