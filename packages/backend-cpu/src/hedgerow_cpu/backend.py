@@ -30,6 +30,7 @@ from .kernels.compiling import fixed_if_narrow
 from .periods import accumulate, repeated
 from .predictor import CpuPredictor
 from .rows import CpuRows
+from .shap import write_shap_values
 from .tables import DenseTable, SparseTable
 from .threads import Threads, blocks_of
 
@@ -203,6 +204,11 @@ class CpuBackend(TreeBackend):
 
     def predictor(self, trees: Trees) -> Predictor:
         return CpuPredictor(trees, self._threads)
+
+    def write_shap_values(
+        self, trees: Trees, scales: Floats, features: Features, values: Floats
+    ) -> None:
+        write_shap_values(self._threads, trees, scales, features, values)
 
 
 def _flat(array: HostArray) -> HostArray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow.interfaces import LEAF, Array, Features, HostArray, Predictor, Trees
+from hedgerow.interfaces import LEAF, Array, Features, HostArray, Indices, Predictor, Sums, Trees
 
 from .kernels import prediction
 from .kernels.compiling import fixed_if_narrow
@@ -16,20 +16,25 @@ from .threads import Threads, blocks_of
 _BLOCK_CELLS = 2**15
 
 
+def used_columns(trees: Trees) -> tuple[Indices, Sums]:
+    """The features that the trees read, which alone go in a block, and each node's place there."""
+    split = trees.feature != LEAF
+    used, positions = np.unique(trees.feature[split], return_inverse=True)
+    columns = np.full(len(split), LEAF, np.int64)
+    columns[split] = positions
+    return used, columns
+
+
 class CpuPredictor(Predictor):
     def __init__(self, trees: Trees, threads: Threads) -> None:
         self._threads = threads
         self._trees = trees
-        split = trees.feature != LEAF
-        # Blocks hold only the columns that the trees read.
-        self._used, positions = np.unique(trees.feature[split], return_inverse=True)
-        columns = np.full(len(split), LEAF, np.int64)
-        columns[split] = positions
+        self._used, columns = used_columns(trees)
         links, depths = np.empty_like(columns), np.zeros_like(columns)
         shapes = np.zeros((len(trees), 2), np.int64)
         structure = trees.left, trees.missing_left, trees.n_words
         prediction.link_nodes(trees.node_offsets, columns, *structure, links, depths, shapes)
-        thresholds = np.where(split, trees.threshold, np.inf)
+        thresholds = np.where(columns != LEAF, trees.threshold, np.inf)
         self._nodes = (
             trees.node_offsets,
             thresholds,

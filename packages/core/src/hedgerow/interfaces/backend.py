@@ -158,6 +158,16 @@ class TreeBackend(ArrayOps):
     @abstractmethod
     def predictor(self, trees: Trees) -> Predictor: ...
 
+    def write_shap_values(
+        self, trees: Trees, scales: Floats, features: Features, values: Floats
+    ) -> None:
+        """Optional: path-dependent TreeSHAP of the sum of the trees, times each output's scale.
+
+        `features` and `values` are on the host. `values`, (rows, features, outputs) with any
+        strides, arrives as zeros. Without this method, the CPU back end stands in.
+        """
+        raise NotImplementedError
+
 
 def pack_gradients(ops: ArrayOps, gradients: Array, hessians: Array, weights: Array) -> Array:
     """(rows, lanes) float32: the gradients and then the Hessians, weighted in float64."""

@@ -55,6 +55,20 @@ class Trees:
         """(nodes + 1,) the leaves before each node: for a leaf, its row of `values`."""
         return _offsets(self.feature == LEAF)
 
+    @cached_property
+    def left_node(self) -> Sums:
+        """(nodes,) a split's left child among all the nodes."""
+        return self.node_offsets[:-1].repeat(self.n_nodes) + self.left
+
+    @cached_property
+    def left_share(self) -> Floats:
+        """(nodes,) the left child's share of the children's cover: a half if they have none."""
+        split = np.flatnonzero(self.feature != LEAF)
+        left, right = (np.maximum(self.cover[self.left_node[split] + i], 0) for i in (0, 1))
+        shares, covered = np.full(len(self.feature), 0.5), left + right > 0
+        shares[split[covered]] = left[covered] / (left + right)[covered]
+        return shares
+
     def between(self, first: int, stop: int) -> Self:
         """The trees from `first` up to but not including `stop`."""
         begin, end = self.node_offsets[first], self.node_offsets[stop]

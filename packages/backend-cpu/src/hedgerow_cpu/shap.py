@@ -1,0 +1,102 @@
+"""SHAP values on blocks of rows and outputs."""
+
+import math
+from functools import cache
+from itertools import product
+from typing import Final
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import roots_sh_legendre
+
+from hedgerow.interfaces import Features, Floats, HostArray, Sums, Trees
+
+from .kernels import shap
+from .predictor import used_columns
+from .threads import Threads, aligned_empty, blocks_of, even_slices
+
+#: The running totals of a block this size stay in the L1 cache on shallow trees.
+_BLOCK_ROWS: Final = 128
+_BLOCK_OUTPUTS: Final = 8
+
+#: A thread's working memory, in cells. Very deep or wide trees get fewer rows to stay within it.
+_WALK_CELLS: Final = 2**23
+
+
+def write_shap_values(
+    threads: Threads, trees: Trees, scales: Floats, features: Features, values: Floats
+) -> None:
+    used, columns = used_columns(trees)
+    if not len(used):
+        return
+    nodes = shap.Nodes(
+        trees.node_offsets,
+        columns,
+        trees.left,
+        trees.left_share,
+        trees.threshold,
+        trees.missing_left,
+        trees.word_offsets,
+        trees.bitsets,
+        trees.leaf_offsets,
+        trees.values,
+    )
+    shapes = np.zeros((len(trees), 2), np.int64)
+    shap.measure_paths(nodes, *np.empty((2, trees.n_nodes.max()), np.int64), shapes)
+    rules, spans = _quadrature(shapes[:, 1])
+    n_levels, n_points = int(shapes[:, 0].max()) + 1, int(np.diff(spans).max())
+    sparse = issparse(features)
+    table: Features = features[:, used] if sparse else np.asarray(features)
+
+    def explain(task: tuple[slice, slice]) -> None:
+        rows, outputs = task
+        block = table[rows].toarray() if sparse else table[rows][:, used]
+        block = np.array(block.T, np.float64, order="C")
+        n_rows, n_outputs = block.shape[1], outputs.stop - outputs.start
+        walk = shap.Walk(
+            nodes=np.empty(n_levels, np.int64),
+            turns=np.empty(n_levels, np.int64),
+            shares_above=np.empty(n_levels),
+            sides=_filled((n_levels, n_rows), np.int64(0)),
+            flows=_filled((n_levels, n_points, n_rows), np.float64(1)),
+            shares=np.ones(len(used)),
+            agrees=_filled(block.shape, np.int64(1)),
+            changes=_filled((n_rows,), np.float64(0)),
+            totals=_filled((n_outputs, n_points, n_rows), np.float64(0)),
+        )
+        sums = _filled((len(used), n_outputs, n_rows), np.float64(0))
+        shap.add_shap_values(nodes, outputs.start, rules, spans, block, walk, sums)
+        values[rows, used, outputs] = sums.transpose(2, 0, 1) * scales[outputs]
+
+    n_rows, _, n_outputs = values.shape
+    groups = even_slices(n_outputs, math.ceil(n_outputs / _BLOCK_OUTPUTS))
+    row_cells = n_levels * (n_points + 1) + len(used) * (2 + min(n_outputs, _BLOCK_OUTPUTS))
+    fair_share = math.ceil(n_rows * len(groups) / threads.count)
+    step = max(1, min(_BLOCK_ROWS, _WALK_CELLS // row_cells, fair_share))
+    tasks = list(product(blocks_of(n_rows, step), groups))
+    threads.map(explain, tasks, n_rows * n_outputs * len(columns) * n_points)
+
+
+def _quadrature(n_features: Sums) -> tuple[Floats, Sums]:
+    """Rows of a point and its weight, and each tree's span of them, by its most features on a path.
+
+    With d features the polynomial has degree d - 1, which d / 2 points integrate exactly. On the
+    ellipse ``|t| + |1 - t| = cosh(s)`` it is at most about ``cosh(s) ** d``, so the error of n
+    points is also of the order of ``exp(-2 * n * n / d)``: below rounding at ``sqrt(24 * d)``.
+    """
+    needed = np.ceil(np.minimum(n_features / 2, np.sqrt(24 * n_features))).astype(np.int64)
+    sizes, which = np.unique(np.maximum(needed, 1), return_inverse=True)
+    stops = np.cumsum(sizes)
+    rules = np.concatenate([_gauss_legendre(size) for size in sizes.tolist()])
+    return rules, np.stack((stops - sizes, stops), axis=1)[which]
+
+
+@cache
+def _gauss_legendre(n_points: int) -> Floats:
+    return np.stack(roots_sh_legendre(n_points), axis=1)
+
+
+def _filled(shape: tuple[int, ...], value: np.generic) -> HostArray:
+    array = aligned_empty(math.prod(shape), value.dtype).reshape(shape)
+    array.fill(value)
+    return array
