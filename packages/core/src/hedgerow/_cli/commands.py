@@ -176,6 +176,15 @@ def evaluate(
 
 
 @cli.command()
+@click.argument("model_file", metavar="MODEL", type=flags.INPUT)
+@click.option("--all", "list_all", is_flag=True, help="List every column and target, not just 20.")
+def describe(model_file: Path, list_all: bool) -> None:
+    """Report a model's task, columns, training curve and importances."""
+    model = hedgerow.load(model_file)
+    click.echo(hedgerow.describe(model, max_rows=None) if list_all else hedgerow.describe(model))
+
+
+@cli.command()
 def plugins() -> None:
     """List the installed plugins, and why any cannot be used."""
     click.echo(str(hedgerow.plugins()))

@@ -1,11 +1,17 @@
 """How much each feature matters to the rounds that predict."""
 
+from typing import Final
+
 import numpy as np
 
 from hedgerow.interfaces import LEAF, Floats, Trees
 
 from .fitted import FittedModel
+from .levels import levels
 from .prediction import by_output
+
+#: Leaf values that are worked on at once, since a forest's may fill much of the memory.
+_BATCH_CELLS: Final = 2**20
 
 
 def feature_importances(model: FittedModel) -> Floats:
@@ -21,24 +27,26 @@ def target_importances(model: FittedModel) -> Floats:
     n_outputs = len(model.base_margin)
     variances = np.zeros((len(model.schema), n_outputs))
     for outputs, trees in by_output(model.rounds(0, model.used_rounds), n_outputs):
-        _add_variances(trees, variances[:, outputs])
+        step = max(1, _BATCH_CELLS * len(trees) // trees.values.size)
+        for first in range(0, len(trees), step):
+            batch = trees.between(first, min(first + step, len(trees)))
+            _add_variances(batch, variances[:, outputs])
     return _shares(variances.T.reshape(-1, model.outputs_per_target, len(variances)).sum(axis=1))
 
 
 def _add_variances(trees: Trees, variances: Floats) -> None:
     """Credit each split with the variance between its children, from the leaves upwards."""
-    done = trees.feature == LEAF
-    means = np.zeros((len(done), variances.shape[1]))
-    means[done] = trees.values
-    lefts = trees.node_offsets[:-1].repeat(trees.n_nodes) + trees.left
-    while (waiting := np.flatnonzero(~done)).size:
-        nodes = waiting[done[lefts[waiting]] & done[lefts[waiting] + 1]]
-        left, right = lefts[nodes], lefts[nodes] + 1
-        share = (trees.cover[left] / (trees.cover[left] + trees.cover[right]))[:, None]
-        gaps = means[left] - means[right]
-        means[nodes] = means[right] + share * gaps
-        np.add.at(variances, trees.feature[nodes], trees.cover[right, None] * share * gaps * gaps)
-        done[nodes] = True
+    below = np.zeros((0, variances.shape[1]))
+    for nodes in reversed(levels(trees)):
+        is_leaf = trees.feature[nodes] == LEAF
+        splits, gaps = nodes[~is_leaf], below[0::2] - below[1::2]
+        share = trees.left_share[splits, None]
+        means = np.empty((len(nodes), variances.shape[1]))
+        means[is_leaf] = trees.values[trees.leaf_offsets[nodes[is_leaf]]]
+        means[~is_leaf] = below[1::2] + share * gaps
+        right_cover = trees.cover[trees.left_node[splits] + 1, None]
+        np.add.at(variances, trees.feature[splits], right_cover * share * gaps * gaps)
+        below = means
 
 
 def _shares(amounts: Floats) -> Floats:

@@ -1,0 +1,8 @@
+"""Understanding a fitted model: SHAP values, a report and plots."""
+
+from .plots import plot_importances, plot_learning_curves
+from .report import describe
+from .shap import shap_values
+from .tree_plot import plot_tree
+
+__all__ = ["describe", "plot_importances", "plot_learning_curves", "plot_tree", "shap_values"]

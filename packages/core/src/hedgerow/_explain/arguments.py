@@ -1,0 +1,62 @@
+"""Checking what the user passes to the explaining functions, and what those need installed."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hedgerow._data import suggest
+from hedgerow._data.names import listed
+from hedgerow._estimators.base import TreeEstimator
+from hedgerow._model import FittedModel
+from hedgerow.interfaces import ParameterError
+
+
+def fitted_model(estimator: Any) -> FittedModel:
+    if not isinstance(estimator, TreeEstimator):
+        raise TypeError(
+            f"Expected a fitted Hedgerow estimator, not a {type(estimator).__name__}. Open a file "
+            "with hedgerow.load; of a pipeline pass the last step, and of a search its "
+            "best_estimator_."
+        )
+    return estimator._fitted
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    if not _is_whole(value) or value < least:
+        raise ParameterError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
+def limit(name: str, value: Any) -> int | None:
+    return None if value is None else at_least(1, name, value)
+
+
+def position(name: str, choice: Any, labels: Sequence[Any]) -> int:
+    """Of a label. A number is a position only if no label could be mistaken for one."""
+    if np.isscalar(choice) and choice in labels:
+        return labels.index(choice)
+    named = all(isinstance(label, str) for label in labels)
+    if named and _is_whole(choice) and 0 <= choice < len(labels):
+        return int(choice)
+    raise ParameterError(
+        f"{name} must be one of {listed(labels)}"
+        + (f", or a position below {len(labels):,}" if named else "")
+        + f", not {choice!r}."
+        + (suggest(choice, labels) if named and isinstance(choice, str) else "")
+    )
+
+
+def optional_library(module: str, requirement: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}. Install it with `pip install {requirement}`."
+        ) from error
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)

@@ -1,0 +1,134 @@
+"""What `describe` says about a model."""
+
+from collections import Counter
+from typing import Any, Final
+
+import numpy as np
+
+from hedgerow._data import Feature
+from hedgerow._data.columns import KIND_WORDS
+from hedgerow._model import FittedModel, feature_importances, target_importances
+from hedgerow._model.levels import levels
+
+from .arguments import fitted_model, limit
+from .curves import curves_of
+from .layout import Report, Section
+from .words import counted, feature_name, joined, percent, shown, target_labels
+
+_TASKS: Final = {
+    "regression": "regression",
+    "binary": "binary classification",
+    "multiclass": "multiclass classification",
+    "multilabel": "multi-label classification",
+}
+_CURVE_ROUNDS: Final = 11
+_FEATURES_PER_TARGET: Final = 3
+_LINE: Final = 70
+
+
+def describe(model: Any, *, max_rows: int | None = 20) -> Report:
+    """A report on a fitted estimator: its task, columns, training curve and importances.
+
+    The result is a string, which a notebook shows as HTML. The tables of columns and of targets
+    stop after `max_rows` rows; None lists them all.
+    """
+    fitted, max_rows = fitted_model(model), limit("max_rows", max_rows)
+    sections = [_overview(model, fitted), _columns(fitted, max_rows)]
+    if not fitted.is_forest:
+        sections.append(_training_curve(fitted))
+    if len(target_labels(fitted)) > 1:
+        sections.append(_targets(fitted, max_rows))
+    return Report.of(sections)
+
+
+def _overview(estimator: Any, model: FittedModel) -> Section:
+    targets = model.targets
+    rows = [("Task", _TASKS[targets.task])]
+    if targets.classes is None:
+        rows.append((f"Targets ({targets.n_columns:,})", joined(target_labels(model), _LINE)))
+    else:
+        rows += [("Target", shown(name)) for name in targets.names or ()]
+        rows.append(
+            (f"Classes ({len(targets.classes):,})", joined(targets.classes.tolist(), _LINE))
+        )
+    if not model.is_forest:
+        rows.append(("Objective", shown(model.parameters.get("objective") or model.link)))
+        rounds = f"{model.n_rounds:,}"
+        if model.best_iteration is not None:
+            rounds += f", of which early stopping kept the first {model.used_rounds:,}"
+        rows.append(("Rounds", rounds))
+    trees = model.rounds(0, model.used_rounds)
+    size = (
+        f"{counted(len(trees.values), 'leaf', 'leaves')} and depth up to {len(levels(trees)) - 1}"
+    )
+    rows.append(("Trees", f"{len(trees):,}, with {size}"))
+    if (score := getattr(estimator, "oob_score_", None)) is not None:
+        rows.append(("Out-of-bag score", f"{score:.4g}"))
+    defaults = type(estimator)().get_params()
+    changed = [
+        f"{name}={shown(repr(value), _LINE - len(name))}"
+        for name, value in model.parameters.items()
+        if name != "objective" and value != defaults.get(name)
+    ]
+    rows += [("" if at else "Parameters", setting) for at, setting in enumerate(changed)]
+    return Section(model.estimator, (), rows)
+
+
+def _columns(model: FittedModel, max_rows: int | None) -> Section:
+    shares, columns = feature_importances(model), model.schema.columns
+    order = np.argsort(-shares, kind="stable").tolist()
+    listed = order[:max_rows]
+    rest = order[len(listed) :]
+    rows = [(shown(feature_name(model, at)), _holds(columns[at]), shares[at]) for at in listed]
+    kinds = Counter(_kind(column) for column in columns).most_common()
+    title = f"Columns ({', '.join(f'{count:,} with {kind}' for kind, count in kinds)})"
+    note = (
+        f"and {len(rest):,} more with {percent(shares[rest].sum())} of the gain; "
+        f"{np.count_nonzero(shares[rest] == 0):,} of them have none"
+    )
+    return Section(title, ("column", "holds", "share of the gain"), rows, note if rest else "")
+
+
+def _training_curve(model: FittedModel) -> Section:
+    curves = curves_of(model)
+    if not curves:
+        return Section("Training curve", (), [], "None: the fit had no evaluation set.")
+    first = max(min(curve.values) for curve in curves)
+    rounds = set(np.linspace(first, model.n_rounds - 1, _CURVE_ROUNDS).round().astype(int).tolist())
+    if model.best_iteration in curves[0].values:
+        rounds.add(model.best_iteration)
+    rows = [
+        [
+            f"{at} (best)" if at == model.best_iteration else str(at),
+            *(f"{curve.values[at]:.6g}" for curve in curves),
+        ]
+        for at in sorted(rounds)
+    ]
+    header = ["round", *(f"{shown(curve.data)} {shown(curve.metric)}" for curve in curves)]
+    return Section("Training curve", header, rows)
+
+
+def _targets(model: FittedModel, max_rows: int | None) -> Section:
+    labels = target_labels(model)
+    n_ranks = min(_FEATURES_PER_TARGET, len(model.schema))
+    rows = []
+    for label, shares in zip(labels[:max_rows], target_importances(model), strict=False):
+        leading = [
+            f"{percent(shares[at]):>6} {shown(feature_name(model, at), 24)}" if shares[at] else ""
+            for at in np.argsort(-shares, kind="stable")[:n_ranks].tolist()
+        ]
+        rows.append([shown(label, 24), *leading])
+    noun = "target" if model.targets.classes is None else "class"
+    note = f"and {len(labels) - len(rows):,} more" if len(rows) < len(labels) else ""
+    header = (noun, "first", "second", "third")[: n_ranks + 1]
+    return Section(f"Importances per {noun}", header, rows, note)
+
+
+def _kind(column: Feature) -> str:
+    return "categories" if column.categories else KIND_WORDS[column.kind]
+
+
+def _holds(column: Feature) -> str:
+    if not column.categories:
+        return _kind(column)
+    return counted(len(column.categories), "category", "categories")

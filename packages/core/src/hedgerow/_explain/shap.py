@@ -1,0 +1,93 @@
+"""SHAP values in the user's units."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hedgerow._data import Schema, read_margins
+from hedgerow._estimators.execution import open_backend
+from hedgerow._model import by_output
+from hedgerow._model.levels import expected_sum
+from hedgerow.interfaces import Features, Floats, HostArray, SingleRank, TreeBackend
+
+from .arguments import fitted_model, optional_library, position
+from .words import feature_name, output_labels, spelt
+
+
+@dataclass(frozen=True, eq=False)
+class ShapValues:
+    """``values.sum(axis=1) + base_values`` is each row's margin, or a forest's prediction."""
+
+    values: Floats  #: (rows, features, outputs), with the features in their order in training
+    base_values: Floats  #: (rows, outputs)
+    feature_names: list[str]
+    output_names: list[Any]  #: the targets' names, or the classes as they were given
+    _features: Features = field(repr=False)
+    _schema: Schema = field(repr=False)
+
+    def to_shap(self, output: Any = None) -> Any:
+        """One output as a `shap.Explanation`, for that package's plots.
+
+        `output` is one of `output_names` or its position. With a single output it may be left out.
+        """
+        shap = optional_library("shap", "shap")
+        alone = output is None and len(self.output_names) == 1
+        at = 0 if alone else position("output", output, self.output_names)
+        data = self._features.toarray() if issparse(self._features) else self._features
+        return shap.Explanation(
+            self.values[:, :, at],
+            self.base_values[:, at],
+            data=data,
+            display_data=_readable(self._schema, data),
+            feature_names=self.feature_names,
+        )
+
+
+def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
+    """Each feature's part in each output for each row of `X`: exact, path-dependent TreeSHAP.
+
+    The result's `values`, (rows, features, outputs), and `base_values`, (rows, outputs), add up to
+    `predict_margin`, or to a forest's predicted values or probabilities. A binary classifier has
+    one output, for its second class. `base_margin` goes into the base values.
+    """
+    fitted = fitted_model(model)
+    features = model._on_host(model._encode(X))
+    n_rows, n_outputs = features.shape[0], len(fitted.base_margin)
+    scale, centre = fitted.scaling.scale, fitted.scaling.centre
+    base_values = np.tile(fitted.base_margin * scale + centre, (n_rows, 1))
+    backend = model._open_backend()
+    if (offsets := read_margins(backend, base_margin, n_rows, n_outputs)) is not None:
+        base_values += backend.to_host(offsets)
+
+    if type(backend).write_shap_values is TreeBackend.write_shap_values:
+        backend = open_backend("cpu", model.n_jobs, SingleRank())
+    leaf_scales = scale / fitted.used_rounds if fitted.is_forest else scale
+    values = np.zeros((n_rows, len(fitted.schema), n_outputs))
+    for outputs, trees in by_output(fitted.rounds(0, fitted.used_rounds), n_outputs):
+        backend.write_shap_values(trees, leaf_scales[outputs], features, values[:, :, outputs])
+        base_values[:, outputs] += expected_sum(trees) * leaf_scales[outputs]
+
+    names = [feature_name(fitted, feature) for feature in range(len(fitted.schema))]
+    return ShapValues(values, base_values, names, output_labels(fitted), features, fitted.schema)
+
+
+def _readable(schema: Schema, data: HostArray) -> HostArray | None:
+    """Encoded features with their categories and times spelt out, if they have any."""
+    coded = [
+        (at, column)
+        for at, column in enumerate(schema.columns)
+        if column.categories or column.kind not in ("number", "empty")
+    ]
+    if not coded:
+        return None
+    readable = data.astype(object)
+    for at, column in coded:
+        known = ~np.isnan(data[:, at])
+        cells = data[known, at].tolist()
+        if column.categories:
+            cells = [column.categories[int(code)] for code in cells]
+        readable[:, at] = "missing"
+        readable[known, at] = [spelt(column, cell) for cell in cells]
+    return readable

@@ -1,0 +1,68 @@
+"""What the boxes of a drawn tree say."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from hedgerow._model import FittedModel
+from hedgerow.interfaces import Floats, Trees
+
+from .words import feature_name, joined, number, output_labels, shown, spelt
+
+_LINE: Final = 28
+_OUTPUTS_PER_LEAF: Final = 3
+
+
+def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str, str]]:
+    """A split's question, and the answers that lead to its left and its right child."""
+    feature = int(tree.feature[node])
+    column, name = model.schema.columns[feature], shown(feature_name(model, feature), _LINE)
+    answers, missing_side = ["yes", "no"], 0 if tree.missing_left[node] else 1
+    if tree.n_words[node]:
+        words = tree.bitsets[tree.word_offsets[node] : tree.word_offsets[node + 1]].astype("<u8")
+        named = np.unpackbits(words.view(np.uint8), count=len(column.categories), bitorder="little")
+        if 2 * np.count_nonzero(named) > len(named):
+            named, answers = 1 - named, answers[::-1]
+        values = [spelt(column, column.categories[at]) for at in np.flatnonzero(named).tolist()]
+        splits_values = bool(values)
+        members = textwrap.fill(f"{{{joined(values, 3 * _LINE)}}}", _LINE, break_on_hyphens=False)
+        test = f"in {members}"
+    else:
+        splits_values = tree.threshold[node] != np.inf
+        test = f"\N{LESS-THAN OR EQUAL TO} {spelt(column, float(tree.threshold[node]))}"
+
+    if splits_values:
+        answers[missing_side] += ", missing"
+    else:
+        test, answers = "is missing", ["no", "yes"] if missing_side else ["yes", "no"]
+    gap = " " if len(name) + len(test) < _LINE else "\n"
+    return f"{name}{gap}{test}", (answers[0], answers[1])
+
+
+class Leaves:
+    """Words for a leaf's values on some outputs, in the user's units."""
+
+    def __init__(self, model: FittedModel, outputs: Sequence[int]) -> None:
+        self._model = model
+        labels = output_labels(model)
+        self._names = [f"{shown(labels[output], _LINE)}: " for output in outputs]
+        self._scale = model.scaling.scale[outputs]
+        self._centre = model.scaling.centre[outputs]
+
+    def words(self, leaf: Floats) -> str:
+        """A forest's leaf is a prediction; a boosted one is a step of the margin, with its sign."""
+        is_forest, steps = self._model.is_forest, leaf * self._scale
+        order = np.arange(len(leaf))
+        if len(leaf) > _OUTPUTS_PER_LEAF:
+            # Targets are compared in their scaled units, and classes by how far they are raised.
+            size = np.abs(leaf) if self._model.targets.task == "regression" else leaf
+            order = np.argsort(-size, kind="stable")[:_OUTPUTS_PER_LEAF]
+        lines = [
+            self._names[at]
+            + (number(steps[at] + self._centre[at], 4) if is_forest else f"{steps[at]:+.4g}")
+            for at in order
+        ]
+        rest = len(leaf) - len(order)
+        return "\n".join(lines) + (f"\nand {rest:,} more" if rest else "")

@@ -1,0 +1,83 @@
+"""What a model's features, targets and values are called."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, Final
+
+from hedgerow._data import Feature
+from hedgerow._model import FittedModel
+
+_LONGEST_NAME: Final = 40
+_EPOCH: Final = datetime(1970, 1, 1)
+
+
+def feature_name(model: FittedModel, feature: int) -> str:
+    name = model.schema.columns[feature].name
+    return f"x{feature}" if name is None else name
+
+
+def target_labels(model: FittedModel) -> list[Any]:
+    """For each row of `target_importances`: a class as it was given, or a name."""
+    targets = model.targets
+    if targets.classes is not None:
+        return list(targets.classes[targets.task == "binary" :].tolist())
+    if targets.names is not None:
+        return list(targets.names)
+    return ["y"] if targets.n_columns == 1 else [f"y{at}" for at in range(targets.n_columns)]
+
+
+def output_labels(model: FittedModel) -> list[Any]:
+    labels = target_labels(model)
+    if not model.quantile_axis:
+        return labels
+    return [f"{label}_q{level}" for label in labels for level in model.parameters["quantile_alpha"]]
+
+
+def shown(text: object, longest: int = _LONGEST_NAME) -> str:
+    """A user's text on one short line. It keeps both ends, since names often differ at the last."""
+    whole = str(text) or "''"
+    if len(whole) > longest:
+        end = longest // 3
+        whole = f"{whole[: longest - end - 3]}...{whole[-end:]}"
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in whole)
+
+
+def joined(names: Sequence[object], room: int) -> str:
+    """As many of the names as fit in about `room` letters, and a count of the rest."""
+    fitting: list[str] = []
+    for name in map(shown, names):
+        room -= len(name) + 2
+        if fitting and room < 0:
+            return f"{', '.join(fitting)} and {len(names) - len(fitting):,} more"
+        fitting.append(name)
+    return ", ".join(fitting)
+
+
+def counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
+
+
+def spelt(feature: Feature, value: Any) -> str:
+    """A threshold or category as the column held it. Times are encoded in seconds."""
+    if isinstance(value, str):
+        return value
+    with suppress(OverflowError):
+        if feature.kind in ("datetime", "utc_datetime"):
+            moment = str(_EPOCH + timedelta(seconds=value)).removesuffix(" 00:00:00")
+            return f"{moment} UTC" if feature.kind == "utc_datetime" else moment
+        if feature.kind in ("duration", "time"):
+            return "-" * (value < 0) + str(timedelta(seconds=abs(value)))
+    return str(value) if feature.categories else number(value, 6)
+
+
+def number(value: float, digits: int) -> str:
+    """With that many significant digits, or more where they are needed to reach the hundredths."""
+    if 1 <= abs(value) < 1e15:
+        digits = max(digits, int(math.log10(abs(value))) + 3)
+    return f"{value + 0.0:.{digits}g}"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
