@@ -3,8 +3,9 @@
 from importlib.metadata import version as _version
 
 from ._data import shard
-from ._estimators import BoostingClassifier, BoostingRegressor, cv, load
+from ._estimators import BoostingClassifier, BoostingRegressor, cv, from_xgboost, load
 from ._explain import describe, plot_importances, plot_learning_curves, plot_tree, shap_values
+from ._export import export
 from ._registry import plugins
 
 __version__ = _version("hedgerow")
@@ -14,6 +15,8 @@ __all__ = [
     "BoostingRegressor",
     "cv",
     "describe",
+    "export",
+    "from_xgboost",
     "load",
     "plot_importances",
     "plot_learning_curves",

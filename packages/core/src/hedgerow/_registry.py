@@ -19,7 +19,7 @@ from .interfaces import (
 from .interfaces.hooks import Hooks
 
 Kind: TypeAlias = Literal[
-    "backend", "split_evaluator", "communicator", "launcher", "objective", "metric"
+    "backend", "split_evaluator", "communicator", "launcher", "objective", "metric", "exporter"
 ]
 
 _OUR_DISTRIBUTIONS: Final = {

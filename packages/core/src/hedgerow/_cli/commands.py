@@ -1,6 +1,7 @@
 """The commands. Each reads, calls the library and writes."""
 
 import errno
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -182,6 +183,23 @@ def describe(model_file: Path, list_all: bool) -> None:
     """Report a model's task, columns, training curve and importances."""
     model = hedgerow.load(model_file)
     click.echo(hedgerow.describe(model, max_rows=None) if list_all else hedgerow.describe(model))
+
+
+@cli.command()
+@click.argument("model_file", metavar="MODEL", type=flags.INPUT)
+@click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The file to write.")
+@click.option(
+    "--format", metavar="NAME", help="xgboost or onnx. Default: by the suffix .json or .onnx."
+)
+def export(model_file: Path, output: Path, format: str | None) -> None:
+    """Write a model for XGBoost or an ONNX runtime to serve."""
+    check_output(output, [model_file])
+    with warnings.catch_warnings(record=True) as cautions:
+        warnings.simplefilter("always", UserWarning)
+        hedgerow.export(hedgerow.load(model_file), output, format)
+    for caution in cautions:
+        note(str(caution.message))
+    note(f"Wrote {output}.")
 
 
 @cli.command()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, repeat
 from typing import Any, Final, Literal, Self
@@ -18,6 +18,9 @@ from .tables import Table
 #: JSON has no token for these.
 _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
+#: XGBoost's ways of reading a column, which a model imported from it keeps.
+_RULES: Final = ("takes_codes", "absent_is_missing")
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -29,6 +32,12 @@ class Feature:
     #: The values seen, in sorted order; none unless the column is categorical.
     categories: tuple[Any, ...] = ()
 
+    #: Whether values are positions already, and the last one stands for any out of range.
+    takes_codes: bool = False
+
+    #: Whether an absent entry of a sparse matrix is missing rather than zero.
+    absent_is_missing: bool = False
+
     def encode(self, column: Column, unknown_category: str) -> HostArray:
         """A float for each row."""
         if "empty" in (self.kind, column.kind):
@@ -36,6 +45,8 @@ class Feature:
             if column.kind == "number":
                 return column.floats()
             return np.full(column.n_rows, np.nan, np.float32)
+        if self.takes_codes:
+            return self._codes(column)
         if column.kind != self.kind:
             raise DataError(
                 f"Found {column.example()} in {column.label}, which held "
@@ -55,6 +66,15 @@ class Feature:
                 "With unknown_category='missing' they count as missing values."
             )
         return column.spread(positions, np.nan)
+
+    def _codes(self, column: Column) -> HostArray:
+        if column.is_category or column.kind != "number":
+            raise DataError(
+                f"The model has codes but no names for the categories of {column.label}. Pass the "
+                "codes that it was trained on, as `.cat.codes` gives them, with NaN for missing."
+            )
+        codes, last = np.floor(column.floats()), len(self.categories) - 1
+        return np.where((codes < 0) | (codes > last), last, codes)
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -120,6 +140,11 @@ class Schema:
         return counts
 
     @cached_property
+    def absent_is_missing(self) -> HostArray:
+        """The features with that rule."""
+        return np.flatnonzero([column.absent_is_missing for column in self.columns])
+
+    @cached_property
     def _takes_numbers(self) -> Flags:
         """Which features take plain numbers as they are."""
         return np.array([c.kind in ("number", "empty") and not c.categories for c in self.columns])
@@ -142,6 +167,9 @@ class Schema:
         owned = range(len(self.columns)) if owned is None else owned
         if table.is_blank:
             return np.empty((0, len(owned)), np.float32)
+        if (filled := self.absent_is_missing).size and table.n_columns == len(owned):
+            own = filled[(filled >= owned.start) & (filled < owned.stop)]
+            table = table.with_absent_missing(own - owned.start)
         if self._takes_matrix and table.n_columns == len(owned):
             matrix = table.matrix()
             if matrix is not None:
@@ -169,7 +197,12 @@ class Schema:
         return np.arange(expected)
 
     def to_json(self) -> dict[str, Any]:
+        rules = {
+            rule: [j for j, column in enumerate(self.columns) if getattr(column, rule)]
+            for rule in _RULES
+        }
         return {
+            **{rule: features for rule, features in rules.items() if features},
             "names": None if self.names is None else list(self.names),
             "kinds": [column.kind for column in self.columns],
             "categories": {
@@ -197,7 +230,15 @@ class Schema:
             levels[int(key)] = _read_categories(values, kinds[int(key)], key)
         if any(kind == "text" and j not in levels for j, kind in enumerate(kinds)):
             raise ValueError("The schema has a text column without categories.")
-        return cls.build(names, kinds, levels)
+        columns = list(cls.build(names, kinds, levels).columns)
+        for rule in _RULES:
+            for j in obj.get(rule, ()):
+                if type(j) is not int or not 0 <= j < len(columns):
+                    raise ValueError(f"The schema has {rule} for {j!r}, which is not a column.")
+                columns[j] = replace(columns[j], **{rule: True})  # type: ignore[arg-type]
+        if any(column.takes_codes and not column.categories for column in columns):
+            raise ValueError("The schema takes codes for a column without categories.")
+        return cls(tuple(columns))
 
 
 def check_json_names(names: list[Any] | None, count: int) -> None:

@@ -75,6 +75,10 @@ class Table(ABC):
         """All columns as floats, if the table is a single array of numbers."""
         return None
 
+    def with_absent_missing(self, positions: HostArray) -> "Table":
+        """The table with NaN in place of these columns' absent entries, if it is sparse."""
+        return self
+
     @abstractmethod
     def plain(self) -> Flags:
         """Which columns are known to be ordinary numbers without being read."""
@@ -140,6 +144,14 @@ class SparseTable(Table):
     def matrix(self) -> Features:
         rows = self._rows
         return sparse.csr_array((as_floats(rows.data), rows.indices, rows.indptr), rows.shape)
+
+    def with_absent_missing(self, positions: HostArray) -> Table:
+        stored = self._rows[:, positions].tocoo()
+        absent = np.ones(stored.shape, np.bool_)
+        absent[stored.coords] = False
+        marks = sparse.csr_array(absent)
+        nans = np.full(marks.nnz, np.nan, np.float32), positions[marks.indices], marks.indptr
+        return SparseTable(self.matrix() + sparse.csr_array(nans, self._rows.shape), self.role)
 
     def plain(self) -> Flags:
         return np.ones(self.n_columns, np.bool_)

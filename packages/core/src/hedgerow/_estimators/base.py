@@ -162,8 +162,4 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return backend.to_host(predictions_from(backend, link, scaling, *margins))
 
     def _shaped(self, values: Floats) -> Floats:
-        """Without an axis for a 1-D target, and with one for a list of quantiles."""
-        model = self._fitted
-        n_targets = values.shape[1] // model.outputs_per_target
-        flat = model.targets.task == "binary" or (model.targets.flat and n_targets == 1)
-        return values.reshape(len(values), *[n_targets][flat:], *model.quantile_axis)
+        return values.reshape(len(values), *self._fitted.row_shape)

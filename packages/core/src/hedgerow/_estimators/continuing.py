@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow._data import Feature, Schema, Table
 from hedgerow._model import FittedModel, read_model
-from hedgerow.interfaces import INDEX, WORD, DataError, Objective, ParameterError, Trees
+from hedgerow.interfaces import INDEX, DataError, Objective, ParameterError, Trees
 
 
 def earlier_model(init_model: Any) -> FittedModel | None:
@@ -75,7 +75,7 @@ def continued(
 def _merged(old: Feature, new: Feature, index: int) -> Feature:
     if old.kind == "empty":
         return replace(new, name=old.name)
-    if new.kind != old.kind:
+    if new.kind != old.kind or old.takes_codes:
         return old
     if new.categories and not old.categories:
         raise DataError(f"The column {old.name or index!r} is not categorical in init_model.")
@@ -91,12 +91,10 @@ def _recoded(trees: Trees, old: Schema, new: Schema) -> Trees:
         before = set(old.columns[feature].categories)
         known[feature] = np.array([level in before for level in new.columns[feature].categories])
     n_words, bitsets = np.zeros(len(trees.feature), INDEX), [trees.bitsets[:0]]
-    for node in np.flatnonzero(trees.n_words):
+    for node in np.flatnonzero(trees.n_words).tolist():
         was_known = known[trees.feature[node]]
-        words = trees.bitsets[trees.word_offsets[node] : trees.word_offsets[node + 1]].astype("<u8")
         left = np.full(len(was_known), trees.missing_left[node])
-        left[was_known] = np.unpackbits(words.view("u1"), count=was_known.sum(), bitorder="little")
-        packed = np.packbits(np.pad(left, (0, -len(left) % 64)), bitorder="little")
-        bitsets.append(packed.view("<u8").astype(WORD))
+        left[was_known] = trees.categories_left(node, was_known.sum())
+        bitsets.append(Trees.bitset_of(left))
         n_words[node] = len(bitsets[-1])
     return replace(trees, n_words=n_words, bitsets=np.concatenate(bitsets))

@@ -1,13 +1,14 @@
-"""From a model file to a fitted estimator."""
+"""From a model file, ours or XGBoost's, to a fitted estimator."""
 
 import os
 from typing import Any, Final
 
-from hedgerow._model import read_model
+from hedgerow._export import read_xgboost
+from hedgerow._model import FittedModel, read_model
 from hedgerow.interfaces import ModelFileError, ParameterError
 
 from .boosting import BoostingClassifier, BoostingRegressor
-from .parameters import NOT_STORED, checked
+from .parameters import NOT_STORED, checked, storable
 from .tasks import Classifier
 
 _ESTIMATORS: Final = {kind.__name__: kind for kind in (BoostingRegressor, BoostingClassifier)}
@@ -17,6 +18,27 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator in a model file. Loading runs no code from the file."""
     with open(path, "rb") as file:
         model, _ = read_model(file, os.fspath(path))
+    return _estimator_of(model, path)
+
+
+def from_xgboost(path: str | os.PathLike[str]) -> Any:
+    """A fitted estimator from a file that XGBoost's ``save_model`` wrote, as JSON or UBJSON.
+
+    It predicts as XGBoost does: features are rounded to float32, and an absent sparse entry is
+    missing. `docs/from-xgboost.md` has the details. XGBoost need not be installed.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise ParameterError(
+            f"from_xgboost takes the path of a file from save_model, not a {type(path).__name__}."
+        )
+    with open(path, "rb") as file:
+        model = read_xgboost(
+            file.read(), os.fspath(path), storable(BoostingRegressor().get_params())
+        )
+    return _estimator_of(model, path)
+
+
+def _estimator_of(model: FittedModel, path: str | os.PathLike[str]) -> Any:
     kind = _ESTIMATORS.get(model.estimator)
     if kind is None or issubclass(kind, Classifier) == (model.targets.task == "regression"):
         raise ModelFileError(

@@ -4,12 +4,14 @@ from .file import read_model, write_model
 from .fitted import Curves, FittedModel, TargetScaling, map_curves
 from .importances import feature_importances, target_importances
 from .prediction import by_output, contiguous, initial_margins, predictions_from, unscaled
+from .soundness import check_model
 
 __all__ = [
     "Curves",
     "FittedModel",
     "TargetScaling",
     "by_output",
+    "check_model",
     "contiguous",
     "feature_importances",
     "initial_margins",

@@ -72,6 +72,13 @@ class FittedModel:
         return math.prod(self.quantile_axis)
 
     @cached_property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of a row's outputs: no axis for a 1-D target, and one more for a list of quantiles."""
+        n_targets = len(self.base_margin) // self.outputs_per_target
+        flat = self.targets.task == "binary" or (self.targets.flat and n_targets == 1)
+        return *[n_targets][flat:], *self.quantile_axis
+
+    @cached_property
     def used_rounds(self) -> int:
         """The rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1

@@ -24,11 +24,13 @@ from .dtypes import (
 from .errors import (
     CommunicationError,
     DataError,
+    ExportError,
     HedgerowError,
     ModelFileError,
     ParameterError,
     PluginError,
 )
+from .exporter import FeatureCoding, Link, PortableModel
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
@@ -65,7 +67,9 @@ __all__ = [
     "Cuts",
     "DataError",
     "Execution",
+    "ExportError",
     "FeatureBins",
+    "FeatureCoding",
     "Features",
     "Flags",
     "Floats",
@@ -79,6 +83,7 @@ __all__ = [
     "LabelRule",
     "LabelledRows",
     "Launcher",
+    "Link",
     "Metric",
     "Mixture",
     "ModelFileError",
@@ -87,6 +92,7 @@ __all__ = [
     "ParameterError",
     "Plugin",
     "PluginError",
+    "PortableModel",
     "Predictor",
     "Reduction",
     "SingleRank",

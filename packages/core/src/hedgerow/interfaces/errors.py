@@ -17,6 +17,10 @@ class ModelFileError(HedgerowError, ValueError):
     """A file is not a whole model that this release can read."""
 
 
+class ExportError(HedgerowError, ValueError):
+    """A format cannot express a model."""
+
+
 class PluginError(HedgerowError, RuntimeError):
     """A plugin is missing or unusable."""
 

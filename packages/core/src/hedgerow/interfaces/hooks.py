@@ -12,6 +12,7 @@ import pluggy
 
 from .backend import TreeBackend
 from .collective import Collective
+from .exporter import PortableModel
 from .launcher import Launcher
 from .objectives import Metric, Objective
 from .splits import SplitEvaluator
@@ -77,4 +78,9 @@ class Hooks:
     @hookspec
     def hedgerow_metrics(self) -> Iterable[Plugin[Callable[[Mapping[str, Any]], Metric]]]:
         """Values of ``eval_metric=``. The factory takes the estimator's parameters."""
+        raise NotImplementedError
+
+    @hookspec
+    def hedgerow_exporters(self) -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
+        """Values of ``format=``. The factory gives a file's content, or raises `ExportError`."""
         raise NotImplementedError

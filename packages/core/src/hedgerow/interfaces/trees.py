@@ -69,6 +69,17 @@ class Trees:
         shares[split[covered]] = left[covered] / (left + right)[covered]
         return shares
 
+    def categories_left(self, node: int, n_categories: int) -> Flags:
+        """(categories,) which of them a categorical split sends left."""
+        words = self.bitsets[self.word_offsets[node] : self.word_offsets[node + 1]].astype("<u8")
+        return np.unpackbits(words.view("u1"), count=n_categories, bitorder="little").astype(bool)
+
+    @staticmethod
+    def bitset_of(left: Flags) -> Words:
+        """The inverse of `categories_left`."""
+        packed = np.packbits(np.pad(left, (0, -len(left) % 64)), bitorder="little")
+        return packed.view("<u8").astype(np.uint64)
+
     def between(self, first: int, stop: int) -> Self:
         """The trees from `first` up to but not including `stop`."""
         begin, end = self.node_offsets[first], self.node_offsets[stop]

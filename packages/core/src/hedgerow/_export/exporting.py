@@ -1,0 +1,69 @@
+"""From a fitted estimator, through an exporter, to a file."""
+
+import os
+from pathlib import Path
+from typing import Any, Final
+
+from hedgerow import _registry
+from hedgerow._files import atomic_write
+from hedgerow._model import FittedModel
+from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax
+from hedgerow.interfaces import ExportError, Link, Objective, ParameterError, PortableModel
+
+_FORMATS_BY_SUFFIX: Final = {".json": "xgboost", ".onnx": "onnx"}
+
+#: By function, so that a subclass has its parent's link only for as long as it predicts alike.
+_LINKS: Final[dict[Any, Link]] = {
+    Objective.predict: "identity",
+    Quantile.predict: "identity",
+    Poisson.predict: "exp",
+    Logistic.predict: "sigmoid",
+    Softmax.predict: "softmax",
+}
+
+
+def export(model: Any, path: str | os.PathLike[str], format: str | None = None) -> None:
+    """Write a fitted estimator for another library to serve. `docs/serving.md` has the details.
+
+    `format` is ``"xgboost"`` (boosting), ``"onnx"`` (boosting and forests) or a plugin's name. By
+    default it follows a suffix of ``.json`` or ``.onnx``. What the format cannot express raises
+    `ExportError`, and a file that was at `path` stays whole.
+    """
+    if not hasattr(type(model), "_fitted"):
+        raise ParameterError(
+            f"export takes a fitted Hedgerow estimator, not a {type(model).__name__}."
+        )
+    format = format or _FORMATS_BY_SUFFIX.get(Path(path).suffix.lower())
+    if format is None:
+        raise ParameterError(
+            f"The name {os.fspath(path)!r} does not say which format to write. Give one of: "
+            f"{', '.join(_registry.names('exporter'))}."
+        )
+    content = _registry.create("exporter", format, _portable(model._fitted, model._serving.link))
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def _portable(model: FittedModel, objective: Objective) -> PortableModel:
+    predict = type(objective).predict
+    if predict not in _LINKS:
+        raise ExportError(
+            f"The objective {objective.name!r} turns margins into predictions with its own code, "
+            "which cannot be exported."
+        )
+    return PortableModel(
+        features=model.schema.columns,
+        task=model.targets.task,
+        target_names=model.targets.names,
+        classes=model.targets.classes,
+        shape=model.row_shape,
+        trees=model.rounds(0, model.used_rounds),
+        is_forest=model.is_forest,
+        base_margin=model.base_margin,
+        scale=model.scaling.scale,
+        centre=model.scaling.centre,
+        link="identity" if model.is_forest else _LINKS[predict],
+        quantiles=objective.leaf_quantiles if predict is Quantile.predict else (),
+        objective=model.link,
+        parameters=model.parameters,
+    )

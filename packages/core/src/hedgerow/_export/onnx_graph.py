@@ -1,0 +1,140 @@
+"""An ONNX model: the trees, then what turns their sum into predictions."""
+
+import json
+import math
+from typing import Any, Final
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from hedgerow.interfaces import FeatureCoding, HostArray, PortableModel
+
+from .common import as_float32, check_float32_outputs, describe_outputs
+from .onnx_trees import ensemble_attributes
+
+#: Old enough for the runtimes in use. Later sets drop the tree operator with vector leaves.
+_IR_VERSION: Final = 8
+_OPERATOR_SETS: Final = {"": 17, "ai.onnx.ml": 3}
+
+_INPUT: Final = "X"
+
+
+class _Graph:
+    """Values are named by strings, and an array among a node's inputs becomes a constant."""
+
+    def __init__(self, n_features: int) -> None:
+        self.model = helper.make_model(
+            helper.make_graph([], "hedgerow", [_rows(_INPUT, TensorProto.FLOAT, n_features)], []),
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(*item) for item in _OPERATOR_SETS.items()],
+            producer_name="hedgerow",
+        )
+
+    def add(self, operator: str, *inputs: str | HostArray, **attributes: Any) -> str:
+        """Append a node, and return its first output."""
+        graph = self.model.graph
+        name = f"{operator}_{len(graph.node)}"
+        node = graph.node.add(
+            op_type=operator,
+            domain="ai.onnx.ml" if operator == "TreeEnsembleRegressor" else "",
+            input=[self._named(value) for value in inputs],
+            output=[name, f"{name}_indices"] if operator == "TopK" else [name],
+        )
+        node.attribute.extend(_attribute(*item) for item in attributes.items())
+        return name
+
+    def output(self, name: str, value: str, element: int, *shape: int) -> None:
+        """Publish `value` with this shape for each row."""
+        self.add("Reshape", value, np.array([-1, *shape], np.int64))
+        self.model.graph.node[-1].output[0] = name
+        self.model.graph.output.append(_rows(name, element, *shape))
+
+    def _named(self, value: str | HostArray) -> str:
+        if isinstance(value, str):
+            return value
+        constants = self.model.graph.initializer
+        constants.append(numpy_helper.from_array(value, f"constant_{len(constants)}"))
+        return str(constants[-1].name)
+
+
+def to_onnx(model: PortableModel) -> bytes:
+    check_float32_outputs(model)
+    graph = _Graph(len(model.features))
+    predictions = _linked(graph, model, _margins(graph, model))
+    if model.task == "regression":
+        graph.output(
+            "values", _uncrossed(graph, model, predictions), TensorProto.FLOAT, *model.shape
+        )
+    else:
+        _classify(graph, model, predictions)
+    about = {"features": list(map(_describe, model.features)), **describe_outputs(model)}
+    helper.set_model_props(graph.model, {"hedgerow": json.dumps(about, allow_nan=False)})
+    return bytes(graph.model.SerializeToString())
+
+
+def _margins(graph: _Graph, model: PortableModel) -> str:
+    total = graph.add("TreeEnsembleRegressor", _INPUT, **ensemble_attributes(model))
+    if model.is_forest:
+        total = graph.add("Div", total, as_float32(len(model.trees)))
+    scaled = graph.add("Mul", total, as_float32(model.scale))
+    return graph.add("Add", scaled, as_float32(model.base_margin * model.scale + model.centre))
+
+
+def _linked(graph: _Graph, model: PortableModel, margins: str) -> str:
+    match model.link:
+        case "identity":
+            return margins
+        case "exp":
+            return graph.add("Exp", margins)
+        case "softmax":
+            return graph.add("Softmax", margins, axis=1)
+        case "sigmoid":
+            # onnxruntime's Sigmoid has no correct digit in a probability below 1e-7.
+            odds_against = graph.add("Exp", graph.add("Neg", margins))
+            return graph.add("Reciprocal", graph.add("Add", odds_against, as_float32(1)))
+
+
+def _uncrossed(graph: _Graph, model: PortableModel, values: str) -> str:
+    count = len(model.quantiles)
+    if count < 2:
+        return values
+    by_target = graph.add("Reshape", values, np.array([-1, count], np.int64))
+    rising = graph.add("TopK", by_target, np.array([count], np.int64), largest=0)
+    return graph.add("Gather", rising, np.argsort(np.argsort(model.quantiles)), axis=1)
+
+
+def _classify(graph: _Graph, model: PortableModel, chances: str) -> None:
+    if model.classes is None:
+        chosen = graph.add("Greater", chances, as_float32(0.5))
+        labels = graph.add("Cast", chosen, to=TensorProto.INT64)
+        graph.output("label", labels, TensorProto.INT64, *model.shape)
+        graph.output("probabilities", chances, TensorProto.FLOAT, *model.shape)
+        return
+    if model.task == "binary":
+        chances = graph.add("Concat", graph.add("Sub", as_float32(1), chances), chances, axis=1)
+    classes = model.classes
+    if classes.dtype.kind in "UO":
+        classes = np.array(list(map(str, classes)), object)
+    labels = graph.add("Gather", classes, graph.add("ArgMax", chances, axis=1))
+    graph.output("label", labels, helper.np_dtype_to_tensor_dtype(classes.dtype))
+    graph.output("probabilities", chances, TensorProto.FLOAT, len(classes))
+
+
+def _describe(feature: FeatureCoding) -> dict[str, Any]:
+    # JSON has no token for an infinity.
+    levels = [str(c) if c in (math.inf, -math.inf) else c for c in feature.categories]
+    coded = bool(levels) and not feature.takes_codes
+    return {"name": feature.name, "kind": feature.kind, "categories": levels if coded else None}
+
+
+def _rows(name: str, element: int, *shape: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element, ["rows", *shape])
+
+
+def _attribute(name: str, value: Any) -> AttributeProto:
+    if not isinstance(value, np.ndarray):
+        return helper.make_attribute(name, value)
+    # The helper would inspect each of millions of items.
+    field = {"i": "ints", "f": "floats", "S": "strings"}[value.dtype.kind]
+    return AttributeProto(name=name, type=field.upper(), **{field: value.tolist()})

@@ -1,0 +1,27 @@
+"""The built-in exporters register as a third party's would."""
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+
+from hedgerow.interfaces import Plugin, PluginError, PortableModel, hookimpl
+
+from .xgboost import to_xgboost
+
+
+def _check_onnx() -> None:
+    if find_spec("onnx") is None:
+        raise PluginError("it needs the onnx package: `pip install 'hedgerow[export]'`.")
+
+
+def _to_onnx(model: PortableModel) -> bytes:
+    from .onnx_graph import to_onnx
+
+    return to_onnx(model)
+
+
+@hookimpl
+def hedgerow_exporters() -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
+    return [
+        Plugin("xgboost", to_xgboost, interface_version=1),
+        Plugin("onnx", _to_onnx, interface_version=1, check=_check_onnx),
+    ]

@@ -1,0 +1,109 @@
+"""An XGBoost file as nested values, each of which can say where it is and what is wrong with it."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Final, Self
+
+import numpy as np
+
+from hedgerow.interfaces import Floats, HostArray, Sums
+
+from ..common import as_float32
+from .ubjson import parse_ubjson
+
+#: How files begin that are mistaken for a model, and what they are.
+_OTHER_FILES: Final = {
+    rb"\s*\Z": "it is empty",
+    rb"\x80[\x02-\x05]": "it is a pickle. Load it in Python, and call save_model('model.json')",
+    rb"PK\x03\x04": "it is a zip file. Read a Hedgerow model with hedgerow.load",
+    rb"\x1f\x8b": "it is compressed with gzip",
+    rb"booster\[|0:|\s*\[": "it looks like a dump_model, which lacks parts. Use save_model",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """Its methods raise `ValueError`, with the path, for a value of the wrong type."""
+
+    value: Any
+    path: str
+
+    def fault(self, words: str) -> ValueError:
+        return ValueError(f"{self.path or 'it'} {words}")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._of(dict, "an object")
+
+    def __getitem__(self, key: str) -> Self:
+        if key not in self:
+            raise self.fault(f"has no {key!r}")
+        return type(self)(self.value[key], f"{self.path}.{key}" if self.path else key)
+
+    def get(self, key: str, default: Any) -> Self:
+        return self[key] if key in self else type(self)(default, f"{self.path}.{key}")
+
+    def items(self) -> list[Self]:
+        values = self._of(list, "a list")
+        return [type(self)(value, f"{self.path}[{at}]") for at, value in enumerate(values)]
+
+    def text(self) -> str:
+        return str(self._of(str, "text"))
+
+    def integers(self, count: int | None = None) -> Sums:
+        return self._array({int, bool}, np.int64, "whole numbers", count)
+
+    def floats(self, count: int | None = None) -> Floats:
+        """Rounded to float32, as XGBoost holds them."""
+        return as_float32(self._array({int, float}, np.float64, "numbers", count)).astype(float)
+
+    def spelt_count(self) -> int:
+        """XGBoost writes its settings as text."""
+        if not re.fullmatch("[0-9]{1,10}", self.text()):
+            raise self.fault(f"is {self.value!r:.40}, not a count")
+        return int(self.value)
+
+    def spelt_numbers(self) -> HostArray:
+        """One finite float32 or a list of them."""
+        try:
+            numbers = as_float32([float(part) for part in self.text().strip("[](),").split(",")])
+        except ValueError:
+            numbers = as_float32([np.nan])
+        if not np.isfinite(numbers).all():
+            raise self.fault(f"is {self.value!r:.40}, not finite numbers as text")
+        return numbers
+
+    def _of(self, kind: type, words: str) -> Any:
+        if not isinstance(self.value, kind):
+            raise self.fault(f"is not {words}")
+        return self.value
+
+    def _array(self, kinds: set[type], dtype: type, words: str, count: int | None) -> Any:
+        if not set(map(type, self._of(list, "a list"))) <= kinds:
+            raise self.fault(f"is not a list of {words}")
+        if count not in (None, len(self.value)):
+            raise self.fault(f"has {len(self.value):,} entries where {count:,} are needed")
+        try:
+            return np.array(self.value, dtype)
+        except OverflowError:
+            raise self.fault("has a number that is too large") from None
+
+
+def parse(content: bytes) -> Field:
+    """JSON, or the UBJSON that XGBoost writes unless a file's name ends in ``.json``."""
+    for start, what in _OTHER_FILES.items():
+        if re.match(start, content):
+            raise ValueError(what)
+    try:
+        if re.match(rb"\{[LlIiU$#]", content):
+            return Field(parse_ubjson(content), "")
+        if re.match(rb"(\xef\xbb\xbf)?\s*\{", content):
+            return Field(json.loads(content, strict=False), "")
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"its JSON or UBJSON is truncated or damaged: {error}") from None
+    raise ValueError(
+        "it is neither JSON nor UBJSON. If it is in the old binary format, load it with XGBoost "
+        "3.0 or earlier and call save_model('model.json')"
+    )

@@ -1,0 +1,161 @@
+"""A model from an XGBoost file.
+
+The readers raise `ValueError` for what is malformed, and `NotImplementedError` for what is sound
+but has no counterpart here.
+"""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any, Final
+
+import numpy as np
+
+from hedgerow._data import Targets
+from hedgerow._model import FittedModel, TargetScaling, check_model
+from hedgerow.interfaces import Link, ModelFileError
+
+from .document import Field, parse
+from .features import read_features
+from .objectives import margin_of, read_objective
+from .trees import ReadTree, read_tree
+
+_LATEST_MAJOR_VERSION: Final = 3
+
+
+def read_xgboost(content: bytes, name: str, defaults: Mapping[str, Any]) -> FittedModel:
+    """`defaults` are for the parameters that the file does not record, which is most of them."""
+    try:
+        model = _model(parse(content), defaults)
+        check_model(model)
+    except ValueError as error:
+        raise ModelFileError(f"{name} is not a whole XGBoost model: {error}.") from error
+    except NotImplementedError as error:
+        raise ModelFileError(f"{name} has {error}, which Hedgerow cannot import.") from error
+    return model
+
+
+def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
+    learner, version = document["learner"], document["version"].integers(3)
+    if "learner_train_param" in learner:
+        raise ValueError("it is from save_config, and holds no trees. Use save_model")
+    if version[0] > _LATEST_MAJOR_VERSION:
+        raise NotImplementedError(f"the format of XGBoost {version[0]}")
+    counterpart, parameters = read_objective(learner["objective"])
+    booster, read = _trees(learner["gradient_booster"])
+
+    settings, attributes = learner["learner_model_param"], learner.get("attributes", {})
+    n_classes = settings["num_class"].spelt_count()
+    n_outputs = max(1, n_classes, settings.get("num_target", "1").spelt_count())
+    if (counterpart.link == "softmax") != (n_classes > 1):
+        raise settings["num_class"].fault(f"is {n_classes} for {parameters['objective']}")
+    read, width = _in_rounds(booster, read, n_outputs)
+    schema, trees = read_features(learner, booster, read)
+    scores = settings["base_score"].spelt_numbers()
+    if len(scores) not in (1, n_outputs):
+        raise settings["base_score"].fault(f"has {len(scores)} numbers for {n_outputs} outputs")
+
+    levels = parameters.get("quantile_alpha")
+    per_target = len(levels) if isinstance(levels, list) else 1
+    targets = _targets(counterpart.link, n_outputs // per_target, _wrapper(attributes))
+    if targets.task == "regression" and counterpart.link == "sigmoid":
+        parameters["eval_metric"] = ["rmse"]
+    if targets.task not in ("binary", "multilabel"):
+        parameters.pop("scale_pos_weight", None)
+    if width < n_outputs:
+        parameters["multi_strategy"] = "one_output_per_tree"
+    if any(column.categories and not column.takes_codes for column in schema.columns):
+        parameters["unknown_category"] = "error"
+    if not all(one.has_statistics for one in read):
+        warnings.warn(
+            "This XGBoost release saved no gains or covers for vector leaves. Predictions are "
+            "right, but importances and SHAP values will count all splits and all leaves alike.",
+            stacklevel=4,
+        )
+    return FittedModel(
+        estimator="BoostingRegressor" if targets.task == "regression" else "BoostingClassifier",
+        parameters={**defaults, **parameters},
+        schema=schema,
+        targets=targets,
+        link=counterpart.objective,
+        scaling=TargetScaling.identity(n_outputs),
+        base_margin=np.resize(margin_of(counterpart.link, scores), n_outputs),
+        trees=trees,
+        best_iteration=_best_round(attributes, booster),
+        curves={},
+    )
+
+
+def _trees(outer: Field) -> tuple[Field, list[ReadTree]]:
+    """The part of the file that holds the trees, and the trees."""
+    kind = outer["name"].text()
+    if kind not in ("gbtree", "dart"):
+        raise NotImplementedError(f"the booster {kind!r:.40} in place of trees")
+    booster = (outer["gbtree"] if kind == "dart" else outer)["model"]
+    trees, declared = booster["trees"].items(), booster["gbtree_model_param"]["num_trees"]
+    if not trees:
+        raise ValueError("it has no trees")
+    if declared.spelt_count() != len(trees):
+        raise declared.fault(f"is {declared.value}, and there are {len(trees):,} trees")
+    # XGBoost places a tree by its id.
+    if [tree["id"].value for tree in trees] != list(range(len(trees))):
+        raise booster["trees"].fault("are not in the order of their ids")
+    dropout = outer["weight_drop"] if kind == "dart" else booster.get("weight_drop", [])
+    weights = dropout.floats(len(trees)) if dropout.value != [] else np.ones(len(trees))
+    if not np.isfinite(weights).all():
+        raise dropout.fault("has a weight that is not finite")
+    return booster, list(map(read_tree, trees, weights))
+
+
+def _in_rounds(booster: Field, read: list[ReadTree], n_outputs: int) -> tuple[list[ReadTree], int]:
+    """The trees, adding to the outputs in turn, and the length of their leaves."""
+    width, *others = {one.tree.values.shape[1] for one in read}
+    if others:
+        raise NotImplementedError("trees whose leaves differ in length")
+    if width not in (1, n_outputs):
+        raise ValueError(f"it has leaves of {width:,} values for {n_outputs:,} outputs")
+    outputs, per_round = booster["tree_info"].integers(len(read)), n_outputs // width
+    order = np.argsort(outputs, kind="stable")
+    if len(read) % per_round or not np.array_equal(
+        outputs[order], np.arange(per_round).repeat(len(read) // per_round)
+    ):
+        raise booster["tree_info"].fault(f"does not share the trees among {n_outputs:,} outputs")
+    return [read[at] for at in order.reshape(per_round, -1).T.flat], width
+
+
+def _best_round(attributes: Field, booster: Field) -> int | None:
+    """Each of `num_parallel_tree` trees is a round here."""
+    if "best_iteration" not in attributes:
+        return None
+    # Before XGBoost 1.6 the number was not saved, but the trees up to the best round were.
+    parallel = booster["gbtree_model_param"].get("num_parallel_tree", None)
+    if parallel.value is None and "best_ntree_limit" in attributes:
+        return attributes["best_ntree_limit"].spelt_count() - 1
+    return (attributes["best_iteration"].spelt_count() + 1) * parallel.spelt_count() - 1
+
+
+def _wrapper(attributes: Field) -> Field:
+    """What XGBoost's scikit-learn estimator noted, if one saved the file."""
+    note = attributes.get("scikit_learn", "{}")
+    try:
+        return Field(json.loads(note.text()), note.path)
+    except (json.JSONDecodeError, RecursionError):
+        raise note.fault("is not JSON") from None
+
+
+def _targets(link: Link, count: int, wrapper: Field) -> Targets:
+    saved_by = wrapper.get("_estimator_type", "").value
+    if link in ("identity", "exp") or (link == "sigmoid" and saved_by == "regressor"):
+        return Targets("regression", None, count == 1, count)
+    if link == "sigmoid" and count > 1:
+        return Targets("multilabel", None, False, count)
+    numbered = Targets(
+        "binary" if count == 1 else "multiclass", None, True, 1, np.arange(max(2, count))
+    )
+    if "classes_" not in wrapper:
+        return numbered
+    # Before XGBoost 1.6 the estimator took any labels.
+    named = Targets.from_json(numbered.to_json() | {"classes": wrapper["classes_"].value})
+    if len(wrapper["classes_"].value) != max(2, count):
+        raise wrapper["classes_"].fault(f"does not list {max(2, count)} classes")
+    return named
