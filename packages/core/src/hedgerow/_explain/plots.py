@@ -76,7 +76,7 @@ def plot_importances(
     if len(order) > MOST_ROWS:
         raise ParameterError(f"A plot has room for {MOST_ROWS} features: lower max_features.")
     if rest := len(shares) - len(order):
-        measure += f" ({rest:,} more features have {percent(np.delete(shares, order).sum())})"
+        measure += f" ({percent(np.delete(shares, order).sum())} in {rest:,} more)"
 
     names = [shown(feature_name(fitted, feature)) for feature in order.tolist()]
     ax = new_axes(5.5 + 0.08 * max(map(len, names)), 1 + 0.25 * len(names)) if ax is None else ax

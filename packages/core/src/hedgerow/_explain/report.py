@@ -1,6 +1,5 @@
 """What `describe` says about a model."""
 
-from collections import Counter
 from typing import Any, Final
 
 import numpy as np
@@ -80,12 +79,9 @@ def _columns(model: FittedModel, max_rows: int | None) -> Section:
     listed = order[:max_rows]
     rest = order[len(listed) :]
     rows = [(shown(feature_name(model, at)), _holds(columns[at]), shares[at]) for at in listed]
-    kinds = Counter(_kind(column) for column in columns).most_common()
-    title = f"Columns ({', '.join(f'{count:,} with {kind}' for kind, count in kinds)})"
-    note = (
-        f"and {len(rest):,} more with {percent(shares[rest].sum())} of the gain; "
-        f"{np.count_nonzero(shares[rest] == 0):,} of them have none"
-    )
+    n_categorical = np.count_nonzero(model.schema.n_categories)
+    title = f"Columns ({len(columns):,}, of which {n_categorical:,} categorical)"
+    note = f"and {len(rest):,} more, with {percent(shares[rest].sum())} of the gain"
     return Section(title, ("column", "holds", "share of the gain"), rows, note if rest else "")
 
 
@@ -124,11 +120,7 @@ def _targets(model: FittedModel, max_rows: int | None) -> Section:
     return Section(f"Importances per {noun}", header, rows, note)
 
 
-def _kind(column: Feature) -> str:
-    return "categories" if column.categories else KIND_WORDS[column.kind]
-
-
 def _holds(column: Feature) -> str:
     if not column.categories:
-        return _kind(column)
+        return KIND_WORDS[column.kind]
     return counted(len(column.categories), "category", "categories")

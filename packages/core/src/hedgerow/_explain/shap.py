@@ -32,9 +32,9 @@ class ShapValues:
 
         `output` is one of `output_names` or its position. With a single output it may be left out.
         """
-        shap = optional_library("shap", "shap")
         alone = output is None and len(self.output_names) == 1
         at = 0 if alone else position("output", output, self.output_names)
+        shap = optional_library("shap", "shap")
         data = self._features.toarray() if issparse(self._features) else self._features
         return shap.Explanation(
             self.values[:, :, at],
@@ -74,20 +74,14 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
 
 
 def _readable(schema: Schema, data: HostArray) -> HostArray | None:
-    """Encoded features with their categories and times spelt out, if they have any."""
-    coded = [
-        (at, column)
-        for at, column in enumerate(schema.columns)
-        if column.categories or column.kind not in ("number", "empty")
-    ]
-    if not coded:
+    """Encoded features with the names of their categories, if they have any."""
+    if not schema.n_categories.any():
         return None
     readable = data.astype(object)
-    for at, column in coded:
-        known = ~np.isnan(data[:, at])
-        cells = data[known, at].tolist()
-        if column.categories:
-            cells = [column.categories[int(code)] for code in cells]
-        readable[:, at] = "missing"
-        readable[known, at] = [spelt(column, cell) for cell in cells]
+    for at in np.flatnonzero(schema.n_categories).tolist():
+        column = schema.columns[at]
+        readable[:, at] = [
+            "missing" if np.isnan(code) else spelt(column, column.categories[int(code)])
+            for code in data[:, at].tolist()
+        ]
     return readable

@@ -20,7 +20,7 @@ _DEEPEST: Final = 32
 #: Lengths are in units of the font's size.
 _PADDING: Final = 0.4
 _ROW_GAP: Final = 0.7
-_COLUMN_GAP: Final = 7.0
+_COLUMN_GAP: Final = 8.5
 
 _SPLIT_COLOUR, _LEAF_COLOUR, _CUT_COLOUR = "#e3edf7", "#e2f1e0", "#eeeeee"
 

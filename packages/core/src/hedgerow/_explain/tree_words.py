@@ -6,6 +6,7 @@ from typing import Final
 
 import numpy as np
 
+from hedgerow._data import Feature
 from hedgerow._model import FittedModel
 from hedgerow.interfaces import Floats, Trees
 
@@ -31,7 +32,7 @@ def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str
         test = f"in {members}"
     else:
         splits_values = tree.threshold[node] != np.inf
-        test = f"\N{LESS-THAN OR EQUAL TO} {spelt(column, float(tree.threshold[node]))}"
+        test = _comparison(column, float(tree.threshold[node]))
 
     if splits_values:
         answers[missing_side] += ", missing"
@@ -39,6 +40,16 @@ def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str
         test, answers = "is missing", ["no", "yes"] if missing_side else ["yes", "no"]
     gap = " " if len(name) + len(test) < _LINE else "\n"
     return f"{name}{gap}{test}", (answers[0], answers[1])
+
+
+def _comparison(column: Feature, threshold: float) -> str:
+    """True of the number shown too: a threshold just under 2 reads "< 2"."""
+    bound = spelt(column, threshold)
+    with np.errstate(over="ignore"):
+        rounded_up = (
+            column.kind == "number" and min(float(bound), float(np.float32(bound))) > threshold
+        )
+    return f"{'<' if rounded_up else '≤'} {bound}"
 
 
 class Leaves:

@@ -68,7 +68,7 @@ def spelt(feature: Feature, value: Any) -> str:
             moment = str(_EPOCH + timedelta(seconds=value)).removesuffix(" 00:00:00")
             return f"{moment} UTC" if feature.kind == "utc_datetime" else moment
         if feature.kind in ("duration", "time"):
-            return "-" * (value < 0) + str(timedelta(seconds=abs(value)))
+            return ("-" if value < 0 else "") + str(timedelta(seconds=abs(value)))
     return str(value) if feature.categories else number(value, 6)
 
 
