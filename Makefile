@@ -6,10 +6,13 @@ TOX := .venv/bin/tox
 PYENV_BINS := $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/*/bin)
 export PATH := $(PATH)$(subst bin :,bin:,$(addprefix :,$(PYENV_BINS)))
 
-.PHONY: test demo benchmark wheels
+.PHONY: test matrix demo benchmark wheels
 
 test: $(TOX)
-	$(TOX) run $(if $(ENV),-e $(ENV))
+	$(TOX) run $(if $(ENV),-e $(ENV),-m quick)
+
+matrix: $(TOX)
+	$(TOX) run
 
 demo: $(TOX)
 	@$(TOX) run -qq -e demo

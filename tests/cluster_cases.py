@@ -1,4 +1,4 @@
-"""Fits and collective calls that every communicator is held to, against one process."""
+"""Fits that every communicator is held to, against one process."""
 
 import os
 import re
@@ -200,39 +200,6 @@ SEEDED = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-
-
-def check_collective(ranks, n_large=300_000):
-    """Every call of the interface, on one rank, with empty, strided and large arrays."""
-    everyone = range(ranks.size)
-
-    def values(rank, length, dtype=np.int64):
-        drawn = np.random.default_rng([rank, length]).integers(0, 50, (length, 6))
-        return drawn.astype(dtype)[:, ::2]
-
-    def assert_same(found, wanted):
-        np.testing.assert_array_equal(found, wanted, strict=True)
-
-    for length in (0, 1, 5, n_large // 3):
-        for dtype in (np.int64, np.uint64, np.uint8, np.int32):
-            own = values(ranks.rank, length, dtype)
-            assert_same(ranks.allreduce(own), sum(values(rank, length, dtype) for rank in everyone))
-            assert_same(own, values(ranks.rank, length, dtype))
-        floats = [values(rank, length, np.float64) - 25 for rank in everyone]
-        assert_same(ranks.allreduce(floats[ranks.rank], "max"), np.max(floats, axis=0))
-        assert_same(ranks.broadcast(floats[ranks.rank], ranks.size - 1), floats[-1])
-
-        gathered = ranks.allgather(values(ranks.rank, length * ranks.rank))
-        for rank, part in zip(everyone, gathered, strict=True):
-            assert_same(part, values(rank, length * rank))
-
-        parts = [values(ranks.rank, length * owner) for owner in everyone]
-        wanted = sum(values(rank, length * ranks.rank) for rank in everyone)
-        assert_same(ranks.reduce_scatter(parts), wanted)
-        assert_same(parts[ranks.rank], values(ranks.rank, length * ranks.rank))
-
-    assert [part.shape for part in ranks.allgather(np.empty((2, 0)))] == [(2, 0)] * ranks.size
-    assert ranks.allgather_objects({"rank": ranks.rank}) == [{"rank": rank} for rank in everyone]
 
 
 def training_commands(folder):

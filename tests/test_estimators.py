@@ -8,7 +8,6 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.metrics import r2_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hedgerow as hr
 from hedgerow.testing import run_ranks
@@ -17,13 +16,6 @@ from support import fit_on_ranks, mixed_table, model_bytes
 
 X, Y = mixed_table(1200, 3)
 TRAIN, VALID = slice(900), slice(900, None)
-
-
-@parametrize_with_checks(
-    [hr.BoostingRegressor(n_estimators=8), hr.BoostingClassifier(n_estimators=8)]
-)
-def test_scikit_learn_s_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,21 @@ print(sorted({"numba", "cupy", "dask", "mpi4py", "duckdb"} & set(sys.modules)))"
     assert run_python(script).stdout == "[]\n"
 
 
+def test_only_the_conformance_suites_need_pytest():
+    script = """
+import sys
+sys.modules["pytest"] = None
+import hedgerow.testing
+print(hedgerow.testing.run_ranks(2, lambda ranks: ranks.rank))
+try:
+    from hedgerow.testing import BackendSuite
+except ImportError as error:
+    print(error)"""
+    ranks, error = run_python(script).stdout.splitlines()
+    assert ranks == "[0, 1]"
+    assert "hedgerow[testing]" in error
+
+
 def test_a_second_process_compiles_nothing():
     script = """
 import numpy as np, hedgerow as hr

@@ -11,9 +11,10 @@ import psutil
 import pytest
 from distributed import Security
 
-from cluster_cases import CASES, LAYOUTS, check_collective
+from cluster_cases import CASES, LAYOUTS
 from comm_dask.clusters import dask_bytes, local_client
 from hedgerow.interfaces import CommunicationError
+from hedgerow.testing import CollectiveSuite
 from hedgerow_dask import switchboard
 from hedgerow_dask.links import Links, Network
 from hedgerow_dask.mesh import Mesh
@@ -50,14 +51,17 @@ def on_mesh(networks, function, secrets=None, before=lambda peers: None, timeout
         return [threads.submit(run, rank) for rank in range(len(links))]
 
 
-@pytest.mark.parametrize(("scheme", "size"), [("tcp", 1), ("tcp", 2), ("tcp", 5), ("tls", 3)])
-def test_collective_calls(scheme, size):
-    def check(ranks):
-        check_collective(ranks)
-        return ranks.local_rank, ranks.local_size
+class TestConformance(CollectiveSuite):
+    @pytest.fixture(params=[("tcp", 1), ("tcp", 2), ("tcp", 5), ("tls", 3)], ids=str)
+    def on_ranks(self, request):
+        scheme, size = request.param
+        networks = [network(scheme)] * size
+        return lambda function: [future.result() for future in on_mesh(networks, function)]
 
-    found = [future.result() for future in on_mesh([network(scheme)] * size, check)]
-    assert found == [(rank, size) for rank in range(size)]
+
+def test_ranks_know_that_they_share_a_machine():
+    futures = on_mesh([network()] * 3, lambda ranks: (ranks.local_rank, ranks.local_size))
+    assert [future.result() for future in futures] == [(0, 3), (1, 3), (2, 3)]
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])

@@ -20,13 +20,13 @@ if shutil.which("mpiexec", path=PATH) is None:
 
 
 @contextmanager
-def mpiexec(size, *arguments):
+def mpiexec(size, *arguments, stdin=subprocess.DEVNULL):
     """The running launcher of ``python *arguments``."""
     command = [TESTS.parent / "scripts/local-mpiexec", "-n", size, sys.executable, *arguments]
     with subprocess.Popen(
         list(map(str, command)),
         env=os.environ | {"PATH": PATH, "PYTHONPATH": str(TESTS)},
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -6,14 +6,13 @@ import signal
 import sys
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from mpi4py import MPI
 from sklearn.base import clone
 
 import hedgerow as hr
-from cluster_cases import CASES, check_collective, model_bytes, squared_error, train
+from cluster_cases import CASES, model_bytes, squared_error, train
 from hedgerow_mpi import MPICollective
 
 WORLD = MPI.COMM_WORLD
@@ -29,12 +28,9 @@ def fit(case, by, execution=(), comm=WORLD):
     return model_bytes(case.fit(features, features if by == "row" else lambda y: y, **execution))
 
 
-def collective_calls():
+def place_on_machine():
     ranks = MPICollective()
-    check_collective(ranks)
-    with mock.patch("hedgerow_mpi.collective.MAX_MESSAGE_BYTES", 64):
-        check_collective(ranks, n_large=90)
-    return ranks.rank, ranks.size, ranks.local_rank, ranks.local_size
+    return ranks.local_rank, ranks.local_size
 
 
 def duplicates_made():

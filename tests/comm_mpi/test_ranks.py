@@ -47,7 +47,7 @@ def results(size, tmp_path_factory):
     CASE.fit(n_estimators=2, **checkpoint)
     # The failures come first: every later call shows that the ranks are still in step.
     programs = ["fit_with_failing_objective", "fit_with_other_depth", "wrap_no_communicator"]
-    programs += ["collective_calls", "fit_in_halves", "duplicates_made"]
+    programs += ["place_on_machine", "fit_in_halves", "duplicates_made"]
     calls = {name: (name,) for name in programs}
     calls["resumed"] = ("fit", CASE, "column", checkpoint)
     calls["other data"] = ("fit", CASES["weights and masks"], "row", checkpoint)
@@ -61,8 +61,8 @@ def results(size, tmp_path_factory):
     return run(size, folder, calls)
 
 
-def test_collective_calls(results, size):
-    assert results["collective_calls"] == [(rank, size, rank, size) for rank in range(size)]
+def test_ranks_know_that_they_share_a_machine(results, size):
+    assert results["place_on_machine"] == [(rank, size) for rank in range(size)]
 
 
 @pytest.mark.parametrize("by", LAYOUTS)

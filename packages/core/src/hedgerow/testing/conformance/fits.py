@@ -1,0 +1,100 @@
+"""Small whole fits that between them use every part of the interfaces."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Final
+
+import numpy as np
+from scipy import sparse
+
+import hedgerow as hr
+from hedgerow._training.checkpoints import model_bytes
+from hedgerow.interfaces import Collective, Floats, HostArray, SingleRank
+
+LAYOUTS: Final = ("row", "column")
+
+_N_ROWS: Final = 300
+
+
+def _table() -> tuple[Floats, Floats]:
+    """Numbers with gaps and zeros, then columns of 3, 9 and 70 categories. Three targets."""
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(_N_ROWS, 3))
+    codes = random.integers([3, 9, 70], size=(_N_ROWS, 3))
+    numbers[random.random(_N_ROWS) < 0.6, 2] = 0
+    signals = np.column_stack((numbers, codes[:, 0] == 1, codes[:, 1:] % 2))
+    targets = signals @ (1 + random.random((6, 3))) + 0.3 * random.normal(size=(_N_ROWS, 3))
+    numbers[random.random(_N_ROWS) < 0.15, 1] = np.nan
+    return np.hstack((numbers, codes)), targets
+
+
+X, Y = _table()
+CATEGORICAL: Final = [3, 4, 5]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    kind: Any
+    y: HostArray
+    parameters: dict[str, Any] = field(default_factory=dict)
+    weights: HostArray | None = None
+    is_sparse: bool = False
+
+    @property
+    def features(self) -> Any:
+        return sparse.csr_array(X) if self.is_sparse else X
+
+    def on(self, features: Any, y: Any, weights: Any, **changes: Any) -> Any:
+        """The estimator, fitted on the data in this form, by default on the reference back end."""
+        parameters = {"n_estimators": 3, "max_depth": 3, "categorical_features": CATEGORICAL}
+        estimator = self.kind(**parameters | {"backend": "reference"} | self.parameters | changes)
+        return estimator.fit(features, y, weights, eval_set=[(features, y)])
+
+    def run(self, ranks: Collective | None = None, by: str = "row", **changes: Any) -> Any:
+        """The estimator, fitted on this rank's part."""
+        ranks = ranks or SingleRank()
+        features = hr.shard(self.features, ranks.rank, ranks.size, by)
+        y, weights = (
+            hr.shard(data, ranks.rank, ranks.size) if by == "row" and data is not None else data
+            for data in (self.y, self.weights)
+        )
+        return self.on(features, y, weights, communicator=ranks, data_split=by, **changes)
+
+    def model_file(self, ranks: Collective | None = None, by: str = "row", **changes: Any) -> bytes:
+        return file_of(self.run(ranks, by, **changes))
+
+
+def file_of(estimator: Any) -> bytes:
+    return model_bytes(estimator._fitted)
+
+
+@cache
+def reference(name: str) -> Any:
+    """The estimator of one of `FITS`, from one process and the reference back end."""
+    return FITS[name].run()
+
+
+def _fits() -> dict[str, Fit]:
+    random = np.random.default_rng(1)
+    masked = np.where(random.random(Y.shape) < 0.3, np.nan, Y)
+    # Most of these are too small beside the largest for 16-bit gradients.
+    extreme = np.where(np.arange(_N_ROWS) % 50, 1.0, 1e6)
+    regressor, classifier = hr.BoostingRegressor, hr.BoostingClassifier
+    sampling = {"subsample": 0.7, "colsample_bytree": 0.9, "colsample_bynode": 0.7}
+    quantiles = {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}
+    best_first = {"grow_policy": "lossguide", "max_leaves": 6, "max_depth": 5}
+    constraints = {"monotone_constraints": {0: [1, -1, 0]}, "reg_alpha": 0.5}
+    return {
+        "one target": Fit(regressor, Y[:, 0]),
+        "sparse and sampled": Fit(regressor, Y, sampling, is_sparse=True),
+        "masked labels": Fit(regressor, masked, weights=random.integers(3, size=_N_ROWS)),
+        "extreme weights": Fit(regressor, Y, weights=extreme),
+        "sketch": Fit(regressor, Y, {"split_outputs": 2}),
+        "quantiles and approx": Fit(regressor, Y[:, 0], quantiles | {"tree_method": "approx"}),
+        "constraints": Fit(regressor, Y, constraints | {"interaction_constraints": [[0, 1, 4]]}),
+        "binary, best first": Fit(classifier, Y[:, 0] > 2, best_first | {"eval_metric": "auc"}),
+        "multiclass": Fit(classifier, np.digitize(Y[:, 0], [1, 3])),
+    }
+
+
+FITS: Final = _fits()
