@@ -61,7 +61,7 @@ def test_the_command_prints_the_same(model, tmp_path):
 def test_a_curve_that_starts_late_keeps_its_rounds():
     X, Y = mixed_table(200)
     first = hr.BoostingRegressor(n_estimators=5).fit(X, Y)
-    assert "the fit had no evaluation set" in hr.describe(first)
+    assert "that takes an eval_set" in hr.describe(first)
     more = hr.BoostingRegressor(n_estimators=2).fit(X, Y, eval_set=[(X, Y)], init_model=first)
     rounds = [row[0] for row in cells(hr.describe(more)) if row[0].isdigit()]
     assert rounds == ["5", "6"]

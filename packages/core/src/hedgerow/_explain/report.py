@@ -88,7 +88,7 @@ def _columns(model: FittedModel, max_rows: int | None) -> Section:
 def _training_curve(model: FittedModel) -> Section:
     curves = curves_of(model)
     if not curves:
-        return Section("Training curve", (), [], "None: the fit had no evaluation set.")
+        return Section("Training curve", (), [], "None was recorded: that takes an eval_set.")
     first = max(min(curve.values) for curve in curves)
     rounds = set(np.linspace(first, model.n_rounds - 1, _CURVE_ROUNDS).round().astype(int).tolist())
     if model.best_iteration in curves[0].values:
