@@ -1,6 +1,7 @@
 """From what the user passes to encoded features, labels and weights that all ranks agree on."""
 
 from .agreement import agree_schema
+from .declared import declared_categories
 from .devices import labels_on, labels_to_agree_on, on_host, table_on, weights_on
 from .inputs import as_table, is_on_device
 from .margins import read_margins
@@ -19,6 +20,7 @@ __all__ = [
     "agree_schema",
     "agree_targets",
     "as_table",
+    "declared_categories",
     "is_on_device",
     "labels_on",
     "labels_to_agree_on",

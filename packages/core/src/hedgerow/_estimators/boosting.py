@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from hedgerow import _registry
+from hedgerow._data import declared_categories
 from hedgerow._model import FittedModel, map_curves, unscaled
 from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective, SplitEvaluator
 
@@ -148,6 +149,7 @@ class _Boosting(TreeEstimator):
                 with progress_bar(verbose) as displays:
                     model = training.run(displays)
         self._adopt(model, self.objective)
+        self._declared_categories = declared_categories(X)
         return self
 
     @lazy_on_clusters

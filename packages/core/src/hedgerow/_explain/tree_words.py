@@ -22,10 +22,9 @@ def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str
     column, name = model.schema.columns[feature], shown(feature_name(model, feature), _LINE)
     answers, missing_side = ["yes", "no"], 0 if tree.missing_left[node] else 1
     if tree.n_words[node]:
-        words = tree.bitsets[tree.word_offsets[node] : tree.word_offsets[node + 1]].astype("<u8")
-        named = np.unpackbits(words.view(np.uint8), count=len(column.categories), bitorder="little")
+        named = tree.categories_left(node, len(column.categories))
         if 2 * np.count_nonzero(named) > len(named):
-            named, answers = 1 - named, answers[::-1]
+            named, answers = ~named, answers[::-1]
         values = [spelt(column, column.categories[at]) for at in np.flatnonzero(named).tolist()]
         splits_values = bool(values)
         members = textwrap.fill(f"{{{joined(values, 3 * _LINE)}}}", _LINE, break_on_hyphens=False)

@@ -5,10 +5,18 @@ from pathlib import Path
 from typing import Any, Final
 
 from hedgerow import _registry
+from hedgerow._data import declared_categories
 from hedgerow._files import atomic_write
 from hedgerow._model import FittedModel
 from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax
-from hedgerow.interfaces import ExportError, Link, Objective, ParameterError, PortableModel
+from hedgerow.interfaces import (
+    ExportError,
+    HostArray,
+    Link,
+    Objective,
+    ParameterError,
+    PortableModel,
+)
 
 _FORMATS_BY_SUFFIX: Final = {".json": "xgboost", ".onnx": "onnx"}
 
@@ -22,12 +30,17 @@ _LINKS: Final[dict[Any, Link]] = {
 }
 
 
-def export(model: Any, path: str | os.PathLike[str], format: str | None = None) -> None:
+def export(
+    model: Any, path: str | os.PathLike[str], format: str | None = None, *, like: Any = None
+) -> None:
     """Write a fitted estimator for another library to serve. `docs/serving.md` has the details.
 
     `format` is ``"xgboost"`` (boosting), ``"onnx"`` (boosting and forests) or a plugin's name. By
     default it follows a suffix of ``.json`` or ``.onnx``. What the format cannot express raises
     `ExportError`, and a file that was at `path` stays whole.
+
+    XGBoost must know every category that a served frame's types declare. `like` is a frame with
+    those types. The default is the one that `fit` got, which a loaded model does not have.
     """
     if not hasattr(type(model), "_fitted"):
         raise ParameterError(
@@ -39,20 +52,31 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
             f"The name {os.fspath(path)!r} does not say which format to write. Give one of: "
             f"{', '.join(_registry.names('exporter'))}."
         )
-    content = _registry.create("exporter", format, _portable(model._fitted, model._serving.link))
+    declared = (
+        getattr(model, "_declared_categories", {}) if like is None else declared_categories(like)
+    )
+    content = _registry.create(
+        "exporter", format, _portable(model._fitted, model._serving.link, declared)
+    )
     with atomic_write(path) as file:
         file.write(content)
 
 
-def _portable(model: FittedModel, objective: Objective) -> PortableModel:
+def _portable(
+    model: FittedModel, objective: Objective, declared: dict[str, HostArray]
+) -> PortableModel:
     predict = type(objective).predict
     if predict not in _LINKS:
         raise ExportError(
             f"The objective {objective.name!r} turns margins into predictions with its own code, "
             "which cannot be exported."
         )
+    headers = model.schema.names or map(str, range(len(model.schema)))
     return PortableModel(
         features=model.schema.columns,
+        declared_categories={
+            at: declared[name] for at, name in enumerate(headers) if name in declared
+        },
         task=model.targets.task,
         target_names=model.targets.names,
         classes=model.targets.classes,

@@ -35,6 +35,8 @@ class PortableModel:
     """A row's prediction is ``link((base_margin + its leaves) * scale + centre)``, in `shape`."""
 
     features: Sequence[FeatureCoding]
+    #: By feature, what the type of the user's column lists, if known. Rows may have lacked some.
+    declared_categories: Mapping[int, HostArray]
     task: Task
     target_names: tuple[str, ...] | None
     classes: HostArray | None  #: of a binary model, whose one output is the second, or multiclass

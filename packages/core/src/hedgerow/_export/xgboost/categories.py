@@ -7,20 +7,23 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.interfaces import PortableModel, Sums
+from hedgerow.interfaces import HostArray, PortableModel, Sums
 
 from ..common import feature_label
 from .document import Field
 
-#: XGBoost's number for an array of int64, the type that pandas gives whole numbers.
-_INT64: Final = 15
+#: XGBoost's numbers for arrays of each type. It takes a frame only if the type is the same.
+_ARRAY_TYPES: Final = {
+    np.dtype(name): number
+    for number, name in enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=9)
+}
 
 #: Whole numbers are their own codes if that leaves at most this many codes unused.
 _MOST_UNUSED_CODES: Final = 4096
 
 
 class Vocabulary(NamedTuple):
-    names: Sequence[Any]  #: by XGBoost's code: all text or all whole numbers
+    names: HostArray  #: by XGBoost's code: whole numbers, or text as objects
     codes: Sums  #: XGBoost's code for each of our categories
 
 
@@ -28,20 +31,37 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
     feature = model.features[index]
     levels, positions = feature.categories, np.arange(len(feature.categories))
     if not levels or feature.takes_codes:
-        return Vocabulary((), positions)
+        return Vocabulary(np.zeros(0, object), positions)
+    declared = model.declared_categories.get(index, np.zeros(0, object))
     if feature.kind == "text":
-        return Vocabulary(levels, positions)
-    whole = all(type(level) is int and -(2**63) <= level < 2**63 for level in levels)
-    if whole and levels[0] >= 0 and levels[-1] < len(levels) + _MOST_UNUSED_CODES:
+        unseen = {name for name in declared if isinstance(name, str)}.difference(levels)
+        return Vocabulary(np.array([*levels, *sorted(unseen)], object), positions)
+    if not _fit(levels, np.dtype(np.int64)):
+        _warn_of_plain_numbers(model, index, f"text such as {str(levels[0])!r}")
+        return Vocabulary(np.array(list(map(str, levels)), object), positions)
+
+    is_declared = declared.dtype in _ARRAY_TYPES and _fit(levels, declared.dtype)
+    seen = np.array(levels, declared.dtype if is_declared else np.int64)
+    names = np.union1d(seen, declared) if is_declared else seen
+    if names[0] >= 0 and int(names[-1]) < len(names) + _MOST_UNUSED_CODES:
         # XGBoost takes plain numbers for codes, so this suits an array as well as a frame.
-        return Vocabulary(range(levels[-1] + 1), np.array(levels))
-    names = levels if whole else tuple(map(str, levels))
+        names = np.arange(int(names[-1]) + 1).astype(names.dtype)
+    elif not is_declared:
+        _warn_of_plain_numbers(model, index, "int64")
+    return Vocabulary(names, np.searchsorted(names, seen))
+
+
+def _fit(levels: Sequence[Any], dtype: np.dtype[Any]) -> bool:
+    limits = np.iinfo(dtype)
+    return set(map(type, levels)) == {int} and limits.min <= levels[0] <= levels[-1] <= limits.max
+
+
+def _warn_of_plain_numbers(model: PortableModel, index: int, wanted: str) -> None:
     warnings.warn(
         f"XGBoost must get {feature_label(model, index)} as a data frame's category column, of "
-        f"{'int64' if whole else 'text'} such as {names[0]!r}. It would misread plain numbers.",
+        f"{wanted}. It would misread plain numbers.",
         stacklevel=2,
     )
-    return Vocabulary(names, positions)
 
 
 def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
@@ -51,9 +71,9 @@ def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
     columns: list[dict[str, Any]] = []
     ranking: list[int] = []
     for names, _ in vocabularies:
-        keys: Sequence[Any] = names
-        if names and isinstance(names[0], int):
-            columns.append({"type": _INT64, "values": list(names)})
+        keys = names.tolist()
+        if names.dtype in _ARRAY_TYPES:
+            columns.append({"type": _ARRAY_TYPES[names.dtype], "values": keys})
         else:
             # XGBoost holds text, and sorts it, as signed bytes.
             texts = (name.encode(errors="surrogatepass") for name in names)

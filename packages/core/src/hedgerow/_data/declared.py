@@ -1,0 +1,28 @@
+"""The categories that a frame's types declare, whether or not a row holds them.
+
+They never enter a model. But XGBoost refuses a frame that declares a category it does not know, or
+that holds whole numbers in another width, so an export needs them.
+"""
+
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies as libraries
+
+from hedgerow.interfaces import HostArray
+
+
+def declared_categories(X: Any) -> dict[str, HostArray]:
+    """By column header as text: whole numbers in their own dtype, and any others as objects."""
+    if libraries.is_polars_dataframe(X):
+        enums = {name: t for name, t in X.schema.items() if t == libraries.get_polars().Enum}
+        return {name: np.array(t.categories.to_list(), object) for name, t in enums.items()}
+    if not (libraries.is_pandas_dataframe(X) or libraries.is_dask_dataframe(X)):
+        return {}
+    return {
+        str(name): np.array(
+            dtype.categories, None if dtype.categories.dtype.kind in "iu" else object
+        )
+        for name, dtype in X.dtypes.items()
+        if getattr(dtype, "categories", None) is not None
+    }
