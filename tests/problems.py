@@ -64,6 +64,30 @@ _OPTIONS = {
     "multi_strategy": ["one_output_per_tree"],
 }
 
+_FOREST_OPTIONS = {
+    "max_features": [1, 0.5, None],
+    "min_samples_leaf": [2, 0.1],
+    "min_child_weight": [2],
+    "max_depth": [2, 6],
+    "max_leaves": [7],
+    "grow_policy": ["lossguide"],
+    "max_bin": [3, 300],
+    "colsample_bytree": [0.6],
+    "colsample_bylevel": [0.6],
+    "max_cat_to_onehot": [0, 10],
+    "min_cat_weight": [0],
+    "split_outputs": [1, 2],
+    "random_state": [7],
+}
+
+_FOREST_SAMPLES = [
+    {},
+    {"oob_score": True},
+    {"oob_score": True, "max_samples": 0.5},
+    {"oob_score": True, "bootstrap": False, "subsample": 0.6},
+    {"subsample": 0.8},
+]
+
 #: Objectives of regression, with the parameters that go with them.
 _LOSSES = [
     {},
@@ -107,16 +131,20 @@ class Problem:
         offsets = None if self.offsets is None else self.offsets[::2]
         eval_set = [(X[::2], self.y[::2], None, offsets)] if self.evaluate else None
         some = {name: None if data is None else data[rows] for name, data in by_row.items()}
-        return some | {"eval_set": eval_set}
+        given = some | {"eval_set": eval_set}
+        return {name: data for name, data in given.items() if data is not None}
 
     def fit(self, **execution):
         return self.estimator(**execution).fit(**self.arguments())
 
 
 @st.composite
-def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700)):
+def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None):
+    """Of boosting or forests, unless `forest` says which."""
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
-    n_rows = draw(st.sampled_from(sizes))
+    forest = draw(st.sampled_from([False, False, True])) if forest is None else forest
+    # Full trees have as many nodes as rows, and the naive back end is slow on each.
+    n_rows = min(draw(st.sampled_from(sizes)), 90 if forest else 2**31)
     kinds = ["normal", *draw(st.lists(st.sampled_from(sorted(_COLUMNS)), max_size=5))]
     X = np.column_stack([_COLUMNS[kind](random, n_rows) for kind in kinds])
     task = draw(st.sampled_from(["regression", "regression", *_METRICS]))
@@ -134,6 +162,13 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700)):
         shape = y.shape if by_cell and draw(st.booleans()) else n_rows
         weights = np.exp(random.normal(size=shape) * spread / 2) * (random.random(shape) > 0.1)
         weights[0] = 1
+
+    categorical = [at for at, kind in enumerate(kinds) if "category" in kind]
+    if forest:
+        parameters = _forest_parameters(draw, task, y.size // n_rows, row_sampling)
+        kind = hr.ForestRegressor if task == "regression" else hr.ForestClassifier
+        parameters["categorical_features"] = categorical
+        return Problem(kind, parameters, X, y, weights, None, False)
 
     options = {**_OPTIONS, "subsample": [0.6]} if row_sampling else dict(_OPTIONS)
     options["interaction_constraints"] = [[[0, len(kinds) - 1], list(range(1, len(kinds))) or [0]]]
@@ -154,12 +189,26 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700)):
     names = draw(st.lists(st.sampled_from(sorted(options)), max_size=8, unique=True))
     parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS[task], **loss}
     parameters |= {name: draw(st.sampled_from(options[name])) for name in names}
-    parameters["categorical_features"] = [i for i, kind in enumerate(kinds) if "category" in kind]
+    parameters["categorical_features"] = categorical
     if evaluate := draw(st.booleans()):
         parameters["early_stopping_rounds"] = 1
     kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
     offsets = random.normal(size=n_rows) if draw(st.sampled_from([False, False, True])) else None
     return Problem(kind, parameters, X, y, weights, offsets, evaluate)
+
+
+def _forest_parameters(draw, task, n_targets, row_sampling):
+    options = dict(_FOREST_OPTIONS)
+    if task == "regression":
+        options["scale_targets"] = [False]
+    else:
+        options["class_weight"] = ["balanced", "balanced_subsample", {1: 2.5}]
+    if task != "multiclass":
+        options["target_weights"] = [np.resize([3, 0, 1], n_targets).tolist()]
+    names = draw(st.lists(st.sampled_from(sorted(options)), max_size=5, unique=True))
+    samples = [{"bootstrap": False}, *(_FOREST_SAMPLES if row_sampling else [])]
+    parameters = {"n_estimators": 2, **draw(st.sampled_from(samples))}
+    return parameters | {name: draw(st.sampled_from(options[name])) for name in names}
 
 
 def _labels(task, scores):

@@ -41,7 +41,7 @@ def mixed_table(n_rows, n_outputs=2, seed=0):
 def part_of(data, bounds, rank, by="row"):
     some = slice(bounds[rank], bounds[rank + 1])
     indexer = getattr(data, "iloc", data)
-    return None if data is None else indexer[some] if by == "row" else indexer[:, some]
+    return None if data is None else indexer[some] if by != "column" else indexer[:, some]
 
 
 def fit_on_ranks(
@@ -52,13 +52,14 @@ def fit_on_ranks(
 
     def fit(ranks):
         def own(features, *by_row):
-            rest = [part_of(a, bounds, ranks.rank) if by == "row" else a for a in by_row]
+            rest = [part_of(a, bounds, ranks.rank) if by != "column" else a for a in by_row]
             return part_of(features, bounds, ranks.rank, by), *rest
 
         estimator = clone(model).set_params(communicator=ranks, data_split=by)
-        own_sets = [own(*data) for data in eval_set or ()]
         *train, offsets = own(X, y, sample_weight, base_margin)
-        return estimator.fit(*train, eval_set=own_sets, base_margin=offsets, **arguments)
+        more = {} if offsets is None else {"base_margin": offsets}
+        more |= {"eval_set": [own(*data) for data in eval_set]} if eval_set else {}
+        return estimator.fit(*train, **more, **arguments)
 
     return run_ranks(len(bounds) - 1, fit)
 

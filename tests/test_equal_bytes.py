@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
+from hedgerow._training import search
 from hedgerow.interfaces import TreeBackend
 from hedgerow_cpu import backend, histograms, predictor, rows, tables, threads
 from problems import problems
@@ -71,6 +72,30 @@ def test_layouts_with_uneven_and_empty_ranks(problem, by, as_sparse, data):
     expected = model_bytes(problem.fit())
     for model in fit_on_ranks(problem.estimator(), by, cuts, **arguments):
         assert model_bytes(model) == expected
+
+
+@settings(max_examples=30)
+@given(problems(forest=True), st.booleans(), st.data())
+def test_a_broadcast_forest(problem, as_sparse, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(problem.X)), min_size=1, max_size=3)))
+    arguments = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None)
+    expected = model_bytes(problem.fit())
+    for model in fit_on_ranks(problem.estimator(), "broadcast", cuts, **arguments):
+        assert model_bytes(model) == expected
+
+
+@settings(max_examples=40)
+@given(problems(), st.sampled_from([0, 0.3, np.inf]), st.booleans())
+def test_searching_rows_instead_of_kept_histograms(problem, rows_per_bin, as_sparse):
+    arguments = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rows.CpuRows, "row_search", lambda *_: None)
+        expected = model_bytes(problem.fit())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "_SHALLOW", 0)
+        patch.setattr(search, "_ROWS_PER_BIN", rows_per_bin)
+        patch.setattr(search, "_MASK_CELLS", 20)
+        assert model_bytes(problem.estimator().fit(**arguments)) == expected
 
 
 @settings(max_examples=40)
@@ -141,9 +166,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "e2603cfc6067c8a6"),
-        ("binary", "06a0a895f298c53a"),
-        ("multiclass", "ae664d996406b8d9"),
+        ("regression", "071d0011c3c4326f"),
+        ("binary", "36a90ff541997a72"),
+        ("multiclass", "2de5233da8f1816f"),
     ],
 )
 def test_golden_hashes(task, digest):

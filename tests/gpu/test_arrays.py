@@ -67,7 +67,7 @@ def test_rows_are_mapped_in_blocks(gpu, monkeypatch):
 
 
 def test_row_samples(gpu):
-    arguments = 2**64 - 5, 2**32 - 3000, 2999, int(0.6 * 2**64)
+    arguments = 2**64 - 5, 2**32 - 3000, 2999, np.array([0.6 * 2**64, 2**62], np.uint64)
     assert_same_bits(gpu.to_host(gpu.sample_rows(*arguments)), REFERENCE.sample_rows(*arguments))
 
 

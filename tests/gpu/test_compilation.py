@@ -22,7 +22,7 @@ VARIANTS = {
     "partition": [{"Cell": kind} for kind in BINS],
     "pool": [{}],
     "prediction": [{"Cell": cell, "Total": total} for cell, total in product(FLOATS, ("f4", "i8"))],
-    "quantise": [{}],
+    "quantise": [{"Real": "f4"}, {"Real": "i4"}],
     "sorting": [{"Cell": "f4", "Key": "u4"}, {"Cell": "f8", "Key": "u8"}],
     "sparse_histograms": [{"Bin": kind} for kind in BINS],
     "splits": [{}],

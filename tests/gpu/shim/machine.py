@@ -12,7 +12,7 @@ MOVING = (
     "repeat stack ascontiguousarray broadcast_to concat ones_like reshape take where zeros_like"
 )
 COMPUTING = (
-    "sign sort "
+    "rint sign sort square "
     "all any argmax argsort ceil clip cumulative_sum isfinite isinf isnan max searchsorted sqrt sum"
 )
 

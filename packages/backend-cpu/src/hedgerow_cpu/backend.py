@@ -22,6 +22,7 @@ from hedgerow.interfaces import (
     Sums,
     TreeBackend,
     Trees,
+    Words,
 )
 
 from .evaluator import CpuEvaluator
@@ -104,15 +105,22 @@ class CpuBackend(TreeBackend):
         table = kind(features, cuts, first_feature, self._threads)
         return CpuRows(table, features.shape[0], cuts.bins, first_feature, self._threads)
 
-    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = np.empty(n_rows, VALUE)
         self._threads.over_rows(
             lambda rows: elementwise.sample_rows(
-                np.uint64(key), first_row + rows.start, np.uint64(limit), sample[rows]
+                np.uint64(key), first_row + rows.start, limits, sample[rows]
             ),
-            (n_rows, 2),
+            (n_rows, 2 * len(limits)),
         )
         return sample[:, None]
+
+    def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple[TreeBackend, BinnedRows]]:
+        count = min(most, self._threads.count)
+        if count < 2 or not isinstance(rows, CpuRows):
+            return [(self, rows)]
+        shares = [CpuBackend(self._threads.count // count) for _ in range(count)]
+        return [(share, rows.for_threads(share._threads)) for share in shares]
 
     def gradients(
         self, objective: Objective, labels: Array, margins: Array, weights: Array | None

@@ -1,6 +1,7 @@
 """The rows of the growing tree: their quantised gradients, their nodes and the histogram pool."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,15 @@ from hedgerow.interfaces import (
     Histograms,
     HostArray,
     Indices,
+    RowSearch,
     SplitCandidates,
+    SplitEvaluator,
+    SplitSearch,
     Sums,
     Words,
 )
 
+from .evaluator import CpuEvaluator
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
@@ -28,6 +33,9 @@ from .threads import GRAIN, Threads, aligned_empty, even_slices
 
 #: Moving a row costs about as much as this many simple cells.
 _ROW_COST = 6
+
+#: Searching one feature of a node costs about as much as summing this many more rows.
+_NODE_COST = 32
 
 #: Bytes for the slots in which threads sum their part of a node.
 _SPARE_BYTES = 128 * 2**20
@@ -56,6 +64,10 @@ class CpuRows(BinnedRows):
         self._gradients: HostArray = np.empty(0, np.int16)
         self._memory: HostArray = np.empty(0, np.int64)
         self._schedule: Schedule | None = None
+
+    def for_threads(self, threads: Threads) -> "CpuRows":
+        """The same rows, for another tree."""
+        return CpuRows(self._table, self._n_rows, self._bins, self._first_feature, threads)
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
@@ -100,6 +112,10 @@ class CpuRows(BinnedRows):
             plan, self._schedule, summands, sizes, self._spare_slots, self._threads
         )
 
+    def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
+        # A subclass may search in another way.
+        return partial(self._search, evaluator) if type(evaluator) is CpuEvaluator else None
+
     def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
         return np.packbits(self._mark(nodes, splits), bitorder="little").view("<u8")
 
@@ -133,6 +149,25 @@ class CpuRows(BinnedRows):
             self._n_rows,
         )
         return nodes
+
+    def _search(
+        self, evaluator: CpuEvaluator, nodes: Indices, bins: FeatureBins, search: SplitSearch
+    ) -> SplitCandidates:
+        found, rows = search.no_splits(), (self._order, self._spans, self._gradients)
+
+        def search_some(some: Sums) -> None:
+            table = rows, *self._table.searched(), self._first_feature
+            evaluator.search_rows(some, nodes, table, bins, search, found)
+
+        if self._threads.count == 1:
+            search_some(np.arange(len(nodes)))
+            return found
+        costs = np.cumsum(self._count(nodes, SAMPLED_END) + _NODE_COST)
+        n_runs = min(len(nodes), 4 * self._threads.count)
+        ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
+        runs = np.split(np.arange(len(nodes)), ends)
+        self._threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
+        return found
 
     def _routing(self, splits: SplitCandidates) -> tuple[Sums, HostArray, Sums]:
         """Each split's column, and its table from bins to directions with where that starts."""

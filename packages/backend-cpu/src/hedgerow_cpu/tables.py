@@ -48,6 +48,9 @@ class BinnedTable(Protocol):
     def mark(self, *arguments: Any) -> None:
         """Takes the arguments of `partition.mark_dense`, up to `goes_left`."""
 
+    def searched(self) -> tuple[Any, Any]:
+        """The `dense` and `sparse` arguments of `kernels.search`, for one call on this thread."""
+
 
 def _own_cuts(cuts: Cuts, first: int, n_columns: int) -> tuple[HostArray, Sums, HostArray]:
     offsets = cuts.bins.offsets[first : first + n_columns + 1]
@@ -114,6 +117,9 @@ class DenseTable:
     def mark(self, *arguments: Any) -> None:
         partition.mark_dense(*arguments, self.by_column)
 
+    def searched(self) -> tuple[Any, Any]:
+        return (self._by_row, self.by_column), None
+
 
 class SparseTable:
     """The bins of the stored entries, by row. Every other cell is in its column's zero bin."""
@@ -127,6 +133,7 @@ class SparseTable:
         n_rows, self._n_columns = features.shape
         edges, offsets, categorical = _own_cuts(cuts, first_feature, self._n_columns)
         self._first_feature = first_feature
+        self._scratch = Scratch()
         self._density = features.nnz / max(n_rows, 1)
 
         def bins_of(values: HostArray, starts: Sums, places: HostArray) -> HostArray:
@@ -181,6 +188,11 @@ class SparseTable:
 
     def mark(self, *arguments: Any) -> None:
         partition.mark_sparse(*arguments, *self._entries)
+
+    def searched(self) -> tuple[Any, Any]:
+        size = 3 * len(self._entries[1])
+        links = self._scratch.get("links", size, np.int64)[:size].reshape(-1, 3)
+        return None, (*self._entries, np.full((self._n_columns, 2), -1), links)
 
 
 def vector_width(n_lanes: int) -> int:

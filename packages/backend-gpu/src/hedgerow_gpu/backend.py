@@ -22,6 +22,7 @@ from hedgerow.interfaces import (
     Sums,
     TreeBackend,
     Trees,
+    Words,
 )
 
 from .arrays import GpuOps
@@ -63,10 +64,10 @@ class GpuBackend(GpuOps, TreeBackend):
         bins = bin_table(self.device, self._table_of(features), cuts, first_feature)
         return GpuRows(self.device, self.tuning, bins)
 
-    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = self.device.empty((n_rows, 1), VALUE)
         kernel = self.device.kernel("elementwise", "sample_rows")
-        kernel.stride(n_rows, key, first_row, n_rows, limit, sample)
+        kernel.stride(n_rows, key, first_row, n_rows, self.device.put(limits), len(limits), sample)
         return sample
 
     def gradients(

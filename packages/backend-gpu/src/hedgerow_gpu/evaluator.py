@@ -27,7 +27,7 @@ from .tuning import Tuning
 _NUMERIC, _ONE_HOT, _ORDERED = range(3)
 
 #: The words of a `Finding` of `splits.cu`, before its lanes.
-_FINDING_WORDS: Final = 4
+_FINDING_WORDS: Final = 5
 
 _MAX_THREADS: Final = 256
 
@@ -50,7 +50,7 @@ class GpuEvaluator(SplitEvaluator):
             pool = upload(device, sums.reshape(len(sums), sums.shape[1] * sums.shape[2]), 1)
             slots = np.arange(len(sums), dtype=INDEX)
         bins = histograms.bins
-        best = SplitCandidates.none(len(slots), len(search.units), search.category_words)
+        best = search.no_splits()
         if len(bins) == 0:
             return best
 
@@ -151,7 +151,7 @@ class _Search:
 def _pack_rules(search: SplitSearch) -> Sums:
     """The `Rules` of `scores.cuh`, with the arrays that follow it."""
     rules = search.rules
-    whole = len(search.units), rules.n_outputs, rules.max_cat_threshold
+    whole = len(search.units), rules.n_outputs, rules.max_cat_threshold, rules.min_child_rows
     limits = rules.reg_lambda, rules.min_gain, rules.min_child_weight
     smoothing = rules.cat_smooth, rules.min_cat_weight, search.category_cost
     reals = np.concatenate((limits, smoothing, search.units, rules.reg_alpha))

@@ -46,7 +46,7 @@ class GpuRows(BinnedRows):
         shape = self._n_rows, n_lanes if wide else ceil_div(n_lanes, 2)
         self._gradients = SplitGradients(self._buffer("words", shape, np.uint32), wide, n_lanes)
         totals = device.zeros(n_lanes, SUM)
-        device.kernel("quantise", "quantise").sweep(
+        device.kernel("quantise", "quantise", Real=gradients.dtype).sweep(
             shape,
             *(gradients, self._n_rows, n_lanes, n_outputs, device.put(scales), wide),
             *(shape[1], self._gradients.words, totals, self._order.rows),

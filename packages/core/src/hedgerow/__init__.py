@@ -1,9 +1,17 @@
-"""Gradient-boosted trees for one output or a thousand: the same model wherever it is trained."""
+"""Boosted trees and forests for one output or a thousand: one model wherever it is trained."""
 
 from importlib.metadata import version as _version
 
 from ._data import shard
-from ._estimators import BoostingClassifier, BoostingRegressor, cv, from_xgboost, load
+from ._estimators import (
+    BoostingClassifier,
+    BoostingRegressor,
+    ForestClassifier,
+    ForestRegressor,
+    cv,
+    from_xgboost,
+    load,
+)
 from ._explain import describe, plot_importances, plot_learning_curves, plot_tree, shap_values
 from ._export import export
 from ._registry import plugins
@@ -13,6 +21,8 @@ __version__ = _version("hedgerow")
 __all__ = [
     "BoostingClassifier",
     "BoostingRegressor",
+    "ForestClassifier",
+    "ForestRegressor",
     "cv",
     "describe",
     "export",

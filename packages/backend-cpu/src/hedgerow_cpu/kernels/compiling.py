@@ -1,7 +1,9 @@
 """How every kernel is compiled."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Final
@@ -13,10 +15,7 @@ from hedgerow.interfaces import bins, numerics, splits
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
 
-# numba's cache watches only a kernel's own file, so what kernels import goes into their names.
-_IMPORTED = [Path(module.__file__ or "") for module in (bins, numerics, splits)]
-_IMPORTED += [Path(__file__).with_name(name) for name in ("compiling.py", "scan.py", "simd.py")]
-_SHARED = sha256(b"".join(path.read_bytes() for path in _IMPORTED)).hexdigest()[:8]
+_INTERFACES = b"".join(Path(m.__file__ or "").read_bytes() for m in (bins, numerics, splits))
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -24,12 +23,20 @@ _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfu
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
-    function.__qualname__ += f"_{_SHARED}"
+    function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
     compiled: Any = numba.njit(**_OPTIONS)(function)
     # With no folder to write to, each process compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled  # type: ignore[no-any-return]
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a kernel's file and what it imports, since numba's cache watches only the file itself."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imported = "".join(map(_digest, re.findall(r"^from \.(\w+) import", source, re.M)))
+    return sha256((source + imported).encode() + _INTERFACES).hexdigest()[:8]
 
 
 def part(function: Callable[..., Any]) -> Callable[..., Any]:

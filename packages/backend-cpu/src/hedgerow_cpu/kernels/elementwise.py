@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.interfaces import Floats, HostArray
+from hedgerow.interfaces import Floats, HostArray, Words
 from hedgerow.interfaces.numerics import (
     EXP_LIMIT,
     EXP_SERIES,
@@ -63,12 +63,15 @@ def log(values: Floats, result: Floats) -> None:
 
 
 @kernel
-def sample_rows(key: np.uint64, first_row: int, limit: np.uint64, sample: HostArray) -> None:
+def sample_rows(key: np.uint64, first_row: int, limits: Words, sample: HostArray) -> None:
     for row in range(unsigned(len(sample))):
-        bits = key + (unsigned(first_row + 1) + row) * _STEP
-        bits = (bits ^ (bits >> unsigned(30))) * _FIRST_MULTIPLIER
-        bits = (bits ^ (bits >> unsigned(27))) * _SECOND_MULTIPLIER
-        sample[row] = (bits ^ (bits >> unsigned(31))) < limit
+        sample[row] = 0
+    for limit in limits:
+        for row in range(unsigned(len(sample))):
+            bits = key + (unsigned(first_row + 1) + row) * _STEP
+            bits = (bits ^ (bits >> unsigned(30))) * _FIRST_MULTIPLIER
+            bits = (bits ^ (bits >> unsigned(27))) * _SECOND_MULTIPLIER
+            sample[row] += np.float32((bits ^ (bits >> unsigned(31))) < limit)
 
 
 @kernel

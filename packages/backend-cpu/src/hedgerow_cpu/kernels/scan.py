@@ -26,8 +26,8 @@ _MISSING_LEFT, _LEFT_SUMS = SplitCandidates.MISSING_LEFT, SplitCandidates.LEFT_S
 
 # Places in `rules`, and then in each output's part of it. The kernels rewrite those from `_PLAIN`
 # on for each node and feature.
-_LAMBDA, _MIN_GAIN, _MIN_WEIGHT, _ONE_HOT, MAX_RUN, SMOOTH, MIN_CATEGORY = range(7)
-_PLAIN, COST, _FIRST_OUTPUT = range(7, 10)
+_LAMBDA, _MIN_GAIN, _MIN_WEIGHT, ONE_HOT, MAX_RUN, SMOOTH, MIN_CATEGORY, _MIN_ROWS = range(8)
+_PLAIN, COST, _FIRST_OUTPUT = range(8, 11)
 _ALPHA, _LOW, _HIGH, _SIGN, _PER_OUTPUT = range(5)
 
 # Rows of `reals`. The first four are each eight partial sums.
@@ -40,9 +40,9 @@ FILLED, RUN, _SUMS, _GAINS, N_INTEGER_ROWS = range(5)
 
 def pack_rules(rules: SplitRules) -> Floats:
     packed = np.zeros(_FIRST_OUTPUT + _PER_OUTPUT * rules.n_outputs)
-    packed[:_ONE_HOT] = rules.reg_lambda, rules.min_gain, rules.min_child_weight
-    packed[_ONE_HOT:SMOOTH] = rules.max_cat_to_onehot, rules.max_cat_threshold
-    packed[SMOOTH:_PLAIN] = rules.cat_smooth, rules.min_cat_weight
+    packed[:ONE_HOT] = rules.reg_lambda, rules.min_gain, rules.min_child_weight
+    packed[ONE_HOT:SMOOTH] = rules.max_cat_to_onehot, rules.max_cat_threshold
+    packed[SMOOTH:_PLAIN] = rules.cat_smooth, rules.min_cat_weight, rules.min_child_rows
     packed[_FIRST_OUTPUT + _ALPHA :: _PER_OUTPUT] = rules.reg_alpha
     return packed
 
@@ -54,6 +54,11 @@ def set_limits(rules: Floats, bounds: Floats, signs: HostArray, node: int, featu
         own = rules[_FIRST_OUTPUT + _PER_OUTPUT * output :]
         own[_LOW], own[_HIGH] = bounds[node, 0, output], bounds[node, 1, output]
         own[_SIGN] = signs[feature, output] if len(signs) else 0
+
+
+@part
+def count_hessians(rules: Floats, n_lanes: int) -> int:
+    return n_lanes - (len(rules) - _FIRST_OUTPUT) // _PER_OUTPUT - np.int64(rules[_MIN_ROWS] > 0)
 
 
 @part
@@ -126,7 +131,7 @@ def _scan(
 ) -> int:
     """Write the gain of each position in `run` as bits, zero if not valid. Returns the highest."""
     n_outputs = (len(rules) - _FIRST_OUTPUT) // _PER_OUTPUT
-    n_hessians = len(totals) - n_outputs
+    n_hessians = count_hessians(rules, len(totals))
     reg_lambda, squares_only = rules[_LAMBDA], rules[_PLAIN] != 0 and n_hessians == 1
     # One more position sends everything left, which gives the node's own score.
     last, count = len(run), unsigned(len(run) + 1)
@@ -186,6 +191,12 @@ def _scan(
         for at in range(count):
             left_weight[at] /= n_hessians
             right_weight[at] /= n_hessians
+    if rules[_MIN_ROWS]:
+        lane, least = len(totals) - 1, np.int64(rules[_MIN_ROWS])
+        _left_sums(own, lane, run, carry, own[-1, lane] * with_missing, sums)
+        for at in range(unsigned(last)):
+            if min(sums[at], totals[lane] - sums[at]) < least:
+                left_weight[at] = 0.0
     node_score, min_gain, min_weight, highest = left[last], rules[_MIN_GAIN], rules[_MIN_WEIGHT], 0
     cost = rules[COST]
     for at in range(unsigned(last)):
@@ -234,7 +245,9 @@ def try_run(
     for at in range(len(record)):
         record[at] = 0
     record[_GAIN], record[_FEATURE] = best, feature
-    record[_BIN] = 0 if categorical else run[position]
+    if not categorical:
+        inner, last_bin = position + 1 < len(run), len(own) - has_missing - 1
+        record[_BIN] = (run[position] + run[position + 1] - 1) >> 1 if inner else last_bin
     heavier_left = reals[_LEFT_WEIGHT, position] > reals[_RIGHT_WEIGHT, position]
     record[_MISSING_LEFT] = missing_left if any_missing else heavier_left
     left_sums = record[_LEFT_SUMS:]

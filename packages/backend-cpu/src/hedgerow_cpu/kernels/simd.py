@@ -74,6 +74,16 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
 def float_from_bits(typing: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], ir.DoubleType())

@@ -36,6 +36,7 @@ __device__ float add_floats(float a, float b) { return a + b; }
 #endif
 
 __device__ double widen(double value) { return value; }
+__device__ double widen(int value) { return value; }
 
 template <class T> __device__ T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ T greater(T a, T b) { return b > a ? b : a; }

@@ -26,9 +26,12 @@ __device__ u64 draw(u64 key, u64 counter) {
     return bits ^ bits >> 31;
 }
 
-// sample (n,): one for each row whose draw is below the limit, else zero.
-KERNEL sample_rows(u64 key, i64 first_row, i64 n, u64 limit, float* sample) {
+// sample (n,): how many of the limits are above each row's draw.
+KERNEL sample_rows(u64 key, i64 first_row, i64 n, const u64* limits, int n_limits, float* sample) {
     for (i64 row = grid_thread(); row < n; row += grid_size()) {
-        sample[row] = draw(key, first_row + row) < limit ? 1.0f : 0.0f;
+        u64 bits = draw(key, first_row + row);
+        int count = 0;
+        for (int at = 0; at < n_limits; at++) count += bits < limits[at];
+        sample[row] = (float)count;
     }
 }

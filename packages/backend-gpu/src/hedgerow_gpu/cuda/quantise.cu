@@ -6,7 +6,7 @@
 // gradients (rows, lanes) times scales (lanes,) go to words (rows, n_words), and their sums are
 // added to totals (lanes,). order (rows,) receives the root's rows.
 KERNEL quantise(
-    const float* gradients, i64 n_rows, int n_lanes, int n_outputs, const double* scales, int wide,
+    const Real* gradients, i64 n_rows, int n_lanes, int n_outputs, const double* scales, int wide,
     int n_words, u32* words, i64* totals, u32* order
 ) {
     __shared__ i64 shared[SWEEP_THREADS];

@@ -2,12 +2,12 @@
 
 // `SplitRules`. In memory it is followed by two arrays of doubles.
 struct Rules {
-    i64 n_lanes, n_outputs, max_cat_threshold;
+    i64 n_lanes, n_outputs, max_cat_threshold, min_child_rows;
     double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight, category_cost;
 
     __device__ const double* units() const { return (const double*)(this + 1); }  // (lanes,)
     __device__ const double* reg_alpha() const { return units() + n_lanes; }  // (outputs,)
-    __device__ int n_hessians() const { return (int)(n_lanes - n_outputs); }
+    __device__ int n_hessians() const { return (int)(n_lanes - n_outputs) - (min_child_rows > 0); }
 };
 
 enum Kind { NUMERIC, ONE_HOT, ORDERED };

@@ -7,7 +7,7 @@
 
 struct Finding {
     double gain;  // zero for no split
-    i64 run, position, missing_left;
+    i64 run, position, missing_left, last_left_bin;
 
     __device__ i64* left_sums() { return (i64*)(this + 1); }
 };
@@ -89,6 +89,8 @@ struct Search {
         Sums right = left.rest_of(totals);
         double lighter = lesser(left.weight(), right.weight());
         if (!(lighter > 0.0 && lighter >= rules->min_child_weight)) return 0.0;
+        i64 fewer_rows = lesser(left.steps(n_lanes - 1), right.steps(n_lanes - 1));
+        if (rules->min_child_rows && fewer_rows < rules->min_child_rows) return 0.0;
         double children = children_score(left, right);
         double gain = (children - node_score) - (position + 1) * cost;
         return gain > rules->min_gain && gain > fabs(children) * RELATIVE_GAIN_FLOOR ? gain : 0.0;
@@ -125,7 +127,10 @@ struct Search {
         // With none to learn from, missing values follow the heavier child.
         bool missing_left =
             any_missing ? left.plus != nullptr : left.weight() > left.rest_of(totals).weight();
-        *finding = {best_gain, run, position, missing_left};
+        i64 next = position + 1;
+        while (next < n_values && !any_lane(histogram + next * n_lanes, n_lanes)) next++;
+        i64 last_left_bin = next < n_values ? (position + next - 1) / 2 : n_values - 1;
+        *finding = {best_gain, run, position, missing_left, last_left_bin};
     }
 };
 
@@ -187,7 +192,7 @@ KERNEL choose_splits(
         record[RECORD_GAIN] = __double_as_longlong(finding->gain);
         record[RECORD_FEATURE] = feature.number;
         record[RECORD_MISSING_LEFT] = finding->missing_left;
-        if (feature.kind == NUMERIC) record[RECORD_BIN] = finding->position;
+        if (feature.kind == NUMERIC) record[RECORD_BIN] = finding->last_left_bin;
         if (feature.kind == ONE_HOT) set_bit(categories, finding->position);
     }
     for (int lane = threadIdx.x; lane < n_lanes; lane += blockDim.x) {

@@ -1,7 +1,16 @@
 """The scikit-learn estimators."""
 
 from .boosting import BoostingClassifier, BoostingRegressor
+from .forests import ForestClassifier, ForestRegressor
 from .loading import from_xgboost, load
 from .validation import cv
 
-__all__ = ["BoostingClassifier", "BoostingRegressor", "cv", "from_xgboost", "load"]
+__all__ = [
+    "BoostingClassifier",
+    "BoostingRegressor",
+    "ForestClassifier",
+    "ForestRegressor",
+    "cv",
+    "from_xgboost",
+    "load",
+]

@@ -1,7 +1,7 @@
 """What every estimator does once it is fitted."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,11 @@ from .serving import Served, Serving
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     backend: str
+    communicator: str | Collective | None
+    data_split: str
     n_jobs: int | None
+    timeout: float | None
+    verbose: bool | None
     unknown_category: str
 
     @property
@@ -110,6 +114,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         # Links to other ranks, and a launcher's journal, mean nothing in another process.
         live = [name for name, value in state.items() if isinstance(value, Collective | Journal)]
         return {**state, **dict.fromkeys(live)}
+
+    def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
+        """Takes the `locals()` of `__init__`. As scikit-learn asks, they are checked in `fit`."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
     def _own_metrics(self) -> list[Any] | None:
         return None

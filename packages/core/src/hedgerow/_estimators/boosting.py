@@ -7,14 +7,15 @@ from typing import Any, Self
 from hedgerow import _registry
 from hedgerow._data import declared_categories
 from hedgerow._model import FittedModel, map_curves, unscaled
-from hedgerow.interfaces import Collective, Floats, Indices, Journal, Objective, SplitEvaluator
+from hedgerow.interfaces import Collective, Floats, Journal, Objective, SplitEvaluator
 
 from .base import TreeEstimator
 from .continuing import earlier_model
 from .execution import open_collective
-from .fitting import Kind, start_training
+from .fitting import start_training
 from .launching import launch
 from .parameters import checked
+from .preparing import Kind
 from .progress import progress_bar
 from .tasks import Classifier, Regressor, lazy_on_clusters
 
@@ -70,52 +71,7 @@ class _Boosting(TreeEstimator):
         timeout: float | None = None,
         verbose: bool | None = None,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_leaves = max_leaves
-        self.grow_policy = grow_policy
-        self.min_child_weight = min_child_weight
-        self.max_bin = max_bin
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.colsample_bylevel = colsample_bylevel
-        self.colsample_bynode = colsample_bynode
-        self.random_state = random_state
-        self.objective = objective
-        self.reg_lambda = reg_lambda
-        self.reg_alpha = reg_alpha
-        self.gamma = gamma
-        self.max_delta_step = max_delta_step
-        self.scale_pos_weight = scale_pos_weight
-        self.tree_method = tree_method
-        self.quantile_alpha = quantile_alpha
-        self.huber_slope = huber_slope
-        self.tweedie_variance_power = tweedie_variance_power
-        self.monotone_constraints = monotone_constraints
-        self.interaction_constraints = interaction_constraints
-        self.eval_metric = eval_metric
-        self.early_stopping_rounds = early_stopping_rounds
-        self.callbacks = callbacks
-        self.multi_strategy = multi_strategy
-        self.split_outputs = split_outputs
-        self.scale_targets = scale_targets
-        self.target_weights = target_weights
-        self.categorical_features = categorical_features
-        self.max_cat_to_onehot = max_cat_to_onehot
-        self.max_cat_threshold = max_cat_threshold
-        self.cat_smooth = cat_smooth
-        self.min_cat_weight = min_cat_weight
-        self.cat_penalty = cat_penalty
-        self.unknown_category = unknown_category
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.split_evaluator = split_evaluator
-        self.communicator = communicator
-        self.data_split = data_split
-        self.checkpoint = checkpoint
-        self.timeout = timeout
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(
         self,
@@ -159,13 +115,6 @@ class _Boosting(TreeEstimator):
         """The trees' sum, before the link and before quantiles are sorted."""
         backend, *margins = self._margins(X, iteration_range, base_margin)
         return self._shaped(backend.to_host(unscaled(backend, self._fitted.scaling, *margins)))
-
-    @lazy_on_clusters
-    def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
-        """(rows, trees): the number, within each tree, of the leaf that each row reaches."""
-        features = self._encode(X)
-        served = self._served(iteration_range)
-        return served.backend.to_host(served.leaves(features))
 
     @property
     def _kind(self) -> Kind:

@@ -8,10 +8,14 @@ from hedgerow._model import FittedModel, read_model
 from hedgerow.interfaces import ModelFileError, ParameterError
 
 from .boosting import BoostingClassifier, BoostingRegressor
+from .forests import ForestClassifier, ForestRegressor
 from .parameters import NOT_STORED, checked, storable
 from .tasks import Classifier
 
-_ESTIMATORS: Final = {kind.__name__: kind for kind in (BoostingRegressor, BoostingClassifier)}
+_ESTIMATORS: Final = {
+    kind.__name__: kind
+    for kind in (BoostingRegressor, BoostingClassifier, ForestRegressor, ForestClassifier)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -45,7 +49,7 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str]) -> Any:
             f"{path} holds a {model.targets.task} {model.estimator}, unknown to this release."
         )
     estimator = kind(n_estimators=max(model.n_rounds, 1))
-    settable = estimator.get_params().keys() - NOT_STORED | {"split_evaluator"}
+    settable = estimator.get_params().keys() - NOT_STORED | {"split_evaluator", "data_split"}
     for name, value in model.parameters.items():
         try:
             if name not in settable:

@@ -75,6 +75,31 @@ def target_weights_to_store(choice: Any, targets: Targets) -> list[float] | None
     return [given.get(at, 1.0) for at in range(targets.n_columns)]
 
 
+def class_weights(choice: Any, targets: Targets) -> Floats | str | None:
+    """(targets, classes), or the name of a way to balance them. A class left out weighs 1."""
+    if choice is None or isinstance(choice, str):
+        return choice
+    each = choice if isinstance(choice, list) else [choice] * targets.n_columns
+    if len(each) != targets.n_columns:
+        raise ParameterError(
+            f"class_weight has {len(each)} entries, but there are {targets.n_columns} targets."
+        )
+    classes = [0, 1] if targets.classes is None else targets.classes.tolist()
+    weights = np.ones((len(each), len(classes)))
+    for own, given in zip(weights, each, strict=True):
+        if not isinstance(given, Mapping):
+            if len(given) != len(classes):
+                raise ParameterError(f"class_weight must list all {len(classes)} classes.")
+            given = dict(zip(classes, given, strict=True))
+        own[:] = [given.get(label, 1.0) for label in classes]
+        # A fold of the data may lack a class, which is no mistake if all others are named.
+        if (unknown := given.keys() - set(classes)) and set(classes) - given.keys():
+            raise ParameterError(f"class_weight names {unknown.pop()!r}, which is not a class.")
+        if not own.any():
+            raise ParameterError("class_weight must give some class a weight above zero.")
+    return weights
+
+
 def _by_position(
     parameter: str, choice: Any, names: Sequence[str] | None, count: int, noun: str
 ) -> dict[int, Any]:

@@ -13,8 +13,10 @@ import numpy as np
 
 from hedgerow._objectives import callable_name
 from hedgerow._training.binning import TREE_METHODS
+from hedgerow._training.forests.shares import APART
 from hedgerow._training.frontier import GROW_POLICIES
 from hedgerow.interfaces import (
+    MAX_FOREST_TREES,
     Collective,
     Journal,
     Metric,
@@ -30,7 +32,7 @@ MAX_BIN: Final = 65_536
 #: They say how a job runs, or for how long, and are left out of the model file.
 NOT_STORED: Final = frozenset(
     {"n_estimators", "callbacks", "n_jobs", "backend", "split_evaluator", "communicator"}
-    | {"data_split", "checkpoint", "timeout", "verbose"}
+    | {"data_split", "gather_trees", "checkpoint", "timeout", "verbose"}
 )
 
 
@@ -145,6 +147,12 @@ _COLUMN = _Rule(
 )
 _SIGN = _Rule("-1, 0 or 1", lambda value: _is_number(value) and value in (-1, 0, 1), int)
 _LEVEL = _real("a number between 0 and 1", lambda value: 0 < value < 1)
+_SHARE = _Rule("a share above 0.0 and at most 1.0", _FRACTION.accepts, float)
+_BY_CLASS = _Rule(
+    "a mapping from classes to weights",
+    lambda v: hasattr(v, "items") and all(_NOT_NEGATIVE.accepts(item) for _, item in v.items()),
+    lambda v: {label: _NOT_NEGATIVE.normalise(item) for label, item in v.items()},
+)
 
 _RULES: Final = {
     "n_estimators": _whole(1),
@@ -199,6 +207,20 @@ _RULES: Final = {
     "cat_smooth": _NOT_NEGATIVE,
     "min_cat_weight": _NOT_NEGATIVE,
     "cat_penalty": _NOT_NEGATIVE,
+    "max_features": _optional(_either(_one_of("sqrt", "log2"), _whole(1), _SHARE)),
+    "min_samples_leaf": _either(_whole(1), _SHARE),
+    "bootstrap": _FLAG,
+    "max_samples": _optional(_either(_whole(1, 2**32), _SHARE)),
+    "oob_score": _FLAG,
+    "class_weight": _optional(
+        _either(
+            _one_of("balanced", "balanced_subsample"),
+            _BY_CLASS,
+            _sequence(_either(_BY_CLASS, _sequence(_NOT_NEGATIVE))),
+            wanted="'balanced', 'balanced_subsample', a mapping from classes to weights of at "
+            "least 0, or a list of such mappings with one for each label",
+        )
+    ),
     "unknown_category": _one_of("missing", "error"),
     "n_jobs": _optional(
         _Rule("a whole number other than 0", lambda v: _is_number(v, Integral) and v != 0, int)
@@ -206,7 +228,8 @@ _RULES: Final = {
     "backend": _instance("a back end's name", str),
     "split_evaluator": _optional(_instance("a name or a SplitEvaluator", str, SplitEvaluator)),
     "communicator": _optional(_instance("a name or a Collective", str, Collective)),
-    "data_split": _one_of("row", "column"),
+    "data_split": _one_of("row", "column", *APART),
+    "gather_trees": _FLAG,
     "checkpoint": _optional(_instance("a path", str, os.PathLike, Journal)),
     "timeout": _optional(_POSITIVE),
     "verbose": _optional(_Rule("True or False", lambda v: isinstance(v, int | np.bool_), bool)),
@@ -221,6 +244,24 @@ def checked(name: str, value: Any) -> Any:
     return rule.normalise(value)
 
 
+def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
+    """All of an estimator's parameters."""
+    parameters = {name: checked(name, value) for name, value in raw.items()}
+    data_split = parameters["data_split"]
+    if data_split in APART and not is_forest:
+        raise ParameterError(
+            f"data_split={data_split!r} is for forests: boosting takes 'row' or 'column'."
+        )
+    if is_forest and parameters["n_estimators"] > MAX_FOREST_TREES:
+        raise ParameterError(f"A forest's n_estimators is at most {MAX_FOREST_TREES:,}.")
+    if is_forest and not parameters["gather_trees"] and data_split not in APART:
+        raise ParameterError(
+            "gather_trees=False needs data_split='broadcast' or 'local': under "
+            f"{data_split!r} every rank grows every tree."
+        )
+    return parameters
+
+
 def settings_from(kind: type[T], parameters: Mapping[str, Any]) -> T:
     """A dataclass filled from the parameters of the same names."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
@@ -229,7 +270,10 @@ def settings_from(kind: type[T], parameters: Mapping[str, Any]) -> T:
 
 def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters that shape the model, as JSON values."""
-    return {name: _as_json(parameters[name]) for name in sorted(parameters.keys() - NOT_STORED)}
+    names = parameters.keys() - NOT_STORED
+    if parameters["data_split"] == "local":
+        names.add("data_split")
+    return {name: _as_json(parameters[name]) for name in sorted(names)}
 
 
 def _as_json(value: Any) -> Any:

@@ -5,7 +5,8 @@ from numbers import Integral
 from typing import Any
 
 from hedgerow import _registry
-from hedgerow._model import FittedModel, by_output, contiguous, initial_margins
+from hedgerow._model import FittedModel, by_output, contiguous, initial_margins, mean_votes
+from hedgerow._objectives import Average
 from hedgerow.interfaces import (
     Array,
     Features,
@@ -29,12 +30,21 @@ class Served:
     n_rounds: int
 
     def margins(self, features: Features) -> Array:
+        if self.model.is_forest:
+            return mean_votes(self.backend, self.votes(features), self.n_rounds)
         margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
         features = self._loaded(features)
         for outputs, predictor in self.predictors:
             with contiguous(self.backend, margins, outputs) as some:
                 predictor.add_margins(features, some)
         return margins
+
+    def votes(self, features: Features) -> Array:
+        """A forest's, (rows, outputs) int64."""
+        xp, ((_, predictor),) = self.backend.xp, self.predictors
+        votes = xp.zeros((features.shape[0], len(self.model.base_margin)), dtype=xp.int64)
+        predictor.add_votes(features, votes)
+        return votes
 
     def leaves(self, features: Features) -> Array:
         xp, features, parts = self.backend.xp, self._loaded(features), []
@@ -52,6 +62,7 @@ class Serving:
 
     def __init__(self, model: FittedModel, objective: Any = None) -> None:
         self.model = model
+        objective = Average(model.targets.task) if model.is_forest else objective
         self._link = objective if isinstance(objective, Objective) else None
         self._last: tuple[tuple[Any, ...], Served] | None = None
 

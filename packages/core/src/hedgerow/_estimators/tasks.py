@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from hedgerow import _registry
 from hedgerow._data import read_weights
 from hedgerow._model import FittedModel
-from hedgerow.interfaces import DataError, Floats, HostArray
+from hedgerow.interfaces import DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
 
@@ -37,7 +37,16 @@ def lazy_on_clusters(
     return dispatch  # type: ignore[return-value]
 
 
-class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
+class _Predicting(TreeEstimator):
+    @lazy_on_clusters
+    def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
+        """(rows, trees): the number, within each tree, of the leaf that each row reaches."""
+        features = self._encode(X)
+        served = self._served(iteration_range)
+        return served.backend.to_host(served.leaves(features))
+
+
+class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
     @lazy_on_clusters
     def predict(
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
@@ -65,7 +74,7 @@ class Regressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
         return float(np.mean(scores))
 
 
-class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
     @lazy_on_clusters
     def predict(
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
@@ -78,9 +87,7 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Floats:
         """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
-        chances = self._predictions(X, iteration_range, base_margin)
-        binary = self._fitted.targets.task == "binary"
-        return np.concatenate((1 - chances, chances), axis=1) if binary else chances
+        return self._by_class(self._predictions(X, iteration_range, base_margin))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
@@ -99,6 +106,10 @@ class Classifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         tags.target_tags.multi_output = False
         return tags
+
+    def _by_class(self, chances: Floats) -> Floats:
+        binary = self._fitted.targets.task == "binary"
+        return np.concatenate((1 - chances, chances), axis=1) if binary else chances
 
     def _classes(self, chances: Floats) -> HostArray:
         targets = self._fitted.targets

@@ -1,12 +1,20 @@
 """A fitted model, its predictions and its file."""
 
 from .file import read_model, write_model
-from .fitted import Curves, FittedModel, TargetScaling, map_curves
+from .fitted import OUT_OF_BAG, Curves, FittedModel, TargetScaling, map_curves
 from .importances import feature_importances, target_importances
-from .prediction import by_output, contiguous, initial_margins, predictions_from, unscaled
+from .prediction import (
+    by_output,
+    contiguous,
+    initial_margins,
+    mean_votes,
+    predictions_from,
+    unscaled,
+)
 from .soundness import check_model
 
 __all__ = [
+    "OUT_OF_BAG",
     "Curves",
     "FittedModel",
     "TargetScaling",
@@ -16,6 +24,7 @@ __all__ = [
     "feature_importances",
     "initial_margins",
     "map_curves",
+    "mean_votes",
     "predictions_from",
     "read_model",
     "target_importances",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Final, Self, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from hedgerow.interfaces import Floats, HostArray, Trees
 
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
+
+#: A forest keeps its out-of-bag score in its curves, under this name and then "score".
+OUT_OF_BAG: Final = "out_of_bag"
 
 
 def map_curves(curves: Curves, change: Callable[[list[float]], list[float]]) -> Curves:
@@ -50,7 +53,7 @@ class FittedModel:
 
     @property
     def is_forest(self) -> bool:
-        """A forest's margin is the mean of its trees' leaves, and its link changes nothing."""
+        """A forest's margin is the mean of its trees' leaves, and is itself the prediction."""
         return self.estimator.startswith("Forest")
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hedgerow.interfaces import Array, ArrayOps, HostArray, Objective, Trees
+from hedgerow.interfaces import VOTE_SCALE, Array, ArrayOps, HostArray, Objective, Trees
 
 from .fitted import TargetScaling
 
@@ -13,6 +13,11 @@ def initial_margins(ops: ArrayOps, base_margin: HostArray, n_rows: int) -> Array
     margins = ops.xp.empty((n_rows, len(base_margin)), dtype=ops.xp.float32)
     margins[...] = ops.to_device(base_margin)
     return margins
+
+
+def mean_votes(ops: ArrayOps, votes: Array, n_trees: Array | int) -> Array:
+    """A forest's float64 margins, from the int64 sums of its trees' votes."""
+    return ops.xp.astype(votes, ops.xp.float64) / (n_trees * VOTE_SCALE)
 
 
 def by_output(trees: Trees, n_outputs: int) -> list[tuple[slice, Trees]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.interfaces import LEAF, Sums, Trees
+from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, Sums, Trees
 
 from .fitted import FittedModel
 
@@ -14,7 +14,7 @@ def check_model(model: FittedModel) -> None:
     classes = targets.classes if targets.task == "multiclass" else None
     expected = targets.n_columns if classes is None else len(classes)
     sizes = {expected * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
-    together = model.parameters["multi_strategy"] == "multi_output_tree"
+    together = model.is_forest or model.parameters["multi_strategy"] == "multi_output_tree"
     _require(
         sizes == {n_outputs} and model.trees.values.shape[1] == (n_outputs if together else 1) > 0,
         "its numbers of outputs disagree",
@@ -26,6 +26,9 @@ def check_model(model: FittedModel) -> None:
         best is None or (type(best) is int and 0 <= best < model.n_rounds),
         "its best round is not one of its rounds",
     )
+    if model.is_forest:
+        votes_fit = len(model.trees) <= MAX_FOREST_TREES and (abs(model.trees.values) <= 1).all()
+        _require(votes_fit and best is None, "its trees are not a forest's")
     _check_trees(model.trees, model.schema.n_categories)
 
 

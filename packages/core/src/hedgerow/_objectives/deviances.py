@@ -53,7 +53,7 @@ class TweedieDeviance(_Deviance):
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
-        return cls(parameters["tweedie_variance_power"])
+        return cls(parameters.get("tweedie_variance_power", 1.5))
 
     def _half(self, ops: ArrayOps, labels: Array, means: Array) -> Array:
         falling, rising, logs = 1 - self.power, 2 - self.power, ops.log(means)

@@ -204,7 +204,7 @@ class Softmax(Objective):
 
 
 def quantile_levels(parameters: Mapping[str, Any]) -> tuple[float, ...]:
-    return tuple(np.atleast_1d(parameters["quantile_alpha"] or 0.5).tolist())
+    return tuple(np.atleast_1d(parameters.get("quantile_alpha") or 0.5).tolist())
 
 
 def _mean_labels(rows: LabelledRows) -> Floats:

@@ -42,7 +42,7 @@ class MeanPseudoHuberError(Metric):
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
-        return cls(parameters["huber_slope"])
+        return cls(parameters.get("huber_slope", 1.0))
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         def loss(labels: Array, values: Array) -> Array:

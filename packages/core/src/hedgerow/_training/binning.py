@@ -21,11 +21,11 @@ class FixedBins:
 
     def __init__(self, layout: Layout, data: Dataset, n_categories: Sums, max_bin: int) -> None:
         batches = _sorted_batches(layout, data.features, data.rows.n_rows)
-        cuts = find_cuts(layout, batches, data.rows.n_rows, n_categories, max_bin)
-        self._binned = cuts, layout.backend.bin_rows(data.features, cuts, layout.columns.start)
+        self.cuts = find_cuts(layout, batches, data.rows.n_rows, n_categories, max_bin)
+        self.rows = layout.backend.bin_rows(data.features, self.cuts, layout.columns.start)
 
     def for_tree(self, gradients: Array, n_outputs: int) -> tuple[Cuts, BinnedRows]:
-        return self._binned
+        return self.cuts, self.rows
 
 
 class HessianBins:

@@ -14,7 +14,6 @@ from hedgerow.interfaces import (
     DataError,
     Floats,
     HostArray,
-    Indices,
     Objective,
     SplitEvaluator,
     Sums,
@@ -26,12 +25,13 @@ from hedgerow.interfaces.numerics import ordered_sum
 from .binning import TREE_METHODS
 from .constraints import newton_steps
 from .datasets import Dataset
-from .fixed_point import Rows, scales_for, sum_bits
+from .fixed_point import Rows, weighed
 from .groups import OutputGroup, output_groups
 from .grower import Grower
 from .layout import Layout, node_values
-from .leaves import make_monotone, residual_quantiles
-from .sampling import Purpose, row_limit, tree_keys
+from .leaves import leaf_sums, make_monotone, residual_quantiles
+from .quantising import rounded
+from .sampling import Purpose, sample_limits, tree_keys
 from .scaling import scaled_rows
 from .search import Searcher
 from .settings import BoostingSettings, TreeSettings
@@ -64,7 +64,7 @@ class Booster:
         self._bins = TREE_METHODS[settings.tree_method](
             layout, data, n_categories, settings.max_bin
         )
-        self._budget = -int(layout.ranks.allreduce(np.array([-backend.histogram_budget]), "max")[0])
+        self._budget = layout.histogram_budget()
         self._grower = Grower(tree_settings, rows.n_rows)
 
         n_rows, zeros = rows.labels.shape[0], np.zeros(len(scaling.scale), VALUE)
@@ -94,11 +94,9 @@ class Booster:
         keys = [tree_keys(seed, round_number * n_trees + tree) for tree in range(n_trees)]
         sample = None
         if self._settings.subsample < 1:
-            key, limit = int(keys[0][Purpose.ROWS]), row_limit(self._settings.subsample)
-            sample = backend.sample_rows(key, rows.first_row, rows.labels.shape[0], limit)
-            # Not a product, in which a device may flush a subnormal weight.
-            weights = sample if rows.weights is None else xp.where(sample > 0, rows.weights, sample)
-            rows = replace(rows, weights=weights)
+            key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._settings.subsample)
+            sample = backend.sample_rows(key, rows.first_row, rows.labels.shape[0], limits)
+            rows = replace(rows, weights=weighed(rows, sample))
         gradients = self._gradients(rows.weights)
         if n_trees == 1:
             return self._add_tree(self._groups[0], rows, self._margins, gradients, sample, keys[0])
@@ -139,7 +137,8 @@ class Booster:
         searcher = Searcher(
             layout, binned, cuts, self._evaluator, group.split_rules, self._budget, cost
         )
-        draft = self._grower.grow(searcher, group.constraints, lanes, largest, sample, keys)
+        quantised = rounded(rows, lanes, largest, sample)
+        draft = self._grower.grow(searcher, group.constraints, quantised, keys)
 
         leaves, rules = draft.leaves(), group.leaf_rules
         row_nodes = binned.row_nodes(leaves)
@@ -148,10 +147,10 @@ class Booster:
                 rows, margins, row_nodes, leaves, self._levels[group.outputs]
             )
         else:
-            sums = _leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
+            sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)
         steps = np.clip(steps, -group.max_step, group.max_step)
-        tree = draft.structure(n_outputs)
+        tree = draft.structure(group.split_rules)
         if rules.monotone is not None:
             steps = make_monotone(tree, steps, rules.monotone)
         if float(abs(steps).max()) * self._settings.learning_rate > _LARGEST_LEAF:
@@ -187,14 +186,6 @@ class Booster:
             raise DataError(f"In round {self._round_number}, {cause}.")
 
 
-def _leaf_sums(
-    rows: Rows, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
-) -> Floats:
-    scales = scales_for(magnitudes, sum_bits(rows.n_rows))
-    sums = rows.ops.fixed_sums(gradients, scales, row_nodes, int(leaves[-1]) + 1)[leaves]
-    return np.asarray(rows.collective.allreduce(sums) / scales)
-
-
 def _noise(rows: Rows, lanes: Array, n_outputs: int) -> float:
     """The gain that a split at random would have, on average."""
     xp = rows.ops.xp
@@ -214,11 +205,8 @@ def _favour_positives(rows: Rows, settings: BoostingSettings) -> Rows:
         return rows
     xp = rows.ops.xp
 
-    def reweigh(labels: Array, weights: Array | None) -> Array:
+    def factors(labels: Array) -> Array:
         positive = xp.astype(labels, xp.float64)
-        factors = positive * settings.scale_pos_weight + (1.0 - positive)
-        if weights is not None:
-            factors = factors * xp.astype(weights, xp.float64)
-        return xp.astype(factors, xp.float32)
+        return positive * settings.scale_pos_weight + (1.0 - positive)
 
-    return replace(rows, weights=rows.ops.map_rows(reweigh, rows.labels, rows.weights))
+    return replace(rows, weights=weighed(rows, rows.ops.map_rows(factors, rows.labels)))

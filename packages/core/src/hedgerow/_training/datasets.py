@@ -18,6 +18,7 @@ class Dataset:
     features: Features
     rows: Rows
     offsets: Array | None  #: (rows, outputs) float64: the user's `base_margin`
+    kept: Array | None = None  #: a flag for each row that was given, if any was dropped
 
 
 def load_dataset(
@@ -34,7 +35,7 @@ def load_dataset(
     """
     ranks, backend, xp = layout.row_ranks, layout.backend, layout.backend.xp
     labels = backend.to_device(labels)
-    masked = xp.isnan(labels)
+    masked, kept = xp.isnan(labels), None
     own = [bool(xp.any(masked)), 0 if weights is None else weights.shape[1]]
     any_masked, weight_columns = ranks.allreduce(np.array(own, np.int64), "max").tolist()
     if any_masked or weight_columns:
@@ -45,7 +46,7 @@ def load_dataset(
         labels = xp.where(weights > 0, labels, 0)
         if not xp.all(weighty := xp.any(weights > 0, axis=1)):
             features = _take_rows(layout, features, xp.nonzero(weighty)[0])
-            labels, weights = labels[weighty], weights[weighty]
+            labels, weights, kept = labels[weighty], weights[weighty], weighty
             offsets = None if offsets is None else offsets[weighty]
         weights = _narrowest(layout, weights)
 
@@ -63,7 +64,7 @@ def load_dataset(
         first_row=sum(counts[: ranks.rank]),
         n_rows=sum(counts),
     )
-    return Dataset(backend.load_features(features), rows, offsets)
+    return Dataset(backend.load_features(features), rows, offsets, kept)
 
 
 def _take_rows(layout: Layout, features: Features, rows: Array) -> Features:

@@ -10,6 +10,7 @@ from hedgerow.interfaces import (
     Floats,
     Indices,
     SplitCandidates,
+    SplitRules,
     Trees,
 )
 from hedgerow.interfaces.numerics import ordered_sum
@@ -50,7 +51,7 @@ class Draft:
         is_leaf[np.concatenate(self._parents)] = False
         return is_leaf.nonzero()[0].astype(INDEX)
 
-    def structure(self, n_split_outputs: int) -> Trees:
+    def structure(self, rules: SplitRules) -> Trees:
         """The tree, with no outputs in its leaves yet."""
         parents = np.concatenate(self._parents)
         records = np.zeros((self.n_nodes, self._records[0].shape[1]), np.int64)
@@ -65,7 +66,7 @@ class Draft:
         word_numbers = np.arange(1, splits.categories.shape[1] + 1)
         n_words = ((splits.categories != 0) * word_numbers).max(axis=1, initial=0)
         n_words = np.maximum(n_words, (left > 0) & ~numeric)
-        hessians = (np.concatenate(self._totals) * self._units)[:, n_split_outputs:]
+        hessians = (np.concatenate(self._totals) * self._units)[:, rules.hessian_lanes]
         return Trees(
             n_nodes=np.array([self.n_nodes], INDEX),
             feature=np.where(left > 0, splits.feature, LEAF).astype(INDEX),

@@ -88,6 +88,18 @@ class Rows:
         return sums, np.broadcast_to(self.total_weights, sums.shape)
 
 
+def weighed(rows: Rows, factors: Array) -> Array:
+    """The rows' weights times `factors`, (rows, 1) or (rows, outputs), in float32."""
+    xp = rows.ops.xp
+    if rows.weights is None:
+        return xp.astype(factors, xp.float32, copy=False)
+
+    def multiply(weights: Array, some: Array) -> Array:
+        return xp.astype(xp.astype(weights, xp.float64) * xp.astype(some, xp.float64), xp.float32)
+
+    return rows.ops.map_rows(multiply, rows.weights, factors)
+
+
 def whole_weights(rows: Rows, weights: Array) -> Array:
     """Each column as int64, rounded up, with room for its global sum times any number of bins."""
     xp = rows.ops.xp

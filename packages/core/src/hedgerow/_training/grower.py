@@ -1,19 +1,18 @@
 """The one grower: any number of outputs, any back end, any layout."""
 
+from concurrent.futures import CancelledError
+
 import numpy as np
 
-from hedgerow.interfaces import INDEX, Array, Floats, Words
+from hedgerow.interfaces import INDEX, Words
 
 from .constraints import Constraints, NodeLimits
 from .draft import Draft
-from .fixed_point import scales_for
 from .frontier import GROW_POLICIES
+from .quantising import SplitGradients
 from .sampling import FeatureSampler, Purpose
 from .search import Nodes, Searcher, TreeSearch
 from .settings import TreeSettings
-
-#: Magnitudes below this share of the largest keep three bits or fewer out of sixteen.
-_COARSE = 2.0**-12
 
 
 class Grower:
@@ -21,27 +20,24 @@ class Grower:
         self._settings = settings
         self._max_depth = settings.max_depth or n_rows
         self._max_leaves = min(settings.max_leaves or n_rows, n_rows)
+        #: Set from another thread, when nobody waits for the tree any more.
+        self.interrupted = False
 
     def grow(
-        self,
-        searcher: Searcher,
-        constraints: Constraints,
-        gradients: Array,
-        magnitudes: Floats,
-        sample: Array | None,
-        keys: Words,
+        self, searcher: Searcher, constraints: Constraints, gradients: SplitGradients, keys: Words
     ) -> Draft:
-        """Choose a tree's splits from (rows, lanes) gradients with these global magnitudes."""
-        root, units = _plant(searcher, gradients, magnitudes, sample, keys)
-        tree = Draft(root, units, searcher.cuts)
+        """Choose a tree's splits."""
+        root = _plant(searcher, gradients, keys)
+        tree = Draft(root, gradients.units, searcher.cuts)
         sampler = FeatureSampler(self._settings, len(searcher.cuts.bins), keys)
-        limits = NodeLimits(constraints, searcher.rules, units)
-        widest_level = min(self._max_leaves, 2 ** min(self._max_depth - 1, 32))
-        search = TreeSearch(searcher, sampler, limits, units, widest_level)
+        limits = NodeLimits(constraints, searcher.rules, gradients.units)
+        search = TreeSearch(searcher, sampler, limits, gradients, self._settings.widest_level)
 
         frontier = GROW_POLICIES[self._settings.grow_policy]()
         frontier.push(root, search.root(root, keep=self._max_depth > 1))
         while frontier and tree.n_leaves < self._max_leaves:
+            if self.interrupted:
+                raise CancelledError
             parents, splits = frontier.pop(self._max_leaves - tree.n_leaves)
             counts = searcher.layout.partition(searcher.rows, parents.ids, tree.n_nodes, splits)
             children = tree.split(parents, splits)
@@ -52,14 +48,14 @@ class Grower:
         return tree
 
 
-def _plant(
-    searcher: Searcher, gradients: Array, magnitudes: Floats, sample: Array | None, keys: Words
-) -> tuple[Nodes, Floats]:
-    """Quantise the gradients. Returns the root, and what one step of each lane is worth."""
-    ranks, backend = searcher.layout.row_ranks, searcher.layout.backend
-    nonzero, coarse = ranks.allreduce(backend.count_small(gradients, magnitudes * _COARSE))
-    bits = 32 if (2 * coarse > nonzero).any() else 16
-    scales = scales_for(magnitudes, bits - 1)
-    own = searcher.rows.start_tree(gradients, scales, searcher.rules.n_outputs, bits, sample)
-    totals = ranks.allreduce(own)[None]
-    return Nodes(np.zeros(1, INDEX), keys[Purpose.NODES, None], totals, 0), 1 / scales
+def _plant(searcher: Searcher, gradients: SplitGradients, keys: Words) -> Nodes:
+    """Quantise the gradients, and return the root."""
+    own = searcher.rows.start_tree(
+        gradients.values,
+        gradients.scales,
+        searcher.rules.n_outputs,
+        gradients.bits,
+        gradients.sample,
+    )
+    totals = searcher.layout.row_ranks.allreduce(own)[None]
+    return Nodes(np.zeros(1, INDEX), keys[Purpose.NODES, None], totals, 0)

@@ -35,6 +35,10 @@ class Layout:
     def ranks(self) -> Collective:
         return self.column_ranks if self.column_ranks.size > 1 else self.row_ranks
 
+    def histogram_budget(self) -> int:
+        """The least of the ranks', so that all make the same batches."""
+        return -int(self.ranks.allreduce(np.array([-self.backend.histogram_budget]), "max")[0])
+
     def reduce(self, histograms: Histograms) -> None:
         """Leave this rank with the global histograms of its share of the features."""
         ranks = self.row_ranks

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hedgerow._model.levels import levels as node_levels
 from hedgerow.interfaces import (
     LEAF,
     Array,
@@ -14,11 +15,46 @@ from hedgerow.interfaces import (
 )
 
 from .constraints import child_bounds
-from .fixed_point import Rows, whole_weights
+from .fixed_point import Rows, scales_for, sum_bits, whole_weights
 from .order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
 
 #: A residual's 32 bits and its node's number share the 53 bits of a float64.
 _NODE_STRIDE, _MAX_NODES = 2.0**32, 2**21
+
+
+def leaf_sums(
+    rows: Rows, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
+) -> Floats:
+    """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
+    scales = scales_for(magnitudes, sum_bits(rows.n_rows))
+    sums = rows.ops.fixed_sums(gradients, scales, row_nodes, int(leaves[-1]) + 1)[leaves]
+    return np.asarray(rows.collective.allreduce(sums) / scales)
+
+
+def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
+    """(leaves, outputs) from sums of weighted values and then of weights.
+
+    A leaf with no weight for an output takes the mean of its nearest ancestor that has some.
+    """
+    n_outputs, is_leaf = len(otherwise), tree.feature == LEAF
+
+    def means(some: Floats, inherited: Floats) -> Floats:
+        weights = some[:, n_outputs:]
+        own = some[:, :n_outputs] / np.where(weights > 0, weights, 1.0)
+        return own if weights.all() else np.where(weights > 0, own, inherited)
+
+    if sums[:, n_outputs:].all():
+        return means(sums, otherwise)
+    by_node, levels = np.zeros((len(is_leaf), sums.shape[1])), _splits_by_level(tree)
+    by_node[is_leaf] = sums
+    for parents in reversed(levels):
+        by_node[parents] = by_node[tree.left[parents]] + by_node[tree.left[parents] + 1]
+    values = np.empty((len(is_leaf), n_outputs))
+    values[:1] = means(by_node[:1], otherwise)
+    for parents in levels:
+        for children in (tree.left[parents], tree.left[parents] + 1):
+            values[children] = means(by_node[children], values[parents])
+    return np.asarray(values[is_leaf])
 
 
 def residual_quantiles(
@@ -79,23 +115,23 @@ def make_monotone(tree: Trees, steps: Floats, signs: HostArray) -> Floats:
 
     The search has kept to it already, but with gradients that were rounded, sketched or only signs.
     """
-    is_leaf = tree.feature == LEAF
-    levels = [np.zeros(1, np.int64)]
-    while (parents := levels[-1][~is_leaf[levels[-1]]]).size:
-        levels[-1:] = parents, (tree.left[parents, None] + np.arange(2)).ravel()
-
+    is_leaf, levels = tree.feature == LEAF, _splits_by_level(tree)
     # A node's step is the mean of its leaves'.
     means = np.zeros((len(is_leaf), steps.shape[1]))
     means[is_leaf] = steps
-    for parents in levels[-2::-1]:
+    for parents in reversed(levels):
         left = tree.left[parents]
         share = (tree.cover[left] / (tree.cover[left] + tree.cover[left + 1]))[:, None]
         means[parents] = share * means[left] + (1 - share) * means[left + 1]
 
     bounds = np.full((len(is_leaf), 2, steps.shape[1]), [[-np.inf], [np.inf]])
-    for parents in levels[:-1]:
+    for parents in levels:
         left = tree.left[parents]
         sides = means[left], means[left + 1], means[parents]
         narrowed = child_bounds(bounds[parents], signs[tree.feature[parents]], *sides)
         bounds[left], bounds[left + 1] = narrowed[0::2], narrowed[1::2]
     return np.clip(steps, bounds[is_leaf, 0], bounds[is_leaf, 1])
+
+
+def _splits_by_level(tree: Trees) -> list[Sums]:
+    return [nodes[tree.feature[nodes] != LEAF] for nodes in node_levels(tree)[:-1]]

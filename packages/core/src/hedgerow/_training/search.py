@@ -1,15 +1,14 @@
-"""Finding the best split of a batch of nodes within a bounded pool of histograms."""
+"""Finding the best split of each node of a batch."""
 
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
 from hedgerow.interfaces import (
-    INDEX,
     BinnedRows,
     Cuts,
-    FeatureBins,
-    Floats,
+    Flags,
     HistogramPlan,
     Indices,
     SplitCandidates,
@@ -22,7 +21,18 @@ from hedgerow.interfaces import (
 
 from .constraints import NodeLimits
 from .layout import Layout
+from .pool import Pool
+from .quantising import SplitGradients
 from .sampling import FeatureSampler
+
+#: Trees with no more nodes than this on a level gain too little by searching rows to compile it.
+_SHALLOW: Final = 128
+
+#: Keeping histograms pays for nodes with this many rows for each bin of a feature.
+_ROWS_PER_BIN: Final = 2
+
+#: Bounds the memory for drawing nodes' features.
+_MASK_CELLS: Final = 2**18
 
 
 @dataclass(frozen=True)
@@ -52,119 +62,110 @@ class Searcher:
 
 
 class TreeSearch:
-    """The split search of one tree.
-
-    A node's histogram is kept while there is room, so that only its smaller child need be built.
-    Features whose histogram alone is over the budget go in several batches, and nothing is kept.
-    """
+    """The split search of one tree."""
 
     def __init__(
         self,
         searcher: Searcher,
         sampler: FeatureSampler,
         limits: NodeLimits,
-        units: Floats,
+        gradients: SplitGradients,
         widest_level: int,
     ) -> None:
-        self._searcher = searcher
-        self._sampler = sampler
-        self._limits = limits
-        self._units = units
-        self._category_words = searcher.cuts.category_words
+        self._searcher, self._sampler, self._limits = searcher, sampler, limits
+        self._gradients, n_lanes = gradients, len(gradients.units)
 
-        columns = searcher.layout.columns
+        columns, bins = searcher.layout.columns, searcher.cuts.bins
         first, stop = np.searchsorted(sampler.features, (columns.start, columns.stop))
-        bins = searcher.cuts.bins
         # The same object from tree to tree lets a back end keep what it derives from it.
-        bins = bins if stop - first == len(bins) else bins.take(sampler.features[first:stop])
-        bin_budget = max(1, searcher.budget // (8 * len(units)))
-        self._batches = _feature_batches(bins, bin_budget)
-        n_bins = max(batch.n_bins for batch in self._batches)
-        affordable = max(1, bin_budget // max(n_bins, 1))
-        # Slots that are never kept, so that a batch of nodes always has room to work.
-        self._working_slots = max(1, min(affordable // 4, widest_level))
-        n_slots = min(affordable, widest_level + self._working_slots)
-        searcher.rows.reserve(n_slots, n_bins)
-        self._free = list(range(n_slots - 1, -1, -1))
-        self._keepable = n_slots - self._working_slots if len(self._batches) == 1 else 0
-        self._kept: dict[int, int] = {}
+        self._bins = bins if stop - first == len(bins) else bins.take(sampler.features[first:stop])
+        bin_budget = max(1, searcher.budget // (8 * n_lanes))
+        self._pool = Pool(searcher.rows, self._bins, bin_budget, widest_level)
+
+        # Subtraction saves half of the rows or more, but takes every bin of every feature.
+        few_features = sampler.node_share <= 1 / 3
+        bins_each = self._bins.n_bins / max(len(self._bins), 1)
+        self._pooled_rows = np.inf if few_features else _ROWS_PER_BIN * bins_each
+        self._row_search = None
+        if (few_features or widest_level > _SHALLOW) and searcher.layout.row_ranks.size == 1:
+            self._row_search = searcher.rows.row_search(searcher.evaluator)
 
     def root(self, root: Nodes, keep: bool) -> SplitCandidates:
-        return self._search(root, [0], [], keep)
+        pooled = self._row_search is None or self._pooled_rows < np.inf
+        return self._search(root, np.array([2]), np.array([pooled]), [], root.ids[:0], keep)
 
     def children(
         self, parents: Indices, children: Nodes, counts: Sums, keep: bool
     ) -> SplitCandidates:
         """`children` are the left and right child of each parent in turn, with these row counts."""
-        subtracted, parent_slots = [], []
-        both_built: list[int] = []
-        right_is_smaller = (counts[:, 1] < counts[:, 0]).tolist()
-        for pair, parent in enumerate(parents.tolist()):
-            if parent in self._kept:
-                subtracted.append(2 * pair + right_is_smaller[pair])
-                parent_slots.append(self._kept.pop(parent))
-            else:
-                both_built += (2 * pair, 2 * pair + 1)
-        return self._search(children, subtracted + both_built, parent_slots, keep)
+        pooled = np.ones(len(parents), bool)
+        if self._row_search is not None:
+            pooled = counts[:, 0] + counts[:, 1] >= self._pooled_rows
+            self._pool.release(parents[~pooled])
+        pairs, smaller = self._pool.holds(parents), (counts[:, 1] < counts[:, 0]).tolist()
+        subtracted = [2 * pair + smaller[pair] for pair in pairs]
+        return self._search(
+            children, counts.ravel(), pooled.repeat(2), subtracted, parents[pairs], keep
+        )
 
     def _search(
-        self, nodes: Nodes, built: list[int], parent_slots: list[int], keep: bool
+        self,
+        nodes: Nodes,
+        counts: Sums,
+        pooled: Flags,
+        subtracted: list[int],
+        parents: Indices,
+        keep: bool,
     ) -> SplitCandidates:
-        """Build the nodes at the positions `built`; the first have their parent's histogram."""
-        best = SplitCandidates.none(len(nodes.ids), len(self._units), self._category_words)
-        done = 0
-        while done < len(built):
-            some = built[done : done + len(self._free)]
-            parents = parent_slots[done : done + len(some)]
-            done += len(some)
-            slots = [self._free.pop() for _ in some]
-            positions = np.array(some + [position ^ 1 for position in some[: len(parents)]])
-            batch = nodes.take(positions)
-            best.records[positions] = self._evaluate(batch, slots, parents).records
-            for node, slot in zip(batch.ids.tolist(), slots + parents, strict=True):
-                waiting_parents = max(0, len(parent_slots) - done)
-                if keep and len(self._kept) + waiting_parents < self._keepable:
-                    self._kept[node] = slot
-                else:
-                    self._free.append(slot)
-        winners = self._searcher.layout.agree(best)
-        for node in nodes.ids[winners.gain == 0].tolist():
-            if node in self._kept:
-                self._free.append(self._kept.pop(node))
-        return winners
+        """The siblings of the nodes at the positions `subtracted` come from their `parents`."""
+        searcher, winners = self._searcher, None
+        waiting = ~self._gradients.unsplittable(nodes.totals, searcher.rules)
+        for attempt in self._sampler.attempts:
+            found = SplitCandidates.none(
+                len(counts), nodes.totals.shape[1], searcher.cuts.category_words
+            )
+            # Ranks that hold other columns may count otherwise, so this is not in `waiting`.
+            wanted = waiting & (counts > 1)
+            wanted[subtracted + [position ^ 1 for position in subtracted]] = False
+            built = subtracted + (wanted & pooled).nonzero()[0].tolist()
+            for some, plans in self._pool.plans(nodes.ids, built, parents, keep):
+                search = self._rules_for(nodes.take(some), attempt)
+                parts = [self._evaluate(plan, search) for plan in plans]
+                found.records[some] = SplitCandidates.best_of(parts).records
+            if self._row_search is not None:
+                streamed = (wanted & ~pooled).nonzero()[0]
+                step = max(1, _MASK_CELLS // len(searcher.cuts.bins))
+                for start in range(0, len(streamed) if len(self._bins) else 0, step):
+                    batch = nodes.take(some := streamed[start : start + step])
+                    search = self._rules_for(batch, attempt)
+                    found.records[some] = self._row_search(batch.ids, self._bins, search).records
 
-    def _evaluate(self, nodes: Nodes, slots: list[int], parent_slots: list[int]) -> SplitCandidates:
-        searcher = self._searcher
-        allowed = self._sampler.allowed(nodes.depth, nodes.keys)
+            found = searcher.layout.agree(found)
+            winners = found if winners is None else SplitCandidates.best_of([winners, found])
+            unsplit = winners.gain == 0
+            self._pool.release(nodes.ids[unsplit])
+            waiting &= unsplit
+            if not waiting.any():
+                break
+            subtracted, parents = [], parents[:0]
+        return winners or found
+
+    def _rules_for(self, nodes: Nodes, attempt: range) -> SplitSearch:
+        allowed = self._sampler.allowed(nodes.depth, nodes.keys, attempt)
         if (permitted := self._limits.allowed(nodes.ids)) is not None:
             allowed = permitted if allowed is None else allowed & permitted
-        search = SplitSearch(
-            rules=searcher.rules,
-            units=self._units,
+        return SplitSearch(
+            rules=self._searcher.rules,
+            units=self._gradients.units,
             totals=nodes.totals,
             keys=nodes.keys,
             allowed=allowed,
             bounds=self._limits.bounds(nodes.ids),
-            category_cost=searcher.category_cost,
-            category_words=self._category_words,
+            category_cost=self._searcher.category_cost,
+            category_words=self._searcher.cuts.category_words,
         )
-        placement = nodes.ids[: len(slots)], np.array(slots, INDEX), np.array(parent_slots, INDEX)
-        found = []
-        for bins in self._batches:
-            histograms = searcher.rows.histograms(HistogramPlan(bins, *placement))
-            searcher.layout.reduce(histograms)
-            found.append(searcher.evaluator.evaluate(histograms, search))
-        return SplitCandidates.best_of(found)
 
-
-def _feature_batches(bins: FeatureBins, bin_budget: int) -> list[FeatureBins]:
-    """Runs of features within the budget, of at least one feature each."""
-    if bins.n_bins <= bin_budget:
-        return [bins]
-    batches, start = [], 0
-    while start < len(bins):
-        fitting = np.searchsorted(bins.offsets, bins.offsets[start] + bin_budget, side="right") - 1
-        stop = max(start + 1, int(fitting))
-        batches.append(bins.take(slice(start, stop)))
-        start = stop
-    return batches
+    def _evaluate(self, plan: HistogramPlan, search: SplitSearch) -> SplitCandidates:
+        histograms = self._searcher.rows.histograms(plan)
+        self._searcher.layout.reduce(histograms)
+        return self._searcher.evaluator.evaluate(histograms, search)

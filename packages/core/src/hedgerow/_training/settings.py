@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hedgerow.interfaces import Flags, HostArray
+from hedgerow.interfaces import Flags, Floats, HostArray
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,36 @@ class TreeSettings:
     colsample_bytree: float
     colsample_bylevel: float
     colsample_bynode: float
+    #: A forest's features for each node. A node that finds no split among them draws more.
+    node_features: int | None = None
+
+    @property
+    def widest_level(self) -> int:
+        """The most nodes that are searched at one depth."""
+        return min(self.max_leaves or 2**32, 2 ** (min(self.max_depth or 33, 33) - 1))
+
+
+@dataclass(frozen=True)
+class ForestSettings:
+    """Under the estimator's names. Shares of the rows have become numbers of rows, or back."""
+
+    n_estimators: int
+    max_bin: int
+    subsample: float
+    random_state: int
+    bootstrap_mean: float | None  #: how often a tree draws a row, on average
+    min_samples_leaf: int
+    min_child_weight: float
+    oob_score: bool
+    max_cat_to_onehot: int
+    max_cat_threshold: int
+    cat_smooth: float
+    min_cat_weight: float
+    scale_targets: bool
+    split_outputs: int | str | None
+    data_split: str
+    #: (outputs, classes), or the name of a way to balance them.
+    class_weight: Floats | str | None
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,10 @@ class Sketch:
         return replace(rules, reg_alpha=self.convert(rules.reg_alpha, 0.0), monotone=signs)
 
     def apply(self, backend: TreeBackend, gradients: Array, key: np.uint64) -> Array:
-        """(rows, lanes). It is `gradients` itself where there is nothing to do."""
+        """(rows, lanes). It is `gradients` itself where there is nothing to do.
+
+        `gradients` may come without Hessians.
+        """
         if not self.n_shared and (self.factors == 1).all():
             return gradients
         draws = draw(key, self.shared)
@@ -57,9 +60,9 @@ class Sketch:
         signed = np.where(draws & 1, -1.0, 1.0) * self.factors[self.shared]
         hands = [dealt[lane :: self.n_shared] for lane in range(self.n_shared)]
         hessians = np.arange(len(self.factors), gradients.shape[1])
-        shares = np.full(len(hessians), 1 / len(hessians) if self.n_shared else 1.0)
+        shares = np.full(len(hessians), 1 / max(len(hessians), 1) if self.n_shared else 1.0)
         sizes = [1] * len(self.kept) + [len(hand) for hand in hands]
-        sizes += [len(hessians)] if self.n_shared else [1] * len(hessians)
+        sizes += [len(hessians)] if self.n_shared and len(hessians) else [1] * len(hessians)
         mixture = Mixture(
             offsets=np.cumsum([0, *sizes]),
             columns=np.concatenate((self.kept, *(self.shared[h] for h in hands), hessians)).astype(

@@ -2,11 +2,12 @@
 
 from . import numerics
 from .arrays import ArrayOps
-from .backend import BinnedRows, Mixture, Predictor, TreeBackend, pack_gradients
+from .backend import BinnedRows, Mixture, Predictor, RowSearch, TreeBackend, pack_gradients
 from .bins import MANY_CATEGORIES, Cuts, FeatureBins
 from .collective import Collective, Reduction, SingleRank
 from .dtypes import (
     INDEX,
+    MAX_FOREST_TREES,
     MAX_ROWS,
     PRECISE,
     SUM,
@@ -51,6 +52,7 @@ __all__ = [
     "INTERFACE_VERSION",
     "LEAF",
     "MANY_CATEGORIES",
+    "MAX_FOREST_TREES",
     "MAX_ROWS",
     "POWER_ITERATIONS",
     "PRECISE",
@@ -95,6 +97,7 @@ __all__ = [
     "PortableModel",
     "Predictor",
     "Reduction",
+    "RowSearch",
     "SingleRank",
     "SplitCandidates",
     "SplitEvaluator",

@@ -1,20 +1,24 @@
 """The tree back end: everything that touches rows, on one device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .arrays import ArrayOps
-from .bins import Cuts
+from .bins import Cuts, FeatureBins
 from .dtypes import Array, Features, Floats, Indices, Sums, Words
 from .histograms import HistogramPlan, Histograms
 from .numerics import ordered_sum
 from .objectives import Objective
-from .splits import SplitCandidates, SplitEvaluator
+from .splits import SplitCandidates, SplitEvaluator, SplitSearch
 from .trees import Trees
+
+#: The best splits of some nodes among some features, straight from this rank's rows.
+RowSearch: TypeAlias = Callable[[Indices, FeatureBins, SplitSearch], SplitCandidates]
 
 
 class Mixture(NamedTuple):
@@ -37,11 +41,11 @@ class BinnedRows(ABC):
     ) -> Sums:
         """Quantise the split gradients, put every row in the root, and return its local totals.
 
-        `gradients` is (rows, lanes) float32. Each is multiplied by its lane's scale in float64,
-        rounded to the nearest integer (ties to even) and clamped to ``2**(bits - 1) - 1`` either
-        way; `bits` is 16 or 32. In the lanes past `n_outputs`, a positive value gives at least 1.
-        Where `sample`, (rows, 1) float32, is zero, the row's gradients are zero too, so that
-        histograms may skip it. It is partitioned like any other row.
+        `gradients` is (rows, lanes), float32 or int32. Each is multiplied by its lane's scale in
+        float64, rounded to the nearest integer (ties to even) and clamped to ``2**(bits - 1) - 1``
+        either way; `bits` is 16 or 32. In the lanes past `n_outputs`, a positive value gives at
+        least 1. Where `sample`, (rows, 1) float32, is zero, the row's gradients are zero too, so
+        that histograms may skip it. It is partitioned like any other row.
         """
 
     @abstractmethod
@@ -50,6 +54,13 @@ class BinnedRows(ABC):
 
     @abstractmethod
     def histograms(self, plan: HistogramPlan) -> Histograms: ...
+
+    def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
+        """A way to that evaluator's splits that keeps no histogram, if the back end has one.
+
+        Deep trees use it for nodes of few rows or few allowed features.
+        """
+        return None
 
     @abstractmethod
     def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
@@ -62,7 +73,8 @@ class BinnedRows(ABC):
         """Move the rows of ``nodes[i]`` to the children ``first_child + 2 * i`` and the next.
 
         `decisions`, if given, stands in for the splits, whose features may be on other ranks.
-        Returns the children's row counts, (nodes, 2). They only choose which child is built.
+        Returns the children's row counts, (nodes, 2), with or without the rows that are not in
+        the sample. They only steer the work.
         """
 
     @abstractmethod
@@ -112,8 +124,12 @@ class TreeBackend(ArrayOps):
         """Bin the training rows. Column 0 of `features` has the global number `first_feature`."""
 
     @abstractmethod
-    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
-        """(rows, 1) float32: one where ``draw(key, first_row + row) < limit``, else zero."""
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
+        """(rows, 1) float32: how many of the limits are above ``draw(key, first_row + row)``."""
+
+    def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple["TreeBackend", BinnedRows]]:
+        """Up to `most` shares of the device and views of `rows`, each for a thread of its own."""
+        return [(self, rows)]
 
     def gradients(
         self, objective: Objective, labels: Array, margins: Array, weights: Array | None

@@ -26,6 +26,9 @@ WORD: Final = np.uint64
 #: Fewer than 2**32 terms of 32 bits cannot overflow a ``SUM``.
 MAX_ROWS: Final = 2**32 - 1
 
+#: A forest's leaves are within [-1, 1], so the votes of this many trees cannot overflow a ``SUM``.
+MAX_FOREST_TREES: Final = 2**22
+
 #: An array on a back end's device: NumPy's on the CPU.
 Array: TypeAlias = Any
 

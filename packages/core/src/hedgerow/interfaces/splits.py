@@ -30,17 +30,24 @@ class SplitRules:
     max_cat_threshold: int
     cat_smooth: float
     min_cat_weight: float
+    #: The fewest rows in a child. Unless it is zero, one more lane, the last, counts rows.
+    min_child_rows: int = 0
 
     @property
     def n_outputs(self) -> int:
         return len(self.reg_alpha)
+
+    @property
+    def hessian_lanes(self) -> slice:
+        return slice(self.n_outputs, -1 if self.min_child_rows else None)
 
 
 @dataclass(frozen=True)
 class SplitSearch:
     """What an evaluator needs beside the histograms.
 
-    The lanes are one gradient per output, then one Hessian for all outputs or one for each.
+    The lanes are one gradient per output, then one Hessian for all outputs or one for each, then
+    the count of rows if the rules ask for it.
     """
 
     rules: SplitRules
@@ -54,6 +61,10 @@ class SplitSearch:
     #: Taken off a partition's gain for each category that it sends left, if the column has many.
     category_cost: float
     category_words: int
+
+    def no_splits(self) -> "SplitCandidates":
+        """Candidates for these nodes, to be filled in."""
+        return SplitCandidates.none(len(self.totals), len(self.units), self.category_words)
 
 
 class SplitCandidates:
@@ -94,7 +105,10 @@ class SplitCandidates:
 
     @property
     def bin(self) -> Sums:
-        """The last of the feature's value bins that goes left; zero for a categorical split."""
+        """The last of the feature's value bins that goes left; zero for a categorical split.
+
+        The children halve the empty bins between them, the right one taking an odd one.
+        """
         return self.records[:, self.BIN]
 
     @property
@@ -128,7 +142,7 @@ class SplitCandidates:
 
 
 class SplitEvaluator(ABC):
-    """Histograms in, candidates out."""
+    """Histograms in, candidates out. A forest calls it from several threads at once."""
 
     #: False only for an evaluator that gives the bytes of the reference one. Any other evaluator
     #: is part of the model, and its name is stored in the file.

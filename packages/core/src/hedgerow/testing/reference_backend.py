@@ -55,9 +55,9 @@ class ReferenceBackend(TreeBackend):
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
         return _Rows(_dense(features), cuts, first_feature)
 
-    def sample_rows(self, key: int, first_row: int, n_rows: int, limit: int) -> Array:
+    def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         draws = numerics.draw(np.uint64(key), first_row + np.arange(n_rows))
-        return (draws < limit).astype(np.float32)[:, None]
+        return (draws[:, None] < limits).sum(axis=1, keepdims=True).astype(np.float32)
 
     def magnitudes(self, values: Array) -> Floats:
         sizes = np.where(np.isnan(values), np.inf, np.abs(values))

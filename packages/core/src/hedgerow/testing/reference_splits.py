@@ -30,7 +30,7 @@ class ReferenceEvaluator(SplitEvaluator):
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
         bins, sums = histograms.bins, histograms.to_array()
-        best = SplitCandidates.none(len(sums), len(search.units), search.category_words)
+        best = search.no_splits()
         for index, totals in enumerate(search.totals):
             bounds = None if search.bounds is None else search.bounds[index]
             node = _Node(search.rules, search.units, totals, bounds, search.category_cost)
@@ -82,8 +82,10 @@ class _Node:
             if categorical:
                 for category in order[position if one_hot else 0 : position + 1].tolist():
                     best.categories[0, category // 64] |= np.uint64(1 << category % 64)
+            elif position + 1 < len(order):
+                best.bin[0] = (order[position] + order[position + 1] - 1) // 2
             else:
-                best.bin[0] = order[position]
+                best.bin[0] = len(values) - 1
 
     def _gains(self, lefts: Sums, costs: Floats, feature: int) -> Floats:
         """Zero where a split is not valid."""
@@ -96,6 +98,8 @@ class _Node:
         gains = (children - node) - costs
         lighter = np.minimum(self._weight(lefts), self._weight(rights))
         valid = (lighter > 0) & (lighter >= rules.min_child_weight)
+        if rules.min_child_rows:
+            valid &= np.minimum(lefts[:, -1], rights[:, -1]) >= rules.min_child_rows
         valid &= (gains > rules.min_gain) & (gains > np.abs(children) * RELATIVE_GAIN_FLOOR)
         return np.where(valid, gains, 0.0)
 
@@ -130,7 +134,7 @@ class _Node:
 
     def _real(self, sums: Sums) -> tuple[Floats, Floats]:
         lanes = sums.astype(np.float64) * self.units
-        return lanes[..., : self.rules.n_outputs], lanes[..., self.rules.n_outputs :]
+        return lanes[..., : self.rules.n_outputs], lanes[..., self.rules.hessian_lanes]
 
     def _orders(self, values: Sums, filled: Sums) -> Iterator[Sums]:
         """Runs of categories to send left. Those that are in no run always go right."""

@@ -1,0 +1,135 @@
+"""One feature's histogram of one node, at a cost that follows its rows and not the bins.
+
+`own`, (bins, lanes), is zero between uses, and so is `seen`, a bitset of the bins touched.
+`rows` is the `order`, `spans` and flat gradients of `kernels.partition` and `kernels.histogram`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.interfaces import Flags, HostArray, Sums, Words
+
+from .compiling import part, unsigned
+from .partition import BEGIN, SAMPLED_END
+from .simd import add_into, load_widened, trailing_zeros
+
+#: A node with under this share of the rows finds its bins by row, where its features share lines.
+_SCATTERED = 16
+
+_PAIR = (0, 0)
+
+
+@part
+def _add_row(gradients: HostArray, row: int, n_lanes: int, sums: Sums, at: int) -> None:
+    source, target = unsigned(row) * unsigned(n_lanes), unsigned(at) * unsigned(n_lanes)
+    for lane in range(unsigned(n_lanes)):
+        sums[target + lane] += gradients[source + lane]
+
+
+@part
+def _mark(seen: Words, at: int) -> None:
+    seen[unsigned(at) >> unsigned(6)] |= unsigned(1) << (unsigned(at) & unsigned(63))
+
+
+@part
+def sum_dense(rows: Any, table: Any, node: int, column: int, own: Sums, seen: Words) -> None:
+    """`table` is the bins by row and by column."""
+    (order, spans, gradients), (by_row, by_column) = rows, table
+    sums, n_lanes = own.reshape(-1), own.shape[1]
+    for shard in range(len(spans)):
+        some = order[spans[shard, node, BEGIN] : spans[shard, node, SAMPLED_END]]
+        bins, step = by_column[column], unsigned(1)
+        if len(some) * _SCATTERED < len(by_row):
+            bins, step = by_row.reshape(-1)[column:], unsigned(by_row.shape[1])
+        if n_lanes == len(_PAIR):
+            for at in range(unsigned(len(some))):
+                row = unsigned(some[at])
+                pair = load_widened(gradients, row + row, sums, _PAIR)
+                add_into(sums, unsigned(bins[row * step]) * unsigned(2), pair)
+        else:
+            for at in range(unsigned(len(some))):
+                _add_row(
+                    gradients, np.int64(some[at]), n_lanes, sums, np.int64(bins[some[at] * step])
+                )
+        if len(some) < len(own):
+            for at in range(unsigned(len(some))):
+                _mark(seen, np.int64(bins[some[at] * step]))
+        else:
+            for word in range(len(own) >> 6):
+                seen[word] = ~unsigned(0)
+            for each in range(len(own) & ~63, len(own)):
+                _mark(seen, each)
+
+
+@part
+def link_entries(rows: Any, table: Any, node: int, allowed: Flags) -> None:
+    """Chain the node's stored entries by column. `allowed` is by column, or empty for all.
+
+    `table` ends in `heads`, (columns, 2), each a node's number and its column's last link, and
+    `links`, (entries, 3), each the link before it or -1, a row and a bin.
+    """
+    order, spans, _ = rows
+    row_starts, entry_columns, entry_bins, _, heads, links = table
+    count = 0
+    for shard in range(len(spans)):
+        for row in order[spans[shard, node, BEGIN] : spans[shard, node, SAMPLED_END]]:
+            for entry in range(unsigned(row_starts[row]), unsigned(row_starts[row + unsigned(1)])):
+                column = unsigned(entry_columns[entry])
+                if len(allowed) == 0 or allowed[column]:
+                    links[count, 0] = heads[column, 1] if heads[column, 0] == node else -1
+                    links[count, 1], links[count, 2] = row, entry_bins[entry]
+                    heads[column, 0], heads[column, 1] = node, count
+                    count += 1
+
+
+@part
+def sum_sparse(
+    rows: Any, table: Any, node: int, column: int, totals: Sums, own: Sums, seen: Words
+) -> None:
+    """After `link_entries`. A column with no entries in the node is left empty."""
+    _, _, _, zero_bins, heads, links = table
+    if heads[column, 0] != node:
+        return
+    gradients, n_lanes, link, zero = rows[2], len(totals), heads[column, 1], own[zero_bins[column]]
+    for lane in range(n_lanes):
+        zero[lane] = totals[lane]
+    _mark(seen, np.int64(zero_bins[column]))
+    while link >= 0:
+        link, row, at = links[link, 0], links[link, 1], links[link, 2]
+        _add_row(gradients, row, n_lanes, own.reshape(-1), at)
+        for lane in range(unsigned(n_lanes)):
+            zero[lane] -= gradients[unsigned(row * n_lanes) + lane]
+        _mark(seen, at)
+
+
+@part
+def list_seen(values: Sums, seen: Words, filled: Sums) -> int:
+    """As `scan.list_filled`, looking only at the bins that were touched."""
+    count, last = 0, unsigned(values.shape[1] - 1)
+    for word in range((len(values) + 63) >> 6):
+        bits = seen[word]
+        while bits:
+            at = unsigned(word << 6) + trailing_zeros(bits)
+            bits &= bits - unsigned(1)
+            if at < unsigned(len(values)):
+                any_bits = values[at, last]
+                if any_bits == 0:
+                    for lane in range(last):
+                        any_bits |= values[at, lane]
+                filled[unsigned(count)] = at
+                count += any_bits != 0
+    return count
+
+
+@part
+def clear_seen(own: Sums, seen: Words) -> None:
+    sums, n_lanes = own.reshape(-1), unsigned(own.shape[1])
+    for word in range((len(own) + 63) >> 6):
+        bits, seen[word] = seen[word], 0
+        while bits:
+            start = (unsigned(word << 6) + trailing_zeros(bits)) * n_lanes
+            bits &= bits - unsigned(1)
+            sums[start] = sums[start + unsigned(1)] = 0
+            for lane in range(unsigned(2), n_lanes):
+                sums[start + lane] = 0

@@ -1,0 +1,190 @@
+"""The random-forest estimators."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from hedgerow import _registry
+from hedgerow._model import OUT_OF_BAG, FittedModel
+from hedgerow._training.forests.fit import GrownForest
+from hedgerow._training.forests.shares import APART
+from hedgerow.interfaces import (
+    Array,
+    Collective,
+    Floats,
+    Journal,
+    ParameterError,
+    SplitEvaluator,
+    TreeBackend,
+    Trees,
+)
+
+from .base import TreeEstimator
+from .execution import open_collective
+from .forest_fitting import start_forest
+from .launching import launch
+from .parameters import checked
+from .preparing import Kind
+from .progress import progress_bar
+from .tasks import Classifier, Regressor
+
+
+class _Forest(TreeEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on a table. If that fails, the estimator stays as it was.
+
+        `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
+        masks that cell.
+        """
+        if launcher := _registry.launcher_for(X):
+            grown = GrownForest(
+                launch(launcher, self, X, y, {"sample_weight": sample_weight}), None
+            )
+        else:
+            ranks = open_collective(self.communicator, self.timeout)
+            with ranks.aborting():
+                training = start_forest(self._kind, self._parameters, ranks, X, y, sample_weight)
+                verbose = checked("verbose", self.verbose) if ranks.rank == 0 else False
+                with progress_bar(verbose) as displays:
+                    grown = training.run(displays)
+                if self.data_split in APART and ranks.size > 1:
+                    trees = Trees.concatenate(ranks.allgather_objects(grown.model.trees))
+                    grown = replace(grown, model=replace(grown.model, trees=trees))
+        self._adopt(grown.model)
+        if grown.out_of_bag is not None:
+            self._keep_out_of_bag(grown.out_of_bag)
+        return self
+
+    @property
+    def _kind(self) -> Kind:
+        return Kind(self._own_class.__name__, isinstance(self, Classifier), is_forest=True)
+
+    @property
+    def _own_class(self) -> type["_Forest"]:
+        return ForestClassifier if isinstance(self, Classifier) else ForestRegressor
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._own_class._get_param_names()}
+
+    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
+        super()._adopt(model, objective)
+        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            self.__dict__.pop(name, None)
+        if score := model.curves.get(OUT_OF_BAG, {}).get("score"):
+            self.oob_score_ = score[0]
+
+    def _keep_out_of_bag(self, predictions: Floats) -> None:
+        raise NotImplementedError
+
+    def _margins(
+        self, X: Any, iteration_range: Any, base_margin: Any
+    ) -> tuple[TreeBackend, Array, Array | None]:
+        if base_margin is not None:
+            raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
+        return super()._margins(X, iteration_range, None)
+
+
+class ForestRegressor(_Forest, Regressor):
+    """A random forest for one numeric target or many, with scikit-learn's defaults.
+
+    `docs/parameters.md` lists the parameters. After `fit` there are `feature_importances_`,
+    `target_names_`, `n_features_in_`, for a data frame `feature_names_in_`, and with `oob_score`
+    also `oob_score_` and `oob_prediction_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        grow_policy: str = "depthwise",
+        max_features: str | float | None = 1.0,
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool = False,
+        max_bin: int = 256,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float = 1.0,
+        random_state: int | None = 0,
+        split_outputs: int | str | None = "auto",
+        scale_targets: bool = True,
+        target_weights: Sequence[float] | Mapping[Any, float] | None = None,
+        categorical_features: Sequence[str | int] | None = None,
+        max_cat_to_onehot: int = 4,
+        max_cat_threshold: int = 64,
+        cat_smooth: float = 10.0,
+        min_cat_weight: float = 3.0,
+        unknown_category: str = "missing",
+        n_jobs: int | None = None,
+        backend: str = "cpu",
+        split_evaluator: str | SplitEvaluator | None = None,
+        communicator: str | Collective | None = None,
+        data_split: str = "row",
+        gather_trees: bool = True,
+        checkpoint: str | os.PathLike[str] | Journal | None = None,
+        timeout: float | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def _keep_out_of_bag(self, predictions: Floats) -> None:
+        self.oob_prediction_ = self._shaped(predictions)
+
+
+class ForestClassifier(_Forest, Classifier):
+    """A random forest for binary, multiclass and multi-label targets.
+
+    It has the parameters and attributes of `ForestRegressor`, and `class_weight` and `classes_`.
+    Its out-of-bag probabilities are `oob_decision_function_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        grow_policy: str = "depthwise",
+        max_features: str | float | None = "sqrt",
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool = False,
+        class_weight: Any = None,
+        max_bin: int = 256,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float = 1.0,
+        random_state: int | None = 0,
+        split_outputs: int | str | None = "auto",
+        scale_targets: bool = True,
+        target_weights: Sequence[float] | Mapping[Any, float] | None = None,
+        categorical_features: Sequence[str | int] | None = None,
+        max_cat_to_onehot: int = 4,
+        max_cat_threshold: int = 64,
+        cat_smooth: float = 10.0,
+        min_cat_weight: float = 3.0,
+        unknown_category: str = "missing",
+        n_jobs: int | None = None,
+        backend: str = "cpu",
+        split_evaluator: str | SplitEvaluator | None = None,
+        communicator: str | Collective | None = None,
+        data_split: str = "row",
+        gather_trees: bool = True,
+        checkpoint: str | os.PathLike[str] | Journal | None = None,
+        timeout: float | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def _keep_out_of_bag(self, predictions: Floats) -> None:
+        self.oob_decision_function_ = self._by_class(predictions)

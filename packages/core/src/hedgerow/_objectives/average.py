@@ -1,0 +1,23 @@
+"""What stands in for the objective of a fitted forest."""
+
+from hedgerow.interfaces import Array, ArrayOps, Task
+from hedgerow.interfaces.numerics import ordered_sum
+
+from .losses import SquaredError
+
+
+class Average(SquaredError):
+    """The mean of the trees' leaves is already a value or a probability."""
+
+    name = "average"
+
+    def __init__(self, task: Task) -> None:
+        self._one_hot = task == "multiclass"
+        self.default_metric = {"regression": "rmse", "multiclass": "mlogloss"}.get(task, "logloss")
+
+    def predict(self, ops: ArrayOps, margins: Array) -> Array:
+        if not self._one_hot:
+            return margins
+        # Float32 leaves add up to one only roughly.
+        totals = ordered_sum(margins)[:, None]
+        return margins / ops.xp.where(totals > 0, totals, 1.0)

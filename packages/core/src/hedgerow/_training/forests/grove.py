@@ -1,0 +1,36 @@
+"""A growing sequence of trees that is never held twice."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+
+import numpy as np
+
+from hedgerow.interfaces import Trees
+
+
+class Grove:
+    """A list of trees would be copied to be joined, and a forest can take most of the memory."""
+
+    def __init__(self, n_outputs: int) -> None:
+        self._empty = Trees.none(n_outputs)
+        self._buffers = {field.name: bytearray() for field in fields(Trees)}
+
+    def add(self, trees: Trees) -> None:
+        for name, buffer in self._buffers.items():
+            buffer += getattr(trees, name).tobytes()
+
+    def so_far(self) -> Callable[[], Trees]:
+        """Cheap now; when called, it copies the trees as of now, however many follow."""
+        ends = {name: len(buffer) for name, buffer in self._buffers.items()}
+        return lambda: self._view({name: self._buffers[name][: ends[name]] for name in ends})
+
+    def finish(self) -> Trees:
+        """No tree can be added after this."""
+        return self._view(self._buffers)
+
+    def _view(self, buffers: dict[str, bytearray]) -> Trees:
+        arrays = {}
+        for name, buffer in buffers.items():
+            like = getattr(self._empty, name)
+            arrays[name] = np.frombuffer(buffer, like.dtype).reshape(-1, *like.shape[1:])
+        return replace(self._empty, **arrays)
