@@ -53,7 +53,8 @@ class BinnedRows(ABC):
         """After `start_tree`, make room for this many histograms of up to `n_bins` bins."""
 
     @abstractmethod
-    def histograms(self, plan: HistogramPlan) -> Histograms: ...
+    def histograms(self, plan: HistogramPlan) -> Histograms:
+        """Start on a plan, within the room that `reserve` made."""
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
         """A way to that evaluator's splits that keeps no histogram, if the back end has one.
@@ -172,7 +173,8 @@ class TreeBackend(ArrayOps):
         """``margins += node_values[row_nodes]`` in float32. `node_values` is on the host."""
 
     @abstractmethod
-    def predictor(self, trees: Trees) -> Predictor: ...
+    def predictor(self, trees: Trees) -> Predictor:
+        """Make these trees ready for this device."""
 
     def write_shap_values(
         self, trees: Trees, scales: Floats, features: Features, values: Floats

@@ -30,6 +30,7 @@ class FeatureBins:
 
     @property
     def n_bins(self) -> int:
+        """Of all these features together."""
         return int(self.offsets[-1])
 
     @property
@@ -38,6 +39,7 @@ class FeatureBins:
         return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, positions: HostArray | slice) -> Self:
+        """The features at these positions, with their bins laid end to end again."""
         return type(self)(
             self.features[positions],
             np.concatenate(([0], np.cumsum(self.sizes[positions]))),
@@ -59,6 +61,7 @@ class Cuts:
 
     @cached_property
     def has_many_categories(self) -> bool:
+        """Whether any feature has more than `MANY_CATEGORIES`."""
         levels = (self.bins.sizes - self.bins.has_missing)[self.bins.categorical]
         return bool((levels > MANY_CATEGORIES).any())
 

@@ -15,7 +15,8 @@ class FeatureCoding(Protocol):
     """How one column becomes the number that the trees compare."""
 
     @property
-    def name(self) -> str | None: ...
+    def name(self) -> str | None:
+        """The column's name, if the training data had names."""
 
     @property
     def kind(self) -> str:

@@ -17,7 +17,8 @@ class LabelledRows(Protocol):
     """This rank's labels, with exact means over the rows of all ranks."""
 
     @property
-    def ops(self) -> ArrayOps: ...
+    def ops(self) -> ArrayOps:
+        """The device that holds the arrays."""
 
     @property
     def collective(self) -> Collective:

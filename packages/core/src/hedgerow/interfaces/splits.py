@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Self
 
 import numpy as np
@@ -35,10 +35,12 @@ class SplitRules:
 
     @property
     def n_outputs(self) -> int:
+        """How many lanes hold gradients. They come first."""
         return len(self.reg_alpha)
 
     @property
     def hessian_lanes(self) -> slice:
+        """Where the Hessians are among the lanes."""
         return slice(self.n_outputs, -1 if self.min_child_rows else None)
 
 
@@ -53,7 +55,9 @@ class SplitSearch:
     rules: SplitRules
     units: Floats  #: (lanes,) what one integer step is worth: a power of two
     totals: Sums  #: (nodes, lanes)
-    keys: Words  #: (nodes,) a hash of the seed, the tree and the node's path, for random draws
+    #: (nodes,) a hash of the seed, the tree and the node's path, for `numerics.draw`. The counters
+    #: below 1000 are the core's.
+    keys: Words
     allowed: Flags | None  #: (nodes, all features) by global number; None allows every feature
     #: (nodes, 2, outputs) the least and greatest step. None where there is no bound, `reg_alpha` or
     #: monotone sign, so that a leaf is just ``-G / (H + lambda)`` and the short score applies.
@@ -61,6 +65,16 @@ class SplitSearch:
     #: Taken off a partition's gain for each category that it sends left, if the column has many.
     category_cost: float
     category_words: int
+
+    def take(self, nodes: HostArray) -> Self:
+        """The search of the nodes at these positions."""
+        return replace(
+            self,
+            totals=self.totals[nodes],
+            keys=self.keys[nodes],
+            allowed=None if self.allowed is None else self.allowed[nodes],
+            bounds=None if self.bounds is None else self.bounds[nodes],
+        )
 
     def no_splits(self) -> "SplitCandidates":
         """Candidates for these nodes, to be filled in."""
@@ -88,6 +102,7 @@ class SplitCandidates:
 
     @classmethod
     def none(cls, n_nodes: int, n_lanes: int, category_words: int) -> Self:
+        """No split for any of these nodes."""
         return cls(np.zeros((n_nodes, cls.LEFT_SUMS + n_lanes + category_words), np.int64), n_lanes)
 
     def __len__(self) -> int:
@@ -127,6 +142,7 @@ class SplitCandidates:
         return self.records[:, self.LEFT_SUMS + self.n_lanes :].view(np.uint64)
 
     def take(self, nodes: HostArray | slice) -> Self:
+        """The candidates of the nodes at these positions: a view, given a slice."""
         return type(self)(self.records[nodes], self.n_lanes)
 
     @classmethod

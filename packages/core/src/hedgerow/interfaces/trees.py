@@ -97,6 +97,7 @@ class Trees:
 
     @classmethod
     def none(cls, n_outputs: int) -> Self:
+        """A sequence of no trees."""
         index, real = np.zeros(0, np.int32), np.zeros(0)
         flags, words = np.zeros(0, bool), np.zeros(0, np.uint64)
         values = np.zeros((0, n_outputs), np.float32)
@@ -104,6 +105,7 @@ class Trees:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The trees of each part in turn."""
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
