@@ -47,6 +47,13 @@ def test_the_report_has_the_models_figures(model):
     assert row_of(report, "late")[0] == f"{shares.max():.1%} {names[shares.argmax()]}"
 
 
+@pytest.mark.parametrize("kind", ["Boosting", "Forest"])
+@pytest.mark.parametrize("task", ["Regressor", "Classifier"])
+def test_defaults_are_left_out(kind, task):
+    model = getattr(hr, kind + task)(n_estimators=1).fit([[0.0], [1], [2], [3]], [0, 1, 0, 1])
+    assert "Parameters" not in hr.describe(model)
+
+
 def test_the_command_prints_the_same(model, tmp_path):
     model.save(tmp_path / "m.hrw")
     assert CliRunner().invoke(cli, ["describe", str(tmp_path / "m.hrw")]).output == (

@@ -106,6 +106,15 @@ def test_a_split_is_put_in_the_users_terms(values, question, yes, no, sign):
     assert stump(X, 5000 + 400 * sign * (np.arange(200) % 4 == 0)) == (question, leaves)
 
 
+def test_a_forests_leaves_are_predictions_and_it_has_no_curves():
+    forest = hr.ForestRegressor(n_estimators=9, bootstrap=False)
+    ax = hr.plot_tree(forest.fit([[0], [0], [0], [1]], [1000.5, 1000.5, 1000.5, -20]), 8)
+    texts = ["y: 1000.5\ncover 75.0%", "y: -20\ncover 25.0%", "x0 ≤ 0\ncover 100.0%"]
+    assert [box.get_text() for box in boxes(ax)] == texts
+    with pytest.raises(ParameterError, match="A forest has no learning curves"):
+        hr.plot_learning_curves(forest)
+
+
 def test_a_rounded_threshold_is_true_of_the_number_shown():
     column = Feature("x", "number")
     assert _comparison(column, float(np.float32(0.7))) == "≤ 0.7"

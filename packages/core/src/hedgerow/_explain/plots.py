@@ -29,13 +29,11 @@ def plot_learning_curves(model: Any, metric: str | None = None, *, ax: Any = Non
     The default is the last metric, which is the one that early stopping watches.
     """
     fitted = fitted_model(model)
+    if fitted.is_forest:
+        raise ParameterError("A forest has no learning curves. Its oob_score measures it.")
     curves = curves_of(fitted)
     if not curves:
-        raise ParameterError(
-            "A forest has no learning curves."
-            if fitted.is_forest
-            else "This model has no learning curves: pass eval_set to fit."
-        )
+        raise ParameterError("This model has no learning curves: pass eval_set to fit.")
     metrics = list(dict.fromkeys(curve.metric for curve in curves))
     metric = metrics[-1 if metric is None else position("metric", metric, metrics)]
 

@@ -4,6 +4,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from hedgerow import _estimators
 from hedgerow._data import Feature
 from hedgerow._data.columns import KIND_WORDS
 from hedgerow._model import FittedModel, feature_importances, target_importances
@@ -62,12 +63,14 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     )
     rows.append(("Trees", f"{len(trees):,}, with {size}"))
     if (score := getattr(estimator, "oob_score_", None)) is not None:
-        rows.append(("Out-of-bag score", f"{score:.4g}"))
-    defaults = type(estimator)().get_params()
+        measure = "R2" if targets.task == "regression" else "accuracy"
+        rows.append(("Out-of-bag score", f"{score:.4g} ({measure})"))
+    defaults = getattr(_estimators, model.estimator)().get_params()
     changed = [
         f"{name}={shown(repr(value), _LINE - len(name))}"
         for name, value in model.parameters.items()
-        if name != "objective" and value != defaults.get(name)
+        # By spelling, since max_features=1 is not max_features=1.0.
+        if name != "objective" and repr(value) != repr(defaults.get(name))
     ]
     rows += [("" if at else "Parameters", setting) for at, setting in enumerate(changed)]
     return Section(model.estimator, (), rows)

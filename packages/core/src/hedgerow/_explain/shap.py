@@ -10,7 +10,7 @@ from hedgerow._data import Schema, read_margins
 from hedgerow._estimators.execution import open_backend
 from hedgerow._model import by_output
 from hedgerow._model.levels import expected_sum
-from hedgerow.interfaces import Features, Floats, HostArray, SingleRank, TreeBackend
+from hedgerow.interfaces import Features, Floats, HostArray, ParameterError, SingleRank, TreeBackend
 
 from .arguments import fitted_model, optional_library, position
 from .words import feature_name, output_labels, spelt
@@ -53,12 +53,15 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     one output, for its second class. `base_margin` goes into the base values.
     """
     fitted = fitted_model(model)
+    if fitted.is_forest and base_margin is not None:
+        raise ParameterError("base_margin is for boosting: a forest's values add up without one.")
     features = model._on_host(model._encode(X))
     n_rows, n_outputs = features.shape[0], len(fitted.base_margin)
     scale, centre = fitted.scaling.scale, fitted.scaling.centre
     base_values = np.tile(fitted.base_margin * scale + centre, (n_rows, 1))
     backend = model._open_backend()
-    if (offsets := read_margins(backend, base_margin, n_rows, n_outputs)) is not None:
+    offsets = read_margins(backend, base_margin, n_rows, n_outputs, fitted.replaced_margin)
+    if offsets is not None:
         base_values += backend.to_host(offsets)
 
     if type(backend).write_shap_values is TreeBackend.write_shap_values:
