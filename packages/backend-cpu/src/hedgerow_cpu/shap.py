@@ -11,8 +11,8 @@ from scipy.special import roots_sh_legendre
 
 from hedgerow.interfaces import Features, Floats, HostArray, Sums, Trees
 
+from .blocks import UsedColumns
 from .kernels import shap
-from .predictor import used_columns
 from .threads import Threads, aligned_empty, blocks_of, even_slices
 
 #: The running totals of a block this size stay in the L1 cache on shallow trees.
@@ -26,7 +26,8 @@ _WALK_CELLS: Final = 2**23
 def write_shap_values(
     threads: Threads, trees: Trees, scales: Floats, features: Features, values: Floats
 ) -> None:
-    used, columns = used_columns(trees)
+    read = UsedColumns(trees)
+    used, columns = read.numbers, read.places(trees.feature)
     if not len(used):
         return
     nodes = shap.Nodes(

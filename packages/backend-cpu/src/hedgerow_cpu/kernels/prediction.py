@@ -1,143 +1,162 @@
-"""Taking rows through trees, many in lockstep and without branches.
+"""Taking a block of rows through trees, with no branch that depends on a row's numbers.
 
-A node is a threshold and a link. The link holds the left child's number in its high half, then the
-column, whether the split is categorical, and whether missing values go right. A leaf has an
-infinite threshold and links to itself, so rows that arrive early just stay.
+The top of a tree is swept: each split compares a whole strip of rows with its threshold, and moves
+those that are at it. Further down too few rows meet at a split for that to pay, so they step down
+one level at a time in lockstep, and leave it when they reach a leaf.
+
+A block is (lines, rows), padded to whole strips. A column has two lines: its values, of which NaN
+goes right, and then the same with minus infinity for NaN, which goes left. Where nothing is missing
+the second is left unwritten, and `line_mask` turns each line's number into that of the first.
 """
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
-from hedgerow.interfaces import LEAF, VOTE_SCALE, Flags, Floats, HostArray, Indices, Sums, Words
+from hedgerow.interfaces import Flags, HostArray, Indices, Sums, Words
 
 from .compiling import kernel, part, unsigned
+from .simd import trailing_zeros
+from .strips import STRIP_ROWS, add_leaf, all_at_root, moved, rows_at, split, store_places
 
-LOCKSTEP_ROWS = 64
+#: Added to the line of a categorical split. Masks leave it out.
+CATEGORICAL: Final = 2**31
+EVERY_LINE, FIRST_LINES = CATEGORICAL - 1, CATEGORICAL - 2
 
-_MISSING_RIGHT, _CATEGORICAL, _COLUMN_SHIFT, _CHILD_SHIFT = 1, 2, 2, 32
+#: A sweep holds node numbers in bytes.
+SWEPT_NODES: Final = 256
+
+#: Enough for the loads of many rows to overlap, and few enough for their features to stay cached.
+LOCKSTEP_ROWS: Final = 256
+
+_ONE, _TWO, _FOUR, _EIGHT = ((0,) * width for width in (1, 2, 4, 8))
+
+
+def node_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """For blocks of this dtype. A leaf is its own left child, and sends nothing right."""
+    return np.dtype([("threshold", dtype), ("line", np.uint32), ("left", np.uint32)])
 
 
 @kernel
-def link_nodes(
-    node_offsets: Sums,
-    columns: Sums,
-    left: Indices,
-    missing_left: Flags,
-    n_words: Indices,
-    links: Sums,
-    depths: Sums,
-    shapes: Sums,
-) -> None:
-    """Fill `links`, and each tree's depth and whether it has categories in `shapes`, (trees, 2)."""
-    for tree in range(len(shapes)):
-        root = node_offsets[tree]
-        for node in range(root, node_offsets[tree + 1]):
-            if columns[node] == LEAF:
-                links[node] = (node - root) << _CHILD_SHIFT
-                shapes[tree, 0] = max(shapes[tree, 0], depths[node])
-                continue
-            flags = _CATEGORICAL * (n_words[node] > 0) + _MISSING_RIGHT * (not missing_left[node])
-            links[node] = (
-                np.int64(left[node]) << _CHILD_SHIFT | columns[node] << _COLUMN_SHIFT | flags
-            )
-            depths[root + left[node]] = depths[root + left[node] + 1] = depths[node] + 1
-            shapes[tree, 1] |= n_words[node] > 0
+def copy_columns(features: HostArray, columns: Sums, block: HostArray) -> bool:
+    """Fill the first line of each of these columns, and say whether any value is missing."""
+    any_missing = False
+    for start in range(0, len(features), STRIP_ROWS):
+        strip = features[start : start + STRIP_ROWS]
+        for place in range(len(columns)):
+            column, line = unsigned(columns[place]), block[2 * place, start:]
+            for row in range(unsigned(len(strip))):
+                line[row] = value = strip[row, column]
+                any_missing |= np.isnan(value)
+    return any_missing
 
 
 @part
-def _descend(
-    block: Floats,
-    thresholds: Floats,
-    links: Sums,
+def _outside(value: float, first: int, stop: int, bitsets: Words) -> Any:
+    """Zero for a category in ``bitsets[first:stop]`` and for minus infinity, else one."""
+    known = (value > -1) & (value < 64 * (stop - first))
+    category = np.int64(value if known else 0)
+    member = np.int64(bitsets[unsigned(first + (category >> 6))]) >> (category & 63) & known
+    return unsigned((member | (value == -np.inf)) ^ 1)
+
+
+@kernel
+def sweep(
+    block: HostArray,
+    n_rows: int,
+    line_mask: int,
+    nodes: HostArray,
     word_offsets: Sums,
     bitsets: Words,
-    shape: Sums,
-    reached: Sums,
+    roots: Sums,
+    split_offsets: Sums,
+    splits: Sums,
+    reached: Indices,
 ) -> None:
-    """Take the rows of `block` down one tree. The node arrays start at its root."""
-    for _ in range(shape[0]):
-        moved = 0
-        for row in range(unsigned(len(block))):
-            node = unsigned(reached[row])
-            link = links[node]
-            value = block[row, unsigned(link & (2**_CHILD_SHIFT - 1)) >> unsigned(_COLUMN_SHIFT)]
-            right = np.int64(value > thresholds[node]) | (link & np.isnan(value))
-            if shape[1] and link & _CATEGORICAL and not np.isnan(value):
-                category, first = np.int64(value), word_offsets[node]
-                word = unsigned(category >> 6)
-                inside = word < unsigned(word_offsets[node + unsigned(1)] - first)
-                bits = np.int64(bitsets[unsigned(first) + (word if inside else unsigned(0))])
-                right = 1 ^ (bits >> (category & 63) & inside)
-            reached[row] = child = (link >> _CHILD_SHIFT) + right
-            moved |= child ^ np.int64(node)
-        if not moved:
-            break
+    """Fill `reached`, (trees, rows), with the nodes to which each tree's run of `splits` leads."""
+    for start in range(0, n_rows, STRIP_ROWS):
+        for tree in range(len(reached)):
+            root, places = roots[tree], all_at_root()
+            for position in range(unsigned(split_offsets[tree]), unsigned(split_offsets[tree + 1])):
+                at = splits[position]
+                node = nodes[unsigned(at)]
+                line = node.line & line_mask
+                if node.line < CATEGORICAL:
+                    strip = line * block.shape[1] + start
+                    places = split(block, strip, node.threshold, places, at - root, node.left)
+                    continue
+                # Each of the few rows that are here looks up its own category.
+                here = waiting = rows_at(places, at - root)
+                right = unsigned(0)
+                first, stop = word_offsets[unsigned(at)], word_offsets[unsigned(at + 1)]
+                while waiting:
+                    row = trailing_zeros(waiting)
+                    value = block[unsigned(line), unsigned(start) + row]
+                    right |= _outside(value, first, stop, bitsets) << row
+                    waiting &= waiting - unsigned(1)
+                places = moved(moved(places, here, node.left), right, node.left + 1)
+            store_places(reached, tree * reached.shape[1] + start, places)
 
 
-def _term(leaf: float, totals: HostArray) -> Any:
-    """What a leaf adds: itself to margins, and its fixed-point form to votes."""
-
-
-@overload(_term, strict=False)  # type: ignore[untyped-decorator]
-def _term_for(leaf: Any, totals: Any) -> Any:
-    if totals.dtype == types.float32:
-        return lambda leaf, totals: leaf
-    return lambda leaf, totals: np.int64(np.rint(np.float64(leaf) * VOTE_SCALE))
+@kernel
+def step_down(
+    block: HostArray,
+    n_rows: int,
+    line_mask: int,
+    nodes: HostArray,
+    word_offsets: Sums,
+    bitsets: Words,
+    roots: Sums,
+    unfinished: Flags,
+    moving: HostArray,
+    reached: Indices,
+) -> None:
+    """Move `reached`, (trees, rows), on to the leaves in the trees flagged as `unfinished`."""
+    for tree in range(len(reached)):
+        if not unfinished[tree]:
+            continue
+        root, own = roots[tree], reached[tree]
+        own_nodes, offsets = nodes[root:], word_offsets[root:]
+        for start in range(0, n_rows, LOCKSTEP_ROWS):
+            n_moving = unsigned(min(LOCKSTEP_ROWS, n_rows - start))
+            for position in range(n_moving):
+                moving[position] = unsigned(start) + position
+            while n_moving:
+                n_kept = unsigned(0)
+                for position in range(n_moving):
+                    row = moving[position]
+                    at = np.uint32(own[row])
+                    node = own_nodes[at]
+                    value, left = block[unsigned(node.line & line_mask), row], node.left
+                    if node.line < CATEGORICAL:
+                        right = unsigned(not value <= node.threshold)
+                    else:
+                        right = _outside(value, offsets[at], offsets[at + unsigned(1)], bitsets)
+                    own[row] = left + right
+                    moving[n_kept] = row
+                    n_kept += unsigned(left != at)
+                n_moving = n_kept
 
 
 @kernel
 def sum_leaves(
-    features: Floats,
-    node_offsets: Sums,
-    thresholds: Floats,
-    links: Sums,
-    word_offsets: Sums,
-    bitsets: Words,
-    shapes: Sums,
-    reached: Sums,
-    leaf_offsets: Sums,
-    values: HostArray,
-    fixed: tuple[int, ...],
-    totals: HostArray,
+    reached: Indices, roots: Sums, leaf_offsets: Sums, values: HostArray, totals: HostArray
 ) -> None:
-    n_outputs = unsigned(len(fixed) or totals.shape[1])
-    for tree in range(len(shapes)):
-        root = node_offsets[tree]
-        own = thresholds[root:], links[root:], word_offsets[root:]
-        leaves = leaf_offsets[root:]
-        for start in range(0, len(features), LOCKSTEP_ROWS):
-            block, sums = features[start : start + LOCKSTEP_ROWS], totals[start:]
-            for row in range(unsigned(len(block))):
-                reached[row] = 0
-            _descend(block, own[0], own[1], own[2], bitsets, shapes[tree], reached)
-            for row in range(unsigned(len(block))):
-                leaf = unsigned(leaves[unsigned(reached[row])])
-                for output in range(n_outputs):
-                    sums[row, output] += _term(values[leaf, output], totals)
-
-
-@kernel
-def find_leaves(
-    features: Floats,
-    node_offsets: Sums,
-    thresholds: Floats,
-    links: Sums,
-    word_offsets: Sums,
-    bitsets: Words,
-    shapes: Sums,
-    reached: Sums,
-    nodes: Indices,
-) -> None:
-    for tree in range(len(shapes)):
-        root = node_offsets[tree]
-        own = thresholds[root:], links[root:], word_offsets[root:]
-        for start in range(0, len(features), LOCKSTEP_ROWS):
-            block = features[start : start + LOCKSTEP_ROWS]
-            for row in range(len(block)):
-                reached[row] = nodes[start + row, tree]
-            _descend(block, own[0], own[1], own[2], bitsets, shapes[tree], reached)
-            for row in range(len(block)):
-                nodes[start + row, tree] = reached[row]
+    """Add the `values` of the leaves `reached`, (trees, rows), to `totals`, (rows, outputs)."""
+    n_rows, n_outputs = totals.shape
+    for tree in range(len(reached)):
+        own, leaves = reached[tree], leaf_offsets[roots[tree] :]
+        if n_outputs == 1:
+            for row in range(unsigned(n_rows)):
+                add_leaf(totals, row, values, leaves[np.uint32(own[row])], _ONE)
+            continue
+        for row in range(unsigned(n_rows)):
+            at, start = np.int64(row) * n_outputs, leaves[np.uint32(own[row])] * n_outputs
+            for done in range(0, n_outputs & -8, 8):
+                add_leaf(totals, at + done, values, start + done, _EIGHT)
+            if n_outputs & 4:
+                add_leaf(totals, at + (n_outputs & -8), values, start + (n_outputs & -8), _FOUR)
+            if n_outputs & 2:
+                add_leaf(totals, at + (n_outputs & -4), values, start + (n_outputs & -4), _TWO)
+            if n_outputs & 1:
+                add_leaf(totals, at + n_outputs - 1, values, start + n_outputs - 1, _ONE)

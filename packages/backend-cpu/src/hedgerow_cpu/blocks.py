@@ -1,0 +1,82 @@
+"""Features in the layout that the prediction kernels read, a block of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from hedgerow.interfaces import LEAF, Features, HostArray, Sums, Trees
+
+from .kernels.prediction import EVERY_LINE, FIRST_LINES, copy_columns
+from .kernels.strips import STRIP_ROWS
+from .threads import aligned_empty
+
+#: Fewer rows than this step down from the root in less time than a sweep of their strip takes.
+SWEPT_ROWS: Final = 12
+
+#: Keeps lines from lying a power of two apart, where they would share a few sets of the cache.
+_SKEW: Final = 16
+
+
+class Block(NamedTuple):
+    lines: HostArray
+    n_rows: int
+    line_mask: int
+
+
+class UsedColumns:
+    """The features that some trees read, which alone go in a block."""
+
+    def __init__(self, trees: Trees) -> None:
+        self.numbers = np.flatnonzero(np.bincount(trees.feature[trees.feature != LEAF]))
+        # The last entry serves for `LEAF`, and for all features past the used ones.
+        self._places = np.full(self.numbers.max(initial=-1) + 2, LEAF, np.int64)
+        self._places[self.numbers] = np.arange(len(self.numbers))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def places(self, features: HostArray) -> Sums:
+        """Where in a block these features are: `LEAF` for one that is not used."""
+        return self._places[np.minimum(features, len(self._places) - 1)]
+
+    def blocks(self, features: Features, rows: range, step: int) -> Iterator[tuple[slice, Block]]:
+        """Each is valid until the next is asked for."""
+        lines = _empty_lines(2 * len(self), min(step, len(rows)), features.dtype)
+        is_dense = isinstance(features, np.ndarray)
+        if not is_dense:
+            lines[::2] = 0
+        for start in rows[::step]:
+            own = slice(start, min(start + step, rows.stop))
+            if is_dense:
+                any_missing = copy_columns(features[own], self.numbers, lines)
+                yield own, _block(lines, own.stop - start, any_missing)
+                continue
+            block, written = self._from_sparse(features, own, lines)
+            yield own, block
+            # Most of a block stays zero, so it is cheaper to take back than to clear.
+            np.put(lines, written, 0)
+
+    def _from_sparse(self, matrix: Any, rows: slice, lines: HostArray) -> tuple[Block, Sums]:
+        starts, n_rows = matrix.indptr[rows.start : rows.stop + 1], rows.stop - rows.start
+        entries = slice(starts[0], starts[-1])
+        places = self.places(matrix.indices[entries])
+        kept = np.flatnonzero(places != LEAF)
+        own_rows = np.arange(n_rows).repeat(np.diff(starts))
+        cells = places[kept] * (2 * lines.shape[1]) + own_rows[kept]
+        values = matrix.data[entries][kept]
+        np.put(lines, cells, values)
+        return _block(lines, n_rows, bool(np.isnan(values).any())), cells
+
+
+def _empty_lines(n_lines: int, n_rows: int, dtype: np.dtype[Any]) -> HostArray:
+    if n_rows < SWEPT_ROWS:
+        return np.empty((n_lines, n_rows), dtype)
+    length = n_rows + -n_rows % STRIP_ROWS + _SKEW
+    return aligned_empty(n_lines * length, dtype).reshape(n_lines, length)
+
+
+def _block(lines: HostArray, n_rows: int, any_missing: bool) -> Block:
+    if any_missing:
+        np.fmax(lines[::2, :n_rows], -np.inf, out=lines[1::2, :n_rows])
+    return Block(lines, n_rows, EVERY_LINE if any_missing else FIRST_LINES)

@@ -1,0 +1,112 @@
+"""LLVM vectors for prediction. Nothing here checks bounds.
+
+A strip is 64 neighbouring rows. Its `places` are a vector with a byte for each row: the node that
+the row is at. A set of its rows is a uint64.
+"""
+
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hedgerow.interfaces import VOTE_SCALE
+
+from .simd import _address, _Vector
+
+STRIP_ROWS: Final = 64
+
+_PLACES: Final = _Vector(types.uint8, STRIP_ROWS)
+
+
+def _repeated(builder: Any, value: Any, width: int = STRIP_ROWS) -> Any:
+    empty, index = ir.VectorType(value.type, width)(None), ir.IntType(32)
+    first = builder.insert_element(empty, value, index(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(index, width)(None))
+
+
+def _equal(builder: Any, places: Any, node: Any) -> Any:
+    return builder.icmp_unsigned("==", places, _repeated(builder, node))
+
+
+@intrinsic
+def all_at_root(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(_PLACES)(None)
+
+    return _PLACES(), generate
+
+
+@intrinsic
+def rows_at(typing: Any, places: Any, node: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(_equal(builder, *arguments), ir.IntType(STRIP_ROWS))
+
+    return types.uint64(places, types.uint8), generate
+
+
+@intrinsic
+def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
+    """`places` with these rows at `node`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places, rows, node = arguments
+        flags = builder.bitcast(rows, ir.VectorType(ir.IntType(1), STRIP_ROWS))
+        return builder.select(flags, _repeated(builder, node), places)
+
+    return places(places, types.uint64, types.uint8), generate
+
+
+@intrinsic
+def split(
+    typing: Any, values: Any, at: Any, threshold: Any, places: Any, node: Any, left: Any
+) -> Any:
+    """`places` with the rows at `node` moved to its children, by the strip at ``values.flat[at]``.
+
+    NaN goes right.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        _, _, threshold, places, node, left = arguments
+        limits = _repeated(builder, threshold)
+        strip = builder.load(_address(context, builder, signature, arguments, limits.type), align=1)
+        minus_right = builder.sext(builder.fcmp_unordered(">", strip, limits), places.type)
+        children = builder.sub(_repeated(builder, left), minus_right)
+        return builder.select(_equal(builder, places, node), children, places)
+
+    return places(values, at, values.dtype, places, types.uint8, types.uint8), generate
+
+
+@intrinsic
+def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        wide = context.get_value_type(_Vector(target.dtype, STRIP_ROWS))
+        address = _address(context, builder, signature, arguments, wide)
+        builder.store(builder.zext(arguments[2], wide), address, align=1)
+
+    return types.void(target, at, places), generate
+
+
+@intrinsic
+def add_leaf(typing: Any, totals: Any, at: Any, values: Any, start: Any, lanes: Any) -> Any:
+    """Add ``len(lanes)`` values to the totals: as they are to margins, in fixed point to votes."""
+    width = len(lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        singles, doubles, sums = (
+            context.get_value_type(_Vector(dtype, width))
+            for dtype in (types.float32, types.float64, totals.dtype)
+        )
+        source = types.void(values, start), arguments[2:]
+        terms = builder.load(_address(context, builder, *source, singles), align=1)
+        address = _address(context, builder, signature, arguments, sums)
+        add = builder.fadd
+        if totals.dtype == types.int64:
+            kind = ir.FunctionType(doubles, [doubles])
+            rint = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{width}f64")
+            scaled = builder.fmul(builder.fpext(terms, doubles), doubles([VOTE_SCALE] * width))
+            terms, add = builder.fptosi(builder.call(rint, [scaled]), sums), builder.add
+        builder.store(add(builder.load(address, align=1), terms), address, align=1)
+
+    return types.void(totals, at, values, start, lanes), generate
