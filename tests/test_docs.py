@@ -3,13 +3,23 @@ import re
 import pytest
 
 import hedgerow as hr
-from pages import ROOT, pages, run_page
+from pages import ROOT, blocks, pages, run_page
 
 
 @pytest.mark.parametrize("page", pages(with_peers=False))
 def test_the_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page)
+
+
+def test_the_plugin_guide_shows_the_example_as_it_is():
+    example = ROOT / "examples/extra-trees"
+    module = (example / "src/hedgerow_extra_trees/__init__.py").read_text()
+    assert blocks("docs/plugins.md")[0] == module
+    (entry_point,) = re.findall(
+        r"```toml\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL
+    )
+    assert entry_point in (example / "pyproject.toml").read_text()
 
 
 def test_every_parameter_is_documented_with_its_default():

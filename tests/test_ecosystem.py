@@ -23,8 +23,8 @@ X, Y = mixed_table(600, 2)
 TRAIN, VALID = slice(400), slice(400, None)
 LABELS = np.where(Y[:, 0] > np.median(Y[:, 0]), "high", "low")
 
-REGRESSORS = [hr.BoostingRegressor(n_estimators=8)]
-CLASSIFIERS = [hr.BoostingClassifier(n_estimators=8)]
+REGRESSORS = [hr.BoostingRegressor(n_estimators=8), hr.ForestRegressor(n_estimators=8)]
+CLASSIFIERS = [hr.BoostingClassifier(n_estimators=8), hr.ForestClassifier(n_estimators=8)]
 
 
 def each(estimators):
@@ -35,8 +35,28 @@ def target_for(estimator):
     return LABELS if is_classifier(estimator) else Y
 
 
+_BOOTSTRAP = "The bootstrap draws a row of weight 2 once, and two copies of it apart."
+_CERTAIN = "It forbids probabilities of exactly 0 and 1, which a forest's pure leaves give."
+_PURE = "Full trees end in pure leaves, whose vote no class weight can change."
+
+#: The checks that forests fail, why, and parameters that remove the cause.
+FOREST_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (_BOOTSTRAP, {"bootstrap": False}),
+    "check_sample_weight_equivalence_on_sparse_data": (_BOOTSTRAP, {"bootstrap": False}),
+    "check_classifiers_multilabel_output_format_predict_proba": (_CERTAIN, {"max_depth": 1}),
+    "check_class_weight_classifiers": (_PURE, {"min_child_weight": 200}),
+}
+
+
 @parametrize_with_checks(REGRESSORS + CLASSIFIERS)
 def test_scikit_learn_s_conventions(estimator, check):
+    name = check.func.__name__
+    if isinstance(estimator, hr.ForestRegressor | hr.ForestClassifier) and name in FOREST_FAILURES:
+        reason, remedy = FOREST_FAILURES[name]
+        check(clone(estimator).set_params(**remedy))
+        with pytest.raises(AssertionError):
+            check(estimator)
+        pytest.xfail(reason)
     check(estimator)
 
 

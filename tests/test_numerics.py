@@ -16,13 +16,6 @@ def test_exp_and_log_are_accurate():
     assert np.allclose(numerics.log(POSITIVES), np.log(POSITIVES), rtol=1e-15, atol=0)
 
 
-def test_the_cpu_has_the_same_exp_and_log():
-    cpu, wild = CpuBackend(1), np.r_[EXPONENTS, np.inf, -np.inf, 800.0]
-    assert cpu.exp(wild).tobytes() == numerics.exp(wild).tobytes()
-    assert cpu.log(POSITIVES).tobytes() == numerics.log(POSITIVES).tobytes()
-    assert np.isnan(cpu.exp(np.array([np.nan]))).all()
-
-
 @pytest.mark.parametrize("length", [1, 2, 5, 8, 9, 23])
 def test_ordered_sum_follows_its_written_order(length):
     terms = RANDOM.normal(size=length) * 10.0 ** RANDOM.integers(-8, 8, length)

@@ -115,6 +115,10 @@ def zero_for_missing(sound, features, nodes):
                 device, "dense", 16
             ),
         ),
+        "whole gradients through float32": (
+            {"bin_rows": giving(start_tree=lambda sound, g, *rest: sound(np.float32(g), *rest))},
+            lambda suite, device: suite.test_a_forest_s_whole_gradients_keep_every_bit(device, 32),
+        ),
         "missing values always go right": (
             {"bin_rows": giving(decide=missing_always_right)},
             lambda suite, device: suite.test_a_tree_grows_as_on_the_reference(
@@ -175,6 +179,7 @@ def refusing(words):
     [
         (ignoring(allowed=None), "defaults", "not allowed"),
         (ignoring(min_child_weight=0), "min_child_weight", "forbid"),
+        (ignoring(min_child_rows=1), "min_samples_leaf", "forbid"),
         (ignoring(min_gain=0), "gamma", "above min_gain"),
         (ignoring(bounds=None), "max_delta_step", "forbid"),
         (ignoring(reg_alpha=np.zeros(1)), "reg_alpha", "forbid"),

@@ -5,10 +5,10 @@ import pytest
 
 import hedgerow as hr
 from cluster_cases import CASES, Case, model_bytes, numbers
-from gpu.helpers import assert_same_bits
 from gpu.machines import on_shim
 from gpu.shim.arrays import traffic
 from hedgerow.interfaces import DataError
+from hedgerow.testing.conformance.samples import assert_same_bits
 
 REGRESSOR, CLASSIFIER = hr.BoostingRegressor, hr.BoostingClassifier
 X, Y = numbers(400)

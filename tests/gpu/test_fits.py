@@ -11,7 +11,8 @@ from scipy import sparse
 
 import hedgerow as hr
 from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, model_bytes, numbers
-from gpu.helpers import TINY, assert_cpu_bytes, assert_same_bits
+from gpu.helpers import assert_cpu_bytes
+from hedgerow.testing.conformance.samples import TINY, assert_same_bits
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.rows import GpuRows
 from problems import problems

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from cluster_cases import CASES, LAYOUTS, model_bytes
-from gpu.helpers import assert_same_bits
 from gpu.machines import on_shim
 from gpu.programs import CLUSTER_CASES, fit_share, prepare_worker, to_device
 from hedgerow.testing import run_ranks
+from hedgerow.testing.conformance.samples import assert_same_bits
 
 
 @pytest.mark.parametrize("by", LAYOUTS)

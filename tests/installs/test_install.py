@@ -12,7 +12,7 @@ import pytest
 
 import hedgerow as hr
 from hedgerow.interfaces import PluginError
-from hedgerow.testing.conformance.fits import FITS, LAYOUTS, file_of, reference
+from hedgerow.testing.conformance.fits import FITS, file_of, reference
 
 if "HEDGEROW_TEST_INSTALL" not in os.environ:
     pytest.skip("tox makes the environments for these tests", allow_module_level=True)
@@ -64,7 +64,7 @@ def test_dask_workers_give_the_reference_s_files():
                 data if data is None else da.from_array(data, chunks={0: 80}, asarray=False)
                 for data in (fit.features, fit.y, fit.weights)
             )
-            for by in LAYOUTS:
+            for by in fit.layouts:
                 found = fit.on(X, y, weights, backend=BACKEND, data_split=by)
                 assert file_of(found) == file_of(reference(name)), (name, by)
 
@@ -82,5 +82,5 @@ if __name__ == "__main__":
     from hedgerow_mpi import MPICollective
 
     for name, fit in FITS.items():
-        files = {fit.model_file(MPICollective(), by, backend=BACKEND) for by in LAYOUTS}
+        files = {fit.model_file(MPICollective(), by, backend=BACKEND) for by in fit.layouts}
         print(name, "equal" if files == {file_of(reference(name))} else "different", flush=True)

@@ -8,7 +8,7 @@ from hedgerow.testing.ranks import run_ranks
 
 from .backend_arrays import ArrayTests
 from .backend_trees import GrowthTests, PredictorTests
-from .fits import FITS, LAYOUTS, file_of, reference
+from .fits import FITS, file_of, reference
 from .samples import assert_same_bits
 
 
@@ -32,7 +32,7 @@ class BackendSuite(ArrayTests, GrowthTests, PredictorTests):
     @pytest.mark.parametrize("name", FITS)
     def test_fits_give_the_reference_s_file_and_predictions(self, backend: str, name: str) -> None:
         found, wanted, features = (
-            FITS[name].run(backend=backend),
+            FITS[name].run(backend=backend, n_jobs=2),
             reference(name),
             FITS[name].features,
         )
@@ -48,8 +48,7 @@ class BackendSuite(ArrayTests, GrowthTests, PredictorTests):
         found = FITS[name].model_file(backend=backend, split_evaluator="reference")
         assert found == file_of(reference(name))
 
-    @pytest.mark.parametrize("by", LAYOUTS)
-    @pytest.mark.parametrize("name", FITS)
+    @pytest.mark.parametrize(("name", "by"), [(n, by) for n in FITS for by in FITS[n].layouts])
     def test_layouts(self, backend: str, name: str, by: str) -> None:
         files = run_ranks(3, lambda ranks: FITS[name].model_file(ranks, by, backend=backend))
         assert files == [file_of(reference(name))] * 3

@@ -44,7 +44,8 @@ class ArrayTests:
         assert_same_bits(halved, (narrow.T.astype(np.float64) * 0.5).astype(np.float32))
 
     def test_row_samples(self, device: TreeBackend) -> None:
-        arguments = 2**64 - 5, 2**32 - 3000, 2999, int(0.6 * 2**64)
+        limits = np.array([2**64 - 2**60, 2**63, 2**62], np.uint64)
+        arguments = 2**64 - 5, 2**32 - 3000, 2999, limits
         found = device.to_host(device.sample_rows(*arguments))
         assert_same_bits(found, REFERENCE.sample_rows(*arguments))
 

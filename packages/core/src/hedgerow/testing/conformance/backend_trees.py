@@ -49,6 +49,14 @@ class GrowthTests:
         searched = bins if n_lanes % 2 == 0 else bins.take(_ids(0, 2, 3, 8))
         _assert_same_growth(device, features, bins, searched, gradients, bits)
 
+    @pytest.mark.parametrize("bits", [16, 32])
+    def test_a_forest_s_whole_gradients_keep_every_bit(
+        self, device: TreeBackend, bits: int
+    ) -> None:
+        bins, limit = feature_bins([5] * 5), 2 ** (bits - 1)
+        gradients = np.random.default_rng(0).integers([1 - limit, 0], limit, (500, 2), np.int32)
+        _assert_same_growth(device, _draw_features(bins, 500), bins, bins, gradients, bits)
+
     @pytest.mark.parametrize("n_rows", [0, 1, 33])
     def test_few_rows_and_many_lanes(self, device: TreeBackend, n_rows: int) -> None:
         bins = feature_bins([5] * 5)
@@ -128,7 +136,7 @@ def _assert_same_growth(
     def grow(backend: TreeBackend) -> Iterator[HostArray]:
         """Everything that a tree of three levels lets a caller see."""
         rows = backend.bin_rows(features, cuts, 0)
-        scales = np.full(n_lanes, 2.0 ** (bits - 2))
+        scales = np.full(n_lanes, 1.0 if gradients.dtype == np.int32 else 2.0 ** (bits - 2))
         yield rows.start_tree(backend.to_device(gradients), scales, n_lanes - 1, bits, None)
         rows.reserve(4, searched.n_bins)
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 import hedgerow as hr
 from hedgerow.interfaces import Collective, HostArray
 
-from .fits import FITS, LAYOUTS, file_of, reference
+from .fits import FITS, file_of, reference
 from .samples import assert_same_bits
 
 OnRanks: TypeAlias = Callable[[Callable[[Collective], Any]], list[Any]]
@@ -65,12 +65,10 @@ class CollectiveSuite:
     def test_a_cloned_estimator_shares_the_collective(self, on_ranks: OnRanks) -> None:
         assert all(on_ranks(_survives_clone))
 
-    @pytest.mark.parametrize("by", LAYOUTS)
-    def test_every_rank_ends_with_the_model_of_one_process(
-        self, on_ranks: OnRanks, by: str
-    ) -> None:
+    @pytest.mark.parametrize("by", ["row", "column", "broadcast"])
+    def test_ranks_end_with_the_model_of_one_process(self, on_ranks: OnRanks, by: str) -> None:
         for files in on_ranks(partial(_model_files, by)):
-            assert [name for name in FITS if files[name] != file_of(reference(name))] == []
+            assert [name for name in files if files[name] != file_of(reference(name))] == []
 
     def test_abort_releases_the_other_ranks(self, on_ranks: OnRanks, tmp_path: Path) -> None:
         # What is raised is the launcher's affair: under MPI, the processes just end.
@@ -158,7 +156,7 @@ def _survives_clone(ranks: Collective) -> bool:
 
 
 def _model_files(by: str, ranks: Collective) -> dict[str, bytes]:
-    return {name: fit.model_file(ranks, by) for name, fit in FITS.items()}
+    return {name: fit.model_file(ranks, by) for name, fit in FITS.items() if by in fit.layouts}
 
 
 def _abort(folder: Path, patience: float, ranks: Collective) -> None:

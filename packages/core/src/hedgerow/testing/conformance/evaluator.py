@@ -1,6 +1,7 @@
 """The conformance suite for a split evaluator."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -21,7 +22,7 @@ from hedgerow.interfaces import (
 from hedgerow.testing.ranks import run_ranks
 from hedgerow.testing.reference_splits import ReferenceEvaluator
 
-from .fits import FITS, LAYOUTS, X, file_of, reference
+from .fits import FITS, X, file_of, reference
 from .samples import assert_same_bits, feature_bins
 from .searches import MIXED, Batch, draw_batch
 
@@ -33,6 +34,7 @@ _RULES: Final[dict[str, Callable[[int], dict[str, Any]]]] = {
     "defaults": lambda n: {},
     "reg_lambda": lambda n: {"reg_lambda": 0.0, "min_child_weight": 0.0, "steps": 2},
     "min_child_weight": lambda n: {"min_child_weight": 20.0},
+    "min_samples_leaf": lambda n: {"min_child_rows": 15, "min_child_weight": 0.0},
     "gamma": lambda n: {"min_gain": 0.8 * n},
     "max_delta_step": lambda n: {"bounded": True},
     "reg_alpha": lambda n: {"reg_alpha": np.linspace(2, 0.1, n), "bounded": True},
@@ -112,8 +114,16 @@ class EvaluatorSuite:
         parts = [batch.of_features(*span).evaluate(evaluator) for span in spans]
         assert_same_bits(SplitCandidates.best_of(parts).records, wanted)
 
+    def test_several_threads_share_the_evaluator(self, evaluator: SplitEvaluator) -> None:
+        batches = [draw_batch(MIXED, n_outputs, 1) for n_outputs in range(1, 5)] * 3
+        wanted = [batch.evaluate(evaluator).records.copy() for batch in batches]
+        with ThreadPoolExecutor(4) as threads:
+            found = list(threads.map(lambda batch: batch.evaluate(evaluator), batches))
+        for splits, records in zip(found, wanted, strict=True):
+            assert_same_bits(splits.records, records)
+
     @pytest.mark.parametrize("name", FITS)
-    def test_fits_learn_and_give_one_file_in_every_layout(
+    def test_fits_split_and_give_one_file_in_every_layout(
         self, split_evaluator: str | SplitEvaluator, evaluator: SplitEvaluator, name: str
     ) -> None:
         def fit(ranks: Collective | None = None, by: str = "row") -> Any:
@@ -124,7 +134,7 @@ class EvaluatorSuite:
         assert len(np.unique(alone.apply(X), axis=0)) > 2
         if not evaluator.changes_model:
             assert file_of(alone) == file_of(reference(name))
-        for by in LAYOUTS:
+        for by in FITS[name].layouts:
             files = run_ranks(3, lambda ranks: file_of(fit(ranks, by)))  # noqa: B023
             assert files == [file_of(alone)] * 3, f"Split by {by}, the file differs."
 
@@ -169,7 +179,7 @@ def _check_split(split: SplitCandidates, node: Batch) -> None:
         assert len(left) <= (1 if one_hot else rules.max_cat_threshold), "Too many go left."
         assert (left < len(values)).all(), "The bitset holds an unknown category."
         if len(values) > MANY_CATEGORIES:
-            weights = (values[left] * search.units)[:, rules.n_outputs :].mean(axis=1)
+            weights = (values[left] * search.units)[:, rules.hessian_lanes].mean(axis=1)
             assert (weights >= rules.min_cat_weight * (1 - 1e-12)).all(), "Too light to go left."
     else:
         assert len(left) == 0, "A numeric split has no categories."

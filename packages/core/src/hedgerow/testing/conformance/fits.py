@@ -11,8 +11,6 @@ import hedgerow as hr
 from hedgerow._training.checkpoints import model_bytes
 from hedgerow.interfaces import Collective, Floats, HostArray, SingleRank
 
-LAYOUTS: Final = ("row", "column")
-
 _N_ROWS: Final = 300
 
 
@@ -41,6 +39,15 @@ class Fit:
     is_sparse: bool = False
 
     @property
+    def is_forest(self) -> bool:
+        return self.kind in (hr.ForestRegressor, hr.ForestClassifier)
+
+    @property
+    def layouts(self) -> tuple[str, ...]:
+        """The values of `data_split` that give the model of one process."""
+        return ("row", "column", "broadcast") if self.is_forest else ("row", "column")
+
+    @property
     def features(self) -> Any:
         return sparse.csr_array(X) if self.is_sparse else X
 
@@ -48,14 +55,15 @@ class Fit:
         """The estimator, fitted on the data in this form, by default on the reference back end."""
         parameters = {"n_estimators": 3, "max_depth": 3, "categorical_features": CATEGORICAL}
         estimator = self.kind(**parameters | {"backend": "reference"} | self.parameters | changes)
-        return estimator.fit(features, y, weights, eval_set=[(features, y)])
+        watched = {} if self.is_forest else {"eval_set": [(features, y)]}
+        return estimator.fit(features, y, weights, **watched)
 
     def run(self, ranks: Collective | None = None, by: str = "row", **changes: Any) -> Any:
         """The estimator, fitted on this rank's part."""
         ranks = ranks or SingleRank()
-        features = hr.shard(self.features, ranks.rank, ranks.size, by)
+        features = hr.shard(self.features, ranks.rank, ranks.size, by if by == "column" else "row")
         y, weights = (
-            hr.shard(data, ranks.rank, ranks.size) if by == "row" and data is not None else data
+            hr.shard(data, ranks.rank, ranks.size) if by != "column" and data is not None else data
             for data in (self.y, self.weights)
         )
         return self.on(features, y, weights, communicator=ranks, data_split=by, **changes)
@@ -84,6 +92,8 @@ def _fits() -> dict[str, Fit]:
     quantiles = {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}
     best_first = {"grow_policy": "lossguide", "max_leaves": 6, "max_depth": 5}
     constraints = {"monotone_constraints": {0: [1, -1, 0]}, "reg_alpha": 0.5}
+    forest = {"n_estimators": 2, "max_depth": None, "max_bin": 32}
+    classes = np.digitize(Y[:, 0], [1, 3])
     return {
         "one target": Fit(regressor, Y[:, 0]),
         "sparse and sampled": Fit(regressor, Y, sampling, is_sparse=True),
@@ -93,7 +103,9 @@ def _fits() -> dict[str, Fit]:
         "quantiles and approx": Fit(regressor, Y[:, 0], quantiles | {"tree_method": "approx"}),
         "constraints": Fit(regressor, Y, constraints | {"interaction_constraints": [[0, 1, 4]]}),
         "binary, best first": Fit(classifier, Y[:, 0] > 2, best_first | {"eval_metric": "auc"}),
-        "multiclass": Fit(classifier, np.digitize(Y[:, 0], [1, 3])),
+        "multiclass": Fit(classifier, classes),
+        "forest": Fit(hr.ForestRegressor, masked, forest | {"min_samples_leaf": 12}),
+        "forest of full trees": Fit(hr.ForestClassifier, classes, forest | {"oob_score": True}),
     }
 
 

@@ -64,11 +64,7 @@ class Batch:
         return replace(self, search=replace(self.search, **changes))
 
     def of_nodes(self, nodes: HostArray) -> Self:
-        by_node = {
-            name: getattr(self.search, name) for name in ("totals", "keys", "allowed", "bounds")
-        }
-        some = {name: field[nodes] for name, field in by_node.items() if field is not None}
-        return replace(self, sums=self.sums[nodes]).having(**some)
+        return replace(self, sums=self.sums[nodes], search=self.search.take(nodes))
 
     def of_features(self, first: int, stop: int) -> Self:
         sums = self.sums[:, self.bins.offsets[first] : self.bins.offsets[stop]]
@@ -93,11 +89,13 @@ def draw_batch(
 ) -> Batch:
     """A node for each of `sizes` rows. With few `steps`, many gains are equal."""
     random = np.random.default_rng([bins.n_bins, n_outputs])
-    sums = np.zeros((len(sizes), bins.n_bins, n_outputs + n_hessians), np.int64)
+    n_counts = int("min_child_rows" in changes)
+    sums = np.zeros((len(sizes), bins.n_bins, n_outputs + n_hessians + n_counts), np.int64)
     totals = np.zeros((len(sizes), sums.shape[2]), np.int64)
     for node, n_rows in enumerate(sizes):
         gradients = random.integers(1 - steps, steps, (n_rows, n_outputs))
-        lanes = np.hstack((gradients, random.integers(1, steps, (n_rows, n_hessians))))
+        hessians = random.integers(1, steps, (n_rows, n_hessians))
+        lanes = np.hstack((gradients, hessians, np.ones((n_rows, n_counts), np.int64)))
         for offset, size in zip(bins.offsets, bins.sizes, strict=False):
             np.add.at(sums[node], offset + random.integers(size, size=n_rows), lanes)
         totals[node] = lanes.sum(axis=0)
@@ -112,9 +110,10 @@ def draw_batch(
         cat_smooth=10.0,
         min_cat_weight=1.0,
     )
+    units = 2.0 ** random.integers(2, size=n_outputs + n_hessians) / steps
     search = SplitSearch(
         rules=replace(rules, **changes),
-        units=2.0 ** random.integers(2, size=sums.shape[2]) / steps,
+        units=np.append(units, np.ones(n_counts)),
         totals=totals,
         keys=random.integers(2**64, size=len(sizes), dtype=np.uint64),
         allowed=None,
