@@ -92,7 +92,7 @@ def _fits() -> dict[str, Fit]:
     quantiles = {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}
     best_first = {"grow_policy": "lossguide", "max_leaves": 6, "max_depth": 5}
     constraints = {"monotone_constraints": {0: [1, -1, 0]}, "reg_alpha": 0.5}
-    forest = {"n_estimators": 2, "max_depth": None, "max_bin": 32}
+    forest = {"n_estimators": 2, "max_depth": None, "max_leaves": 150}
     classes = np.digitize(Y[:, 0], [1, 3])
     return {
         "one target": Fit(regressor, Y[:, 0]),
@@ -105,7 +105,7 @@ def _fits() -> dict[str, Fit]:
         "binary, best first": Fit(classifier, Y[:, 0] > 2, best_first | {"eval_metric": "auc"}),
         "multiclass": Fit(classifier, classes),
         "forest": Fit(hr.ForestRegressor, masked, forest | {"min_samples_leaf": 12}),
-        "forest of full trees": Fit(hr.ForestClassifier, classes, forest | {"oob_score": True}),
+        "forest of classes": Fit(hr.ForestClassifier, classes, forest | {"oob_score": True}),
     }
 
 
