@@ -15,7 +15,9 @@ from hedgerow.interfaces import HostArray
 def declared_categories(X: Any) -> dict[str, HostArray]:
     """By column header as text: whole numbers in their own dtype, and any others as objects."""
     if libraries.is_polars_dataframe(X):
-        enums = {name: t for name, t in X.schema.items() if t == libraries.get_polars().Enum}
+        enums: dict[str, Any] = {
+            name: t for name, t in X.schema.items() if t == libraries.get_polars().Enum
+        }
         return {name: np.array(t.categories.to_list(), object) for name, t in enums.items()}
     if not (libraries.is_pandas_dataframe(X) or libraries.is_dask_dataframe(X)):
         return {}

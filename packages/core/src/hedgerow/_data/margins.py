@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.interfaces import Array, ArrayOps, DataError
+from hedgerow.interfaces import Array, ArrayOps, DataError, HostArray
 
 from .devices import on_host
 from .inputs import read_table
 
 
-def read_margins(ops: ArrayOps, base_margin: Any, n_rows: int, n_outputs: int) -> Array | None:
-    """(rows, outputs) float64 on the device. One column serves every output."""
+def read_margins(
+    ops: ArrayOps, base_margin: Any, n_rows: int, n_outputs: int, less: HostArray | float
+) -> Array | None:
+    """(rows, outputs) float64 on the device, minus `less`. One column serves every output."""
     if base_margin is None:
         return None
     base_margin = on_host(ops, base_margin)
@@ -29,6 +31,5 @@ def read_margins(ops: ArrayOps, base_margin: Any, n_rows: int, n_outputs: int) -
     margins = table.numbers(range(table.n_columns), "Margins must be numbers.")
     if not isinstance(margins, np.ndarray) or not np.isfinite(margins).all():
         raise DataError("base_margin must be a dense array of finite numbers.")
-    return ops.to_device(
-        np.array(np.broadcast_to(margins, (n_rows, n_outputs)), np.float64, order="C")
-    )
+    every = np.broadcast_to(margins, (n_rows, n_outputs))
+    return ops.to_device(np.subtract(every, less, dtype=np.float64, order="C"))

@@ -8,6 +8,7 @@ from itertools import pairwise, repeat
 from typing import Any, Final, Literal, Self
 
 import numpy as np
+from scipy import sparse
 
 from hedgerow.interfaces import DataError, Features, Flags, HostArray, ParameterError, Sums
 
@@ -20,6 +21,8 @@ _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
 #: XGBoost's ways of reading a column, which a model imported from it keeps.
 _RULES: Final = ("takes_codes", "absent_is_missing")
+
+_FILLED_CELLS: Final = 2**22
 
 
 @dataclass(frozen=True)
@@ -183,6 +186,14 @@ class Schema:
             ~(self._takes_numbers[part] & table.plain()[positions]),
             lambda j: columns[j].encode(table.column(int(positions[j])), unknown_category),
         )
+
+    def batches(self, X: Any) -> Iterable[Any]:
+        """`X` in runs of rows, if filling all its absent entries at once would take much memory."""
+        step = _FILLED_CELLS // max(1, len(self.absent_is_missing)) + 1
+        if not (len(self.absent_is_missing) and sparse.issparse(X) and X.shape[0] > step):
+            return [X]
+        rows = X.tocsr()
+        return (rows[start : start + step] for start in range(0, X.shape[0], step))
 
     def _find(self, table: Table, part: slice) -> HostArray:
         if self.names is not None and table.names is not None:

@@ -80,7 +80,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         choices = checked("eval_metric", metrics) or self._own_metrics() or [link.default_metric]
         layout = Layout(served.backend, SingleRank(), SingleRank(), range(len(model.schema)))
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
-        data = Encoder(layout, model.schema, model.targets, link, weights).dataset(
+        encoder = Encoder(layout, model.schema, model.targets, link, weights, model.replaced_margin)
+        data = encoder.dataset(
             "data to evaluate",
             X,
             y,
@@ -158,10 +159,14 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         self, X: Any, iteration_range: Any, base_margin: Any
     ) -> tuple[TreeBackend, Array, Array | None]:
         """The back end, and on it the model's margins and the user's."""
-        features = self._encode(X)
-        served = self._served(iteration_range)
-        margins = served.margins(features)
-        return served.backend, margins, read_margins(served.backend, base_margin, *margins.shape)
+        model, served = self._fitted, self._served(iteration_range)
+        parts = [served.margins(self._encode(rows)) for rows in model.schema.batches(X)]
+        margins = parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
+        n_rows, n_outputs = margins.shape
+        offsets = read_margins(
+            served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
+        )
+        return served.backend, margins, offsets
 
     def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs) values or probabilities."""

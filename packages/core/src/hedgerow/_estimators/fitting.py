@@ -43,7 +43,8 @@ def start_training(
         settings = _settings(ready, objective)
         weights = matching.target_weights(parameters["target_weights"], targets)
 
-    encoder = Encoder(ready.layout, ready.schema, targets, objective, weights)
+    replaced = 0.0 if ready.earlier is None else ready.earlier.replaced_margin
+    encoder = Encoder(ready.layout, ready.schema, targets, objective, weights, replaced)
     train = encoder.dataset(
         "training set", X, y, sample_weight, base_margin, unknown_category="error"
     )

@@ -9,7 +9,7 @@ from hedgerow._data import Schema, Targets, labels_on, on_host, read_margins, ta
 from hedgerow._training.checkpoints import own_digest
 from hedgerow._training.datasets import Dataset, load_dataset
 from hedgerow._training.layout import Layout
-from hedgerow.interfaces import Array, DataError, Floats, Objective, ParameterError
+from hedgerow.interfaces import Array, DataError, Floats, HostArray, Objective, ParameterError
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Encoder:
     targets: Targets
     objective: Objective
     target_weights: Floats | None
+    replaced_margin: HostArray | float = 0.0
 
     def dataset(
         self,
@@ -50,7 +51,8 @@ class Encoder:
             weights = weights_on(ops, sample_weight, *labels.shape)
             if self.targets.task == "multiclass" and weights is not None and weights.shape[1] > 1:
                 raise DataError("A multiclass target takes one sample weight per row.")
-            offsets = read_margins(ops, base_margin, len(labels), labels.shape[1] * repeats)
+            shape = len(labels), labels.shape[1] * repeats
+            offsets = read_margins(ops, base_margin, *shape, self.replaced_margin)
         given = layout.ranks.allgather_objects(offsets is not None)
         with layout.ranks.together():
             if len(set(given)) > 1:

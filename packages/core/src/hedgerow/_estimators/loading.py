@@ -22,7 +22,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator in a model file. Loading runs no code from the file."""
     with open(path, "rb") as file:
         model, _ = read_model(file, os.fspath(path))
-    return _estimator_of(model, path)
+    return _estimator_of(model, path, "is damaged or from a newer Hedgerow")
 
 
 def from_xgboost(path: str | os.PathLike[str]) -> Any:
@@ -35,14 +35,13 @@ def from_xgboost(path: str | os.PathLike[str]) -> Any:
         raise ParameterError(
             f"from_xgboost takes the path of a file from save_model, not a {type(path).__name__}."
         )
+    defaults = storable(BoostingRegressor().get_params())
     with open(path, "rb") as file:
-        model = read_xgboost(
-            file.read(), os.fspath(path), storable(BoostingRegressor().get_params())
-        )
-    return _estimator_of(model, path)
+        model = read_xgboost(file.read(), os.fspath(path), defaults)
+    return _estimator_of(model, path, "has a setting that Hedgerow cannot import")
 
 
-def _estimator_of(model: FittedModel, path: str | os.PathLike[str]) -> Any:
+def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_parameter: str) -> Any:
     kind = _ESTIMATORS.get(model.estimator)
     if kind is None or issubclass(kind, Classifier) == (model.targets.task == "regression"):
         raise ModelFileError(
@@ -56,6 +55,6 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str]) -> Any:
                 raise ParameterError(f"this release has no parameter {name!r} to load.")
             setattr(estimator, name, checked(name, value))
         except ParameterError as error:
-            raise ModelFileError(f"{path} is damaged or from a newer Hedgerow: {error}") from error
+            raise ModelFileError(f"{path} {bad_parameter}: {error}") from error
     estimator._adopt(model)
     return estimator

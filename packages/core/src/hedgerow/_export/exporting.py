@@ -66,7 +66,8 @@ def _portable(
     model: FittedModel, objective: Objective, declared: dict[str, HostArray]
 ) -> PortableModel:
     predict = type(objective).predict
-    if predict not in _LINKS:
+    link = "identity" if model.is_forest else _LINKS.get(predict)
+    if link is None:
         raise ExportError(
             f"The objective {objective.name!r} turns margins into predictions with its own code, "
             "which cannot be exported."
@@ -86,7 +87,7 @@ def _portable(
         base_margin=model.base_margin,
         scale=model.scaling.scale,
         centre=model.scaling.centre,
-        link="identity" if model.is_forest else _LINKS[predict],
+        link=link,
         quantiles=objective.leaf_quantiles if predict is Quantile.predict else (),
         objective=model.link,
         parameters=model.parameters,

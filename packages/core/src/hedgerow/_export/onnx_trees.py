@@ -1,22 +1,28 @@
 """The attributes of ONNX's TreeEnsembleRegressor, the one tree operator with vector leaves.
 
-It has no test for a set. A categorical split becomes a chain of comparisons, one for each run of
-codes that go the same way, and they share the split's two children. With 1, 2 and 4 going left
-and all else right:
+It has no test for a set. So a categorical split becomes a search among the runs of codes that go
+the same way, whose comparisons share the split's two children. With 1 and 2 going left:
 
-    code <= 0.5 ? right : code <= 2.5 ? left : code <= 3.5 ? right : code <= 4.5 ? left : right
+    code <= 0.5 ? right : code <= 2.5 ? left : code <= inf ? right : dead end
+
+onnxruntime lets only true branches share a node, hence the dead end: a leaf that no row reaches.
 """
 
+from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.interfaces import LEAF, ExportError, HostArray, PortableModel, Sums
+from hedgerow._model.levels import levels
+from hedgerow.interfaces import LEAF, ExportError, Flags, HostArray, PortableModel, Sums, Trees
 
-from .common import category_sides, feature_label, float32_thresholds
+from .common import category_sides, float32_thresholds
 
-#: onnxruntime loads a tree by recursion, and overflows a stack of 1 MB not far past this.
-_MOST_COMPARISONS: Final = 2_000
+#: onnxruntime loads a tree by recursion, with about 750 bytes of stack for each comparison.
+_MOST_COMPARISONS: Final = 5_000
+
+#: So few runs are tested one after another, which saves dead ends.
+_RUNS_IN_TURN: Final = 4
 
 #: A protocol buffer holds 2 GiB. These are the most bytes that a node and a leaf's value take.
 _MOST_BYTES, _NODE_BYTES, _VALUE_BYTES = 2**31 - 2**24, 42, 17
@@ -39,12 +45,12 @@ def ensemble_attributes(model: PortableModel) -> dict[str, Any]:
     trees, n_outputs = model.trees, len(model.base_margin)
     tree = np.arange(len(trees)).repeat(trees.n_nodes)
     number, is_split = np.arange(len(tree)) - trees.node_offsets[tree], trees.feature != LEAF
-    nodes = _with_chains(
+    nodes = _with_searches(
         model,
         _Nodes(
             tree,
             number,
-            trees.feature,
+            trees.feature.copy(),
             float32_thresholds(model),
             trees.left * is_split,
             (trees.left + 1) * is_split,
@@ -79,50 +85,76 @@ def ensemble_attributes(model: PortableModel) -> dict[str, Any]:
     }
 
 
-def _with_chains(model: PortableModel, nodes: _Nodes) -> _Nodes:
-    """A categorical split becomes its chain's first link. The others follow their tree's nodes."""
+def _with_searches(model: PortableModel, nodes: _Nodes) -> _Nodes:
+    """A categorical split becomes its search's root. The other nodes follow those of its tree."""
     trees, parts = model.trees, [nodes]
-    n_nodes, n_links = trees.n_nodes.astype(np.int64), np.ones(len(nodes.tree), np.int64)
+    n_nodes, n_comparisons = trees.n_nodes.astype(np.int64), np.ones(len(nodes.tree), np.int64)
     for node in np.flatnonzero(trees.n_words).tolist():
-        left, others_left = category_sides(model, node)
-        # From code -1 to one past the last, so that the ends take whatever is out of range.
-        right = ~np.concatenate(([others_left], left, [others_left]))
-        ends = np.flatnonzero(right[:-1] != right[1:])
-        thresholds, sides = (ends - 0.5, right[ends]) if len(ends) else ([np.inf], right[:1])
-        count, tree, child = len(sides), nodes.tree[node], trees.left[node]
-        added = n_nodes[tree] + np.arange(count - 1)
-        chain = _Nodes(
-            np.full(count, tree),
-            np.append(nodes.number[node], added),
-            np.full(count, trees.feature[node]),
-            np.asarray(thresholds, np.float32),
-            child + sides,
-            np.append(added, child + (not sides[-1])),
-            sides != trees.missing_left[node],
+        ends, goes_right = _runs(*category_sides(model, node))
+        (run, if_true, if_false), n_comparisons[node] = _search(len(ends))
+        tree, is_test = nodes.tree[node], run != LEAF
+        numbers = np.append(nodes.number[node], n_nodes[tree] + np.arange(len(run) - 1))
+        n_nodes[tree] += len(run) - 1
+        search = _Nodes(
+            tree=np.full(len(run), tree),
+            number=numbers,
+            feature=np.where(is_test, trees.feature[node], LEAF),
+            threshold=np.where(is_test, ends[run], 0),
+            if_true=np.where(if_true, numbers[if_true], trees.left[node] + goes_right[run])
+            * is_test,
+            if_false=numbers[if_false] * is_test,
+            # NaN goes with the first run that leads to its side.
+            missing_is_true=run >= np.argmax(goes_right != trees.missing_left[node]),
         )
-        for own, links in zip(nodes[3:], chain[3:], strict=True):
-            own[node] = links[0]
-        parts.append(_Nodes(*(links[1:] for links in chain)))
-        n_nodes[tree] += count - 1
-        n_links[node] = count
-    _check_depth(model, n_links)
-    joined = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
-    order = np.argsort(joined[0], kind="stable")
+        for own, added in zip(nodes, search, strict=True):
+            own[node] = added[0]
+        parts.append(_Nodes(*(added[1:] for added in search)))
+    _check_depth(trees, n_comparisons)
+    joined = _Nodes(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(joined.tree, kind="stable")
     return _Nodes(*(array[order] for array in joined))
 
 
-def _check_depth(model: PortableModel, n_links: Sums) -> None:
-    trees = model.trees
-    level, depths = trees.node_offsets[:-1], np.zeros(len(trees), np.int64)
-    while (is_split := trees.feature[level] != LEAF).any():
-        level = level[is_split]
-        depths = depths[is_split] + n_links[level]
-        if depths.max() > _MOST_COMPARISONS:
-            raise ExportError(
-                f"A path through a tree would take over {_MOST_COMPARISONS:,} comparisons, too "
-                "many for an ONNX runtime to load safely. The most are for "
-                f"{feature_label(model, trees.feature[n_links.argmax()])}. Lower max_depth or "
-                "max_cat_threshold."
-            )
-        left = trees.left_node[level]
-        level, depths = np.concatenate((left, left + 1)), np.tile(depths, 2)
+def _runs(left: Flags, others_left: bool) -> tuple[HostArray, Flags]:
+    """Where each run of codes ends, and whether it goes right. Each side has a run, if empty."""
+    # From code -1 to one past the last, so that the outer runs take whatever is out of range.
+    sides = np.concatenate(([others_left], left, [others_left]))
+    changes = np.flatnonzero(sides[:-1] != sides[1:]) - 0.5
+    ends = np.append(changes if len(changes) else np.inf, np.inf).astype(np.float32)
+    return ends, np.arange(len(ends)) % 2 == others_left
+
+
+@lru_cache(maxsize=256)
+def _search(n_runs: int) -> tuple[Sums, int]:
+    """(3, nodes) and the depth. A node has the run whose end it tests, and its two branches.
+
+    A true branch of 0 means that the run is found. A dead end has the run `LEAF`.
+    """
+    nodes: list[list[int]] = []
+
+    def add(first: int, stop: int) -> int:
+        nodes.append(node := [LEAF, 0, 0])
+        if first == stop:
+            return 0
+        middle, depth = first + 1 if stop - first <= _RUNS_IN_TURN else (first + stop) // 2, 0
+        node[0] = middle - 1
+        if middle - first > 1:
+            node[1] = len(nodes)
+            depth = add(first, middle)
+        node[2] = len(nodes)
+        return 1 + max(depth, add(middle, stop))
+
+    depth = add(0, n_runs)
+    return np.array(nodes).T, depth
+
+
+def _check_depth(trees: Trees, n_comparisons: Sums) -> None:
+    depths = n_comparisons.copy()
+    for nodes in levels(trees):
+        splits = nodes[trees.feature[nodes] != LEAF]
+        depths[trees.left_node[splits, None] + np.arange(2)] += depths[splits, None]
+    if (deepest := depths.max() - 1) > _MOST_COMPARISONS:
+        raise ExportError(
+            f"A path through a tree takes {deepest:,} comparisons, and onnxruntime may crash past "
+            f"{_MOST_COMPARISONS:,}. Set a max_depth and train again."
+        )

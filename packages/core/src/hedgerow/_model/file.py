@@ -53,6 +53,7 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "best_iteration": model.best_iteration,
         "curves": series,
         "checkpoint": checkpoint,
+        **({"offsets_replace_base": True} if model.offsets_replace_base else {}),
     }
     curves = np.array([model.curves[data][metric] for data, metric in series], ndmin=2)
     arrays = {
@@ -149,4 +150,5 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
         trees=Trees(**{field.name: arrays[field.name] for field in fields(Trees)}),
         best_iteration=header["best_iteration"],
         curves=curves,
+        offsets_replace_base=bool(header.get("offsets_replace_base")),
     )

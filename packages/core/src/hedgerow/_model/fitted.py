@@ -51,6 +51,14 @@ class FittedModel:
     best_iteration: int | None  #: set by early stopping
     curves: Curves
 
+    #: XGBoost's rule, which an imported model keeps: a user's base margin is not added to ours.
+    offsets_replace_base: bool = False
+
+    @property
+    def replaced_margin(self) -> HostArray | float:
+        """What to take off a user's base margin before it is added."""
+        return self.base_margin if self.offsets_replace_base else 0.0
+
     @property
     def is_forest(self) -> bool:
         """A forest's margin is the mean of its trees' leaves, and is itself the prediction."""

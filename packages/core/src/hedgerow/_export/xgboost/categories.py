@@ -103,7 +103,9 @@ def _names(column: Field) -> list[Any]:
         try:
             names = [text[start:stop].decode() for start, stop in pairwise(offsets)]
         except UnicodeDecodeError:
-            raise column.fault("has a category that is not UTF-8") from None
+            raise column.fault(
+                "has a category that is not UTF-8, as XGBoost 3.1 may save one that is not ASCII"
+            ) from None
     if len(set(names)) < len(names):
         raise column.fault("has a category twice")
     return names

@@ -78,7 +78,7 @@ class Field:
             raise self.fault(f"is not {words}")
         return self.value
 
-    def _array(self, kinds: set[type], dtype: type, words: str, count: int | None) -> Any:
+    def _array(self, kinds: set[type], dtype: type, words: str, count: int | None) -> HostArray:
         if not set(map(type, self._of(list, "a list"))) <= kinds:
             raise self.fault(f"is not a list of {words}")
         if count not in (None, len(self.value)):

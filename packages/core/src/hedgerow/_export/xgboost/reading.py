@@ -57,6 +57,8 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
 
     levels = parameters.get("quantile_alpha")
     per_target = len(levels) if isinstance(levels, list) else 1
+    if n_outputs % per_target:
+        raise ValueError(f"it has {per_target} quantiles for {n_outputs} outputs")
     targets = _targets(counterpart.link, n_outputs // per_target, _wrapper(attributes))
     if targets.task == "regression" and counterpart.link == "sigmoid":
         parameters["eval_metric"] = ["rmse"]
@@ -83,6 +85,7 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
         trees=trees,
         best_iteration=_best_round(attributes, booster),
         curves={},
+        offsets_replace_base=True,
     )
 
 
@@ -100,8 +103,10 @@ def _trees(outer: Field) -> tuple[Field, list[ReadTree]]:
     # XGBoost places a tree by its id.
     if [tree["id"].value for tree in trees] != list(range(len(trees))):
         raise booster["trees"].fault("are not in the order of their ids")
-    dropout = outer["weight_drop"] if kind == "dart" else booster.get("weight_drop", [])
-    weights = dropout.floats(len(trees)) if dropout.value != [] else np.ones(len(trees))
+    dropout = (
+        outer["weight_drop"] if kind == "dart" else booster.get("weight_drop", [1] * len(trees))
+    )
+    weights = dropout.floats(len(trees))
     if not np.isfinite(weights).all():
         raise dropout.fault("has a weight that is not finite")
     return booster, list(map(read_tree, trees, weights))

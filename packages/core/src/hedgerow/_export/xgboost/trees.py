@@ -84,7 +84,8 @@ def _last_below(conditions: Floats) -> Floats:
     with np.errstate(over="ignore"):
         before = np.nextafter(as_float32(conditions), np.float32(-np.inf)).astype(np.float64)
     middle = np.clip([before, conditions], -_PAST_FLOAT32, _PAST_FLOAT32).mean(axis=0)
-    return np.where(as_float32(middle) < conditions, middle, np.nextafter(middle, -np.inf))
+    rounds_up = as_float32(middle) >= conditions
+    return np.asarray(np.where(rounds_up, np.nextafter(middle, -np.inf), middle))
 
 
 def _vectors(tree: Field, leaves: Sums, count: int, width: int) -> HostArray:
@@ -119,7 +120,7 @@ def _category_sets(tree: Field) -> dict[int, Sums]:
     starts, sizes = (
         tree.get(f"categories_{name}", []).integers(len(nodes)) for name in ("segments", "sizes")
     )
-    fits = ((sizes >= 0) & (sizes <= len(codes))).all() and sizes.sum() == len(codes)
+    fits = ((sizes > 0) & (sizes <= len(codes))).all() and sizes.sum() == len(codes)
     if not fits or (starts != np.cumsum(sizes) - sizes).any():
         raise tree.fault("has categories_segments and categories_sizes that miss its categories")
     if (codes < 0).any():
