@@ -223,6 +223,13 @@ def test_a_loaded_model_takes_the_declared_categories_from_a_frame(tmp_path):
     assert_close(in_xgboost(model, tmp_path, like=X).predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("levels", [["u", "v"], [7, -2]])
+def test_xgboost_takes_a_category_column_that_held_nothing(levels, tmp_path):
+    frame = X.assign(blank=pd.Categorical([None] * len(X), levels))
+    model = R(n_estimators=3).fit(frame, y)
+    assert_close(in_xgboost(model, tmp_path).predict(frame), model.predict(frame))
+
+
 def test_xgboost_takes_a_polars_enum(tmp_path):
     frame = pl.DataFrame({"some": pl.Series(X.some.tolist(), dtype=pl.Enum(list("lkjihgfedcba?")))})
     model = R(n_estimators=3).fit(frame, y)

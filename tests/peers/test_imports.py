@@ -113,6 +113,16 @@ def test_leaves_importances_and_shap_values_are_xgboosts(tmp_path):
     )
 
 
+@pytest.mark.parametrize("objective", ["reg:logistic", "survival:aft", "binary:logistic"])
+def test_a_plain_booster_is_read(objective, tmp_path):
+    bounds = dict.fromkeys(["label_lower_bound", "label_upper_bound"], positive[:, 0])
+    data = xgboost.DMatrix(X, classes / 2, **bounds)
+    theirs = xgboost.train({"objective": objective}, data, 3)
+    ours = imported(theirs, tmp_path)
+    found = ours.predict_proba(X)[:, 1] if objective == "binary:logistic" else ours.predict(X)
+    np.testing.assert_allclose(found, theirs.predict(data), rtol=1e-6)
+
+
 def test_pruned_nodes_are_left_out(tmp_path):
     theirs = R(tree_method="exact", gamma=15).fit(NUMBERS, y)
     check(imported(theirs, tmp_path), theirs, NUMBERS)

@@ -21,6 +21,8 @@ _ARRAY_TYPES: Final = {
 #: Whole numbers are their own codes if that leaves at most this many codes unused.
 _MOST_UNUSED_CODES: Final = 4096
 
+_NO_NAMES: Final = np.zeros(0, object)
+
 
 class Vocabulary(NamedTuple):
     names: HostArray  #: by XGBoost's code: whole numbers, or text as objects
@@ -30,12 +32,14 @@ class Vocabulary(NamedTuple):
 def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
     feature = model.features[index]
     levels, positions = feature.categories, np.arange(len(feature.categories))
-    if not levels or feature.takes_codes:
-        return Vocabulary(np.zeros(0, object), positions)
-    declared = model.declared_categories.get(index, np.zeros(0, object))
-    if feature.kind == "text":
+    declared = model.declared_categories.get(index, _NO_NAMES)
+    if feature.kind == "empty" and declared.dtype in _ARRAY_TYPES:
+        return Vocabulary(declared, positions)
+    if feature.kind in ("text", "empty"):
         unseen = {name for name in declared if isinstance(name, str)}.difference(levels)
         return Vocabulary(np.array([*levels, *sorted(unseen)], object), positions)
+    if not levels or feature.takes_codes:
+        return Vocabulary(_NO_NAMES, positions)
     if not _fit(levels, np.dtype(np.int64)):
         _warn_of_plain_numbers(model, index, f"text such as {str(levels[0])!r}")
         return Vocabulary(np.array(list(map(str, levels)), object), positions)

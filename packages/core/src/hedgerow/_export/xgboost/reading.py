@@ -59,7 +59,7 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
     per_target = len(levels) if isinstance(levels, list) else 1
     if n_outputs % per_target:
         raise ValueError(f"it has {per_target} quantiles for {n_outputs} outputs")
-    targets = _targets(counterpart.link, n_outputs // per_target, _wrapper(attributes))
+    targets = _targets(learner, counterpart.link, n_outputs // per_target)
     if targets.task == "regression" and counterpart.link == "sigmoid":
         parameters["eval_metric"] = ["rmse"]
     if targets.task not in ("binary", "multilabel"):
@@ -132,7 +132,7 @@ def _best_round(attributes: Field, booster: Field) -> int | None:
     """Each of `num_parallel_tree` trees is a round here."""
     if "best_iteration" not in attributes:
         return None
-    # Before XGBoost 1.6 the number was not saved, but the trees up to the best round were.
+    # XGBoost 1.5 does not save that number, but the count of trees up to the best round.
     parallel = booster["gbtree_model_param"].get("num_parallel_tree", None)
     if parallel.value is None and "best_ntree_limit" in attributes:
         return attributes["best_ntree_limit"].spelt_count() - 1
@@ -148,8 +148,10 @@ def _wrapper(attributes: Field) -> Field:
         raise note.fault("is not JSON") from None
 
 
-def _targets(link: Link, count: int, wrapper: Field) -> Targets:
-    saved_by = wrapper.get("_estimator_type", "").value
+def _targets(learner: Field, link: Link, count: int) -> Targets:
+    wrapper = _wrapper(learner.get("attributes", {}))
+    usual = "regressor" if learner["objective"]["name"].value == "reg:logistic" else "classifier"
+    saved_by = wrapper.get("_estimator_type", usual).value
     if link in ("identity", "exp") or (link == "sigmoid" and saved_by == "regressor"):
         return Targets("regression", None, count == 1, count)
     if link == "sigmoid" and count > 1:
@@ -159,7 +161,7 @@ def _targets(link: Link, count: int, wrapper: Field) -> Targets:
     )
     if "classes_" not in wrapper:
         return numbered
-    # Before XGBoost 1.6 the estimator took any labels.
+    # Old releases took any labels, and noted them.
     named = Targets.from_json(numbered.to_json() | {"classes": wrapper["classes_"].value})
     if len(wrapper["classes_"].value) != max(2, count):
         raise wrapper["classes_"].fault(f"does not list {max(2, count)} classes")

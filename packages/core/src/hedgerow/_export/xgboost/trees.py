@@ -89,7 +89,7 @@ def _last_below(conditions: Floats) -> Floats:
 
 
 def _vectors(tree: Field, leaves: Sums, count: int, width: int) -> HostArray:
-    if "leaf_weights" not in tree:  # Before XGBoost 3.2.
+    if "leaf_weights" not in tree:  # As in XGBoost 3.1 and earlier.
         return tree["base_weights"].floats(count * width).reshape(count, width)[leaves]
     weights, rows = tree["leaf_weights"].floats(), tree["right_children"].integers()[leaves]
     if len(weights) % width or rows.min() < 0 or rows.max() >= len(weights) // width:

@@ -59,7 +59,9 @@ def to_xgboost(model: PortableModel) -> bytes:
             "scikit_learn": json.dumps(estimator),
         },
         "feature_names": names,
-        "feature_types": ["c" if feature.categories else "float" for feature in model.features],
+        "feature_types": [
+            "c" if len(levels) or len(codes) else "float" for levels, codes in vocabularies
+        ],
         "gradient_booster": {"model": booster, "name": "gbtree"},
         "learner_model_param": {
             "base_score": str(base_score),
