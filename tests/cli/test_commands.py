@@ -236,3 +236,36 @@ def test_each_quantile_of_each_target_gets_a_column(train, run, table):
     written, expected = columns(run("predict m.hrw data.csv")), load().predict(table)
     assert list(written) == ["price_q0.1", "price_q0.9", "days_q0.1", "days_q0.9"]
     assert np.array_equal(np.array(written["days_q0.1"], float), expected[:, 1, 0])
+
+
+@pytest.mark.parametrize("target", ["price", "sold"])
+def test_a_forest_is_trained_evaluated_and_predicted(run, table, target):
+    drops = " ".join(f"--drop {name}" for name in TARGETS if name != target)
+    settings = "--set n_estimators=3 --set max_features=2 --set oob_score=true"
+    trained = run(
+        f"train data.csv -o m.hrw --model forest --target {target} --valid data.parquet "
+        f"{drops} {settings}"
+    )
+    kind = hr.ForestRegressor if target == "price" else hr.ForestClassifier
+    X, y = table.select(FEATURES), table.select([target])
+    model = kind(n_estimators=3, max_features=2, oob_score=True, backend="reference").fit(X, y)
+    assert "Trained 3 trees" in trained.stderr
+    assert f"out-of-bag score is {model.oob_score_:.6g}" in trained.stderr
+    metrics = "".join(f"{name}\t{value:.6g}\n" for name, value in model.evaluate(X, y).items())
+    assert trained.stdout == run("evaluate m.hrw data.csv").stdout == metrics
+    run("predict m.hrw data.csv -o out.parquet")
+    assert pq.read_table("out.parquet")[target].to_pylist() == model.predict(X).ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--model forest --set learning_rate=0.1", "'learning_rate' is for --model boosting"),
+        ("--set bootstrap=false", "'bootstrap' is for --model forest"),
+        ("--model forest --set class_weight=balanced", "does not apply to regression"),
+        ("--model forest --set gather_trees=false", "a model file holds every tree"),
+        ("--data-split broadcast", "is for forests"),
+    ],
+)
+def test_what_is_for_another_model_is_named(run, table, options, message):
+    assert message in run(f"train data.csv -o m.hrw --target price {options}", status=1).stderr

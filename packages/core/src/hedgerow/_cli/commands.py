@@ -16,7 +16,6 @@ from hedgerow._cli.reading.conforming import read_features, read_labelled
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.reading.training import Roles, read_training
-from hedgerow._cli.settings import parse_settings
 from hedgerow.interfaces import HedgerowError
 
 
@@ -40,7 +39,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hedgerow")
 def cli() -> None:
-    """Train gradient-boosted trees and predict with them, on CSV, Parquet and LIBSVM files."""
+    """Train boosted trees and random forests and predict, on CSV, Parquet and LIBSVM files."""
 
 
 @cli.command()
@@ -48,7 +47,14 @@ def cli() -> None:
 @click.option("--target", multiple=True, metavar="COL", help="A column to predict. Repeatable.")
 @click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The model file to write.")
 @click.option(
-    "--task", type=click.Choice(list(fitting.ESTIMATORS)), help="Default: from the target."
+    "--model",
+    "family",
+    type=click.Choice(list(fitting.ESTIMATORS)),
+    default="boosting",
+    help="Default: boosting.",
+)
+@click.option(
+    "--task", type=click.Choice(["regression", "classification"]), help="Default: from the target."
 )
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter. Repeatable."
@@ -63,8 +69,8 @@ def cli() -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, to train on its workers.")
 @click.option(
     "--data-split",
-    type=click.Choice(["row", "column"]),
-    help="What each rank or worker gets a share of. Default: row.",
+    type=click.Choice(["row", "column", "broadcast", "local"]),
+    help="How ranks or workers share the work. The last two are for forests. Default: row.",
 )
 @click.option(
     "--spellings",
@@ -76,6 +82,7 @@ def cli() -> None:
 def train(
     data: Path,
     output: Path,
+    family: str,
     task: str | None,
     settings: tuple[str, ...],
     valid: Path | None,
@@ -87,7 +94,7 @@ def train(
     **columns: tuple[str, ...],
 ) -> None:
     """Train a model on DATA."""
-    parameters = parse_settings(settings, fitting.parameter_names())
+    parameters = fitting.parameters_from(settings, family)
     flagged = {"backend": backend, "communicator": communicator, "data_split": data_split}
     parameters |= {name: value for name, value in flagged.items() if value is not None}
     if parameters.get("early_stopping_rounds") and valid is None:
@@ -105,7 +112,7 @@ def train(
         if valid is not None:
             shape = Shape.of_dataset(training, classify=task == "classification")
             held_out = read_labelled(valid, shape, options, weight=roles.weight)
-        estimator = fitting.make_estimator(task, parameters, training.categorical)
+        estimator = fitting.make_estimator(family, task, parameters, training.categorical)
 
     model = fitting.fit(estimator, training, held_out, ranks, scheduler)
     if ranks.rank:

@@ -5,15 +5,20 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from sklearn.utils.validation import has_fit_parameter
 
-from hedgerow import BoostingClassifier, BoostingRegressor
+from hedgerow import BoostingClassifier, BoostingRegressor, ForestClassifier, ForestRegressor
 from hedgerow._cli.messages import counted, listed, note, shown
 from hedgerow._cli.reading.dataset import Dataset
 from hedgerow._cli.reading.text import is_text
+from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 
-ESTIMATORS: dict[str, Any] = {"regression": BoostingRegressor, "classification": BoostingClassifier}
+ESTIMATORS: dict[str, dict[str, Any]] = {
+    "boosting": {"regression": BoostingRegressor, "classification": BoostingClassifier},
+    "forest": {"regression": ForestRegressor, "classification": ForestClassifier},
+}
 _TASKS_BY_PREFIX = {
     "reg:": "regression",
     "count:": "regression",
@@ -24,8 +29,21 @@ _TASKS_BY_PREFIX = {
 _FEW_VALUES = 30
 
 
-def parameter_names() -> list[str]:
-    return sorted({name for estimator in ESTIMATORS.values() for name in estimator().get_params()})
+def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
+    """Those of `--set`, for the estimators of `--model`."""
+    owners = {
+        name: owner
+        for owner in sorted(ESTIMATORS, key=lambda owner: owner == family)
+        for estimator in ESTIMATORS[owner].values()
+        for name in estimator().get_params()
+    }
+    parameters = parse_settings(settings, sorted(owners))
+    for name in parameters:
+        if owners[name] != family:
+            raise ParameterError(f"The parameter {shown(name)} is for --model {owners[name]}.")
+    if not parameters.get("gather_trees", True):
+        raise ParameterError("gather_trees=False does not apply: a model file holds every tree.")
+    return parameters
 
 
 def task_of_objective(objective: object) -> str | None:
@@ -65,8 +83,10 @@ def infer_task(targets: pa.Table, categorical: bool) -> str:
     return "regression"
 
 
-def make_estimator(task: str, parameters: dict[str, Any], categorical: Sequence[str]) -> Any:
-    estimator = ESTIMATORS[task]()
+def make_estimator(
+    family: str, task: str, parameters: dict[str, Any], categorical: Sequence[str]
+) -> Any:
+    estimator = ESTIMATORS[family][task]()
     if foreign := sorted(parameters.keys() - estimator.get_params().keys()):
         raise ParameterError(f"The parameter {shown(foreign[0])} does not apply to {task}.")
     return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
@@ -75,23 +95,27 @@ def make_estimator(task: str, parameters: dict[str, Any], categorical: Sequence[
 def fit(
     estimator: Any, data: Dataset, valid: Dataset | None, ranks: Collective, scheduler: str | None
 ) -> Any:
-    data, eval_set = own_part(data, ranks, estimator.data_split), None
-    if valid is not None:
+    data, arguments = own_part(data, ranks, estimator.data_split), {}
+    if valid is not None and has_fit_parameter(estimator, "eval_set"):
         valid = own_part(valid, ranks, estimator.data_split)
         weights = () if valid.weights is None else (valid.weights,)
-        eval_set = [(valid.features, valid.targets, *weights)]
+        arguments["eval_set"] = [(valid.features, valid.targets, *weights)]
     X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
-    return estimator.fit(X, data.targets, data.weights, eval_set=eval_set)
+    return estimator.fit(X, data.targets, data.weights, **arguments)
 
 
 def summary(model: Any, data: Dataset) -> str:
     """Names the categorical columns, where a column that was misread as text would show."""
     rows, features = data.features.shape
-    categorical = [column.name for column in model._fitted.schema.columns if column.categories]
+    fitted = model._fitted
+    categorical = [column.name for column in fitted.schema.columns if column.categories]
+    length = counted(fitted.used_rounds, "tree" if fitted.is_forest else "round")
+    score = getattr(model, "oob_score_", None)
     return (
-        f"Trained {counted(model.best_iteration_ + 1, 'round')} on {counted(rows, 'row')} and "
+        f"Trained {length} on {counted(rows, 'row')} and "
         f"{counted(features, 'feature')}"
         + (f", with categories in {listed(categorical)}." if categorical else ".")
+        + ("" if score is None else f" The out-of-bag score is {score:.6g}.")
     )
 
 

@@ -14,8 +14,8 @@ def prediction_table(model: Any, features: Any, proba: bool) -> pa.Table:
     names = shape.target_names
     values = model.predict_proba(features) if proba else model.predict(features)
     columns = values.reshape(len(values), math.prod(values.shape[1:])).T
-    if isinstance(model.quantile_alpha, list):
-        names = [f"{name}_q{level}" for name in names for level in model.quantile_alpha]
+    if isinstance(levels := getattr(model, "quantile_alpha", None), list):
+        names = [f"{name}_q{level}" for name in names for level in levels]
     if proba and shape.targets.classes is not None:
         names = [f"{names[0]}_{_spelt(label)}" for label in shape.targets.classes.tolist()]
     return pa.table(list(map(pa.array, columns)), names=names)

@@ -34,9 +34,9 @@ def own_part(data: Dataset, ranks: Collective, by: str) -> Dataset:
     """What this rank keeps of the whole file."""
     if ranks.size == 1:
         return data
-    features = shard(data.features, ranks.rank, ranks.size, by)
     if by == "column":
-        return replace(data, features=features)
+        return replace(data, features=shard(data.features, ranks.rank, ranks.size, by))
+    features = shard(data.features, ranks.rank, ranks.size)
     weights = None if data.weights is None else shard(data.weights, ranks.rank, ranks.size)
     targets = shard(data.targets, ranks.rank, ranks.size)
     return replace(data, features=features, targets=targets, weights=weights)
