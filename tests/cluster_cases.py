@@ -18,14 +18,12 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import hedgerow as hr
+from hedgerow.testing import run_ranks
+from problems import squared_error
+from support import model_bytes
 
 LAYOUTS = ("row", "column")
-
-
-def model_bytes(model):
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(Path(folder, "model.hrw"))
-        return Path(folder, "model.hrw").read_bytes()
+FOREST_SPLITS = (*LAYOUTS, "broadcast", "local")
 
 
 @dataclass
@@ -46,9 +44,25 @@ class Case:
         weights = None if self.weights is None else labels(self.weights)
         eval_set = [(features(X), *map(labels, rest)) for X, *rest in self.eval_set]
         estimator = self.estimator(**execution)
-        return estimator.fit(
-            features(self.X), labels(self.y), weights, eval_set=eval_set, init_model=self.init_model
+        more = {"eval_set": eval_set, "init_model": self.init_model}
+        more = {name: value for name, value in more.items() if value}
+        return estimator.fit(features(self.X), labels(self.y), weights, **more)
+
+    def fit_share(self, rank, size, by, convert=lambda part: part, **execution):
+        """As one of several ranks."""
+
+        def features(X):
+            return convert(hr.shard(X, rank, size, "column" if by == "column" else "row"))
+
+        return self.fit(
+            features, convert if by == "column" else features, data_split=by, **execution
         )
+
+    def like_ranks(self, size, by):
+        """The forest that so many ranks must grow: that of one process, unless `by` is local."""
+        if by != "local":
+            return self.fit()
+        return run_ranks(size, lambda own: self.fit_share(own.rank, size, by, communicator=own))[0]
 
     def local_bytes(self, **execution):
         return model_bytes(self.fit(**execution))
@@ -79,10 +93,6 @@ def table(n_rows, seed=0):
     )
     Y = pd.DataFrame({"sales": X["price"] + shop % 3, "returns": (X["colour"] == "red") + shop % 2})
     return X, Y
-
-
-def squared_error(y_true, margin):
-    return margin - y_true, np.ones_like(margin)
 
 
 def median_error(y_true, y_pred):
@@ -167,6 +177,43 @@ def _cases():
 CASES = _cases()
 
 
+def _forest(name, **parameters):
+    case = CASES[name]
+    kind = hr.ForestClassifier if case.kind is hr.BoostingClassifier else hr.ForestRegressor
+    return Case(kind, case.X, case.y, {"n_estimators": 5, **parameters}, case.weights)
+
+
+FORESTS = {
+    "categories": _forest("categories", max_depth=None, n_estimators=2),
+    "multiclass": _forest("multiclass", oob_score=True, class_weight="balanced"),
+    "one class on a rank": _forest("one class on a rank", oob_score=True),
+    "sparse": _forest("sparse", max_features=0.5, min_samples_leaf=3),
+    "weights and masks": _forest("weights and masks", oob_score=True),
+    "two rows and columns": _forest("two rows and columns"),
+}
+
+
+def own_rows(case, rank):
+    """`X` and `y` to predict: another number of rows for each rank."""
+    return hr.shard(case.X, 0, rank + 1), hr.shard(case.y, 0, rank + 1)
+
+
+def answers(model, X, y):
+    """Of everything that a forest offers while its trees are where they grew."""
+    found = {"apply": model.apply(X), "importances": model.feature_importances_}
+    found["predict"] = model.predict(X)
+    found["some trees"] = model.apply(X, iteration_range=(1, 2))
+    if hasattr(model, "predict_proba"):
+        found["some chances"] = model.predict_proba(X, iteration_range=(1, 2))
+    return found | {"score": model.score(X, y), "metrics": model.evaluate(X, y)}
+
+
+def saved_bytes(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.hrw"))
+        return Path(folder, "model.hrw").read_bytes()
+
+
 def continued_case():
     """More rounds for a model that was trained in this process."""
     return replace(CASES["categories"], init_model=CASES["categories"].fit(n_estimators=2))
@@ -212,6 +259,7 @@ def training_commands(folder):
     commands = {
         "CSV": [*csv, "--target", "sales", "--target", "returns"],
         "LIBSVM": [folder / "thin.svm"],
+        "forest": [*csv, "--target", "sales", "--model", "forest", "--set", "oob_score=true"],
     }
     return {name: [*own, "--set", "n_estimators=3"] for name, own in commands.items()}
 

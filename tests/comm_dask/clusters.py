@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cluster_cases import model_bytes
+from support import model_bytes
 
 pytest.importorskip("hedgerow_dask")
 

@@ -1,14 +1,16 @@
 """The command line and the example, on Dask workers."""
 
 import socket
+from itertools import product
 
 import pytest
 
 from cluster_cases import LAYOUTS, check_agaricus_example, train, training_commands
 
 
-@pytest.mark.parametrize("by", LAYOUTS)
-@pytest.mark.parametrize("name", ["CSV", "LIBSVM"])
+@pytest.mark.parametrize(
+    ("name", "by"), [*product(["CSV", "LIBSVM"], LAYOUTS), ("forest", "broadcast")]
+)
 def test_a_scheduler_gives_the_local_file_and_output(client, tmp_path, name, by):
     arguments = training_commands(tmp_path)[name]
     local = train(arguments, tmp_path / "local")

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from distributed import get_worker
 
-from cluster_cases import CASES, model_bytes
+from cluster_cases import CASES
 from comm_dask.clusters import da, dask_bytes, eventually, local_client, running_ranks, spread
 from hedgerow.interfaces import CommunicationError, DataError, ParameterError
+from support import model_bytes
 
 CASE = CASES["vector leaves"].having(n_estimators=8)
 

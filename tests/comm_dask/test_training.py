@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hedgerow as hr
-from cluster_cases import CASES, DRAWN_CASES, LAYOUTS, SEEDED, continued_case, model_bytes
+from cluster_cases import CASES, DRAWN_CASES, LAYOUTS, SEEDED, continued_case
 from comm_dask.clusters import da, dask_bytes, dd, eventually, running_ranks, spread
 from hedgerow.interfaces import DataError, ParameterError, SingleRank
+from support import model_bytes
 
 pytestmark = pytest.mark.usefixtures("client")
 both_layouts = pytest.mark.parametrize("by", LAYOUTS)

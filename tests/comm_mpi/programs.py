@@ -11,9 +11,11 @@ import numpy as np
 from mpi4py import MPI
 from sklearn.base import clone
 
-import hedgerow as hr
-from cluster_cases import CASES, model_bytes, squared_error, train
+from cluster_cases import CASES, FORESTS, answers, own_rows, saved_bytes, train
+from hedgerow.interfaces import DataError
 from hedgerow_mpi import MPICollective
+from problems import squared_error
+from support import model_bytes
 
 WORLD = MPI.COMM_WORLD
 LAST = WORLD.rank == WORLD.size - 1
@@ -21,11 +23,28 @@ CASE = CASES["vector leaves"]
 
 
 def fit(case, by, execution=(), comm=WORLD):
-    def features(X):
-        return hr.shard(X, comm.rank, comm.size, by)
+    execution = {"communicator": "mpi", **dict(execution)}
+    return model_bytes(case.fit_share(comm.rank, comm.size, by, **execution))
 
-    execution = {"communicator": "mpi", "data_split": by, **dict(execution)}
-    return model_bytes(case.fit(features, features if by == "row" else lambda y: y, **execution))
+
+def leave_trees(case, by, execution=()):
+    """The answers for this rank's rows, and the saved file."""
+    execution = {"communicator": "mpi", "gather_trees": False, **dict(execution)}
+    model = case.fit_share(WORLD.rank, WORLD.size, by, **execution)
+    return answers(model, *own_rows(case, WORLD.rank)), saved_bytes(model)
+
+
+def predict_with_bad_rows():
+    """The error, and then the next prediction."""
+    case, error = FORESTS["multiclass"], None
+    model = case.fit_share(
+        WORLD.rank, WORLD.size, "broadcast", communicator="mpi", gather_trees=False
+    )
+    try:
+        model.predict(case.X[:, LAST:])
+    except DataError as raised:
+        error = raised
+    return error, model.predict(case.X)
 
 
 def place_on_machine():

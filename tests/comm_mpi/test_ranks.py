@@ -2,23 +2,30 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import given
 
 from cluster_cases import (
     CASES,
     DRAWN_CASES,
+    FOREST_SPLITS,
+    FORESTS,
     LAYOUTS,
     SEEDED,
+    answers,
     check_agaricus_example,
     continued_case,
+    own_rows,
     train,
     training_commands,
 )
 from comm_mpi.launching import run
 from hedgerow.interfaces import ParameterError
+from support import model_bytes
 
 CASE = CASES["vector leaves"]
+LEFT_STANDING = [("categories", "broadcast"), ("one class on a rank", "local")]
 
 
 @cache
@@ -47,15 +54,18 @@ def results(size, tmp_path_factory):
     CASE.fit(n_estimators=2, **checkpoint)
     # The failures come first: every later call shows that the ranks are still in step.
     programs = ["fit_with_failing_objective", "fit_with_other_depth", "wrap_no_communicator"]
-    programs += ["place_on_machine", "fit_in_halves", "duplicates_made"]
+    programs += ["place_on_machine", "fit_in_halves", "duplicates_made", "predict_with_bad_rows"]
     calls = {name: (name,) for name in programs}
     calls["resumed"] = ("fit", CASE, "column", checkpoint)
     calls["other data"] = ("fit", CASES["weights and masks"], "row", checkpoint)
     for name, case in (*CASES.items(), *enumerate(drawn_cases())):
         calls |= {(name, by): ("fit", case, by) for by in LAYOUTS}
     calls |= {("continued", by): ("fit", continued_case(), by) for by in LAYOUTS}
+    for name, case in FORESTS.items():
+        calls |= {("forest", name, by): ("fit", case, by) for by in FOREST_SPLITS}
+    calls |= {("left", name): ("leave_trees", FORESTS[name], by) for name, by in LEFT_STANDING}
     for name, arguments in training_commands(folder).items():
-        for by in LAYOUTS:
+        for by in ("row", "broadcast") if name == "forest" else LAYOUTS:
             calls[name, by] = ("command", [*arguments, "--data-split", by], folder / (name + by))
     calls["no folder"] = ("command", arguments, folder / "absent" / "model")
     return run(size, folder, calls)
@@ -69,6 +79,29 @@ def test_ranks_know_that_they_share_a_machine(results, size):
 @pytest.mark.parametrize("name", CASES)
 def test_every_rank_ends_with_the_local_model(results, size, name, by):
     assert results[name, by] == [CASES[name].local_bytes()] * size
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_forests_in_every_mode(results, size, name):
+    for by in FOREST_SPLITS:
+        assert (
+            results["forest", name, by] == [model_bytes(FORESTS[name].like_ranks(size, by))] * size
+        )
+
+
+@pytest.mark.parametrize(("name", "by"), LEFT_STANDING)
+def test_trees_that_stay_on_their_ranks_answer_as_one_forest(results, size, name, by):
+    whole = FORESTS[name].like_ranks(size, by)
+    for rank, (found, content) in enumerate(results["left", name]):
+        np.testing.assert_equal(found, answers(whole, *own_rows(FORESTS[name], rank)))
+        assert content == model_bytes(whole)
+
+
+def test_one_ranks_bad_rows_fail_the_prediction_on_all(results):
+    case = FORESTS["multiclass"]
+    for error, classes in results["predict_with_bad_rows"]:
+        assert "6 features" in str(error)
+        np.testing.assert_array_equal(classes, case.fit().predict(case.X))
 
 
 def test_drawn_parameters_give_the_local_model(results, size):
@@ -113,12 +146,14 @@ def test_an_earlier_model_is_continued(results, size, by):
     assert results["continued", by] == [continued_case().local_bytes()] * size
 
 
-@pytest.mark.parametrize("name", ["CSV", "LIBSVM"])
+@pytest.mark.parametrize(
+    ("name", "by"), [("CSV", "column"), ("LIBSVM", "column"), ("forest", "broadcast")]
+)
 def test_the_command_prints_and_writes_on_rank_0_what_one_process_would(
-    results, size, name, tmp_path
+    results, size, name, by, tmp_path
 ):
     local = train(training_commands(tmp_path)[name], tmp_path / "model")
-    assert results[name, "row"] == results[name, "column"] == [local] + [(0, "", None)] * (size - 1)
+    assert results[name, "row"] == results[name, by] == [local] + [(0, "", None)] * (size - 1)
 
 
 def test_the_command_fails_on_all_ranks_if_rank_0_cannot_write(results):

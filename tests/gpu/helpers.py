@@ -1,5 +1,5 @@
-from cluster_cases import model_bytes
 from hedgerow.testing.conformance.samples import assert_same_bits
+from support import model_bytes
 
 
 def assert_cpu_bytes(case, **execution):

@@ -1,15 +1,17 @@
-"""What ranks and workers run. Under mpiexec it writes a model file for each case and layout."""
+"""What ranks and workers run. Under mpiexec it writes what each case gave."""
 
+import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 
-import hedgerow as hr
-from cluster_cases import CASES, LAYOUTS, model_bytes
+from cluster_cases import CASES, FOREST_SPLITS, FORESTS, LAYOUTS, answers, own_rows
 from gpu.machines import chosen_cupy, on_shim, use_chosen_cupy
+from support import model_bytes
 
 CLUSTER_CASES = ("vector leaves", "categories", "sparse")
+FOREST = FORESTS["one class on a rank"].having(n_estimators=3)
 
 
 def to_device(array):
@@ -25,12 +27,8 @@ def prepare_worker():
 
 
 def fit_share(case, rank, size, by, communicator, convert=lambda part: part):
-    def features(X):
-        return convert(hr.shard(X, rank, size, by))
-
-    labels = features if by == "row" else convert
-    execution = {"backend": "gpu", "communicator": communicator, "data_split": by}
-    return model_bytes(case.fit(features, labels, **execution))
+    execution = {"backend": "gpu", "communicator": communicator}
+    return model_bytes(case.fit_share(rank, size, by, convert, **execution))
 
 
 if __name__ == "__main__":
@@ -41,3 +39,10 @@ if __name__ == "__main__":
         for by in LAYOUTS:
             content = fit_share(CASES[name], WORLD.rank, WORLD.size, by, "mpi")
             Path(sys.argv[1], f"{name} {by} {WORLD.rank}").write_bytes(content)
+
+    place, execution = (WORLD.rank, WORLD.size), {"backend": "gpu", "communicator": "mpi"}
+    forests = {by: fit_share(FOREST, *place, by, "mpi", to_device) for by in FOREST_SPLITS}
+    left = FOREST.fit_share(*place, "broadcast", gather_trees=False, **execution)
+    X, y = own_rows(FOREST, WORLD.rank)
+    outcome = forests, answers(left, to_device(X), y)
+    Path(sys.argv[1], f"forests {WORLD.rank}").write_bytes(pickle.dumps(outcome))

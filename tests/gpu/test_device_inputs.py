@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
-from cluster_cases import CASES, Case, model_bytes, numbers
+from cluster_cases import CASES, Case, numbers
 from gpu.machines import on_shim
 from gpu.shim.arrays import traffic
 from hedgerow.interfaces import DataError
 from hedgerow.testing.conformance.samples import assert_same_bits
+from support import model_bytes
 
 REGRESSOR, CLASSIFIER = hr.BoostingRegressor, hr.BoostingClassifier
 X, Y = numbers(400)

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
-from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, model_bytes, numbers
+from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, numbers
 from gpu.helpers import assert_cpu_bytes
 from hedgerow.testing.conformance.samples import TINY, assert_same_bits
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.rows import GpuRows
 from problems import problems
+from support import model_bytes
 
 
 def shops(n_categories, n_targets):
@@ -45,7 +46,9 @@ def test_every_training_feature(problem, as_sparse):
     X = sparse.csr_array(problem.X) if as_sparse else problem.X
     found, wanted = problem.estimator(backend="gpu").fit(**problem.arguments(X)), problem.fit()
     assert model_bytes(found) == model_bytes(wanted)
-    assert_same_bits(found.predict_margin(X), wanted.predict_margin(X))
+    for method in ("predict_margin", "predict_proba", "predict"):
+        if hasattr(wanted, method):
+            assert_same_bits(getattr(found, method)(X), getattr(wanted, method)(X))
     assert_same_bits(found.apply(X), wanted.apply(X))
 
 

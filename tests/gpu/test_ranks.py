@@ -1,13 +1,16 @@
-"""Several ranks, in both layouts, give the bytes of one CPU process."""
+"""Several ranks, in every layout, give the bytes of one CPU process."""
+
+import pickle
 
 import numpy as np
 import pytest
 
-from cluster_cases import CASES, LAYOUTS, model_bytes
+from cluster_cases import CASES, FOREST_SPLITS, FORESTS, LAYOUTS, answers, own_rows
 from gpu.machines import on_shim
-from gpu.programs import CLUSTER_CASES, fit_share, prepare_worker, to_device
+from gpu.programs import CLUSTER_CASES, FOREST, fit_share, prepare_worker, to_device
 from hedgerow.testing import run_ranks
 from hedgerow.testing.conformance.samples import assert_same_bits
+from support import model_bytes
 
 
 @pytest.mark.parametrize("by", LAYOUTS)
@@ -24,6 +27,13 @@ def test_threads(name, by):
 def test_threads_with_device_arrays(name, by):
     found = run_ranks(3, lambda ranks: fit_share(CASES[name], ranks.rank, 3, by, ranks, to_device))
     assert found == [CASES[name].local_bytes(backend="cpu")] * 3
+
+
+@pytest.mark.parametrize("name", ["sparse", "weights and masks", "two rows and columns"])
+def test_threads_gather_the_rows_of_a_forest(name):
+    case = FORESTS[name].having(n_estimators=2)
+    found = run_ranks(3, lambda ranks: fit_share(case, ranks.rank, 3, "broadcast", ranks))
+    assert found == [case.local_bytes(backend="cpu")] * 3
 
 
 def test_a_collective_that_takes_device_buffers(cupy):
@@ -51,6 +61,10 @@ def test_mpi(tmp_path):
     for name in CLUSTER_CASES:
         found = [path.read_bytes() for path in tmp_path.glob(f"{name} *")]
         assert found == [CASES[name].local_bytes(backend="cpu")] * 4
+    for rank in range(2):
+        forests, found = pickle.loads((tmp_path / f"forests {rank}").read_bytes())
+        assert forests == {by: model_bytes(FOREST.like_ranks(2, by)) for by in FOREST_SPLITS}
+        np.testing.assert_equal(found, answers(FOREST.fit(), *own_rows(FOREST, rank)))
 
 
 @pytest.fixture(scope="module")
@@ -71,19 +85,35 @@ def test_dask(client, name, by):
     assert dask_bytes(case, backend="gpu", data_split=by) == case.local_bytes(backend="cpu")
 
 
-@pytest.mark.parametrize("by", LAYOUTS)
-def test_dask_arrays_of_device_chunks(client, cupy, by):
+@pytest.fixture
+def on_devices(client, cupy):
     from comm_dask.clusters import spread
 
-    def on_devices(table):
-        # Dask makes its own empty arrays of the chunks' type, which the stand-in cannot give it.
-        library = np if on_shim() else cupy
-        return spread(table).map_blocks(
-            to_device, meta=library.empty((0,) * table.ndim, table.dtype)
-        )
+    # Dask makes its own empty arrays of the chunks' type, which the stand-in cannot give it.
+    library = np if on_shim() else cupy
+    return lambda table: spread(table).map_blocks(
+        to_device, meta=library.empty((0,) * table.ndim, table.dtype)
+    )
 
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_dask_arrays_of_device_chunks(on_devices, by):
     case = CASES["weights and masks"]
     found = case.fit(on_devices, on_devices, backend="gpu", data_split=by)
     wanted = case.fit(backend="cpu")
     assert model_bytes(found) == model_bytes(wanted)
     assert_same_bits(found.predict(on_devices(case.X)).compute(), wanted.predict(case.X))
+
+
+@pytest.mark.parametrize("by", FOREST_SPLITS)
+def test_dask_forests(on_devices, by):
+    found = FOREST.fit(on_devices, on_devices, backend="gpu", data_split=by)
+    assert model_bytes(found) == model_bytes(FOREST.like_ranks(2, by))
+
+
+@pytest.mark.parametrize("by", ["broadcast", "local"])
+def test_dask_sends_device_chunks_to_the_trees(on_devices, by):
+    found = FOREST.fit(on_devices, on_devices, backend="gpu", data_split=by, gather_trees=False)
+    wanted, X, y = FOREST.like_ranks(2, by), FOREST.X, FOREST.y
+    assert_same_bits(found.predict_proba(on_devices(X)).compute(), wanted.predict_proba(X))
+    np.testing.assert_equal(answers(found, to_device(X), y), answers(wanted, X, y))

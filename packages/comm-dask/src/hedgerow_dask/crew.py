@@ -8,11 +8,15 @@ from contextlib import suppress
 from typing import Any, Final
 
 import cloudpickle
+import dask.array as da
+
+from hedgerow.interfaces import Outcomes
 
 from . import switchboard
+from .keeping import Keeper, WorkerParts, kept_rows
 from .links import Peer
 from .placement import Placed
-from .rank import run_rank
+from .rank import Receipt, run_rank
 from .watch import Watch
 
 #: How long the ranks have to say where they stand, once one of them has failed.
@@ -40,6 +44,29 @@ class Crew:
         calls = [self._call(n, "start", orders_of(n)) for n in range(len(self._workers))]
         for call in calls:
             self._watch.reply(call)
+
+    def outcomes(self) -> Outcomes:
+        """Wait for every rank to end. What stays on a worker passes to a task of its own."""
+        watch, job = self._watch, self._job
+        calls = [self._call(number, "receipt") for number in range(len(self._workers))]
+        receipts: list[Receipt] = [watch.reply(call) for call in calls]
+        parts = rows = None
+        if receipts[0].has_part:
+            actors = [
+                watch.submit(worker, Keeper, job, number, actor=True)
+                for number, worker in enumerate(self._workers)
+            ]
+            lease = watch.submit(self._workers[0], str, job)
+            watch.hand_over([*actors, lease])
+            parts = WorkerParts(actors, self._workers, lease, watch.timeout)
+        if chunks := {
+            watch.submit(self._workers[number], kept_rows, job, number): receipt.rows
+            for number, receipt in enumerate(receipts)
+            if receipt.rows is not None
+        }:
+            watch.hand_over(list(chunks))
+            rows = da.concatenate([da.from_delayed(task, *chunks[task]) for task in chunks])
+        return Outcomes([receipt.result for receipt in receipts], parts, rows)
 
     def ask(self, number: int, method: str, *args: Any) -> Any:
         return self._watch.reply(self._call(number, method, *args))

@@ -19,7 +19,7 @@ class Inputs:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         sets = [{name: arguments[name] for name in _PER_ROW if name in arguments}]
-        for at, data in enumerate(arguments["eval_set"]):
+        for at, data in enumerate(arguments.get("eval_set", ())):
             names = (f"{name} of eval_set[{at}]" for name in _PER_ROW)
             sets.append(dict(zip(names, data, strict=False)))
         return cls(
@@ -33,8 +33,7 @@ class Inputs:
 
     def arguments(self) -> dict[str, Any]:
         training, *evaluation = self.sets
-        return {
-            **{name: self.tables.get(name) for name in training},
-            "eval_set": [tuple(map(self.tables.get, names)) for names in evaluation],
-            **self.options,
-        }
+        arguments = {**{name: self.tables.get(name) for name in training}, **self.options}
+        if evaluation:
+            arguments["eval_set"] = [tuple(map(self.tables.get, names)) for names in evaluation]
+        return arguments

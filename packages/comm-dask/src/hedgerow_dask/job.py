@@ -8,7 +8,14 @@ from typing import Any, Final
 
 import dask.config
 
-from hedgerow.interfaces import CommunicationError, DataError, Oversight, ParameterError
+from hedgerow.interfaces import (
+    Assignment,
+    CommunicationError,
+    DataError,
+    Outcomes,
+    Oversight,
+    ParameterError,
+)
 
 from .crew import Crew
 from .errors import RankLostError
@@ -29,23 +36,24 @@ _OWN_SNAPSHOT: Final = "that this fit took before it lost a worker"
 
 
 class Job:
-    def __init__(self, client: Any, estimator: Any, inputs: Inputs, oversight: Oversight) -> None:
+    def __init__(
+        self, client: Any, assignment: Assignment, inputs: Inputs, oversight: Oversight
+    ) -> None:
         self._client = client
         self._inputs = inputs
         self._oversight = oversight
-        stays_here = {"callbacks": None, "checkpoint": None, "verbose": False}
-        self._estimator = type(estimator)(**estimator.get_params(deep=False) | stays_here)
+        self._assignment = assignment
+        self._size: int | None = None
         self._snapshot = oversight.journal.recall() if oversight.journal else None
         self._snapshot_name = str(oversight.journal)
         self._rounds_kept = 0
         self._last_told = -1
 
-    def run(self) -> Any:
-        """The fitted estimator."""
+    def run(self) -> Outcomes:
         setbacks = 0
         while True:
             rounds_before = self._rounds_kept
-            watch = Watch(self._client, self._estimator.timeout)
+            watch = Watch(self._client, self._assignment.timeout)
             try:
                 return self._attempt(watch)
             except RankLostError as loss:
@@ -60,14 +68,16 @@ class Job:
             finally:
                 watch.keep_only([], [])
 
-    def _attempt(self, watch: Watch) -> Any:
-        placed = place(watch, self._inputs, self._estimator.data_split)
+    def _attempt(self, watch: Watch) -> Outcomes:
+        if self._assignment.keeps_size and self._size is None:
+            self._size = len(watch.running_workers())
+        placed = place(watch, self._inputs, self._assignment.by, self._size)
         crew = Crew(watch, placed)
         peers, secret = crew.peers(), secrets.token_bytes(32)
 
         def orders_of(number: int) -> Orders:
             return Orders(
-                self._estimator,
+                self._assignment,
                 placed[number].inputs,
                 peers,
                 secret,
@@ -78,14 +88,15 @@ class Job:
 
         try:
             crew.start(orders_of)
-            return self._follow(crew)
+            self._follow(crew)
+            return crew.outcomes()
         except BaseException as symptom:
             cause = self._wind_up(crew, symptom)
             if cause is symptom:
                 raise
         raise cause
 
-    def _follow(self, crew: Crew) -> Any:
+    def _follow(self, crew: Crew) -> None:
         """Listen to rank 0 until it ends."""
         journal = self._oversight.journal
         least_pause = 0.0 if journal else _SECONDS_BETWEEN_SPARE_COPIES
@@ -95,10 +106,10 @@ class Job:
             if news.progress is not None:
                 answered = news.progress.iteration
                 stop = stop or self._tell(news.progress)
-            if news.fitted is not None and news.ended:
+            if news.ended and news.succeeded:
                 if journal:
                     self._keep(*crew.ask(0, "snapshot"), final=True)
-                return news.fitted
+                return
             if news.ended:
                 raise RankLostError("Rank 0 has failed.")
             if news.rounds > self._rounds_kept and (start := time.monotonic()) >= next_copy:
@@ -116,7 +127,7 @@ class Job:
             display(progress)
         if any(wishes):
             # A later attempt must end here too.
-            self._estimator.n_estimators -= progress.n_rounds - 1 - progress.iteration
+            self._assignment.stop_after(progress)
         return any(wishes)
 
     def _keep(self, rounds: int, snapshot: bytes | None, *, final: bool) -> None:

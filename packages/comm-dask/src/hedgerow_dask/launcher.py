@@ -7,29 +7,42 @@ from typing import Any
 from distributed import Client, get_client
 
 from hedgerow.interfaces import (
+    Assignment,
     CommunicationError,
     ForScheduler,
     Launcher,
+    Outcomes,
     Oversight,
     ParameterError,
+    Parts,
 )
 
 from .inputs import Inputs
 from .job import Job
+from .keeping import WorkerParts
 from .prediction import predict_lazily
 
 
 class DaskLauncher(Launcher):
     def fit(
-        self, estimator: Any, X: Any, y: Any, arguments: Mapping[str, Any], oversight: Oversight
-    ) -> Any:
+        self, assignment: Assignment, arguments: Mapping[str, Any], oversight: Oversight
+    ) -> Outcomes:
+        X = arguments["X"]
         table, address = (X.table, X.address) if isinstance(X, ForScheduler) else (X, None)
-        inputs = Inputs.of({"X": table, "y": y, **arguments})
-        with _client(address, estimator.timeout) as client:
-            return Job(client, estimator, inputs, oversight).run()
+        inputs = Inputs.of({**arguments, "X": table})
+        with _client(address, assignment.timeout) as client:
+            return Job(client, assignment, inputs, oversight).run()
 
-    def predict(self, estimator: Any, method: str, X: Any, arguments: Mapping[str, Any]) -> Any:
-        return predict_lazily(estimator, method, X, arguments)
+    def predict(
+        self,
+        estimator: Any,
+        method: str,
+        X: Any,
+        arguments: Mapping[str, Any],
+        parts: Parts | None = None,
+    ) -> Any:
+        lease = parts.lease if isinstance(parts, WorkerParts) else None
+        return predict_lazily(estimator, method, X, arguments, lease)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, cycle
 from typing import Any, TypeAlias
 
 from hedgerow.interfaces import DataError
@@ -25,13 +26,13 @@ class Placed:
     inputs: Inputs  #: with the tables that the client has still to send
 
 
-def place(watch: Watch, inputs: Inputs, by: str) -> list[Placed]:
-    """The data of each rank, once it is all in place."""
+def place(watch: Watch, inputs: Inputs, by: str, size: int | None) -> list[Placed]:
+    """The data of each rank, once it is all in place. By default each worker is one rank."""
     grids = survey(watch, inputs.tables)
     _check_shapes(grids, inputs, by)
     workers = watch.running_workers()
     X = grids["X"]
-    size = max(1, min(len(workers), X.n_rows if by == "row" else X.n_columns))
+    size = max(1, min(size or len(workers), X.n_rows if by == "row" else X.n_columns))
     shares = [_share(grids, inputs, by, rank, size) for rank in range(size)]
     placed = [
         _move(watch, share, worker, inputs)
@@ -91,7 +92,8 @@ def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
         if rank not in chosen and holder in free:
             chosen[rank] = holder
             del free[holder]
-    spare = iter(free)
+    # With fewer workers than ranks, some take several.
+    spare = chain(free, cycle(workers))
     return [chosen.get(rank) or next(spare) for rank in range(len(shares))]
 
 

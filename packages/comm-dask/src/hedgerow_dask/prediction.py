@@ -15,7 +15,10 @@ from .blocks import join
 from .grids import check_collection
 
 
-def predict_lazily(estimator: Any, method: str, X: Any, arguments: Mapping[str, Any]) -> Any:
+def predict_lazily(
+    estimator: Any, method: str, X: Any, arguments: Mapping[str, Any], lease: Any
+) -> Any:
+    """`lease` is None, or a future that is to last until every task has run."""
     check_collection("X", X)
     if X.ndim != 2:
         raise DataError("X must be 2-D, with a column for each feature.")
@@ -28,19 +31,28 @@ def predict_lazily(estimator: Any, method: str, X: Any, arguments: Mapping[str, 
     width = estimator.n_features_in_ if is_array and np.isnan(X.shape[1]) else X.shape[1]
     no_rows = np.empty((0, width), X.dtype) if is_array else X._meta
     probe = copy.copy(estimator).set_params(backend="reference")
-    meta = _predict(no_rows, probe, method, None, **arguments)
+    meta = _predict(no_rows, probe, method, None, None, **arguments)
 
     # A copy, which a later fit does not change. Dask already runs a partition on each thread.
-    frozen = copy.copy(estimator).set_params(n_jobs=estimator.n_jobs or 1, callbacks=None)
+    frozen = copy.copy(estimator).set_params(n_jobs=estimator.n_jobs or 1)
+    if hasattr(frozen, "callbacks"):
+        frozen.callbacks = None
     # Under one key, so that it travels once to each worker.
     model = delayed(frozen, name=f"hedgerow-model-{uuid4().hex}", traverse=False)
     if not is_array:
         options = {"meta": meta, "enforce_metadata": False}
-        return X.map_partitions(_predict, model, method, margins, **options, **arguments)
+        return X.map_partitions(_predict, model, method, margins, lease, **options, **arguments)
     new_axes = dict(zip("kl", meta.shape[1:], strict=False))
     operands = X, "ij", model, None, method, None, margins, None if margins is None else "im"
     return da.blockwise(
-        _predict, ("i", *new_axes), *operands, new_axes=new_axes, meta=meta, **arguments
+        _predict,
+        ("i", *new_axes),
+        *operands,
+        lease,
+        None,
+        new_axes=new_axes,
+        meta=meta,
+        **arguments,
     )
 
 
@@ -58,7 +70,9 @@ def _cut_like(X: Any, margins: Any) -> Any:
     return margins.reshape(len(margins), -1).rechunk((X.chunks[0], -1))
 
 
-def _predict(rows: Any, estimator: Any, method: str, margins: Any, **arguments: Any) -> Any:
+def _predict(
+    rows: Any, estimator: Any, method: str, margins: Any, lease: Any, **arguments: Any
+) -> Any:
     """`rows` and `margins` are tables, or the lists of an array's chunks that lie side by side."""
     table, margins = (join([part]) if isinstance(part, list) else part for part in (rows, margins))
     if margins is not None:

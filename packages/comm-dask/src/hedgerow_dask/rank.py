@@ -9,7 +9,7 @@ import cloudpickle
 from distributed import Status, get_worker, secede
 from tblib import pickling_support
 
-from hedgerow.interfaces import CommunicationError, Journal
+from hedgerow.interfaces import Assignment, CommunicationError, Journal, Outcome, Oversight
 
 from .allocator import keeping_freed_memory
 from .errors import RankLostError
@@ -28,7 +28,7 @@ _SECONDS_TO_STOP: Final = 1.0
 class Orders:
     """What a rank needs, apart from the data that is already on its worker."""
 
-    estimator: Any
+    assignment: Assignment
     inputs: Inputs  #: with the tables that come from the client's memory
     peers: Sequence[Peer]
     secret: bytes = field(repr=False)
@@ -43,7 +43,16 @@ class News:
     progress: Any  #: what a callback is told of the last round, if there was one
     rounds: int
     ended: bool
-    fitted: Any
+    succeeded: bool
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """A rank's outcome, with only a description of what stays on its worker."""
+
+    result: Any
+    has_part: bool
+    rows: tuple[tuple[int, ...], Any] | None  #: their shape and dtype
 
 
 def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
@@ -60,7 +69,7 @@ def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
         return state in ("executing", "long-running") and not closing
 
     links = Links(Network.of(worker), worker.address)
-    rank = Rank(number, links, worker.state.nthreads, is_wanted)
+    rank = Rank(number, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted)
     with reachable(job, number, rank):
         rank.run(tables)
 
@@ -69,11 +78,17 @@ class Rank(Journal):
     """`run` has the task's thread. The client calls the methods after it on other threads."""
 
     def __init__(
-        self, number: int, links: Links, n_threads: int, is_wanted: Callable[[], bool]
+        self,
+        number: int,
+        links: Links,
+        n_threads: int,
+        memory_limit: int | None,
+        is_wanted: Callable[[], bool],
     ) -> None:
         self._number = number
         self._links = links
         self._n_threads = n_threads
+        self._memory_limit = memory_limit
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
         self._orders: Orders
@@ -81,13 +96,13 @@ class Rank(Journal):
         self._progress: Any = None
         self._answer = (-1, False)
         self._recorded: tuple[int, Callable[[], bytes] | None] = (0, None)
-        self._fitted: Any = None
+        self.outcome: Outcome | None = None
         self._error: BaseException | None = None
 
     def run(self, tables: Mapping[str, Any]) -> None:
         try:
             self._wait_until(lambda: self._started)
-            self._fitted = self._fit(tables)
+            self.outcome = self._fit(tables)
         except BaseException as error:
             self._error = _portable(error)
         self._links.close()
@@ -114,7 +129,15 @@ class Rank(Journal):
 
         with self._changed:
             self._changed.wait_for(lambda: self._ended or needs_answer(), _SECONDS_BETWEEN_NEWS)
-            return News(self._progress, self._recorded[0], self._ended, self._fitted)
+            return News(self._progress, self._recorded[0], self._ended, self.outcome is not None)
+
+    def receipt(self) -> Receipt:
+        """Wait for this rank's end."""
+        self._wait_until(lambda: self._ended)
+        if (outcome := self.outcome) is None:
+            raise RankLostError(f"Rank {self._number} has failed.")
+        rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
+        return Receipt(outcome.result, outcome.part is not None, rows)
 
     def halt(self) -> tuple[int, BaseException | None]:
         """The rounds that this rank has finished, and what went wrong here."""
@@ -137,28 +160,26 @@ class Rank(Journal):
     def __str__(self) -> str:
         return self._orders.snapshot_name
 
-    def _fit(self, tables: Mapping[str, Any]) -> Any:
+    def _fit(self, tables: Mapping[str, Any]) -> Outcome:
         orders = self._orders
-        estimator = orders.estimator
-        driver = Driver(estimator.timeout, self._check)
-        estimator.set_params(
-            communicator=Mesh(self._links, self._number, orders.peers, orders.secret, driver),
-            checkpoint=self,
-            callbacks=[self._tell_client] if self._number == 0 else None,
-            n_jobs=estimator.n_jobs or self._n_threads,
-        )
-        try:
-            with keeping_freed_memory():
-                estimator.fit(**orders.inputs.with_tables(tables).arguments())
-        finally:
-            estimator.set_params(communicator=None, checkpoint=None, callbacks=None)
-        return estimator
+        driver = Driver(orders.assignment.timeout, self._check)
+        mesh = Mesh(self._links, self._number, orders.peers, orders.secret, driver)
+        if self._memory_limit:
+            workers = [peer.worker for peer in orders.peers]
+            mesh.memory_limit = self._memory_limit // workers.count(workers[self._number])
+        callbacks = [self._ask_client] if orders.lockstep and self._number == 0 else []
+        oversight = Oversight(callbacks, [self._note], self)
+        arguments = orders.inputs.with_tables(tables).arguments()
+        with keeping_freed_memory():
+            return orders.assignment.run(mesh, self._n_threads, arguments, oversight)
 
-    def _tell_client(self, progress: Any) -> bool:
+    def _note(self, progress: Any) -> None:
         self._progress = progress
-        if not self._orders.lockstep:
-            return False
-        self._announce()
+        # A rank that works alone would not learn from its links that it is to stop.
+        self._check()
+
+    def _ask_client(self, progress: Any) -> bool:
+        self._announce(_progress=progress)
         self._wait_until(lambda: self._answer[0] == progress.iteration)
         return self._answer[1]
 

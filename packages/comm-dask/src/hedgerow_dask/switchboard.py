@@ -41,6 +41,11 @@ def reachable(job: str, number: int, rank: Any) -> Iterator[None]:
         del _RANKS[job, number]
 
 
+def local_rank(job: str, number: int) -> Any:
+    """The rank, if it is running in this process."""
+    return _RANKS.get((job, number))
+
+
 async def call(client: Any, worker: str, job: str, number: int, request: bytes) -> Any:
     """The result of a rank's method. `request` is the pickle of its name and its arguments."""
     message = {"op": _OPERATION, "job": job, "number": number, "request": to_serialize(request)}
@@ -58,7 +63,7 @@ async def _answer(job: str, number: int, request: bytes) -> dict[str, Any]:
         if (job, number) in _RANKS:
             break
         await asyncio.sleep(_POLL_SECONDS)
-    reply = await asyncio.to_thread(_carry_out, _RANKS.get((job, number)), request)
+    reply = await asyncio.to_thread(_carry_out, local_rank(job, number), request)
     return {"reply": to_serialize(reply)}
 
 

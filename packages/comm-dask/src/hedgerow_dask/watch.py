@@ -29,17 +29,17 @@ class Watch:
 
     def __init__(self, client: Any, timeout: float | None) -> None:
         self.client = client
-        self._timeout = timeout
+        self.timeout = timeout
         self._members: set[str] = set()
         self._tasks: list[Any] = []
         self._heartbeats: dict[str, tuple[float, float]] = {}
         self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
         self._last_staffed = time.monotonic()
 
-    def submit(self, worker: str, function: Callable[..., Any], *args: Any) -> Any:
+    def submit(self, worker: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """A task on that worker. It would wait for ever for a dead one, hence the roll calls."""
         self._members.add(worker)
-        task = self.client.submit(function, *args, workers=[worker], pure=False)
+        task = self.client.submit(function, *args, workers=[worker], pure=False, **options)
         self._tasks.append(task)
         return task
 
@@ -52,9 +52,16 @@ class Watch:
         self._tasks = [task for task in self._tasks if task.key in kept]
         self._members = set(workers)
 
+    def hand_over(self, tasks: list[Any]) -> None:
+        """Let tasks outlast the attempt, once done. One that is lost then runs again anywhere."""
+        anywhere = dict.fromkeys(task.key for task in tasks)
+        self.wait(tasks)
+        self.reply(self.begin(lambda: self.client.scheduler.set_restrictions(worker=anywhere)))
+        self._tasks = [task for task in self._tasks if task.key not in anywhere]
+
     def of_one(self, worker: str) -> "Watch":
         """A watch that depends on this worker alone."""
-        watch = Watch(self.client, self._timeout)
+        watch = Watch(self.client, self.timeout)
         watch._members = {worker}
         return watch
 
@@ -110,7 +117,7 @@ class Watch:
         if gone := self._members - workers.keys():
             raise RankLostError(f"The worker {min(gone)} has left the cluster.")
 
-        silence = (self._timeout or math.inf) + _LATE_HEARTBEATS * heartbeat_interval(len(workers))
+        silence = (self.timeout or math.inf) + _LATE_HEARTBEATS * heartbeat_interval(len(workers))
         for address in self._members or workers:
             # The scheduler's clock is not ours, so only a change in its stamp means anything.
             stamp = workers[address]["last_seen"]
@@ -118,12 +125,12 @@ class Watch:
                 self._heartbeats[address] = stamp, now
             elif now - self._heartbeats[address][1] > silence:
                 raise CommunicationError(
-                    f"Nothing came from {address} for timeout={self._timeout:g} seconds. "
+                    f"Nothing came from {address} for timeout={self.timeout:g} seconds. "
                     "That worker is frozen: restart it."
                 )
 
         running = sorted(address for address in workers if workers[address]["status"] == "running")
-        patience = self._timeout or _SECONDS_FOR_A_WORKER
+        patience = self.timeout or _SECONDS_FOR_A_WORKER
         if running or self._members:
             self._last_staffed = now
         elif now - self._last_staffed > patience:

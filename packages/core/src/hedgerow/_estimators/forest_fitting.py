@@ -60,12 +60,17 @@ def start_forest(
 
 
 def _check_combination(parameters: Mapping[str, Any], ranks: Collective) -> None:
-    data_split = parameters["data_split"]
     if not parameters["bootstrap"] and parameters["max_samples"] is not None:
         raise ParameterError("max_samples needs bootstrap=True. Without it, use subsample.")
     if parameters["oob_score"] and not parameters["bootstrap"] and parameters["subsample"] == 1:
         raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
-    if data_split in APART and ranks.size > 1 and parameters["checkpoint"] is not None:
+    if ranks.size > 1:
+        check_checkpoint(parameters)
+
+
+def check_checkpoint(parameters: Mapping[str, Any]) -> None:
+    """For a fit on several ranks."""
+    if (data_split := parameters["data_split"]) in APART and parameters["checkpoint"] is not None:
         raise ParameterError(
             f"Under data_split={data_split!r} the ranks keep their trees to themselves while they "
             "grow, so there is no checkpoint. Use 'row' or 'column'."

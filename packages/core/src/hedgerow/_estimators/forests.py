@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Final, Self
 
 from hedgerow import _registry
-from hedgerow._model import OUT_OF_BAG, FittedModel
-from hedgerow._training.forests.fit import GrownForest
-from hedgerow._training.forests.shares import APART
+from hedgerow._files import atomic_write
+from hedgerow._model import OUT_OF_BAG, FittedModel, write_model
 from hedgerow.interfaces import (
     Array,
     Collective,
@@ -17,17 +15,15 @@ from hedgerow.interfaces import (
     ParameterError,
     SplitEvaluator,
     TreeBackend,
-    Trees,
 )
 
 from .base import TreeEstimator
-from .execution import open_collective
-from .forest_fitting import start_forest
-from .launching import launch
-from .parameters import checked
+from .forest_ranks import fit_here, fit_on_cluster
 from .preparing import Kind
-from .progress import progress_bar
+from .scattered import Scattered, wherever_the_trees_are
 from .tasks import Classifier, Regressor
+
+_OUT_OF_BAG_ROWS: Final = ("oob_prediction_", "oob_decision_function_")
 
 
 class _Forest(TreeEstimator):
@@ -37,24 +33,61 @@ class _Forest(TreeEstimator):
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
         masks that cell.
         """
+        arguments = {"X": X, "y": y, "sample_weight": sample_weight}
         if launcher := _registry.launcher_for(X):
-            grown = GrownForest(
-                launch(launcher, self, X, y, {"sample_weight": sample_weight}), None
-            )
+            serving, out_of_bag = fit_on_cluster(launcher, self, arguments)
         else:
-            ranks = open_collective(self.communicator, self.timeout)
-            with ranks.aborting():
-                training = start_forest(self._kind, self._parameters, ranks, X, y, sample_weight)
-                verbose = checked("verbose", self.verbose) if ranks.rank == 0 else False
-                with progress_bar(verbose) as displays:
-                    grown = training.run(displays)
-                if self.data_split in APART and ranks.size > 1:
-                    trees = Trees.concatenate(ranks.allgather_objects(grown.model.trees))
-                    grown = replace(grown, model=replace(grown.model, trees=trees))
-        self._adopt(grown.model)
-        if grown.out_of_bag is not None:
-            self._keep_out_of_bag(grown.out_of_bag)
+            serving, out_of_bag = fit_here(self, arguments)
+        self._adopt(serving.model)
+        self._serving = serving
+        if out_of_bag is not None:
+            self._keep_out_of_bag(out_of_bag)
         return self
+
+    apply = wherever_the_trees_are(Regressor.apply)
+    evaluate = wherever_the_trees_are(TreeEstimator.evaluate)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the total gain."""
+        scattered = self._scattered
+        return scattered.outline.importances.copy() if scattered else super().feature_importances_
+
+    def gather(self) -> Self:
+        """Bring the trees here, if ``gather_trees=False`` left them where they grew.
+
+        With a communicator, every rank must call it.
+        """
+        if scattered := self._scattered:
+            with scattered.keepers.calling("gather"):
+                model = scattered.gathered()
+            super()._adopt(model)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file. If that fails, a file that was at `path` stays whole.
+
+        Under ``gather_trees=False`` it fetches the trees for as long as that takes. With a
+        communicator, every rank must then call it.
+        """
+        if (scattered := self._scattered) is None:
+            super().save(path)
+            return
+        with scattered.keepers.calling("save"):
+            model = scattered.gathered()
+            with atomic_write(path) as file:
+                write_model(file, model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        # Rows that are on a cluster mean nothing without it.
+        lazy = [name for name in _OUT_OF_BAG_ROWS if _registry.launcher_for(state.get(name))]
+        return {name: value for name, value in state.items() if name not in lazy}
+
+    @property
+    def _scattered(self) -> Scattered | None:
+        serving = vars(self).get("_serving")
+        return serving if isinstance(serving, Scattered) else None
 
     @property
     def _kind(self) -> Kind:
@@ -70,7 +103,7 @@ class _Forest(TreeEstimator):
 
     def _adopt(self, model: FittedModel, objective: Any = None) -> None:
         super()._adopt(model, objective)
-        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+        for name in ("oob_score_", *_OUT_OF_BAG_ROWS):
             self.__dict__.pop(name, None)
         if score := model.curves.get(OUT_OF_BAG, {}).get("score"):
             self.oob_score_ = score[0]
@@ -134,6 +167,9 @@ class ForestRegressor(_Forest, Regressor):
     ) -> None:
         self._set_parameters(locals())
 
+    predict = wherever_the_trees_are(Regressor.predict)
+    score = wherever_the_trees_are(Regressor.score)
+
     def _keep_out_of_bag(self, predictions: Floats) -> None:
         self.oob_prediction_ = self._shaped(predictions)
 
@@ -185,6 +221,10 @@ class ForestClassifier(_Forest, Classifier):
         verbose: bool | None = None,
     ) -> None:
         self._set_parameters(locals())
+
+    predict = wherever_the_trees_are(Classifier.predict)
+    predict_proba = wherever_the_trees_are(Classifier.predict_proba)
+    score = wherever_the_trees_are(Classifier.score)
 
     def _keep_out_of_bag(self, predictions: Floats) -> None:
         self.oob_decision_function_ = self._by_class(predictions)

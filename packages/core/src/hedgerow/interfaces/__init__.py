@@ -35,7 +35,7 @@ from .exporter import FeatureCoding, Link, PortableModel
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
-from .launcher import ForScheduler, Launcher, Oversight
+from .launcher import Assignment, ForScheduler, Launcher, Outcome, Outcomes, Oversight, Parts
 from .objectives import LabelledRows, LabelRule, Metric, Objective, Task
 from .splits import (
     POWER_ITERATIONS,
@@ -63,6 +63,7 @@ __all__ = [
     "WORD",
     "Array",
     "ArrayOps",
+    "Assignment",
     "BinnedRows",
     "Collective",
     "CommunicationError",
@@ -90,8 +91,11 @@ __all__ = [
     "Mixture",
     "ModelFileError",
     "Objective",
+    "Outcome",
+    "Outcomes",
     "Oversight",
     "ParameterError",
+    "Parts",
     "Plugin",
     "PluginError",
     "PortableModel",

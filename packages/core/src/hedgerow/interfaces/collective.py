@@ -31,6 +31,9 @@ class Collective(ABC):
     local_rank: int = 0
     local_size: int = 1
 
+    #: The bytes that this rank may use, if anything but its share of the machine limits them.
+    memory_limit: int | None = None
+
     #: Whether `allreduce` and `reduce_scatter` take device arrays. If not, the core stages them.
     takes_device_buffers: bool = False
 

@@ -1,7 +1,7 @@
 """A whole forest: its start, its trees on threads, and what is told of each."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -41,6 +41,7 @@ class ForestJob:
 @dataclass(frozen=True)
 class GrownForest:
     model: FittedModel  #: with this rank's trees, which are all of them unless ranks grew apart
+    numbers: range  #: of those trees in the forest
     out_of_bag: Floats | None  #: for the rows that this rank was given
 
 
@@ -57,8 +58,9 @@ class ForestTraining:
         means = self._rows.column_means(lambda labels: labels)
 
         data = replace(job.train, rows=self._rows)
-        self._share = share = share_of(layout, data, settings.n_estimators, settings.data_split)
-        rows = share.data.rows
+        # It is not kept, so that features which were gathered go once they are binned.
+        share = share_of(layout, data, settings.n_estimators, settings.data_split)
+        self._numbers, rows = share.trees, share.data.rows
         self._out_of_bag = OutOfBag(rows, task) if settings.oob_score else None
         if weights is not None:
             rows = with_class_weights(rows, weights, task == "multiclass")
@@ -77,7 +79,7 @@ class ForestTraining:
             ]
 
     def run(self, displays: Sequence[Callable[[Progress], object]]) -> GrownForest:
-        job, numbers = self._job, self._share.trees
+        job, numbers, n_trees = self._job, self._numbers, self._job.settings.n_estimators
         fingerprint, done = None, 0
         if job.journal is not None:
             fingerprint = fingerprint_of(job.layout, self._model, job.train, [])
@@ -90,11 +92,12 @@ class ForestTraining:
                     with job.layout.ranks.together():
                         job.journal.record(count, snapshot, final=count == len(numbers))
                 for display in displays:
-                    display(Progress(count - 1, len(numbers), {}))
+                    # Ranks that grow apart are taken to keep pace with this one.
+                    display(Progress(count * n_trees // len(numbers) - 1, n_trees, {}))
         self._planters.clear()
         return self._finish(replace(self._model, trees=self._grove.finish()))
 
-    def _trees(self, numbers: range) -> Iterator[Trees]:
+    def _trees(self, numbers: range) -> Generator[Trees, None, None]:
         """In order, each from whichever planter is free."""
         if len(self._planters) < 2:
             yield from (self._grow(self._planters[0], number) for number in numbers)
@@ -126,7 +129,7 @@ class ForestTraining:
         sample = planter.sample(number)
         tree, row_nodes = planter.grow(number, sample)
         if self._out_of_bag is not None:
-            ops = self._share.layout.backend
+            ops = self._job.layout.backend
             values = ops.xp.take(ops.to_device(node_values(tree)), row_nodes, axis=0)
             self._out_of_bag.add(values, sample)
         return tree
@@ -135,21 +138,21 @@ class ForestTraining:
         """Take over a checkpoint's trees, and count them."""
         if earlier is None:
             return 0
-        trees, share = earlier.first_rounds(len(self._share.trees)).trees, self._share
+        trees, job = earlier.first_rounds(len(self._numbers)).trees, self._job
         self._grove.add(trees)
         if self._out_of_bag is not None:
-            zeros, n_rows = np.zeros(len(earlier.base_margin), VALUE), len(share.data.rows.labels)
+            zeros, n_rows = np.zeros(len(earlier.base_margin), VALUE), len(self._rows.labels)
             for number in range(len(trees)):
-                values = initial_margins(share.layout.backend, zeros, n_rows)
+                values = initial_margins(job.layout.backend, zeros, n_rows)
                 tree = trees.between(number, number + 1)
-                share.layout.add_trees(tree, share.data.features, values)
+                job.layout.add_trees(tree, job.train.features, values)
                 self._out_of_bag.add(values, self._planters[0].sample(number))
         return len(trees)
 
     def _finish(self, model: FittedModel) -> GrownForest:
         votes, job = self._out_of_bag, self._job
         if votes is None:
-            return GrownForest(model, None)
+            return GrownForest(model, self._numbers, None)
         if job.settings.data_split == "broadcast":
             first = self._rows.first_row
             votes.pool(job.layout.row_ranks, slice(first, first + len(self._rows.labels)))
@@ -159,7 +162,7 @@ class ForestTraining:
             found, predictions = predictions, np.full((len(kept), predictions.shape[1]), np.nan)
             predictions[kept] = found
         curves = {OUT_OF_BAG: {"score": [votes.score(self._rows)]}}
-        return GrownForest(replace(model, curves=curves), predictions)
+        return GrownForest(replace(model, curves=curves), self._numbers, predictions)
 
 
 def _scaling(rows: Rows, each_target: bool) -> TargetScaling:
