@@ -18,7 +18,7 @@ demo: $(TOX)
 	@$(TOX) run -qq -e demo
 
 benchmark: $(TOX)
-	@$(TOX) run -qq -e benchmark -- $(ARGS)
+	@$(TOX) run -qq -e benchmark$(if $(shell command -v nvidia-smi),-cuda) -- $(ARGS)
 
 wheels: $(TOX)
 	for package in packages/*; do .venv/bin/uv build --wheel --out-dir dist $$package || exit; done

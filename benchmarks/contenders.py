@@ -7,35 +7,39 @@ DEPTH, LEARNING_RATE, BINS = 6, 0.3, 256
 
 @dataclass(frozen=True)
 class Job:
-    binary: bool
+    task: str  #: regression, binary, multiclass or multilabel
     n_trees: int
     tree_method: str = "hist"
     split_outputs: str | None = None
 
+    @property
+    def classifies(self):
+        return self.task != "regression"
 
-def hedgerow(job):
+
+def hedgerow(job, **parameters):
     import hedgerow as hr
 
-    kind = hr.BoostingClassifier if job.binary else hr.BoostingRegressor
+    kind = hr.BoostingClassifier if job.classifies else hr.BoostingRegressor
     own = {"tree_method": job.tree_method, "split_outputs": job.split_outputs, "verbose": False}
-    return kind(**_shared(job), **own, min_child_weight=1, reg_lambda=1)
+    return kind(**_shared(job), **own, min_child_weight=1, reg_lambda=1, **parameters)
 
 
 def xgboost(job, **parameters):
     from xgboost import XGBClassifier, XGBRegressor
 
-    kind = XGBClassifier if job.binary else XGBRegressor
-    return kind(**_shared(job), tree_method=job.tree_method, **parameters)
+    kind = XGBClassifier if job.classifies else XGBRegressor
+    return kind(**_shared(job), tree_method=job.tree_method, enable_categorical=True, **parameters)
 
 
-def xgboost_vector_leaves(job):
-    return xgboost(job, multi_strategy="multi_output_tree")
+def xgboost_vector_leaves(job, **parameters):
+    return xgboost(job, multi_strategy="multi_output_tree", **parameters)
 
 
 def lightgbm(job):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
-    kind = LGBMClassifier if job.binary else LGBMRegressor
+    kind = LGBMClassifier if job.classifies else LGBMRegressor
     # Its bins do not count the one for missing values, and only 255 others fit a byte.
     return kind(
         **_shared(job) | {"max_bin": BINS - 1}, num_leaves=2**DEPTH, reg_lambda=1, verbose=-1
@@ -47,7 +51,7 @@ def catboost(job):
 
     quiet = {"verbose": False, "allow_writing_files": False}
     parameters = _shared(job) | {"max_bin": BINS - 2} | quiet
-    if job.binary:
+    if job.classifies:
         return CatBoostClassifier(**parameters)
     return CatBoostRegressor(**parameters, loss_function="MultiRMSE")
 
@@ -55,7 +59,7 @@ def catboost(job):
 def scikit_learn(job):
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    kind = HistGradientBoostingClassifier if job.binary else HistGradientBoostingRegressor
+    kind = HistGradientBoostingClassifier if job.classifies else HistGradientBoostingRegressor
     return kind(
         max_iter=job.n_trees,
         max_depth=DEPTH,
@@ -64,6 +68,28 @@ def scikit_learn(job):
         l2_regularization=1,
         early_stopping=False,
     )
+
+
+def hedgerow_forest(job):
+    import hedgerow as hr
+
+    return hr.ForestClassifier(n_estimators=job.n_trees, max_features="sqrt", verbose=False)
+
+
+def scikit_learn_forest(job):
+    from sklearn.ensemble import RandomForestClassifier
+
+    return RandomForestClassifier(job.n_trees, max_features="sqrt", n_jobs=-1, random_state=0)
+
+
+def shap_values(contender, model, X):
+    if contender is hedgerow:
+        import hedgerow as hr
+
+        return hr.shap_values(model, X)
+    from xgboost import DMatrix
+
+    return model.get_booster().predict(DMatrix(X), pred_contribs=True)
 
 
 def _shared(job):

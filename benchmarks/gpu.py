@@ -11,25 +11,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import xgboost
 
-import hedgerow as hr
+import contenders
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.device import Kernel, open_device
 from hedgerow_gpu.tuning import Tuning
 from synthetic import make_data
 
 HELD_OUT = 200_000
-SETTINGS: dict[str, Any] = {
-    "max_depth": 6,
-    "min_child_weight": 1,
-    "learning_rate": 0.3,
-    "max_bin": 256,
-}
+ROWS, FEATURES = 10_000_000, 50
 SWEEP = {
     "histogram_threads": (256, 512),
     "tile_bytes": (48 * 1024, 110 * 1024),
@@ -40,16 +36,20 @@ SWEEP = {
 
 
 def contestants(n_trees: int, n_targets: int) -> dict[str, Callable[[], Any]]:
-    settings: dict[str, Any] = SETTINGS | {"n_estimators": n_trees}
+    job = contenders.Job("regression", n_trees)
+    peers = [contenders.xgboost, *[contenders.xgboost_vector_leaves] * (n_targets > 1)]
+    entries = {"hedgerow": partial(contenders.hedgerow, job, backend="gpu")}
+    return entries | {peer.__name__: partial(peer, job, device="cuda") for peer in peers}
 
-    def peer(strategy: str) -> Callable[[], Any]:
-        return lambda: xgboost.XGBRegressor(device="cuda", multi_strategy=strategy, **settings)
 
-    entries = {"hedgerow": lambda: hr.BoostingRegressor(backend="gpu", **settings)}
-    entries["xgboost"] = peer("one_output_per_tree")
-    if n_targets > 1:
-        entries["xgboost, vector leaves"] = peer("multi_output_tree")
-    return entries
+def tables(n_rows: int, n_features: int, n_targets: int) -> tuple[Any, Any]:
+    """X and Y to train on, and X and Y held out."""
+    data = make_data(n_rows + HELD_OUT, n_features, n_targets)
+    return [array[:n_rows] for array in data], [array[n_rows:] for array in data]
+
+
+def usual_trees(n_targets: int) -> int:
+    return 100 if n_targets == 1 else 30
 
 
 def timed_fit(estimator: Any, X: Any, Y: Any) -> float:
@@ -63,7 +63,8 @@ def timed_fit(estimator: Any, X: Any, Y: Any) -> float:
     return time.perf_counter() - start
 
 
-def compare(entries: dict[str, Callable[[], Any]], train: Any, held_out: Any, repeats: int) -> None:
+def compare(entries: dict[str, Callable[[], Any]], train: Any, held_out: Any, repeats: int) -> Any:
+    """The fastest peer's time over ours, and our loss over that of the last peer."""
     seconds, losses = defaultdict(list), {}
     for make in entries.values():
         make().set_params(n_estimators=2).fit(*(array[:100_000] for array in train))
@@ -82,6 +83,19 @@ def compare(entries: dict[str, Callable[[], Any]], train: Any, held_out: Any, re
             f"{median / ours:8.2f}x ours    held-out RMSE {losses[name]:.5f}",
             flush=True,
         )
+    _, *peers = entries
+    fastest = min(statistics.median(seconds[peer]) for peer in peers)
+    return fastest / ours, losses["hedgerow"] / losses[peers[-1]]
+
+
+def against_xgboost(n_targets: int, repeats: int, shrink: int) -> tuple[str, float, float]:
+    """The device's name, and what `compare` finds from NumPy arrays."""
+    name = open_device().name
+    if not xgboost.build_info()["USE_CUDA"]:
+        raise RuntimeError("this XGBoost was built without CUDA")
+    print(f"\n{name}, {n_targets} target(s)")
+    entries = contestants(max(2, usual_trees(n_targets) // shrink), n_targets)
+    return name, *compare(entries, *tables(ROWS // shrink, FEATURES, n_targets), repeats)
 
 
 def kernel_times(estimator: Any, train: Any) -> dict[str, list[float]]:
@@ -123,8 +137,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--features", type=int, default=50)
+    parser.add_argument("--rows", type=int, default=ROWS)
+    parser.add_argument("--features", type=int, default=FEATURES)
     parser.add_argument("--targets", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--trees", type=int, help="default: 100 for one target, else 30")
     parser.add_argument("--repeats", type=int, default=3)
@@ -136,11 +150,9 @@ def main() -> None:
     device = open_device()
     print(f"{device.name}, CuPy {device.cupy.__version__}, XGBoost {xgboost.__version__}")
     for n_targets in options.targets:
-        n_trees = options.trees or (100 if n_targets == 1 else 30)
+        n_trees = options.trees or usual_trees(n_targets)
         print(f"{options.rows:,} x {options.features}, {n_targets} target(s), {n_trees} trees")
-        data = make_data(options.rows + HELD_OUT, options.features, n_targets)
-        held_out = [array[options.rows :] for array in data]
-        on_host = [array[: options.rows] for array in data]
+        on_host, held_out = tables(options.rows, options.features, n_targets)
         inputs = {"numpy": on_host, "cupy": [device.put(array) for array in on_host]}
         entries = contestants(n_trees, n_targets)
         for kind in options.inputs:

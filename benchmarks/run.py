@@ -1,136 +1,130 @@
-"""Time Hedgerow and its peers side by side, and print the ratios. Run it on an idle machine."""
+"""Measure every workload and budget, and print each with its target. Use an idle Linux machine."""
 
 import argparse
-import ctypes
-import multiprocessing
-import re
-import statistics
+import os
 import time
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
+import traceback
+from functools import partial
+from importlib import import_module
 
-import numpy as np
-from sklearn.metrics import log_loss
-
-import contenders
-from contenders import Job
-from synthetic import make_data, make_sparse_data
-
-HELD_OUT_ROWS = 100_000
-
-
-@dataclass(frozen=True)
-class Workload:
-    n_rows: int
-    n_features: int
-    n_targets: int
-    job: Job
-    peers: tuple
-    target: float
-    density: float | None = None
-
-    def data(self):
-        """X, y, and the held-out X and y."""
-        shape = self.n_rows + HELD_OUT_ROWS, self.n_features
-        if self.density:
-            X, y = make_sparse_data(*shape, self.density)
-        else:
-            X, y = make_data(*shape, self.n_targets, self.job.binary)
-        return X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :]
-
-    def loss(self, model, X, y):
-        if self.job.binary:
-            return log_loss(y, model.predict_proba(X)[:, 1])
-        return float(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
+import budgets
+import scaling
+from defaults import default_losses
+from isolation import PATIENCE, StoppedError, call_once
+from races import LOSS_TOLERANCE, Method, race
+from results import Result, print_table
+from trials import EXPLAINED_ROWS
+from workloads import FITS, FOREST, SERVING, real_workloads
 
 
-_SCALAR = (contenders.xgboost, contenders.lightgbm, contenders.catboost, contenders.scikit_learn)
-_VECTOR = (contenders.xgboost, contenders.xgboost_vector_leaves, contenders.catboost)
+def fit(workload, method):
+    with race(workload, method) as contenders:
+        yield contenders.run(workload.title, "fit", workload.target)
 
-WORKLOADS = {
-    "binary": Workload(1_000_000, 28, 1, Job(True, 100), _SCALAR, 1.5),
-    "8-targets": Workload(200_000, 50, 8, Job(False, 30), _VECTOR, 4),
-    "32-targets": Workload(200_000, 50, 32, Job(False, 30), _VECTOR, 4),
-    "256-targets": Workload(
-        50_000,
-        50,
-        256,
-        Job(False, 30, split_outputs="auto"),
-        (contenders.xgboost_vector_leaves,),
-        40,
-    ),
-    "approx": Workload(200_000, 28, 1, Job(True, 30, tree_method="approx"), _SCALAR[:1], 5),
-    "sparse": Workload(200_000, 20_000, 1, Job(True, 50), _SCALAR[:2], 1, density=0.002),
+
+def forest(method):
+    with race(FOREST, method) as pair:
+        yield pair.run(FOREST.title, "fit", FOREST.target)
+        yield pair.peaks("Forest: peak memory", 1)
+        yield pair.run("Forest: predict 100k rows", "predict", 2)
+
+
+def predict(method):
+    with race(SERVING, method) as pair:
+        pair.run(f"To predict with: {SERVING.title}", "fit", None, repeats=1)
+        yield pair.run("Predict 1M rows, 100 trees", "predict", 2.5)
+        yield pair.run("Predict one NumPy row", "predict_one_row", 3)
+
+
+def shap(method):
+    with race(SERVING, method) as pair:
+        pair.run(f"To explain: {SERVING.title}", "fit", None, repeats=1)
+        yield pair.run(f"SHAP values of {EXPLAINED_ROWS:,} rows, 100 trees", "explain", 1)
+
+
+def real(method):
+    for workload in list(real_workloads())[:: method.shrink]:
+        yield from fit(workload, method)
+
+
+def with_real_sets(title, measure, method):
+    if os.environ.get("HEDGEROW_DATA"):
+        return measure(method)
+    return [Result(title, None, None, "set HEDGEROW_DATA to the folder of the real sets")]
+
+
+def gpu(method):
+    for n_targets, target in ((1, 1.2), (32, 3)):
+        title = f"H100, 10M x 50, {n_targets} target{'s' * (n_targets > 1)}"
+        seconds = PATIENCE * method.cap * method.repeats
+        try:
+            device, ratio, loss = call_once(_on_gpu, n_targets, method, seconds=seconds)
+        except StoppedError as error:
+            yield Result(title, None, target, str(error))
+            continue
+        note = f"on {device}; loss {loss - 1:+.1%}"
+        yield Result(title, ratio, target, note, loses_accuracy=loss - 1 > LOSS_TOLERANCE)
+
+
+def _on_gpu(n_targets, method):
+    return import_module("gpu").against_xgboost(n_targets, method.repeats, method.shrink)
+
+
+ROWS = {
+    **{name: partial(fit, workload) for name, workload in FITS.items()},
+    "forest": forest,
+    "predict": predict,
+    "shap": shap,
+    "real": partial(with_real_sets, "Speed on the real sets", real),
+    "memory": budgets.memory,
+    "ten-times": budgets.ten_times_the_rows,
+    "first-fit": budgets.first_fit,
+    "new-process": budgets.new_process,
+    "ranks": scaling.two_ranks,
+    "gpu": gpu,
+    "accuracy": partial(with_real_sets, "Accuracy on the real sets", default_losses),
 }
 
 
-def warm_up(contender, workload, X, y):
-    contender(replace(workload.job, n_trees=2)).fit(X[:5000], y[:5000])
-
-
-def compare_speed(name, workload, repeats):
-    X, y, *held_out = workload.data()
-    seconds = {contender: [] for contender in (contenders.hedgerow, *workload.peers)}
-    losses = {}
-    for contender in seconds:
-        warm_up(contender, workload, X, y)
-    for _ in range(repeats):
-        for contender, times in seconds.items():
-            model, start = contender(workload.job), time.perf_counter()
-            model.fit(X, y)
-            times.append(time.perf_counter() - start)
-            losses[contender] = workload.loss(model, *held_out)
-
-    medians = {contender: statistics.median(times) for contender, times in seconds.items()}
-    ours = medians[contenders.hedgerow]
-    print(f"\n{name}: {len(y):,} x {X.shape[1]}, {workload.job.n_trees} trees")
-    for contender, median in medians.items():
-        spread = f"({min(seconds[contender]):.2f} to {max(seconds[contender]):.2f})"
-        print(
-            f"  {contender.__name__:23}{median:7.2f} s {spread:17}{median / ours:6.1f}x"
-            f"   loss {losses[contender]:.4f}"
-        )
-    ratio = min(medians[peer] for peer in workload.peers) / ours
-    print(f"  against the fastest peer: {ratio:.2f}x (target {workload.target}x)", flush=True)
-
-
-def _status_mib(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def _peak_above_input(contender):
-    workload = WORKLOADS["binary"]
-    X, y, *_ = workload.data()
-    warm_up(contender, workload, X, y)
-    # Freed memory that the allocator still holds would hide as much of the fit's.
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status_mib("VmRSS")
-    contender(workload.job).fit(X, y)
-    return _status_mib("VmHWM") - before
-
-
-def compare_memory():
-    """Each in a process of its own. It reads Linux's record of the peak resident set."""
-    print("\nmemory: the peak above the input on the binary workload")
-    for contender in (contenders.hedgerow, contenders.xgboost):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            peak = process.submit(_peak_above_input, contender).result()
-        print(f"  {contender.__name__:23}{peak:7.0f} MiB", flush=True)
-
-
 def main():
-    everything = [*WORKLOADS, "memory"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        if name == "memory":
-            compare_memory()
-        else:
-            compare_speed(name, WORKLOADS[name], arguments.repeats)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add, usual = parser.add_argument, Method()
+    add("--only", nargs="+", choices=ROWS, metavar="ROW", help=f"some of: {', '.join(ROWS)}")
+    add("--repeats", type=_positive, default=usual.repeats, help="runs of each contender")
+    add("--cap", type=_positive, default=usual.cap, help="seconds after which a peer is stopped")
+    add(
+        "--shrink",
+        type=_positive,
+        default=1,
+        help="divide rows, trees and sets, to try the command",
+    )
+    options = parser.parse_args()
+    method = Method(options.repeats, options.cap, options.shrink)
+
+    results, start = [], time.perf_counter()
+    try:
+        for name in options.only or ROWS:
+            print(f"\n[{name}]", flush=True)
+            try:
+                results += ROWS[name](method)
+            except Exception as error:
+                # One row that fails must not cost the figures of the others.
+                traceback.print_exc()
+                results.append(Result(name, None, None, f"failed: {type(error).__name__}"))
+    finally:
+        print_table(results)
+        minutes = (time.perf_counter() - start) / 60
+        print(f"\nMeasured in {minutes:.0f} min on {os.cpu_count()} cores.")
+        if method.shrink > 1:
+            print(f"All was shrunk {method.shrink} times, so these figures mean little.")
+
+
+def _positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
 if __name__ == "__main__":

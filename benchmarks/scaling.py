@@ -4,36 +4,39 @@ Run it on an idle Linux machine with at least two cores.
 """
 
 import argparse
-import ctypes
-import gc
 import json
 import logging
 import os
-import re
 import statistics
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import hedgerow as hr
+from contenders import Job, hedgerow
+from memory import peak_mib, reset_peak
+from races import Method, duration
+from results import Result, print_table
 from synthetic import make_data
 
 MPIEXEC = Path(__file__).resolve().parents[1] / "scripts/local-mpiexec"
 LAYOUTS = ("row", "column")
 SHAPE = (1_000_000, 28, 8)
 TARGETS = {"mpi": 1.7, "dask": 1.5}
+NAMES = {"mpi": "MPI", "dask": "Dask"}
+TREES = 30
 ROWS_PER_RANK = 400_000
 PARTITIONS_PER_WORKER = 4
 
 
 def new_model(trees, **execution):
-    fixed = {"max_depth": 6, "learning_rate": 0.3, "max_bin": 256, "split_outputs": None}
-    return hr.BoostingRegressor(n_estimators=trees, n_jobs=1, verbose=False, **fixed, **execution)
+    return hedgerow(Job("regression", trees), n_jobs=1, **execution)
 
 
 def alternate(fits, trees, runs, before=lambda: None):
@@ -46,18 +49,6 @@ def alternate(fits, trees, runs, before=lambda: None):
             fit(trees if run else 1)
             seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(own[1:]) for name, own in seconds.items()}
-
-
-def resident_mib(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def reset_peak():
-    """The memory in use, from which the peak starts again."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return resident_mib("VmRSS")
 
 
 def fit_for_memory(X, Y, **execution):
@@ -80,8 +71,8 @@ def be_a_rank(name, *arguments):
         print(json.dumps(result))
 
 
-def mpi_seconds(world, trees, runs):
-    X, Y = make_data(*SHAPE)
+def mpi_seconds(world, n_rows, trees, runs):
+    X, Y = make_data(n_rows, *SHAPE[1:])
 
     def meet():
         # A rank that spun would slow the one that is being timed.
@@ -107,7 +98,7 @@ def mpi_peak(world):
     fit_for_memory(X[:20_000], Y[:20_000], communicator="mpi")
     before = reset_peak()
     fit_for_memory(X, Y, communicator="mpi")
-    return max(world.allgather(resident_mib("VmHWM") - before))
+    return max(world.allgather(peak_mib() - before))
 
 
 @contextmanager
@@ -134,8 +125,8 @@ def on_workers(client, *tables):
     return [da.concatenate(list(deal(table))) for table in tables]
 
 
-def dask_seconds(trees, runs):
-    X, Y = make_data(*SHAPE)
+def dask_seconds(n_rows, trees, runs):
+    X, Y = make_data(n_rows, *SHAPE[1:])
     with dask_workers(2) as client:
         data = on_workers(client, X, Y)
         fits = {"one": lambda trees: new_model(trees).fit(X, Y)}
@@ -151,7 +142,7 @@ def dask_peak(size):
         data = on_workers(client, X, Y)
         before = client.run(reset_peak)
         fit_for_memory(*data)
-        return max(peak - before[w] for w, peak in client.run(resident_mib, "VmHWM").items())
+        return max(peak - before[w] for w, peak in client.run(peak_mib).items())
 
 
 def bytes_per_tree(data, size, by):
@@ -170,23 +161,26 @@ def bytes_per_tree(data, size, by):
     return (totals[-1] - totals[0]) / (len(totals) - 1) / size
 
 
-def report_speed(options):
-    print(
-        f"\n{SHAPE[0]:,} x {SHAPE[1]}, {SHAPE[2]} targets, {options.trees} trees, one thread a rank"
-    )
-    for kind in options.on:
-        arguments = options.trees, options.runs
+def two_ranks(method, kinds=tuple(TARGETS)):
+    """One process's time over that of two ranks, each with one thread."""
+    arguments = SHAPE[0] // method.shrink, max(2, TREES // method.shrink), method.repeats
+    for kind in kinds:
+        title = f"Two {NAMES[kind]} ranks, 1M x 28, 8 targets"
+        if not find_spec(f"hedgerow_{kind}"):
+            yield Result(title, None, TARGETS[kind], f"needs hedgerow-{kind}")
+            continue
         seconds = on_mpi(2, mpi_seconds, *arguments) if kind == "mpi" else dask_seconds(*arguments)
         for by in LAYOUTS:
-            print(
-                f"{kind:5}by {by:7}one process {seconds['one']:5.2f} s, two ranks "
-                f"{seconds[by]:5.2f} s: {seconds['one'] / seconds[by]:.2f}x "
-                f"(target {TARGETS[kind]}x)"
-            )
+            note = f"{duration(seconds[by])}; one process {duration(seconds['one'])}"
+            yield Result(f"{title}, by {by}", seconds["one"] / seconds[by], TARGETS[kind], note)
         if "apart" in seconds:
             # What this machine's two cores give when nothing is exchanged.
-            ceiling = seconds["one"] / seconds["apart"]
-            print(f"two unconnected fits of half the rows {seconds['apart']:.2f} s: {ceiling:.2f}x")
+            ceiling, note = seconds["one"] / seconds["apart"], duration(seconds["apart"])
+            yield Result("Two unconnected fits of half those rows", ceiling, None, note)
+
+
+def report_speed(options):
+    print_table(two_ranks(Method(options.repeats), options.on))
 
 
 def report_memory(options):
@@ -222,8 +216,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
     parser.add_argument("--on", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4, 8], help="not for speed")
-    parser.add_argument("--trees", type=int, default=30)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.call:

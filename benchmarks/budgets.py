@@ -1,0 +1,69 @@
+"""The budgets of memory, of growth with the rows, and of starting up."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from contenders import hedgerow, xgboost
+from isolation import PATIENCE
+from races import duration, race, race_of
+from results import Result
+from workloads import BINARY
+
+_SCRIPT = """
+import contenders, synthetic
+X, y = synthetic.make_data({n_rows}, 28, 1, binary=True)
+contenders.{library}(contenders.Job("binary", 100)).fit(X, y).predict(X)
+"""
+
+
+def memory(method):
+    with race(replace(BINARY, contenders=(hedgerow, xgboost)), method) as pair:
+        pair.run(f"Peak memory: {BINARY.title}", "fit", None, repeats=1)
+        yield pair.peaks("Peak memory, binary, 1M x 28", 1)
+
+
+def ten_times_the_rows(method):
+    one = replace(BINARY, job=replace(BINARY.job, n_trees=30)).shrunk(method.shrink)
+    ten = replace(one, data=replace(one.data, n_rows=10 * one.data.n_rows))
+    # The larger fit stands where a peer would, so that the two alternate.
+    with race_of({"1M rows": (hedgerow, one), "10M rows": (hedgerow, ten)}, 2, method) as pair:
+        times = pair.run("Ten times the rows: binary, 28 features, 30 trees", "fit", 11)
+        small, large = pair.ours.peak_mib, pair.peers[0].peak_mib
+    ratio = None if times.is_bound else times.value
+    note = times.note.partition("; loss")[0]
+    yield Result("Ten times the rows: time", ratio, 11, note, is_budget=True)
+    if ratio is not None:
+        ratio, note = large / max(small, 1), f"{small:.0f} MiB; 10M rows {large:.0f} MiB"
+    yield Result("Ten times the rows: memory", ratio, 11, note, is_budget=True)
+
+
+def first_fit(method):
+    with tempfile.TemporaryDirectory() as empty:
+        seconds = _script_seconds(hedgerow, 10_000, method, NUMBA_CACHE_DIR=empty)
+    note = "import, fit 10,000 rows, predict; one run"
+    yield Result("First fit, compiling included", seconds, 25, note, unit=" s", is_budget=True)
+
+
+def new_process(method):
+    # The first pair fills the caches of numba and of the file system.
+    _, *pairs = (
+        [_script_seconds(library, 1000, method) for library in (hedgerow, xgboost)]
+        for _ in range(method.repeats + 1)
+    )
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    note = f"{duration(ours)}; xgboost {duration(theirs)}"
+    yield Result("New process: import, fit, predict", ours / theirs, 1.5, note, is_budget=True)
+
+
+def _script_seconds(contender, n_rows, method, **variables):
+    command = [sys.executable, "-c", _SCRIPT.format(library=contender.__name__, n_rows=n_rows)]
+    place = {"cwd": Path(__file__).parent, "env": os.environ | variables}
+    start = time.perf_counter()
+    subprocess.run(command, check=True, timeout=PATIENCE * method.cap, **place)
+    return time.perf_counter() - start

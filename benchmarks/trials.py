@@ -1,0 +1,72 @@
+"""One contender's turns at one workload. Each runs in the contender's own process."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import brier_score_loss, log_loss
+
+import contenders
+from memory import peak_mib, reset_peak
+
+WARM_UP_ROWS = 5000
+SINGLE_ROWS = 1000
+EXPLAINED_ROWS = 5000
+
+
+class Turn(NamedTuple):
+    seconds: float
+    peak_mib: float  #: above what the process held before
+
+
+class Trial:
+    def __init__(self, contender, workload):
+        self._contender, self._job = contender, workload.job
+        self._uses_brier_score = workload.uses_brier_score
+        self._X, self._y, self._held_out, self._labels = workload.data.load(workload.job)
+        # A set that is sorted by class has all of them only in rows from all over it.
+        some = slice(None, None, max(1, len(self._y) // WARM_UP_ROWS))
+        self._model = contender(replace(self._job, n_trees=2)).fit(self._X[some], self._y[some])
+
+    def fit(self):
+        self._model = self._contender(self._job)
+        return _measured(lambda: self._model.fit(self._X, self._y))
+
+    def loss(self):
+        """RMSE, log loss or the Brier score on the held-out rows."""
+        predicted, labels = self._predict(self._held_out).astype(np.float64), self._labels
+        if not self._job.classifies:
+            return float(np.sqrt(np.mean((predicted - labels) ** 2)))
+        if self._uses_brier_score:
+            return brier_score_loss(labels, predicted[:, 1])
+        if self._job.task == "multilabel":
+            return log_loss(labels.ravel(), predicted.ravel())
+        predicted /= predicted.sum(axis=1, keepdims=True)
+        return log_loss(labels, predicted, labels=self._model.classes_)
+
+    def predict(self):
+        self._predict(self._held_out[:WARM_UP_ROWS])
+        return _measured(lambda: self._predict(self._held_out))
+
+    def predict_one_row(self):
+        rows = list(self._held_out[:SINGLE_ROWS, None])
+        self._predict(rows[0])
+        turn = _measured(lambda: [self._predict(row) for row in rows])
+        return turn._replace(seconds=turn.seconds / len(rows))
+
+    def explain(self):
+        def first(n_rows):
+            return contenders.shap_values(self._contender, self._model, self._held_out[:n_rows])
+
+        first(100)
+        return _measured(lambda: first(EXPLAINED_ROWS))
+
+    def _predict(self, X):
+        return self._model.predict_proba(X) if self._job.classifies else self._model.predict(X)
+
+
+def _measured(action):
+    before, start = reset_peak(), time.perf_counter()
+    action()
+    return Turn(time.perf_counter() - start, peak_mib() - before)

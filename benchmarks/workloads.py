@@ -1,0 +1,148 @@
+"""What is measured: the data, the job, the contenders and the target of each workload."""
+
+from dataclasses import dataclass, replace
+
+import real_sets
+from contenders import (
+    Job,
+    catboost,
+    hedgerow,
+    hedgerow_forest,
+    lightgbm,
+    scikit_learn,
+    scikit_learn_forest,
+    xgboost,
+    xgboost_vector_leaves,
+)
+from synthetic import make_data, make_sparse_data
+
+_FEWEST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    n_rows: int
+    n_features: int
+    n_targets: int = 1
+    density: float | None = None
+    n_held_out: int = 100_000
+
+    def load(self, job):
+        """X, y, and the held-out X and y."""
+        shape = self.n_rows + self.n_held_out, self.n_features
+        if self.density:
+            X, y = make_sparse_data(*shape, self.density)
+        else:
+            X, y = make_data(*shape, self.n_targets, job.classifies)
+        return X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :]
+
+    def shrunk(self, factor):
+        rows, held_out = (max(_FEWEST_ROWS, n // factor) for n in (self.n_rows, self.n_held_out))
+        return replace(self, n_rows=rows, n_held_out=held_out)
+
+
+@dataclass(frozen=True)
+class Real:
+    name: str
+
+    def load(self, job):
+        data = real_sets.load(self.name)
+        train, held_out = data.splits[0]
+        return *data.rows(train), *data.rows(held_out)
+
+    def shrunk(self, factor):
+        return self
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    data: Synthetic | Real
+    job: Job
+    #: Hedgerow, and then its peers. The first of those that finishes sets the loss to match.
+    contenders: tuple
+    target: float | None = None
+    #: Contenders that are timed too, but are not what the target is about.
+    reported: tuple = ()
+    #: For forests, whose log loss is ruled by the few rows on which every tree is wrong.
+    uses_brier_score: bool = False
+
+    def shrunk(self, factor):
+        job = replace(self.job, n_trees=max(2, self.job.n_trees // factor))
+        return replace(self, data=self.data.shrunk(factor), job=job)
+
+
+_PAIR = hedgerow, xgboost
+_BOTH_STRATEGIES = hedgerow, xgboost_vector_leaves, xgboost
+
+BINARY = Workload(
+    "Binary, 1M x 28, 100 trees",
+    Synthetic(1_000_000, 28),
+    Job("binary", 100),
+    (*_PAIR, lightgbm, catboost, scikit_learn),
+    2.5,
+)
+
+FITS = {
+    "binary": BINARY,
+    **{
+        f"{n_targets}-targets": Workload(
+            f"{n_targets} targets, 200k x 50, 30 trees",
+            Synthetic(200_000, 50, n_targets),
+            Job("regression", 30),
+            (*_BOTH_STRATEGIES, catboost),
+            target,
+        )
+        for n_targets, target in ((8, 7), (32, 9))
+    },
+    "256-targets": Workload(
+        "256 targets, 50k x 50, 30 trees",
+        Synthetic(50_000, 50, 256),
+        Job("regression", 30, split_outputs="auto"),
+        (hedgerow, xgboost_vector_leaves),
+        40,
+    ),
+    "approx": Workload(
+        "approx, binary, 200k x 28, 30 trees",
+        Synthetic(200_000, 28),
+        Job("binary", 30, tree_method="approx"),
+        _PAIR,
+        5,
+    ),
+    "small": Workload(
+        "Small, 5k x 20, 200 trees",
+        Synthetic(5000, 20),
+        Job("regression", 200),
+        _PAIR,
+        1,
+        reported=(lightgbm,),
+    ),
+    "sparse": Workload(
+        "Sparse, 200k x 20k at 0.2%, 50 trees",
+        Synthetic(200_000, 20_000, density=0.002),
+        Job("binary", 50),
+        (*_PAIR, lightgbm),
+        1,
+    ),
+}
+
+FOREST = Workload(
+    "Forest, binary, 100k x 28, 30 trees",
+    Synthetic(100_000, 28),
+    Job("binary", 30),
+    (hedgerow_forest, scikit_learn_forest),
+    5,
+    uses_brier_score=True,
+)
+
+#: Enough rows to fill every tree, and a million others to predict.
+SERVING = Workload(
+    "Binary, 200k x 28, 100 trees", Synthetic(200_000, 28, n_held_out=1_000_000), BINARY.job, _PAIR
+)
+
+
+def real_workloads():
+    for name, about in real_sets.descriptions().items():
+        several = about["task"] == "multiclass" or len(about["targets"]) > 1
+        contenders = _BOTH_STRATEGIES if several else _PAIR
+        yield Workload(f"Real set {name}", Real(name), Job(about["task"], 100), contenders, 1)
