@@ -31,17 +31,12 @@ class BackendSuite(ArrayTests, GrowthTests, PredictorTests):
 
     @pytest.mark.parametrize("name", FITS)
     def test_fits_give_the_reference_s_file_and_predictions(self, backend: str, name: str) -> None:
-        found, wanted, features = (
-            FITS[name].run(backend=backend, n_jobs=2),
-            reference(name),
-            FITS[name].features,
-        )
+        found, wanted = FITS[name].run(backend=backend, n_jobs=2), reference(name)
         assert file_of(found) == file_of(wanted)
+        X = FITS[name].features
         for method in ("predict", "predict_proba", "apply"):
             if hasattr(wanted, method):
-                assert_same_bits(
-                    getattr(found, method)(features), getattr(wanted, method)(features)
-                )
+                assert_same_bits(getattr(found, method)(X), getattr(wanted, method)(X))
 
     @pytest.mark.parametrize("name", FITS)
     def test_another_evaluator_reads_the_histograms(self, backend: str, name: str) -> None:
