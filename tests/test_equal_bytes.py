@@ -166,9 +166,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "071d0011c3c4326f"),
-        ("binary", "36a90ff541997a72"),
-        ("multiclass", "2de5233da8f1816f"),
+        ("regression", "a5403a2f4b569b9c"),
+        ("binary", "f6d4f9ecd0628855"),
+        ("multiclass", "d1c7e211f77c5915"),
     ],
 )
 def test_golden_hashes(task, digest):

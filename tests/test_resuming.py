@@ -58,7 +58,7 @@ def test_a_checkpoint_serves_any_number_of_rounds(path, n_estimators):
 @pytest.mark.parametrize(
     ("parameters", "data", "cause"),
     [
-        ({"max_depth": 2}, {}, "max_depth=6, not 2"),
+        ({"max_depth": 2}, {}, "max_depth='auto', not 2"),
         ({}, {"X": X[:600].assign(smooth=X.smooth[:600] + 1e-9)}, r"other data \(features\)\."),
         ({}, {"X": X[:600].assign(steps=-X.steps[:600])}, r"other data \(features\)\."),
         ({}, {"y": Y[:600, ::-1]}, r"other data \(labels\)\."),

@@ -25,19 +25,19 @@ class _Boosting(TreeEstimator):
         self,
         *,
         n_estimators: int = 300,
-        learning_rate: float = 0.1,
-        max_depth: int | None = 6,
-        max_leaves: int | None = None,
-        grow_policy: str = "depthwise",
-        min_child_weight: float = 0.01,
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaves: int | str | None = "auto",
+        grow_policy: str = "auto",
+        min_child_weight: float | str = "auto",
         max_bin: int = 256,
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
         colsample_bylevel: float = 1.0,
-        colsample_bynode: float = 1.0,
+        colsample_bynode: float | str = "auto",
         random_state: int | None = 0,
         objective: str | Callable[..., Any] | Objective | None = None,
-        reg_lambda: float = 1.0,
+        reg_lambda: float | str = "auto",
         reg_alpha: float = 0.0,
         gamma: float = 0.0,
         max_delta_step: float = 0.0,
@@ -139,9 +139,10 @@ class _Boosting(TreeEstimator):
 class BoostingRegressor(_Boosting, Regressor):
     """Gradient-boosted trees for one numeric target or many.
 
-    Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. After `fit`
-    there are `feature_importances_`, `evals_result_`, `best_iteration_`, `target_names_`,
-    `n_features_in_` and, for a data frame, `feature_names_in_`.
+    Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. Those left at
+    "auto" follow the task and the table's size, or are XGBoost's once you set the learning rate or
+    the trees' shape. After `fit` there are `feature_importances_`, `evals_result_`,
+    `best_iteration_`, `target_names_`, `n_features_in_` and, for a data frame, `feature_names_in_`.
     """
 
 

@@ -11,6 +11,7 @@ from hedgerow.interfaces import Collective, DataError, Objective
 
 from . import matching
 from .continuing import continued
+from .defaults import resolved
 from .inputs import Encoder
 from .losses import check_combination, choose_metrics, choose_objective
 from .parameters import settings_from
@@ -40,7 +41,7 @@ def start_training(
         choices = parameters["eval_metric"] or [objective.default_metric]
         metrics = choose_metrics(choices, parameters, targets)
         check_combination(parameters, objective, metrics, targets)
-        settings = _settings(ready, objective)
+        matched = _matched(ready, objective)
         weights = matching.target_weights(parameters["target_weights"], targets)
 
     replaced = 0.0 if ready.earlier is None else ready.earlier.replaced_margin
@@ -60,6 +61,9 @@ def start_training(
             stacklevel=3,
         )
 
+    sizes = train.rows.n_rows, len(ready.schema), float(train.rows.total_weights.min())
+    parameters = resolved(parameters, targets.task, *sizes) | matched
+    settings = settings_from(BoostingSettings, parameters)
     n_outputs = train.rows.labels.shape[1]
     leaf_width = n_outputs if settings.multi_strategy == "multi_output_tree" else 1
     start = ready.earlier or ready.blank_model(link, n_outputs, leaf_width)
@@ -91,7 +95,7 @@ def _going_on(ready: Prepared, objective: Objective, link: str) -> Prepared:
     return replace(ready, layout=layout, schema=earlier.schema, earlier=earlier)
 
 
-def _settings(ready: Prepared, objective: Objective) -> BoostingSettings:
+def _matched(ready: Prepared, objective: Objective) -> dict[str, Any]:
     """Match the parameters with the data, and leave them in `stored` as JSON can hold them."""
     parameters, stored, schema, targets = (
         ready.parameters,
@@ -105,8 +109,7 @@ def _settings(ready: Prepared, objective: Objective) -> BoostingSettings:
     stored["target_weights"] = matching.target_weights_to_store(
         parameters["target_weights"], targets
     )
-    matched = {
+    return {
         "signs": None if signs is None else signs.repeat(repeats, axis=1),
         "feature_groups": matching.feature_groups(parameters["interaction_constraints"], schema),
     }
-    return settings_from(BoostingSettings, {**parameters, **matched})

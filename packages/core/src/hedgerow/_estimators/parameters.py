@@ -25,6 +25,8 @@ from hedgerow.interfaces import (
     SplitEvaluator,
 )
 
+from .defaults import AUTO, AUTOMATIC
+
 T = TypeVar("T")
 
 MAX_BIN: Final = 65_536
@@ -236,9 +238,11 @@ _RULES: Final = {
 }
 
 
-def checked(name: str, value: Any) -> Any:
+def checked(name: str, value: Any, is_forest: bool = False) -> Any:
     """The value in its one spelling."""
     rule = _RULES[name]
+    if name in AUTOMATIC and not is_forest:
+        rule = _either(rule, _one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
     if not rule.accepts(value):
         raise ParameterError(f"{name} must be {rule.wanted}, not {value!r}.")
     return rule.normalise(value)
@@ -246,7 +250,7 @@ def checked(name: str, value: Any) -> Any:
 
 def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
     """All of an estimator's parameters."""
-    parameters = {name: checked(name, value) for name, value in raw.items()}
+    parameters = {name: checked(name, value, is_forest) for name, value in raw.items()}
     data_split = parameters["data_split"]
     if data_split in APART and not is_forest:
         raise ParameterError(
