@@ -7,6 +7,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, Final, Generic, TypeVar
@@ -29,10 +30,11 @@ class _Job(Generic[T, R]):
         self._function = function
         self._waiting = list(enumerate(tasks))[::-1]
         self._context = contextvars.copy_context()
-        self._outcomes: SimpleQueue[tuple[int, Any, Exception | None]] = SimpleQueue()
+        self._outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
         self._n_tasks = len(tasks)
 
-    def work(self) -> None:
+    def work(self, reported: type[BaseException]) -> None:
+        """Errors of that kind are left for `finish` to raise, once no task is running."""
         while True:
             try:
                 index, task = self._waiting.pop()
@@ -40,13 +42,13 @@ class _Job(Generic[T, R]):
                 return
             try:
                 self._outcomes.put((index, self._context.copy().run(self._function, task), None))
-            except Exception as error:
+            except reported as error:
                 self._outcomes.put((index, None, error))
 
     def finish(self) -> list[R]:
         """Work too, so that the job ends even if every helper is busy with another."""
         try:
-            self.work()
+            self.work(Exception)
             outcomes = sorted(self._outcomes.get() for _ in range(self._n_tasks))
         finally:
             self._waiting.clear()
@@ -68,16 +70,18 @@ class _Helpers:
         self._count = 0
 
     def invite(self, job: _Job[Any, Any], count: int) -> None:
-        with self._starting:
+        # Where the system gives no more threads, those that there are do the work.
+        with self._starting, suppress(RuntimeError):
             while self._count < count:
                 threading.Thread(target=self._serve, name="hedgerow-cpu", daemon=True).start()
                 self._count += 1
-        for _ in range(count):
+        for _ in range(min(count, self._count)):
             self._jobs.put(job)
 
     def _serve(self) -> None:
         while True:
-            self._jobs.get().work()
+            # Even `sys.exit` in a user's objective must reach the caller, who is waiting.
+            self._jobs.get().work(BaseException)
 
 
 _helpers = _Helpers()

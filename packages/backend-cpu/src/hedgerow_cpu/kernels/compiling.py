@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Final
 
 import numba
-from numba.core.caching import FunctionCache
 
 from hedgerow.interfaces import bins, numerics, splits
+
+from ..disk_cache import DiskCache
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
@@ -22,23 +23,13 @@ _INTERFACES = b"".join(Path(m.__file__ or "").read_bytes() for m in (bins, numer
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _DiskCache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own first imports its whole compiler, which takes a third of a second.
-
-        Of that, only its memory manager matters to finished code, and kernels do without it.
-        """
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
     function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
     compiled: Any = numba.njit(**_OPTIONS)(function)
     # With no folder to write to, each process compiles for itself.
     with suppress(RuntimeError):
-        compiled._cache = _DiskCache(function)
+        compiled._cache = DiskCache(function)
     return compiled  # type: ignore[no-any-return]
 
 

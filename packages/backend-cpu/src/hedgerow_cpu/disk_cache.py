@@ -1,0 +1,60 @@
+"""numba's cache of compiled kernels, made safe to share, to lose and to find damaged."""
+
+import os
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
+
+# A child that was forked while another thread compiled would wait for that thread for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class DiskCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # The file's name has a digest of the source, so it needs no stamp.
+        self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, None)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own first imports its whole compiler, which takes a third of a second.
+
+        Of that, only its memory manager matters to finished code, and kernels do without it.
+        """
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """On a full disk numba's own would raise, although the kernel is ready to run."""
+        with suppress(OSError):
+            self._save_overload(signature, compiled)
+
+
+class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
+    """numba numbers a kernel's files through an index, and takes no lock to do so.
+
+    Two ranks that compile for different types at once can pick one number, and later run each
+    other's code. A name that follows from the types needs no index.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_of(key), data)
+
+    def load(self, key: Any) -> Any:
+        # A file that a power cut has truncated is compiled again, just like one that is absent.
+        with suppress(Exception):
+            return self._load_data(self._name_of(key))
+        return None
+
+    def _name_of(self, key: Any) -> str:
+        types, *machine_and_code = key
+        spelt = repr((numba.__version__, list(map(str, types)), machine_and_code))
+        digest = sha256(spelt.encode()).hexdigest()[:16]
+        return f"{self._index_name.removesuffix('.nbi')}.{digest}.nbc"
