@@ -1,25 +1,31 @@
 """Writing a file whole or not at all."""
 
+import errno
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Final
+
+_NO_ROOM: Final = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that takes the place of `path` if the block succeeds."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        # A device or a pipe must be written to, never replaced.
-        with open(path, "wb") as stream:
-            yield stream
-        return
+    """Yield an empty, seekable file that takes the place of `path` if the block succeeds."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = target.parent / _draft_name(target, secrets.token_hex(8))
     try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A device or a pipe must be written to, never replaced.
+            with open(path, "wb") as stream:
+                yield (content := io.BytesIO())
+                stream.write(content.getvalue())
+            return
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
@@ -28,9 +34,22 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename == str(draft) or error.errno in _NO_ROOM:
             raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Those of processes that were killed as they wrote `path`. Nobody may be writing it now."""
+    target = Path(os.path.realpath(path))
+    with suppress(OSError):
+        for draft in target.parent.glob(_draft_name(target, "*")):
+            draft.unlink()
+
+
+def _draft_name(target: Path, token: str) -> str:
+    """With a digest of the target's name, since that may be as long as a name can be."""
+    return f".{sha256(os.fsencode(target.name)).hexdigest()[:8]}-{token}.tmp"

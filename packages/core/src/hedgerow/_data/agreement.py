@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.interfaces import Collective, DataError, ParameterError
 
+from .limits import check_shape
 from .names import listed, suggest
 from .ranks import Outline, pool_levels, stack_columns, stack_rows
 from .schema import Schema
@@ -34,6 +35,7 @@ def agree_schema(
             whole = stack_columns(outlines)
             start = sum(len(part.kinds) for part in outlines[: collective.rank])
             owned = range(start, start + table.n_columns)
+        check_shape(whole.n_rows, len(whole.kinds), "X")
         if not whole.kinds:
             raise DataError(
                 f"X has 0 feature(s) (shape=({whole.n_rows}, 0)) while a minimum of 1 is required."

@@ -11,6 +11,7 @@ from scipy import sparse
 from hedgerow.interfaces import DataError, Features, Flags, HostArray
 
 from .columns import NUMERIC, Column, Kind, as_floats, fits_float32
+from .limits import check_shape
 from .values import all_missing, read_array
 
 #: Gives the encoded values of one column of the result, by its place there.
@@ -22,6 +23,7 @@ class Table(ABC):
 
     def __init__(self, shape: Sequence[int], names: tuple[str, ...] | None, role: str) -> None:
         self.n_rows, self.n_columns = shape
+        check_shape(self.n_rows, self.n_columns, role)
         self.names = names
 
         #: What the user calls this argument, such as "X".

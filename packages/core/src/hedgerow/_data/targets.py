@@ -12,6 +12,7 @@ from hedgerow.interfaces import Array, Collective, DataError, HostArray, Task
 
 from .columns import Column
 from .inputs import read_table
+from .limits import check_outputs
 from .names import find_columns, listed
 from .ranks import Outline, pool_levels, stack_rows
 from .schema import check_json_names, is_increasing
@@ -39,7 +40,7 @@ class Targets:
         """(rows, outputs), C-contiguous, float32 or float64. NaN is a masked cell."""
         table, flat = _read_labels(y)
         if table.n_rows == 0:
-            return np.empty((0, self._n_outputs), np.float32)
+            return np.empty((0, self.n_outputs), np.float32)
         if self.names is not None and table.names is not None and not flat:
             positions = find_columns(self.names, table.names, "y")
         elif table.n_columns == self.n_columns:
@@ -57,7 +58,8 @@ class Targets:
         return one_hot
 
     @property
-    def _n_outputs(self) -> int:
+    def n_outputs(self) -> int:
+        """The columns of the encoded labels."""
         if self.classes is None or self.task == "binary":
             return self.n_columns
         return len(self.classes)
@@ -139,7 +141,10 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
 def _read_labels(y: Any) -> tuple[Table, bool]:
     if y is None:
         raise DataError("Hedgerow requires y to be passed, but the target y is None.")
-    return read_table(y, "y")
+    table, flat = read_table(y, "y")
+    # Sparse labels are about to be made dense.
+    check_outputs(table.n_rows, table.n_columns)
+    return table, flat
 
 
 def _encode_numbers(table: Table, positions: list[int], task: Task) -> Array:

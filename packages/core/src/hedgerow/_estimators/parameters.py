@@ -126,7 +126,7 @@ def _also_as_text(rule: _Rule) -> _Rule:
     """XGBoost takes its constraints as text too, such as ``"(1,0,-1)"``."""
 
     def parsed(value: Any) -> Any:
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return ast.literal_eval(value) if isinstance(value, str) else value
         return value
 
@@ -243,9 +243,11 @@ def checked(name: str, value: Any, is_forest: bool = False) -> Any:
     rule = _RULES[name]
     if name in AUTOMATIC and not is_forest:
         rule = _either(rule, _one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
-    if not rule.accepts(value):
-        raise ParameterError(f"{name} must be {rule.wanted}, not {value!r}.")
-    return rule.normalise(value)
+    # A whole number may be too large for a float.
+    with suppress(OverflowError):
+        if rule.accepts(value):
+            return rule.normalise(value)
+    raise ParameterError(f"{name} must be {rule.wanted}, not {value!r}.")
 
 
 def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:

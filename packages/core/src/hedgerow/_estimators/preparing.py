@@ -16,8 +16,9 @@ from hedgerow._data import (
     labels_to_agree_on,
     table_on,
 )
+from hedgerow._data.limits import MAX_LEAVES, check_outputs
 from hedgerow._model import FittedModel, TargetScaling
-from hedgerow._objectives import callable_name
+from hedgerow._objectives import callable_name, quantile_levels
 from hedgerow._training.checkpoints import FileJournal, model_digest
 from hedgerow._training.datasets import Dataset
 from hedgerow._training.layout import Layout
@@ -34,6 +35,7 @@ from hedgerow.interfaces import (
 )
 
 from .continuing import earlier_model, with_earlier_categoricals
+from .defaults import AUTO
 from .execution import open_backend
 from .inputs import evaluation_sets
 from .parameters import checked_together, storable
@@ -111,9 +113,27 @@ def prepare(
         targets = earlier.targets if earlier else agree_targets(labels, kind.classifies, row_ranks)
     targets = column_ranks.allgather_objects(targets)[0]
     layout = Layout(backend, row_ranks, column_ranks, columns)
+    _check_size(layout, parameters, table.n_rows, targets)
     return Prepared(
         kind, parameters, stored, layout, evaluator, schema, targets, eval_sets, earlier
     )
+
+
+def _check_size(
+    layout: Layout, parameters: Mapping[str, Any], own_rows: int, targets: Targets
+) -> None:
+    n_rows = sum(layout.row_ranks.allgather_objects(own_rows))
+    with layout.ranks.together():
+        n_outputs = targets.n_outputs * len(quantile_levels(parameters))
+        check_outputs(own_rows, n_outputs, layout.ranks.memory_limit)
+        depth, leaves = parameters["max_depth"] or n_rows, parameters["max_leaves"]
+        # An automatic depth keeps a tree small, but an automatic number of leaves may be no limit.
+        leaves = n_rows if leaves in (None, AUTO) else leaves
+        if depth != AUTO and min(n_rows, leaves, 2 ** min(depth, 32)) > MAX_LEAVES:
+            raise ParameterError(
+                f"On {n_rows:,} rows a tree could pass the limit of {MAX_LEAVES:,} leaves. "
+                "Set max_leaves or max_depth."
+            )
 
 
 def _choose_evaluator(

@@ -19,6 +19,13 @@ FORMAT: Final = "hedgerow"
 FORMAT_VERSION: Final = 1
 
 _HEADER: Final = "header.json"
+_ZIP_MAGIC: Final = b"PK\x03\x04"
+
+#: Ours take 118 bytes. NumPy gives a header to Python's parser, which a long one can exhaust.
+_MOST_ARRAY_HEADER_BYTES: Final = 256
+
+#: An array is read in pieces, so that it is never held twice.
+_PIECE_BYTES: Final = 2**24
 
 #: Each array's dtype in the file, and its number of dimensions.
 _ARRAYS: Final = {
@@ -40,7 +47,7 @@ _ARRAYS: Final = {
 
 
 def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> None:
-    """`checkpoint` is any JSON value, which `read_model` hands back."""
+    """To a seekable file. `checkpoint` is any JSON value, which `read_model` hands back."""
     series = [(data, metric) for data, own in model.curves.items() for metric in own]
     header = {
         "format": FORMAT,
@@ -63,29 +70,32 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "curves": np.where(np.isnan(curves), np.nan, curves)[: len(series)],
         **{field.name: getattr(model.trees, field.name) for field in fields(Trees)},
     }
-    # A zip that is written to a pipe has other bytes, so it is always made in memory.
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_entry(_HEADER), json.dumps(header, sort_keys=True, allow_nan=False))
         for name, (dtype, _) in _ARRAYS.items():
-            member = io.BytesIO()
-            np.lib.format.write_array(member, np.ascontiguousarray(arrays[name], dtype), (1, 0))
-            archive.writestr(_entry(f"{name}.npy"), member.getbuffer())
-    file.write(content.getbuffer())
+            array, entry = np.ascontiguousarray(arrays[name], dtype), _entry(f"{name}.npy")
+            # From this the archive knows in advance whether the member needs 64-bit sizes.
+            entry.file_size = array.nbytes
+            with archive.open(entry, "w") as member:
+                np.lib.format.write_array(member, array, (1, 0))
 
 
 def read_model(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
     """The model, checked so that no kernel can read out of bounds, and its checkpoint state."""
-    content = io.BytesIO(file.read())
     try:
-        with zipfile.ZipFile(content) as archive:
-            header = json.loads(_member(archive, _HEADER))
+        if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+            raise ValueError("it is not a zip archive")
+        file = file if file.seekable() else io.BytesIO(_ZIP_MAGIC + file.read())
+        size = file.seek(0, io.SEEK_END)
+        with zipfile.ZipFile(file) as archive:
+            text = archive.read(_member(archive, _HEADER, size))
+            header = json.loads(text, parse_float=_finite, parse_constant=_finite)
             _check_version(header, name)
-            arrays = {key: _array(archive, key) for key in _ARRAYS}
+            arrays = {key: _array(archive, key, size) for key in _ARRAYS}
         model = _assemble(header, arrays)
         check_model(model)
         return model, header["checkpoint"]
-    except ModelFileError:
+    except (ModelFileError, MemoryError):
         raise
     except Exception as error:
         # The zip, JSON and `.npy` parsers raise a dozen kinds of error between them.
@@ -103,25 +113,39 @@ def _entry(name: str) -> zipfile.ZipInfo:
     return entry
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _member(archive: zipfile.ZipFile, name: str, file_size: int) -> zipfile.ZipInfo:
     if name not in archive.namelist():
         raise KeyError(name)
-    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+    entry = archive.getinfo(name)
+    if entry.compress_type != zipfile.ZIP_STORED:
         raise ValueError(f"{name} is compressed")
-    return archive.read(name)
-
-
-def _array(archive: zipfile.ZipFile, name: str) -> HostArray:
-    """Read without trusting the declared shape, which could ask for any amount of memory."""
-    member = io.BytesIO(_member(archive, f"{name}.npy"))
-    np.lib.format.read_magic(member)
-    shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
-    data = member.read()
-    if (dtype.str, len(shape)) != _ARRAYS[name] or by_column:
-        raise ValueError(f"{name} has the wrong type")
-    if math.prod(shape) * dtype.itemsize != len(data):
+    if not entry.file_size == entry.compress_size <= file_size:
         raise ValueError(f"{name} is not of its declared size")
-    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+    return entry
+
+
+def _array(archive: zipfile.ZipFile, name: str, file_size: int) -> HostArray:
+    """Read without trusting the declared shape, which could ask for any amount of memory."""
+    entry = _member(archive, f"{name}.npy", file_size)
+    with archive.open(entry) as member:
+        np.lib.format.read_magic(member)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(
+            member, _MOST_ARRAY_HEADER_BYTES
+        )
+        if (dtype.str, len(shape)) != _ARRAYS[name] or by_column:
+            raise ValueError(f"{name} has the wrong type")
+        if math.prod(shape) * dtype.itemsize != entry.file_size - member.tell():
+            raise ValueError(f"{name} is not of its declared size")
+        content = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+        for start in range(0, len(content), _PIECE_BYTES):
+            content.data[start : start + _PIECE_BYTES] = member.read(_PIECE_BYTES)
+    return content.view(dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+
+
+def _finite(token: str) -> float:
+    if not math.isfinite(number := float(token)):
+        raise ValueError(f"its header has the number {token}")
+    return number
 
 
 def _check_version(header: dict[str, Any], name: str) -> None:
@@ -138,7 +162,7 @@ def _check_version(header: dict[str, Any], name: str) -> None:
 def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedModel:
     curves: dict[str, dict[str, list[float]]] = {}
     for (data, metric), values in zip(header["curves"], arrays["curves"], strict=True):
-        curves.setdefault(data, {})[metric] = values.tolist()
+        curves.setdefault(str(data), {})[str(metric)] = values.tolist()
     return FittedModel(
         estimator=str(header["estimator"]),
         parameters=dict(header["parameters"]),

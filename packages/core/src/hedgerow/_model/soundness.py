@@ -1,19 +1,22 @@
 """What must hold of a model from a file before a kernel may read it."""
 
+from typing import Final
+
 import numpy as np
 
-from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, Sums, Trees
+from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, HostArray, Sums, Trees
 
 from .fitted import FittedModel
+
+#: No sum of float32 gradients comes near this, and no sum of such gains or covers overflows.
+_MOST_STATISTIC: Final = 1e200
 
 
 def check_model(model: FittedModel) -> None:
     """Raise `ValueError` with the first fault."""
     targets, scaling, best = model.targets, model.scaling, model.best_iteration
     n_outputs = len(model.base_margin)
-    classes = targets.classes if targets.task == "multiclass" else None
-    expected = targets.n_columns if classes is None else len(classes)
-    sizes = {expected * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
+    sizes = {targets.n_outputs * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
     together = model.is_forest or model.parameters["multi_strategy"] == "multi_output_tree"
     _require(
         sizes == {n_outputs} and model.trees.values.shape[1] == (n_outputs if together else 1) > 0,
@@ -21,14 +24,27 @@ def check_model(model: FittedModel) -> None:
     )
     _require(len(model.trees) == model.n_rounds * model.trees_per_round > 0, "a round is not whole")
     numbers = (model.base_margin, scaling.centre, scaling.scale, model.trees.values)
-    _require(all(np.isfinite(some).all() for some in numbers), "it has values that are not finite")
+    _require(all(_within(some, np.inf) for some in numbers), "it has values that are not finite")
+    _require((scaling.scale > 0).all(), "a target's scale is not above zero")
+    _require(
+        not model.quantile_axis or (targets.task == "regression" and not model.is_forest),
+        "it has quantiles, but is no boosted regressor",
+    )
+    _require(
+        all(
+            len(curve) <= model.n_rounds for own in model.curves.values() for curve in own.values()
+        ),
+        "a curve is longer than its rounds",
+    )
     _require(
         best is None or (type(best) is int and 0 <= best < model.n_rounds),
         "its best round is not one of its rounds",
     )
     if model.is_forest:
-        votes_fit = len(model.trees) <= MAX_FOREST_TREES and (abs(model.trees.values) <= 1).all()
-        _require(votes_fit and best is None, "its trees are not a forest's")
+        leaves = model.trees.values
+        votes_fit = len(model.trees) <= MAX_FOREST_TREES and -1 <= leaves.min() <= leaves.max() <= 1
+        plain = best is None and not model.base_margin.any()
+        _require(votes_fit and plain, "its trees are not a forest's")
     _check_trees(model.trees, model.schema.n_categories)
 
 
@@ -46,6 +62,10 @@ def _check_trees(trees: Trees, n_categories: Sums) -> None:
     )
     _require(not np.isnan(trees.threshold).any(), "a threshold is not a number")
     _require((trees.missing_left.view(np.uint8) <= 1).all(), "a direction is not 0 or 1")
+    _require(
+        _within(trees.gain, _MOST_STATISTIC) and _within(trees.cover, _MOST_STATISTIC),
+        "a gain or a cover is out of range",
+    )
 
     split = np.flatnonzero(trees.feature != LEAF)
     tree = np.repeat(np.arange(len(trees)), trees.n_nodes)[split]
@@ -59,6 +79,7 @@ def _check_trees(trees: Trees, n_categories: Sums) -> None:
         (np.bincount(reached, minlength=len(trees.feature)) == 1).all(),
         "a node has no parent or several",
     )
+    _require(not trees.left[trees.feature == LEAF].any(), "a leaf has a child")
 
     levels = np.zeros(len(trees.feature), np.int64)
     levels[split] = n_categories[trees.feature[split]]
@@ -67,6 +88,11 @@ def _check_trees(trees: Trees, n_categories: Sums) -> None:
         and len(trees.bitsets) == trees.word_offsets[-1],
         "a bitset does not fit its feature",
     )
+
+
+def _within(numbers: HostArray, bound: float) -> bool:
+    """False for NaN. It copies nothing, since a forest's leaves may fill much of the memory."""
+    return bool(-bound < numbers.min(initial=0) and numbers.max(initial=0) < bound)
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow._files import atomic_write
+from hedgerow._files import atomic_write, remove_drafts
 from hedgerow._model import FittedModel, read_model, write_model
 from hedgerow.interfaces import WORD, Features, HostArray, Journal, ParameterError, Words
 from hedgerow.interfaces.numerics import draw
@@ -40,6 +40,7 @@ class FileJournal(Journal):
     def recall(self) -> bytes | None:
         if not self._path.parent.is_dir():
             raise ParameterError(f"The folder of checkpoint={str(self._path)!r} does not exist.")
+        remove_drafts(self._path)
         return self._path.read_bytes() if self._path.exists() else None
 
     def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:

@@ -6,10 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from queue import SimpleQueue
 
 import numpy as np
 
+from hedgerow._data.limits import machine_memory
 from hedgerow._model import OUT_OF_BAG, FittedModel, TargetScaling, initial_margins
 from hedgerow.interfaces import VALUE, Floats, Journal, SplitEvaluator, Trees
 
@@ -84,9 +86,11 @@ class ForestTraining:
         if job.journal is not None:
             fingerprint = fingerprint_of(job.layout, self._model, job.train, [])
             done = self._resume(recall(job.layout, job.journal, self._model, fingerprint))
+        memory = job.layout.ranks.memory_limit or machine_memory()
         with closing(self._trees(numbers[done:])) as trees:
             for count, tree in enumerate(trees, done + 1):
                 self._grove.add(tree)
+                self._grove.check_room(count, len(numbers), memory)
                 if job.journal is not None:
                     snapshot = partial(_snapshot, self._model, self._grove.so_far(), fingerprint)
                     with job.layout.ranks.together():
@@ -115,8 +119,11 @@ class ForestTraining:
 
         threads = ThreadPoolExecutor(len(self._planters), "hedgerow-forest")
         try:
-            coming: deque[Future[Trees]] = deque(threads.submit(grow, n) for n in numbers)
+            # Only a few are asked for ahead, since there may be millions.
+            asked = (threads.submit(grow, number) for number in numbers)
+            coming: deque[Future[Trees]] = deque(islice(asked, 4 * len(self._planters)))
             while coming:
+                coming.extend(islice(asked, 1))
                 yield coming.popleft().result()
         except BaseException:
             for planter in self._planters:

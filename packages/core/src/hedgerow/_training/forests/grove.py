@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from hedgerow.interfaces import Trees
+from hedgerow.interfaces import ParameterError, Trees
 
 
 class Grove:
@@ -18,6 +18,17 @@ class Grove:
     def add(self, trees: Trees) -> None:
         for name, buffer in self._buffers.items():
             buffer += getattr(trees, name).tobytes()
+
+    def check_room(self, n_grown: int, n_trees: int, memory: float) -> None:
+        """Only growing a tree shows how many leaves the data gives it, and the rest are like it."""
+        needed = sum(map(len, self._buffers.values())) * n_trees / n_grown
+        if needed > memory:
+            raise ParameterError(
+                f"Going by the first {n_grown:,}, the forest's {n_trees:,} trees would take "
+                f"{needed / 1e9:.3g} GB, and there are {memory / 1e9:.3g} GB. Each leaf holds a "
+                f"value for each of {self._empty.values.shape[1]:,} output(s): raise "
+                "min_samples_leaf, or lower max_leaves or n_estimators."
+            )
 
     def so_far(self) -> Callable[[], Trees]:
         """Cheap now; when called, it copies the trees as of now, however many follow."""

@@ -1,0 +1,61 @@
+"""The largest jobs that are taken on. `docs/limits.md` states them."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+from hedgerow.interfaces import MAX_ROWS, DataError
+
+#: Prediction packs a feature's number and two flags into 32 bits.
+MAX_FEATURES: Final = 100_000_000
+
+MAX_OUTPUTS: Final = 100_000
+
+#: A tree's nodes are numbered in 31 bits.
+MAX_LEAVES: Final = 2**30
+
+#: The least that training holds for each output of each row: a label, and a margin or a gradient.
+_BYTES_PER_LABEL: Final = 8
+
+_CONTAINER_LIMITS: Final = (
+    "/sys/fs/cgroup/memory.max",
+    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+)
+
+
+def check_shape(n_rows: int, n_columns: int, role: str) -> None:
+    """Of an argument such as "X" or "y"."""
+    if n_rows > MAX_ROWS:
+        raise DataError(f"{role} has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    most = MAX_FEATURES if role == "X" else MAX_OUTPUTS
+    if n_columns > most:
+        raise DataError(f"{role} has {n_columns:,} columns, and the limit is {most:,}.")
+
+
+def check_outputs(n_rows: int, n_outputs: int, memory_limit: int | None = None) -> None:
+    """For the rows that one process holds."""
+    outputs = f"{n_outputs:,} outputs (classes, labels, or targets times quantiles)"
+    advice = "If y is an identifier or a quantity, it should not be read as classes."
+    if n_outputs > MAX_OUTPUTS:
+        raise DataError(f"y makes {outputs}, and the limit is {MAX_OUTPUTS:,}. {advice}")
+    needed, limit = n_rows * n_outputs * _BYTES_PER_LABEL, memory_limit or machine_memory()
+    if needed > limit:
+        raise DataError(
+            f"{n_rows:,} rows with {outputs} take at least {needed / 1e9:.3g} GB, and there are "
+            f"{limit / 1e9:.3g} GB. Use fewer outputs, or spread the rows over machines. {advice}"
+        )
+
+
+@cache
+def machine_memory() -> float:
+    """In bytes, or the container's if that is less. Infinite where the system does not say."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0)
