@@ -80,6 +80,7 @@ def test_what_needs_every_tree_says_so_until_they_are_gathered(tmp_path):
 
     def use(model, rank):
         assert all("Call gather() first" in refusal(one, model) for one in uses)
+        assert "feature_importances_" in dir(model)
         model.gather()
         return pickle.loads(pickle.dumps(model)), model.oob_prediction_
 

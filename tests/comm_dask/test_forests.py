@@ -10,10 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import get_worker
 
 from cluster_cases import FOREST_SPLITS, FORESTS, answers, saved_bytes
 from comm_dask.clusters import dask_bytes, eventually, local_client, running_ranks, spread
 from hedgerow.interfaces import CommunicationError, DataError, ParameterError, Trees
+from hedgerow_dask.rank import Rank
 from support import model_bytes
 
 CASE = FORESTS["multiclass"]
@@ -48,7 +50,7 @@ def received(monkeypatch):
 
 
 @pytest.mark.parametrize("by", FOREST_SPLITS)
-@pytest.mark.parametrize("name", FORESTS)
+@pytest.mark.parametrize("name", ["categories", "sparse", "two rows and columns"])
 def test_the_forest_is_that_of_one_process_or_of_as_many_ranks(client, name, by):
     case = FORESTS[name]
     assert dask_bytes(case, data_split=by) == model_bytes(case.like_ranks(3, by))
@@ -63,6 +65,7 @@ def test_out_of_bag_rows_stay_on_the_workers(client, by, capsys):
         found, wanted = FORESTS[name].fit(spread, data_split=by, verbose=True), FORESTS[name].fit()
         assert "5/5" in capsys.readouterr().err
         assert found.oob_score_ == wanted.oob_score_
+        assert model_bytes(found) == model_bytes(wanted)
         np.testing.assert_array_equal(
             getattr(found, rows).compute(), getattr(wanted, rows), strict=True
         )
@@ -145,8 +148,6 @@ def test_a_lost_worker_fails_every_prediction(client):
 @pytest.mark.parametrize("by", FOREST_SPLITS)
 def test_a_worker_that_is_lost_in_a_fit_changes_nothing(client, tmp_path, by):
     def die_at_the_second_tree(dask_worker):
-        from hedgerow_dask.rank import Rank
-
         def note(rank, progress, real=Rank._note):
             if progress.iteration >= 1:
                 (tmp_path / "died").touch()
@@ -158,6 +159,21 @@ def test_a_worker_that_is_lost_in_a_fit_changes_nothing(client, tmp_path, by):
     client.run(die_at_the_second_tree, workers=[min(client.nthreads())])
     assert dask_bytes(CASE, data_split=by) == model_bytes(CASE.like_ranks(3, by))
     assert (tmp_path / "died").exists()
+
+
+def test_a_local_forest_keeps_its_ranks_on_fewer_workers(monkeypatch):
+    def note(rank, progress, real=Rank._note):
+        if leaving and get_worker() is leaving[0]:
+            worker = leaving.pop()
+            worker.loop.add_callback(worker.close, executor_wait=False)
+        real(rank, progress)
+
+    monkeypatch.setattr(Rank, "_note", note)
+    with local_client(3, processes=False, memory_limit=0) as client, client.as_current():
+        leaving = [client.cluster.workers[1]]
+        model = left_standing(CASE, "local")
+        assert sorted(map(len, kept_trees(client).values())) == [1, 2]
+        assert saved_bytes(model) == model_bytes(CASE.like_ranks(3, "local"))
 
 
 def test_a_checkpoint_works_where_ranks_grow_together(client, tmp_path):

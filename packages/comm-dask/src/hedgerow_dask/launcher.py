@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from distributed import Client, get_client
@@ -31,7 +32,9 @@ class DaskLauncher(Launcher):
         table, address = (X.table, X.address) if isinstance(X, ForScheduler) else (X, None)
         inputs = Inputs.of({**arguments, "X": table})
         with _client(address, assignment.timeout) as client:
-            return Job(client, assignment, inputs, oversight).run()
+            outcomes = Job(client, assignment, inputs, oversight).run()
+        # What is on the workers has gone with a client of our own.
+        return outcomes if address is None else replace(outcomes, rows=None)
 
     def predict(
         self,

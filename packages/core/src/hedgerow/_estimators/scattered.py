@@ -34,10 +34,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: Cells of the questions, or of the answers, that one process holds at once.
 _BATCH_CELLS: Final = 2**23
 
-_NOT_HERE: Final = (
-    "This needs the whole forest, but under gather_trees=False its trees stay where they grew. "
-    "Call gather() first: with a communicator, on every rank."
-)
+
+class NotGatheredError(ParameterError, AttributeError):
+    """An `AttributeError` too, since `dir` and a notebook's display try every property."""
+
+    def __str__(self) -> str:
+        return (
+            "This needs the whole forest, but under gather_trees=False its trees stay where they "
+            "grew. Call gather() first: with a communicator, on every rank."
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class _Elsewhere:
         return self._n_trees
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(name) if name.startswith("_") else ParameterError(_NOT_HERE)
+        raise NotGatheredError
 
 
 class Scattered(Serving):
@@ -80,7 +85,7 @@ class Scattered(Serving):
     def __getstate__(self) -> dict[str, Any]:
         # A pickle would look like a saved model, and hold no tree.
         if not self._travels:
-            raise ParameterError(_NOT_HERE)
+            raise NotGatheredError
         return super().__getstate__()
 
     def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> Served:

@@ -86,7 +86,7 @@ def _check_room(ranks: Collective, data: Dataset) -> None:
         + len(rows.labels) * _BYTES_PER_ROW
     )
     needed = held + int(ranks.allreduce(np.array([held + working], np.int64))[0])
-    limit = min(ranks.memory_limit or math.inf, _machine_memory() / ranks.local_size)
+    limit = ranks.memory_limit or _machine_memory() / ranks.local_size
     with ranks.together():
         if needed > limit:
             raise DataError(
