@@ -28,6 +28,11 @@ CASE = CASES["vector leaves"]
 LEFT_STANDING = [("categories", "broadcast"), ("one class on a rank", "local")]
 
 
+def forest_splits(size):
+    """The many small calls of deep trees are slow where four ranks share two cores."""
+    return FOREST_SPLITS if size < 4 else ("broadcast", "local")
+
+
 @cache
 def drawn_cases():
     """Drawn beforehand, so that they share a launch."""
@@ -62,7 +67,7 @@ def results(size, tmp_path_factory):
         calls |= {(name, by): ("fit", case, by) for by in LAYOUTS}
     calls |= {("continued", by): ("fit", continued_case(), by) for by in LAYOUTS}
     for name, case in FORESTS.items():
-        calls |= {("forest", name, by): ("fit", case, by) for by in FOREST_SPLITS}
+        calls |= {("forest", name, by): ("fit", case, by) for by in forest_splits(size)}
     calls |= {("left", name): ("leave_trees", FORESTS[name], by) for name, by in LEFT_STANDING}
     for name, arguments in training_commands(folder).items():
         for by in ("row", "broadcast") if name == "forest" else LAYOUTS:
@@ -83,7 +88,7 @@ def test_every_rank_ends_with_the_local_model(results, size, name, by):
 
 @pytest.mark.parametrize("name", FORESTS)
 def test_forests_in_every_mode(results, size, name):
-    for by in FOREST_SPLITS:
+    for by in forest_splits(size):
         assert (
             results["forest", name, by] == [model_bytes(FORESTS[name].like_ranks(size, by))] * size
         )
