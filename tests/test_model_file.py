@@ -2,6 +2,7 @@ import io
 import json
 import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,6 +102,13 @@ def test_a_newer_file_says_to_upgrade(model, path):
         ("values", lambda a: a[:, :1].copy(), "outputs disagree"),
         ("values", lambda a: a * np.nan, "not finite"),
         ("threshold", lambda a: a.astype(object), "wrong type"),
+        ("threshold", lambda a: a + np.inf, "a leaf has a split"),
+        ("left", lambda a: np.where(a == 0, 9, a), "a leaf has a split"),
+        ("cover", lambda a: a * np.nan, "cover is out of range"),
+        ("gain", lambda a: a + 1e308, "cover is out of range"),
+        ("scale", lambda a: a * 0, "scale is not above zero"),
+        ("curves", lambda a: a.repeat(2, axis=1), "longer than its rounds"),
+        ("header.json", lambda h: h | {"checkpoint": np.nan}, "the number NaN"),
         ("header.json", lambda h: h | {"best_iteration": 3}, "best round"),
         ("header.json", lambda h: h | {"estimator": "os.system"}, "unknown to this release"),
         (
@@ -114,6 +122,36 @@ def test_an_unsound_model_is_refused(model, path, member, change, cause):
     rewrite(model, path, member, change)
     with pytest.raises(ModelFileError, match=cause):
         hr.load(path)
+
+
+def test_a_file_from_before_a_parameter_existed_gets_its_default(model, path):
+    def without_step(header):
+        del header["parameters"]["max_delta_step"]
+        return header
+
+    rewrite(model, path, "header.json", without_step)
+    assert model_bytes(hr.load(path)) == model_bytes(model)
+
+
+def test_members_past_the_sizes_of_a_plain_zip_are_saved_and_read_in_pieces(model, path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 600)
+        patch.setattr("hedgerow._model.file._PIECE_BYTES", 7)
+        model.save(path)
+        loaded = hr.load(path)
+    assert path.read_bytes() != model_bytes(loaded) == model_bytes(model)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_model_goes_through_a_pipe(model, path):
+    os.mkfifo(path)
+    with ThreadPoolExecutor(1) as thread:
+        loaded = thread.submit(hr.load, path)
+        model.save(path)
+        assert model_bytes(loaded.result()) == model_bytes(model)
+        content = thread.submit(path.read_bytes)
+        model.save(path)
+        assert content.result() == model_bytes(model)
 
 
 def test_a_failed_save_leaves_the_old_file_whole(model, path, monkeypatch):

@@ -33,7 +33,7 @@ def _value(text: str) -> Any:
         return _WORDS[text.lower()]
     try:
         value = ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+    except (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError):
         if text.startswith("[") or ("," in text and not text.startswith("{")):
             return [_value(part.strip()) for part in text.strip("[]").split(",")]
         return text

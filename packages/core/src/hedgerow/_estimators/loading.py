@@ -1,6 +1,7 @@
 """From a model file, ours or XGBoost's, to a fitted estimator."""
 
 import os
+from dataclasses import replace
 from typing import Any, Final
 
 from hedgerow._export import read_xgboost
@@ -56,5 +57,7 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_paramete
             setattr(estimator, name, checked(name, value))
         except ParameterError as error:
             raise ModelFileError(f"{path} {bad_parameter}: {error}") from error
-    estimator._adopt(model)
+    # A file from an earlier release lacks the parameters that were added since.
+    defaults = storable(kind().get_params())
+    estimator._adopt(replace(model, parameters=defaults | model.parameters))
     return estimator

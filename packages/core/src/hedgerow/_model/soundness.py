@@ -79,7 +79,8 @@ def _check_trees(trees: Trees, n_categories: Sums) -> None:
         (np.bincount(reached, minlength=len(trees.feature)) == 1).all(),
         "a node has no parent or several",
     )
-    _require(not trees.left[trees.feature == LEAF].any(), "a leaf has a child")
+    leaves = trees.feature == LEAF
+    _require(not (trees.left[leaves].any() or trees.threshold[leaves].any()), "a leaf has a split")
 
     levels = np.zeros(len(trees.feature), np.int64)
     levels[split] = n_categories[trees.feature[split]]

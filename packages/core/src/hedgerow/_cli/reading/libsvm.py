@@ -12,6 +12,7 @@ from sklearn.datasets import load_svmlight_file
 
 from hedgerow._cli.messages import counted, note
 from hedgerow._data import Schema
+from hedgerow._data.limits import MAX_FEATURES, check_outputs
 from hedgerow.interfaces import DataError
 
 _ROW = re.compile(rb"([-+.,\de]+\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
@@ -94,6 +95,7 @@ class SparseRows:
             raise DataError(_SEVERAL_TARGETS)
         name_of = {label: f"{_LABEL}{label:.0f}" for label in seen}
         names = names or list(name_of.values())
+        check_outputs(len(self.labels), len(names))
         columns = {name: np.zeros(len(self.labels), np.int8) for name in names}
         if columns.keys().isdisjoint(name_of.values()):
             raise DataError("None of the file's labels is among the model's targets.")
@@ -125,4 +127,6 @@ def read_libsvm(stream: io.BufferedReader) -> SparseRows:
             f"This is not valid LIBSVM ({error}). Each line is a number, then index:value pairs "
             "by rising index. For a table, pass --format csv."
         ) from error
+    if (last := int(features.indices.max(initial=0))) >= MAX_FEATURES:
+        raise DataError(f"The file has index {last:,}, and the limit is {MAX_FEATURES:,} features.")
     return SparseRows(features, labels)
