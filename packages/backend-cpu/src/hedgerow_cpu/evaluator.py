@@ -1,5 +1,6 @@
 """The CPU's split evaluator."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from hedgerow.interfaces import (
 )
 
 from .histograms import CpuHistograms
-from .kernels import scan
+from .kernels import categories, scores
 from .kernels.search import search as search_kernel
 from .threads import Scratch
 
@@ -31,13 +32,18 @@ class _Preparation:
 
     def __init__(self, bins: FeatureBins, search: SplitSearch) -> None:
         self.bins, self.rules = bins, search.rules
-        self.packed_rules = scan.pack_rules(search.rules)
+        self.units, self.bounded = search.units, search.bounds is not None
+        self.packed_rules = scores.pack_rules(search)
         self.features = bins.features, bins.offsets, bins.categorical, bins.has_missing
         levels = (bins.sizes - bins.has_missing)[bins.categorical]
         self.sorts = bool((levels > search.rules.max_cat_to_onehot).any())
         self.widest = int(bins.sizes.max(initial=0))
         # An odd number of cache lines, so that the working rows do not evict each other.
-        self.row_length = (self.widest // 16 + 1) * 16 + 8
+        self.row_length = (max(self.widest, search.rules.n_outputs) // 16 + 1) * 16 + 8
+
+    def serves(self, bins: FeatureBins, search: SplitSearch) -> bool:
+        same = bins is self.bins and search.rules is self.rules and search.units is self.units
+        return same and self.bounded == (search.bounds is not None)
 
 
 class CpuEvaluator(SplitEvaluator):
@@ -45,7 +51,8 @@ class CpuEvaluator(SplitEvaluator):
 
     def __init__(self) -> None:
         self._scratch = Scratch()
-        self._last: _Preparation | None = None
+        # By thread, since a forest's threads are at different trees.
+        self._last = threading.local()
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
         complete: Callable[[Callable[[int, Sums], None]], None]
@@ -92,8 +99,12 @@ class CpuEvaluator(SplitEvaluator):
 
         sorting, n_outputs = None, search.rules.n_outputs
         if ready.sorts:
-            departures = rows("departures", n_outputs, np.float64)
-            sorting = departures, np.empty((2, n_outputs)), search.category_cost
+            sorting = (
+                rows("lists", categories.N_LISTS, np.int64),
+                rows("departures", n_outputs, np.float64),
+                np.empty((2, n_outputs)),
+                search.category_cost,
+            )
         search_kernel(
             nodes,
             *source,
@@ -104,16 +115,16 @@ class CpuEvaluator(SplitEvaluator):
             block.start,
             block.stop,
             *ready.features,
-            search.units,
             ready.packed_rules.copy(),
-            rows("reals", scan.N_REAL_ROWS, np.float64),
-            rows("integers", scan.N_INTEGER_ROWS, np.int64),
+            np.zeros((scores.N_SUMS, ready.row_length), np.int64),
+            rows("reals", categories.N_REALS, np.float64),
+            np.empty(max(ready.row_length, 256), np.int64),
             sorting,
             found.records,
         )
 
     def _prepare(self, bins: FeatureBins, search: SplitSearch) -> _Preparation:
-        last = self._last
-        if last is None or last.bins is not bins or last.rules is not search.rules:
-            last = self._last = _Preparation(bins, search)
+        last: _Preparation | None = getattr(self._last, "preparation", None)
+        if last is None or not last.serves(bins, search):
+            last = self._last.preparation = _Preparation(bins, search)
         return last

@@ -1,35 +1,63 @@
-"""Partitions of categories: the orders in which they are tried."""
+"""Partitions of categories: the orders in which they are tried.
+
+`reals` and `lists` are working rows, each as long as any feature's bins.
+"""
 
 import numpy as np
 
 from hedgerow.interfaces import MANY_CATEGORIES, POWER_ITERATIONS, Floats, Sums
 
 from .compiling import part, unsigned
-from .scan import (
-    CATEGORY_WEIGHT,
+from .scan import try_run
+from .scores import (
     COST,
-    KEY,
+    GRADIENT_UNIT,
+    HESSIAN_UNIT,
+    HESSIANS,
     MAX_RUN,
     MIN_CATEGORY,
-    RUN,
+    SCALARS,
     SMOOTH,
-    clear,
-    count_hessians,
-    fold,
-    ratio,
-    try_run,
 )
+
+# Rows of `reals`, after eight of partial sums, and of `lists`.
+_WEIGHT, _KEY, N_REALS = range(8, 11)
+_KEPT, _RUN, N_LISTS = range(3)
+
+
+@part
+def _ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator > 0 else 0.0
+
+
+@part
+def _clear(reals: Floats, n_terms: int, count: int) -> None:
+    for row in range(min(n_terms, 8)):
+        for at in range(unsigned(count)):
+            reals[row, at] = 0.0
+
+
+@part
+def _fold(reals: Floats, n_terms: int, count: int) -> None:
+    """Finish an `ordered_sum`: add its partial sums into the first."""
+    width = min(n_terms, 8)
+    for half in (4, 2, 1):
+        for row in range(width - half):
+            partial, other = reals[row], reals[row + half]
+            for at in range(unsigned(count)):
+                partial[at] += other[at]
+        width = min(width, half)
 
 
 @part
 def _project(departures: Floats, direction: Floats, count: int, reals: Floats) -> None:
     """Each category's `ordered_sum` of departure times direction, into the first row."""
-    clear(reals, 0, len(direction), count)
+    _clear(reals, len(direction), count)
     for output in range(len(direction)):
         partial, own, factor = reals[output % 8], departures[output], direction[output]
         for at in range(unsigned(count)):
             partial[at] += own[at] * factor
-    fold(reals, 0, len(direction), count)
+    _fold(reals, len(direction), count)
 
 
 @part
@@ -38,17 +66,17 @@ def _normalise(direction: Floats) -> None:
     for value in direction:
         largest = max(largest, abs(value))
     for output in range(len(direction)):
-        direction[output] = ratio(direction[output], largest)
+        direction[output] = _ratio(direction[output], largest)
 
 
 @part
 def _principal_direction(departures: Floats, count: int, reals: Floats, direction: Floats) -> None:
-    weights, pulls, n_outputs = reals[CATEGORY_WEIGHT], reals[KEY], len(direction)
-    clear(reals, 0, n_outputs, count)
+    weights, pulls, n_outputs = reals[_WEIGHT], reals[_KEY], len(direction)
+    _clear(reals, n_outputs, count)
     for output in range(n_outputs):
         for at in range(count):
             reals[output % 8, at] += departures[output, at] * departures[output, at]
-    fold(reals, 0, n_outputs, count)
+    _fold(reals, n_outputs, count)
     start = 0
     for at in range(count):
         if weights[at] * reals[0, at] > weights[start] * reals[0, start]:
@@ -61,10 +89,10 @@ def _principal_direction(departures: Floats, count: int, reals: Floats, directio
         for at in range(count):
             pulls[at] = weights[at] * reals[0, at]
         for output in range(n_outputs):
-            clear(reals, 0, count, np.int64(1))
+            _clear(reals, count, np.int64(1))
             for at in range(count):
                 reals[at & 7, 0] += departures[output, at] * pulls[at]
-            fold(reals, 0, count, np.int64(1))
+            _fold(reals, count, np.int64(1))
             direction[output] = reals[0, 0]
         _normalise(direction)
 
@@ -105,21 +133,21 @@ def _first_of(keys: Floats, sign: int, first: Sums) -> None:
 
 @part
 def _keep_heavy(
-    own: Sums, filled: Sums, units: Floats, hessians: range, least: float, reals: Floats
+    own: Sums, filled: Sums, n_outputs: int, least: float, rules: Floats, reals: Floats, kept: Sums
 ) -> int:
-    """Keep the `filled` categories that weigh at least `least`, with their weights."""
-    count, n_hessians = len(filled), hessians.stop - hessians.start
-    clear(reals, 0, n_hessians, count)
-    for lane in hessians:
-        for at in range(count):
-            reals[(lane - hessians.start) % 8, at] += own[filled[at], lane] * units[lane]
-    fold(reals, 0, n_hessians, count)
-    kept = 0
-    for at in range(count):
+    """List the `filled` categories that weigh at least `least`, with their weights."""
+    n_hessians, count = np.int64(rules[SCALARS, HESSIANS]), 0
+    _clear(reals, n_hessians, len(filled))
+    for output in range(n_hessians):
+        for at in range(len(filled)):
+            hessian = own[filled[at], n_outputs + output] * rules[HESSIAN_UNIT, output]
+            reals[output % 8, at] += hessian
+    _fold(reals, n_hessians, len(filled))
+    for at in range(len(filled)):
         weight = reals[0, at] / n_hessians
-        filled[kept], reals[CATEGORY_WEIGHT, kept] = filled[at], weight
-        kept += weight >= least
-    return kept
+        kept[count], reals[_WEIGHT, count] = filled[at], weight
+        count += weight >= least
+    return count
 
 
 @part
@@ -130,44 +158,44 @@ def try_partitions(
     categorical: bool,
     has_missing: bool,
     totals: Sums,
-    units: Floats,
     rules: Floats,
+    sums: Sums,
     reals: Floats,
-    integers: Sums,
     record: Sums,
+    lists: Sums,
     departures: Floats,
     directions: Floats,
     category_cost: float,
 ) -> None:
     """As `try_run`, for sorted categories. `departures` has a row for each output."""
     n_outputs, many = len(departures), len(own) - has_missing > MANY_CATEGORIES
-    hessians = range(n_outputs, n_outputs + count_hessians(rules, len(units)))
-    smoothing = rules[SMOOTH] * many
-    count = _keep_heavy(own, filled, units, hessians, rules[MIN_CATEGORY] * many, reals)
+    scalars, kept = rules[SCALARS], lists[_KEPT]
+    count = _keep_heavy(own, filled, n_outputs, scalars[MIN_CATEGORY] * many, rules, reals, kept)
     if count == 0:
         return
     for output in range(n_outputs):
-        lane = min(n_outputs + output, hessians.stop - 1)
-        node_hessian = totals[lane] * units[lane]
-        update = ratio(totals[output] * units[output], node_hessian)
+        lane = n_outputs + min(output, np.int64(scalars[HESSIANS]) - 1)
+        gradient_unit, hessian_unit = rules[GRADIENT_UNIT, output], rules[HESSIAN_UNIT, output]
+        node_hessian = totals[lane] * hessian_unit
+        update = _ratio(totals[output] * gradient_unit, node_hessian)
         stretch = np.sqrt(node_hessian)
         directions[1, output] = update * stretch
         for index in range(count):
-            hessian = own[filled[index], lane] * units[lane]
-            excess = own[filled[index], output] * units[output] - hessian * update
-            departures[output, index] = ratio(excess, hessian + smoothing) * stretch
+            hessian = own[kept[index], lane] * hessian_unit
+            excess = own[kept[index], output] * gradient_unit - hessian * update
+            departures[output, index] = _ratio(excess, hessian + scalars[SMOOTH] * many) * stretch
     _principal_direction(departures, count, reals, directions[0])
 
-    rules[COST] = category_cost * many
-    run = integers[RUN, : min(count, np.int64(rules[MAX_RUN]))]
+    scalars[COST] = category_cost * many
+    run = lists[_RUN, : min(count, np.int64(scalars[MAX_RUN]))]
     for direction in directions[: min(n_outputs, 2)]:
         _project(departures, direction, count, reals)
         for index in range(count):
-            reals[KEY, index] = reals[0, index]
+            reals[_KEY, index] = reals[0, index]
         for sign in (1, -1):
-            _first_of(reals[KEY, :count], sign, run)
+            _first_of(reals[_KEY, :count], sign, run)
             for index in range(len(run)):
-                run[index] = filled[run[index]]
-            kind, scratch = (feature, categorical, has_missing), (rules, reals, integers)
-            try_run(own, run, np.int64(-1), *kind, totals, units, *scratch, record)
-    rules[COST] = 0.0
+                run[index] = kept[run[index]]
+            kind = np.bool_(True), feature, categorical, has_missing
+            try_run(own, run, *kind, totals, rules, sums, reals, record)
+    scalars[COST] = 0.0

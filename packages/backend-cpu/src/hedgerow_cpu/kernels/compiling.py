@@ -46,6 +46,12 @@ def part(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `part`, for the body of a hot loop."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return numba.njit(**options)(function)  # type: ignore[no-any-return]
+
+
 def fixed_if_narrow(n_columns: int) -> tuple[int, ...]:
     """A tuple whose length a kernel knows when it compiles, or an empty one for any width.
 

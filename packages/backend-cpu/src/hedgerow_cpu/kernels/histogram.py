@@ -32,6 +32,10 @@ def _add_rows(
     width, lanes, stride = unsigned(len(vector)), unsigned(n_lanes), unsigned(by_row.shape[1])
     bins, one = by_row.reshape(-1), unsigned(1)
     first_column, last_column = unsigned(columns[0]), unsigned(columns[-1])
+    # Looking up a feature's place delays its updates by more than they take.
+    size, regular = unsigned(offsets[1]), columns[-1] - columns[0] == len(columns) - 1
+    for feature in range(len(columns)):
+        regular &= offsets[feature] == feature * offsets[1]
     whole = end - (end - begin) % 4
     for at in range(unsigned(begin), unsigned(whole), unsigned(4)):
         for ahead in range(_ROWS_AHEAD, _ROWS_AHEAD + 4):
@@ -47,14 +51,17 @@ def _add_rows(
         of_b = load_widened(gradients, b * lanes, sums, vector)
         of_c = load_widened(gradients, c * lanes, sums, vector)
         of_d = load_widened(gradients, d * lanes, sums, vector)
+        column, offset = first_column, unsigned(0)
         for feature in range(unsigned(len(columns))):
-            column, offset = unsigned(columns[feature]), unsigned(offsets[feature])
+            if not regular:
+                column, offset = unsigned(columns[feature]), unsigned(offsets[feature])
             bin_a, bin_b = bins[a * stride + column], bins[b * stride + column]
             bin_c, bin_d = bins[c * stride + column], bins[d * stride + column]
             add_into(sums, (offset + bin_a) * width, of_a)
             add_into(sums, (offset + bin_b) * width, of_b)
             add_into(sums, (offset + bin_c) * width, of_c)
             add_into(sums, (offset + bin_d) * width, of_d)
+            column, offset = column + one, offset + size
     for at in range(unsigned(whole), unsigned(end)):
         a = unsigned(order[at])
         of_a = load_widened(gradients, a * lanes, sums, vector)

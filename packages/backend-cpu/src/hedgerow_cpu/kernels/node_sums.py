@@ -10,31 +10,36 @@ import numpy as np
 
 from hedgerow.interfaces import Flags, HostArray, Sums, Words
 
-from .compiling import part, unsigned
+from .compiling import inlined, part, unsigned
 from .partition import BEGIN, SAMPLED_END
 from .simd import add_into, load_widened, trailing_zeros
 
 #: A node with under this share of the rows finds its bins by row, where its features share lines.
 _SCATTERED = 16
 
-_PAIR = (0, 0)
+_PAIR, _FOUR = (0,) * 2, (0,) * 4
 
 
-@part
+@inlined
 def _add_row(gradients: HostArray, row: int, n_lanes: int, sums: Sums, at: int) -> None:
-    source, target = unsigned(row) * unsigned(n_lanes), unsigned(at) * unsigned(n_lanes)
-    for lane in range(unsigned(n_lanes)):
-        sums[target + lane] += gradients[source + lane]
+    source, target, whole = row * n_lanes, at * n_lanes, n_lanes & -len(_FOUR)
+    for lane in range(0, whole, len(_FOUR)):
+        add_into(sums, target + lane, load_widened(gradients, source + lane, sums, _FOUR))
+    for lane in range(len(_FOUR) - 1):
+        if whole + lane < n_lanes:
+            sums[unsigned(target + whole + lane)] += gradients[unsigned(source + whole + lane)]
 
 
-@part
+@inlined
 def _mark(seen: Words, at: int) -> None:
     seen[unsigned(at) >> unsigned(6)] |= unsigned(1) << (unsigned(at) & unsigned(63))
 
 
-@part
-def sum_dense(rows: Any, table: Any, node: int, column: int, own: Sums, seen: Words) -> None:
-    """`table` is the bins by row and by column."""
+@inlined
+def sum_dense(
+    rows: Any, table: Any, node: int, column: int, own: Sums, seen: Words, found: Sums
+) -> None:
+    """`table` is the bins by row and by column. They are fetched into `found` a block at a time."""
     (order, spans, gradients), (by_row, by_column) = rows, table
     sums, n_lanes = own.reshape(-1), own.shape[1]
     for shard in range(len(spans)):
@@ -42,24 +47,21 @@ def sum_dense(rows: Any, table: Any, node: int, column: int, own: Sums, seen: Wo
         bins, step = by_column[column], unsigned(1)
         if len(some) * _SCATTERED < len(by_row):
             bins, step = by_row.reshape(-1)[column:], unsigned(by_row.shape[1])
-        if n_lanes == len(_PAIR):
-            for at in range(unsigned(len(some))):
-                row = unsigned(some[at])
-                pair = load_widened(gradients, row + row, sums, _PAIR)
-                add_into(sums, unsigned(bins[row * step]) * unsigned(2), pair)
-        else:
-            for at in range(unsigned(len(some))):
-                _add_row(
-                    gradients, np.int64(some[at]), n_lanes, sums, np.int64(bins[some[at] * step])
-                )
-        if len(some) < len(own):
-            for at in range(unsigned(len(some))):
-                _mark(seen, np.int64(bins[some[at] * step]))
-        else:
-            for word in range(len(own) >> 6):
-                seen[word] = ~unsigned(0)
-            for each in range(len(own) & ~63, len(own)):
-                _mark(seen, each)
+        marks_each = len(some) < len(own)
+        for start in range(0, len(some), len(found)):
+            block = some[start : start + len(found)]
+            for index in range(unsigned(len(block))):
+                found[index] = bins[unsigned(block[index]) * step]
+            for index in range(unsigned(len(block))):
+                row, at = unsigned(block[index]), unsigned(found[index])
+                if n_lanes == len(_PAIR):
+                    add_into(sums, at + at, load_widened(gradients, row + row, sums, _PAIR))
+                else:
+                    _add_row(gradients, np.int64(row), n_lanes, sums, np.int64(at))
+                if marks_each:
+                    _mark(seen, np.int64(at))
+        for word in range(0 if marks_each else (len(own) + 63) >> 6):
+            seen[word] = ~unsigned(0)
 
 
 @part
@@ -83,7 +85,7 @@ def link_entries(rows: Any, table: Any, node: int, allowed: Flags) -> None:
                     count += 1
 
 
-@part
+@inlined
 def sum_sparse(
     rows: Any, table: Any, node: int, column: int, totals: Sums, own: Sums, seen: Words
 ) -> None:
@@ -103,33 +105,33 @@ def sum_sparse(
         _mark(seen, at)
 
 
-@part
-def list_seen(values: Sums, seen: Words, filled: Sums) -> int:
-    """As `scan.list_filled`, looking only at the bins that were touched."""
-    count, last = 0, unsigned(values.shape[1] - 1)
-    for word in range((len(values) + 63) >> 6):
-        bits = seen[word]
-        while bits:
-            at = unsigned(word << 6) + trailing_zeros(bits)
-            bits &= bits - unsigned(1)
-            if at < unsigned(len(values)):
-                any_bits = values[at, last]
-                if any_bits == 0:
-                    for lane in range(last):
-                        any_bits |= values[at, lane]
-                filled[unsigned(count)] = at
-                count += any_bits != 0
-    return count
-
-
-@part
-def clear_seen(own: Sums, seen: Words) -> None:
-    sums, n_lanes = own.reshape(-1), unsigned(own.shape[1])
+@inlined
+def list_seen(own: Sums, n_values: int, seen: Words, filled: Sums) -> int:
+    """As `scan.list_filled`, looking only at the value bins that were touched. Clears `seen`."""
+    count, last = 0, unsigned(own.shape[1] - 1)
     for word in range((len(own) + 63) >> 6):
         bits, seen[word] = seen[word], 0
         while bits:
-            start = (unsigned(word << 6) + trailing_zeros(bits)) * n_lanes
+            at = unsigned(word << 6) + trailing_zeros(bits)
             bits &= bits - unsigned(1)
-            sums[start] = sums[start + unsigned(1)] = 0
-            for lane in range(unsigned(2), n_lanes):
-                sums[start + lane] = 0
+            if at >= unsigned(n_values):
+                break
+            any_bits = own[at, 0] | own[at, last]
+            if last > 1 and any_bits == 0:
+                for lane in range(last):
+                    any_bits |= own[at, lane]
+            filled[unsigned(count)] = at
+            count += any_bits != 0
+    return count
+
+
+@inlined
+def clear_bins(own: Sums, filled: Sums) -> None:
+    """These, and the last, which may be for missing values."""
+    for lane in range(unsigned(own.shape[1])):
+        own[unsigned(len(own) - 1), lane] = 0
+    for index in range(unsigned(len(filled))):
+        at = unsigned(filled[index])
+        own[at, 0] = own[at, 1] = 0
+        for lane in range(unsigned(2), unsigned(own.shape[1])):
+            own[at, lane] = 0

@@ -8,8 +8,9 @@ from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums, Words
 
 from .categories import try_partitions
 from .compiling import kernel
-from .node_sums import clear_seen, link_entries, list_seen, sum_dense, sum_sparse
-from .scan import FILLED, ONE_HOT, list_filled, set_limits, try_run
+from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
+from .scan import list_filled, try_run
+from .scores import ONE_HOT, SCALARS, set_signs, start_node
 
 
 @kernel
@@ -21,7 +22,7 @@ def search(
     dense: Any,
     sparse: Any,
     first_feature: int,
-    sums: Sums,
+    scratch: Sums,
     seen: Words,
     totals: Sums,
     allowed: Flags,
@@ -33,10 +34,10 @@ def search(
     offsets: Sums,
     categorical: Flags,
     has_missing: Flags,
-    units: Floats,
     rules: Floats,
+    sums: Sums,
     reals: Floats,
-    integers: Sums,
+    filled: Sums,
     sorting: Any,
     records: Sums,
 ) -> None:
@@ -47,35 +48,35 @@ def search(
     `sorting` is the last arguments of `try_partitions`, if any feature needs it. Code is compiled
     only for the arguments that are not None. `allowed`, `bounds` and `signs` are empty instead.
     """
-    filled = integers[FILLED]
     for node in nodes:
         place = np.int64(places[node])
         permitted = allowed[node] if len(allowed) else allowed.reshape(-1)
+        start_node(totals[node], bounds, node, rules, sums)
         if sparse is not None:
             link_entries(rows, sparse, place, permitted[first_feature:])
         for at in range(first, stop):
             feature = np.int64(features[at])
             if len(permitted) and not permitted[feature]:
                 continue
-            own, count = sums[: offsets[at + 1] - offsets[at]], 0
+            own, count = scratch[: offsets[at + 1] - offsets[at]], 0
             n_values = offsets[at + 1] - offsets[at] - has_missing[at]
             if pool is not None:
                 own = pool[place, offsets[at] : offsets[at + 1]]
                 count = list_filled(own[:n_values], filled)
             if dense is not None:
-                sum_dense(rows, dense, place, feature - first_feature, own, seen)
+                sum_dense(rows, dense, place, feature - first_feature, own, seen, filled)
             if sparse is not None:
                 sum_sparse(rows, sparse, place, feature - first_feature, totals[node], own, seen)
             if rows is not None:
-                count = list_seen(own[:n_values], seen, filled)
+                count = list_seen(own, n_values, seen, filled)
 
             if count + has_missing[at] > 1:
-                set_limits(rules, bounds, signs, node, feature)
+                set_signs(signs, feature, rules)
                 kind = feature, categorical[at], has_missing[at]
-                rest = totals[node], units, rules, reals, integers, records[node]
-                if not (categorical[at] and n_values > rules[ONE_HOT]):
-                    try_run(own, filled[:count], 0 if categorical[at] else -1, *kind, *rest)
+                rest = totals[node], rules, sums, reals, records[node]
+                if not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
+                    try_run(own, filled[:count], not categorical[at], *kind, *rest)
                 elif sorting is not None:
                     try_partitions(own, filled[:count], *kind, *rest, *sorting)
             if rows is not None:
-                clear_seen(own, seen)
+                clear_bins(own, filled[:count])

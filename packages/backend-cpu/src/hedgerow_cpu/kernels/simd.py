@@ -12,22 +12,22 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 
-class _Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Vector({dtype}, {width})")
 
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
-register_model(_Vector)(_VectorModel)
+register_model(Vector)(_VectorModel)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
     """Of the element ``arguments[1]`` of the contiguous array ``arguments[0]``."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -39,12 +39,12 @@ def load_widened(typing: Any, source: Any, at: Any, like: Any, lanes: Any) -> An
     """``source[at : at + len(lanes)]``, signed integers, in the wider dtype of the array `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        narrow = context.get_value_type(_Vector(source.dtype, len(lanes)))
-        address = _address(context, builder, signature, arguments, narrow)
+        narrow = context.get_value_type(Vector(source.dtype, len(lanes)))
+        address = address_of(context, builder, signature, arguments, narrow)
         wide = context.get_value_type(signature.return_type)
         return builder.sext(builder.load(address, align=1), wide)
 
-    return _Vector(like.dtype, len(lanes))(source, at, like, lanes), generate
+    return Vector(like.dtype, len(lanes))(source, at, like, lanes), generate
 
 
 @intrinsic
@@ -52,7 +52,7 @@ def add_into(typing: Any, target: Any, at: Any, vector: Any) -> Any:
     """``target[at : at + width] += vector``, as one load, add and store."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, arguments[2].type)
+        address = address_of(context, builder, signature, arguments, arguments[2].type)
         builder.store(builder.add(builder.load(address, align=1), arguments[2]), address, align=1)
 
     return types.void(target, at, vector), generate
@@ -63,7 +63,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Ask for ``array.flat[at]`` to be brought into the cache. Any address is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        address = address_of(context, builder, signature, arguments, ir.IntType(8))
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

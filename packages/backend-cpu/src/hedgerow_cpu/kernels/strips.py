@@ -13,21 +13,16 @@ from numba.extending import intrinsic
 
 from hedgerow.interfaces import VOTE_SCALE
 
-from .simd import _address, _Vector
+from .simd import Vector, address_of
+from .vectors import repeated
 
 STRIP_ROWS: Final = 64
 
-_PLACES: Final = _Vector(types.uint8, STRIP_ROWS)
-
-
-def _repeated(builder: Any, value: Any, width: int = STRIP_ROWS) -> Any:
-    empty, index = ir.VectorType(value.type, width)(None), ir.IntType(32)
-    first = builder.insert_element(empty, value, index(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(index, width)(None))
+_PLACES: Final = Vector(types.uint8, STRIP_ROWS)
 
 
 def _equal(builder: Any, places: Any, node: Any) -> Any:
-    return builder.icmp_unsigned("==", places, _repeated(builder, node))
+    return builder.icmp_unsigned("==", places, repeated(builder, node, STRIP_ROWS))
 
 
 @intrinsic
@@ -53,7 +48,7 @@ def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places, rows, node = arguments
         flags = builder.bitcast(rows, ir.VectorType(ir.IntType(1), STRIP_ROWS))
-        return builder.select(flags, _repeated(builder, node), places)
+        return builder.select(flags, repeated(builder, node, STRIP_ROWS), places)
 
     return places(places, types.uint64, types.uint8), generate
 
@@ -69,10 +64,12 @@ def split(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _, _, threshold, places, node, left = arguments
-        limits = _repeated(builder, threshold)
-        strip = builder.load(_address(context, builder, signature, arguments, limits.type), align=1)
+        limits = repeated(builder, threshold, STRIP_ROWS)
+        strip = builder.load(
+            address_of(context, builder, signature, arguments, limits.type), align=1
+        )
         minus_right = builder.sext(builder.fcmp_unordered(">", strip, limits), places.type)
-        children = builder.sub(_repeated(builder, left), minus_right)
+        children = builder.sub(repeated(builder, left, STRIP_ROWS), minus_right)
         return builder.select(_equal(builder, places, node), children, places)
 
     return places(values, at, values.dtype, places, types.uint8, types.uint8), generate
@@ -81,8 +78,8 @@ def split(
 @intrinsic
 def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        wide = context.get_value_type(_Vector(target.dtype, STRIP_ROWS))
-        address = _address(context, builder, signature, arguments, wide)
+        wide = context.get_value_type(Vector(target.dtype, STRIP_ROWS))
+        address = address_of(context, builder, signature, arguments, wide)
         builder.store(builder.zext(arguments[2], wide), address, align=1)
 
     return types.void(target, at, places), generate
@@ -95,12 +92,12 @@ def add_leaf(typing: Any, totals: Any, at: Any, values: Any, start: Any, lanes: 
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         singles, doubles, sums = (
-            context.get_value_type(_Vector(dtype, width))
+            context.get_value_type(Vector(dtype, width))
             for dtype in (types.float32, types.float64, totals.dtype)
         )
         source = types.void(values, start), arguments[2:]
-        terms = builder.load(_address(context, builder, *source, singles), align=1)
-        address = _address(context, builder, signature, arguments, sums)
+        terms = builder.load(address_of(context, builder, *source, singles), align=1)
+        address = address_of(context, builder, signature, arguments, sums)
         add = builder.fadd
         if totals.dtype == types.int64:
             kind = ir.FunctionType(doubles, [doubles])

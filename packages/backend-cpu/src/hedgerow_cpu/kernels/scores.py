@@ -1,0 +1,109 @@
+"""What sums of gradients are worth, in the reference evaluator's order of operations.
+
+`rules` is float64 and `sums` int64. Their rows have a place for each output, and zeros from there up
+to a whole number of vectors. A single output fills a whole vector.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.interfaces import Floats, HostArray, SplitSearch, Sums
+
+from .compiling import inlined, part
+from .vectors import WIDTH, as_floats, if_less, load, splat, store, total
+
+# Rows of `rules`, and places in the first. The kernels rewrite those from `_LOW` and `COST` on.
+SCALARS, GRADIENT_UNIT, HESSIAN_UNIT, _ALPHA, _LOW, _HIGH, _SIGN, _UNSPLIT, _N_ROWS = range(9)
+LAMBDA, MIN_GAIN, MIN_WEIGHT, MIN_ROWS, ONE_HOT, MAX_RUN, SMOOTH, MIN_CATEGORY = range(8)
+OUTPUTS, HESSIANS, BOUNDED, COST, NODE_SCORE = range(8, 13)
+
+# Rows of `sums`: the node's gradients and Hessians, and then the left child's.
+ALL_GRADIENTS, ALL_HESSIANS, GRADIENTS, HESSIAN_STEPS, N_SUMS = range(5)
+
+
+def pack_rules(search: SplitSearch) -> Floats:
+    rules, n_outputs = search.rules, search.rules.n_outputs
+    hessian_units, used = search.units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
+    packed = np.zeros((_N_ROWS, (n_outputs // WIDTH + 2) * WIDTH))
+    packed[SCALARS, :COST] = (
+        *(rules.reg_lambda, rules.min_gain, rules.min_child_weight, rules.min_child_rows),
+        *(rules.max_cat_to_onehot, rules.max_cat_threshold, rules.cat_smooth, rules.min_cat_weight),
+        *(n_outputs, len(hessian_units), search.bounds is not None),
+    )
+    packed[GRADIENT_UNIT, :used] = search.units[:n_outputs]
+    packed[HESSIAN_UNIT, :used] = hessian_units
+    packed[_ALPHA, :used] = rules.reg_alpha
+    return packed
+
+
+@inlined
+def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[Any, Any]:
+    """The scores of the outputs from `start` on and, if they are bounded, their steps."""
+    zero, curvature = splat(0.0), hessians + splat(rules[SCALARS, LAMBDA])
+    if not rules[SCALARS, BOUNDED]:
+        return if_less(zero, curvature, gradients * gradients / curvature, zero), zero
+    alpha, low, high = (
+        load(rules, _ALPHA, start),
+        load(rules, _LOW, start),
+        load(rules, _HIGH, start),
+    )
+    kept = if_less(gradients, zero - alpha, zero - alpha, gradients)
+    pull = if_less(alpha, kept, alpha, kept) - gradients
+    step = if_less(zero, curvature, pull / curvature, zero)
+    step = if_less(step, low, low, if_less(high, step, high, step))
+    penalty = (alpha + alpha) * if_less(step, zero, zero - step, step)
+    return zero - (step * ((gradients + gradients) + curvature * step) + penalty), step
+
+
+@inlined
+def both_sides(left: Any, lane: int, rules: Floats, sums: Sums, start: int) -> tuple[Any, Any]:
+    """From the left child's steps to both children's gradients (lane 0) or Hessians (lane 1)."""
+    unit = load(rules, GRADIENT_UNIT + lane, start)
+    return as_floats(left) * unit, as_floats(load(sums, ALL_GRADIENTS + lane, start) - left) * unit
+
+
+@inlined
+def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[Any, Any]:
+    """Left and right, from pairs of those. An output that would break its sign is not split."""
+    left, left_step = _terms(gradients[0], hessians[0], rules, start)
+    right, right_step = _terms(gradients[1], hessians[1], rules, start)
+    if not rules[SCALARS, BOUNDED]:
+        return left, right
+    zero, slope = splat(0.0), (right_step - left_step) * load(rules, _SIGN, start)
+    return if_less(slope, zero, load(rules, _UNSPLIT, start), left), if_less(
+        slope, zero, zero, right
+    )
+
+
+@part
+def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sums) -> None:
+    """Note a node's totals, bounds and own score."""
+    n_outputs, n_hessians = np.int64(rules[SCALARS, OUTPUTS]), np.int64(rules[SCALARS, HESSIANS])
+    for place in range(WIDTH if n_outputs == 1 else n_outputs):
+        output = min(place, n_outputs - 1)
+        sums[ALL_GRADIENTS, place] = totals[output]
+        sums[ALL_HESSIANS, place] = totals[n_outputs + min(output, n_hessians - 1)]
+        if len(bounds):
+            rules[_LOW, place], rules[_HIGH, place] = (
+                bounds[node, 0, output],
+                bounds[node, 1, output],
+            )
+    scores, squares = splat(0.0), splat(0.0)
+    for start in range(0, n_outputs, WIDTH):
+        gradients = as_floats(load(sums, ALL_GRADIENTS, start)) * load(rules, GRADIENT_UNIT, start)
+        hessians = as_floats(load(sums, ALL_HESSIANS, start)) * load(rules, HESSIAN_UNIT, start)
+        terms = _terms(gradients, hessians, rules, start)[0]
+        store(rules, _UNSPLIT, start, terms)
+        scores, squares = scores + terms, squares + gradients * gradients
+    score = rules[_UNSPLIT, 0] if n_outputs == 1 else total(scores)
+    curvature = totals[n_outputs] * rules[HESSIAN_UNIT, 0] + rules[SCALARS, LAMBDA]
+    if n_outputs > 1 and n_hessians == 1 and not len(bounds) and curvature > 0:
+        score = total(squares) / curvature
+    rules[SCALARS, NODE_SCORE] = score
+
+
+@inlined
+def set_signs(signs: HostArray, feature: int, rules: Floats) -> None:
+    for place in range(WIDTH if signs.shape[1] == 1 else signs.shape[1]):
+        rules[_SIGN, place] = signs[feature, min(place, signs.shape[1] - 1)]

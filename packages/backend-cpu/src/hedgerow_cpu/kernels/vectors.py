@@ -1,0 +1,145 @@
+"""Arithmetic on vectors of eight lanes: ``+ - * /`` lane by lane, and the functions below.
+
+Loads and stores take a matrix, a row and a column, and check no bounds.
+"""
+
+import operator
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from .simd import Vector
+
+WIDTH: Final = 8
+
+_REALS: Final = Vector(types.float64, WIDTH)
+_INDEX: Final = ir.IntType(32)
+
+
+def _define(operation: Any, for_integers: str, for_floats: str) -> None:
+    @type_callable(operation)  # type: ignore[untyped-decorator]
+    def typing(context: Any) -> Any:
+        return lambda one, other: one if isinstance(one, Vector) and one == other else None
+
+    @lower_builtin(operation, Vector, Vector)  # type: ignore[untyped-decorator]
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_float = isinstance(signature.return_type.dtype, types.Float)
+        return getattr(builder, for_floats if is_float else for_integers)(*arguments)
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
+
+
+def repeated(builder: Any, value: Any, width: int) -> Any:
+    """For intrinsics: an LLVM value in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)(None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    matrix = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row_start = builder.mul(arguments[1], builder.extract_value(matrix.shape, 1))
+    address = builder.gep(matrix.data, [builder.add(row_start, arguments[2])])
+    vector = context.get_value_type(Vector(signature.args[0].dtype, WIDTH))
+    return builder.bitcast(address, vector.as_pointer())
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return repeated(builder, arguments[0], WIDTH)
+
+    return _REALS(types.float64), generate
+
+
+@intrinsic
+def counting(typing: Any) -> Any:
+    """One to eight."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(_REALS)([float(lane + 1) for lane in range(WIDTH)])
+
+    return _REALS(), generate
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return Vector(matrix.dtype, WIDTH)(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def load_first(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """Of int64. Lanes from `count` on are zero, and are not read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        address = _address(context, builder, signature, arguments)
+        wanted = repeated(builder, arguments[3], WIDTH)
+        mask = builder.icmp_signed("<", kind(list(range(WIDTH))), wanted)
+        takes = ir.FunctionType(kind, [address.type, _INDEX, mask.type, kind])
+        name = f"llvm.masked.load.v{WIDTH}i64.p0"
+        masked = cgutils.get_or_insert_function(builder.module, takes, name)
+        return builder.call(masked, [address, _INDEX(8), mask, kind(None)])
+
+    return Vector(types.int64, WIDTH)(matrix, types.intp, types.intp, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=1)
+
+    return types.void(matrix, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def as_floats(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(_REALS))
+
+    return _REALS(vector), generate
+
+
+@intrinsic
+def if_less(typing: Any, one: Any, other: Any, then: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return then(one, other, then, otherwise), generate
+
+
+def _folded(builder: Any, partial: Any, combine: Any) -> Any:
+    for half in (4, 2, 1):
+        places = (ir.VectorType(_INDEX, half)(list(range(at, at + half))) for at in (0, half))
+        partial = combine(*(builder.shuffle_vector(partial, partial, some) for some in places))
+    return builder.extract_element(partial, _INDEX(0))
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, by the fixed tree of `ordered_sum`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _folded(builder, arguments[0], builder.fadd)
+
+    return types.float64(_REALS), generate
+
+
+@intrinsic
+def highest(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def higher(one: Any, other: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+        return _folded(builder, arguments[0], higher)
+
+    return types.float64(_REALS), generate
