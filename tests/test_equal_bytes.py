@@ -128,6 +128,17 @@ def test_sums_that_overflow_32_bits(n_jobs):
     assert model_bytes(model.set_params(backend="cpu", n_jobs=n_jobs).fit(X, y)) == expected
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_approx_on_long_columns(dtype):
+    X, Y = mixed_table(6000)
+    X = X.astype(dict.fromkeys(["smooth", "gappy", "zeros", "steps"], dtype))
+    X, y = X if dtype is np.float64 else X.select_dtypes("number"), Y[:, 0] > 0
+    model = hr.BoostingClassifier(n_estimators=3, max_depth=3, tree_method="approx")
+    assert model_bytes(model.fit(X, y)) == model_bytes(
+        model.set_params(backend="reference").fit(X, y)
+    )
+
+
 def _pull(y_true, margin):
     return -1.999 * y_true, np.full_like(margin, 1.999)
 

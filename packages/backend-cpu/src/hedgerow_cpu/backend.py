@@ -10,6 +10,7 @@ from hedgerow.interfaces import (
     VALUE,
     Array,
     BinnedRows,
+    ColumnOrders,
     Cuts,
     Features,
     Floats,
@@ -26,20 +27,18 @@ from hedgerow.interfaces import (
 )
 
 from .evaluator import CpuEvaluator
-from .kernels import columns, elementwise, sorting
+from .kernels import columns, elementwise
 from .kernels.compiling import fixed_if_narrow
+from .orders import CpuColumnOrders, gather_columns, sorted_values
 from .periods import accumulate, repeated
 from .predictor import CpuPredictor
 from .rows import CpuRows
 from .shap import write_shap_values
-from .tables import DenseTable, SparseTable
+from .tables import BinnedTable, DenseTable, SparseTable
 from .threads import Threads, blocks_of
 
 #: Cells that a row-wise function sees at once, so that its temporaries stay in the cache.
 _BLOCK_CELLS: Final = 2**15
-
-#: Shorter columns do not pay for the tables of a radix sort.
-_RADIX_ROWS: Final = 2**12
 
 #: For an objective's name, its kernel and whether it has a Hessian for each output.
 _FUSED: Final = {
@@ -90,19 +89,19 @@ class CpuBackend(TreeBackend):
         return CpuEvaluator()
 
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
-        features = np.asarray(features)
-        table = np.empty((len(columns), len(features)), features.dtype)
+        table = gather_columns(np.asarray(features), columns, self._threads)
+        return self._threads.map(sorted_values, list(table), 8 * table.size)
 
-        def gather(rows: slice) -> None:
-            table[:, rows] = features[rows][:, columns].T
-
-        step = max(16, _BLOCK_CELLS // len(columns))
-        self._threads.map(gather, blocks_of(len(features), step), 4 * table.size)
-        return self._threads.map(_sorted, list(table), 8 * table.size)
+    def order_columns(self, features: Features) -> ColumnOrders:
+        return CpuColumnOrders(self, features, self._threads)
 
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        kind = SparseTable if issparse(features) else DenseTable
-        table = kind(features, cuts, first_feature, self._threads)
+        table: BinnedTable
+        if issparse(features):
+            table = SparseTable(features, cuts, first_feature, self._threads)
+        else:
+            table = DenseTable(features.shape, cuts, first_feature)
+            table.search_values(features, cuts, self._threads)
         return CpuRows(table, features.shape[0], cuts.bins, first_feature, self._threads)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
@@ -230,14 +229,3 @@ def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:
     result = np.empty(values.shape)
     kernel(_flat(values), result.reshape(-1))
     return result
-
-
-def _sorted(values: HostArray) -> HostArray:
-    """In place, and without the NaNs."""
-    if len(values) < _RADIX_ROWS:
-        values.sort()
-        return values[: values.searchsorted(values.dtype.type("nan"))]
-    bits = values.view(f"i{values.itemsize}")
-    n_digits = -(-8 * values.itemsize // sorting.DIGIT_BITS)
-    counts = np.zeros((n_digits, 2**sorting.DIGIT_BITS), np.int64)
-    return values[: sorting.sort_floats(values, bits, np.empty_like(bits), counts)]

@@ -17,7 +17,7 @@ from .threads import GRAIN, Threads
 _BLOCK_CELLS: Final = 2**17
 
 #: Searching one lane of a bin costs about as much as this many simple cells.
-_SEARCH_COST: Final = 6
+_SEARCH_COST: Final = 3
 
 
 def feature_blocks(bins: FeatureBins, n_lanes: int) -> list[slice]:
@@ -106,8 +106,8 @@ class CpuHistograms(Histograms):
         if self._built:
             costs, total = [node_cost] * n_built, node_cost * n_built
 
-        def finish(piece: tuple[int, int, int]) -> None:
-            block, first, stop = piece
+        def finish(place: tuple[int, int, int]) -> None:
+            block, first, stop = place
             if not self._built:
                 self._schedule.builders[block](self._tasks[first:stop], self._summands)
             nodes = list(range(first, stop))
@@ -123,7 +123,9 @@ class CpuHistograms(Histograms):
                 nodes += range(n_built + paired.start, n_built + paired.stop)
             visit(block, np.array(nodes))
 
-        runs = _runs_costing(costs, 2 * GRAIN * n_blocks)
+        # Long enough to pay for a call, and short enough to share out and to stay in the cache.
+        piece = max(2 * GRAIN, min(8 * GRAIN, total / (n_blocks * threads.count)))
+        runs = _runs_costing(costs, piece * n_blocks)
         threads.map(finish, [(block, *run) for run in runs for block in range(n_blocks)], total)
 
     def _build_by_rows(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from hedgerow.interfaces import Cuts, FeatureBins, Features, HostArray, Sums
+from hedgerow.interfaces import ColumnOrders, Cuts, FeatureBins, Features, HostArray, Sums
 
 from .kernels import binning, histogram, partition
 from .kernels.compiling import fixed_if_narrow
@@ -34,11 +34,12 @@ Builder = Callable[[Sums, Summands], None]
 
 
 class BinnedTable(Protocol):
-    #: (columns, rows), if the table has such a view.
-    by_column: HostArray | None
-
     #: Whether building half of the features costs about half as much.
     divisible: bool
+
+    @property
+    def by_column(self) -> HostArray | None:
+        """(columns, rows), if the table has such a view."""
 
     def entries_per_row(self, bins: FeatureBins) -> float: ...
 
@@ -57,21 +58,25 @@ def _own_cuts(cuts: Cuts, first: int, n_columns: int) -> tuple[HostArray, Sums, 
     return cuts.upper_edges, offsets, cuts.bins.categorical[first : first + n_columns]
 
 
+def bin_type(cuts: Cuts, first: int, n_columns: int) -> np.dtype[Any]:
+    return np.min_scalar_type(cuts.bins.sizes[first : first + n_columns].max(initial=1) - 1)
+
+
 class DenseTable:
     """Bins by row for histograms, and again by column for partitioning."""
 
     divisible = True
 
-    def __init__(
-        self, features: Features, cuts: Cuts, first_feature: int, threads: Threads
-    ) -> None:
-        n_rows, n_columns = features.shape
-        own = _own_cuts(cuts, first_feature, n_columns)
-        dtype = np.min_scalar_type(np.diff(own[1]).max(initial=1) - 1)
+    def __init__(self, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> None:
+        """Room for the bins, which are not found yet."""
         self._first_feature = first_feature
         self._scratch = Scratch()
-        self._by_row = np.empty((n_rows, n_columns), dtype)
-        self.by_column: HostArray | None = np.empty((n_columns, n_rows), dtype)
+        self._by_row = np.empty(shape, bin_type(cuts, first_feature, shape[1]))
+        self.by_column: HostArray = np.empty(shape[::-1], self._by_row.dtype)
+
+    def search_values(self, features: Features, cuts: Cuts, threads: Threads) -> None:
+        n_rows, n_columns = features.shape
+        own = _own_cuts(cuts, self._first_feature, n_columns)
 
         def bin_rows(rows: slice) -> None:
             block = np.array(features[rows].T, np.float64, order="C")
@@ -80,6 +85,20 @@ class DenseTable:
 
         step = min(max(64, _BINNING_CELLS // max(n_columns, 1)), 1024)
         threads.map(bin_rows, blocks_of(n_rows, step), 16 * n_rows * n_columns)
+
+    def follow_orders(self, orders: ColumnOrders, cuts: Cuts, threads: Threads) -> None:
+        """Several times faster than searching for each value's bin."""
+        edges, offsets, categorical = _own_cuts(cuts, self._first_feature, len(self.by_column))
+
+        def bin_column(at: int) -> None:
+            own = edges[offsets[at] : offsets[at + 1]], categorical[at]
+            binning.bin_sorted(orders.values[at], orders.rows[at], *own, self.by_column[at])
+
+        threads.map(bin_column, range(len(self.by_column)), 2 * self._by_row.size)
+        threads.over_rows(
+            lambda rows: binning.transpose(self.by_column, rows.start, rows.stop, self._by_row),
+            self._by_row.shape,
+        )
 
     def entries_per_row(self, bins: FeatureBins) -> float:
         return len(bins)

@@ -6,6 +6,8 @@ from hedgerow.interfaces import Flags, Floats, HostArray, Sums
 
 from .compiling import kernel, part, unsigned
 
+_TILE_ROWS = 256
+
 
 @part
 def _find_bins(values: Floats, edges: Floats, categorical: bool, found: Sums) -> None:
@@ -55,3 +57,35 @@ def bin_entries(
         begin, end = starts[column] - starts[0], starts[column + 1] - starts[0]
         own = edges[offsets[column] : offsets[column + 1]]
         _find_bins(values[begin:end], own, categorical[column], found[begin:end])
+
+
+@kernel
+def sum_in_order(weights: Sums, rows: HostArray, before: Sums) -> None:
+    before[0] = total = 0
+    for at in range(unsigned(len(rows))):
+        total += weights[rows[at]]
+        before[at + unsigned(1)] = total
+
+
+@kernel
+def bin_sorted(
+    values: HostArray, rows: HostArray, edges: Floats, categorical: bool, bins: HostArray
+) -> None:
+    """Bin one column from its sorted values. Rows that are not listed are missing."""
+    if len(rows) < len(bins):
+        for row in range(unsigned(len(bins))):
+            bins[row] = len(edges) - 1
+    at = unsigned(0)
+    for number in range(len(edges)):
+        edge = np.float64(number) if categorical else edges[number]
+        while at < unsigned(len(rows)) and values[at] <= edge:
+            bins[rows[at]] = number
+            at += unsigned(1)
+
+
+@kernel
+def transpose(by_column: HostArray, first: int, stop: int, by_row: HostArray) -> None:
+    for start in range(first, stop, _TILE_ROWS):
+        for column in range(unsigned(len(by_column))):
+            for row in range(unsigned(start), unsigned(min(start + _TILE_ROWS, stop))):
+                by_row[row, column] = by_column[column, row]

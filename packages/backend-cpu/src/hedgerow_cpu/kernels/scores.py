@@ -1,7 +1,7 @@
 """What sums of gradients are worth, in the reference evaluator's order of operations.
 
-`rules` is float64 and `sums` int64. Their rows have a place for each output, and zeros from there up
-to a whole number of vectors. A single output fills a whole vector.
+`rules` is float64 and `sums` int64. Their rows have a place for each output, and zeros from there
+up to a whole number of vectors. A single output fills a whole vector.
 """
 
 from typing import Any

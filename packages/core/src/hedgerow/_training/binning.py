@@ -1,12 +1,13 @@
 """The binned rows of each tree: binned once for `hist`, and again by the Hessians for `approx`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow.interfaces import INDEX, Array, BinnedRows, Cuts, Features, Indices, Sums
+from hedgerow.interfaces import INDEX, Array, BinnedRows, Cuts, Features, Indices, Sums, TreeBackend
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .cuts import find_cuts
@@ -34,11 +35,8 @@ class HessianBins:
     def __init__(self, layout: Layout, data: Dataset, n_categories: Sums, max_bin: int) -> None:
         self._layout, self._data = layout, data
         self._n_categories, self._max_bin = n_categories, max_bin
-        self._sparse = issparse(data.features)
-        features = (
-            data.features.tocsc() if self._sparse else layout.backend.to_device(data.features)
-        )
-        self._orders = [self._order(features, column) for column in range(len(layout.columns))]
+        kind = _SparseColumns if issparse(data.features) else _DenseColumns
+        self._columns = kind(layout.backend, data.features)
         self._last: tuple[Array, tuple[Cuts, BinnedRows]] | None = None
 
     def for_tree(self, gradients: Array, n_outputs: int) -> tuple[Cuts, BinnedRows]:
@@ -53,36 +51,45 @@ class HessianBins:
         total, any_changed = layout.row_ranks.allreduce(np.array([own_total, changed])).tolist()
         if self._last is None or any_changed:
             self._last = None
-            batches = self._weighed(
-                backend.to_host(weights) if self._sparse else weights, own_total
+            batches = (
+                (batch, self._columns.weighed(weights, own_total, batch))
+                for batch in _batches(layout, self._data.features, self._data.rows.n_rows)
             )
             cuts = find_cuts(layout, batches, total, self._n_categories, self._max_bin)
-            binned = backend.bin_rows(self._data.features, cuts, layout.columns.start)
-            self._last = weights, (cuts, binned)
+            self._last = weights, (cuts, self._columns.bin_rows(cuts, layout.columns.start))
         return self._last[1]
 
-    def _order(self, features: Features, column: int) -> tuple[SortedColumn, Array, Array]:
-        """The sorted values, their rows, and for a sparse column the rows of all its entries."""
-        if self._sparse:
-            span = slice(features.indptr[column], features.indptr[column + 1])
-            values, rows = features.data[span], features.indices[span]
+
+class _DenseColumns:
+    def __init__(self, backend: TreeBackend, features: Features) -> None:
+        self._backend, self._orders = backend, backend.order_columns(features)
+        self.bin_rows = self._orders.bin_rows
+
+    def weighed(self, weights: Array, total: int, batch: Indices) -> list[SortedColumn]:
+        sums = zip(batch.tolist(), self._orders.weights_before(weights, batch), strict=True)
+        return [
+            SortedColumn(self._orders.values[column], 0, self._backend, before, int(before[-1]))
+            for column, before in sums
+        ]
+
+
+class _SparseColumns:
+    """On the host."""
+
+    def __init__(self, backend: TreeBackend, features: Features) -> None:
+        self._backend, self.bin_rows = backend, partial(backend.bin_rows, features)
+        self._columns, by_column = [], features.tocsc()
+        for start, stop in pairwise(by_column.indptr.tolist()):
+            values, rows = by_column.data[start:stop], by_column.indices[start:stop]
             order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-            return SortedColumn(values[order]), rows[order], rows
-        ops, xp = self._layout.backend, self._layout.backend.xp
-        values = xp.astype(features[:, column], xp.float64)
-        rows = xp.nonzero(~xp.isnan(values))[0]
-        rows = xp.take(rows, xp.argsort(xp.take(values, rows)))
-        return SortedColumn(xp.take(values, rows), ops=ops), rows, None
+            self._columns.append((values[order], rows[order], rows))
 
-    def _weighed(self, weights: Array, total: int) -> Iterator[tuple[Indices, list[SortedColumn]]]:
-        xp = np if self._sparse else self._layout.backend.xp
-
-        def weigh(column: SortedColumn, rows: Array, entries: Array) -> SortedColumn:
-            zeros = total - int(weights[entries].sum()) if self._sparse else 0
-            return replace(column, zeros=zeros).weighted(xp.take(weights, rows))
-
-        for batch in _batches(self._layout, self._data.features, self._data.rows.n_rows):
-            yield batch, [weigh(*self._orders[column]) for column in batch.tolist()]
+    def weighed(self, weights: Array, total: int, batch: Indices) -> list[SortedColumn]:
+        weights = self._backend.to_host(weights)
+        return [
+            SortedColumn(values, total - int(weights[entries].sum())).weighted(weights[rows])
+            for values, rows, entries in map(self._columns.__getitem__, batch.tolist())
+        ]
 
 
 TREE_METHODS: dict[str, type[FixedBins | HessianBins]] = {"hist": FixedBins, "approx": HessianBins}

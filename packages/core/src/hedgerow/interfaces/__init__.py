@@ -2,7 +2,15 @@
 
 from . import numerics
 from .arrays import ArrayOps
-from .backend import BinnedRows, Mixture, Predictor, RowSearch, TreeBackend, pack_gradients
+from .backend import (
+    BinnedRows,
+    ColumnOrders,
+    Mixture,
+    Predictor,
+    RowSearch,
+    TreeBackend,
+    pack_gradients,
+)
 from .bins import MANY_CATEGORIES, Cuts, FeatureBins
 from .collective import Collective, Reduction, SingleRank
 from .dtypes import (
@@ -66,6 +74,7 @@ __all__ = [
     "Assignment",
     "BinnedRows",
     "Collective",
+    "ColumnOrders",
     "CommunicationError",
     "Cuts",
     "DataError",

@@ -1,7 +1,7 @@
 """The tree back end: everything that touches rows, on one device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -99,6 +99,39 @@ class Predictor(ABC):
         """Move `nodes`, (rows, trees) int32 numbers within each tree, down to their leaves."""
 
 
+class ColumnOrders:
+    """Dense training columns, sorted once so that `approx` can cut and bin them for every tree.
+
+    This works on any device. A back end may override it with something faster.
+    """
+
+    def __init__(self, backend: "TreeBackend", features: Features) -> None:
+        self._backend, self._features = backend, features
+        self.values: list[Array] = []  #: each column in ascending order, without its NaNs
+        self.rows: list[Array] = []  #: the rows that those came from
+        for values, rows in self._sort():
+            self.values.append(values)
+            self.rows.append(rows)
+
+    def weights_before(self, weights: Array, columns: Indices) -> list[Array]:
+        """Running sums from zero of int64 row weights, valid until the next call."""
+        xp = self._backend.xp
+        in_order = (xp.take(weights, self.rows[column]) for column in columns.tolist())
+        return [xp.cumulative_sum(some, include_initial=True) for some in in_order]
+
+    def bin_rows(self, cuts: Cuts, first_feature: int) -> BinnedRows:
+        """As `TreeBackend.bin_rows`, valid until the next call."""
+        return self._backend.bin_rows(self._features, cuts, first_feature)
+
+    def _sort(self) -> Iterable[tuple[Array, Array]]:
+        xp, features = self._backend.xp, self._backend.to_device(self._features)
+        for column in range(features.shape[1]):
+            values = xp.astype(features[:, column], xp.float64)
+            rows = xp.nonzero(~xp.isnan(values))[0]
+            rows = xp.take(rows, xp.argsort(xp.take(values, rows)))
+            yield xp.take(values, rows), rows
+
+
 class TreeBackend(ArrayOps):
     """A device. Arrays of rows stay on it; arrays of nodes, features or lanes are NumPy's.
 
@@ -119,6 +152,9 @@ class TreeBackend(ArrayOps):
     @abstractmethod
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
         """Each of these columns of dense features in ascending order, without its NaNs."""
+
+    def order_columns(self, features: Features) -> ColumnOrders:
+        return ColumnOrders(self, features)
 
     @abstractmethod
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:

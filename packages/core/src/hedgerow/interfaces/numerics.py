@@ -70,11 +70,12 @@ def ordered_sum(terms: Array) -> Array:
 
 def draw(key: Words | np.uint64, counter: HostArray | int) -> Words:
     """64 random bits for each counter under each key. The result is an array, and a key in turn."""
-    steps = np.array(counter, np.uint64, ndmin=1) + np.uint64(1)
-    bits: HostArray = key + steps * np.uint64(HASH_STEP)
-    bits = (bits ^ (bits >> 30)) * np.uint64(HASH_MULTIPLIERS[0])
-    bits = (bits ^ (bits >> 27)) * np.uint64(HASH_MULTIPLIERS[1])
-    return np.asarray(bits ^ (bits >> 31), np.uint64)
+    bits: Words = key + (np.array(counter, np.uint64, ndmin=1) + 1) * HASH_STEP
+    for shift, multiplier in zip((30, 27), HASH_MULTIPLIERS, strict=True):
+        bits ^= bits >> shift
+        bits *= multiplier
+    bits ^= bits >> 31
+    return bits
 
 
 def _horner(series: tuple[float, ...], at: Floats) -> Any:
