@@ -68,6 +68,7 @@ _FOREST_OPTIONS = {
     "max_features": [1, 0.5, None],
     "min_samples_leaf": [2, 0.1],
     "min_child_weight": [2],
+    "min_weight_fraction_leaf": [0.1],
     "max_depth": [2, 6],
     "max_leaves": [7],
     "grow_policy": ["lossguide"],

@@ -37,14 +37,12 @@ def target_for(estimator):
 
 _BOOTSTRAP = "The bootstrap draws a row of weight 2 once, and two copies of it apart."
 _CERTAIN = "It forbids probabilities of exactly 0 and 1, which a forest's pure leaves give."
-_PURE = "Full trees end in pure leaves, whose vote no class weight can change."
 
 #: The checks that forests fail, why, and parameters that remove the cause.
 FOREST_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (_BOOTSTRAP, {"bootstrap": False}),
     "check_sample_weight_equivalence_on_sparse_data": (_BOOTSTRAP, {"bootstrap": False}),
     "check_classifiers_multilabel_output_format_predict_proba": (_CERTAIN, {"max_depth": 1}),
-    "check_class_weight_classifiers": (_PURE, {"min_child_weight": 200}),
 }
 
 

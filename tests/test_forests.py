@@ -112,6 +112,14 @@ def test_max_features_decides_how_often_the_best_feature_is_at_the_root():
     assert np.mean(model._fitted.trees.feature[::3] == 5) == pytest.approx(2 / 8, abs=0.07)
 
 
+def test_min_weight_fraction_leaf_is_a_share_of_each_tree_s_weight():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = hr.ForestRegressor(n_estimators=3, max_samples=0.5, min_weight_fraction_leaf=0.05)
+    trees = model.fit(X, X[:, 0], X[:, 1] ** 2)._fitted.trees
+    shares = trees.cover / trees.cover[trees.node_offsets[:-1]].repeat(trees.n_nodes)
+    assert 0.05 <= shares.min() < 0.055
+
+
 def test_min_samples_leaf_counts_distinct_drawn_rows():
     X = normal(500, 3)
     model = hr.ForestRegressor(n_estimators=3, min_samples_leaf=9).fit(X, X[:, 0], X[:, 1] ** 2)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.interfaces import MANY_CATEGORIES, POWER_ITERATIONS, Floats, Sums
 
-from .compiling import part, unsigned
+from .compiling import part, signed, unsigned
 from .scan import try_run
 from .scores import (
     COST,
@@ -89,10 +89,10 @@ def _principal_direction(departures: Floats, count: int, reals: Floats, directio
         for at in range(count):
             pulls[at] = weights[at] * reals[0, at]
         for output in range(n_outputs):
-            _clear(reals, count, np.int64(1))
+            _clear(reals, count, signed(1))
             for at in range(count):
                 reals[at & 7, 0] += departures[output, at] * pulls[at]
-            _fold(reals, count, np.int64(1))
+            _fold(reals, count, signed(1))
             direction[output] = reals[0, 0]
         _normalise(direction)
 
@@ -120,7 +120,7 @@ def _precedes(one: int, other: int, keys: Floats, sign: int) -> bool:
 @part
 def _first_of(keys: Floats, sign: int, first: Sums) -> None:
     """The start of a stable argsort of `keys`, or with a `sign` of -1 of its reverse."""
-    size, top = len(first), np.int64(0)
+    size, top = len(first), signed(0)
     for item in range(size - 1, -1, -1):
         _sift_down(first, size, keys, sign, item, item)
     for item in range(size, len(keys)):
@@ -136,7 +136,7 @@ def _keep_heavy(
     own: Sums, filled: Sums, n_outputs: int, least: float, rules: Floats, reals: Floats, kept: Sums
 ) -> int:
     """List the `filled` categories that weigh at least `least`, with their weights."""
-    n_hessians, count = np.int64(rules[SCALARS, HESSIANS]), 0
+    n_hessians, count = signed(rules[SCALARS, HESSIANS]), 0
     _clear(reals, n_hessians, len(filled))
     for output in range(n_hessians):
         for at in range(len(filled)):
@@ -174,7 +174,7 @@ def try_partitions(
     if count == 0:
         return
     for output in range(n_outputs):
-        lane = n_outputs + min(output, np.int64(scalars[HESSIANS]) - 1)
+        lane = n_outputs + min(output, signed(scalars[HESSIANS]) - 1)
         gradient_unit, hessian_unit = rules[GRADIENT_UNIT, output], rules[HESSIAN_UNIT, output]
         node_hessian = totals[lane] * hessian_unit
         update = _ratio(totals[output] * gradient_unit, node_hessian)
@@ -187,7 +187,7 @@ def try_partitions(
     _principal_direction(departures, count, reals, directions[0])
 
     scalars[COST] = category_cost * many
-    run = lists[_RUN, : min(count, np.int64(scalars[MAX_RUN]))]
+    run = lists[_RUN, : min(count, signed(scalars[MAX_RUN]))]
     for direction in directions[: min(n_outputs, 2)]:
         _project(departures, direction, count, reals)
         for index in range(count):

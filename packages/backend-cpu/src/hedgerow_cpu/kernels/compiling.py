@@ -10,14 +10,17 @@ from typing import Any, Final
 
 import numba
 
-from hedgerow.interfaces import bins, numerics, splits
+from hedgerow.interfaces import bins, dtypes, numerics, splits
 
 from ..disk_cache import DiskCache
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
+signed: Final[Callable[[Any], Any]] = numba.int64
 
-_INTERFACES = b"".join(Path(m.__file__ or "").read_bytes() for m in (bins, numerics, splits))
+_INTERFACES = b"".join(
+    Path(m.__file__ or "").read_bytes() for m in (bins, dtypes, numerics, splits)
+)
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

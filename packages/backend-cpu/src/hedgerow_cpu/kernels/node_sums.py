@@ -6,11 +6,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from hedgerow.interfaces import Flags, HostArray, Sums, Words
 
-from .compiling import inlined, part, unsigned
+from .compiling import inlined, part, signed, unsigned
 from .partition import BEGIN, SAMPLED_END
 from .simd import add_into, load_widened, trailing_zeros
 
@@ -57,9 +55,9 @@ def sum_dense(
                 if n_lanes == len(_PAIR):
                     add_into(sums, at + at, load_widened(gradients, row + row, sums, _PAIR))
                 else:
-                    _add_row(gradients, np.int64(row), n_lanes, sums, np.int64(at))
+                    _add_row(gradients, signed(row), n_lanes, sums, signed(at))
                 if marks_each:
-                    _mark(seen, np.int64(at))
+                    _mark(seen, signed(at))
         for word in range(0 if marks_each else (len(own) + 63) >> 6):
             seen[word] = ~unsigned(0)
 
@@ -96,7 +94,7 @@ def sum_sparse(
     gradients, n_lanes, link, zero = rows[2], len(totals), heads[column, 1], own[zero_bins[column]]
     for lane in range(n_lanes):
         zero[lane] = totals[lane]
-    _mark(seen, np.int64(zero_bins[column]))
+    _mark(seen, signed(zero_bins[column]))
     while link >= 0:
         link, row, at = links[link, 0], links[link, 1], links[link, 2]
         _add_row(gradients, row, n_lanes, own.reshape(-1), at)

@@ -5,11 +5,9 @@ the work for one output, takes eight candidates at a time. The rows of `sums` an
 than any feature's bins by a vector.
 """
 
-import numpy as np
-
 from hedgerow.interfaces import RELATIVE_GAIN_FLOOR, Floats, SplitCandidates, Sums
 
-from .compiling import inlined, part, unsigned
+from .compiling import inlined, part, signed, unsigned
 from .scores import (
     BOUNDED,
     COST,
@@ -63,7 +61,7 @@ def _score_outputs(
     reals: Floats,
 ) -> None:
     """Each candidate's weights and scores. With one Hessian and no bounds, those lack a divisor."""
-    n_outputs, shared = np.int64(rules[SCALARS, OUTPUTS]), rules[SCALARS, HESSIANS] == 1
+    n_outputs, shared = signed(rules[SCALARS, OUTPUTS]), rules[SCALARS, HESSIANS] == 1
     squares_only, unit = shared and not rules[SCALARS, BOUNDED], rules[HESSIAN_UNIT, 0]
     for start in range(0, n_outputs, WIDTH):
         count = (n_outputs - start) & missing
@@ -186,7 +184,7 @@ def try_run(
         any_missing |= own[-1, lane] != 0
     best, position, missing_left = 0, 0, False
     for direction in range(1 + any_missing):
-        gain = _sweep(own, run, -np.int64(cumulative), -direction, totals, rules, sums, reals)
+        gain = _sweep(own, run, -signed(cumulative), -direction, totals, rules, sums, reals)
         # Floats that are not negative have the order of their bits.
         if bits_of_float(gain) >= max(best, record[_GAIN], 1):
             first = 0

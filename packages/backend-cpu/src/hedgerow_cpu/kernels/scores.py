@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.interfaces import Floats, HostArray, SplitSearch, Sums
 
-from .compiling import inlined, part
+from .compiling import inlined, part, signed
 from .vectors import WIDTH, as_floats, if_less, load, splat, store, total
 
 # Rows of `rules`, and places in the first. The kernels rewrite those from `_LOW` and `COST` on.
@@ -79,7 +79,7 @@ def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tup
 @part
 def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sums) -> None:
     """Note a node's totals, bounds and own score."""
-    n_outputs, n_hessians = np.int64(rules[SCALARS, OUTPUTS]), np.int64(rules[SCALARS, HESSIANS])
+    n_outputs, n_hessians = signed(rules[SCALARS, OUTPUTS]), signed(rules[SCALARS, HESSIANS])
     for place in range(WIDTH if n_outputs == 1 else n_outputs):
         output = min(place, n_outputs - 1)
         sums[ALL_GRADIENTS, place] = totals[output]

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums, Words
 
 from .categories import try_partitions
-from .compiling import kernel
+from .compiling import kernel, signed
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
 from .scores import ONE_HOT, SCALARS, set_signs, start_node
@@ -49,13 +47,13 @@ def search(
     only for the arguments that are not None. `allowed`, `bounds` and `signs` are empty instead.
     """
     for node in nodes:
-        place = np.int64(places[node])
+        place = signed(places[node])
         permitted = allowed[node] if len(allowed) else allowed.reshape(-1)
         start_node(totals[node], bounds, node, rules, sums)
         if sparse is not None:
             link_entries(rows, sparse, place, permitted[first_feature:])
         for at in range(first, stop):
-            feature = np.int64(features[at])
+            feature = signed(features[at])
             if len(permitted) and not permitted[feature]:
                 continue
             own, count = scratch[: offsets[at + 1] - offsets[at]], 0

@@ -118,7 +118,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
         """Takes the `locals()` of `__init__`. As scikit-learn asks, they are checked in `fit`."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _own_metrics(self) -> list[Any] | None:
         return None

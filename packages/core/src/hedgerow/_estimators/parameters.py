@@ -211,6 +211,7 @@ _RULES: Final = {
     "cat_penalty": _NOT_NEGATIVE,
     "max_features": _optional(_either(_one_of("sqrt", "log2"), _whole(1), _SHARE)),
     "min_samples_leaf": _either(_whole(1), _SHARE),
+    "min_weight_fraction_leaf": _real("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5),
     "bootstrap": _FLAG,
     "max_samples": _optional(_either(_whole(1, 2**32), _SHARE)),
     "oob_score": _FLAG,

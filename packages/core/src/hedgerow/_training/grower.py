@@ -1,10 +1,12 @@
 """The one grower: any number of outputs, any back end, any layout."""
 
 from concurrent.futures import CancelledError
+from dataclasses import replace
 
 import numpy as np
 
 from hedgerow.interfaces import INDEX, Words
+from hedgerow.interfaces.numerics import ordered_sum
 
 from .constraints import Constraints, NodeLimits
 from .draft import Draft
@@ -28,6 +30,12 @@ class Grower:
     ) -> Draft:
         """Choose a tree's splits."""
         root = _plant(searcher, gradients, keys)
+        if fraction := self._settings.min_weight_fraction_leaf:
+            rules = searcher.rules
+            hessians = (root.totals[0] * gradients.units)[rules.hessian_lanes]
+            weight = float(ordered_sum(hessians)) / len(hessians)
+            least = max(rules.min_child_weight, fraction * weight)
+            searcher = replace(searcher, rules=replace(rules, min_child_weight=least))
         tree = Draft(root, gradients.units, searcher.cuts)
         sampler = FeatureSampler(self._settings, len(searcher.cuts.bins), keys)
         limits = NodeLimits(constraints, searcher.rules, gradients.units)

@@ -17,6 +17,7 @@ class TreeSettings:
     colsample_bynode: float
     #: A forest's features for each node. A node that finds no split among them draws more.
     node_features: int | None = None
+    min_weight_fraction_leaf: float = 0.0  #: of the root's weight
 
     @property
     def widest_level(self) -> int:
