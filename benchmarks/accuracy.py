@@ -1,4 +1,4 @@
-"""Held-out loss with default parameters: Hedgerow, XGBoost and LightGBM on the real sets."""
+"""Held-out loss on the real sets: default boosting, default forests, and published scores."""
 
 import argparse
 import json
@@ -6,8 +6,22 @@ import statistics
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import KFold, train_test_split
 
 import real_sets
+
+#: Where scikit-learn's 100 trees take many minutes, or on delicious over 20 GB, both grow these.
+FEWER_TREES = {"bibtex": 20, "delicious": 5, "flights": 10}
+
+#: The SketchBoost paper's scores, and our settings, which were not tuned on its test split.
+PUBLISHED = {
+    "scm20d": (
+        "SketchBoost 85.8, XGBoost 89.1, CatBoost 91.0",
+        {"n_estimators": 1500, "learning_rate": 0.05, "max_depth": 8, "reg_lambda": 10}
+        | {"subsample": 0.7, "colsample_bynode": 0.1, "max_bin": 64, "scale_targets": False},
+    ),
+    "delicious": ("SketchBoost 0.0619, CatBoost 0.0614", {"n_estimators": 400}),
+}
 
 
 def hedgerow(task, X, y, X_test, **parameters):
@@ -34,51 +48,157 @@ def lightgbm(task, X, y, X_test):
     return _predict(kind(verbose=-1).fit(X, y), task, X_test)
 
 
+def hedgerow_forest(task, X, y, X_test, **parameters):
+    import hedgerow as hr
+
+    kind = hr.ForestRegressor if task == "regression" else hr.ForestClassifier
+    return _predict(kind(verbose=False, **parameters).fit(X, y), task, X_test)
+
+
+def scikit_learn_forest(task, X, y, X_test, **parameters):
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    kind = RandomForestRegressor if task == "regression" else RandomForestClassifier
+    model = kind(n_jobs=-1, random_state=0, **parameters).fit(_with_codes(X), y)
+    predicted = _predict(model, task, _with_codes(X_test))
+    if task == "multilabel":
+        pairs = zip(predicted, model.classes_, strict=True)
+        return np.column_stack([chances @ classes for chances, classes in pairs])
+    return predicted
+
+
+def _with_codes(X):
+    if not hasattr(X, "columns"):
+        return X
+    return X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
+
+
 def _predict(model, task, X):
     if task == "regression":
         return model.predict(X)
     return model.predict_proba(X)[:, 1] if task == "binary" else model.predict_proba(X)
 
 
-def held_out_loss(contender, data, **parameters):
-    """Log loss, or RMSE with each target in units of its standard deviation."""
-    losses = []
+def _held_out(contender, data, parameters):
+    """The predictions and the labels of each split's held-out rows."""
     for train, test in data.splits:
         X_test, y = data.rows(test)
-        predicted = contender(data.task, *data.rows(train), X_test, **parameters).astype(float)
-        if data.task == "regression":
-            losses.append(np.sqrt(np.mean(((predicted - y) / data.y.std(axis=0)) ** 2)))
-            continue
+        yield contender(data.task, *data.rows(train), X_test, **parameters).astype(float), y
+
+
+def _loss(task, predicted, y, unit=1):
+    if task == "regression":
+        return np.sqrt(np.mean(((predicted - y) / unit) ** 2))
+    if task == "multiclass":
+        chances = predicted[np.arange(len(y)), y]
+    else:
+        chances = np.where(y == 1, predicted, 1 - predicted)
+    return -np.log(np.maximum(chances, 1e-15)).mean()
+
+
+def held_out_loss(contender, data, **parameters):
+    """Log loss, or RMSE with each target in units of its standard deviation."""
+    unit, pairs = data.y.std(axis=0), _held_out(contender, data, parameters)
+    return float(np.mean([_loss(data.task, *pair, unit) for pair in pairs]))
+
+
+def forest_errors(contender, data, n_trees):
+    """RMSE as above, or the Brier score and the error rate. Log loss would punish a vote of 0."""
+    if data.task == "regression":
+        return [held_out_loss(contender, data, n_estimators=n_trees)]
+    errors = []
+    for chances, y in _held_out(contender, data, {"n_estimators": n_trees}):
         if data.task == "multiclass":
-            chances = predicted[np.arange(len(y)), y]
+            squares = ((chances - np.eye(chances.shape[1])[y]) ** 2).sum(axis=1)
+            errors.append([squares.mean(), np.mean(chances.argmax(axis=1) != y)])
         else:
-            chances = np.where(y == 1, predicted, 1 - predicted)
-        losses.append(-np.log(np.maximum(chances, 1e-15)).mean())
-    return float(np.mean(losses))
+            errors.append([np.mean((chances - y) ** 2), np.mean((chances > 0.5) != y)])
+    return np.mean(errors, axis=0).tolist()
+
+
+def fold_models(data, parameters):
+    """Five models, each stopped early on its own fifth of the training rows, and the test rows."""
+    import hedgerow as hr
+
+    kind = hr.BoostingRegressor if data.task == "regression" else hr.BoostingClassifier
+    rows, test = train_test_split(np.arange(len(data.y)), test_size=0.2, random_state=42)
+    for train, valid in KFold(5, shuffle=True, random_state=42).split(rows):
+        model = kind(early_stopping_rounds=50, verbose=False, **parameters)
+        yield model.fit(*data.rows(rows[train]), eval_set=[data.rows(rows[valid])]), test
+
+
+def _peer_losses(data):
+    return [held_out_loss(peer, data) for peer in (xgboost, lightgbm)]
+
+
+def compare_boosting(names, recall):
+    print(f"{'set':20}{'Hedgerow':>10}{'XGBoost':>10}{'LightGBM':>10}  over the better peer")
+    ratios = []
+    for name in names or real_sets.descriptions():
+        data = real_sets.load(name)
+        peers = recall(name, _peer_losses, data)
+        ours = held_out_loss(hedgerow, data)
+        ratios.append([ours / theirs for theirs in peers])
+        losses = "".join(f"{loss:10.4g}" for loss in (ours, *peers))
+        print(f"{name:20}{losses}  {max(ratios[-1]):.3f}", flush=True)
+    for peer, column in zip(("XGBoost", "LightGBM"), zip(*ratios, strict=True), strict=True):
+        print(f"geometric mean of ours over {peer}: {statistics.geometric_mean(column):.3f}")
+
+
+def compare_forests(names, recall):
+    print(f"{'set':20}{'trees':>6}  Hedgerow / scikit-learn: RMSE, or Brier score and error rate")
+    ratios = []
+    for name in names or real_sets.descriptions():
+        data, n_trees = real_sets.load(name), FEWER_TREES.get(name, 100)
+        theirs = recall(
+            f"{name}, {n_trees} trees", forest_errors, scikit_learn_forest, data, n_trees
+        )
+        pairs = list(zip(forest_errors(hedgerow_forest, data, n_trees), theirs, strict=True))
+        # Two forests that make no error are as good as each other.
+        ratios.append([1.0 if ours == peer else ours / peer for ours, peer in pairs])
+        cells = (f"{ours:10.4g} / {peer:<10.4g}" for ours, peer in pairs)
+        print(f"{name:20}{n_trees:6}", *cells, flush=True)
+    for measure, at in (("Brier score", 0), ("error rate", -1)):
+        mean = statistics.geometric_mean(own[at] for own in ratios)
+        print(f"geometric mean of ours over scikit-learn's, by RMSE and {measure}: {mean:.3f}")
+
+
+def compare_published(names, _):
+    """As in the paper, a score is the mean of the five models' own losses on the test rows."""
+    for name in names or PUBLISHED:
+        data, (scores, parameters) = real_sets.load(name), PUBLISHED[name]
+        losses = []
+        for model, test in fold_models(data, parameters):
+            X_test, y = data.rows(test)
+            losses.append(_loss(data.task, _predict(model, data.task, X_test).astype(float), y))
+            print(f"{name}: {losses[-1]:.5g} after {model.best_iteration_ + 1} rounds", flush=True)
+        print(f"{name}: Hedgerow {np.mean(losses):.4g} ± {np.std(losses, ddof=1):.2g}; {scores}")
+
+
+COMPARISONS = {
+    "boosting": compare_boosting,
+    "forests": compare_forests,
+    "published": compare_published,
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("comparison", nargs="?", choices=COMPARISONS, default="boosting")
     parser.add_argument("--only", nargs="+", metavar="SET")
     parser.add_argument("--peer-losses", type=Path, help="a JSON file that keeps them between runs")
     arguments = parser.parse_args()
     kept = arguments.peer_losses
     known = json.loads(kept.read_text()) if kept and kept.exists() else {}
 
-    print(f"{'set':20}{'Hedgerow':>10}{'XGBoost':>10}{'LightGBM':>10}  over the better peer")
-    ratios = []
-    for name in arguments.only or real_sets.descriptions():
-        data = real_sets.load(name)
-        if name not in known:
-            known[name] = [held_out_loss(peer, data) for peer in (xgboost, lightgbm)]
+    def recall(key, measure, *inputs):
+        if key not in known:
+            known[key] = measure(*inputs)
             if kept:
                 kept.write_text(json.dumps(known))
-        ours = held_out_loss(hedgerow, data)
-        ratios.append([ours / theirs for theirs in known[name]])
-        losses = "".join(f"{loss:10.4g}" for loss in (ours, *known[name]))
-        print(f"{name:20}{losses}  {max(ratios[-1]):.3f}", flush=True)
-    for peer, column in zip(("XGBoost", "LightGBM"), zip(*ratios, strict=True), strict=True):
-        print(f"geometric mean of ours over {peer}: {statistics.geometric_mean(column):.3f}")
+        return known[key]
+
+    COMPARISONS[arguments.comparison](arguments.only, recall)
 
 
 if __name__ == "__main__":
