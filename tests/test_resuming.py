@@ -12,7 +12,9 @@ from problems import squared_error
 from support import fit_on_ranks, mixed_table, model_bytes
 
 X, Y = mixed_table(900)
-DATA = {"X": X[:600], "y": Y[:600], "eval_set": [(X[600:], Y[600:])]}
+# Mostly noise, so that the fit soon overfits and stops.
+NOISY = Y + 2 * np.random.default_rng(0).normal(size=Y.shape)
+DATA = {"X": X[:600], "y": NOISY[:600], "eval_set": [(X[600:], NOISY[600:])]}
 MODEL = hr.BoostingRegressor(n_estimators=60, subsample=0.8, early_stopping_rounds=4)
 
 
@@ -61,9 +63,9 @@ def test_a_checkpoint_serves_any_number_of_rounds(path, n_estimators):
         ({"max_depth": 2}, {}, "max_depth='auto', not 2"),
         ({}, {"X": X[:600].assign(smooth=X.smooth[:600] + 1e-9)}, r"other data \(features\)\."),
         ({}, {"X": X[:600].assign(steps=-X.steps[:600])}, r"other data \(features\)\."),
-        ({}, {"y": Y[:600, ::-1]}, r"other data \(labels\)\."),
+        ({}, {"y": NOISY[:600, ::-1]}, r"other data \(labels\)\."),
         ({}, {"sample_weight": np.full(600, 2)}, "sample weights"),
-        ({}, {"eval_set": [(X[700:], Y[700:])]}, "eval_set"),
+        ({}, {"eval_set": [(X[700:], NOISY[700:])]}, "eval_set"),
     ],
 )
 def test_a_checkpoint_of_another_job_is_refused_and_kept(path, parameters, data, cause):

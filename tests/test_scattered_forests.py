@@ -119,7 +119,7 @@ def test_joining_holds_the_whole_once(monkeypatch):
 
 def test_broadcast_is_refused_if_the_ranks_share_too_little_memory(monkeypatch):
     # Enough for the data once, with what growing adds, but not for each of four ranks.
-    monkeypatch.setattr(gathering, "_machine_memory", lambda: 7 * X.size * 8)
+    monkeypatch.setattr(gathering, "machine_memory", lambda: 7 * X.size * 8)
     assert on_ranks(2, lambda model, rank: model.n_features_in_) == [7, 7]
     with pytest.raises(DataError, match="every rank holds all 120 rows"):
         on_ranks(4, None)

@@ -18,7 +18,7 @@ _NO_ROOM: Final = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield an empty, seekable file that takes the place of `path` if the block succeeds."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / _draft_name(target, secrets.token_hex(8))
+    draft = target.parent / f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp"
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A device or a pipe must be written to, never replaced.
@@ -45,11 +45,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def remove_drafts(path: str | os.PathLike[str]) -> None:
     """Those of processes that were killed as they wrote `path`. Nobody may be writing it now."""
     target = Path(os.path.realpath(path))
+    prefix = _draft_prefix(target)
     with suppress(OSError):
-        for draft in target.parent.glob(_draft_name(target, "*")):
-            draft.unlink()
+        for name in os.listdir(target.parent):
+            if name.startswith(prefix):
+                os.unlink(target.parent / name)
 
 
-def _draft_name(target: Path, token: str) -> str:
-    """With a digest of the target's name, since that may be as long as a name can be."""
-    return f".{sha256(os.fsencode(target.name)).hexdigest()[:8]}-{token}.tmp"
+def _draft_prefix(target: Path) -> str:
+    """A digest of the target's name, since that may be as long as a name can be."""
+    return f".{sha256(os.fsencode(target.name)).hexdigest()[:16]}-"

@@ -1,15 +1,12 @@
 """Joining the ranks' rows or trees on every rank, with no second copy of the whole."""
 
-import math
-import os
-from contextlib import suppress
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Final
 
 import numpy as np
 from scipy import sparse
 
+from hedgerow._data.limits import machine_memory
 from hedgerow.interfaces import Array, Collective, DataError, Features, HostArray, SingleRank, Trees
 
 from ..datasets import Dataset
@@ -21,11 +18,6 @@ _MESSAGE_BYTES: Final = 2**23
 _BYTES_PER_CELL: Final = 2
 _BYTES_PER_LABEL: Final = 12
 _BYTES_PER_ROW: Final = 24
-
-_CONTAINER_LIMITS: Final = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
 
 
 def all_trees(ranks: Collective, own: Trees) -> Trees:
@@ -86,7 +78,7 @@ def _check_room(ranks: Collective, data: Dataset) -> None:
         + len(rows.labels) * _BYTES_PER_ROW
     )
     needed = held + int(ranks.allreduce(np.array([held + working], np.int64))[0])
-    limit = ranks.memory_limit or _machine_memory() / ranks.local_size
+    limit = ranks.memory_limit or machine_memory() / ranks.local_size
     with ranks.together():
         if needed > limit:
             raise DataError(
@@ -95,14 +87,3 @@ def _check_room(ranks: Collective, data: Dataset) -> None:
                 f"{limit / 1e9:.3g} GB. Use data_split='row' or 'local', or fewer and larger "
                 "workers."
             )
-
-
-def _machine_memory() -> float:
-    """In bytes, or the container's if that is less. Infinite where the system does not say."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0)
