@@ -1,11 +1,11 @@
 """What the core calls when `X` is a Dask collection."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from distributed import Client, get_client
+from distributed import Client, get_client, get_worker, worker_client
 
 from hedgerow.interfaces import (
     Assignment,
@@ -51,7 +51,9 @@ class DaskLauncher(Launcher):
 @contextmanager
 def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
     if address is None:
-        yield _current_client()
+        # A task that waits for other tasks must give up its thread, which they may need.
+        with worker_client() if _is_in_task() else nullcontext(_current_client()) as client:
+            yield client
         return
     options = {} if timeout is None else {"timeout": timeout}
     try:
@@ -60,6 +62,14 @@ def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
         raise CommunicationError(f"No Dask scheduler answers at {address!r}: {error}") from error
     with client:
         yield client
+
+
+def _is_in_task() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _current_client() -> Any:
