@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import numba
 
-from hedgerow.interfaces import bins, dtypes, numerics, splits
+from hedgerow.interfaces import bins, numerics, splits, trees
 
 from ..disk_cache import DiskCache
 
@@ -19,7 +19,7 @@ unsigned: Final[Callable[[Any], Any]] = numba.uint64
 signed: Final[Callable[[Any], Any]] = numba.int64
 
 _INTERFACES = b"".join(
-    Path(m.__file__ or "").read_bytes() for m in (bins, dtypes, numerics, splits)
+    Path(module.__file__ or "").read_bytes() for module in (bins, numerics, splits, trees)
 )
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.

@@ -20,11 +20,11 @@ _INDEX: Final = ir.IntType(32)
 
 
 def _define(operation: Any, for_integers: str, for_floats: str) -> None:
-    @type_callable(operation)  # type: ignore[untyped-decorator]
+    @type_callable(operation)
     def typing(context: Any) -> Any:
         return lambda one, other: one if isinstance(one, Vector) and one == other else None
 
-    @lower_builtin(operation, Vector, Vector)  # type: ignore[untyped-decorator]
+    @lower_builtin(operation, Vector, Vector)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         is_float = isinstance(signature.return_type.dtype, types.Float)
         return getattr(builder, for_floats if is_float else for_integers)(*arguments)

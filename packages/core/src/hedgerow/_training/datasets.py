@@ -63,6 +63,7 @@ def load_dataset(
         weights=None if weights is None else xp.ascontiguousarray(xp.astype(weights, xp.float32)),
         first_row=sum(counts[: ranks.rank]),
         n_rows=sum(counts),
+        peers=layout.column_ranks,
     )
     return Dataset(backend.load_features(features), rows, offsets, kept)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from hedgerow.interfaces import Array, Collective, Floats, TreeBackend
+from hedgerow.interfaces import Array, Collective, Floats, Reduction, SingleRank, TreeBackend
 from hedgerow.interfaces.numerics import ordered_sum
 
 
@@ -33,6 +33,8 @@ class Rows:
     first_row: int  #: the global number of this rank's first row
     n_rows: int  #: on all ranks
     output_weights: Floats | None = None
+    #: The ranks that hold these same rows. Each takes a part of them in a sum.
+    peers: Collective = field(default_factory=SingleRank)
     _totals: list[Floats] = field(default_factory=list, init=False)
 
     def of_outputs(self, outputs: slice) -> Self:
@@ -42,17 +44,23 @@ class Rows:
         labels = xp.ascontiguousarray(self.labels[:, outputs])
         return replace(self, labels=labels, weights=weights, output_weights=None)
 
+    def part(self, array: Array) -> Array:
+        """This rank's rows in a sum, of an array by row or None."""
+        if array is None or self.peers.size == 1:
+            return array
+        n_rows, rank, size = array.shape[0], self.peers.rank, self.peers.size
+        return array[n_rows * rank // size : n_rows * (rank + 1) // size]
+
+    def combined(self, own: Array, reduction: Reduction = "sum") -> Array:
+        """Over all ranks, of what each found in its `part`."""
+        return self.peers.allreduce(self.collective.allreduce(own, reduction), reduction)
+
     def magnitudes(self, values: Array) -> Floats:
-        return np.asarray(self.collective.allreduce(self.ops.magnitudes(values), "max"))
+        return np.asarray(self.combined(self.ops.magnitudes(self.part(values)), "max"))
 
     def column_sums(self, values: Array) -> Floats:
         """Over all ranks' rows. A column with a value that is not finite gives infinity."""
-        magnitudes = self.magnitudes(values)
-        if not np.isfinite(magnitudes).all():
-            return np.full(len(magnitudes), np.inf)
-        scales = scales_for(magnitudes, sum_bits(self.n_rows))
-        sums: Floats = self.collective.allreduce(self.ops.fixed_sums(values, scales))[0] / scales
-        return sums
+        return self._sums_of_part(self.part(values))
 
     def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
         sums, weights = self._weighted_sums(function, *arrays)
@@ -84,8 +92,16 @@ class Rows:
             values = function(*(xp.astype(a, xp.float64, copy=False) for a in (labels, *others)))
             return values if weights is None else values * xp.astype(weights, xp.float64)
 
-        sums = self.column_sums(self.ops.map_rows(weighted, self.labels, self.weights, *arrays))
+        parts = map(self.part, (self.labels, self.weights, *arrays))
+        sums = self._sums_of_part(self.ops.map_rows(weighted, *parts))
         return sums, np.broadcast_to(self.total_weights, sums.shape)
+
+    def _sums_of_part(self, values: Array) -> Floats:
+        magnitudes = self.combined(self.ops.magnitudes(values), "max")
+        if not np.isfinite(magnitudes).all():
+            return np.full(len(magnitudes), np.inf)
+        scales = scales_for(magnitudes, sum_bits(self.n_rows))
+        return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
 
 
 def weighed(rows: Rows, factors: Array) -> Array:

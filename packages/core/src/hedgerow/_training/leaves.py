@@ -27,8 +27,10 @@ def leaf_sums(
 ) -> Floats:
     """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
     scales = scales_for(magnitudes, sum_bits(rows.n_rows))
-    sums = rows.ops.fixed_sums(gradients, scales, row_nodes, int(leaves[-1]) + 1)[leaves]
-    return np.asarray(rows.collective.allreduce(sums) / scales)
+    sums = rows.ops.fixed_sums(
+        rows.part(gradients), scales, rows.part(row_nodes), int(leaves[-1]) + 1
+    )
+    return np.asarray(rows.combined(sums[leaves]) / scales)
 
 
 def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:

@@ -36,7 +36,7 @@ class SplitGradients:
 
 def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None) -> SplitGradients:
     """Float32 gradients with these global magnitudes, in 16 bits where that is fine enough."""
-    nonzero, coarse = rows.collective.allreduce(rows.ops.count_small(values, magnitudes * _COARSE))
+    nonzero, coarse = rows.combined(rows.ops.count_small(rows.part(values), magnitudes * _COARSE))
     bits = 32 if (2 * coarse > nonzero).any() else 16
     scales = scales_for(magnitudes, bits - 1)
     return SplitGradients(values, scales, 1 / scales, bits, sample)
