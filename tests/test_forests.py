@@ -245,7 +245,7 @@ def test_local_trees_see_their_own_rows_and_vote_for_all_classes():
         ({"min_samples_leaf": 0}, "min_samples_leaf must be"),
         ({"class_weight": {"yes": 2}}, "'yes', which is not a class"),
         ({"class_weight": {0: 0, 1: 0}}, "some class a weight"),
-        ({"gather_trees": False}, "gather_trees=False needs"),
+        ({"gather_trees": False, "data_split": "row"}, "gather_trees=False needs"),
         ({"n_estimators": 2**23}, "at most 4,194,304"),
     ],
 )
