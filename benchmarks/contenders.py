@@ -22,7 +22,8 @@ def hedgerow(job, **parameters):
 
     kind = hr.BoostingClassifier if job.classifies else hr.BoostingRegressor
     own = {"tree_method": job.tree_method, "split_outputs": job.split_outputs, "verbose": False}
-    return kind(**_shared(job), **own, min_child_weight=1, reg_lambda=1, **parameters)
+    as_xgboost = {"min_child_weight": 1, "reg_lambda": 1, "scale_targets": False}
+    return kind(**_shared(job), **own, **as_xgboost, **parameters)
 
 
 def xgboost(job, **parameters):

@@ -26,7 +26,6 @@ from .evaluator import CpuEvaluator
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
-from .kernels.partition import BEGIN, END, SAMPLED_END
 from .periods import accumulate, repeated
 from .tables import BinnedTable, Summands
 from .threads import GRAIN, Threads, aligned_empty, even_slices
@@ -54,7 +53,8 @@ class CpuRows(BinnedRows):
         threads: Threads,
     ) -> None:
         self._table, self._n_rows, self._threads = table, n_rows, threads
-        self._bins, self._sizes, self._first_feature = bins, bins.sizes, first_feature
+        self._bins, self._first_feature = bins, first_feature
+        self._widest = int(bins.sizes.max(initial=0))
         n_shards = max(1, min(threads.count, n_rows * _ROW_COST // GRAIN))
         self._shards = even_slices(n_rows, n_shards)
         self._order = np.zeros(n_rows + PADDING, np.uint32)
@@ -107,7 +107,7 @@ class CpuRows(BinnedRows):
         if self._schedule is None or self._schedule.bins is not plan.bins:
             self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes)
         summands = Summands(self._order, self._spans, self._gradients, self._pool)
-        sizes = self._count(plan.built, SAMPLED_END)
+        sizes = self._count(plan.built)
         return CpuHistograms(
             plan, self._schedule, summands, sizes, self._spare_slots, self._threads
         )
@@ -140,7 +140,7 @@ class CpuRows(BinnedRows):
             partition.partition(self._order, spans, nodes, first_child, by_column, *routing, spare)
 
         self._each_shard(split, nodes)
-        return self._count(slice(first_child, n_nodes), SAMPLED_END).reshape(-1, 2)
+        return self._count(np.arange(first_child, n_nodes, dtype=np.int32)).reshape(-1, 2)
 
     def row_nodes(self, leaves: Indices) -> Array:
         nodes = self._spare.view(np.int32)
@@ -162,7 +162,7 @@ class CpuRows(BinnedRows):
         if self._threads.count == 1:
             search_some(np.arange(len(nodes)))
             return found
-        costs = np.cumsum(self._count(nodes, SAMPLED_END) + _NODE_COST)
+        costs = np.cumsum(self._count(nodes) + _NODE_COST)
         n_runs = min(len(nodes), 4 * self._threads.count)
         ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
         runs = np.split(np.arange(len(nodes)), ends)
@@ -171,14 +171,13 @@ class CpuRows(BinnedRows):
 
     def _routing(self, splits: SplitCandidates) -> tuple[Sums, HostArray, Sums]:
         """Each split's column, and its table from bins to directions with where that starts."""
-        features, bins = splits.feature, self._bins
-        offsets = np.zeros(len(splits) + 1, np.int64)
-        self._sizes[features].cumsum(out=offsets[1:])
-        routes = np.empty(offsets[-1], np.uint8)
-        kinds = bins.categorical[features], bins.has_missing[features]
+        bins, (columns, offsets) = self._bins, np.empty((2, len(splits)), np.int64)
+        # Pages past the last table are never touched.
+        routes = np.empty(len(splits) * self._widest, np.uint8)
+        kinds = self._first_feature, bins.offsets, bins.categorical, bins.has_missing
         first_word = splits.LEFT_SUMS + splits.n_lanes
-        partition.fill_routes(splits.records, first_word, *kinds, offsets, routes)
-        return features - self._first_feature, routes, offsets
+        partition.fill_routes(splits.records, first_word, *kinds, columns, routes, offsets)
+        return columns, routes, offsets
 
     def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
         """A byte for each row, to a whole number of words: 1 if it is in `nodes` and goes left."""
@@ -189,15 +188,15 @@ class CpuRows(BinnedRows):
         )
         return marks
 
-    def _count(self, nodes: Indices | slice, end: int) -> Sums:
-        spans = self._spans[:, nodes]
-        sizes: Sums = spans[..., end] - spans[..., BEGIN]
-        return np.asarray(sizes[0] if len(sizes) == 1 else sizes.sum(axis=0))
+    def _count(self, nodes: Indices) -> Sums:
+        counts = np.empty(len(nodes), np.int64)
+        partition.count_sampled(self._spans, nodes, counts)
+        return counts
 
     def _each_shard(self, function: Callable[[int], None], rows: Indices | int) -> None:
         """`rows` is how many the work touches, or the nodes that hold them."""
         if len(self._shards) == 1:
             function(0)
             return
-        n_rows = rows if isinstance(rows, int) else int(self._count(rows, END).sum())
+        n_rows = rows if isinstance(rows, int) else int(self._count(rows).sum())
         self._threads.map(function, range(len(self._shards)), n_rows * _ROW_COST)

@@ -12,7 +12,8 @@ from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
 from .compiling import kernel, unsigned
 
 BEGIN, SAMPLED_END, END = range(3)
-_BIN, _MISSING_LEFT = SplitCandidates.BIN, SplitCandidates.MISSING_LEFT
+_FEATURE, _BIN = SplitCandidates.FEATURE, SplitCandidates.BIN
+_MISSING_LEFT = SplitCandidates.MISSING_LEFT
 
 
 @kernel
@@ -38,23 +39,39 @@ def start_order(order: HostArray, begin: int, end: int, sample: HostArray | None
 def fill_routes(
     records: Sums,
     first_word: int,
+    first_feature: int,
+    all_offsets: Sums,
     categorical: Flags,
     has_missing: Flags,
-    offsets: Sums,
+    columns: Sums,
     routes: HostArray,
+    offsets: Sums,
 ) -> None:
-    """For each split, a table from its feature's bins to 1 for left and 0 for right."""
+    """For each split: its column, and a table from its bins to 1 for left, with its offset."""
+    start = 0
     for split in range(len(records)):
-        record, route = records[split], routes[offsets[split] : offsets[split + 1]]
-        if categorical[split]:
+        record, feature = records[split], records[split, _FEATURE]
+        columns[split], offsets[split] = feature - first_feature, start
+        route = routes[start : start + all_offsets[feature + 1] - all_offsets[feature]]
+        start += len(route)
+        if categorical[feature]:
             for at in range(len(route)):
                 route[at] = record[first_word + (at >> 6)] >> (at & 63) & 1
         else:
             last_left = record[_BIN]
             for at in range(len(route)):
                 route[at] = at <= last_left
-        if has_missing[split]:
+        if has_missing[feature]:
             route[-1] = record[_MISSING_LEFT]
+
+
+@kernel
+def count_sampled(spans: Sums, nodes: Indices, counts: Sums) -> None:
+    """Over all shards."""
+    for at in range(len(nodes)):
+        counts[at] = 0
+        for own in spans:
+            counts[at] += own[nodes[at], SAMPLED_END] - own[nodes[at], BEGIN]
 
 
 @kernel

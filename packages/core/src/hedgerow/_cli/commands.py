@@ -70,7 +70,8 @@ def cli() -> None:
 @click.option(
     "--data-split",
     type=click.Choice(["row", "column", "broadcast", "local"]),
-    help="How ranks or workers share the work. The last two are for forests. Default: row, or broadcast for a forest.",
+    help="How ranks or workers share the work. The last two are for forests. "
+    "Default: row, or broadcast for a forest.",
 )
 @click.option(
     "--spellings",

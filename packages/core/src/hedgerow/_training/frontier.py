@@ -29,7 +29,9 @@ class DepthWise:
         return len(self._levels)
 
     def push(self, nodes: Nodes, splits: SplitCandidates) -> None:
-        if (valid := splits.gain.nonzero()[0]).size:
+        if (valid := splits.gain.nonzero()[0]).size == len(splits):
+            self._levels.append((nodes, splits))
+        elif valid.size:
             self._levels.append((nodes.take(valid), splits.take(valid)))
 
     def pop(self, most: int) -> tuple[Nodes, SplitCandidates]:
@@ -50,7 +52,7 @@ class BestFirst:
     def push(self, nodes: Nodes, splits: SplitCandidates) -> None:
         for at in splits.gain.nonzero()[0].tolist():
             order = -float(splits.gain[at]), int(nodes.keys[at]), int(nodes.ids[at])
-            one = slice(at, at + 1)
+            one = np.array([at])
             heapq.heappush(self._heap, (*order, nodes.take(one), splits.take(one)))
 
     def pop(self, most: int) -> tuple[Nodes, SplitCandidates]:

@@ -28,23 +28,24 @@ class Pool:
         self._keepable = n_slots - working_slots if len(self._batches) == 1 else 0
         self._kept: dict[int, int] = {}
 
-    def holds(self, nodes: Indices) -> list[int]:
-        """The positions of the nodes whose histograms were kept."""
+    def kept_among(self, nodes: Indices) -> list[tuple[int, int]]:
+        """The position and number of each of these nodes whose histogram was kept."""
         kept = self._kept
-        return [at for at, node in enumerate(nodes.tolist()) if node in kept] if kept else []
+        return [pair for pair in enumerate(nodes.tolist()) if pair[1] in kept] if kept else []
 
     def release(self, nodes: Indices) -> None:
-        self._freed += [self._kept.pop(node) for node in nodes[self.holds(nodes)].tolist()]
+        for _, node in self.kept_among(nodes):
+            self._freed.append(self._kept.pop(node))
 
     def plans(
-        self, nodes: Indices, built: list[int], parents: Indices, keep: bool
+        self, nodes: Indices, subtracted: dict[int, int], alone: list[int], keep: bool
     ) -> Iterator[tuple[Sums, list[HistogramPlan]]]:
         """Batches of positions in `nodes`, each with its plans, to be completed before the next.
 
-        The nodes at the positions `built` are summed from their rows. The first of them have
-        `parents` that were kept, and siblings at the neighbouring position.
+        `subtracted` maps positions to kept parents. Those nodes, and the ones at `alone`, are
+        summed from their rows. Their siblings, at the neighbouring positions, come by subtraction.
         """
-        waiting = [self._kept.pop(parent) for parent in parents.tolist()]
+        built, waiting = [*subtracted, *alone], list(map(self._kept.pop, subtracted.values()))
         while built:
             room = self._n_slots - len(self._kept) - len(waiting)
             some, built, pairs, waiting = built[:room], built[room:], waiting[:room], waiting[room:]

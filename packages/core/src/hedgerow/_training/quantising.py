@@ -23,15 +23,15 @@ class SplitGradients:
     #: Whether each row's gradients are either zero or its Hessians, as for a forest's classes.
     indicators: bool = False
 
-    def unsplittable(self, totals: Sums, rules: SplitRules) -> Flags:
-        """Nodes whose totals alone show that they have no valid split."""
-        hopeless = np.zeros(len(totals), bool)
+    def may_split(self, totals: Sums, rules: SplitRules) -> Flags | np.bool_:
+        """False for the nodes whose totals alone show that they have no valid split."""
+        hopeful: Flags | np.bool_ = np.True_
         if self.indicators:
             ones = totals[:, : rules.n_outputs]
-            hopeless = ((ones == 0) | (ones == totals[:, rules.hessian_lanes])).all(axis=1)
+            hopeful = ((ones > 0) & (ones < totals[:, rules.hessian_lanes])).any(axis=1)
         if rules.min_child_rows:
-            hopeless |= totals[:, -1] < 2 * rules.min_child_rows
-        return hopeless
+            hopeful = hopeful & (totals[:, -1] >= 2 * rules.min_child_rows)
+        return hopeful
 
 
 def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None) -> SplitGradients:

@@ -1,7 +1,7 @@
 """Finding the best split of each node of a batch."""
 
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,7 @@ _ROWS_PER_BIN: Final = 2
 _MASK_CELLS: Final = 2**18
 
 
-@dataclass(frozen=True)
-class Nodes:
+class Nodes(NamedTuple):
     """Nodes of one depth."""
 
     ids: Indices
@@ -44,8 +43,9 @@ class Nodes:
     totals: Sums  #: (nodes, lanes)
     depth: int
 
-    def take(self, positions: Sums | slice) -> "Nodes":
-        return Nodes(self.ids[positions], self.keys[positions], self.totals[positions], self.depth)
+    def take(self, positions: Sums) -> "Nodes":
+        totals = self.totals.take(positions, axis=0)
+        return Nodes(self.ids[positions], self.keys[positions], totals, self.depth)
 
 
 @dataclass(frozen=True)
@@ -91,64 +91,71 @@ class TreeSearch:
             self._row_search = searcher.rows.row_search(searcher.evaluator)
 
     def root(self, root: Nodes, keep: bool) -> SplitCandidates:
-        pooled = self._row_search is None or self._pooled_rows < np.inf
-        return self._search(root, np.array([2]), np.array([pooled]), [], root.ids[:0], keep)
+        streamed = None if self._row_search is None else np.array([self._pooled_rows == np.inf])
+        return self._search(root, np.array([2]), streamed, {}, keep)
 
     def children(
         self, parents: Indices, children: Nodes, counts: Sums, keep: bool
     ) -> SplitCandidates:
         """`children` are the left and right child of each parent in turn, with these row counts."""
-        pooled = np.ones(len(parents), bool)
+        streamed = None
         if self._row_search is not None:
-            pooled = counts[:, 0] + counts[:, 1] >= self._pooled_rows
-            self._pool.release(parents[~pooled])
-        pairs, smaller = self._pool.holds(parents), (counts[:, 1] < counts[:, 0]).tolist()
-        subtracted = [2 * pair + smaller[pair] for pair in pairs]
-        return self._search(
-            children, counts.ravel(), pooled.repeat(2), subtracted, parents[pairs], keep
-        )
+            few_rows = counts[:, 0] + counts[:, 1] < self._pooled_rows
+            self._pool.release(parents[few_rows])
+            streamed = few_rows.repeat(2)
+        subtracted = {
+            2 * pair + (counts.item(pair, 1) < counts.item(pair, 0)): parent
+            for pair, parent in self._pool.kept_among(parents)
+        }
+        return self._search(children, counts.ravel(), streamed, subtracted, keep)
 
     def _search(
         self,
         nodes: Nodes,
         counts: Sums,
-        pooled: Flags,
-        subtracted: list[int],
-        parents: Indices,
+        streamed: Flags | None,
+        subtracted: dict[int, int],
         keep: bool,
     ) -> SplitCandidates:
-        """The siblings of the nodes at the positions `subtracted` come from their `parents`."""
-        searcher, winners = self._searcher, None
-        waiting = ~self._gradients.unsplittable(nodes.totals, searcher.rules)
-        for attempt in self._sampler.attempts:
-            found = SplitCandidates.none(
-                len(counts), nodes.totals.shape[1], searcher.cuts.category_words
-            )
-            # Ranks that hold other columns may count otherwise, so this is not in `waiting`.
-            wanted = waiting & (counts > 1)
-            wanted[subtracted + [position ^ 1 for position in subtracted]] = False
-            built = subtracted + (wanted & pooled).nonzero()[0].tolist()
-            for some, plans in self._pool.plans(nodes.ids, built, parents, keep):
-                search = self._rules_for(nodes.take(some), attempt)
-                parts = [self._evaluate(plan, search) for plan in plans]
-                found.records[some] = SplitCandidates.best_of(parts).records
-            if self._row_search is not None:
-                streamed = (wanted & ~pooled).nonzero()[0]
-                step = max(1, _MASK_CELLS // len(searcher.cuts.bins))
-                for start in range(0, len(streamed) if len(self._bins) else 0, step):
-                    batch = nodes.take(some := streamed[start : start + step])
-                    search = self._rules_for(batch, attempt)
-                    found.records[some] = self._row_search(batch.ids, self._bins, search).records
-
-            found = searcher.layout.agree(found)
-            winners = found if winners is None else SplitCandidates.best_of([winners, found])
-            unsplit = winners.gain == 0
-            self._pool.release(nodes.ids[unsplit])
-            waiting &= unsplit
-            if not waiting.any():
+        """`streamed` nodes are searched from their rows, and `subtracted` is for `Pool.plans`."""
+        layout, (first, *further) = self._searcher.layout, self._sampler.attempts
+        hopeful = self._gradients.may_split(nodes.totals, self._searcher.rules)
+        # Ranks that hold other columns may count otherwise, so no collective call depends on this.
+        wanted = hopeful & (counts > 1)
+        best = layout.agree(self._attempt(nodes, wanted, streamed, subtracted, keep, first))
+        self._pool.release(nodes.ids[best.gain == 0])
+        for attempt in further:
+            if not (waiting := hopeful & (best.gain == 0)).any():
                 break
-            subtracted, parents = [], parents[:0]
-        return winners or found
+            found = self._attempt(nodes, wanted & waiting, streamed, {}, False, attempt)
+            best = SplitCandidates.best_of([best, layout.agree(found)])
+        return best
+
+    def _attempt(
+        self,
+        nodes: Nodes,
+        wanted: Flags,
+        streamed: Flags | None,
+        subtracted: dict[int, int],
+        keep: bool,
+        attempt: range,
+    ) -> SplitCandidates:
+        """This rank's candidates."""
+        cuts = self._searcher.cuts
+        found = SplitCandidates.none(len(wanted), nodes.totals.shape[1], cuts.category_words)
+        pooled = (wanted if streamed is None else wanted & ~streamed).nonzero()[0].tolist()
+        alone = [at for at in pooled if at not in subtracted and at ^ 1 not in subtracted]
+        for some, plans in self._pool.plans(nodes.ids, subtracted, alone, keep):
+            search = self._rules_for(nodes.take(some), attempt)
+            parts = [self._evaluate(plan, search) for plan in plans]
+            found.records[some] = SplitCandidates.best_of(parts).records
+        if self._row_search is not None and streamed is not None and len(self._bins):
+            others, step = (wanted & streamed).nonzero()[0], max(1, _MASK_CELLS // len(cuts.bins))
+            for start in range(0, len(others), step):
+                batch = nodes.take(some := others[start : start + step])
+                search = self._rules_for(batch, attempt)
+                found.records[some] = self._row_search(batch.ids, self._bins, search).records
+        return found
 
     def _rules_for(self, nodes: Nodes, attempt: range) -> SplitSearch:
         allowed = self._sampler.allowed(nodes.depth, nodes.keys, attempt)

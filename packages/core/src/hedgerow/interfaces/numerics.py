@@ -26,6 +26,13 @@ MIN_HESSIAN: Final = 1e-16
 HASH_STEP: Final = 0x9E3779B97F4A7C15
 HASH_MULTIPLIERS: Final = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
+# As arrays, since NumPy takes longer to convert a number than to use it on a few keys.
+_STEP, _LAST_SHIFT = np.array(HASH_STEP, np.uint64), np.array(31, np.uint64)
+_MIXING: Final = [
+    (np.array(shift, np.uint64), np.array(multiplier, np.uint64))
+    for shift, multiplier in zip((30, 27), HASH_MULTIPLIERS, strict=True)
+]
+
 
 def exp(values: Floats) -> Floats:
     """e to the power of each value, to a few units in the last place. NaN gives NaN."""
@@ -70,11 +77,11 @@ def ordered_sum(terms: Array) -> Array:
 
 def draw(key: Words | np.uint64, counter: HostArray | int) -> Words:
     """64 random bits for each counter under each key. The result is an array, and a key in turn."""
-    bits: Words = key + (np.array(counter, np.uint64, ndmin=1) + 1) * HASH_STEP
-    for shift, multiplier in zip((30, 27), HASH_MULTIPLIERS, strict=True):
+    bits: Words = key + (np.array(counter, np.uint64, ndmin=1) * _STEP + _STEP)
+    for shift, multiplier in _MIXING:
         bits ^= bits >> shift
         bits *= multiplier
-    bits ^= bits >> 31
+    bits ^= bits >> _LAST_SHIFT
     return bits
 
 
