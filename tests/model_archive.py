@@ -1,0 +1,85 @@
+"""The models in `saved_models`, which every later release must open, and their predictions.
+
+``python tests/model_archive.py`` adds those that the folder of the current format lacks. Once a
+release has shipped a file, it is never made again.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+import hedgerow as hr
+from hedgerow._model.file import FORMAT_VERSION
+
+TESTS = Path(__file__).parent
+ARCHIVE = TESTS / "saved_models"
+CURRENT = ARCHIVE / f"format-{FORMAT_VERSION}"
+
+
+def table(rows):
+    """From arithmetic alone, since a library's random numbers may change between its releases."""
+    rows = np.array(rows)
+    return pd.DataFrame(
+        {
+            "size": np.where(rows % 7 == 3, np.nan, (rows * 37 % 101 - 50) / 8),
+            "colour": np.array(["red", "green", "bleu clair é", None])[rows * 5 % 23 % 4],
+            "shop": [f"shop {row * 13 % (71 + 9 * (row >= 400))}" for row in rows],
+            "code": rows * 3 % 17 % 5 * 10,
+            "when": pd.Timestamp("2024-01-01") + pd.to_timedelta(rows * 29 % 97, "D"),
+        }
+    )
+
+
+def rows_for(name):
+    """Rows that training did not see, with some categories that it did not see either."""
+    frame = table(range(400, 412))
+    if name != "imported":
+        return frame
+    return np.column_stack([frame["size"], frame.code // 10, frame.code // 20])
+
+
+def answers(model, X):
+    """What must never change, as JSON values."""
+    found = {"predict": model.predict(X), "apply": model.apply(X)}
+    if is_classifier(model):
+        found["predict_proba"] = model.predict_proba(X)
+    return {method: values.tolist() for method, values in found.items()}
+
+
+def fits():
+    X = table(range(400))
+    shop, late = X.shop.str[5:].astype(int), X.when > "2024-02-15"
+    first = X["size"].fillna(5) / 3 + 3 * (shop % 3 == 0) + 2 * late + (X.code == 20)
+    Y = pd.DataFrame({"sales": 1e4 + 100 * first, "returns": (X.colour == "red") - first / 9})
+    labels = {
+        "binary": np.where(first > 2, "yes", "no"),
+        "multiclass": np.digitize(first, [1, 3]) + 1,
+        "multilabel": pd.DataFrame({"large": first > 2, "late": late, "third": shop % 3 == 0}),
+    }
+    small = {"n_estimators": 3, "max_depth": 3, "categorical_features": ["code"]}
+
+    def boosted(y, **parameters):
+        return hr.BoostingRegressor(**small, **parameters).fit(X, y)
+
+    stopping = hr.BoostingRegressor(**small | {"n_estimators": 9}, early_stopping_rounds=2)
+    yield "boosting-stopped-early", stopping.fit(X, first, eval_set=[(X, -first)])
+    yield "boosting-regression", boosted(Y, monotone_constraints={"size": [1, -1]})
+    yield "boosting-one-output-per-tree", boosted(Y, multi_strategy="one_output_per_tree")
+    yield "boosting-quantiles", boosted(Y, objective="reg:quantileerror", quantile_alpha=[0.1, 0.9])
+    yield "boosting-tweedie", boosted(first.abs(), objective="reg:tweedie")
+    yield "forest-regression", hr.ForestRegressor(**small, oob_score=True).fit(X, Y)
+    for task, y in labels.items():
+        yield f"boosting-{task}", hr.BoostingClassifier(**small).fit(X, y, eval_set=[(X, y)])
+        yield f"forest-{task}", hr.ForestClassifier(**small).fit(X, y)
+    yield "imported", hr.from_xgboost(TESTS / "xgboost_files/1.7.6-codes.json")
+
+
+if __name__ == "__main__":
+    CURRENT.mkdir(parents=True, exist_ok=True)
+    for name, model in fits():
+        if not (path := CURRENT / f"{name}.hrw").exists():
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model, rows_for(name))) + "\n")

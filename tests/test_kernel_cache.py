@@ -1,0 +1,90 @@
+"""The kernels' disk cache where it is shared, read-only, full or damaged."""
+
+import errno
+import multiprocessing
+import os
+import tempfile
+import threading
+
+import numba
+import numpy as np
+import pytest
+from numba.core.caching import IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
+
+from hedgerow_cpu.kernels import compiling
+
+WHOLE, REAL = np.array([3]), np.array([0.25])
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+
+def new_kernel():
+    """As a new process would find it."""
+
+    def doubled(values):
+        return 2 * values[0]
+
+    doubled.__module__ = compiling.__name__
+    return compiling.kernel(doubled)
+
+
+def failing(code):
+    def fail(*arguments, **keywords):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+def test_a_kernel_runs_where_no_folder_can_be_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", failing(errno.EROFS))
+    assert new_kernel()(WHOLE) == 6
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_kernel_runs_when_the_disk_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "replace", failing(errno.ENOSPC))
+    assert new_kernel()(WHOLE) == 6
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_truncated_file_is_replaced(tmp_path):
+    new_kernel()(WHOLE)
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert new_kernel()(WHOLE) == 6
+    assert (later := new_kernel())(WHOLE) == 6
+    assert not later.stats.cache_misses
+
+
+def test_ranks_that_compile_for_other_types_at_once_keep_their_own_code(monkeypatch):
+    with monkeypatch.context() as patch:
+        # Neither sees in numba's index what the other is about to write.
+        patch.setattr(IndexDataCacheFile, "_load_index", lambda self: {})
+        new_kernel()(WHOLE)
+        new_kernel()(REAL)
+    later = new_kernel()
+    assert (later(WHOLE), later(REAL)) == (6, 0.5)
+    assert not later.stats.cache_misses
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    def compile_slowly():
+        with global_compiler_lock:
+            compiling_now.set()
+            forked.wait(0.3)
+
+    compiling_now, forked = threading.Event(), threading.Event()
+    threading.Thread(target=compile_slowly).start()
+    compiling_now.wait()
+    child = multiprocessing.get_context("fork").Process(target=lambda: new_kernel()(REAL))
+    child.start()
+    forked.set()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
