@@ -13,9 +13,9 @@ from distributed import Security
 
 from cluster_cases import CASES, LAYOUTS
 from comm_dask.clusters import dask_bytes, local_client
+from hedgerow._estimators.execution import open_backend
 from hedgerow.interfaces import CommunicationError
 from hedgerow.testing import CollectiveSuite
-from hedgerow_dask import switchboard
 from hedgerow_dask.links import Links, Network
 from hedgerow_dask.mesh import Mesh
 from hedgerow_dask.transfers import Driver
@@ -115,20 +115,18 @@ def test_the_hosts_and_encryption_are_the_workers():
     assert network("inproc", contact="127.0.0.9/1/1") == Network("127.0.0.1", "127.0.0.1")
 
 
-def test_training_under_tls_with_the_workers_thread_count():
-    def inspect(progress):
-        for rank in switchboard._RANKS.values():
-            if not rank._ended:
-                mesh = rank._orders.estimator.communicator
-                seen.update(
-                    (type(link), rank._orders.estimator.n_jobs) for link in mesh._sockets.values()
-                )
+def test_training_under_tls_with_the_workers_thread_count(monkeypatch):
+    def inspect(name, n_jobs, ranks):
+        if ranks.size > 1:
+            seen.update((type(link), n_jobs) for link in ranks._sockets.values())
+        return open_backend(name, n_jobs, ranks)
 
     seen = set()
+    monkeypatch.setattr("hedgerow._estimators.preparing.open_backend", inspect)
     options = {"security": Security.temporary(), "protocol": "tls://", "threads_per_worker": 3}
     with local_client(2, processes=False, **options) as client, client.as_current():
         for by in LAYOUTS:
-            assert dask_bytes(CASE, data_split=by, callbacks=[inspect]) == CASE.local_bytes()
+            assert dask_bytes(CASE, data_split=by) == CASE.local_bytes()
     assert seen == {(ssl.SSLSocket, 3)}
 
 
