@@ -26,7 +26,7 @@ MEDIUM = SMALL | {
     "max_depth": None,
     "max_leaves": 20,
     "grow_policy": "lossguide",
-    "reg_lambda": 0.3,
+    "learning_rate": 0.05,
 }
 
 
@@ -46,8 +46,7 @@ def margins(X, y, **parameters):
         ((999, 7), {}, SMALL),
         ((400, 80), {}, SMALL | {"colsample_bynode": 0.25}),
         ((60, 80), {}, SMALL | {"colsample_bynode": 0.1}),
-        ((1000, 8), {}, MEDIUM | {"colsample_bynode": 0.5}),
-        ((1000, 8), {"colsample_bytree": 0.8}, MEDIUM),
+        ((1000, 8), {"colsample_bytree": 0.8, "reg_lambda": 10}, MEDIUM),
         ((1000, 8), {"reg_lambda": 9}, MEDIUM | {"colsample_bynode": 0.5}),
         ((1000, 8), {"learning_rate": 0.3}, XGBOOST),
         ((1000, 8), {"max_depth": None}, XGBOOST | {"learning_rate": 0.1}),
@@ -58,6 +57,18 @@ def margins(X, y, **parameters):
 def test_auto_means_what_the_manual_says(shape, given, meant):
     X, y = table(*shape)
     np.testing.assert_array_equal(margins(X, y, **given), margins(X, y, **meant | given))
+
+
+def test_an_automatic_penalty_fades_with_the_hessians():
+    X, y = table(1000, 3)
+    model = hr.BoostingClassifier(n_estimators=40).fit(X, y)
+    before = model.predict_margin(X, iteration_range=(0, 39))
+    chances, leaves = 1 / (1 + np.exp(-before)), model.apply(X)[:, -1]
+    hessians = chances * (1 - chances)
+    penalty = 10 * hessians.mean() / y.var()
+    steps = np.bincount(leaves, y - chances) / (np.bincount(leaves, hessians) + penalty)
+    assert penalty < 9
+    np.testing.assert_allclose(model.predict_margin(X) - before, 0.05 * steps[leaves], atol=1e-5)
 
 
 @pytest.mark.parametrize("by", ["row", "column"])

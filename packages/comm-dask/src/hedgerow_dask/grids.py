@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import dask.array as da
@@ -31,6 +31,10 @@ class Piece:
     block: Block
     rows: slice
     columns: slice | list[str] | None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.columns is None and self.rows == slice(0, self.block.shape[0])
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,11 @@ def survey(watch: Watch, tables: Mapping[str, Any]) -> dict[str, Grid]:
     if not all(holders.values()):
         raise RankLostError("A partition was lost with its worker.")
     # Declared chunk sizes may be unknown, or wrong.
-    tasks = {f.key: watch.submit(min(holders[f.key]), shape_of, f) for f in everything}
-    shapes = dict(zip(tasks, watch.results(list(tasks.values())), strict=True))
+    held: dict[str, list[Any]] = {}
+    for future in everything:
+        held.setdefault(min(holders[future.key]), []).append(future)
+    found = watch.results([watch.submit(worker, _shapes_of, held[worker]) for worker in held])
+    shapes = dict(zip((f.key for f in chain(*held.values())), chain(*found), strict=True))
 
     grids = {}
     for name, table in tables.items():
@@ -88,6 +95,10 @@ def survey(watch: Watch, tables: Mapping[str, Any]) -> dict[str, Grid]:
             bands = [[Block(table, None, shape_of(table))]]
         grids[name] = Grid(_checked(name, bands), names_of(table))
     return grids
+
+
+def _shapes_of(blocks: list[Any]) -> list[tuple[int, ...]]:
+    return list(map(shape_of, blocks))
 
 
 def _compute(watch: Watch, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:

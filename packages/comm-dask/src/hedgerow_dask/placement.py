@@ -102,6 +102,8 @@ def _move(watch: Watch, share: _Share, worker: str, inputs: Inputs) -> Placed:
         # Only what the rank needs crosses the network, and that copy goes once it is joined.
         arguments = piece.block.data, piece.rows, piece.columns
         holder = piece.block.holder
+        if holder is not None and piece.is_whole:
+            return piece.block.data
         return cut(*arguments) if holder is None else watch.submit(holder, cut, *arguments)
 
     futures, from_client = {}, {}

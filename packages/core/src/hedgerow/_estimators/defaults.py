@@ -12,6 +12,7 @@ class _Recipe(NamedTuple):
     max_leaves: int | None  #: a tree with such a limit grows best first
     min_child_weight: float
     reg_lambda: float
+    fading_lambda: bool = False
 
     def parameters(self, colsample_bynode: float) -> dict[str, Any]:
         policy = "lossguide" if self.max_leaves else "depthwise"
@@ -20,14 +21,14 @@ class _Recipe(NamedTuple):
 
 #: XGBoost's, but for a rate that suits three times its rounds.
 _PLAIN: Final = _Recipe(0.1, 6, None, 1.0, 1.0).parameters(colsample_bynode=1.0)
-AUTOMATIC: Final = frozenset(_PLAIN)
+AUTOMATIC: Final = frozenset(_PLAIN) - {"fading_lambda"}
 
 #: Whoever sets one of these has settings of their own, to which a recipe's rest was not fitted.
 _TUNED_BY_HAND: Final = ("learning_rate", "max_depth", "max_leaves", "grow_policy")
 
 #: By the least number of rows. More rows bear larger trees and steps. A classifier's Hessians
-#: vanish as it grows sure, so that XGBoost's penalties stall it: a small table needs that brake,
-#: and a large one has the rows to overcome it.
+#: vanish as it grows sure, so that a fixed penalty stalls it. A small table needs that brake. On a
+#: larger one the penalty fades with the Hessians: it stays on noisy labels, and goes on clean ones.
 _REGRESSION: Final = {
     0: _Recipe(0.1, 3, None, 5.0, 1.0),
     1_000: _Recipe(0.1, 5, None, 5.0, 1.0),
@@ -36,10 +37,9 @@ _REGRESSION: Final = {
 }
 _BINARY: Final = {
     0: _Recipe(0.04, 4, None, 0.001, 2.0),
-    1_000: _Recipe(0.04, None, 20, 0.001, 0.3),
-    5_000: _Recipe(0.04, None, 20, 0.001, 0.01),
-    10_000: _Recipe(0.07, 6, None, 0.001, 0.3),
-    50_000: _Recipe(0.1, 7, None, 0.001, 1.0),
+    1_000: _Recipe(0.05, None, 20, 0.001, 10.0, fading_lambda=True),
+    10_000: _Recipe(0.07, 6, None, 0.001, 10.0, fading_lambda=True),
+    50_000: _Recipe(0.1, 7, None, 0.001, 10.0, fading_lambda=True),
 }
 _CLASSES_OR_LABELS: Final = {
     0: _Recipe(0.07, 4, None, 0.001, 1.0),
@@ -66,7 +66,9 @@ def resolved(
         recipe = recipes[max(least for least in recipes if least <= n_rows)]
         chosen = recipe.parameters(_node_share(parameters, n_rows, n_features))
         chosen["min_child_weight"] = min(recipe.min_child_weight, total_weight / _LEAST_LEAVES)
-    return {**parameters, **{name: chosen[name] for name in chosen if parameters[name] == AUTO}}
+    automatic = {name: chosen[name] for name in AUTOMATIC if parameters[name] == AUTO}
+    fades = chosen["fading_lambda"] and "reg_lambda" in automatic
+    return {**parameters, **automatic, "fading_lambda": fades}
 
 
 def _node_share(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> float:

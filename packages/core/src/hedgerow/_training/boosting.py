@@ -65,6 +65,7 @@ class Booster:
             layout, data, n_categories, settings.max_bin
         )
         self._budget = layout.histogram_budget()
+        self._first_hessian = _hessian_at_base_rate(rows) if settings.fading_lambda else None
         self._grower = Grower(tree_settings, rows.n_rows)
 
         n_rows, zeros = rows.labels.shape[0], np.zeros(len(scaling.scale), VALUE)
@@ -127,6 +128,9 @@ class Booster:
     ) -> Trees:
         layout, backend = self._layout, self._layout.backend
         magnitudes = self._finite_magnitudes(gradients)
+        if self._first_hessian:
+            hessian = float(self._rows.column_sums(gradients)[-1])
+            group = group.with_lambda(self._settings.reg_lambda * hessian / self._first_hessian)
         group, lanes = self._split_gradients(group, gradients, keys)
         largest = magnitudes if lanes is gradients else self._finite_magnitudes(lanes)
         n_outputs = group.split_rules.n_outputs
@@ -184,6 +188,12 @@ class Booster:
         """For a cause that every rank finds."""
         with self._layout.ranks.together():
             raise DataError(f"In round {self._round_number}, {cause}.")
+
+
+def _hessian_at_base_rate(rows: Rows) -> float:
+    """Of a binary target. It rests on the labels alone, so that a resumed fit finds the same."""
+    rate = float(rows.column_means(lambda labels: labels)[0])
+    return float(rows.total_weights[0]) * rate * (1 - rate)
 
 
 def _noise(rows: Rows, lanes: Array, n_outputs: int) -> float:

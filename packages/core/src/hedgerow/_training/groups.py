@@ -20,6 +20,12 @@ class OutputGroup:
     split_rules: SplitRules
     constraints: Constraints
 
+    def with_lambda(self, reg_lambda: float) -> "OutputGroup":
+        leaf, split = (
+            replace(r, reg_lambda=reg_lambda) for r in (self.leaf_rules, self.split_rules)
+        )
+        return replace(self, leaf_rules=leaf, split_rules=split)
+
     def with_lanes(self, n_outputs: int) -> "OutputGroup":
         """For an objective's own split gradients, to which no output's limits apply."""
         sketch = Sketch.plan(None, np.ones(n_outputs), None)

@@ -58,6 +58,8 @@ class BoostingSettings:
     subsample: float
     random_state: int
     reg_lambda: float
+    #: For one binary target: whether `reg_lambda` falls in proportion to the sum of the Hessians.
+    fading_lambda: bool
     reg_alpha: float
     gamma: float
     max_delta_step: float
