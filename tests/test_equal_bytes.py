@@ -178,7 +178,7 @@ def test_equal_parameters_in_other_spellings():
     ("task", "digest"),
     [
         ("regression", "a5403a2f4b569b9c"),
-        ("binary", "f6d4f9ecd0628855"),
+        ("binary", "21305f1cd546b1d2"),
         ("multiclass", "d1c7e211f77c5915"),
     ],
 )
