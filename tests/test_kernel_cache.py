@@ -3,6 +3,7 @@
 import errno
 import multiprocessing
 import os
+import signal
 import tempfile
 import threading
 
@@ -69,6 +70,20 @@ def test_ranks_that_compile_for_other_types_at_once_keep_their_own_code(monkeypa
     later = new_kernel()
     assert (later(WHOLE), later(REAL)) == (6, 0.5)
     assert not later.stats.cache_misses
+
+
+def test_ctrl_c_waits_for_the_kernel_that_is_compiling(monkeypatch):
+    kernel, before = new_kernel(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(
+        kernel._cache, "load_overload", lambda *_: signal.raise_signal(signal.SIGINT)
+    )
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kernel(WHOLE)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert len(kernel.overloads) == 1
+    assert kernel(WHOLE) == 6
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

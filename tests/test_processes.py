@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -162,6 +163,33 @@ def test_ctrl_c_stops_a_fit_at_once_and_the_next_fit_works(estimator, n_jobs):
     assert not [thread for thread in threading.enumerate() if "hedgerow-forest" in thread.name]
     assert not model.__sklearn_is_fitted__()
     assert outcome(estimator) == expected
+
+
+INTERRUPTED_START = """
+import signal, sys
+import numpy as np
+import hedgerow as hr
+
+class PressCtrlC:
+    def find_spec(name, *arguments):
+        if name == "numba.core.dispatcher":
+            sys.meta_path.remove(PressCtrlC)
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, PressCtrlC)
+X = np.random.default_rng(0).normal(size=(300, 4))
+try:
+    hr.BoostingRegressor(n_estimators=2).fit(X, X[:, 0])
+except KeyboardInterrupt:
+    import numba
+    model = hr.BoostingRegressor(n_estimators=2).fit(X, X[:, 0])
+    print(numba.njit(lambda: 7)(), model.n_features_in_)
+"""
+
+
+def test_ctrl_c_while_numba_is_imported_leaves_it_whole():
+    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED_START]) == b"7 4\n"
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self"), reason="needs /proc")

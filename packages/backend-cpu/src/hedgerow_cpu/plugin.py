@@ -1,9 +1,12 @@
 """The entry point. numba is imported only when the back end is asked for."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from importlib import import_module
 
 from hedgerow.interfaces import Execution, Plugin, SplitEvaluator, TreeBackend, hookimpl
+
+from .interrupts import uninterrupted
 
 
 def _backend(execution: Execution) -> TreeBackend:
@@ -18,8 +21,10 @@ def _evaluator() -> SplitEvaluator:
     return CpuEvaluator()
 
 
+@cache
 def _check() -> None:
-    import_module("numba")
+    with uninterrupted():
+        import_module(".backend", __package__)
 
 
 @hookimpl

@@ -13,6 +13,7 @@ import numba
 from hedgerow.interfaces import bins, numerics, splits, trees
 
 from ..disk_cache import DiskCache
+from ..interrupts import uninterrupted
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
@@ -30,6 +31,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
     function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
     compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled.compile = uninterrupted()(compiled.compile)
     # With no folder to write to, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = DiskCache(function)
