@@ -69,7 +69,7 @@ class Race:
         ours, cap = self.ours, self._method.cap
         for entrant in self._entrants:
             entrant.turns, entrant.loss = [], None
-            if entrant.stopped:
+            if entrant.stopped and action != "fit":
                 # Its time at another action says nothing about this one.
                 entrant.stopped = StoppedError(str(entrant.stopped))
         for _ in range(repeats or self._method.repeats):
@@ -141,7 +141,12 @@ def race_of(entries, n_judged, method):
             for name, entry in entries.items()
         ]
         for entrant in entrants:
-            entrant.untimed(Isolated.wait, PATIENCE * method.cap)
+            try:
+                is_ours = entrant is entrants[0]
+                entrant.process.wait(method.cap * (PATIENCE if is_ours else 1))
+            except StoppedError as error:
+                # Two trees on some of the rows cannot take longer than the whole fit.
+                entrant.stopped = StoppedError(f"{error} in the warm-up", error.seconds)
         yield Race(entrants, n_judged, method)
 
 

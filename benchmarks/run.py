@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 
 import budgets
+import chart
 import scaling
 from defaults import default_losses
 from isolation import PATIENCE, StoppedError, call_once
@@ -100,6 +101,7 @@ def main():
         default=1,
         help="divide rows, trees and sets, to try the command",
     )
+    add("--chart", metavar="SVG", help="draw the speeds in this file")
     options = parser.parse_args()
     method = Method(options.repeats, options.cap, options.shrink)
 
@@ -119,6 +121,8 @@ def main():
         print(f"\nMeasured in {minutes:.0f} min on {os.cpu_count()} cores.")
         if method.shrink > 1:
             print(f"All was shrunk {method.shrink} times, so these figures mean little.")
+    if options.chart:
+        chart.draw(results, options.chart)
 
 
 def _positive(text):
