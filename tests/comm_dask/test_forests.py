@@ -178,10 +178,10 @@ def test_a_local_forest_keeps_its_ranks_on_fewer_workers(monkeypatch):
 
 def test_a_checkpoint_works_where_ranks_grow_together(client, tmp_path):
     checkpoint = {"checkpoint": tmp_path / "checkpoint"}
-    dask_bytes(CASE.having(n_estimators=2), **checkpoint)
+    dask_bytes(CASE.having(n_estimators=2), data_split="row", **checkpoint)
     assert dask_bytes(CASE, data_split="column", **checkpoint) == CASE.local_bytes()
     with pytest.raises(ParameterError, match="other data"):
-        dask_bytes(replace(CASE, X=-CASE.X), **checkpoint)
+        dask_bytes(replace(CASE, X=-CASE.X), data_split="row", **checkpoint)
     with pytest.raises(ParameterError, match=r"'local' .* no checkpoint"):
         dask_bytes(CASE, data_split="local", **checkpoint)
 
@@ -198,7 +198,7 @@ def test_broadcast_says_that_the_data_does_not_fit(client):
     try:
         with pytest.raises(DataError, match=r"all 600 rows.*Use data_split='row'"):
             dask_bytes(CASE, data_split="broadcast")
-        assert dask_bytes(CASE) == CASE.local_bytes()
+        assert dask_bytes(CASE, data_split="row") == CASE.local_bytes()
     finally:
         client.run(limit, before)
 

@@ -48,7 +48,7 @@ def _random_split(
 ) -> SplitCandidates:
     """`values` is (nodes, bins, lanes), without the bin of missing values."""
     split, keys = search.no_splits(), draw(draw(search.keys, OUR_COUNTER), feature)
-    filled, cost = values.any(axis=2), np.zeros(len(keys))
+    filled, cost = np.asarray(values.any(axis=2)), np.zeros(len(keys))
     if categorical:
         left = _random_categories(search, keys, values)
         padded = np.pad(left, ((0, 0), (0, 64 * search.category_words - left.shape[1])))

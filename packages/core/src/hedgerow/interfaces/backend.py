@@ -154,6 +154,7 @@ class TreeBackend(ArrayOps):
         """Each of these columns of dense features in ascending order, without its NaNs."""
 
     def order_columns(self, features: Features) -> ColumnOrders:
+        """Sort dense training features for `approx`."""
         return ColumnOrders(self, features)
 
     @abstractmethod

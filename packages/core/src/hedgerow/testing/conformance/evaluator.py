@@ -159,7 +159,7 @@ def _checked_splits(evaluator: SplitEvaluator, batch: Batch) -> SplitCandidates:
         assert_same_bits(found.records, wanted.records)
     assert not found.records[found.gain == 0].any(), "A node with no split has a row of zeros."
     for node in np.flatnonzero(found.gain != 0):
-        _check_split(found.take(slice(node, node + 1)), batch.of_nodes(node[None]))
+        _check_split(found.take(slice(node, node + 1)), batch.of_nodes(np.array([node])))
     return found
 
 
