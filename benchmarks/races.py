@@ -107,6 +107,7 @@ class Race:
         spread = f"({duration(times[0])} to {duration(times[-1])})" if times[1:] else "(one run)"
         line = f"  {entrant.name:23}{duration(entrant.seconds):>8} {spread:22}"
         line += f"{entrant.seconds / self.ours.seconds:6.1f}x{entrant.peak_mib:7.0f} MiB"
+        line += f"{entrant.turns[-1].busy_cores:5.1f} cores"
         return line if entrant.loss is None else f"{line}   loss {entrant.loss:.4g}"
 
     def _result(self, title, target):

@@ -107,7 +107,12 @@ def dask_workers(size, **options):
 
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     options |= {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
-    with LocalCluster(n_workers=size, **local, **options) as cluster, Client(cluster) as client:
+    # A nanny sets OMP_NUM_THREADS=1 in this process, which would hold back later contenders.
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(n_workers=size, **local, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

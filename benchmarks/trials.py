@@ -18,6 +18,7 @@ EXPLAINED_ROWS = 5000
 class Turn(NamedTuple):
     seconds: float
     peak_mib: float  #: above what the process held before
+    busy_cores: float  #: on average
 
 
 class Trial:
@@ -67,6 +68,7 @@ class Trial:
 
 
 def _measured(action):
-    before, start = reset_peak(), time.perf_counter()
+    before, start, used = reset_peak(), time.perf_counter(), time.process_time()
     action()
-    return Turn(time.perf_counter() - start, peak_mib() - before)
+    seconds = time.perf_counter() - start
+    return Turn(seconds, peak_mib() - before, (time.process_time() - used) / seconds)
