@@ -1,4 +1,4 @@
-"""The README's chart: each workload's speed as a multiple of its fastest peer's."""
+"""The README's chart: each workload's speed as a multiple of its peer's."""
 
 
 def draw(results, path):
@@ -11,13 +11,13 @@ def draw(results, path):
     axes = figure.subplots()
     titles = [result.title for result in shown]
     bars = axes.barh(titles, [result.value for result in shown], color="#3f7d4e", log=True)
-    labels = [f"{'over ' * result.is_bound}{result.value:.1f}x" for result in shown]
+    labels = [f"over {int(r.value)}x" if r.is_bound else f"{r.value:.1f}x" for r in shown]
     axes.bar_label(bars, labels, padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
     ticks = [0.5, 1, 2, 5, 10, 20, 50]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.set_xlim(ticks[0], 2.5 * max(result.value for result in shown))
-    axes.set_xlabel("Speed, as a multiple of the fastest peer's")
+    axes.set_xlabel("Speed, as a multiple of the compared peer's")
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
