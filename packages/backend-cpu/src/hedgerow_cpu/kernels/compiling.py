@@ -52,7 +52,7 @@ def part(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As `part`, for the body of a hot loop."""
+    """As `part`, for the body of a hot loop, where a call would copy every array's fields."""
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return numba.njit(**options)(function)  # type: ignore[no-any-return]
 

@@ -10,6 +10,7 @@ from hedgerow.interfaces import Flags, HostArray, Sums, Words
 
 from .compiling import inlined, part, signed, unsigned
 from .partition import BEGIN, SAMPLED_END
+from .scan import is_filled
 from .simd import add_into, load_widened, trailing_zeros
 
 #: A node with under this share of the rows finds its bins by row, where its features share lines.
@@ -106,7 +107,7 @@ def sum_sparse(
 @inlined
 def list_seen(own: Sums, n_values: int, seen: Words, filled: Sums) -> int:
     """As `scan.list_filled`, looking only at the value bins that were touched. Clears `seen`."""
-    count, last = 0, unsigned(own.shape[1] - 1)
+    count = 0
     for word in range((len(own) + 63) >> 6):
         bits, seen[word] = seen[word], 0
         while bits:
@@ -114,12 +115,8 @@ def list_seen(own: Sums, n_values: int, seen: Words, filled: Sums) -> int:
             bits &= bits - unsigned(1)
             if at >= unsigned(n_values):
                 break
-            any_bits = own[at, 0] | own[at, last]
-            if last > 1 and any_bits == 0:
-                for lane in range(last):
-                    any_bits |= own[at, lane]
             filled[unsigned(count)] = at
-            count += any_bits != 0
+            count += is_filled(own, at)
     return count
 
 

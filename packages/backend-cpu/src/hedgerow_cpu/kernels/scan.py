@@ -35,17 +35,24 @@ _MISSING_LEFT, _LEFT_SUMS = SplitCandidates.MISSING_LEFT, SplitCandidates.LEFT_S
 _LEFT_SCORE, _RIGHT_SCORE, _LEFT_WEIGHT, _RIGHT_WEIGHT, _ROWS, _GAINS = range(6)
 
 
+@inlined
+def is_filled(values: Sums, at: int) -> bool:
+    """Whether a bin of (bins, lanes) has a nonzero lane. The outer two nearly always tell."""
+    last = unsigned(values.shape[1] - 1)
+    any_bits = values[at, 0] | values[at, last]
+    if last > 1 and any_bits == 0:
+        for lane in range(last):
+            any_bits |= values[at, lane]
+    return bool(any_bits != 0)
+
+
 @part
 def list_filled(values: Sums, filled: Sums) -> int:
-    """List the bins of (bins, lanes) that have a nonzero lane, and count them."""
-    count, last = 0, unsigned(values.shape[1] - 1)
+    """List the filled bins of (bins, lanes), and count them."""
+    count = 0
     for at in range(unsigned(len(values))):
-        any_bits = values[at, 0] | values[at, last]
-        if last > 1 and any_bits == 0:
-            for lane in range(last):
-                any_bits |= values[at, lane]
         filled[unsigned(count)] = at
-        count += any_bits != 0
+        count += is_filled(values, at)
     return count
 
 

@@ -16,14 +16,13 @@ walk keeps a running total of ``value * flow`` over the leaves so far, and at ea
 ``total * (lift before - lift after)`` to the feature. The work is linear in the nodes.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.interfaces import LEAF, Flags, Floats, HostArray, Indices, Sums, Words
 
-from .compiling import kernel, part, unsigned
+from .compiling import inlined, kernel, unsigned
 
 #: A row's side at a split. It has neither bit if an earlier split on the feature turned it away.
 _LEFT, _RIGHT, _EITHER = 1, 2, 3
@@ -58,13 +57,6 @@ class Walk(NamedTuple):
     totals: Floats  #: (outputs, points, rows)
 
 
-def _inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A call would copy every field of `Nodes` and `Walk`, which takes as long as the work."""
-    compiled: Any = part(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled  # type: ignore[no-any-return]
-
-
 @kernel
 def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums) -> None:
     """Each tree's depth and the most distinct features on a path, in `shapes`, (trees, 2).
@@ -89,7 +81,7 @@ def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums) -> No
             shapes[tree, 1] = max(shapes[tree, 1], counts[left])
 
 
-@_inlined
+@inlined
 def _find_sides(trees: Nodes, node: int, values: Floats, agrees: Sums, sides: Sums) -> None:
     first, stop = trees.word_offsets[node], trees.word_offsets[node + 1]
     threshold, if_missing = trees.threshold[node], _LEFT if trees.missing_left[node] else _RIGHT
@@ -108,7 +100,7 @@ def _find_sides(trees: Nodes, node: int, values: Floats, agrees: Sums, sides: Su
         sides[row] = side & -agrees[row]
 
 
-@_inlined
+@inlined
 def _credit(
     walk: Walk,
     rule: Floats,
@@ -132,7 +124,7 @@ def _credit(
                 sums[output, row] += changes[row] * totals[output, point, row]
 
 
-@_inlined
+@inlined
 def _flow_down(walk: Walk, rule: Floats, depth: int, side: int, share: float) -> None:
     """The flows into the child on one side of the node at `depth`."""
     sides, above, below = walk.sides[depth], walk.flows[depth], walk.flows[depth + 1]
@@ -145,7 +137,7 @@ def _flow_down(walk: Walk, rule: Floats, depth: int, side: int, share: float) ->
             below[point, row] = above[point, row] * (agreeing if sides[row] & side else other)
 
 
-@_inlined
+@inlined
 def _add_leaf(totals: Floats, n_points: int, flows: Floats, leaf: HostArray) -> None:
     for output in range(unsigned(len(totals))):
         value = np.float64(leaf[output])
@@ -154,7 +146,7 @@ def _add_leaf(totals: Floats, n_points: int, flows: Floats, leaf: HostArray) -> 
                 totals[output, point, row] += value * flows[point, row]
 
 
-@_inlined
+@inlined
 def _walk_tree(
     trees: Nodes,
     root: int,

@@ -13,11 +13,15 @@ def levels(trees: Trees) -> list[Sums]:
     return found
 
 
+def splits_by_level(trees: Trees) -> list[Sums]:
+    """The nodes at each depth that are not leaves."""
+    return [nodes[trees.feature[nodes] != LEAF] for nodes in levels(trees)[:-1]]
+
+
 def cover_shares(trees: Trees) -> Floats:
     """(nodes,) each one's share of its tree's cover."""
     shares = np.ones(len(trees.feature))
-    for nodes in levels(trees):
-        splits = nodes[trees.feature[nodes] != LEAF]
+    for splits in splits_by_level(trees):
         left = trees.left_node[splits]
         shares[left] = shares[splits] * trees.left_share[splits]
         shares[left + 1] = shares[splits] * (1 - trees.left_share[splits])

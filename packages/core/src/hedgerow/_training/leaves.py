@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._model.levels import levels as node_levels
+from hedgerow._model.levels import splits_by_level
 from hedgerow.interfaces import (
     LEAF,
     Array,
@@ -47,7 +47,7 @@ def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
 
     if sums[:, n_outputs:].all():
         return means(sums, otherwise)
-    by_node, levels = np.zeros((len(is_leaf), sums.shape[1])), _splits_by_level(tree)
+    by_node, levels = np.zeros((len(is_leaf), sums.shape[1])), splits_by_level(tree)
     by_node[is_leaf] = sums
     for parents in reversed(levels):
         by_node[parents] = by_node[tree.left[parents]] + by_node[tree.left[parents] + 1]
@@ -117,7 +117,7 @@ def make_monotone(tree: Trees, steps: Floats, signs: HostArray) -> Floats:
 
     The search has kept to it already, but with gradients that were rounded, sketched or only signs.
     """
-    is_leaf, levels = tree.feature == LEAF, _splits_by_level(tree)
+    is_leaf, levels = tree.feature == LEAF, splits_by_level(tree)
     # A node's step is the mean of its leaves'.
     means = np.zeros((len(is_leaf), steps.shape[1]))
     means[is_leaf] = steps
@@ -133,7 +133,3 @@ def make_monotone(tree: Trees, steps: Floats, signs: HostArray) -> Floats:
         narrowed = child_bounds(bounds[parents], signs[tree.feature[parents]], *sides)
         bounds[left], bounds[left + 1] = narrowed[0::2], narrowed[1::2]
     return np.clip(steps, bounds[is_leaf, 0], bounds[is_leaf, 1])
-
-
-def _splits_by_level(tree: Trees) -> list[Sums]:
-    return [nodes[tree.feature[nodes] != LEAF] for nodes in node_levels(tree)[:-1]]
