@@ -41,6 +41,7 @@ FAULTS = [
     ),
     (raising(ImportError("libcudart.so.13")), CupyError, "does not load: libcudart.so.13"),
     (machine(lambda c: setattr(c, "__version__", "13.6.0")), CupyError, "13.6.0 is older"),
+    (machine(lambda c: setattr(c, "__version__", "14.1.1")), CupyError, "older than 14.2"),
     (machine(driver_version=0), NoDriverError, "No NVIDIA driver.*backend='cpu'"),
     (machine(driver_version=12080), CupyError, r"for CUDA 13.*only CUDA 12.*gpu\[cuda12\]"),
     (machine(driver_version=11080), CupyError, r"only CUDA 11\. Upgrade the driver\.$"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpu.machines import import_real_cupy
 from gpu.shim.machine import StandInCupy
 from hedgerow_gpu.sources import OPTIONS
 
@@ -27,6 +28,15 @@ def run(kernel):
     out = CUPY.zeros(64, np.int32)
     CUPY.RawModule(SOURCE, OPTIONS).get_function(kernel)((1,), (64,), (out,), shared_mem=256)
     return out.get()
+
+
+def test_cupy_has_whatever_the_stand_in_offers():
+    def public(holder):
+        return {name for name in dir(holder) if not name.startswith("_")}
+
+    cupy = import_real_cupy()
+    assert public(CUPY) - public(cupy) == set()
+    assert public(CUPY.cuda.runtime) - public(cupy.cuda.runtime) == set()
 
 
 def test_a_missing_barrier_reads_garbage():

@@ -28,7 +28,7 @@ class OutOfMemoryError(MemoryError):
 
 
 class StandInCupy:
-    __version__ = "14.0.0"
+    __version__ = "14.2.0"
     ndarray = DeviceArray
     RawModule = RawModule
     float32, float64, int32, int64 = np.float32, np.float64, np.int32, np.int64

@@ -6,7 +6,9 @@ from typing import Any, Final
 
 from .errors import CupyError, NoDeviceError, NoDriverError
 
-_OLDEST_CUPY: Final = 14
+#: The first with `cumulative_sum`, which `approx`, weighted quantiles and `auc` call.
+_OLDEST_CUPY: Final = (14, 2)
+
 _CUDA_ERROR_NO_DEVICE: Final = 100
 _OR_CPU: Final = "or train with backend='cpu', which gives the same model."
 _INSTALL: Final = (
@@ -29,8 +31,9 @@ def usable_cupy() -> Any:
         raise CupyError(
             f"CuPy does not load: {str(error).strip()}\nUninstall it, and run {_INSTALL}."
         ) from error
-    if int(cupy.__version__.partition(".")[0]) < _OLDEST_CUPY:
-        raise CupyError(f"CuPy {cupy.__version__} is older than {_OLDEST_CUPY}. Run {_INSTALL}.")
+    if tuple(map(int, cupy.__version__.split(".")[:2])) < _OLDEST_CUPY:
+        oldest = ".".join(map(str, _OLDEST_CUPY))
+        raise CupyError(f"CuPy {cupy.__version__} is older than {oldest}. Run {_INSTALL}.")
     _check_driver(cupy.cuda.runtime)
     _check_device(cupy.cuda.runtime)
     try:
