@@ -117,6 +117,20 @@ def test_ranks_take_the_devices_in_turn(monkeypatch):
     assert open_device().index == 2
 
 
+def test_a_lone_process_predicts_on_its_current_device_and_stays_there(monkeypatch):
+    cupy = StandInCupy(n_devices=3)
+    monkeypatch.setattr("hedgerow_gpu.driver.import_cupy", lambda: cupy)
+    runtime = cupy.cuda.runtime
+    runtime.setDevice(2)
+    model = CASE.fit(backend="gpu")
+    assert runtime.getDevice() == 2
+    wanted = model.predict(CASE.X)
+    for index in (0, 1, 1, 2):
+        runtime.setDevice(index)
+        assert np.array_equal(model.predict(CASE.X), wanted)
+        assert runtime.getDevice() == index
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

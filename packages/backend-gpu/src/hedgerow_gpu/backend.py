@@ -46,6 +46,11 @@ class GpuBackend(GpuOps, TreeBackend):
         self.histogram_budget = min(self.device.memory_bytes // 16, 2**31)
         self._loaded_sparse: dict[int, Table] = {}
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the calling thread is still on this back end's GPU."""
+        return bool(self.device.cupy.cuda.runtime.getDevice() == self.device.index)
+
     def split_evaluator(self) -> SplitEvaluator:
         return GpuEvaluator(self.tuning)
 

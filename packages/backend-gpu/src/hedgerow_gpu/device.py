@@ -58,7 +58,10 @@ class Device:
         self._kernels: dict[tuple[str, Types], dict[str, Kernel]] = {}
 
     def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
-        """Run CuPy work here. The current device is a setting of each thread."""
+        """Run CuPy work here, and leave this the thread's current device.
+
+        The core applies operators to the results, and CuPy runs those on the current device.
+        """
         try:
             self.cupy.cuda.runtime.setDevice(self.index)
             return function(*arguments, **keywords)

@@ -78,7 +78,8 @@ class Serving:
     def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> Served:
         rounds = self._rounds(iteration_range)
         last, request = self._last, (backend_name, n_jobs, rounds)
-        if last is None or last[0] != request:
+        # A GPU back end would take a thread that has chosen another device back to its own.
+        if last is None or last[0] != request or not getattr(last[1].backend, "is_current", True):
             backend = open_backend(backend_name, n_jobs, SingleRank())
             parts = by_output(self.model.rounds(*rounds), len(self.model.base_margin))
             predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]
