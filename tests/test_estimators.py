@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 
 import hedgerow as hr
+from hedgerow._data.frames import PandasTable
 from hedgerow.testing import run_ranks
 from problems import squared_error
 from support import fit_on_ranks, mixed_table, model_bytes
@@ -35,6 +36,19 @@ def test_unscaled_targets_keep_their_relative_sizes():
     assert model.fit(features, features * [1000, 1]).feature_importances_[0] < 0.6
     model.set_params(scale_targets=False)
     assert model.fit(features, features * [1000, 1]).feature_importances_[0] > 0.99
+
+
+@pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])
+def test_a_fit_finds_the_categories_of_each_column_once(kind, monkeypatch):
+    read, positions = PandasTable._read, []
+
+    def recording(table, position):
+        positions.append(position)
+        return read(table, position)
+
+    monkeypatch.setattr(PandasTable, "_read", recording)
+    kind(n_estimators=1, max_depth=1).fit(X, Y)
+    assert X.columns[positions].tolist() == ["few", "some", "many"]
 
 
 def test_a_constant_target_is_predicted_exactly():

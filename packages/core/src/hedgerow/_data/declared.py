@@ -15,16 +15,18 @@ from hedgerow.interfaces import HostArray
 def declared_categories(X: Any) -> dict[str, HostArray]:
     """By column header as text: whole numbers in their own dtype, and any others as objects."""
     if libraries.is_polars_dataframe(X):
-        enums: dict[str, Any] = {
-            name: t for name, t in X.schema.items() if t == libraries.get_polars().Enum
+        enum = libraries.get_polars().Enum
+        return {
+            name: np.array(dtype.categories.to_list(), object)
+            for name, dtype in zip(X.columns, X.dtypes, strict=True)
+            if isinstance(dtype, enum)
         }
-        return {name: np.array(t.categories.to_list(), object) for name, t in enums.items()}
     if not (libraries.is_pandas_dataframe(X) or libraries.is_dask_dataframe(X)):
         return {}
     return {
         str(name): np.array(
             dtype.categories, None if dtype.categories.dtype.kind in "iu" else object
         )
-        for name, dtype in X.dtypes.items()
+        for name, dtype in zip(X.columns.tolist(), X.dtypes.tolist(), strict=True)
         if getattr(dtype, "categories", None) is not None
     }

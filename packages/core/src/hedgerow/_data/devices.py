@@ -41,7 +41,9 @@ class _LoadedTable(DeviceTable):
 
 
 def table_on(ops: ArrayOps, X: Any) -> Table:
-    """`as_table`."""
+    """`as_table`. A table that it has already given comes back, with the columns read so far."""
+    if isinstance(X, Table):
+        return X
     table = as_table(X)
     return _LoadedTable(ops, _loaded(ops, X, "X")) if isinstance(table, DeviceTable) else table
 

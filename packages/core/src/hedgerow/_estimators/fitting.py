@@ -47,7 +47,7 @@ def start_training(
     replaced = 0.0 if ready.earlier is None else ready.earlier.replaced_margin
     encoder = Encoder(ready.layout, ready.schema, targets, objective, weights, replaced)
     train = encoder.dataset(
-        "training set", X, y, sample_weight, base_margin, unknown_category="error"
+        "training set", ready.table, y, sample_weight, base_margin, unknown_category="error"
     )
     evaluation = [
         encoder.dataset(f"eval_set[{at}]", *data, unknown_category=parameters["unknown_category"])
@@ -97,12 +97,8 @@ def _going_on(ready: Prepared, objective: Objective, link: str) -> Prepared:
 
 def _matched(ready: Prepared, objective: Objective) -> dict[str, Any]:
     """Match the parameters with the data, and leave them in `stored` as JSON can hold them."""
-    parameters, stored, schema, targets = (
-        ready.parameters,
-        ready.stored,
-        ready.schema,
-        ready.targets,
-    )
+    parameters, stored = ready.parameters, ready.stored
+    schema, targets = ready.schema, ready.targets
     repeats = len(objective.leaf_quantiles) or 1
     signs = matching.monotone_signs(parameters["monotone_constraints"], schema, targets)
     stored["monotone_constraints"] = matching.signs_to_store(signs, schema)

@@ -38,7 +38,7 @@ def start_forest(
         node_features = _node_features(parameters["max_features"], len(ready.schema))
 
     encoder = Encoder(ready.layout, ready.schema, targets, Average(targets.task), weights)
-    train = encoder.dataset("training set", X, y, sample_weight, unknown_category="error")
+    train = encoder.dataset("training set", ready.table, y, sample_weight, unknown_category="error")
     ready.check_labelled(train)
     n_rows, n_outputs = train.rows.n_rows, train.rows.labels.shape[1]
     with ranks.together():

@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow import _registry
 from hedgerow._data import (
     Schema,
+    Table,
     Targets,
     agree_schema,
     agree_targets,
@@ -56,6 +57,7 @@ class Prepared:
     stored: dict[str, Any]  #: for the model file
     layout: Layout
     evaluator: SplitEvaluator
+    table: Table  #: this rank's X, whose categories need not be found again
     schema: Schema
     targets: Targets
     eval_sets: list[tuple[Any, ...]]
@@ -115,7 +117,7 @@ def prepare(
     layout = Layout(backend, row_ranks, column_ranks, columns)
     _check_size(layout, parameters, table.n_rows, targets)
     return Prepared(
-        kind, parameters, stored, layout, evaluator, schema, targets, eval_sets, earlier
+        kind, parameters, stored, layout, evaluator, table, schema, targets, eval_sets, earlier
     )
 
 
