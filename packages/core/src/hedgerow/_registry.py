@@ -1,13 +1,13 @@
 """Finding plugins through entry points, and saying why one cannot be used."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, Final, Literal, TypeAlias, get_args
 
 import pluggy
 
+from ._words import nearest
 from .interfaces import (
     INTERFACE_VERSION,
     ForScheduler,
@@ -137,8 +137,8 @@ def _missing(kind: Kind, name: str) -> str:
     message = f"No {kind.replace('_', ' ')} named {name!r} is installed."
     if distribution := _OUR_DISTRIBUTIONS.get((kind, name)):
         message += f" Install it with `pip install {distribution}`."
-    elif nearest := get_close_matches(name, others, 1):
-        message += f" Did you mean {nearest[0]!r}?"
+    elif near := nearest(name, others):
+        message += f" Did you mean {near[0]!r}?"
     if others:
         message += f" Installed: {', '.join(others)}."
     for report in _installed().unloadable:

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from sklearn.utils.validation import has_fit_parameter
 
 from hedgerow import BoostingClassifier, BoostingRegressor, ForestClassifier, ForestRegressor
-from hedgerow._cli.messages import counted, listed, note, shown
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading.dataset import Dataset
 from hedgerow._cli.reading.text import is_text
 from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part
+from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 
 ESTIMATORS: dict[str, dict[str, Any]] = {

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from hedgerow._cli.messages import shown, suggestion
+from hedgerow._cli.messages import suggestion
+from hedgerow._words import shown
 from hedgerow.interfaces import ParameterError
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}

@@ -3,10 +3,10 @@
 from .agreement import agree_schema
 from .declared import declared_categories
 from .devices import labels_on, labels_to_agree_on, on_host, table_on, weights_on
+from .feature import Feature
 from .inputs import as_table, is_on_device
 from .margins import read_margins
-from .names import suggest
-from .schema import Feature, Schema
+from .schema import Schema
 from .sharding import shard
 from .tables import Table
 from .targets import Targets, agree_targets
@@ -28,7 +28,6 @@ __all__ = [
     "read_margins",
     "read_weights",
     "shard",
-    "suggest",
     "table_on",
     "weights_on",
 ]

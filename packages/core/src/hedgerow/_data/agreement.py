@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._words import listed, suggest
 from hedgerow.interfaces import Collective, DataError, ParameterError
 
 from .limits import check_shape
-from .names import listed, suggest
 from .ranks import Outline, pool_levels, stack_columns, stack_rows
 from .schema import Schema
 from .tables import Table, column_label

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+from hedgerow._words import listed, suggest
 from hedgerow.interfaces import DataError
 
 
@@ -33,15 +33,3 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list
             + suggest(absent[0], unused)
         )
     return [positions[name] for name in wanted]
-
-
-def suggest(name: str, names: Sequence[str]) -> str:
-    """A sentence with the nearest names, or nothing."""
-    folded = {other.casefold(): other for other in names}
-    nearest = [folded[match] for match in get_close_matches(name.casefold(), folded)]
-    return f" The nearest names to {name!r} are: {listed(nearest)}." if nearest else ""
-
-
-def listed(values: Sequence[Any], limit: int = 5) -> str:
-    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
-    return ", ".join(f"{value!r:.80}" for value in values[:limit]) + more

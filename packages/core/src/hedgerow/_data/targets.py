@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from hedgerow._words import listed
 from hedgerow.interfaces import Array, Collective, DataError, HostArray, Task
 
 from .columns import Column
 from .inputs import read_table
 from .limits import check_outputs
-from .names import find_columns, listed
+from .names import find_columns
 from .ranks import Outline, pool_levels, stack_rows
 from .schema import check_json_names, is_increasing
 from .tables import ArrayTable, Table, column_label

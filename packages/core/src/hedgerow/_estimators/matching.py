@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._data import Schema, Targets, suggest
+from hedgerow._data import Schema, Targets
+from hedgerow._words import suggest
 from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -47,9 +48,8 @@ def feature_groups(choice: Sequence[Sequence[str | int]] | None, schema: Schema)
     groups = np.zeros((len(choice), len(schema)), bool)
     for group, members in zip(groups, choice, strict=True):
         for key in members:
-            group[
-                _position("interaction_constraints", key, schema.names, len(schema), "column")
-            ] = True
+            at = _position("interaction_constraints", key, schema.names, len(schema), "column")
+            group[at] = True
     return groups
 
 

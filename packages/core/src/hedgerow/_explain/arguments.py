@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._data import suggest
-from hedgerow._data.names import listed
 from hedgerow._estimators.base import TreeEstimator
 from hedgerow._model import FittedModel
+from hedgerow._words import listed, suggest
 from hedgerow.interfaces import ParameterError
 
 

@@ -9,7 +9,7 @@ from hedgerow.interfaces import ParameterError
 
 from .arguments import fitted_model, limit, optional_library, position
 from .curves import curves_of
-from .words import feature_name, percent, shown, target_labels
+from .words import feature_name, percent, shortened, target_labels
 
 #: Text properties under which matplotlib draws ``$`` and ``_`` as they are.
 PLAIN: Final = {"parse_math": False, "usetex": False}
@@ -41,12 +41,12 @@ def plot_learning_curves(model: Any, metric: str | None = None, *, ax: Any = Non
     for data, own_metric, values in curves:
         if own_metric == metric:
             marker = "o" if len(values) < 20 else None
-            ax.plot(list(values), list(values.values()), marker=marker, label=shown(data))
+            ax.plot(list(values), list(values.values()), marker=marker, label=shortened(data))
     if (best := fitted.best_iteration) is not None:
         ax.axvline(best, color="grey", linestyle=":", label=f"best round: {best}")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     ax.set_xlabel("round")
-    ax.set_ylabel(shown(metric), **PLAIN)
+    ax.set_ylabel(shortened(metric), **PLAIN)
     ax.grid(alpha=0.3)
     for text in ax.legend().get_texts():
         text.set(**PLAIN)
@@ -69,14 +69,14 @@ def plot_importances(
         at = position("target", target, labels)
         shares = target_importances(fitted)[at]
         noun = "" if fitted.targets.classes is None else "class "
-        measure = f"share in moving {noun}{shown(labels[at])}"
+        measure = f"share in moving {noun}{shortened(labels[at])}"
     order = np.argsort(-shares, kind="stable")[: limit("max_features", max_features)]
     if len(order) > MOST_ROWS:
         raise ParameterError(f"A plot has room for {MOST_ROWS} features: lower max_features.")
     if rest := len(shares) - len(order):
         measure += f" ({percent(np.delete(shares, order).sum())} in {rest:,} more)"
 
-    names = [shown(feature_name(fitted, feature)) for feature in order.tolist()]
+    names = [shortened(feature_name(fitted, feature)) for feature in order.tolist()]
     ax = new_axes(5.5 + 0.08 * max(map(len, names)), 1 + 0.25 * len(names)) if ax is None else ax
     bars = ax.barh(range(len(names)), shares[order], height=0.7)
     ax.bar_label(bars, list(map(percent, shares[order])), padding=3, fontsize="small", **PLAIN)

@@ -9,11 +9,12 @@ from hedgerow._data import Feature
 from hedgerow._data.columns import KIND_WORDS
 from hedgerow._model import FittedModel, feature_importances, target_importances
 from hedgerow._model.levels import levels
+from hedgerow._words import counted
 
 from .arguments import fitted_model, limit
 from .curves import curves_of
 from .layout import Report, Section
-from .words import counted, feature_name, joined, percent, shown, target_labels
+from .words import feature_name, joined, percent, shortened, target_labels
 
 _TASKS: Final = {
     "regression": "regression",
@@ -47,12 +48,12 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     if targets.classes is None:
         rows.append((f"Targets ({targets.n_columns:,})", joined(target_labels(model), _LINE)))
     else:
-        rows += [("Target", shown(name)) for name in targets.names or ()]
+        rows += [("Target", shortened(name)) for name in targets.names or ()]
         rows.append(
             (f"Classes ({len(targets.classes):,})", joined(targets.classes.tolist(), _LINE))
         )
     if not model.is_forest:
-        rows.append(("Objective", shown(model.parameters.get("objective") or model.link)))
+        rows.append(("Objective", shortened(model.parameters.get("objective") or model.link)))
         rounds = f"{model.n_rounds:,}"
         if model.best_iteration is not None:
             rounds += f", of which early stopping kept the first {model.used_rounds:,}"
@@ -67,7 +68,7 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
         rows.append(("Out-of-bag score", f"{score:.4g} ({measure})"))
     defaults = getattr(_estimators, model.estimator)().get_params()
     changed = [
-        f"{name}={shown(repr(value), _LINE - len(name))}"
+        f"{name}={shortened(repr(value), _LINE - len(name))}"
         for name, value in model.parameters.items()
         # By spelling, since max_features=1 is not max_features=1.0.
         if name != "objective" and repr(value) != repr(defaults.get(name))
@@ -81,7 +82,7 @@ def _columns(model: FittedModel, max_rows: int | None) -> Section:
     order = np.argsort(-shares, kind="stable").tolist()
     listed = order[:max_rows]
     rest = order[len(listed) :]
-    rows = [(shown(feature_name(model, at)), _holds(columns[at]), shares[at]) for at in listed]
+    rows = [(shortened(feature_name(model, at)), _holds(columns[at]), shares[at]) for at in listed]
     n_categorical = np.count_nonzero(model.schema.n_categories)
     title = f"Columns ({len(columns):,}, of which {n_categorical:,} categorical)"
     note = f"and {len(rest):,} more, with {percent(shares[rest].sum())} of the gain"
@@ -103,7 +104,7 @@ def _training_curve(model: FittedModel) -> Section:
         ]
         for at in sorted(rounds)
     ]
-    header = ["round", *(f"{shown(curve.data)} {shown(curve.metric)}" for curve in curves)]
+    header = ["round", *(f"{shortened(curve.data)} {shortened(curve.metric)}" for curve in curves)]
     return Section("Training curve", header, rows)
 
 
@@ -113,10 +114,12 @@ def _targets(model: FittedModel, max_rows: int | None) -> Section:
     rows = []
     for label, shares in zip(labels[:max_rows], target_importances(model), strict=False):
         leading = [
-            f"{percent(shares[at]):>6} {shown(feature_name(model, at), 24)}" if shares[at] else ""
+            f"{percent(shares[at]):>6} {shortened(feature_name(model, at), 24)}"
+            if shares[at]
+            else ""
             for at in np.argsort(-shares, kind="stable")[:n_ranks].tolist()
         ]
-        rows.append([shown(label, 24), *leading])
+        rows.append([shortened(label, 24), *leading])
     noun = "target" if model.targets.classes is None else "class"
     note = f"and {len(labels) - len(rows):,} more" if len(rows) < len(labels) else ""
     header = (noun, "first", "second", "third")[: n_ranks + 1]

@@ -7,12 +7,13 @@ import numpy as np
 
 from hedgerow._model import FittedModel
 from hedgerow._model.levels import cover_shares
+from hedgerow._words import counted
 from hedgerow.interfaces import LEAF, Floats, ParameterError, Trees
 
 from .arguments import at_least, fitted_model, limit, position
 from .plots import MOST_ROWS, PLAIN, new_axes
 from .tree_words import Leaves, question
-from .words import counted, percent, target_labels
+from .words import percent, target_labels
 
 _FONT_POINTS: Final = 9.0
 _DEEPEST: Final = 32
@@ -83,7 +84,7 @@ def _boxes(model: FittedModel, number: int, outputs: range, max_depth: int | Non
             text, colour = leaves.words(values[tree.leaf_offsets[node]]), _LEAF_COLOUR
         elif depth == max_depth:
             text, colour = (
-                counted(_splits_from(tree, node), "more split", "more splits"),
+                counted(_splits_from(tree, node), "more split"),
                 _CUT_COLOUR,
             )
         else:

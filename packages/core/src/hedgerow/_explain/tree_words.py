@@ -10,7 +10,7 @@ from hedgerow._data import Feature
 from hedgerow._model import FittedModel
 from hedgerow.interfaces import Floats, Trees
 
-from .words import feature_name, joined, number, output_labels, shown, spelt
+from .words import feature_name, joined, number, output_labels, shortened, spelt
 
 _LINE: Final = 28
 _OUTPUTS_PER_LEAF: Final = 3
@@ -19,7 +19,7 @@ _OUTPUTS_PER_LEAF: Final = 3
 def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str, str]]:
     """A split's question, and the answers that lead to its left and its right child."""
     feature = int(tree.feature[node])
-    column, name = model.schema.columns[feature], shown(feature_name(model, feature), _LINE)
+    column, name = model.schema.columns[feature], shortened(feature_name(model, feature), _LINE)
     answers, missing_side = ["yes", "no"], 0 if tree.missing_left[node] else 1
     if tree.n_words[node]:
         named = tree.categories_left(node, len(column.categories))
@@ -57,7 +57,7 @@ class Leaves:
     def __init__(self, model: FittedModel, outputs: Sequence[int]) -> None:
         self._model = model
         labels = output_labels(model)
-        self._names = [f"{shown(labels[output], _LINE)}: " for output in outputs]
+        self._names = [f"{shortened(labels[output], _LINE)}: " for output in outputs]
         self._scale = model.scaling.scale[outputs]
         self._centre = model.scaling.centre[outputs]
 

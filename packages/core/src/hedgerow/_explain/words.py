@@ -35,7 +35,7 @@ def output_labels(model: FittedModel) -> list[Any]:
     return [f"{label}_q{level}" for label in labels for level in model.parameters["quantile_alpha"]]
 
 
-def shown(text: object, longest: int = _LONGEST_NAME) -> str:
+def shortened(text: object, longest: int = _LONGEST_NAME) -> str:
     """A user's text on one short line. It keeps both ends, since names often differ at the last."""
     whole = str(text) or "''"
     if len(whole) > longest:
@@ -47,16 +47,12 @@ def shown(text: object, longest: int = _LONGEST_NAME) -> str:
 def joined(names: Sequence[object], room: int) -> str:
     """As many of the names as fit in about `room` letters, and a count of the rest."""
     fitting: list[str] = []
-    for name in map(shown, names):
+    for name in map(shortened, names):
         room -= len(name) + 2
         if fitting and room < 0:
             return f"{', '.join(fitting)} and {len(names) - len(fitting):,} more"
         fitting.append(name)
     return ", ".join(fitting)
-
-
-def counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
 
 
 def spelt(feature: Feature, value: Any) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import note, shown
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading import text
+from hedgerow._words import shown
 
 
 def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:

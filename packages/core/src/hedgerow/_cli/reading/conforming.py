@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hedgerow._cli.messages import counted, note
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading import text
 from hedgerow._cli.reading.categories import match_texts, note_unseen
 from hedgerow._cli.reading.csv_cells import Cells
@@ -19,6 +19,7 @@ from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.reading.totals import refuse_totals
 from hedgerow._data import Feature
+from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
 

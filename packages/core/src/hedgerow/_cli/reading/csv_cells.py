@@ -14,11 +14,12 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import counted, note, shown
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading.csv_layout import Layout, find_layout, numbered_name
 from hedgerow._cli.reading.database import connect, query
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import composed, trimmed
+from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError
 
 _HEAD_LINES = 200

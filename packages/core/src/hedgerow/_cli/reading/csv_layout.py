@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hedgerow._cli.messages import counted, nearest, note, shown
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading.numbers import NUMBER_LIKE
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import fold
+from hedgerow._words import counted, nearest, shown
 from hedgerow.interfaces import DataError
 
 # Ties go to the earlier. The comma is late because it also occurs in numbers and prose.

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from hedgerow._cli.messages import counted, note
+from hedgerow._cli.messages import note
+from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
 

@@ -3,9 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import note, shown
+from hedgerow._cli.messages import note
 from hedgerow._cli.reading.database import connect, query
 from hedgerow._cli.reading.text import first_unread, first_where, matching, without_markers
+from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
 # Two-digit years come first: %Y would read 24 as the year 24.

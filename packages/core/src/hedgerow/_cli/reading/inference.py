@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import flag, note, shown
+from hedgerow._cli.messages import flag, note
 from hedgerow._cli.reading import dates, numbers, text
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
 _ZERO_LED = r"^0\d+$"

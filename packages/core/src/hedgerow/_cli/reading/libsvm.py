@@ -10,9 +10,10 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from hedgerow._cli.messages import counted, note
+from hedgerow._cli.messages import note
 from hedgerow._data import Schema
 from hedgerow._data.limits import MAX_FEATURES, check_outputs
+from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
 _ROW = re.compile(rb"([-+.,\de]+\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from hedgerow._cli.messages import listed, nearest, shown, suggestion
+from hedgerow._cli.messages import suggestion
 from hedgerow._cli.reading.text import fold, grouped
+from hedgerow._words import listed, nearest, shown
 from hedgerow.interfaces import DataError
 
 

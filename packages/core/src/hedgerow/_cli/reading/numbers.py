@@ -6,8 +6,9 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import flag, shown
+from hedgerow._cli.messages import flag
 from hedgerow._cli.reading.text import first_unread, first_where, matching, nulled, without_markers
+from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
 _MINUS = "\N{MINUS SIGN}"

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import counted, listed, note, shown
+from hedgerow._cli.messages import note
+from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import DataError
 
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cli.messages import flag, shown
+from hedgerow._cli.messages import flag
 from hedgerow._cli.reading import text
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.dataset import Dataset
@@ -17,6 +17,7 @@ from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.totals import refuse_totals
+from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
 _MOST_FAULTS = 5

@@ -1,0 +1,104 @@
+"""What one column held in training, and the encoding of another to match."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from hedgerow._words import listed
+from hedgerow.interfaces import DataError, HostArray
+
+from .columns import KIND_WORDS, Column, Kind
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the training data."""
+
+    name: str | None
+    kind: Kind
+
+    #: The values seen, in sorted order; none unless the column is categorical.
+    categories: tuple[Any, ...] = ()
+
+    #: Whether values are positions already, and the last one stands for any out of range.
+    takes_codes: bool = False
+
+    #: Whether an absent entry of a sparse matrix is missing rather than zero.
+    absent_is_missing: bool = False
+
+    def encode(self, column: Column, unknown_category: str) -> HostArray:
+        """A float for each row."""
+        if "empty" in (self.kind, column.kind):
+            # No tree splits on a column that had no values, so it may now hold anything.
+            if column.kind == "number":
+                return column.floats()
+            return np.full(column.n_rows, np.nan, np.float32)
+        if self.takes_codes:
+            return self._codes(column)
+        if column.kind != self.kind:
+            raise DataError(
+                f"Found {column.example()} in {column.label}, which held "
+                f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
+            )
+        if not self.categories:
+            return column.floats()
+
+        column = column.coded()
+        self._check_precision(column)
+        found = map(self._positions.get, column.values.tolist(), repeat(np.nan))
+        positions = np.fromiter(found, np.float32, len(column.values))
+        if unknown_category == "error" and np.isnan(positions).any():
+            raise DataError(
+                f"Found categories in {column.label} that training did not see: "
+                f"{listed(column.values[np.isnan(positions)].tolist())}. "
+                "With unknown_category='missing' they count as missing values."
+            )
+        return column.spread(positions, np.nan)
+
+    def _codes(self, column: Column) -> HostArray:
+        if column.is_category or column.kind != "number":
+            raise DataError(
+                f"The model has codes but no names for the categories of {column.label}. Pass the "
+                "codes that it was trained on, as `.cat.codes` gives them, with NaN for missing."
+            )
+        codes, last = np.floor(column.floats()), len(self.categories) - 1
+        return np.where((codes < 0) | (codes > last), last, codes)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {category: position for position, category in enumerate(self.categories)}
+
+    @cached_property
+    def _rounded(self) -> dict[np.dtype[Any], dict[float, Any]]:
+        """For each float type seen, the categories that it cannot hold, by what they become."""
+        return {}
+
+    def _check_precision(self, column: Column) -> None:
+        """Refuse categories that were rounded on their way here, and so would match wrongly."""
+        dtype = column.values.dtype
+        if dtype.kind != "f":
+            return
+        if dtype not in self._rounded:
+            with np.errstate(over="ignore"):
+                rounded = np.array(self.categories, np.float64).astype(dtype).tolist()
+            pairs = zip(rounded, self.categories, strict=True)
+            self._rounded[dtype] = {value: exact for value, exact in pairs if value != exact}
+        lost = self._rounded[dtype]
+        if lost and (hit := lost.keys() & column.values.tolist()):
+            raise DataError(
+                f"The category {lost[min(hit)]!r} does not fit the {dtype} of {column.label}. "
+                "Pass the column with the type that it had in training."
+            )
+
+
+def _advice(trained: Kind, arrived: Kind) -> str:
+    if {trained, arrived} == {"datetime", "utc_datetime"}:
+        return "Give it a time zone both in training and here, or in neither."
+    if trained == "text":
+        return "Read it as text, so that a code such as 01234 keeps its spelling."
+    if arrived == "text":
+        return f"Convert it to {KIND_WORDS[trained]}, with None or NaN for missing values."
+    return "Pass it with the type that it had in training, and check the order of the columns."

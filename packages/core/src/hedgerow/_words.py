@@ -1,0 +1,37 @@
+"""The wording that errors, notes and reports share."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Final
+
+_MOST_SHOWN: Final = 60
+_MOST_LISTED: Final = 8
+
+
+def counted(count: int, one: str, several: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
+def shown(value: object) -> str:
+    """A user's value, cut short. Text is quoted, with its control characters made visible."""
+    if isinstance(value, str):
+        return repr(value[:_MOST_SHOWN] + "..." * (len(value) > _MOST_SHOWN))
+    return repr(value)[:_MOST_SHOWN]
+
+
+def listed(values: Sequence[object]) -> str:
+    more = len(values) - _MOST_LISTED
+    first = ", ".join(map(shown, values[:_MOST_LISTED]))
+    return f"{first} and {more:,} more" if more > 0 else first
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """Up to three names, the likeliest first, in any letter case."""
+    folded = {other.casefold(): other for other in known}
+    return [folded[match] for match in get_close_matches(name.casefold(), folded)]
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence to end an error with, or nothing."""
+    near = nearest(name, known)
+    return f" The nearest names to {name!r} are: {listed(near)}." if near else ""
