@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.base import clone
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import hedgerow as hr
 from hedgerow.interfaces import DataError, ParameterError
@@ -242,6 +242,26 @@ def test_cv_is_the_mean_of_ordinary_fits_and_stops_on_that_mean():
     best = next(at for at in range(57) if means[at] == means[: at + 4].min())
     stopped = hr.cv(model.set_params(early_stopping_rounds=3), X, Y, cv=3)
     assert np.array_equal(stopped["test-rmse-mean"], means[: best + 1])
+
+
+@pytest.mark.parametrize(
+    "hold", [lambda y: pd.DataFrame({"y": y}), lambda y: y.astype(object), lambda y: y.astype("S")]
+)
+def test_cv_and_score_take_classes_in_any_form_that_fit_takes(hold):
+    # Sorted, so that a fold which is not stratified holds one class alone.
+    y = np.arange(90) // 30
+    features = np.random.default_rng(0).normal(y)[:, None]
+    model = hr.BoostingClassifier(n_estimators=3)
+    found = hr.cv(model, features, hold(y), cv=3)["test-mlogloss-mean"]
+    wanted = hr.cv(model, features, y, cv=StratifiedKFold(3))["test-mlogloss-mean"]
+    assert np.array_equal(found, wanted)
+    accuracy = np.mean(model.fit(features, y).predict(features) == y)
+    assert model.fit(features, hold(y)).score(features, hold(y)) == accuracy
+
+
+def test_cv_refuses_splits_that_are_used_up():
+    with pytest.raises(ParameterError, match="no folds"):
+        hr.cv(hr.BoostingRegressor(), X, Y, cv=iter(()))
 
 
 def test_cv_takes_a_class_that_a_fold_lacks():

@@ -9,7 +9,7 @@ from .margins import read_margins
 from .schema import Schema
 from .sharding import shard
 from .tables import Table
-from .targets import Targets, agree_targets
+from .targets import Targets, agree_targets, plain_classes
 from .weights import read_weights
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "labels_on",
     "labels_to_agree_on",
     "on_host",
+    "plain_classes",
     "read_margins",
     "read_weights",
     "shard",

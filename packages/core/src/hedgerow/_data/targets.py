@@ -139,6 +139,15 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
         return Targets(task, whole.names, flat, 1, classes)
 
 
+def plain_classes(y: Any) -> Any:
+    """One column of classes as a 1-D array of a type that scikit-learn knows. Several stay."""
+    table, _ = _read_labels(y)
+    if table.n_columns != 1:
+        return y
+    column, codes = _class_column(table.column(0))
+    return column.values[codes]
+
+
 def _read_labels(y: Any) -> tuple[Table, bool]:
     if y is None:
         raise DataError("Hedgerow requires y to be passed, but the target y is None.")

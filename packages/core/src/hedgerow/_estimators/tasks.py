@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from hedgerow import _registry
-from hedgerow._data import read_weights
+from hedgerow._data import plain_classes, read_weights
 from hedgerow._model import FittedModel
 from hedgerow.interfaces import DataError, Floats, HostArray, Indices
 
@@ -95,7 +95,7 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         if self._fitted.targets.task != "multilabel":
             # Not the lazy `predict`, whose result scikit-learn would gather.
             classes = self._classes(self._predictions(X))
-            return float(accuracy_score(y, classes, sample_weight=sample_weight))
+            return float(accuracy_score(plain_classes(y), classes, sample_weight=sample_weight))
         chosen = self._predictions(X) > 0.5
         labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
         right = ((chosen == labels) | (weights == 0)).all(axis=1)

@@ -8,6 +8,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from hedgerow import _registry
+from hedgerow._data import plain_classes
 from hedgerow._training.evaluation import EarlyStopping
 from hedgerow.interfaces import Floats, ParameterError, SingleRank
 
@@ -36,8 +37,10 @@ def cv(
     def part(rows: Any) -> list[Any]:
         return [None if data is None else _safe_indexing(data, rows) for data in whole]
 
+    classifies = is_classifier(estimator)
+    labels = plain_classes(estimator._on_host(y)) if classifies else y
     # Stratifying needs one class for each row.
-    splitter = check_cv(cv, y, classifier=is_classifier(estimator) and len(np.shape(y)) == 1)
+    splitter = check_cv(cv, labels, classifier=classifies and len(np.shape(labels)) == 1)
     folds = [
         start_training(
             estimator._kind,
@@ -47,8 +50,10 @@ def cv(
             eval_set=[part(test)],
             all_labels=y,
         )
-        for train, test in splitter.split(X, y, groups)
+        for train, test in splitter.split(X, labels, groups)
     ]
+    if not folds:
+        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
     metric = folds[0].metrics[-1]
     stopping = EarlyStopping(patience or 0, metric.higher_is_better)
     with progress_bar(checked("verbose", estimator.verbose)) as displays:
