@@ -11,7 +11,7 @@ from scipy import sparse
 import hedgerow as hr
 from hedgerow._training import search
 from hedgerow.interfaces import TreeBackend
-from hedgerow_cpu import backend, histograms, predictor, rows, tables, threads
+from hedgerow_cpu import backend, builders, histograms, predictor, rows, tables, threads
 from problems import problems
 from support import fit_on_ranks, mixed_table, model_bytes
 
@@ -38,8 +38,11 @@ def test_threads(problem, n_jobs, as_sparse):
         # Shrink every unit of work, so that small data is cut up as large data is.
         for module in (threads, rows, histograms):
             patch.setattr(module, "GRAIN", 16)
-        for module in (backend, histograms, predictor):
+        for module in (backend, predictor):
             patch.setattr(module, "_BLOCK_CELLS", 512)
+        patch.setattr(histograms, "_BLOCK_BINS", 128)
+        for name, count in {"_MOST_ROWS": 32, "_FEATURES_AT_ONCE": 4, "_STRIPS_AT_ONCE": 1}.items():
+            patch.setattr(builders, name, count)
         patch.setattr(tables, "_BINNING_CELLS", 64)
         shared = problem.estimator(n_jobs=n_jobs).fit(**problem.arguments(X))
         assert outputs(shared, X) == outputs(alone, problem.X)

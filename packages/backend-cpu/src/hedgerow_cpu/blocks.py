@@ -9,7 +9,7 @@ from hedgerow.interfaces import LEAF, Features, HostArray, Sums, Trees
 
 from .kernels.prediction import EVERY_LINE, FIRST_LINES, copy_columns
 from .kernels.strips import STRIP_ROWS
-from .threads import aligned_empty
+from .memory import aligned_empty
 
 #: Fewer rows than this step down from the root in less time than a sweep of their strip takes.
 SWEPT_ROWS: Final = 12

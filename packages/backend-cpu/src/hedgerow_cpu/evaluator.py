@@ -8,18 +8,18 @@ import numpy as np
 
 from hedgerow.interfaces import (
     FeatureBins,
+    Floats,
     Histograms,
     Indices,
     SplitCandidates,
     SplitEvaluator,
     SplitSearch,
-    Sums,
 )
 
-from .histograms import CpuHistograms
+from .histograms import CpuHistograms, gives_small_sums
 from .kernels import categories, scores
 from .kernels.search import search as search_kernel
-from .threads import Scratch
+from .memory import Scratch, aligned_zeros, odd_lines
 
 _ALLOW_ALL = np.zeros((0, 0), bool)
 _NO_BOUNDS = np.zeros((0, 0, 0))
@@ -27,51 +27,66 @@ _NO_SIGNS = np.zeros((0, 0), np.int8)
 _NO_ROWS = None, None, None, 0, np.zeros((0, 0), np.int64), np.zeros(0, np.uint64)
 
 
-class _Preparation:
-    """What the kernel needs of the features and the rules, which seldom change between calls."""
+class _Features:
+    """What the kernel needs of the features, which seldom change within a fit."""
 
-    def __init__(self, bins: FeatureBins, search: SplitSearch) -> None:
-        self.bins, self.rules = bins, search.rules
-        self.units, self.bounded = search.units, search.bounds is not None
-        self.packed_rules = scores.pack_rules(search)
-        self.features = bins.features, bins.offsets, bins.categorical, bins.has_missing
-        levels = (bins.sizes - bins.has_missing)[bins.categorical]
-        self.sorts = bool((levels > search.rules.max_cat_to_onehot).any())
+    def __init__(self, bins: FeatureBins) -> None:
+        self.bins = bins
+        self.arrays = bins.features, bins.offsets, bins.categorical, bins.has_missing
         self.widest = int(bins.sizes.max(initial=0))
-        # An odd number of cache lines, so that the working rows do not evict each other.
-        self.row_length = (max(self.widest, search.rules.n_outputs) // 16 + 1) * 16 + 8
+        self.most_levels = int((bins.sizes - bins.has_missing)[bins.categorical].max(initial=0))
 
-    def serves(self, bins: FeatureBins, search: SplitSearch) -> bool:
-        same = bins is self.bins and search.rules is self.rules and search.units is self.units
-        return same and self.bounded == (search.bounds is not None)
+
+class _Preparations(threading.local):
+    """The last ones made. By thread, since a forest's threads are at different trees."""
+
+    _features: _Features | None = None
+    _tree: tuple[Any, ...] = (None, None, None)
+
+    def features(self, bins: FeatureBins) -> _Features:
+        if self._features is None or self._features.bins is not bins:
+            self._features = _Features(bins)
+        return self._features
+
+    def rules(self, search: SplitSearch, small_sums: bool) -> Floats:
+        rules, units, flags = self._tree
+        wanted = search.bounds is None, small_sums
+        if rules is not search.rules or units is not search.units or flags != wanted:
+            self._tree = search.rules, search.units, wanted
+            self._packed = scores.pack_rules(search, small_sums)
+        return self._packed
 
 
 class CpuEvaluator(SplitEvaluator):
     changes_model = False
 
     def __init__(self) -> None:
-        self._scratch = Scratch()
-        # By thread, since a forest's threads are at different trees.
-        self._last = threading.local()
+        self._scratch, self._prepared = Scratch(), _Preparations()
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
-        complete: Callable[[Callable[[int, Sums], None]], None]
-        if isinstance(histograms, CpuHistograms):
-            pool, slots, blocks = histograms.pool, histograms.slots, histograms.blocks
-            complete = histograms.complete
-        else:
-            pool = np.ascontiguousarray(histograms.to_array())
-            slots, blocks = np.arange(len(pool), dtype=np.int32), [slice(0, len(histograms.bins))]
-            complete = lambda visit: visit(0, np.arange(len(pool)))  # noqa: E731
+        if not isinstance(histograms, CpuHistograms):
+            pool, found = np.ascontiguousarray(histograms.to_array()), search.no_splits()
+            source = len(pool), np.arange(len(pool), dtype=np.int32), pool, *_NO_ROWS
+            run = self._searcher(histograms.bins, search, small_sums=False)
+            run(source, 0, len(pool), slice(0, len(histograms.bins)), found)
+            return found
 
-        ready, source = self._prepare(histograms.bins, search), (slots, pool, *_NO_ROWS)
-        found = [search.no_splits() for _ in range(max(len(blocks), 1))]
-        complete(lambda at, nodes: self._run(nodes, source, ready, blocks[at], search, found[at]))
-        return SplitCandidates.best_of(found)
+        run = self._searcher(histograms.bins, search, histograms.has_small_sums)
+        source = histograms.n_built, histograms.slots, histograms.pool, *_NO_ROWS
+        # Threads may be at the same node, but then in different blocks.
+        by_block = {0: search.no_splits()}
+
+        def visit(first: int, stop: int, block: slice) -> None:
+            if block.start not in by_block:
+                by_block.setdefault(block.start, search.no_splits())
+            run(source, first, stop, block, by_block[block.start])
+
+        histograms.complete(visit)
+        return SplitCandidates.best_of(list(by_block.values()))
 
     def search_rows(
         self,
-        nodes: Sums,
+        nodes: slice,
         numbers: Indices,
         table: tuple[Any, ...],
         bins: FeatureBins,
@@ -79,52 +94,55 @@ class CpuEvaluator(SplitEvaluator):
         found: SplitCandidates,
     ) -> None:
         """Fill in `nodes` of a batch. `table` is the kernel's `rows` up to its `first_feature`."""
-        ready = self._prepare(bins, search)
-        sums = np.zeros((ready.widest, len(search.units)), np.int64)
-        source = numbers, None, *table, sums, np.zeros(ready.widest // 64 + 1, np.uint64)
-        self._run(nodes, source, ready, slice(0, len(bins)), search, found)
+        widest, gradients = self._prepared.features(bins).widest, table[0][-1]
+        sums = np.zeros((widest, len(search.units)), np.int64)
+        source = len(numbers), numbers, None, *table, sums, np.zeros(widest // 64 + 1, np.uint64)
+        run = self._searcher(bins, search, gives_small_sums(gradients))
+        run(source, nodes.start, nodes.stop, slice(0, len(bins)), found)
 
-    def _run(
-        self,
-        nodes: Sums,
-        source: tuple[Any, ...],
-        ready: _Preparation,
-        block: slice,
-        search: SplitSearch,
-        found: SplitCandidates,
-    ) -> None:
-        def rows(name: str, count: int, dtype: type) -> Sums:
-            size = count * ready.row_length
-            return self._scratch.get(name, size, dtype)[:size].reshape(count, -1)
-
-        sorting, n_outputs = None, search.rules.n_outputs
-        if ready.sorts:
-            sorting = (
-                rows("lists", categories.N_LISTS, np.int64),
-                rows("departures", n_outputs, np.float64),
-                np.empty((2, n_outputs)),
-                search.category_cost,
-            )
-        search_kernel(
-            nodes,
-            *source,
+    def _searcher(
+        self, bins: FeatureBins, search: SplitSearch, small_sums: bool
+    ) -> Callable[[tuple[Any, ...], int, int, slice, SplitCandidates], None]:
+        """For any thread: the kernel, given its arguments from `n_built` to `seen`."""
+        features, rules = self._prepared.features(bins), search.rules
+        packed_rules = self._prepared.rules(search, small_sums)
+        sorts = features.most_levels > rules.max_cat_to_onehot
+        limits = (
             search.totals,
             _ALLOW_ALL if search.allowed is None else search.allowed,
             _NO_BOUNDS if search.bounds is None else search.bounds,
-            _NO_SIGNS if search.rules.monotone is None else search.rules.monotone,
-            block.start,
-            block.stop,
-            *ready.features,
-            ready.packed_rules.copy(),
-            np.zeros((scores.N_SUMS, ready.row_length), np.int64),
-            rows("reals", categories.N_REALS, np.float64),
-            np.empty(max(ready.row_length, 256), np.int64),
-            sorting,
-            found.records,
+            _NO_SIGNS if rules.monotone is None else rules.monotone,
         )
 
-    def _prepare(self, bins: FeatureBins, search: SplitSearch) -> _Preparation:
-        last: _Preparation | None = getattr(self._last, "preparation", None)
-        if last is None or not last.serves(bins, search):
-            last = self._last.preparation = _Preparation(bins, search)
-        return last
+        def run(
+            source: tuple[Any, ...], first: int, stop: int, block: slice, found: SplitCandidates
+        ) -> None:
+            memory, sorting = self._scratch.get(_memory, features.widest, rules.n_outputs, sorts)
+            search_kernel(
+                first,
+                stop,
+                *source,
+                *limits,
+                block.start,
+                block.stop,
+                *features.arrays,
+                packed_rules.copy(),
+                *memory,
+                sorting and (*sorting, search.category_cost),
+                found.records,
+            )
+
+        return run
+
+
+def _memory(widest: int, n_outputs: int, sorts: bool) -> tuple[Any, Any]:
+    length = odd_lines(max(widest, n_outputs) + 1)
+    memory = (
+        aligned_zeros((scores.N_SUMS, length), np.int64),
+        aligned_zeros((categories.N_REALS, length), np.float64),
+        np.empty(max(length, 256), np.int64),
+    )
+    if not sorts:
+        return memory, None
+    lists = aligned_zeros((categories.N_LISTS, length), np.int64)
+    return memory, (lists, aligned_zeros((n_outputs, length), np.float64), np.empty((2, n_outputs)))

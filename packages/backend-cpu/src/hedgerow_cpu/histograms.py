@@ -7,43 +7,51 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, Sums
+from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, HostArray, Sums
 
+from .builders import Builder, Summands
 from .kernels import histogram
-from .tables import BinnedTable, Builder, Summands, vector_width
+from .tables import BinnedTable
 from .threads import GRAIN, Threads
 
-#: Bins times vector lanes of a block of features: its int32 sums fill most of a core's L2 cache.
-_BLOCK_CELLS: Final = 2**17
+#: The bins of a block of features. Wider blocks share the fetching of a row among more features.
+_BLOCK_BINS: Final = 2**14
 
 #: Searching one lane of a bin costs about as much as this many simple cells.
 _SEARCH_COST: Final = 3
 
 
-def feature_blocks(bins: FeatureBins, n_lanes: int) -> list[slice]:
+def gives_small_sums(gradients: HostArray) -> bool:
+    """Whether no number of rows can take a sum of these to 2**51."""
+    return gradients.itemsize == 2
+
+
+def _feature_blocks(bins: FeatureBins, least: int = 1) -> list[slice]:
     """Runs of features with about equal numbers of bins."""
-    count = -(-bins.n_bins * vector_width(n_lanes) // _BLOCK_CELLS)
-    if count <= 1:
-        return [slice(0, len(bins))] * count
+    count = max(-(-bins.n_bins // _BLOCK_BINS), least)
+    if count == 1 or len(bins) == 0:
+        return [slice(0, len(bins))][: len(bins)]
     bounds = np.unique(np.searchsorted(bins.offsets, np.arange(count + 1) * bins.n_bins // count))
     return [slice(*ends) for ends in pairwise(bounds.tolist())]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """What depends on a plan's features alone, and so serves a whole tree."""
+    """What depends on a plan's features alone, and so serves many trees."""
 
     bins: FeatureBins
+    n_lanes: int
     blocks: list[slice]
     builders: list[Builder]  #: one for each block, or one for all if the table is not divisible
     row_cost: float
 
     @classmethod
     def of(cls, table: BinnedTable, bins: FeatureBins, n_lanes: int) -> "Schedule":
-        blocks = feature_blocks(bins, n_lanes)
+        blocks = _feature_blocks(bins)
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
-        builders = [table.builder(bins.take(part), int(bins.offsets[part.start])) for part in parts]
-        return cls(bins, blocks, builders, table.entries_per_row(bins) * (2 + n_lanes / 4))
+        builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
+        row_cost = table.entries_per_row(bins) * (1.5 + n_lanes / 4)
+        return cls(bins, n_lanes, blocks, builders, row_cost)
 
 
 class CpuHistograms(Histograms):
@@ -58,20 +66,15 @@ class CpuHistograms(Histograms):
         plan: HistogramPlan,
         schedule: Schedule,
         summands: Summands,
-        sizes: Sums,
         spare_slots: range,
         threads: Threads,
     ) -> None:
-        self.bins, self.blocks = plan.bins, schedule.blocks
-        self.pool, self.slots = summands.pool, plan.slots
+        self.bins, self.pool, self.slots = plan.bins, summands.pool, plan.slots
+        self.n_built, self.has_small_sums = len(plan.built), gives_small_sums(summands.gradients)
         self._plan, self._schedule, self._summands = plan, schedule, summands
         self._spare_slots, self._threads = spare_slots, threads
-        self._tasks = np.zeros((len(sizes), 4), np.int64)
-        self._tasks[:, 0], self._tasks[:, 2], self._tasks[:, 3] = (
-            plan.built,
-            sizes,
-            plan.built_slots,
-        )
+        self._tasks = np.empty((self.n_built, 4), np.int64)
+        histogram.whole_tasks(summands.spans, plan.built, plan.built_slots, self._tasks)
         self._built = False
 
     def built_parts(self, bounds: Sums) -> list[Array]:
@@ -82,51 +85,46 @@ class CpuHistograms(Histograms):
     def adopt(self, owned: slice, sums: Array) -> None:
         # From here on a slot holds just the owned bins, as its parent's did.
         self.bins = self.bins.take(owned)
-        self.blocks = feature_blocks(self.bins, self.pool.shape[2])
         self.pool[self._plan.built_slots, : self.bins.n_bins] = sums
 
     def to_array(self) -> Sums:
-        self.complete(lambda block, nodes: None)
-        return self.pool[self.slots, : self.bins.n_bins]
+        if not self._built:
+            self._build_by_rows()
+        pool, plan = self.pool[:, : self.bins.n_bins], self._plan
+        pool[plan.parent_slots] -= pool[plan.built_slots[: len(plan.parent_slots)]]
+        return pool[self.slots]
 
-    def complete(self, visit: Callable[[int, Sums], None]) -> None:
-        """Finish the plan, and call ``visit(block, nodes of the batch)`` as each piece is ready."""
-        plan, threads, n_lanes = self._plan, self._threads, self.pool.shape[2]
-        n_built, n_pairs, n_blocks = len(plan.built), len(plan.parent_slots), len(self.blocks)
-        if n_blocks == 0:
+    def complete(self, visit: Callable[[int, int, slice], None]) -> None:
+        """Call ``visit(first, stop, block)`` as each run of built nodes is ready for some features.
+
+        That is to subtract them from their parents.
+        """
+        schedule, n_threads = self._schedule, self._threads.count
+        blocks = schedule.blocks
+        if len(self.bins) == 0:
             return
-        node_cost = 2 * _SEARCH_COST * self.bins.n_bins * n_lanes
-        costs = [node_cost + size * self._schedule.row_cost for size in self._tasks[:, 2].tolist()]
+        node_cost = 2 * _SEARCH_COST * self.bins.n_bins * schedule.n_lanes
+        sizes = self._tasks[:, histogram.STOP].tolist()
+        costs = [node_cost + size * schedule.row_cost for size in sizes]
         total = sum(costs)
-        even = (
-            max(costs) / n_blocks <= max(GRAIN, total / (4 * threads.count)) or threads.count == 1
-        )
-        if not self._built and not (even and len(self._schedule.builders) == n_blocks):
+        even = n_threads == 1 or max(costs) / len(blocks) <= max(GRAIN, total / (3 * n_threads))
+        if not self._built and not (even and len(schedule.builders) == len(blocks)):
             self._build_by_rows()
         if self._built:
-            costs, total = [node_cost] * n_built, node_cost * n_built
+            costs, total = [node_cost] * len(costs), node_cost * len(costs)
+            wanted = min(-(-n_threads // len(costs)), node_cost // (2 * GRAIN))
+            blocks = _feature_blocks(self.bins, max(wanted, 1))
 
-        def finish(place: tuple[int, int, int]) -> None:
-            block, first, stop = place
+        def finish(piece: tuple[int, int, int]) -> None:
+            first, stop, block = piece
             if not self._built:
-                self._schedule.builders[block](self._tasks[first:stop], self._summands)
-            nodes = list(range(first, stop))
-            if first < n_pairs:
-                features, paired = self.blocks[block], slice(first, min(stop, n_pairs))
-                histogram.subtract(
-                    self.pool.reshape(len(self.pool), -1),
-                    plan.parent_slots[paired],
-                    plan.built_slots[paired],
-                    self.bins.offsets[features.start] * n_lanes,
-                    self.bins.offsets[features.stop] * n_lanes,
-                )
-                nodes += range(n_built + paired.start, n_built + paired.stop)
-            visit(block, np.array(nodes))
+                schedule.builders[block](self._tasks[first:stop], self._summands)
+            visit(first, stop, blocks[block])
 
         # Long enough to pay for a call, and short enough to share out and to stay in the cache.
-        piece = max(2 * GRAIN, min(8 * GRAIN, total / (n_blocks * threads.count)))
-        runs = _runs_costing(costs, piece * n_blocks)
-        threads.map(finish, [(block, *run) for run in runs for block in range(n_blocks)], total)
+        least = max(2 * GRAIN, min(8 * GRAIN, total / (len(blocks) * n_threads))) * len(blocks)
+        pieces = [(*run, at) for run in _runs_costing(costs, least) for at in range(len(blocks))]
+        self._threads.map(finish, pieces, total)
 
     def _build_by_rows(self) -> None:
         builders, tasks = self._schedule.builders, self._tasks.tolist()
@@ -152,11 +150,11 @@ class CpuHistograms(Histograms):
 
 
 def _runs_costing(costs: list[float], least: float) -> list[tuple[int, int]]:
-    """Consecutive runs that each cost at least that much, but for the last."""
-    bounds, total = [0], 0.0
-    for index, cost in enumerate(costs, 1):
+    """Consecutive runs that each cost that much, but for the last. The dearest comes first."""
+    runs, first, total = [], 0, 0.0
+    for stop, cost in enumerate(costs, 1):
         total += cost
-        if total >= least or index == len(costs):
-            bounds.append(index)
-            total = 0.0
-    return list(pairwise(bounds))
+        if total >= least or stop == len(costs):
+            runs.append((-total, first, stop))
+            first, total = stop, 0.0
+    return [run[1:] for run in sorted(runs)]

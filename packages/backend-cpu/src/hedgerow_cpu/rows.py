@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,13 +23,15 @@ from hedgerow.interfaces import (
     Words,
 )
 
+from .builders import Summands
 from .evaluator import CpuEvaluator
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
+from .memory import aligned_empty
 from .periods import accumulate, repeated
-from .tables import BinnedTable, Summands
-from .threads import GRAIN, Threads, aligned_empty, even_slices
+from .tables import BinnedTable
+from .threads import GRAIN, Threads, even_slices
 
 #: Moving a row costs about as much as this many simple cells.
 _ROW_COST = 6
@@ -57,7 +60,7 @@ class CpuRows(BinnedRows):
         self._widest = int(bins.sizes.max(initial=0))
         n_shards = max(1, min(threads.count, n_rows * _ROW_COST // GRAIN))
         self._shards = even_slices(n_rows, n_shards)
-        self._order = np.zeros(n_rows + PADDING, np.uint32)
+        self._order = np.empty(n_rows, np.uint32)
         # While a tree grows this holds the rows that go right; afterwards, each row's leaf.
         self._spare = np.empty(n_rows, np.uint32)
         self._spans = np.empty((n_shards, 128, 3), np.int64)
@@ -76,7 +79,7 @@ class CpuRows(BinnedRows):
         size, dtype = gradients.size + PADDING, np.int16 if bits == 16 else np.int32
         if len(self._gradients) != size or self._gradients.dtype != dtype:
             self._gradients = aligned_empty(size, dtype)
-            self._schedule = None
+            self._gradients[-PADDING:] = 0
         flat, steps = gradients.reshape(-1), self._gradients
         least = (np.arange(len(scales)) >= n_outputs).astype(np.float64)
         rules = repeated(scales), repeated(least), limit
@@ -104,13 +107,11 @@ class CpuRows(BinnedRows):
         self._pool = self._memory[:size].reshape(n_slots + n_spare, n_bins, self._n_lanes)
 
     def histograms(self, plan: HistogramPlan) -> Histograms:
-        if self._schedule is None or self._schedule.bins is not plan.bins:
-            self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes)
+        schedule = self._schedule
+        if schedule is None or schedule.bins is not plan.bins or schedule.n_lanes != self._n_lanes:
+            schedule = self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes)
         summands = Summands(self._order, self._spans, self._gradients, self._pool)
-        sizes = self._count(plan.built)
-        return CpuHistograms(
-            plan, self._schedule, summands, sizes, self._spare_slots, self._threads
-        )
+        return CpuHistograms(plan, schedule, summands, self._spare_slots, self._threads)
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
         # A subclass may search in another way.
@@ -155,17 +156,17 @@ class CpuRows(BinnedRows):
     ) -> SplitCandidates:
         found, rows = search.no_splits(), (self._order, self._spans, self._gradients)
 
-        def search_some(some: Sums) -> None:
+        def search_some(some: slice) -> None:
             table = rows, *self._table.searched(), self._first_feature
             evaluator.search_rows(some, nodes, table, bins, search, found)
 
         if self._threads.count == 1:
-            search_some(np.arange(len(nodes)))
+            search_some(slice(0, len(nodes)))
             return found
         costs = np.cumsum(self._count(nodes) + _NODE_COST)
         n_runs = min(len(nodes), 4 * self._threads.count)
         ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
-        runs = np.split(np.arange(len(nodes)), ends)
+        runs = [slice(*run) for run in pairwise([0, *ends.tolist(), len(nodes)])]
         self._threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
         return found
 

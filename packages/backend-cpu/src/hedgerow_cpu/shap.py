@@ -13,7 +13,8 @@ from hedgerow.interfaces import Features, Floats, HostArray, Sums, Trees
 
 from .blocks import UsedColumns
 from .kernels import shap
-from .threads import Threads, aligned_empty, blocks_of, even_slices
+from .memory import aligned_empty
+from .threads import Threads, blocks_of, even_slices
 
 #: The running totals of a block this size stay in the L1 cache on shallow trees.
 _BLOCK_ROWS: Final = 128

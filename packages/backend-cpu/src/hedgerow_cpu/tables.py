@@ -1,7 +1,5 @@
 """The binned training rows, dense or sparse."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,28 +7,13 @@ from scipy.sparse import csr_array
 
 from hedgerow.interfaces import ColumnOrders, Cuts, FeatureBins, Features, HostArray, Sums
 
+from .builders import Builder, Summands, many_lane_builder, two_lane_builder
 from .kernels import binning, histogram, partition
 from .kernels.compiling import fixed_if_narrow
-from .threads import Scratch, Threads, blocks_of
-
-#: The lanes of the widest vector add.
-_WIDEST = 16
+from .memory import Scratch, aligned_empty
+from .threads import Threads, blocks_of
 
 _BINNING_CELLS = 2**15
-
-
-@dataclass(frozen=True)
-class Summands:
-    """What a tree's histograms are built from, and where they go."""
-
-    order: HostArray
-    spans: Sums
-    gradients: HostArray  #: flat (rows, lanes), int16 or int32
-    pool: Sums  #: (slots, bins, lanes)
-
-
-#: Runs tasks, as `kernels.histogram` describes them.
-Builder = Callable[[Sums, Summands], None]
 
 
 class BinnedTable(Protocol):
@@ -43,7 +26,7 @@ class BinnedTable(Protocol):
 
     def entries_per_row(self, bins: FeatureBins) -> float: ...
 
-    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
         """For some features, whose bins start at `first_bin` of a slot."""
 
     def mark(self, *arguments: Any) -> None:
@@ -71,7 +54,8 @@ class DenseTable:
         """Room for the bins, which are not found yet."""
         self._first_feature = first_feature
         self._scratch = Scratch()
-        self._by_row = np.empty(shape, bin_type(cuts, first_feature, shape[1]))
+        size, dtype = shape[0] * shape[1], bin_type(cuts, first_feature, shape[1])
+        self._by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
         self.by_column: HostArray = np.empty(shape[::-1], self._by_row.dtype)
 
     def search_values(self, features: Features, cuts: Cuts, threads: Threads) -> None:
@@ -103,35 +87,10 @@ class DenseTable:
     def entries_per_row(self, bins: FeatureBins) -> float:
         return len(bins)
 
-    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
         columns = bins.features.astype(np.int64) - self._first_feature
-        n_bins = bins.n_bins
-
-        def build(tasks: Sums, summands: Summands) -> None:
-            gradients, pool = summands.gradients, summands.pool
-            # 65,536 terms of 16 bits fit 32; wider terms go straight to 64.
-            dtype, rows_per_flush = (
-                (np.int32, 2**16) if gradients.itemsize == 2 else (np.int64, 2**32)
-            )
-            for lane_range, width in _lane_groups(pool.shape[2]):
-                histogram.build_dense(
-                    tasks,
-                    summands.order,
-                    summands.spans,
-                    self._by_row,
-                    columns,
-                    bins.offsets,
-                    first_bin,
-                    gradients,
-                    pool.shape[2],
-                    lane_range,
-                    (0,) * width,
-                    self._scratch.get("sums", n_bins * width, dtype)[: n_bins * width],
-                    rows_per_flush,
-                    pool.reshape(len(pool), -1),
-                )
-
-        return build
+        make = two_lane_builder if n_lanes == 2 else many_lane_builder
+        return make(self._by_row, columns, first_bin + bins.offsets, self._scratch)
 
     def mark(self, *arguments: Any) -> None:
         partition.mark_dense(*arguments, self.by_column)
@@ -184,12 +143,12 @@ class SparseTable:
         # Each entry is two scattered updates.
         return 4 * float(self._density)
 
-    def builder(self, bins: FeatureBins, first_bin: int) -> Builder:
+    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
         column_offsets = np.full(self._n_columns, -1, np.int64)
         column_offsets[bins.features - self._first_feature] = bins.offsets[:-1]
 
         def build(tasks: Sums, summands: Summands) -> None:
-            pool, n_lanes = summands.pool, summands.pool.shape[2]
+            pool = summands.pool
             histogram.build_sparse(
                 tasks,
                 summands.order,
@@ -209,17 +168,5 @@ class SparseTable:
         partition.mark_sparse(*arguments, *self._entries)
 
     def searched(self) -> tuple[Any, Any]:
-        size = 3 * len(self._entries[1])
-        links = self._scratch.get("links", size, np.int64)[:size].reshape(-1, 3)
+        links = self._scratch.get(np.empty, (len(self._entries[1]), 3), np.int64)
         return None, (*self._entries, np.full((self._n_columns, 2), -1), links)
-
-
-def vector_width(n_lanes: int) -> int:
-    return min(_WIDEST, max(2, 1 << (n_lanes - 1).bit_length()))
-
-
-def _lane_groups(n_lanes: int) -> list[tuple[tuple[int, int], int]]:
-    """Ranges of lanes with their vector's width: the widest, then the narrowest that fits."""
-    whole = n_lanes - n_lanes % _WIDEST
-    groups = [((0, whole), _WIDEST), ((whole, n_lanes), vector_width(n_lanes - whole))]
-    return [(lanes, width) for lanes, width in groups if lanes[0] < lanes[1]]

@@ -14,8 +14,6 @@ from typing import Any, Final, Generic, TypeVar
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -115,24 +113,3 @@ def even_slices(length: int, parts: int) -> list[slice]:
 
 def blocks_of(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
-
-
-class Scratch(threading.local):
-    """Working memory that each thread keeps, so that kernels allocate nothing."""
-
-    def __init__(self) -> None:
-        self._buffers: dict[tuple[str, Any], HostArray] = {}
-
-    def get(self, name: str, size: int, dtype: Any) -> HostArray:
-        """At least `size` elements, with whatever they last held."""
-        buffer = self._buffers.get((name, dtype))
-        if buffer is None or len(buffer) < size:
-            buffer = self._buffers[name, dtype] = aligned_empty(size, dtype)
-        return buffer
-
-
-def aligned_empty(size: int, dtype: Any) -> HostArray:
-    """Starts on a cache line, so that no vector straddles two."""
-    spare = np.empty(size + 64, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size]

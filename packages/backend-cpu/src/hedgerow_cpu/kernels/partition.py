@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
 
-from .compiling import kernel, unsigned
+from .compiling import inlined, kernel, unsigned
 
 BEGIN, SAMPLED_END, END = range(3)
 _FEATURE, _BIN = SplitCandidates.FEATURE, SplitCandidates.BIN
@@ -65,13 +65,19 @@ def fill_routes(
             route[-1] = record[_MISSING_LEFT]
 
 
+@inlined
+def n_sampled(spans: Sums, node: int) -> int:
+    """Over all shards."""
+    count = 0
+    for own in spans:
+        count += own[node, SAMPLED_END] - own[node, BEGIN]
+    return count
+
+
 @kernel
 def count_sampled(spans: Sums, nodes: Indices, counts: Sums) -> None:
-    """Over all shards."""
     for at in range(len(nodes)):
-        counts[at] = 0
-        for own in spans:
-            counts[at] += own[nodes[at], SAMPLED_END] - own[nodes[at], BEGIN]
+        counts[at] = n_sampled(spans, nodes[at])
 
 
 @kernel

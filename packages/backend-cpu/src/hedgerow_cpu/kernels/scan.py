@@ -22,6 +22,7 @@ from .scores import (
     NODE_SCORE,
     OUTPUTS,
     SCALARS,
+    SMALL_SUMS,
     both_sides,
     child_terms,
 )
@@ -66,10 +67,17 @@ def _score_outputs(
     rules: Floats,
     sums: Sums,
     reals: Floats,
+    plain: bool,
 ) -> None:
-    """Each candidate's weights and scores. With one Hessian and no bounds, those lack a divisor."""
-    n_outputs, shared = signed(rules[SCALARS, OUTPUTS]), rules[SCALARS, HESSIANS] == 1
-    squares_only, unit = shared and not rules[SCALARS, BOUNDED], rules[HESSIAN_UNIT, 0]
+    """Each candidate's weights and scores. With one Hessian and no bounds, those lack a divisor.
+
+    `plain` is a constant that promises that case and small sums, so that its loop is compiled
+    without the others.
+    """
+    n_outputs, shared = signed(rules[SCALARS, OUTPUTS]), plain or rules[SCALARS, HESSIANS] == 1
+    squares_only = plain or (shared and not rules[SCALARS, BOUNDED])
+    unit, small = rules[HESSIAN_UNIT, 0], plain or rules[SCALARS, SMALL_SUMS] != 0
+    all_steps, n_whole = totals[unsigned(n_outputs)], n_outputs & -WIDTH
     for start in range(0, n_outputs, WIDTH):
         count = (n_outputs - start) & missing
         store(sums, GRADIENTS, start, load_first(own, len(own) - 1, start, count))
@@ -80,13 +88,17 @@ def _score_outputs(
         at = run[position]
         steps = before + own[unsigned(at), unsigned(n_outputs)]
         before = steps if carry else before
-        left_weight, right_weight = steps * unit, (totals[unsigned(n_outputs)] - steps) * unit
+        left_weight, right_weight = steps * unit, (all_steps - steps) * unit
         left = right = left_weights = right_weights = splat(0.0)
         for start in range(0, n_outputs, WIDTH):
-            whole = load(sums, GRADIENTS, start) + load_first(own, at, start, n_outputs - start)
+            if start < n_whole:
+                whole = load(own, at, start)
+            else:
+                whole = load_first(own, at, start, n_outputs - n_whole)
+            whole = load(sums, GRADIENTS, start) + whole
             if carry:
                 store(sums, GRADIENTS, start, whole)
-            gradients = both_sides(whole, 0, rules, sums, start)
+            gradients = both_sides(whole, 0, rules, sums, start, small)
             terms = gradients[0] * gradients[0], gradients[1] * gradients[1]
             if not squares_only:
                 hessians = splat(left_weight), splat(right_weight)
@@ -95,7 +107,7 @@ def _score_outputs(
                     whole = load(sums, HESSIAN_STEPS, start) + whole
                     if carry:
                         store(sums, HESSIAN_STEPS, start, whole)
-                    hessians = both_sides(whole, 1, rules, sums, start)
+                    hessians = both_sides(whole, 1, rules, sums, start, small)
                     left_weights = left_weights + hessians[0]
                     right_weights = right_weights + hessians[1]
                 terms = child_terms(gradients, hessians, rules, start)
@@ -123,7 +135,7 @@ def _sweep(
     `carry` and `missing` are masks: whether the left child also has the earlier bins of the run,
     and whether it has the missing values.
     """
-    scalars, zero = rules[SCALARS], splat(0.0)
+    scalars, zero, small = rules[SCALARS], splat(0.0), rules[SCALARS, SMALL_SUMS] != 0
     if scalars[OUTPUTS] == 1:
         gradient, hessian = own[-1, 0] & missing, own[-1, 1] & missing
         for position in range(unsigned(len(run))):
@@ -133,8 +145,10 @@ def _sweep(
                 hessian + other,
             )
             gradient, hessian = gradient + (one & carry), hessian + (other & carry)
+    elif carry and small and scalars[HESSIANS] == 1 and not scalars[BOUNDED]:
+        _score_outputs(own, run, -1, missing, totals, rules, sums, reals, True)
     else:
-        _score_outputs(own, run, carry, missing, totals, rules, sums, reals)
+        _score_outputs(own, run, carry, missing, totals, rules, sums, reals, False)
     before = own[-1, -1] & missing
     for position in range(len(run) if scalars[MIN_ROWS] else 0):
         rows = before + own[run[position], -1]
@@ -143,8 +157,8 @@ def _sweep(
     best, reg_lambda = zero, splat(scalars[LAMBDA])
     for start in range(0, len(run), WIDTH):
         if scalars[OUTPUTS] == 1:
-            gradients = both_sides(load(sums, GRADIENTS, start), 0, rules, sums, 0)
-            weights = both_sides(load(sums, HESSIAN_STEPS, start), 1, rules, sums, 0)
+            gradients = both_sides(load(sums, GRADIENTS, start), 0, rules, sums, 0, small)
+            weights = both_sides(load(sums, HESSIAN_STEPS, start), 1, rules, sums, 0, small)
             left, right = child_terms(gradients, weights, rules, 0)
             store(reals, _LEFT_WEIGHT, start, weights[0])
             store(reals, _RIGHT_WEIGHT, start, weights[1])

@@ -11,25 +11,27 @@ import numpy as np
 from hedgerow.interfaces import Floats, HostArray, SplitSearch, Sums
 
 from .compiling import inlined, part, signed
-from .vectors import WIDTH, as_floats, if_less, load, splat, store, total
+from .vectors import WIDTH, as_floats, if_less, load, small_as_floats, splat, store, total
 
 # Rows of `rules`, and places in the first. The kernels rewrite those from `_LOW` and `COST` on.
-SCALARS, GRADIENT_UNIT, HESSIAN_UNIT, _ALPHA, _LOW, _HIGH, _SIGN, _UNSPLIT, _N_ROWS = range(9)
+SCALARS, GRADIENT_UNIT, HESSIAN_UNIT, _ALPHA = range(4)
+_LOW, _HIGH, _SIGN, _UNSPLIT, _NODE_GRADIENTS, _NODE_HESSIANS, _N_ROWS = range(4, 11)
 LAMBDA, MIN_GAIN, MIN_WEIGHT, MIN_ROWS, ONE_HOT, MAX_RUN, SMOOTH, MIN_CATEGORY = range(8)
-OUTPUTS, HESSIANS, BOUNDED, COST, NODE_SCORE = range(8, 13)
+OUTPUTS, HESSIANS, BOUNDED, SMALL_SUMS, COST, NODE_SCORE = range(8, 14)
 
 # Rows of `sums`: the node's gradients and Hessians, and then the left child's.
 ALL_GRADIENTS, ALL_HESSIANS, GRADIENTS, HESSIAN_STEPS, N_SUMS = range(5)
 
 
-def pack_rules(search: SplitSearch) -> Floats:
+def pack_rules(search: SplitSearch, small_sums: bool) -> Floats:
+    """`small_sums` promises that all sums are under 2**51, where floats are exact."""
     rules, n_outputs = search.rules, search.rules.n_outputs
     hessian_units, used = search.units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
     packed = np.zeros((_N_ROWS, (n_outputs // WIDTH + 2) * WIDTH))
     packed[SCALARS, :COST] = (
         *(rules.reg_lambda, rules.min_gain, rules.min_child_weight, rules.min_child_rows),
         *(rules.max_cat_to_onehot, rules.max_cat_threshold, rules.cat_smooth, rules.min_cat_weight),
-        *(n_outputs, len(hessian_units), search.bounds is not None),
+        *(n_outputs, len(hessian_units), search.bounds is not None, small_sums),
     )
     packed[GRADIENT_UNIT, :used] = search.units[:n_outputs]
     packed[HESSIAN_UNIT, :used] = hessian_units
@@ -57,9 +59,14 @@ def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[An
 
 
 @inlined
-def both_sides(left: Any, lane: int, rules: Floats, sums: Sums, start: int) -> tuple[Any, Any]:
+def both_sides(
+    left: Any, lane: int, rules: Floats, sums: Sums, start: int, small: bool
+) -> tuple[Any, Any]:
     """From the left child's steps to both children's gradients (lane 0) or Hessians (lane 1)."""
     unit = load(rules, GRADIENT_UNIT + lane, start)
+    if small:
+        own = small_as_floats(left) * unit
+        return own, load(rules, _NODE_GRADIENTS + lane, start) - own
     return as_floats(left) * unit, as_floats(load(sums, ALL_GRADIENTS + lane, start) - left) * unit
 
 
@@ -93,6 +100,8 @@ def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sum
     for start in range(0, n_outputs, WIDTH):
         gradients = as_floats(load(sums, ALL_GRADIENTS, start)) * load(rules, GRADIENT_UNIT, start)
         hessians = as_floats(load(sums, ALL_HESSIANS, start)) * load(rules, HESSIAN_UNIT, start)
+        store(rules, _NODE_GRADIENTS, start, gradients)
+        store(rules, _NODE_HESSIANS, start, hessians)
         terms = _terms(gradients, hessians, rules, start)[0]
         store(rules, _UNSPLIT, start, terms)
         scores, squares = scores + terms, squares + gradients * gradients

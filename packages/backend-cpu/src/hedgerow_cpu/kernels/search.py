@@ -5,15 +5,25 @@ from typing import Any
 from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums, Words
 
 from .categories import try_partitions
-from .compiling import kernel, signed
+from .compiling import inlined, kernel, signed, unsigned
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
 from .scores import ONE_HOT, SCALARS, set_signs, start_node
 
 
+@inlined
+def _subtract(parent: Sums, child: Sums, begin: int, end: int) -> None:
+    """A feature at a time, so that the search finds it in the cache."""
+    own, taken = parent[begin:end].reshape(-1), child[begin:end].reshape(-1)
+    for at in range(unsigned(len(own))):
+        own[at] -= taken[at]
+
+
 @kernel
 def search(
-    nodes: Sums,
+    first_node: int,
+    stop_node: int,
+    n_built: int,
     places: Indices,
     pool: Sums | None,
     rows: Any,
@@ -39,14 +49,18 @@ def search(
     sorting: Any,
     records: Sums,
 ) -> None:
-    """Improve the `records` of `nodes` of the batch with the features from `first` up to `stop`.
+    """Improve the `records` of a run of the batch's nodes, with features from `first` to `stop`.
 
-    Histograms are in the slots `places` of `pool`, (slots, bins, lanes). Or else `places` are node
-    numbers, whose `rows` are summed from the `dense` or `sparse` table as `node_sums` describes.
+    Histograms are in the slots `places` of `pool`, (slots, bins, lanes). The nodes from `n_built`
+    on are the siblings of the first ones, and go with them; their slots still hold their parents'.
+    Or else `places` are node numbers, whose `rows` are summed from the `dense` or `sparse` table.
     `sorting` is the last arguments of `try_partitions`, if any feature needs it. Code is compiled
     only for the arguments that are not None. `allowed`, `bounds` and `signs` are empty instead.
     """
-    for node in nodes:
+    for turn in range(2 * first_node, 2 * stop_node):
+        node = (turn >> 1) + (turn & 1) * n_built
+        if node >= len(places):
+            continue
         place = signed(places[node])
         permitted = allowed[node] if len(allowed) else allowed.reshape(-1)
         start_node(totals[node], bounds, node, rules, sums)
@@ -54,6 +68,8 @@ def search(
             link_entries(rows, sparse, place, permitted[first_feature:])
         for at in range(first, stop):
             feature = signed(features[at])
+            if pool is not None and node >= n_built:
+                _subtract(pool[place], pool[places[node - n_built]], offsets[at], offsets[at + 1])
             if len(permitted) and not permitted[feature]:
                 continue
             own, count = scratch[: offsets[at + 1] - offsets[at]], 0

@@ -35,6 +35,16 @@ def address_of(context: Any, builder: Any, signature: Any, arguments: Any, point
 
 
 @intrinsic
+def item_bytes(typing: Any, array: Any) -> Any:
+    """``array.itemsize``, as a constant."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.intp, array.dtype.bitwidth // 8)
+
+    return types.intp(array), generate
+
+
+@intrinsic
 def load_widened(typing: Any, source: Any, at: Any, like: Any, lanes: Any) -> Any:
     """``source[at : at + len(lanes)]``, signed integers, in the wider dtype of the array `like`."""
 
@@ -45,6 +55,49 @@ def load_widened(typing: Any, source: Any, at: Any, like: Any, lanes: Any) -> An
         return builder.sext(builder.load(address, align=1), wide)
 
     return Vector(like.dtype, len(lanes))(source, at, like, lanes), generate
+
+
+@intrinsic
+def load_pair(typing: Any, source: Any, at: Any) -> Any:
+    """``source[at : at + 2]`` in int64: two lanes for int32, and one for int16.
+
+    That one is ``first + second * 2**32``, so that a plain integer add sums both.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow = context.get_value_type(Vector(source.dtype, 2))
+        address, whole = address_of(context, builder, signature, arguments, narrow), ir.IntType(64)
+        if source.dtype == types.int32:
+            return builder.sext(builder.load(address, align=1), ir.VectorType(whole, 2))
+        address = builder.bitcast(address, narrow.element.as_pointer())
+        first, second = (
+            builder.sext(builder.load(builder.gep(address, [whole(lane)])), whole)
+            for lane in (0, 1)
+        )
+        return builder.add(first, builder.shl(second, whole(32)))
+
+    kind = Vector(types.int64, 2) if source.dtype == types.int32 else types.int64
+    return kind(source, at), generate
+
+
+@intrinsic
+def load_bytes(typing: Any, source: Any, at: Any, lanes: Any) -> Any:
+    """``len(lanes)`` bytes from ``source[at]`` on, as a little-endian uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, signature, arguments, ir.IntType(8 * len(lanes)))
+        return builder.zext(builder.load(address, align=1), ir.IntType(64))
+
+    return types.uint64(source, at, lanes), generate
+
+
+@intrinsic
+def store_vector(typing: Any, target: Any, at: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = address_of(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], address, align=1)
+
+    return types.void(target, at, vector), generate
 
 
 @intrinsic

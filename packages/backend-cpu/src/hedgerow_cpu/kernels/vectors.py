@@ -103,8 +103,30 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def as_floats(typing: Any, vector: Any) -> Any:
+    """Of int64, correctly rounded. AVX2 would convert one lane at a time."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(arguments[0], context.get_value_type(_REALS))
+        whole, reals = arguments[0], context.get_value_type(_REALS)
+
+        def with_exponent(half: Any, bits: int) -> Any:
+            return builder.bitcast(builder.xor(half, whole.type([bits] * WIDTH)), reals)
+
+        # Each half becomes the mantissa of a float, from which what that added is taken exactly.
+        low = with_exponent(builder.and_(whole, whole.type([2**32 - 1] * WIDTH)), 1075 << 52)
+        high = with_exponent(builder.lshr(whole, whole.type([32] * WIDTH)), 1107 << 52 | 2**31)
+        return builder.fadd(builder.fsub(high, reals([2.0**84 + 2.0**63 + 2.0**52] * WIDTH)), low)
+
+    return _REALS(vector), generate
+
+
+@intrinsic
+def small_as_floats(typing: Any, vector: Any) -> Any:
+    """As `as_floats`, in fewer steps, for magnitudes under 2**51."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bias = context.get_value_type(_REALS)([1.5 * 2.0**52] * WIDTH)
+        biased = builder.add(arguments[0], builder.bitcast(bias, arguments[0].type))
+        return builder.fsub(builder.bitcast(biased, bias.type), bias)
 
     return _REALS(vector), generate
 

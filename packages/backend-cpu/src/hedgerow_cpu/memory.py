@@ -1,0 +1,48 @@
+"""Working memory, since kernels allocate nothing."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, Final, TypeVar
+
+import numpy as np
+
+from hedgerow.interfaces import HostArray
+
+T = TypeVar("T")
+
+#: Blocks of features differ in size, and take turns.
+_SIZES_KEPT: Final = 4
+
+
+class Scratch(threading.local):
+    """Memory that each thread keeps between calls."""
+
+    def __init__(self) -> None:
+        self._kept = lru_cache(_SIZES_KEPT)(lambda make, *sizes: make(*sizes))
+
+    def get(self, make: Callable[..., T], *sizes: Hashable) -> T:
+        """``make(*sizes)``, as this thread last left it."""
+        return self._kept(make, *sizes)  # type: ignore[no-any-return]
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
+    """Starts on a cache line, so that no vector straddles two."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
+    return _aligned(np.zeros, shape, dtype)
+
+
+def odd_lines(length: int) -> int:
+    """Words in an odd number of cache lines, with one to spare. Such rows evict each other less."""
+    return -(-length // 16) * 16 + 8
+
+
+def _aligned(make: Callable[..., HostArray], shape: int | tuple[int, ...], dtype: Any) -> HostArray:
+    size = shape if isinstance(shape, int) else math.prod(shape)
+    spare = make(size + 64, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size].reshape(shape)
