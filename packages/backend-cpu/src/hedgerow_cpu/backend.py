@@ -167,14 +167,17 @@ class CpuBackend(TreeBackend):
         return np.where(np.isnan(largest), np.inf, largest).astype(np.float64)
 
     def count_small(self, gradients: Array, limits: Floats) -> Sums:
-        flat, period = gradients.reshape(-1), repeated(limits)
+        narrow = limits.astype(VALUE)
+        narrow = np.where(narrow < limits, np.nextafter(narrow, np.inf), narrow)
+        flat, period = gradients.reshape(-1), repeated(narrow)
         parts = accumulate(
             self._threads,
             gradients.shape,
             lambda cells, counts: columns.count_small(flat[cells], period, counts[0], counts[1]),
             n_results=2,
+            dtype=np.uint32,
         )
-        return np.asarray(parts.sum(axis=1))
+        return np.asarray(parts.sum(axis=1, dtype=np.int64))
 
     def fixed_sums(
         self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1

@@ -91,5 +91,5 @@ def sorted_values(values: HostArray) -> HostArray:
 def _radix_sorted(values: HostArray, rows: HostArray | None) -> HostArray:
     bits = values.view(f"i{values.itemsize}")
     n_digits = -(-8 * values.itemsize // sorting.DIGIT_BITS)
-    counts = np.zeros((n_digits, 2**sorting.DIGIT_BITS), np.int64)
+    counts = np.zeros((n_digits, 2**sorting.DIGIT_BITS), np.uint32)
     return values[: sorting.sort_floats(values, bits, np.empty_like(bits), counts, rows)]

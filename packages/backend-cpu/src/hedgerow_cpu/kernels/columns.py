@@ -21,7 +21,8 @@ def largest_bits(bits: HostArray, no_sign: int, largest: HostArray) -> None:
 
 
 @kernel
-def count_small(values: HostArray, limits: Floats, nonzero: Sums, small: Sums) -> None:
+def count_small(values: HostArray, limits: HostArray, nonzero: HostArray, small: HostArray) -> None:
+    """All in 32 bits."""
     for start in range(0, len(values), len(limits)):
         some = values[start : start + len(limits)]
         for at in range(unsigned(len(some))):

@@ -10,6 +10,13 @@ import numpy as np
 from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
 
 from .compiling import inlined, kernel, unsigned
+from .simd import count_ones, load_widened, permuted, store_vector
+
+_EIGHT = (0,) * 8
+
+#: For each byte, the positions of its ones and then those of its zeros.
+_ONES_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, stable=True).astype(np.int8)
+_ONES_FIRST = _ONES_FIRST.ravel()
 
 BEGIN, SAMPLED_END, END = range(3)
 _FEATURE, _BIN = SplitCandidates.FEATURE, SplitCandidates.BIN
@@ -98,7 +105,19 @@ def partition(
         bins, route = by_column[columns[split]], routes[offsets[split] :]
         left, right = unsigned(span[BEGIN]), unsigned(0)
         for stop in (SAMPLED_END, END):
-            for at in range(unsigned(span[stop - 1]), unsigned(span[stop])):
+            begin, end = unsigned(span[stop - 1]), unsigned(span[stop])
+            whole, eight = end - (end - begin & unsigned(7)), unsigned(8)
+            for at in range(begin, whole, eight):
+                lefts = unsigned(0)
+                for index in range(8):
+                    lefts |= unsigned(route[bins[order[at + unsigned(index)]]]) << unsigned(index)
+                rows, rights = load_widened(order, at, order, _EIGHT), lefts ^ unsigned(255)
+                to_left = load_widened(_ONES_FIRST, lefts * eight, order, _EIGHT)
+                to_right = load_widened(_ONES_FIRST, rights * eight, order, _EIGHT)
+                store_vector(order, left, permuted(rows, to_left))
+                store_vector(spare, right, permuted(rows, to_right))
+                left, right = left + count_ones(lefts), right + count_ones(rights)
+            for at in range(whole, end):
                 row = order[at]
                 order[left] = spare[right] = row
                 goes_left = unsigned(route[bins[row]])

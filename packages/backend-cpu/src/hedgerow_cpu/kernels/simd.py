@@ -112,6 +112,28 @@ def add_into(typing: Any, target: Any, at: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def permuted(typing: Any, vector: Any, positions: Any) -> Any:
+    """``vector[positions]``, which LLVM makes one instruction where there is one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = arguments[0]
+        for lane in map(ir.IntType(32), range(vector.width)):
+            taken = builder.extract_element(arguments[0], builder.extract_element(arguments[1], lane))
+            result = builder.insert_element(result, taken, lane)
+        return result
+
+    return vector(vector, positions), generate
+
+
+@intrinsic
+def count_ones(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Ask for ``array.flat[at]`` to be brought into the cache. Any address is harmless."""
 

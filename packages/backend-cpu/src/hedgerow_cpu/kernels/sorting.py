@@ -2,54 +2,61 @@
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray, Sums
+from hedgerow.interfaces import HostArray
 
-from .compiling import kernel, unsigned
+from .compiling import inlined, kernel, unsigned
+from .simd import item_bytes
 
 DIGIT_BITS = 11
 _DIGITS = 2**DIGIT_BITS
 
 
+@inlined
+def _digit(key: int, number: int) -> int:
+    return unsigned(key >> number * DIGIT_BITS & _DIGITS - 1)  # type: ignore[no-any-return]
+
+
 @kernel
 def sort_floats(
-    values: HostArray, bits: HostArray, spare: HostArray, counts: Sums, rows: HostArray | None
+    values: HostArray, bits: HostArray, spare: HostArray, counts: HostArray, rows: HostArray | None
 ) -> int:
     """Put the values that are not NaN first, in ascending order, and count them.
 
-    `bits` is `values` seen as signed integers, and `spare` is like it. `counts` is zeros, with a
-    row for each digit of a value. `rows`, (2, values), receives in its first row where each value
-    came from.
+    `bits` is `values` seen as signed integers, and `spare` is like it. `counts` is uint32 zeros,
+    with a row for each digit of a value. `rows`, (2, values), receives in its first row where each
+    value came from.
     """
-    top, kept, digit_mask = 8 * bits.itemsize - 1, 0, _DIGITS - 1
-    sign = np.int64(-1) << top
+    top, kept = 8 * item_bytes(bits) - 1, unsigned(0)
+    n_digits, sign = top // DIGIT_BITS + 1, np.int64(-1) << top
     for at in range(unsigned(len(bits))):
-        # All bits of a negative number are flipped, and the sign of any other.
-        key = bits[at] ^ (bits[at] >> top | sign)
-        present = not np.isnan(values[at])
-        bits[unsigned(kept)] = key
-        if rows is not None:
-            rows[0, unsigned(kept)] = at
-        for digit in range(len(counts)):
-            counts[digit, unsigned(bits[unsigned(kept)] >> digit * DIGIT_BITS & digit_mask)] += (
-                present
-            )
-        kept += present
+        if not np.isnan(values[at]):
+            # All bits of a negative number are flipped, and the sign of any other.
+            key = (bits[at] ^ (bits[at] >> top | sign)) & ~(sign << 1)
+            bits[kept] = key
+            if rows is not None:
+                rows[0, kept] = at
+            for digit in range(n_digits):
+                counts[digit, _digit(key, digit)] += 1
+            kept += unsigned(1)
 
     source, target, side = bits, spare, 0
-    for digit in range(len(counts)):
-        places, shift, before, all_alike = counts[digit], digit * DIGIT_BITS, 0, False
+    for digit in range(n_digits):
+        places, before, all_alike = counts[digit], 0, False
         for value in range(_DIGITS):
             all_alike |= places[value] == kept
             places[value], before = before, before + places[value]
         if not all_alike:
-            for at in range(unsigned(kept)):
-                value = unsigned(source[at] >> shift & digit_mask)
-                target[unsigned(places[value])] = source[at]
+            mask = _DIGITS - 1 & ~(sign << 1 >> digit * DIGIT_BITS)
+            for at in range(kept):
+                key = source[at]
+                value = unsigned(key >> digit * DIGIT_BITS & mask)
+                place = places[value]
+                places[value] = place + 1
+                target[place] = key
                 if rows is not None:
-                    rows[unsigned(1 - side), unsigned(places[value])] = rows[unsigned(side), at]
-                places[value] += 1
+                    rows[unsigned(1 - side), place] = rows[unsigned(side), at]
             source, target, side = target, source, 1 - side
-    for at in range(unsigned(kept)):
+    for at in range(kept):
         bits[at] = source[at] ^ (~source[at] >> top | sign)
         if rows is not None:
             rows[0, at] = rows[unsigned(side), at]
