@@ -30,7 +30,7 @@ from .evaluator import CpuEvaluator
 from .kernels import columns, elementwise
 from .kernels.compiling import fixed_if_narrow
 from .orders import CpuColumnOrders, gather_columns, sorted_values
-from .periods import accumulate, repeated
+from .periods import accumulate
 from .predictor import CpuPredictor
 from .rows import CpuRows
 from .shap import write_shap_values
@@ -39,6 +39,9 @@ from .threads import Threads, blocks_of
 
 #: Cells that a row-wise function sees at once, so that its temporaries stay in the cache.
 _BLOCK_CELLS: Final = 2**15
+
+#: By the bytes of a float.
+_NO_SIGN: Final = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
 #: For an objective's name, its kernel and whether it has a Hessian for each output.
 _FUSED: Final = {
@@ -155,41 +158,35 @@ class CpuBackend(TreeBackend):
         return mixed
 
     def magnitudes(self, values: Array) -> Floats:
-        integer = np.dtype(f"i{values.itemsize}")
-        bits, no_sign = _flat(values).view(integer), integer.type(np.iinfo(integer).max)
-        parts = accumulate(
-            self._threads,
-            values.shape,
-            lambda cells, largest: columns.largest_bits(bits[cells], no_sign, largest[0]),
-            dtype=integer,
-        )
-        largest = parts[0].max(axis=0).view(values.dtype)
-        return np.where(np.isnan(largest), np.inf, largest).astype(np.float64)
+        no_sign = _NO_SIGN[values.itemsize]
+        bits = _flat(values).view(no_sign.dtype)
+
+        def scan(cells: slice, results: HostArray) -> None:
+            columns.largest_bits(bits[cells], values.shape[1], no_sign, results)
+
+        largest = accumulate(self._threads, values.shape, scan, 1, no_sign.dtype, np.maximum)
+        # This turns NaN into infinity.
+        return np.asarray(np.fmin(largest[0].view(values.dtype), np.inf, dtype=np.float64))
 
     def count_small(self, gradients: Array, limits: Floats) -> Sums:
-        narrow = limits.astype(VALUE)
-        narrow = np.where(narrow < limits, np.nextafter(narrow, np.inf), narrow)
-        flat, period = gradients.reshape(-1), repeated(narrow)
-        parts = accumulate(
-            self._threads,
-            gradients.shape,
-            lambda cells, counts: columns.count_small(flat[cells], period, counts[0], counts[1]),
-            n_results=2,
-            dtype=np.uint32,
-        )
-        return np.asarray(parts.sum(axis=1, dtype=np.int64))
+        flat = gradients.reshape(-1)
+
+        def count(cells: slice, results: HostArray) -> None:
+            period = np.empty(results.shape[1], flat.dtype)
+            columns.count_small(flat[cells], limits, period, results)
+
+        return accumulate(self._threads, gradients.shape, count, 2, np.uint32).astype(np.int64)
 
     def fixed_sums(
         self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
     ) -> Sums:
         if groups is None:
-            flat, period = _flat(values), repeated(scales)
-            parts = accumulate(
-                self._threads,
-                values.shape,
-                lambda cells, sums: columns.fixed_sums(flat[cells], period, sums[0]),
-            )
-            return np.asarray(parts.sum(axis=1))
+            flat = _flat(values)
+
+            def add(cells: slice, results: Sums) -> None:
+                columns.fixed_sums(flat[cells], scales, np.empty(results.shape[1]), results)
+
+            return accumulate(self._threads, values.shape, add)
 
         def sum_rows(rows: slice) -> Sums:
             sums, fixed = np.zeros(n_groups * len(scales), np.int64), fixed_if_narrow(len(scales))

@@ -107,6 +107,10 @@ class CpuHistograms(Histograms):
         sizes = self._tasks[:, histogram.STOP].tolist()
         costs = [node_cost + size * schedule.row_cost for size in sizes]
         total = sum(costs)
+        if total < 4 * GRAIN and len(blocks) == 1 and not self._built:
+            schedule.builders[0](self._tasks, self._summands)
+            visit(0, len(costs), blocks[0])
+            return
         even = n_threads == 1 or max(costs) / len(blocks) <= max(GRAIN, total / (3 * n_threads))
         if not self._built and not (even and len(schedule.builders) == len(blocks)):
             self._build_by_rows()

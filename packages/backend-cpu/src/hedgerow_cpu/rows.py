@@ -29,7 +29,7 @@ from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
 from .memory import aligned_empty
-from .periods import accumulate, repeated
+from .periods import accumulate
 from .tables import BinnedTable
 from .threads import GRAIN, Threads, even_slices
 
@@ -81,13 +81,10 @@ class CpuRows(BinnedRows):
             self._gradients = aligned_empty(size, dtype)
             self._gradients[-PADDING:] = 0
         flat, steps = gradients.reshape(-1), self._gradients
-        least = (np.arange(len(scales)) >= n_outputs).astype(np.float64)
-        rules = repeated(scales), repeated(least), limit
-        totals = accumulate(
-            self._threads,
-            gradients.shape,
-            lambda cells, sums: columns.quantise(flat[cells], *rules, steps[cells], sums[0]),
-        )
+
+        def quantise(cells: slice, totals: Sums) -> None:
+            periods = np.empty((2, totals.shape[1]))
+            columns.quantise(flat[cells], scales, n_outputs, limit, steps[cells], periods, totals)
 
         def start(shard: int) -> None:
             rows, flags = self._shards[shard], None if sample is None else sample.reshape(-1)
@@ -95,7 +92,7 @@ class CpuRows(BinnedRows):
             self._spans[shard, 0] = rows.start, sampled_end, rows.stop
 
         self._each_shard(start, self._n_rows // 4)
-        return np.asarray(totals[0].sum(axis=0))
+        return np.asarray(accumulate(self._threads, gradients.shape, quantise)[0])
 
     def reserve(self, n_slots: int, n_bins: int) -> None:
         slot_size = n_bins * self._n_lanes
@@ -127,21 +124,23 @@ class CpuRows(BinnedRows):
         if n_nodes > self._spans.shape[1]:
             self._spans = np.pad(self._spans, ((0, 0), (0, n_nodes), (0, 0)))
         if decisions is None and self._table.by_column is not None:
-            by_column, routing = self._table.by_column, self._routing(splits)
+            by_column, (n_rows, *routing) = self._table.by_column, self._routing(nodes, splits)
         else:
             if decisions is None:
                 marks = self._mark(nodes, splits)
             else:
                 marks = np.unpackbits(decisions.view(np.uint8), bitorder="little")
-            zeros = np.zeros(len(nodes), np.int64)
-            by_column, routing = marks[None], (zeros, _AS_MARKED, zeros)
+            by_column, routing = marks[None], [np.zeros((len(nodes), 2), np.int64), _AS_MARKED]
+            n_rows = int(self._count(nodes).sum())
 
         def split(shard: int) -> None:
             spans, spare = self._spans[shard], self._spare[self._shards[shard]]
             partition.partition(self._order, spans, nodes, first_child, by_column, *routing, spare)
 
-        self._each_shard(split, nodes)
-        return self._count(np.arange(first_child, n_nodes, dtype=np.int32)).reshape(-1, 2)
+        self._each_shard(split, n_rows)
+        counts = np.empty((len(nodes), 2), np.int64)
+        partition.count_children(self._spans, first_child, counts)
+        return counts
 
     def row_nodes(self, leaves: Indices) -> Array:
         nodes = self._spare.view(np.int32)
@@ -170,22 +169,23 @@ class CpuRows(BinnedRows):
         self._threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
         return found
 
-    def _routing(self, splits: SplitCandidates) -> tuple[Sums, HostArray, Sums]:
-        """Each split's column, and its table from bins to directions with where that starts."""
-        bins, (columns, offsets) = self._bins, np.empty((2, len(splits)), np.int64)
+    def _routing(self, nodes: Indices, splits: SplitCandidates) -> tuple[int, Sums, HostArray]:
+        """The count, `places` and `routes` of `partition.fill_routes`."""
+        bins, places = self._bins, np.empty((len(nodes), 2), np.int64)
         # Pages past the last table are never touched.
-        routes = np.empty(len(splits) * self._widest, np.uint8)
+        routes = np.empty(len(nodes) * self._widest, np.uint8)
         kinds = self._first_feature, bins.offsets, bins.categorical, bins.has_missing
-        first_word = splits.LEFT_SUMS + splits.n_lanes
-        partition.fill_routes(splits.records, first_word, *kinds, columns, routes, offsets)
-        return columns, routes, offsets
+        records = splits.records, splits.LEFT_SUMS + splits.n_lanes
+        n_rows = partition.fill_routes(self._spans, nodes, *records, *kinds, places, routes)
+        return n_rows, places, routes
 
     def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
         """A byte for each row, to a whole number of words: 1 if it is in `nodes` and goes left."""
-        marks, routing = np.zeros(-(-self._n_rows // 64) * 64, np.uint8), self._routing(splits)
+        marks = np.zeros(-(-self._n_rows // 64) * 64, np.uint8)
+        n_rows, *routing = self._routing(nodes, splits)
         self._each_shard(
             lambda shard: self._table.mark(self._order, self._spans[shard], nodes, *routing, marks),
-            nodes,
+            n_rows,
         )
         return marks
 
@@ -194,10 +194,6 @@ class CpuRows(BinnedRows):
         partition.count_sampled(self._spans, nodes, counts)
         return counts
 
-    def _each_shard(self, function: Callable[[int], None], rows: Indices | int) -> None:
-        """`rows` is how many the work touches, or the nodes that hold them."""
-        if len(self._shards) == 1:
-            function(0)
-            return
-        n_rows = rows if isinstance(rows, int) else int(self._count(rows).sum())
+    def _each_shard(self, function: Callable[[int], None], n_rows: int) -> None:
+        """For work that touches that many rows."""
         self._threads.map(function, range(len(self._shards)), n_rows * _ROW_COST)

@@ -103,7 +103,8 @@ class Threads:
 
     def over_rows(self, function: Callable[[slice], R], shape: tuple[int, ...]) -> list[R]:
         """Give each thread one run of the rows of an array of this shape."""
-        parts = max(1, min(self.count, shape[0] * shape[1] // GRAIN))
+        if (parts := min(self.count, shape[0] * shape[1] // GRAIN)) < 2:
+            return [function(slice(0, shape[0]))]
         return self.map(function, even_slices(shape[0], parts))
 
 

@@ -1,55 +1,98 @@
 """Passes over (rows, columns) arrays that treat each column in its own way.
 
-Most take the array flat, with their per-column arguments repeated to fill a *period* of a few
-hundred cells. The inner loop is then long and contiguous, however few the columns are.
+Most take the array flat, and repeat their per-column arguments to fill a *period* of a few hundred
+cells. The inner loop is then long and contiguous, however few the columns are. Their last
+argument is zeros, (results, period), and receives the columns' results at the start of each row.
 """
 
 import numpy as np
 
 from hedgerow.interfaces import Floats, HostArray, Indices, Sums
 
-from .compiling import kernel, unsigned
+from .compiling import kernel, part, unsigned
+from .simd import add_into
+from .vectors import WIDTH, load_reals, nearest_integers
+
+
+@part
+def _repeat(per_column: Floats, period: Floats) -> None:
+    for start in range(0, len(period), len(per_column)):
+        for column in range(unsigned(len(per_column))):
+            period[unsigned(start) + column] = per_column[column]
+
+
+@part
+def _fold(period: HostArray, n_columns: int) -> None:
+    for start in range(n_columns, len(period), n_columns):
+        for column in range(unsigned(n_columns)):
+            period[column] += period[unsigned(start) + column]
 
 
 @kernel
-def largest_bits(bits: HostArray, no_sign: int, largest: HostArray) -> None:
+def largest_bits(bits: HostArray, n_columns: int, no_sign: int, results: HostArray) -> None:
     """Floats seen as integers, whose order is then that of their magnitudes, with NaN on top."""
+    largest = results[0]
     for start in range(0, len(bits), len(largest)):
         some = bits[start : start + len(largest)]
         for at in range(unsigned(len(some))):
             largest[at] = max(largest[at], some[at] & no_sign)
+    for at in range(len(largest) - 1, n_columns - 1, -1):
+        largest[at - n_columns] = max(largest[at - n_columns], largest[at])
 
 
 @kernel
-def count_small(values: HostArray, limits: HostArray, nonzero: HostArray, small: HostArray) -> None:
-    """All in 32 bits."""
-    for start in range(0, len(values), len(limits)):
-        some = values[start : start + len(limits)]
+def count_small(values: HostArray, limits: Floats, period: HostArray, results: HostArray) -> None:
+    """`period` has the type of `values`, and the counts are uint32, so that vectors hold more."""
+    nonzero, small = results[0], results[1]
+    for column in range(len(limits)):
+        period[column] = limits[column]
+        if period[column] < limits[column]:
+            period[column] = np.nextafter(period[column], np.float32(np.inf))
+    _repeat(period[: len(limits)], period)
+    for start in range(0, len(values), len(period)):
+        some = values[start : start + len(period)]
         for at in range(unsigned(len(some))):
             nonzero[at] += some[at] != 0
-            small[at] += (some[at] != 0) & (abs(some[at]) < limits[at])
+            small[at] += (some[at] != 0) & (abs(some[at]) < period[at])
+    _fold(nonzero, len(limits))
+    _fold(small, len(limits))
 
 
 @kernel
 def quantise(
-    values: HostArray, scales: Floats, least: Floats, limit: float, steps: HostArray, totals: Sums
+    values: HostArray,
+    scales: Floats,
+    n_outputs: int,
+    limit: float,
+    steps: HostArray,
+    periods: Floats,
+    results: Sums,
 ) -> None:
-    """`least` is the fewest steps that a positive value gets."""
-    for start in range(0, len(values), len(scales)):
-        some, into = values[start : start + len(scales)], steps[start : start + len(scales)]
+    """`periods` has two rows."""
+    period, least, totals = periods[0], periods[1], results[0]
+    for column in range(len(scales)):
+        least[column] = column >= n_outputs
+    _repeat(least[: len(scales)], least)
+    _repeat(scales, period)
+    for start in range(0, len(values), len(period)):
+        some, into = values[start : start + len(period)], steps[start : start + len(period)]
         for at in range(unsigned(len(some))):
             floor = least[at] if some[at] > 0 else -limit
-            step = np.int32(min(max(np.rint(some[at] * scales[at]), floor), limit))
+            step = np.int32(min(max(np.rint(some[at] * period[at]), floor), limit))
             into[at] = step
             totals[at] += step
+    _fold(totals, len(scales))
 
 
 @kernel
-def fixed_sums(values: HostArray, scales: Floats, sums: Sums) -> None:
-    for start in range(0, len(values), len(scales)):
-        some = values[start : start + len(scales)]
+def fixed_sums(values: HostArray, scales: Floats, period: Floats, results: Sums) -> None:
+    sums = results[0]
+    _repeat(scales, period)
+    for start in range(0, len(values), len(period)):
+        some = values[start : start + len(period)]
         for at in range(unsigned(len(some))):
-            sums[at] += np.int64(np.rint(some[at] * scales[at]))
+            sums[at] += np.int64(np.rint(some[at] * period[at]))
+    _fold(sums, len(scales))
 
 
 @kernel
@@ -58,9 +101,13 @@ def grouped_sums(
 ) -> None:
     """Flat (rows, columns) into flat (groups, columns), with no period."""
     width = unsigned(len(fixed) or len(scales))
+    whole = width - width % unsigned(WIDTH)
     for row in range(unsigned(len(groups))):
         source, target = row * width, unsigned(groups[row]) * width
-        for column in range(width):
+        for column in range(unsigned(0), whole, unsigned(WIDTH)):
+            terms = load_reals(values, source + column) * load_reals(scales, column)
+            add_into(sums, target + column, nearest_integers(terms))
+        for column in range(whole, width):
             sums[target + column] += np.int64(np.rint(values[source + column] * scales[column]))
 
 

@@ -44,21 +44,26 @@ def start_order(order: HostArray, begin: int, end: int, sample: HostArray | None
 
 @kernel
 def fill_routes(
+    spans: Sums,
+    nodes: Indices,
     records: Sums,
     first_word: int,
     first_feature: int,
     all_offsets: Sums,
     categorical: Flags,
     has_missing: Flags,
-    columns: Sums,
+    places: Sums,
     routes: HostArray,
-    offsets: Sums,
-) -> None:
-    """For each split: its column, and a table from its bins to 1 for left, with its offset."""
-    start = 0
+) -> int:
+    """Write each split's table from bins to 1 for left, and count the nodes' sampled rows.
+
+    `places`, (splits, 2), receives each split's column and the start of its table.
+    """
+    start = n_rows = 0
     for split in range(len(records)):
+        n_rows += n_sampled(spans, nodes[split])
         record, feature = records[split], records[split, _FEATURE]
-        columns[split], offsets[split] = feature - first_feature, start
+        places[split, 0], places[split, 1] = feature - first_feature, start
         route = routes[start : start + all_offsets[feature + 1] - all_offsets[feature]]
         start += len(route)
         if categorical[feature]:
@@ -70,6 +75,7 @@ def fill_routes(
                 route[at] = at <= last_left
         if has_missing[feature]:
             route[-1] = record[_MISSING_LEFT]
+    return n_rows
 
 
 @inlined
@@ -88,21 +94,26 @@ def count_sampled(spans: Sums, nodes: Indices, counts: Sums) -> None:
 
 
 @kernel
+def count_children(spans: Sums, first_child: int, counts: Sums) -> None:
+    for at in range(counts.size):
+        counts[at >> 1, at & 1] = n_sampled(spans, first_child + at)
+
+
+@kernel
 def partition(
     order: HostArray,
     spans: Sums,
     nodes: Indices,
     first_child: int,
     by_column: HostArray,
-    columns: Sums,
+    places: Sums,
     routes: HostArray,
-    offsets: Sums,
     spare: HostArray,
 ) -> None:
     """Split nodes within one shard, stably and without branches."""
     for split in range(len(nodes)):
         span, child = spans[nodes[split]], first_child + 2 * split
-        bins, route = by_column[columns[split]], routes[offsets[split] :]
+        bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
         left, right = unsigned(span[BEGIN]), unsigned(0)
         for stop in (SAMPLED_END, END):
             begin, end = unsigned(span[stop - 1]), unsigned(span[stop])
@@ -136,16 +147,15 @@ def mark_dense(
     order: HostArray,
     spans: Sums,
     nodes: Indices,
-    columns: Sums,
+    places: Sums,
     routes: HostArray,
-    offsets: Sums,
     goes_left: HostArray,
     by_column: HostArray,
 ) -> None:
     """Write each row's direction, for one shard's rows of `nodes`."""
     for split in range(len(nodes)):
         span = spans[nodes[split]]
-        bins, route = by_column[columns[split]], routes[offsets[split] :]
+        bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
         for at in range(unsigned(span[BEGIN]), unsigned(span[END])):
             goes_left[order[at]] = route[bins[order[at]]]
 
@@ -155,9 +165,8 @@ def mark_sparse(
     order: HostArray,
     spans: Sums,
     nodes: Indices,
-    columns: Sums,
+    places: Sums,
     routes: HostArray,
-    offsets: Sums,
     goes_left: HostArray,
     row_starts: Sums,
     entry_columns: Indices,
@@ -166,7 +175,7 @@ def mark_sparse(
 ) -> None:
     """As `mark_dense`, with a binary search for the column among each row's entries."""
     for split in range(len(nodes)):
-        span, column, route = spans[nodes[split]], columns[split], routes[offsets[split] :]
+        span, column, route = spans[nodes[split]], places[split, 0], routes[places[split, 1] :]
         for at in range(span[BEGIN], span[END]):
             row = np.int64(order[at])
             low, high = row_starts[row], row_starts[row + 1]

@@ -118,7 +118,9 @@ def permuted(typing: Any, vector: Any, positions: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = arguments[0]
         for lane in map(ir.IntType(32), range(vector.width)):
-            taken = builder.extract_element(arguments[0], builder.extract_element(arguments[1], lane))
+            taken = builder.extract_element(
+                arguments[0], builder.extract_element(arguments[1], lane)
+            )
             result = builder.insert_element(result, taken, lane)
         return result
 

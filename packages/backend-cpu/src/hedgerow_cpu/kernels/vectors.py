@@ -1,6 +1,6 @@
 """Arithmetic on vectors of eight lanes: ``+ - * /`` lane by lane, and the functions below.
 
-Loads and stores take a matrix, a row and a column, and check no bounds.
+Loads and stores check no bounds.
 """
 
 import operator
@@ -11,12 +11,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from .simd import Vector
+from .simd import Vector, address_of
 
 WIDTH: Final = 8
 
 _REALS: Final = Vector(types.float64, WIDTH)
 _INDEX: Final = ir.IntType(32)
+
+#: Adding this to a magnitude under 2**51 leaves the nearest integer in the low bits of a float.
+_BIAS: Final = [1.5 * 2.0**52] * WIDTH
 
 
 def _define(operation: Any, for_integers: str, for_floats: str) -> None:
@@ -94,6 +97,18 @@ def load_first(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> A
 
 
 @intrinsic
+def load_reals(typing: Any, flat: Any, at: Any) -> Any:
+    """``flat[at : at + 8]``, of either kind of float, in float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = context.get_value_type(Vector(flat.dtype, WIDTH))
+        loaded = builder.load(address_of(context, builder, signature, arguments, own), align=1)
+        return builder.fpext(loaded, context.get_value_type(_REALS))
+
+    return _REALS(flat, at), generate
+
+
+@intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=1)
@@ -124,11 +139,30 @@ def small_as_floats(typing: Any, vector: Any) -> Any:
     """As `as_floats`, in fewer steps, for magnitudes under 2**51."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bias = context.get_value_type(_REALS)([1.5 * 2.0**52] * WIDTH)
+        bias = context.get_value_type(_REALS)(_BIAS)
         biased = builder.add(arguments[0], builder.bitcast(bias, arguments[0].type))
         return builder.fsub(builder.bitcast(biased, bias.type), bias)
 
     return _REALS(vector), generate
+
+
+@intrinsic
+def nearest_integers(typing: Any, vector: Any) -> Any:
+    """Ties to even, for magnitudes under 2**63. AVX2 would convert one lane at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        reals, whole = arguments[0], context.get_value_type(signature.return_type)
+        bias = reals.type(_BIAS)
+
+        def integers(biased: Any) -> Any:
+            return builder.sub(builder.bitcast(biased, whole), builder.bitcast(bias, whole))
+
+        high = builder.fadd(builder.fmul(reals, reals.type([2.0**-32] * WIDTH)), bias)
+        taken = builder.fmul(builder.fsub(high, bias), reals.type([2.0**32] * WIDTH))
+        low = builder.fadd(builder.fsub(reals, taken), bias)
+        return builder.add(builder.shl(integers(high), whole([32] * WIDTH)), integers(low))
+
+    return Vector(types.int64, WIDTH)(_REALS), generate
 
 
 @intrinsic

@@ -144,7 +144,7 @@ class Booster:
         quantised = rounded(rows, lanes, largest, sample)
         draft = self._grower.grow(searcher, group.constraints, quantised, keys)
 
-        leaves, rules = draft.leaves(), group.leaf_rules
+        (tree, leaves), rules = draft.structure(group.split_rules), group.leaf_rules
         row_nodes = binned.row_nodes(leaves)
         if self._objective.leaf_quantiles:
             steps = residual_quantiles(
@@ -153,8 +153,7 @@ class Booster:
         else:
             sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)
-        steps = np.clip(steps, -group.max_step, group.max_step)
-        tree = draft.structure(group.split_rules)
+        steps = steps.clip(-group.max_step, group.max_step)
         if rules.monotone is not None:
             steps = make_monotone(tree, steps, rules.monotone)
         if float(abs(steps).max()) * self._settings.learning_rate > _LARGEST_LEAF:

@@ -1,6 +1,7 @@
 """What a node may split on, and between which bounds its leaves must stay."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,10 @@ class Constraints:
     max_step: Floats  #: (outputs,) infinity for no bound
     groups: Flags | None  #: (groups, features): the features that may meet on one path
 
+    @cached_property
+    def caps_steps(self) -> bool:
+        return bool(np.isfinite(self.max_step).any())
+
 
 class NodeLimits:
     """The constraints of each node of one tree, as it grows."""
@@ -21,7 +26,7 @@ class NodeLimits:
     def __init__(self, constraints: Constraints, rules: SplitRules, units: Floats) -> None:
         self._rules, self._units, self._groups = rules, units, constraints.groups
         steps = constraints.max_step
-        bounded = rules.monotone is not None or rules.reg_alpha.any() or np.isfinite(steps).any()
+        bounded = rules.monotone is not None or constraints.caps_steps or any(rules.reg_alpha)
         self._root_bounds = np.stack((-steps, steps)) if bounded else None
         self._bounds: dict[int, Floats] = {}
         self._paths: dict[int, list[int]] = {0: []}
@@ -63,7 +68,7 @@ class NodeLimits:
 def newton_steps(sums: Floats, reg_lambda: float, reg_alpha: Floats) -> Floats:
     """(nodes, outputs) from (nodes, lanes). An output with no curvature in a node stays put."""
     gradients, hessians = sums[:, : len(reg_alpha)], sums[:, len(reg_alpha) :]
-    shrunk = gradients - np.clip(gradients, -reg_alpha, reg_alpha)
+    shrunk = gradients - gradients.clip(-reg_alpha, reg_alpha) if any(reg_alpha) else gradients
     curvature = hessians + reg_lambda
     return -shrunk / np.where(curvature > 0, curvature, np.inf)
 

@@ -6,12 +6,17 @@ from hedgerow.interfaces import (
     INDEX,
     LEAF,
     VALUE,
+    WORD,
     Cuts,
+    Flags,
     Floats,
+    HostArray,
     Indices,
     SplitCandidates,
     SplitRules,
+    Sums,
     Trees,
+    Words,
 )
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -36,46 +41,54 @@ class Draft:
 
     def split(self, parents: Nodes, splits: SplitCandidates) -> Nodes:
         """Record the splits, and return the left and right child of each in turn."""
-        ids = np.arange(self.n_nodes, self.n_nodes + 2 * len(splits), dtype=INDEX)
-        totals = np.empty((len(ids), splits.n_lanes), np.int64)
-        totals[0::2] = splits.left_sums
-        totals[1::2] = parents.totals - splits.left_sums
+        totals, left_sums = parents.totals.repeat(2, axis=0), splits.left_sums
+        totals[0::2] = left_sums
+        totals[1::2] -= left_sums
+        ids = np.arange(self.n_nodes, self.n_nodes + len(totals), dtype=INDEX)
         self.n_nodes += len(ids)
         self._totals.append(totals)
         self._parents.append(parents.ids)
         self._records.append(splits.records)
         return Nodes(ids, child_keys(parents.keys), totals, parents.depth + 1)
 
-    def leaves(self) -> Indices:
-        is_leaf = np.ones(self.n_nodes, bool)
-        is_leaf[np.concatenate(self._parents)] = False
-        return is_leaf.nonzero()[0].astype(INDEX)
+    def structure(self, rules: SplitRules) -> tuple[Trees, Indices]:
+        """The tree, with no outputs in its leaves yet, and the numbers of those."""
+        parents, bins = np.concatenate(self._parents, dtype=np.intp), self._cuts.bins
+        splits = SplitCandidates(np.concatenate(self._records), len(self._units))
 
-    def structure(self, rules: SplitRules) -> Trees:
-        """The tree, with no outputs in its leaves yet."""
-        parents = np.concatenate(self._parents)
-        records = np.zeros((self.n_nodes, self._records[0].shape[1]), np.int64)
-        records[parents] = np.concatenate(self._records)
-        splits = SplitCandidates(records, len(self._units))
-        left = np.zeros(self.n_nodes, INDEX)
-        left[parents] = np.arange(1, self.n_nodes, 2)
+        def by_node(own: HostArray, dtype: type, at_leaves: int = 0) -> HostArray:
+            every: HostArray = np.empty(self.n_nodes, dtype)
+            every.fill(at_leaves)
+            every[parents] = own
+            return every
 
-        edges = self._cuts.upper_edges[self._cuts.bins.offsets[splits.feature] + splits.bin]
-        numeric = (left > 0) & ~self._cuts.bins.categorical[splits.feature]
-        # A bitset ends at its last nonzero word, and has one at least.
-        word_numbers = np.arange(1, splits.categories.shape[1] + 1)
-        n_words = ((splits.categories != 0) * word_numbers).max(axis=1, initial=0)
-        n_words = np.maximum(n_words, (left > 0) & ~numeric)
-        hessians = (np.concatenate(self._totals) * self._units)[:, rules.hessian_lanes]
-        return Trees(
+        edges = self._cuts.upper_edges[bins.offsets[splits.feature] + splits.bin]
+        n_words, bitsets = np.zeros(self.n_nodes, INDEX), np.zeros(0, WORD)
+        if self._cuts.category_words:
+            categorical = bins.categorical[splits.feature]
+            edges[categorical] = 0.0
+            n_words[parents], bitsets = _bitsets(splits.categories, categorical, parents)
+        lanes = rules.hessian_lanes
+        hessians = np.concatenate(self._totals)[:, lanes] * self._units[lanes]
+        tree = Trees(
             n_nodes=np.array([self.n_nodes], INDEX),
-            feature=np.where(left > 0, splits.feature, LEAF).astype(INDEX),
-            left=left,
-            threshold=np.where(numeric, edges, 0.0),
-            missing_left=splits.missing_left != 0,
-            n_words=n_words.astype(INDEX),
-            gain=splits.gain.copy(),
+            feature=by_node(splits.feature, INDEX, LEAF),
+            left=by_node(np.arange(1, self.n_nodes, 2), INDEX),
+            threshold=by_node(edges, np.float64),
+            missing_left=by_node(splits.missing_left, bool),
+            n_words=n_words,
+            gain=by_node(splits.gain, np.float64),
             cover=ordered_sum(hessians) / hessians.shape[1],
-            bitsets=splits.categories[word_numbers <= n_words[:, None]],
+            bitsets=bitsets,
             values=np.zeros((self.n_leaves, 0), VALUE),
         )
+        return tree, (tree.left == 0).nonzero()[0].astype(INDEX)
+
+
+def _bitsets(categories: Words, categorical: Flags, nodes: Sums) -> tuple[Sums, Words]:
+    """Each split's number of words, and the words in the order of the nodes."""
+    # A bitset ends at its last nonzero word, and has one at least.
+    numbers = np.arange(1, categories.shape[1] + 1)
+    n_words = np.maximum(((categories != 0) * numbers).max(axis=1), categorical)
+    order = nodes.argsort()
+    return n_words, categories[order][numbers <= n_words[order, None]]

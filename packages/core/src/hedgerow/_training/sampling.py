@@ -1,7 +1,9 @@
 """Random draws from a counter hash, so that no draw depends on who makes it, or when."""
 
 from enum import IntEnum
+from functools import lru_cache
 from itertools import accumulate, pairwise
+from typing import Final
 
 import numpy as np
 
@@ -20,14 +22,22 @@ class Purpose(IntEnum):
     BOOTSTRAP = 5
 
 
+_SIDES: Final = np.arange(2, dtype=WORD)
+
+
+@lru_cache(16)
+def _seed_keys(seed: int) -> Words:
+    return draw(WORD(seed), np.arange(len(Purpose)))
+
+
 def tree_keys(seed: int, tree: int) -> Words:
     """A key for each `Purpose`."""
-    return draw(draw(WORD(seed), np.arange(len(Purpose))), tree)
+    return draw(_seed_keys(seed), tree)
 
 
 def child_keys(keys: Words) -> Words:
     """The keys of the left and right child of each node in turn: hashes of their paths."""
-    return draw(keys[:, None], np.arange(2)).ravel()
+    return draw(keys[:, None], _SIDES).ravel()
 
 
 def sample_limits(fraction: float) -> Words:

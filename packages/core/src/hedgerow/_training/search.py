@@ -123,7 +123,8 @@ class TreeSearch:
         # Ranks that hold other columns may count otherwise, so no collective call depends on this.
         wanted = hopeful & (counts > 1)
         best = layout.agree(self._attempt(nodes, wanted, streamed, subtracted, keep, first))
-        self._pool.release(nodes.ids[best.gain == 0])
+        if keep and np.count_nonzero(best.gain) < len(best):
+            self._pool.release(nodes.ids[best.gain == 0])
         for attempt in further:
             if not (waiting := hopeful & (best.gain == 0)).any():
                 break

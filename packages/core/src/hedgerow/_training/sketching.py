@@ -1,6 +1,7 @@
 """From value gradients to the split gradients that choose a tree's structure."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final, Self
 
 import numpy as np
@@ -36,6 +37,10 @@ class Sketch:
             size, free = 0, np.zeros_like(free)
         return cls(np.sqrt(weights), np.flatnonzero(~free), np.flatnonzero(free), size)
 
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        return not self.n_shared and bool((self.factors == 1).all())
+
     def convert(self, per_output: Floats, otherwise: float) -> Floats:
         """A limit on each output's gradient or step, as a limit on each lane's."""
         factors = self.factors[self.kept]
@@ -53,7 +58,7 @@ class Sketch:
 
         `gradients` may come without Hessians.
         """
-        if not self.n_shared and (self.factors == 1).all():
+        if self._changes_nothing:
             return gradients
         draws = draw(key, self.shared)
         dealt = np.argsort(draws)

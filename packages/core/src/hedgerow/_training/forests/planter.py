@@ -99,7 +99,7 @@ class Planter:
         gradients = lanes.for_tree(sample, keys[Purpose.SKETCH])
         draft = self._grower.grow(self._searcher, self._constraints, gradients, keys)
 
-        tree, leaves = draft.structure(self._searcher.rules), draft.leaves()
+        tree, leaves = draft.structure(self._searcher.rules)
         row_nodes = self._searcher.rows.row_nodes(leaves)
         weights = _drawn(rows, sample).weights
         # At a margin of zero these are the weighted labels, negated, and the weights.
