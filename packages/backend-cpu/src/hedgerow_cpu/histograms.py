@@ -148,8 +148,12 @@ class CpuHistograms(Histograms):
             passed += size
         pieces = [(build, np.array(part)) for build in builders for part in parts if part]
         self._threads.map(lambda piece: piece[0](piece[1], self._summands), pieces, work)
-        for slot, spare in additions:
-            self.pool[slot] += self.pool[spare]
+
+        def add(bins: slice) -> None:
+            for slot, spare in additions:
+                self.pool[slot, bins] += self.pool[spare, bins]
+
+        self._threads.over_rows(add, (self.bins.n_bins, 3 * len(additions) * self.pool.shape[2]))
         self._built = True
 
 

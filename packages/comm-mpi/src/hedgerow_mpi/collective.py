@@ -23,6 +23,9 @@ from .library import duplicate_key, load_mpi, world
 #: MPI-3 counts in 32 bits.
 MAX_MESSAGE_BYTES = 2**30
 
+#: Parts of unequal length are padded to one, if that adds no more than this and their own size.
+_PADDING_BYTES: Final = 2**20
+
 #: The launcher drops what it has not yet read from a rank when the job is aborted.
 _SECONDS_TO_FORWARD_OUTPUT: Final = 0.2
 
@@ -62,19 +65,22 @@ class MPICollective(Collective):
         return result
 
     def allgather(self, array: HostArray) -> list[HostArray]:
-        lengths = np.empty(self.size, np.int64)
-        self._wait([self._comm.Iallgather(np.array([len(array)], np.int64), lengths)])
-        whole = np.empty((lengths.sum(), *array.shape[1:]), array.dtype)
-        ends = np.cumsum(lengths).tolist()
-        parts = [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        parts[self.rank][...] = array
-        if whole.nbytes > MAX_MESSAGE_BYTES:
+        own, lengths = np.array([len(array)], np.int64), np.empty(self.size, np.int64)
+        self._wait([self._comm.Iallgather(own, lengths)])
+        # Not `Iallgatherv`: mpi4py frees its counts while MPI may still read them.
+        longest, row_bytes = int(lengths.max()), array.itemsize * math.prod(array.shape[1:])
+        affordable = min(2 * int(lengths.sum()) * row_bytes + _PADDING_BYTES, MAX_MESSAGE_BYTES)
+        if self.size * longest * row_bytes > affordable:
+            parts = [np.empty((length, *array.shape[1:]), array.dtype) for length in lengths]
+            parts[self.rank][...] = array
             for root, part in enumerate(parts):
                 self._fill_from(root, part)
-        elif whole.nbytes:
-            counts = [part.nbytes for part in parts]
-            self._wait([self._comm.Iallgatherv(self._mpi.IN_PLACE, [_bytes(whole), counts])])
-        return parts
+            return parts
+        padded = np.zeros((self.size, longest, *array.shape[1:]), array.dtype)
+        padded[self.rank, : len(array)] = array
+        if padded.nbytes:
+            self._wait([self._comm.Iallgather(self._mpi.IN_PLACE, _bytes(padded))])
+        return [part[:length] for part, length in zip(padded, lengths.tolist(), strict=True)]
 
     def broadcast(self, array: HostArray, root: int) -> HostArray:
         result = np.array(array, order="C")

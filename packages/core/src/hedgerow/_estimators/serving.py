@@ -79,7 +79,7 @@ class Serving:
         rounds = self._rounds(iteration_range)
         last, request = self._last, (backend_name, n_jobs, rounds)
         # A GPU back end would take a thread that has chosen another device back to its own.
-        if last is None or last[0] != request or not getattr(last[1].backend, "is_current", True):
+        if last is None or last[0] != request or not last[1].backend.is_current:
             backend = open_backend(backend_name, n_jobs, SingleRank())
             parts = by_output(self.model.rounds(*rounds), len(self.model.base_margin))
             predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]

@@ -141,6 +141,11 @@ class TreeBackend(ArrayOps):
     #: Bytes for the pool of histograms. It changes the order of work, never the result.
     histogram_budget: int = 512 * 2**20
 
+    @property
+    def is_current(self) -> bool:
+        """False if the calling thread has since chosen another device, and needs a new back end."""
+        return True
+
     @abstractmethod
     def split_evaluator(self) -> SplitEvaluator:
         """The evaluator to use when the user names none."""
