@@ -17,7 +17,7 @@ from hedgerow.interfaces import Flags, HostArray, Indices, Sums, Words
 
 from .compiling import kernel, part, unsigned
 from .simd import trailing_zeros
-from .strips import STRIP_ROWS, add_leaf, all_at_root, moved, rows_at, split, store_places
+from .strips import STRIP_ROWS, add_leaf, all_at_root, moved, row_at, rows_at, split, store_places
 
 #: Added to the line of a categorical split. Masks leave it out.
 CATEGORICAL: Final = 2**31
@@ -90,9 +90,9 @@ def sweep(
                 right = unsigned(0)
                 first, stop = word_offsets[unsigned(at)], word_offsets[unsigned(at + 1)]
                 while waiting:
-                    row = trailing_zeros(waiting)
-                    value = block[unsigned(line), unsigned(start) + row]
-                    right |= _outside(value, first, stop, bitsets) << row
+                    bit = trailing_zeros(waiting)
+                    value = block[unsigned(line), unsigned(start) + row_at(bit)]
+                    right |= _outside(value, first, stop, bitsets) << bit
                     waiting &= waiting - unsigned(1)
                 places = moved(moved(places, here, node.left), right, node.left + 1)
             store_places(reached, tree * reached.shape[1] + start, places)

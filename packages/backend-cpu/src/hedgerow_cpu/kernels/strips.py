@@ -1,7 +1,8 @@
 """LLVM vectors for prediction. Nothing here checks bounds.
 
 A strip is 64 neighbouring rows. Its `places` are a vector with a byte for each row: the node that
-the row is at. A set of its rows is a uint64.
+the row is at. A set of its rows is a uint64. Both go by `row_at`, which takes from each quarter of
+the strip in turn, so that comparisons of floats become bytes without moving across a vector.
 """
 
 from typing import Any, Final
@@ -13,12 +14,28 @@ from numba.extending import intrinsic
 
 from hedgerow.interfaces import VOTE_SCALE
 
+from .compiling import inlined, unsigned
 from .simd import Vector, address_of
 from .vectors import repeated
 
 STRIP_ROWS: Final = 64
 
 _PLACES: Final = Vector(types.uint8, STRIP_ROWS)
+_QUARTER: Final = STRIP_ROWS // 4
+_WORDS: Final = ir.VectorType(ir.IntType(32), _QUARTER)
+
+
+@inlined
+def row_at(position: Any) -> Any:
+    return (position & unsigned(3)) * unsigned(_QUARTER) + (position >> unsigned(2))
+
+
+def _in_turn(builder: Any, one: Any, other: Any, bits: int) -> Any:
+    """The even pieces of that many bits from `one`, and the odd ones from `other`."""
+    count = 8 * STRIP_ROWS // bits
+    pieces = (builder.bitcast(v, ir.VectorType(ir.IntType(bits), count)) for v in (one, other))
+    sources = [piece + piece % 2 * count for piece in range(count)]
+    return builder.shuffle_vector(*pieces, ir.VectorType(ir.IntType(32), count)(sources))
 
 
 def _equal(builder: Any, places: Any, node: Any) -> Any:
@@ -64,11 +81,15 @@ def split(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _, _, threshold, places, node, left = arguments
-        limits = repeated(builder, threshold, STRIP_ROWS)
-        strip = builder.load(
-            address_of(context, builder, signature, arguments, limits.type), align=1
+        limits = repeated(builder, threshold, _QUARTER)
+        first = address_of(context, builder, signature, arguments, limits.type)
+        quarters = (
+            builder.load(builder.gep(first, [ir.IntType(32)(at)]), align=1) for at in range(4)
         )
-        minus_right = builder.sext(builder.fcmp_unordered(">", strip, limits), places.type)
+        a, b, c, d = (
+            builder.sext(builder.fcmp_unordered(">", q, limits), _WORDS) for q in quarters
+        )
+        minus_right = _in_turn(builder, _in_turn(builder, a, c, 16), _in_turn(builder, b, d, 16), 8)
         children = builder.sub(repeated(builder, left, STRIP_ROWS), minus_right)
         return builder.select(_equal(builder, places, node), children, places)
 
@@ -77,10 +98,15 @@ def split(
 
 @intrinsic
 def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
+    """Into int32, in the order of the rows."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        wide = context.get_value_type(Vector(target.dtype, STRIP_ROWS))
-        address = address_of(context, builder, signature, arguments, wide)
-        builder.store(builder.zext(arguments[2], wide), address, align=1)
+        first = address_of(context, builder, signature, arguments, _WORDS)
+        words = builder.bitcast(arguments[2], _WORDS)
+        for quarter in range(4):
+            shifted = builder.lshr(words, _WORDS([8 * quarter] * _QUARTER))
+            address = builder.gep(first, [ir.IntType(32)(quarter)])
+            builder.store(builder.and_(shifted, _WORDS([255] * _QUARTER)), address, align=1)
 
     return types.void(target, at, places), generate
 
