@@ -29,6 +29,8 @@ from hedgerow.interfaces import (
 from .evaluator import CpuEvaluator
 from .kernels import columns, elementwise
 from .kernels.compiling import fixed_if_narrow
+from .memory import read_only_flat
+from .objectives import FusedObjectives
 from .orders import CpuColumnOrders, gather_columns, sorted_values
 from .periods import accumulate
 from .predictor import CpuPredictor
@@ -43,20 +45,13 @@ _BLOCK_CELLS: Final = 2**15
 #: By the bytes of a float.
 _NO_SIGN: Final = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
-#: For an objective's name, its kernel and whether it has a Hessian for each output.
-_FUSED: Final = {
-    "reg:squarederror": (elementwise.squared_error, False),
-    "binary:logistic": (elementwise.logistic, True),
-}
-
 
 class CpuBackend(TreeBackend):
     xp = np
 
     def __init__(self, n_threads: int) -> None:
         self._threads = Threads(n_threads)
-        # Kept between rounds, since fresh pages cost as much as the gradients themselves.
-        self._gradients = np.empty((0, 0), VALUE)
+        self._fused = FusedObjectives(self._threads)
 
     def to_device(self, array: Array) -> Array:
         return np.asarray(array)
@@ -127,27 +122,8 @@ class CpuBackend(TreeBackend):
     def gradients(
         self, objective: Objective, labels: Array, margins: Array, weights: Array | None
     ) -> Array:
-        fused = _FUSED.get(objective.built_in_name or "")
-        if fused is None or (weights is not None and weights.shape[1] > 1):
-            return super().gradients(objective, labels, margins, weights)
-        kernel, own_hessians = fused
-        n_rows, n_outputs = margins.shape
-        shape = n_rows, n_outputs + (n_outputs if own_hessians else 1)
-        if self._gradients.shape != shape:
-            self._gradients = np.empty(shape, VALUE)
-
-        def compute(rows: slice) -> None:
-            kernel(
-                _flat(labels[rows]),
-                margins[rows].reshape(-1),
-                None if weights is None else _flat(weights[rows]),
-                n_outputs,
-                fixed_if_narrow(n_outputs),
-                self._gradients[rows].reshape(-1),
-            )
-
-        self._threads.over_rows(compute, (n_rows, shape[1] * (4 if own_hessians else 1)))
-        return self._gradients
+        lanes = self._fused.gradients(objective, labels, margins, weights)
+        return super().gradients(objective, labels, margins, weights) if lanes is None else lanes
 
     def mix_columns(self, values: Array, mixture: Mixture) -> Array:
         mixed = np.empty((len(values), len(mixture.offsets) - 1), VALUE)
@@ -159,7 +135,7 @@ class CpuBackend(TreeBackend):
 
     def magnitudes(self, values: Array) -> Floats:
         no_sign = _NO_SIGN[values.itemsize]
-        bits = _flat(values).view(no_sign.dtype)
+        bits = read_only_flat(values).view(no_sign.dtype)
 
         def scan(cells: slice, results: HostArray) -> None:
             columns.largest_bits(bits[cells], values.shape[1], no_sign, results)
@@ -181,7 +157,7 @@ class CpuBackend(TreeBackend):
         self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
     ) -> Sums:
         if groups is None:
-            flat = _flat(values)
+            flat = read_only_flat(values)
 
             def add(cells: slice, results: Sums) -> None:
                 columns.fixed_sums(flat[cells], scales, np.empty(results.shape[1]), results)
@@ -190,7 +166,7 @@ class CpuBackend(TreeBackend):
 
         def sum_rows(rows: slice) -> Sums:
             sums, fixed = np.zeros(n_groups * len(scales), np.int64), fixed_if_narrow(len(scales))
-            columns.grouped_sums(_flat(values[rows]), scales, groups[rows], fixed, sums)
+            columns.grouped_sums(read_only_flat(values[rows]), scales, groups[rows], fixed, sums)
             return sums
 
         first, *others = self._threads.over_rows(sum_rows, (len(values), 2 * len(scales)))
@@ -218,14 +194,7 @@ class CpuBackend(TreeBackend):
         write_shap_values(self._threads, trees, scales, features, values)
 
 
-def _flat(array: HostArray) -> HostArray:
-    """Always read-only, since numba would compile a kernel twice for the two kinds."""
-    flat = array.ravel().view()
-    flat.flags.writeable = False
-    return flat
-
-
 def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:
     result = np.empty(values.shape)
-    kernel(_flat(values), result.reshape(-1))
+    kernel(read_only_flat(values), result.reshape(-1))
     return result

@@ -1,4 +1,4 @@
-"""Working memory, since kernels allocate nothing."""
+"""Arrays as kernels want them, and working memory, since kernels allocate nothing."""
 
 import math
 import threading
@@ -39,6 +39,13 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
 def odd_lines(length: int) -> int:
     """Words in an odd number of cache lines, with one to spare. Such rows evict each other less."""
     return -(-length // 16) * 16 + 8
+
+
+def read_only_flat(array: HostArray) -> HostArray:
+    """For users' arrays, since numba would compile a kernel again for one that is read-only."""
+    flat = array.ravel().view()
+    flat.flags.writeable = False
+    return flat
 
 
 def _aligned(make: Callable[..., HostArray], shape: int | tuple[int, ...], dtype: Any) -> HostArray:

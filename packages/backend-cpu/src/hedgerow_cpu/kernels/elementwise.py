@@ -18,6 +18,7 @@ from hedgerow.interfaces.numerics import (
 
 from .compiling import kernel, part, unsigned
 from .simd import bits_of_float, float_from_bits
+from .vectors import WIDTH, counting, if_less, load_reals, splat, total
 
 #: Adding this leaves a small integer in the low bits of a float64.
 _TO_INTEGER = 1.5 * 2.0**52
@@ -113,3 +114,40 @@ def logistic(
             hessian = chance * (1.0 - chance)
             lanes[target + output] = (chance - np.float64(labels[source + output])) * weight
             lanes[target + width + output] = max(hessian, MIN_HESSIAN) * weight
+
+
+@kernel
+def softmax(
+    labels: HostArray,
+    margins: HostArray,
+    weights: HostArray | None,
+    n_outputs: int,
+    fixed: tuple[int, ...],
+    lanes: HostArray,
+    powers: Floats,
+) -> None:
+    """As `logistic`. `powers` has room for some whole rows, and then for a vector."""
+    width, step = unsigned(len(fixed) or n_outputs), len(powers) - WIDTH
+    for start in range(0, len(margins), step):
+        some = margins[start : start + step]
+        for first in range(unsigned(0), unsigned(len(some)), width):
+            highest = some[first]
+            for at in range(first, first + width):
+                highest = max(highest, some[at])
+            for at in range(first, first + width):
+                powers[at] = np.float64(some[at]) - np.float64(highest)
+        for at in range(unsigned(len(some))):
+            powers[at] = _exp(powers[at])
+        for row in range(len(some) // n_outputs):
+            own, at_row = powers[row * n_outputs : (row + 1) * n_outputs], start // n_outputs + row
+            sums = splat(0.0)
+            for first in range(0, n_outputs, WIDTH):
+                present = counting() + splat(first)
+                sums = sums + if_less(splat(n_outputs), present, splat(0.0), load_reals(own, first))
+            whole, weight = total(sums), 1.0 if weights is None else np.float64(weights[at_row])
+            truth, into = labels[at_row * n_outputs :], lanes[2 * at_row * n_outputs :]
+            for output in range(width):
+                chance = own[output] / whole
+                hessian = 2.0 * (chance * (1.0 - chance))
+                into[output] = (chance - np.float64(truth[output])) * weight
+                into[width + output] = max(hessian, MIN_HESSIAN) * weight

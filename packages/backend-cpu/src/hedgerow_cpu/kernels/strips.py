@@ -30,14 +30,6 @@ def row_at(position: Any) -> Any:
     return (position & unsigned(3)) * unsigned(_QUARTER) + (position >> unsigned(2))
 
 
-def _in_turn(builder: Any, one: Any, other: Any, bits: int) -> Any:
-    """The even pieces of that many bits from `one`, and the odd ones from `other`."""
-    count = 8 * STRIP_ROWS // bits
-    pieces = (builder.bitcast(v, ir.VectorType(ir.IntType(bits), count)) for v in (one, other))
-    sources = [piece + piece % 2 * count for piece in range(count)]
-    return builder.shuffle_vector(*pieces, ir.VectorType(ir.IntType(32), count)(sources))
-
-
 def _equal(builder: Any, places: Any, node: Any) -> Any:
     return builder.icmp_unsigned("==", places, repeated(builder, node, STRIP_ROWS))
 
@@ -83,14 +75,13 @@ def split(
         _, _, threshold, places, node, left = arguments
         limits = repeated(builder, threshold, _QUARTER)
         first = address_of(context, builder, signature, arguments, limits.type)
-        quarters = (
-            builder.load(builder.gep(first, [ir.IntType(32)(at)]), align=1) for at in range(4)
-        )
-        a, b, c, d = (
-            builder.sext(builder.fcmp_unordered(">", q, limits), _WORDS) for q in quarters
-        )
-        minus_right = _in_turn(builder, _in_turn(builder, a, c, 16), _in_turn(builder, b, d, 16), 8)
-        children = builder.sub(repeated(builder, left, STRIP_ROWS), minus_right)
+        words = builder.bitcast(repeated(builder, left, STRIP_ROWS), _WORDS)
+        for quarter in range(4):
+            own = builder.load(builder.gep(first, [ir.IntType(32)(quarter)]), align=1)
+            one = _WORDS([1 << 8 * quarter] * _QUARTER)
+            right = builder.select(builder.fcmp_unordered(">", own, limits), one, _WORDS(None))
+            words = builder.add(words, right)
+        children = builder.bitcast(words, places.type)
         return builder.select(_equal(builder, places, node), children, places)
 
     return places(values, at, values.dtype, places, types.uint8, types.uint8), generate

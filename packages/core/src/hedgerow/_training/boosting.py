@@ -199,13 +199,12 @@ def _noise(rows: Rows, lanes: Array, n_outputs: int) -> float:
     """The gain that a split at random would have, on average."""
     xp = rows.ops.xp
 
-    def moments(some: Array) -> Array:
+    def squared(some: Array) -> Array:
         wide = xp.astype(some, xp.float64)
-        wide[:, :n_outputs] *= wide[:, :n_outputs]
-        return wide
+        return wide * wide
 
-    sums = rows.column_sums(rows.ops.map_rows(moments, lanes))
-    squares, hessians = sums[:n_outputs], sums[n_outputs:]
+    squares = rows.column_sums(rows.ops.map_rows(squared, lanes))[:n_outputs]
+    hessians = rows.column_sums(lanes)[n_outputs:]
     return float(ordered_sum(squares / np.where(hessians > 0, hessians, np.inf)))
 
 
