@@ -239,3 +239,12 @@ def test_fits_from_several_threads_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(fit, range(4))) == {fit(None)}
+
+
+def test_a_classifier_s_score_takes_weights_as_fit_does():
+    X, y = np.arange(8.0)[:, None], np.arange(8) > 3
+    model = hr.BoostingClassifier(n_estimators=20, min_child_weight=0).fit(X, y)
+    one_wrong, weights = np.r_[True, y[1:]], np.r_[3.0, np.ones(7)]
+    assert model.score(X, one_wrong, weights) == model.score(X, one_wrong, weights[:, None]) == 0.7
+    with pytest.raises(hr.DataError, match="negative"):
+        model.score(X, y, -weights)

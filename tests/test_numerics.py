@@ -1,10 +1,12 @@
 import math
 
+import numba
 import numpy as np
 import pytest
 
 from hedgerow.interfaces import numerics
 from hedgerow_cpu.backend import CpuBackend
+from hedgerow_cpu.kernels import vectors
 
 RANDOM = np.random.default_rng(0)
 EXPONENTS = np.r_[RANDOM.normal(size=50_000) * 5, RANDOM.uniform(-700, 700, 50_000), 0.0]
@@ -48,3 +50,26 @@ def test_the_cpu_sorts_long_columns_as_numpy_does(dtype):
         CpuBackend(2).sort_columns(features, np.arange(5)), features.T, strict=True
     ):
         assert np.array_equal(found, np.sort(column[~np.isnan(column)]))
+
+
+def test_vectors_round_integers_to_floats_as_numpy_does():
+    convert = numba.njit(
+        lambda whole, reals, at: vectors.store(
+            reals, at, 0, vectors.as_floats(vectors.load(whole, at, 0))
+        )
+    )
+    random = np.random.default_rng(0)
+    whole = random.integers(-(2**63), 2**63, (300, 8)) >> random.integers(0, 63, (300, 8))
+    whole[0] = 0, -1, -(2**63), 2**63 - 1, 2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**62 + 2**9
+    reals = np.empty(whole.shape)
+    for at in range(len(whole)):
+        convert(whole, reals, at)
+    assert reals.tobytes() == whole.astype(np.float64).tobytes()
+
+
+def test_leaf_sums_round_ties_to_even_at_every_size():
+    halves = np.array([0.5, 1.5, 2.5, 2.0**31 + 0.5, 2.0**32 - 0.5, 2.0**32 + 1.5, 2.0**51 + 0.5])
+    terms = np.r_[halves, 2.0**62 - 2**9, 2.0**52 + 1, 0.49999999999999994]
+    values, groups = np.stack((terms, -terms, terms[::-1])), np.arange(3, dtype=np.int32)
+    sums = CpuBackend(1).fixed_sums(values, np.ones(len(terms)), groups, 3)
+    assert sums.tolist() == [[round(term) for term in row] for row in values.tolist()]

@@ -95,7 +95,9 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         if self._fitted.targets.task != "multilabel":
             # Not the lazy `predict`, whose result scikit-learn would gather.
             classes = self._classes(self._predictions(X))
-            return float(accuracy_score(plain_classes(y), classes, sample_weight=sample_weight))
+            weights = read_weights(sample_weight, len(classes), 1)
+            by_row = None if weights is None else weights[:, 0].astype(np.float64)
+            return float(accuracy_score(plain_classes(y), classes, sample_weight=by_row))
         chosen = self._predictions(X) > 0.5
         labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
         right = ((chosen == labels) | (weights == 0)).all(axis=1)

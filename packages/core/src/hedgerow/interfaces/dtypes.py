@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 #: Arithmetic on them is done in float64 and rounded once, except adding a leaf to a margin.
 VALUE: Final = np.float32
 
-#: Thresholds and gains. A threshold must tell epoch seconds apart, and a gain is a small
-#: difference of large scores.
-PRECISE: Final = np.float64
-
 #: Every sum over rows. Integer addition gives one result in any order.
 SUM: Final = np.int64
 
@@ -38,6 +34,9 @@ Array: TypeAlias = Any
 Features: TypeAlias = Any
 
 HostArray: TypeAlias = NDArray[Any]
+
+#: Thresholds and gains, among others. A threshold must tell epoch seconds apart, and a gain is a
+#: small difference of large scores.
 Floats: TypeAlias = NDArray[np.float64]
 Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.int32]
