@@ -246,5 +246,5 @@ def test_a_classifier_s_score_takes_weights_as_fit_does():
     model = hr.BoostingClassifier(n_estimators=20, min_child_weight=0).fit(X, y)
     one_wrong, weights = np.r_[True, y[1:]], np.r_[3.0, np.ones(7)]
     assert model.score(X, one_wrong, weights) == model.score(X, one_wrong, weights[:, None]) == 0.7
-    with pytest.raises(hr.DataError, match="negative"):
+    with pytest.raises(ValueError, match="negative"):
         model.score(X, y, -weights)

@@ -43,7 +43,7 @@ from .threads import Threads, blocks_of
 _BLOCK_CELLS: Final = 2**15
 
 #: By the bytes of a float.
-_NO_SIGN: Final = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
+_NO_SIGN: Final[dict[int, Array]] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
 
 class CpuBackend(TreeBackend):

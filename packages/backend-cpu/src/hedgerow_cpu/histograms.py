@@ -26,7 +26,7 @@ def gives_small_sums(gradients: HostArray) -> bool:
     return gradients.itemsize == 2
 
 
-def _feature_blocks(bins: FeatureBins, least: int = 1) -> list[slice]:
+def _feature_blocks(bins: FeatureBins, least: int) -> list[slice]:
     """Runs of features with about equal numbers of bins."""
     count = max(-(-bins.n_bins // _BLOCK_BINS), least)
     if count == 1 or len(bins) == 0:
@@ -46,8 +46,9 @@ class Schedule:
     row_cost: float
 
     @classmethod
-    def of(cls, table: BinnedTable, bins: FeatureBins, n_lanes: int) -> "Schedule":
-        blocks = _feature_blocks(bins)
+    def of(cls, table: BinnedTable, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
+        """With at least that many blocks, where there are enough features."""
+        blocks = _feature_blocks(bins, least)
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
         builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
         row_cost = table.entries_per_row(bins) * (1.5 + n_lanes / 4)
@@ -97,7 +98,7 @@ class CpuHistograms(Histograms):
     def complete(self, visit: Callable[[int, int, slice], None]) -> None:
         """Call ``visit(first, stop, block)`` as each run of built nodes is ready for some features.
 
-        That is to subtract them from their parents.
+        It is for `visit` to subtract them from their parents.
         """
         schedule, n_threads = self._schedule, self._threads.count
         blocks = schedule.blocks

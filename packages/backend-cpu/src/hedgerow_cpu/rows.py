@@ -106,7 +106,9 @@ class CpuRows(BinnedRows):
     def histograms(self, plan: HistogramPlan) -> Histograms:
         schedule = self._schedule
         if schedule is None or schedule.bins is not plan.bins or schedule.n_lanes != self._n_lanes:
-            schedule = self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes)
+            # Threads that have no slot for a share of the rows take a share of the features.
+            least = -(-self._threads.count // (len(self._spare_slots) + 1))
+            schedule = self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes, least)
         summands = Summands(self._order, self._spans, self._gradients, self._pool)
         return CpuHistograms(plan, schedule, summands, self._spare_slots, self._threads)
 

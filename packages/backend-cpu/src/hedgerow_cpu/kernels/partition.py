@@ -110,7 +110,11 @@ def partition(
     routes: HostArray,
     spare: HostArray,
 ) -> None:
-    """Split nodes within one shard, stably and without branches."""
+    """Split nodes within one shard, stably and without branches.
+
+    Rows that go left move up in place, and the others wait in `spare`. All of eight rows are
+    written to both sides, each side's own first, and the next eight overwrite the rest.
+    """
     for split in range(len(nodes)):
         span, child = spans[nodes[split]], first_child + 2 * split
         bins, route = by_column[places[split, 0]], routes[places[split, 1] :]

@@ -60,4 +60,4 @@ def sort_floats(
         bits[at] = source[at] ^ (~source[at] >> top | sign)
         if rows is not None:
             rows[0, at] = rows[unsigned(side), at]
-    return kept
+    return kept  # type: ignore[no-any-return]
