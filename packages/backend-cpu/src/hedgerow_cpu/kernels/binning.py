@@ -5,6 +5,7 @@ import numpy as np
 from hedgerow.interfaces import Flags, Floats, HostArray, Sums
 
 from .compiling import kernel, part, unsigned
+from .simd import zero_unless
 
 _TILE_ROWS = 256
 
@@ -19,7 +20,7 @@ def _find_bins(values: Floats, edges: Floats, categorical: bool, found: Sums) ->
     while remaining > 1:
         half = remaining >> 1
         for at in range(count):
-            found[at] += half * (edges[unsigned(found[at] + half - 1)] < values[at])
+            found[at] += zero_unless(edges[unsigned(found[at] + half - 1)] < values[at], half)
         remaining -= half
     for at in range(count):
         if np.isnan(values[at]):

@@ -128,6 +128,18 @@ def permuted(typing: Any, vector: Any, positions: Any) -> Any:
 
 
 @intrinsic
+def zero_unless(typing: Any, condition: Any, value: Any) -> Any:
+    """``value * condition``, which on Intel's processors LLVM would turn into a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments, arguments[1].type(0))
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return value(types.boolean, value), generate
+
+
+@intrinsic
 def count_ones(typing: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
