@@ -142,6 +142,18 @@ def test_approx_on_long_columns(dtype):
     )
 
 
+@pytest.mark.parametrize(("n_outputs", "n_jobs"), [(1, 1), (9, 3)])
+def test_sparse_nodes_with_more_and_with_fewer_entries_than_bins(n_outputs, n_jobs):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((4000, 30), density=0.3, format="csr", rng=random)
+    # Some stored values are zeros, and so share a bin with the absent ones.
+    X.data = np.round(40 * X.data - 10)
+    Y = X @ random.normal(size=(30, n_outputs))
+    X.data[::50] = np.nan
+    model = hr.BoostingRegressor(n_estimators=3, max_depth=8, colsample_bytree=0.7, n_jobs=n_jobs)
+    assert model_bytes(model.fit(X, Y)) == model_bytes(model.fit(X.toarray(), Y))
+
+
 def _pull(y_true, margin):
     return -1.999 * y_true, np.full_like(margin, 1.999)
 

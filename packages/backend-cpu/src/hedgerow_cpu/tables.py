@@ -155,10 +155,10 @@ class SparseTable:
                 summands.spans,
                 *self._entries,
                 column_offsets,
+                bins.offsets,
                 summands.gradients,
                 np.empty(n_lanes, np.int64),
                 fixed_if_narrow(n_lanes),
-                bins.n_bins,
                 pool.reshape(len(pool), -1),
             )
 

@@ -53,39 +53,54 @@ def build_sparse(
     entry_bins: Indices,
     zero_bins: Indices,
     column_offsets: Sums,
+    offsets: Sums,
     gradients: HostArray,
     totals: Sums,
     fixed: tuple[int, ...],
-    n_bins: int,
     pool: Sums,
 ) -> None:
-    """Build every column whose offset is not negative. Its zero bin gets what the rest lack."""
+    """Build every column whose offset is not negative. `offsets` has just those, and their end.
+
+    A zero bin gets what the column's others lack. They are taken from the node's totals entry by
+    entry, or bin by bin if the node has more entries than there are bins.
+    """
     lanes = unsigned(len(fixed) or len(totals))
+    entries_per_row = len(entry_columns) / max(len(row_starts) - 1, 1)
     for task in tasks:
-        target = pool[task[3]]
-        for at in range(unsigned(n_bins) * lanes):
+        target = pool[task[SLOT]]
+        by_bin = (task[STOP] - task[FIRST]) * entries_per_row > offsets[-1]
+        for at in range(unsigned(offsets[-1]) * lanes):
             target[at] = 0
         for lane in range(lanes):
             totals[lane] = 0
-        passed = 0
+        first, stop = task[FIRST], task[STOP]
         for shard in range(len(spans)):
-            begin, end = spans[shard, task[0], 0], spans[shard, task[0], 1]
-            for at in range(begin + max(task[1] - passed, 0), min(end, begin + task[2] - passed)):
-                row = unsigned(order[at])
-                own = gradients[row * lanes :]
+            some = order[spans[shard, task[NODE], BEGIN] : spans[shard, task[NODE], SAMPLED_END]]
+            for row in some[max(first, 0) : max(stop, 0)]:
+                own = gradients[unsigned(row) * lanes :]
                 for lane in range(lanes):
                     totals[lane] += own[lane]
-                for entry in range(row_starts[row], row_starts[row + unsigned(1)]):
+                for entry in range(row_starts[row], row_starts[row + 1]):
                     column = entry_columns[entry]
                     if column_offsets[column] >= 0:
                         stored = unsigned(column_offsets[column] + entry_bins[entry]) * lanes
-                        zero = unsigned(column_offsets[column] + zero_bins[column]) * lanes
                         for lane in range(lanes):
                             target[stored + lane] += own[lane]
-                            target[zero + lane] -= own[lane]
-            passed += end - begin
+                        if not by_bin:
+                            zero = unsigned(column_offsets[column] + zero_bins[column]) * lanes
+                            for lane in range(lanes):
+                                target[zero + lane] -= own[lane]
+            first, stop = first - len(some), stop - len(some)
+        n_done = 0
         for column in range(len(column_offsets)):
-            if column_offsets[column] >= 0:
-                zero = unsigned(column_offsets[column] + zero_bins[column]) * lanes
-                for lane in range(lanes):
-                    target[zero + lane] += totals[lane]
+            if column_offsets[column] < 0:
+                continue
+            n_done += 1
+            zero = unsigned(column_offsets[column] + zero_bins[column]) * lanes
+            keep = 0 if by_bin else -1
+            for lane in range(lanes):
+                target[zero + lane] = (target[zero + lane] & keep) + totals[lane]
+            for at in range(offsets[n_done - 1], offsets[n_done] if by_bin else 0):
+                if unsigned(at) * lanes != zero:
+                    for lane in range(lanes):
+                        target[zero + lane] -= target[unsigned(at) * lanes + lane]
