@@ -202,13 +202,14 @@ def test_a_hundred_fits_leak_no_memory_thread_or_file(tmp_path):
         held = tracemalloc.get_traced_memory()[0]
         return held, threading.active_count(), len(os.listdir("/proc/self/fd"))
 
+    def before_and_after():
+        fit(2)
+        tracemalloc.start()
+        return fit(6), fit(100)
+
     path = tmp_path / "checkpoint"
-    fit(2)
-    tracemalloc.start()
-    try:
-        (held_before, *before), (held_after, *after) = fit(6), fit(100)
-    finally:
-        tracemalloc.stop()
+    # In this process, other tests' clusters open and close sockets of their own.
+    (held_before, *before), (held_after, *after) = in_fork(before_and_after)
     assert after == before
     # If each fit left one byte for each row, that would be ten times as much.
     assert held_after - held_before < 200_000
