@@ -142,7 +142,11 @@ def _cell_sum(table: Features, first_row: int, first_column: int) -> int:
 def _bits(values: HostArray) -> Words:
     """Zero for either zero, so that sparse and dense agree, and one pattern for every NaN."""
     wide = np.add(values, 0.0, dtype=np.float64)
-    wide[np.isnan(wide)] = np.nan
-    bits = wide.view(WORD)
+    np.copyto(wide, np.nan, where=np.isnan(values))
+    bits: Words = wide.view(WORD)
     # Round numbers differ only in their top bits, which a product would push out.
-    return np.asarray(bits ^ (bits >> 32) ^ (bits >> 52), WORD)
+    top = bits >> 32
+    bits ^= top
+    top >>= 20
+    bits ^= top
+    return bits
