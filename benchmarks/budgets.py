@@ -9,10 +9,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from contenders import hedgerow, xgboost
-from isolation import PATIENCE
+from contenders import Job, hedgerow, xgboost
+from isolation import PATIENCE, call_once
+from memory import peak_mib
 from races import duration, race, race_of
 from results import Result
+from synthetic import make_data
 from workloads import BINARY
 
 _SCRIPT = """
@@ -26,6 +28,20 @@ def memory(method):
     with race(replace(BINARY, contenders=(hedgerow, xgboost)), method) as pair:
         pair.run(f"Peak memory: {BINARY.title}", "fit", None, repeats=1)
         yield pair.peaks("Peak memory, binary, 1M x 28", 1)
+
+
+def wide_with_many_targets(method):
+    for how, split_outputs in (("sketched", "auto"), ("not sketched", None)):
+        job = Job("regression", max(1, 10 // method.shrink), split_outputs=split_outputs)
+        shape = 2000 // method.shrink, 500, 400
+        peak = call_once(_peak_gb_at_depth_8, job, shape, seconds=PATIENCE * method.cap)
+        title, note = f"Peak memory, 2,000 x 500, 400 targets, {how}", "the whole process; depth 8"
+        yield Result(title, peak, 2, note, unit=" GB", is_budget=True)
+
+
+def _peak_gb_at_depth_8(job, shape):
+    hedgerow(job).set_params(max_depth=8).fit(*make_data(*shape))
+    return peak_mib() * 2**20 / 1e9
 
 
 def ten_times_the_rows(method):

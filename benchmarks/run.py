@@ -78,6 +78,7 @@ ROWS = {
     "shap": shap,
     "real": partial(with_real_sets, "Speed on the real sets", real),
     "memory": budgets.memory,
+    "wide-memory": budgets.wide_with_many_targets,
     "ten-times": budgets.ten_times_the_rows,
     "first-fit": budgets.first_fit,
     "new-process": budgets.new_process,
