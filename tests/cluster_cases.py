@@ -35,6 +35,7 @@ class Case:
     weights: object = None
     eval_set: list = field(default_factory=list)
     init_model: object = None
+    base_margin: object = None
 
     def estimator(self, **execution):
         return self.kind(**{"n_estimators": 4, "max_depth": 3, **self.parameters, **execution})
@@ -46,6 +47,8 @@ class Case:
         estimator = self.estimator(**execution)
         more = {"eval_set": eval_set, "init_model": self.init_model}
         more = {name: value for name, value in more.items() if value}
+        if self.base_margin is not None:
+            more["base_margin"] = labels(self.base_margin)
         return estimator.fit(features(self.X), labels(self.y), weights, **more)
 
     def fit_share(self, rank, size, by, convert=lambda part: part, **execution):
@@ -170,6 +173,7 @@ def _cases():
                 "tree_method": "approx",
             },
         ),
+        "base margins": Case(regressor, X, Y, base_margin=random.normal(size=Y.shape)),
         "two rows and columns": Case(regressor, X[:2, :2], Y[:2], {"min_child_weight": 0}),
     }
 
