@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 
 class UsedColumns:
-    """The features that some trees read, which alone go in a block."""
+    """The features that some trees split on. Only these are copied into a prediction block."""
 
     def __init__(self, trees: Trees) -> None:
         self.numbers = np.flatnonzero(np.bincount(trees.feature[trees.feature != LEAF]))
@@ -37,11 +37,11 @@ class UsedColumns:
         return len(self.numbers)
 
     def places(self, features: HostArray) -> Sums:
-        """Where in a block these features are: `LEAF` for one that is not used."""
+        """Each feature's position among the used columns, or `LEAF` for an unused one."""
         return self._places[np.minimum(features, len(self._places) - 1)]
 
     def blocks(self, features: Features, rows: range, step: int) -> Iterator[tuple[slice, Block]]:
-        """Each is valid until the next is asked for."""
+        """Yield (rows, block) for every `step` rows. Each block overwrites the one before."""
         lines = _empty_lines(2 * len(self), min(step, len(rows)), features.dtype)
         is_dense = isinstance(features, np.ndarray)
         if not is_dense:
@@ -54,7 +54,8 @@ class UsedColumns:
                 continue
             block, written = self._from_sparse(features, own, lines)
             yield own, block
-            # Most of a block stays zero, so it is cheaper to take back than to clear.
+            # Most of a block stays zero, so resetting the written cells is cheaper than clearing
+            # all of it.
             np.put(lines, written, 0)
 
     def _from_sparse(self, matrix: Any, rows: slice, lines: HostArray) -> tuple[Block, Sums]:

@@ -11,20 +11,20 @@ from .kernels import many_lanes, two_lanes
 from .kernels.histogram import BYTE_BINS, PADDING
 from .memory import Scratch, aligned_zeros, odd_lines
 
-#: Rows that are summed before a flush. This many terms of 16 bits fit 32.
+#: The most rows summed before a flush into the pool. This many 16-bit terms fit 32 bits.
 _MOST_ROWS: Final = 2**16
 
-#: For two lanes. More features' sums would leave the caches.
+#: Features per pass of the two-lane kernel. The sums of more would not fit the caches.
 _FEATURES_AT_ONCE: Final = 48
 
-#: A tile has enough rows for each bin of a feature to pay for a flush.
+#: Rows in a tile per bin of a feature: enough to outweigh the cost of flushing the sums.
 _ROWS_PER_BIN: Final = 128
 
 _STRIPS_AT_ONCE: Final = 4
 
 
 class Summands(NamedTuple):
-    """What a tree's histograms are built from, and where they go."""
+    """A tree's row order and quantised gradients, and the pool that its histograms go into."""
 
     order: HostArray
     spans: Sums
@@ -32,12 +32,12 @@ class Summands(NamedTuple):
     pool: Sums  #: (slots, bins, lanes)
 
 
-#: Runs tasks, as `kernels.histogram` describes them.
+#: A function that builds the histograms of some tasks (see `kernels.histogram`).
 Builder = Callable[[Sums, Summands], None]
 
 
 def two_lane_builder(by_row: HostArray, columns: Sums, offsets: Sums, scratch: Scratch) -> Builder:
-    """For these columns, whose bins are at `offsets` in a slot."""
+    """A histogram builder for two lanes and these columns, with bins at `offsets` in a slot."""
     n_steps = -(-len(columns) // _FEATURES_AT_ONCE)
     step = -(-len(columns) // (4 * n_steps)) * 4
     room = np.arange(len(offsets)) * BYTE_BINS if by_row.itemsize == 1 else offsets
@@ -52,7 +52,7 @@ def two_lane_builder(by_row: HostArray, columns: Sums, offsets: Sums, scratch: S
 
 
 def many_lane_builder(by_row: HostArray, columns: Sums, offsets: Sums, scratch: Scratch) -> Builder:
-    """As `two_lane_builder`."""
+    """A histogram builder for more than two lanes. The arguments are as in `two_lane_builder`."""
     mean_bins = (offsets[-1] - offsets[0]) // len(columns)
     n_rows = _at_least(min(len(by_row), _ROWS_PER_BIN * max(mean_bins, 8), _MOST_ROWS))
     per_word = 8 // by_row.itemsize
@@ -92,5 +92,5 @@ def _many_lane_memory(
 
 
 def _at_least(size: Any) -> int:
-    """A power of two, so that blocks of about one size share their working memory."""
+    """Round up to a power of two, so that blocks of similar size share their working memory."""
     return 1 << max(int(size) - 1, 0).bit_length()

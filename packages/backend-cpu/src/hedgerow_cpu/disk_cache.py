@@ -25,23 +25,24 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
         self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own first imports its whole compiler, which takes a third of a second.
+        """Load a cached kernel without importing numba's compiler, which takes a third of a second.
 
-        Of that, only its memory manager matters to finished code, and kernels do without it.
+        The base method imports it. Compiled code could need only its memory manager, and the
+        kernels do without that.
         """
         return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """On a full disk numba's own would raise, although the kernel is ready to run."""
+        """Save a compiled kernel if possible. The base method would raise on a full disk."""
         with suppress(OSError):
             self._save_overload(signature, compiled)
 
 
 class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
-    """numba numbers a kernel's files through an index, and takes no lock to do so.
+    """Cache files named by a digest of the kernel's signature, so that processes can share them.
 
-    Two ranks that compile for different types at once can pick one number, and later run each
-    other's code. A name that follows from the types needs no index.
+    numba numbers a kernel's files through an index, and takes no lock to do so. Two ranks that
+    compile for different types at once can pick one number, and later run each other's code.
     """
 
     def save(self, key: Any, data: Any) -> None:

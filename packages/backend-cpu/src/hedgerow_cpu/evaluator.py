@@ -28,7 +28,7 @@ _NO_ROWS = None, None, None, 0, np.zeros((0, 0), np.int64), np.zeros(0, np.uint6
 
 
 class _Features:
-    """What the kernel needs of the features, which seldom change within a fit."""
+    """The features' bin arrays and sizes for the search kernel. They seldom change in a fit."""
 
     def __init__(self, bins: FeatureBins) -> None:
         self.bins = bins
@@ -38,7 +38,7 @@ class _Features:
 
 
 class _Preparations(threading.local):
-    """The last ones made. By thread, since a forest's threads are at different trees."""
+    """A cache of the latest kernel arguments, per thread: a forest grows trees side by side."""
 
     _features: _Features | None = None
     _tree: tuple[Any, ...] = (None, None, None)
@@ -73,7 +73,7 @@ class CpuEvaluator(SplitEvaluator):
 
         run = self._searcher(histograms.bins, search, histograms.has_small_sums)
         source = histograms.n_built, histograms.slots, histograms.pool, *_NO_ROWS
-        # Threads may be at the same node, but then in different blocks.
+        # Best splits by block of features, since threads may search one node's blocks at once.
         by_block = {0: search.no_splits()}
 
         def visit(first: int, stop: int, block: slice) -> None:
@@ -93,7 +93,10 @@ class CpuEvaluator(SplitEvaluator):
         search: SplitSearch,
         found: SplitCandidates,
     ) -> None:
-        """Fill in `nodes` of a batch. `table` is the kernel's `rows` up to its `first_feature`."""
+        """Search a batch's `nodes` straight from their rows, and write the splits into `found`.
+
+        `table` is the search kernel's arguments from `rows` to `first_feature`.
+        """
         widest, gradients = self._prepared.features(bins).widest, table[0][-1]
         sums = np.zeros((widest, len(search.units)), np.int64)
         source = len(numbers), numbers, None, *table, sums, np.zeros(widest // 64 + 1, np.uint64)
@@ -103,7 +106,7 @@ class CpuEvaluator(SplitEvaluator):
     def _searcher(
         self, bins: FeatureBins, search: SplitSearch, small_sums: bool
     ) -> Callable[[tuple[Any, ...], int, int, slice, SplitCandidates], None]:
-        """For any thread: the kernel, given its arguments from `n_built` to `seen`."""
+        """A thread-safe call of the search kernel. Its `source` is `n_built` to `seen`."""
         features, rules = self._prepared.features(bins), search.rules
         packed_rules = self._prepared.rules(search, small_sums)
         sorts = features.most_levels > rules.max_cat_to_onehot

@@ -22,12 +22,12 @@ _SEARCH_COST: Final = 3
 
 
 def gives_small_sums(gradients: HostArray) -> bool:
-    """Whether no number of rows can take a sum of these to 2**51."""
+    """Whether sums of these gradients stay under 2**51 for any number of rows, as int16 do."""
     return gradients.itemsize == 2
 
 
 def _feature_blocks(bins: FeatureBins, least: int) -> list[slice]:
-    """Runs of features with about equal numbers of bins."""
+    """Split the features into runs with about equal numbers of bins, `least` runs if possible."""
     count = max(-(-bins.n_bins // _BLOCK_BINS), least)
     if count == 1 or len(bins) == 0:
         return [slice(0, len(bins))][: len(bins)]
@@ -37,7 +37,7 @@ def _feature_blocks(bins: FeatureBins, least: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Schedule:
-    """What depends on a plan's features alone, and so serves many trees."""
+    """The feature blocks and their histogram builders, reused by trees with the same features."""
 
     bins: FeatureBins
     n_lanes: int
@@ -47,7 +47,7 @@ class Schedule:
 
     @classmethod
     def of(cls, table: BinnedTable, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
-        """With at least that many blocks, where there are enough features."""
+        """Make a schedule with `least` or more blocks, if there are enough features."""
         blocks = _feature_blocks(bins, least)
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
         builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
@@ -56,10 +56,11 @@ class Schedule:
 
 
 class CpuHistograms(Histograms):
-    """Where the nodes share out evenly, each piece is built, subtracted and searched in one go.
+    """The histograms of a batch of nodes, built on threads when they are first needed.
 
-    Otherwise the rows are first cut evenly over the threads. A thread that starts in the middle of
-    a node sums into one of `spare_slots`, which is then added to the node's.
+    If the nodes divide evenly among the threads, each piece is built, subtracted and searched in
+    one go. Otherwise the rows are first cut evenly over the threads. A thread that starts in the
+    middle of a node sums into one of `spare_slots`, which is then added to the node's.
     """
 
     def __init__(
@@ -96,9 +97,10 @@ class CpuHistograms(Histograms):
         return pool[self.slots]
 
     def complete(self, visit: Callable[[int, int, slice], None]) -> None:
-        """Call ``visit(first, stop, block)`` as each run of built nodes is ready for some features.
+        """Build the histograms, and call ``visit(first, stop, block)`` as each piece is ready.
 
-        It is for `visit` to subtract them from their parents.
+        A piece is a run of built nodes and a block of features. `visit` must subtract the nodes
+        from their parents.
         """
         schedule, n_threads = self._schedule, self._threads.count
         blocks = schedule.blocks
@@ -159,7 +161,7 @@ class CpuHistograms(Histograms):
 
 
 def _runs_costing(costs: list[float], least: float) -> list[tuple[int, int]]:
-    """Consecutive runs that each cost that much, but for the last. The dearest comes first."""
+    """(first, stop) of runs that each cost `least` or more, except the last; costliest first."""
     runs, first, total = [], 0, 0.0
     for stop, cost in enumerate(costs, 1):
         total += cost

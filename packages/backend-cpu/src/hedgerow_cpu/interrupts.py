@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C while numba works.
+"""Deferring Ctrl-C while numba imports or compiles.
 
 An import that is cut short leaves numba broken for the rest of the process, and LLVM's callbacks
 swallow an interrupt.

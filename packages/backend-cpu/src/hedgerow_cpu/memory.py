@@ -1,4 +1,4 @@
-"""Arrays as kernels want them, and working memory, since kernels allocate nothing."""
+"""Aligned arrays and per-thread working memory for the kernels, which allocate nothing."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ from hedgerow.interfaces import HostArray
 
 T = TypeVar("T")
 
-#: Blocks of features differ in size, and take turns.
+#: Buffers kept per thread. Blocks of features differ in size, and a thread alternates between them.
 _SIZES_KEPT: Final = 4
 
 
@@ -23,12 +23,12 @@ class Scratch(threading.local):
         self._kept = lru_cache(_SIZES_KEPT)(lambda make, *sizes: make(*sizes))
 
     def get(self, make: Callable[..., T], *sizes: Hashable) -> T:
-        """``make(*sizes)``, as this thread last left it."""
+        """This thread's cached result of ``make(*sizes)``, with the contents that it last left."""
         return self._kept(make, *sizes)  # type: ignore[no-any-return]
 
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
-    """Starts on a cache line, so that no vector straddles two."""
+    """An empty array that starts on a cache line, so that no vector straddles two."""
     return _aligned(np.empty, shape, dtype)
 
 
@@ -37,12 +37,15 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
 
 
 def odd_lines(length: int) -> int:
-    """Words in an odd number of cache lines, with one to spare. Such rows evict each other less."""
+    """Pad a row of 8-byte words to an odd number of cache lines, with one line to spare.
+
+    Rows of such a length evict each other from the cache less.
+    """
     return -(-length // 16) * 16 + 8
 
 
 def read_only_flat(array: HostArray) -> HostArray:
-    """For users' arrays, since numba would compile a kernel again for one that is read-only."""
+    """A flat, read-only view, so that numba compiles once for writable and read-only inputs."""
     flat = array.ravel().view()
     flat.flags.writeable = False
     return flat

@@ -1,4 +1,4 @@
-"""The built-in objectives that have a kernel of their own, with the bits of their array code."""
+"""Fused gradient kernels for built-in objectives, bit-equal to their array code."""
 
 from collections.abc import Callable
 from typing import Any, Final
@@ -13,7 +13,7 @@ from .kernels.vectors import WIDTH
 from .memory import read_only_flat
 from .threads import Threads
 
-#: Powers that softmax takes at once, in one long loop.
+#: The number of exponentials that softmax computes at once, in one long loop.
 _POWERS: Final = 1024
 
 

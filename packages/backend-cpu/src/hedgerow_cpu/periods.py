@@ -27,7 +27,7 @@ def accumulate(
     dtype: Any = np.int64,
     combine: np.ufunc = np.add,
 ) -> HostArray:
-    """(results, columns), from ``kernel(cells, results)`` on runs of rows of the flat array."""
+    """Run ``kernel(cells, results)`` on runs of rows, and combine them: (results, columns)."""
     n_columns = shape[1]
 
     def run(rows: slice) -> HostArray:

@@ -13,10 +13,11 @@ from .kernels import prediction
 from .kernels.strips import STRIP_ROWS
 from .threads import GRAIN, Threads
 
-#: Features and outputs of a block that stays in the cache while small trees pass over it.
+#: Cells (rows times features and outputs) of a block that stays cached while small trees pass.
 _BLOCK_CELLS: Final = 2**16
 
-#: The same at most. Large trees want large blocks, since then it is the tree that must stay cached.
+#: The most cells in a block. Large trees want large blocks: then it is the tree that must stay
+#: cached.
 _MOST_CELLS: Final = 2**20
 
 #: Rows times trees that are walked before their leaves are used.
@@ -25,7 +26,7 @@ _REACHED_CELLS: Final = 2**17
 #: A thread takes up to this many blocks at once, and fills one buffer with each in turn.
 _BLOCKS_IN_TASK: Final = 8
 
-#: Takes some rows, the first of some trees, and the leaves that they reach, (trees, padded rows).
+#: A callback for a slice of rows, the first tree's number and the leaves, (trees, padded rows).
 _Receiver: TypeAlias = Callable[[slice, int, Indices], None]
 
 
@@ -100,7 +101,7 @@ class CpuPredictor(Predictor):
         return reached
 
     def _plan(self, n_rows: int, n_outputs: int, sparse: bool) -> tuple[int, list[range]]:
-        """The rows in a block, and the runs of rows that threads take."""
+        """Choose the number of rows in a block, and the runs of rows that threads take."""
         if n_rows <= STRIP_ROWS:
             return n_rows, [range(n_rows)]
         n_trees, width = len(self._trees), max(1, len(self._used) + n_outputs)
@@ -123,7 +124,7 @@ class CpuPredictor(Predictor):
 def _link(trees: Trees, used: UsedColumns, dtype: np.dtype[Any]) -> HostArray:
     nodes = np.empty(len(trees.feature), prediction.node_type(dtype))
     thresholds, lines, left = nodes["threshold"], nodes["line"], nodes["left"]
-    # Rounded down, a threshold parts float32 values just as it did before.
+    # Rounded down to float32, a threshold splits float32 values just as it did in float64.
     with np.errstate(over="ignore", under="ignore"):
         thresholds[...] = trees.threshold
         too_high = np.flatnonzero(thresholds > trees.threshold)

@@ -80,7 +80,9 @@ def write_shap_values(
 
 
 def _quadrature(n_features: Sums) -> tuple[Floats, Sums]:
-    """Rows of a point and its weight, and each tree's span of them, by its most features on a path.
+    """Gauss-Legendre points and weights, (points, 2), and each tree's span of them, (trees, 2).
+
+    `n_features` is each tree's largest number of distinct features on a path.
 
     With d features the polynomial has degree d - 1, which d / 2 points integrate exactly. On the
     ellipse ``|t| + |1 - t| = cosh(s)`` it is at most about ``cosh(s) ** d``, so the error of n

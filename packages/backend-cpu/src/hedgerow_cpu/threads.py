@@ -32,7 +32,7 @@ class _Job(Generic[T, R]):
         self._n_tasks = len(tasks)
 
     def work(self, reported: type[BaseException]) -> None:
-        """Errors of that kind are left for `finish` to raise, once no task is running."""
+        """Run tasks until none is left. Errors of type `reported` are kept for `finish`."""
         while True:
             try:
                 index, task = self._waiting.pop()
@@ -44,7 +44,7 @@ class _Job(Generic[T, R]):
                 self._outcomes.put((index, None, error))
 
     def finish(self) -> list[R]:
-        """Work too, so that the job ends even if every helper is busy with another."""
+        """Run tasks here too, in case all helper threads are busy, and return all results."""
         try:
             self.work(Exception)
             outcomes = sorted(self._outcomes.get() for _ in range(self._n_tasks))
@@ -68,7 +68,7 @@ class _Helpers:
         self._count = 0
 
     def invite(self, job: _Job[Any, Any], count: int) -> None:
-        # Where the system gives no more threads, those that there are do the work.
+        # If the system refuses more threads, the existing ones do the work.
         with self._starting, suppress(RuntimeError):
             while self._count < count:
                 threading.Thread(target=self._serve, name="hedgerow-cpu", daemon=True).start()
@@ -94,7 +94,7 @@ class Threads:
         self.count = count
 
     def map(self, function: Callable[[T], R], tasks: Sequence[T], cells: float = np.inf) -> list[R]:
-        """`cells` is a rough measure of all the work, so that a little stays on one thread."""
+        """Map `function` over `tasks` on threads, or on this one if the work, `cells`, is small."""
         if self.count == 1 or len(tasks) < 2 or cells < 2 * GRAIN:
             return [function(task) for task in tasks]
         job = _Job(function, tasks)

@@ -1,4 +1,4 @@
-"""Partitions of categories: the orders in which they are tried.
+"""Categorical splits: sorting a feature's categories, and scanning them in that order.
 
 `reals` and `lists` are working rows, each as long as any feature's bins.
 """
@@ -20,7 +20,7 @@ from .scores import (
     SMOOTH,
 )
 
-# Rows of `reals`, after eight of partial sums, and of `lists`.
+# Row numbers in `reals`, whose first eight rows hold partial sums, and in `lists`.
 _WEIGHT, _KEY, N_REALS = range(8, 11)
 _KEPT, _RUN, N_LISTS = range(3)
 
@@ -51,7 +51,7 @@ def _fold(reals: Floats, n_terms: int, count: int) -> None:
 
 @part
 def _project(departures: Floats, direction: Floats, count: int, reals: Floats) -> None:
-    """Each category's `ordered_sum` of departure times direction, into the first row."""
+    """Project each category's departures onto `direction` by `ordered_sum`, into ``reals[0]``."""
     _clear(reals, len(direction), count)
     for output in range(len(direction)):
         partial, own, factor = reals[output % 8], departures[output], direction[output]
@@ -99,7 +99,7 @@ def _principal_direction(departures: Floats, count: int, reals: Floats, directio
 
 @part
 def _sift_down(heap: Sums, size: int, keys: Floats, sign: int, item: int, hole: int) -> None:
-    """Fill `hole` with `item`, in a heap that has the last in the order of `_first_of` on top."""
+    """Sift `item` down from `hole`, in a max-heap under the order of `_precedes`."""
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
         if child + 1 < size and _precedes(heap[child], heap[child + 1], keys, sign):
@@ -119,7 +119,7 @@ def _precedes(one: int, other: int, keys: Floats, sign: int) -> bool:
 
 @part
 def _first_of(keys: Floats, sign: int, first: Sums) -> None:
-    """The start of a stable argsort of `keys`, or with a `sign` of -1 of its reverse."""
+    """Fill `first` with the start of a stable argsort of `keys`, reversed if `sign` is -1."""
     size, top = len(first), signed(0)
     for item in range(size - 1, -1, -1):
         _sift_down(first, size, keys, sign, item, item)
@@ -135,7 +135,7 @@ def _first_of(keys: Floats, sign: int, first: Sums) -> None:
 def _keep_heavy(
     own: Sums, filled: Sums, n_outputs: int, least: float, rules: Floats, reals: Floats, kept: Sums
 ) -> int:
-    """List the `filled` categories that weigh at least `least`, with their weights."""
+    """List in `kept` the `filled` categories that weigh at least `least`, and count them."""
     n_hessians, count = signed(rules[SCALARS, HESSIANS]), 0
     _clear(reals, n_hessians, len(filled))
     for output in range(n_hessians):
@@ -167,7 +167,11 @@ def try_partitions(
     directions: Floats,
     category_cost: float,
 ) -> None:
-    """As `try_run`, for sorted categories. `departures` has a row for each output."""
+    """Put a feature's best split of sorted categories in `record`, if it beats the one there.
+
+    The arguments are as in `try_run`. `departures`, (outputs, categories), and `directions`, (2,
+    outputs), are working memory.
+    """
     n_outputs, many = len(departures), len(own) - has_missing > MANY_CATEGORIES
     scalars, kept = rules[SCALARS], lists[_KEPT]
     count = _keep_heavy(own, filled, n_outputs, scalars[MIN_CATEGORY] * many, rules, reals, kept)

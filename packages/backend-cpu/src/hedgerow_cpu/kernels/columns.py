@@ -30,7 +30,11 @@ def _fold(period: HostArray, n_columns: int) -> None:
 
 @kernel
 def largest_bits(bits: HostArray, n_columns: int, no_sign: int, results: HostArray) -> None:
-    """Floats seen as integers, whose order is then that of their magnitudes, with NaN on top."""
+    """Each column's largest magnitude, as float bits, into ``results[0]``.
+
+    `bits` is flat (rows, columns) floats viewed as integers. Without their sign these have the
+    order of the magnitudes, with NaN on top.
+    """
     largest = results[0]
     for start in range(0, len(bits), len(largest)):
         some = bits[start : start + len(largest)]
@@ -42,7 +46,11 @@ def largest_bits(bits: HostArray, n_columns: int, no_sign: int, results: HostArr
 
 @kernel
 def count_small(values: HostArray, limits: Floats, period: HostArray, results: HostArray) -> None:
-    """`period` has the type of `values`, and the counts are uint32, so that vectors hold more."""
+    """Count each column's nonzero values, and those of them with a magnitude under `limits`.
+
+    `values` is flat (rows, columns), and `results` is (2, period). `period` has the dtype of
+    `values` and the counts are uint32, so that vectors hold more.
+    """
     nonzero, small = results[0], results[1]
     for column in range(len(limits)):
         period[column] = limits[column]
@@ -68,7 +76,11 @@ def quantise(
     periods: Floats,
     results: Sums,
 ) -> None:
-    """`periods` has two rows."""
+    """Round ``values * scales`` to integer `steps` within `limit`, and total them by lane.
+
+    `values` and `steps` are flat (rows, lanes). A positive value in a lane from `n_outputs` on gets
+    at least one step. `periods`, (2, period), is working memory.
+    """
     period, least, totals = periods[0], periods[1], results[0]
     for column in range(len(scales)):
         least[column] = column >= n_outputs
@@ -86,6 +98,7 @@ def quantise(
 
 @kernel
 def fixed_sums(values: HostArray, scales: Floats, period: Floats, results: Sums) -> None:
+    """Total ``rint(values * scales)``, flat (rows, columns), by column into ``results[0]``."""
     sums = results[0]
     _repeat(scales, period)
     for start in range(0, len(values), len(period)):
@@ -99,7 +112,7 @@ def fixed_sums(values: HostArray, scales: Floats, period: Floats, results: Sums)
 def grouped_sums(
     values: HostArray, scales: Floats, groups: Indices, fixed: tuple[int, ...], sums: Sums
 ) -> None:
-    """Flat (rows, columns) into flat (groups, columns), with no period."""
+    """Add ``rint(values * scales)``, flat (rows, columns), to `sums`, flat (groups, columns)."""
     width = unsigned(len(fixed) or len(scales))
     whole = width - width % unsigned(WIDTH)
     for row in range(unsigned(len(groups))):
@@ -115,7 +128,7 @@ def grouped_sums(
 def add_leaves(
     margins: HostArray, nodes: Indices, values: HostArray, n_outputs: int, fixed: tuple[int, ...]
 ) -> None:
-    """Flat (nodes, outputs) into flat (rows, outputs), with no period."""
+    """Add each row's node's `values`, flat (nodes, outputs), to flat (rows, outputs) `margins`."""
     width = unsigned(len(fixed) or n_outputs)
     for row in range(unsigned(len(nodes))):
         source, target = unsigned(nodes[row]) * width, row * width
@@ -132,7 +145,10 @@ def mix(
     partial: Floats,
     mixed: HostArray,
 ) -> None:
-    """A `Mixture` of (rows, columns), with no period. `partial` is (8, rows taken at a time)."""
+    """Apply a `Mixture` to `values`, (rows, columns), and write `mixed`, (rows, results).
+
+    `partial`, (8, rows taken at a time), is working memory.
+    """
     for start in range(0, len(values), partial.shape[1]):
         some = values[start : start + partial.shape[1]]
         for result in range(len(offsets) - 1):

@@ -40,7 +40,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _digest(module: str) -> str:
-    """Of a kernel's file and what it imports, since numba's cache watches only the file itself."""
+    """A hash of a kernel's file and its imports, since numba's cache watches only the file."""
     source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
     imported = "".join(map(_digest, re.findall(r"^from \.(\w+) import", source, re.M)))
     return sha256((source + imported).encode() + _INTERFACES).hexdigest()[:8]

@@ -1,4 +1,4 @@
-"""`exp`, `log`, random draws and fused gradients, with the bits of their NumPy originals."""
+"""Kernels for `exp`, `log`, row sampling and gradients, bit-equal to the NumPy versions."""
 
 import numpy as np
 
@@ -43,12 +43,14 @@ def _exp(value: float) -> float:
 
 @kernel
 def exp(values: Floats, result: Floats) -> None:
+    """Write the exponential of flat float64 `values` into `result`."""
     for at in range(unsigned(len(values))):
         result[at] = _exp(values[at])
 
 
 @kernel
 def log(values: Floats, result: Floats) -> None:
+    """Write the natural logarithm of flat, positive float64 `values` into `result`."""
     for at in range(unsigned(len(values))):
         subnormal = values[at] < _SMALLEST_NORMAL
         bits = bits_of_float(values[at] * (2.0**54 if subnormal else 1.0))
@@ -65,6 +67,7 @@ def log(values: Floats, result: Floats) -> None:
 
 @kernel
 def sample_rows(key: np.uint64, first_row: int, limits: Words, sample: HostArray) -> None:
+    """Fill `sample`, (rows,), with how many of `limits` exceed the hash of each global row."""
     for row in range(unsigned(len(sample))):
         sample[row] = 0
     for limit in limits:
@@ -84,7 +87,11 @@ def squared_error(
     fixed: tuple[int, ...],
     lanes: HostArray,
 ) -> None:
-    """Flat arrays: (rows, outputs) and a weight per row, into (rows, outputs + 1)."""
+    """Write squared error's weighted gradients and shared Hessian into `lanes`.
+
+    All arrays are flat: `labels` and `margins` (rows, outputs), `weights` (rows,) and `lanes`
+    (rows, outputs + 1).
+    """
     width = unsigned(len(fixed) or n_outputs)
     for row in range(unsigned(len(labels)) // width):
         weight = 1.0 if weights is None else np.float64(weights[row])
@@ -104,7 +111,11 @@ def logistic(
     fixed: tuple[int, ...],
     lanes: HostArray,
 ) -> None:
-    """Flat arrays: (rows, outputs) and a weight per row, into (rows, 2 * outputs)."""
+    """Write the logistic loss's weighted gradients and then Hessians into `lanes`.
+
+    All arrays are flat: `labels` and `margins` (rows, outputs), `weights` (rows,) and `lanes`
+    (rows, 2 * outputs).
+    """
     width = unsigned(len(fixed) or n_outputs)
     for row in range(unsigned(len(labels)) // width):
         weight = 1.0 if weights is None else np.float64(weights[row])
@@ -126,7 +137,10 @@ def softmax(
     lanes: HostArray,
     powers: Floats,
 ) -> None:
-    """As `logistic`. `powers` has room for some whole rows, and then for a vector."""
+    """Write the softmax loss's weighted gradients and Hessians, with the shapes of `logistic`.
+
+    `powers` is working memory for some whole rows, and one vector more.
+    """
     width, step = unsigned(len(fixed) or n_outputs), len(powers) - WIDTH
     for start in range(0, len(margins), step):
         some = margins[start : start + step]

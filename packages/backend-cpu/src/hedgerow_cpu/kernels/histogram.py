@@ -1,4 +1,4 @@
-"""Summing quantised gradients by bin: what dense tables share, and sparse tables.
+"""Histogram kernels: the parts that the dense builders share, and the sparse builder.
 
 A task is a row of (node, first, stop, slot): it sums the node's sampled rows from `first` up to
 `stop`, counted across the shards, into that row of the pool. A slot is flat (bins, lanes) int64.
@@ -16,14 +16,14 @@ PADDING = 32
 
 ROWS_AHEAD = 20
 
-#: The room for a feature's sums where bins are bytes. As a constant it costs no register or add,
-#: and the extra bins keep features that use few from sharing a set of the cache.
+#: The stride between features' sums when bins are bytes. As a constant it costs no register or add,
+#: and the extra bins keep features with few bins from sharing a cache set.
 BYTE_BINS = 256 + 8
 
 
 @kernel
 def whole_tasks(spans: Sums, nodes: Indices, slots: Indices, tasks: Sums) -> None:
-    """A task for all the rows of each node."""
+    """Fill `tasks`, (nodes, 4), with one task per node that covers all its sampled rows."""
     for at in range(len(nodes)):
         tasks[at, NODE], tasks[at, FIRST], tasks[at, SLOT] = nodes[at], 0, slots[at]
         tasks[at, STOP] = n_sampled(spans, nodes[at])
@@ -59,10 +59,13 @@ def build_sparse(
     fixed: tuple[int, ...],
     pool: Sums,
 ) -> None:
-    """Build every column whose offset is not negative. `offsets` has just those, and their end.
+    """Build the histograms of `tasks` in `pool`, (slots, bins * lanes), from binned CSR rows.
 
-    A zero bin gets what the column's others lack. They are taken from the node's totals entry by
-    entry, or bin by bin if the node has more entries than there are bins.
+    Columns with a negative entry in `column_offsets` are skipped. `offsets` has the others'
+    offsets, and their end. `gradients` is flat (rows, lanes), in integer steps.
+
+    The bin of zero gets the node's totals minus the column's other bins. Those are subtracted entry
+    by entry, or bin by bin if the node has more entries than there are bins.
     """
     lanes = unsigned(len(fixed) or len(totals))
     entries_per_row = len(entry_columns) / max(len(row_starts) - 1, 1)

@@ -42,7 +42,10 @@ def _copy_gradients(
     tile: HostArray,
     last_lane: HostArray,
 ) -> None:
-    """A strip's lanes past a row's last hold whatever follows in memory, and are dropped later."""
+    """Gather the gradients of `rows` into `tile`, (strips, rows * 8), and `last_lane`, (rows,).
+
+    A strip's lanes past a row's last hold whatever follows in memory, and are dropped later.
+    """
     lanes, cells = unsigned(n_lanes), tile.reshape(-1)
     first, end = unsigned(first_lane), unsigned(min(first_lane + len(tile) * WIDTH, n_lanes - 1))
     for at in range(unsigned(count)):
@@ -70,7 +73,10 @@ def _add_rows(
     has_ninth: bool,
     sums: HostArray,
 ) -> None:
-    """Two rows at a time. Their bins are read before any sum is written, which is faster."""
+    """Add one strip of a tile's gradients to three features' `sums`, two rows at a time.
+
+    Both rows' bins are read before any sum is written, which is faster.
+    """
     step, width, cells = unsigned(8 // item_bytes(bins)), unsigned(WIDTH), sums.reshape(-1)
     room = unsigned(BYTE_BINS if item_bytes(bins) == 1 else sums.shape[1] // (WIDTH + 1))
     x, y, z = bins[places[0] :], bins[places[1] :], bins[places[2] :]
@@ -130,7 +136,7 @@ def build(
     last_lane: HostArray,
     sums: HostArray,
 ) -> None:
-    """Build the features whose bins are at `offsets` in a slot.
+    """Build the histograms of `tasks` in `pool`, (slots, bins, lanes), at the bins `offsets`.
 
     The tile's `words`, (strips, rows), come from the columns `starts` on. `bins` is their flat
     view, in which each feature begins at its entry of `places`; two spare entries follow. `strips`

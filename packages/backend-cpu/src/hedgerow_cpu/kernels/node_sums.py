@@ -13,7 +13,8 @@ from .partition import BEGIN, SAMPLED_END
 from .scan import is_filled
 from .simd import add_into, load_widened, trailing_zeros
 
-#: A node with under this share of the rows finds its bins by row, where its features share lines.
+#: A node with under 1/16 of the rows reads the row-major bins, where its features share cache
+#: lines.
 _SCATTERED = 16
 
 _PAIR, _FOUR = (0,) * 2, (0,) * 4
@@ -38,7 +39,10 @@ def _mark(seen: Words, at: int) -> None:
 def sum_dense(
     rows: Any, table: Any, node: int, column: int, own: Sums, seen: Words, found: Sums
 ) -> None:
-    """`table` is the bins by row and by column. They are fetched into `found` a block at a time."""
+    """Sum a node's gradients into `own` by the bins of a dense column, marking them in `seen`.
+
+    `table` is the bins by row and by column. They are fetched into `found` a block at a time.
+    """
     (order, spans, gradients), (by_row, by_column) = rows, table
     sums, n_lanes = own.reshape(-1), own.shape[1]
     for shard in range(len(spans)):
@@ -88,7 +92,10 @@ def link_entries(rows: Any, table: Any, node: int, allowed: Flags) -> None:
 def sum_sparse(
     rows: Any, table: Any, node: int, column: int, totals: Sums, own: Sums, seen: Words
 ) -> None:
-    """After `link_entries`. A column with no entries in the node is left empty."""
+    """Sum a node's gradients into `own` by the bins of a sparse column, marking them in `seen`.
+
+    Call `link_entries` first. A column with no entries in the node is left empty.
+    """
     _, _, _, zero_bins, heads, links = table
     if heads[column, 0] != node:
         return
@@ -122,7 +129,7 @@ def list_seen(own: Sums, n_values: int, seen: Words, filled: Sums) -> int:
 
 @inlined
 def clear_bins(own: Sums, filled: Sums) -> None:
-    """These, and the last, which may be for missing values."""
+    """Zero the `filled` bins of `own`, and its last bin, which may be for missing values."""
     for lane in range(unsigned(own.shape[1])):
         own[unsigned(len(own) - 1), lane] = 0
     for index in range(unsigned(len(filled))):

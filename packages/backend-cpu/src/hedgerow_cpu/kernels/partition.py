@@ -55,7 +55,7 @@ def fill_routes(
     places: Sums,
     routes: HostArray,
 ) -> int:
-    """Write each split's table from bins to 1 for left, and count the nodes' sampled rows.
+    """Write each split's route (by bin: 1 for left), and count the nodes' sampled rows.
 
     `places`, (splits, 2), receives each split's column and the start of its table.
     """
@@ -80,7 +80,7 @@ def fill_routes(
 
 @inlined
 def n_sampled(spans: Sums, node: int) -> int:
-    """Over all shards."""
+    """The number of a node's sampled rows, over all shards."""
     count = 0
     for own in spans:
         count += own[node, SAMPLED_END] - own[node, BEGIN]
@@ -89,12 +89,14 @@ def n_sampled(spans: Sums, node: int) -> int:
 
 @kernel
 def count_sampled(spans: Sums, nodes: Indices, counts: Sums) -> None:
+    """Write each node's number of sampled rows into `counts`, (nodes,)."""
     for at in range(len(nodes)):
         counts[at] = n_sampled(spans, nodes[at])
 
 
 @kernel
 def count_children(spans: Sums, first_child: int, counts: Sums) -> None:
+    """Write the children's numbers of sampled rows into `counts`, (splits, 2)."""
     for at in range(counts.size):
         counts[at >> 1, at & 1] = n_sampled(spans, first_child + at)
 
@@ -156,7 +158,7 @@ def mark_dense(
     goes_left: HostArray,
     by_column: HostArray,
 ) -> None:
-    """Write each row's direction, for one shard's rows of `nodes`."""
+    """Set `goes_left`, (rows,), to 1 or 0 for one shard's rows of `nodes`, from dense bins."""
     for split in range(len(nodes)):
         span = spans[nodes[split]]
         bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
@@ -192,6 +194,7 @@ def mark_sparse(
 
 @kernel
 def label_rows(order: HostArray, spans: Sums, nodes: Indices, row_nodes: Indices) -> None:
+    """Write each row's node into `row_nodes`, (rows,), for one shard's rows of `nodes`."""
     for node in nodes:
         for at in range(unsigned(spans[node, BEGIN]), unsigned(spans[node, END])):
             row_nodes[order[at]] = node

@@ -1,4 +1,4 @@
-"""Taking a block of rows through trees, with no branch that depends on a row's numbers.
+"""Prediction kernels: take a block of rows through trees without branching on its values.
 
 The top of a tree is swept: each split compares a whole strip of rows with its threshold, and moves
 those that are at it. Further down too few rows meet at a split for that to pay, so they step down
@@ -19,7 +19,7 @@ from .compiling import kernel, part, unsigned
 from .simd import trailing_zeros
 from .strips import STRIP_ROWS, add_leaf, all_at_root, moved, row_at, rows_at, split, store_places
 
-#: Added to the line of a categorical split. Masks leave it out.
+#: A flag added to the line number of a categorical split. The two masks below remove it.
 CATEGORICAL: Final = 2**31
 EVERY_LINE, FIRST_LINES = CATEGORICAL - 1, CATEGORICAL - 2
 
@@ -33,13 +33,13 @@ _ONE, _TWO, _FOUR, _EIGHT = ((0,) * width for width in (1, 2, 4, 8))
 
 
 def node_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """For blocks of this dtype. A leaf is its own left child, and sends nothing right."""
+    """A node's record dtype for blocks of `dtype`. A leaf is its own left child: all go left."""
     return np.dtype([("threshold", dtype), ("line", np.uint32), ("left", np.uint32)])
 
 
 @kernel
 def copy_columns(features: HostArray, columns: Sums, block: HostArray) -> bool:
-    """Fill the first line of each of these columns, and say whether any value is missing."""
+    """Copy `columns` of `features` into their first lines of `block`. Return if any is NaN."""
     any_missing = False
     for start in range(0, len(features), STRIP_ROWS):
         strip = features[start : start + STRIP_ROWS]
@@ -73,7 +73,7 @@ def sweep(
     splits: Sums,
     reached: Indices,
 ) -> None:
-    """Fill `reached`, (trees, rows), with the nodes to which each tree's run of `splits` leads."""
+    """Take a block through the top `splits` of each tree. `reached`, (trees, rows), gets nodes."""
     for start in range(0, n_rows, STRIP_ROWS):
         for tree in range(len(reached)):
             root, places = roots[tree], all_at_root()

@@ -1,4 +1,4 @@
-"""The best split along a run of bins.
+"""The threshold scan: finding the best split along a run of one feature's bins.
 
 Several outputs go eight at a time into the eight partial sums of `ordered_sum`. The rest, and all
 the work for one output, takes eight candidates at a time. The rows of `sums` and `reals` are longer
@@ -69,10 +69,10 @@ def _score_outputs(
     reals: Floats,
     plain: bool,
 ) -> None:
-    """Each candidate's weights and scores. With one Hessian and no bounds, those lack a divisor.
+    """Write each candidate's left and right weights and scores, for many outputs, in `reals`.
 
-    `plain` is a constant that promises that case and small sums, so that its loop is compiled
-    without the others.
+    With one Hessian and no bounds, the scores still lack their divisor. `plain` is a constant that
+    promises that case and small sums, so that its loop is compiled without the others.
     """
     n_outputs, shared = signed(rules[SCALARS, OUTPUTS]), plain or rules[SCALARS, HESSIANS] == 1
     squares_only = plain or (shared and not rules[SCALARS, BOUNDED])
@@ -199,7 +199,12 @@ def try_run(
     reals: Floats,
     record: Sums,
 ) -> None:
-    """Put the best split of `run`, a list of bins of `own`, in `record` if it beats that one."""
+    """Put the best split along `run` in `record`, if it beats the one there.
+
+    `own` is a feature's histogram, (bins, lanes), and `totals` the node's sums, (lanes,), both in
+    integer steps. `run` lists bins. The left child is a prefix of it if `cumulative`, or else one
+    bin.
+    """
     n_lanes, any_missing = len(totals), False
     for lane in range(n_lanes if has_missing else 0):
         any_missing |= own[-1, lane] != 0

@@ -1,4 +1,4 @@
-"""What sums of gradients are worth, in the reference evaluator's order of operations.
+"""Node and child scores from gradient sums, in the reference evaluator's order of operations.
 
 `rules` is float64 and `sums` int64. Their rows have a place for each output, and zeros from there
 up to a whole number of vectors. A single output fills a whole vector.
@@ -24,7 +24,10 @@ ALL_GRADIENTS, ALL_HESSIANS, GRADIENTS, HESSIAN_STEPS, N_SUMS = range(5)
 
 
 def pack_rules(search: SplitSearch, small_sums: bool) -> Floats:
-    """`small_sums` promises that all sums are under 2**51, where floats are exact."""
+    """Pack the split rules and units as the kernels' `rules` array.
+
+    `small_sums` promises that all sums are under 2**51, where floats are exact.
+    """
     rules, n_outputs = search.rules, search.rules.n_outputs
     hessian_units, used = search.units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
     packed = np.zeros((_N_ROWS, (n_outputs // WIDTH + 2) * WIDTH))
@@ -62,7 +65,7 @@ def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[An
 def both_sides(
     left: Any, lane: int, rules: Floats, sums: Sums, start: int, small: bool
 ) -> tuple[Any, Any]:
-    """From the left child's steps to both children's gradients (lane 0) or Hessians (lane 1)."""
+    """Both children's gradients (lane 0) or Hessians (lane 1), from the left one's steps."""
     unit = load(rules, GRADIENT_UNIT + lane, start)
     if small:
         own = small_as_floats(left) * unit
@@ -72,7 +75,7 @@ def both_sides(
 
 @inlined
 def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[Any, Any]:
-    """Left and right, from pairs of those. An output that would break its sign is not split."""
+    """The children's scores by output. An output that breaks its monotone sign is not split."""
     left, left_step = _terms(gradients[0], hessians[0], rules, start)
     right, right_step = _terms(gradients[1], hessians[1], rules, start)
     if not rules[SCALARS, BOUNDED]:
@@ -85,7 +88,7 @@ def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tup
 
 @part
 def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sums) -> None:
-    """Note a node's totals, bounds and own score."""
+    """Store a node's totals, bounds and unsplit score in `rules` and `sums`, before its search."""
     n_outputs, n_hessians = signed(rules[SCALARS, OUTPUTS]), signed(rules[SCALARS, HESSIANS])
     for place in range(WIDTH if n_outputs == 1 else n_outputs):
         output = min(place, n_outputs - 1)

@@ -13,7 +13,7 @@ from .scores import ONE_HOT, SCALARS, set_signs, start_node
 
 @inlined
 def _subtract(parent: Sums, child: Sums, begin: int, end: int) -> None:
-    """A feature at a time, so that the search finds it in the cache."""
+    """Subtract a child's bins from its parent's, for one feature, which then stays in the cache."""
     own, taken = parent[begin:end].reshape(-1), child[begin:end].reshape(-1)
     for at in range(unsigned(len(own))):
         own[at] -= taken[at]
@@ -49,7 +49,7 @@ def search(
     sorting: Any,
     records: Sums,
 ) -> None:
-    """Improve the `records` of a run of the batch's nodes, with features from `first` to `stop`.
+    """Update the best splits, `records`, of a run of nodes, from features `first` to `stop`.
 
     Histograms are in the slots `places` of `pool`, (slots, bins, lanes). The nodes from `n_built`
     on are the siblings of the first ones, and go with them; their slots still hold their parents'.

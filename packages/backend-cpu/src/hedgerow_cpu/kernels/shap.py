@@ -53,7 +53,7 @@ class Walk(NamedTuple):
     flows: Floats  #: (depth, points, rows)
     shares: Floats  #: (columns,) z, which is 1 between trees
     agrees: Sums  #: (columns, rows) o, which is 1 between trees
-    changes: Floats  #: (rows,) of the lift
+    changes: Floats  #: (rows,) the change in the lift at a turn
     totals: Floats  #: (outputs, points, rows)
 
 
@@ -109,7 +109,10 @@ def _credit(
     after: tuple[int, float],
     sums: Floats,
 ) -> None:
-    """Book a turn. `before` and `after` are the sides that agree with the path, and its z."""
+    """Add ``total * (lift before - lift after)`` to a feature's `sums`, (outputs, rows).
+
+    `before` and `after` are each the sides that agree with the path, and its z.
+    """
     changes, totals = walk.changes, walk.totals
     for point in range(unsigned(len(rule))):
         t, weight = rule[point, 0], rule[point, 1]
@@ -199,10 +202,10 @@ def add_shap_values(
     walk: Walk,
     sums: Floats,
 ) -> None:
-    """Add to `sums`, (columns, outputs, rows), for a `block` of features, (columns, rows).
+    """Add the SHAP values of `block`, (columns, rows), to `sums`, (columns, outputs, rows).
 
-    `rules` has rows of a point and its weight, and `spans`, (trees, 2), says where each tree's
-    start and stop. The root's flows must be 1.
+    `rules`, (points, 2), has the quadrature points and their weights. `spans`, (trees, 2), says
+    where each tree's points start and stop. The root's flows must be 1.
     """
     for tree in range(len(spans)):
         walk.totals.fill(0)

@@ -28,7 +28,7 @@ register_model(Vector)(_VectorModel)
 
 
 def address_of(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
-    """Of the element ``arguments[1]`` of the contiguous array ``arguments[0]``."""
+    """A pointer to the element ``arguments[1]`` of the contiguous array ``arguments[0]``."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
@@ -129,7 +129,7 @@ def permuted(typing: Any, vector: Any, positions: Any) -> Any:
 
 @intrinsic
 def zero_unless(typing: Any, condition: Any, value: Any) -> Any:
-    """``value * condition``, which on Intel's processors LLVM would turn into a branch."""
+    """``value * condition`` without the branch that LLVM would emit on Intel's processors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         chosen = builder.select(*arguments, arguments[1].type(0))
@@ -164,7 +164,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
-    """Of a word that is not zero."""
+    """The number of trailing zero bits of a nonzero uint64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))

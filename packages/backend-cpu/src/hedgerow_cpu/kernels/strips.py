@@ -52,7 +52,7 @@ def rows_at(typing: Any, places: Any, node: Any) -> Any:
 
 @intrinsic
 def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
-    """`places` with these rows at `node`."""
+    """A copy of `places` in which the set `rows` is at `node`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places, rows, node = arguments
@@ -89,7 +89,7 @@ def split(
 
 @intrinsic
 def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
-    """Into int32, in the order of the rows."""
+    """Store `places` as 64 int32 from ``target.flat[at]`` on, in the order of the rows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         first = address_of(context, builder, signature, arguments, _WORDS)
@@ -104,7 +104,7 @@ def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
 
 @intrinsic
 def add_leaf(typing: Any, totals: Any, at: Any, values: Any, start: Any, lanes: Any) -> Any:
-    """Add ``len(lanes)`` values to the totals: as they are to margins, in fixed point to votes."""
+    """Add ``len(lanes)`` leaf values to `totals`: float32 margins, or fixed-point int64 votes."""
     width = len(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -24,7 +24,10 @@ def _add_rows(
     gradients: HostArray,
     sums: Sums,
 ) -> None:
-    """Two rows at a time. The bins of neighbouring columns come a word at a time."""
+    """Add the gradients of `rows` to the `sums` of `columns`, two rows at a time.
+
+    The bins of neighbouring columns are loaded a word at a time.
+    """
     bins, stride = by_row.reshape(-1), unsigned(by_row.shape[1])
     width, one = unsigned(item_bytes(gradients) // 2), unsigned(1)
     first_column, last_column = unsigned(columns[0]), unsigned(columns[-1])
@@ -59,7 +62,7 @@ def _add_rows(
 
 @part
 def _flush(sums: Sums, packed: bool, keep: int, target: Sums) -> None:
-    """Move a feature's sums into `target`, of which the mask `keep` stays, and clear them."""
+    """Move a feature's sums into `target` and clear them. `keep` is -1 to add, 0 to overwrite."""
     if packed:
         for at in range(unsigned(len(target) >> 1)):
             gradient, lane = np.int64(np.int32(sums[at])), at + at
@@ -88,9 +91,11 @@ def build(
     rows: HostArray,
     sums: Sums,
 ) -> None:
-    """Build the features of `columns`, whose bins are at `offsets` in a slot, `step` at a time.
+    """Build the histograms of `tasks` in `pool`, (slots, bins, 2), for `step` columns at a time.
 
-    Each is first summed from its entry of `places` on in `sums`, which is zero between calls.
+    `gradients` is flat (rows, 2) integer steps, and `by_row` is (rows, columns) bins. The bins of
+    `columns` are at `offsets` in a slot. Each is first summed from its entry of `places` on in
+    `sums`, which is zero between calls.
     """
     width = item_bytes(gradients) // 2
     for task in tasks:

@@ -40,7 +40,7 @@ _define(operator.truediv, "sdiv", "fdiv")
 
 
 def repeated(builder: Any, value: Any, width: int) -> Any:
-    """For intrinsics: an LLVM value in every lane."""
+    """Broadcast an LLVM value to every lane of a vector, inside an intrinsic."""
     first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)(None))
 
@@ -63,7 +63,7 @@ def splat(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def counting(typing: Any) -> Any:
-    """One to eight."""
+    """The vector 1.0, 2.0, ..., 8.0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(_REALS)([float(lane + 1) for lane in range(WIDTH)])
@@ -81,7 +81,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def load_first(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
-    """Of int64. Lanes from `count` on are zero, and are not read."""
+    """Load `count` int64 from ``matrix[row, column]`` on. Later lanes are zero, and not read."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
@@ -118,7 +118,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def as_floats(typing: Any, vector: Any) -> Any:
-    """Of int64, correctly rounded. AVX2 would convert one lane at a time."""
+    """Convert an int64 vector to float64, correctly rounded. AVX2 would go lane by lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole, reals = arguments[0], context.get_value_type(_REALS)
@@ -126,7 +126,8 @@ def as_floats(typing: Any, vector: Any) -> Any:
         def with_exponent(half: Any, bits: int) -> Any:
             return builder.bitcast(builder.xor(half, whole.type([bits] * WIDTH)), reals)
 
-        # Each half becomes the mantissa of a float, from which what that added is taken exactly.
+        # Each half becomes the mantissa of a float, and the bias that this adds is subtracted
+        # exactly.
         low = with_exponent(builder.and_(whole, whole.type([2**32 - 1] * WIDTH)), 1075 << 52)
         high = with_exponent(builder.lshr(whole, whole.type([32] * WIDTH)), 1107 << 52 | 2**31)
         return builder.fadd(builder.fsub(high, reals([2.0**84 + 2.0**63 + 2.0**52] * WIDTH)), low)
@@ -148,7 +149,7 @@ def small_as_floats(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def nearest_integers(typing: Any, vector: Any) -> Any:
-    """Ties to even, for magnitudes under 2**63. AVX2 would convert one lane at a time."""
+    """Round floats under 2**63 in magnitude to int64, ties to even. AVX2 would go lane by lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         reals, whole = arguments[0], context.get_value_type(signature.return_type)
