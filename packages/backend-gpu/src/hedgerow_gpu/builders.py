@@ -32,11 +32,11 @@ class SplitGradients:
 
 
 class Builder(ABC):
-    """What it takes to build the histograms of some features, made ready once for many batches."""
+    """Builds the histograms of some features. It is prepared once, and serves many batches."""
 
     @abstractmethod
     def chunk_rows(self, n_rows: int) -> int:
-        """The rows of one block, for a batch with this many in all."""
+        """The number of rows for each CUDA block, in a batch of `n_rows` rows."""
 
     @abstractmethod
     def build(self, gradients: SplitGradients, order: Array, spans: Spans, pool: Array) -> None:

@@ -26,7 +26,7 @@ _NULL: Final = np.uint64(0)
 
 
 def open_device(local_rank: int = 0) -> "Device":
-    """Ranks take the visible GPUs in turn. Rank 0, or a lone process, keeps the current one."""
+    """The GPU for a local rank, round-robin. Rank 0, or a lone process, keeps the current one."""
     cupy = usable_cupy()
     runtime = cupy.cuda.runtime
     return _device(
@@ -44,7 +44,7 @@ def ceil_div(total: Any, size: Any) -> Any:
 
 
 class Device:
-    """All work goes on CuPy's current stream, in order."""
+    """One GPU, with its allocations and kernels. All work goes on CuPy's current stream."""
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy
@@ -53,7 +53,7 @@ class Device:
         self.name: str = properties["name"].decode()
         self.memory_bytes: int = properties["totalGlobalMem"]
         self.n_multiprocessors: int = properties["multiProcessorCount"]
-        #: The most that one block may have.
+        #: The most shared memory that one block may have.
         self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
         self._kernels: dict[tuple[str, Types], dict[str, Kernel]] = {}
 
@@ -122,7 +122,7 @@ class Device:
 
 
 class Kernel:
-    """CUDA takes any bytes for an argument, so each is checked against the source here."""
+    """A compiled kernel. CUDA takes any bytes as arguments, so this checks them by the source."""
 
     def __init__(self, device: Device, name: str, function: Any, parameters: list[Parameter]):
         self._device = device
@@ -133,7 +133,7 @@ class Kernel:
     def launch(
         self, blocks: int | tuple[int, int], threads: int, *arguments: Any, shared_bytes: int = 0
     ) -> None:
-        """None is a null pointer. With no blocks there is nothing to do."""
+        """Launch the kernel, unless there are no blocks. An argument of None is a null pointer."""
         grid = blocks if isinstance(blocks, tuple) else (blocks,)
         if 0 in grid:
             return

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from .errors import CupyError, NoDeviceError, NoDriverError
 
-#: The first with `cumulative_sum`, which `approx`, weighted quantiles and `auc` call.
+#: The first CuPy with `cumulative_sum`, which `approx`, weighted quantiles and `auc` call.
 _OLDEST_CUPY: Final = (14, 2)
 
 _CUDA_ERROR_NO_DEVICE: Final = 100

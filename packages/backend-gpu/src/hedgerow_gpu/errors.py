@@ -1,4 +1,4 @@
-"""What can be wrong with a machine's GPU. Each message says what to do."""
+"""The errors of a missing, mismatched or full GPU. Each message says what to do."""
 
 from hedgerow.interfaces import HedgerowError, PluginError
 

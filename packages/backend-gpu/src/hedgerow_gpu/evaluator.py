@@ -111,7 +111,7 @@ class _Search:
         bounds: Floats | None,
         record_size: int,
     ) -> Sums:
-        """`nodes` are a slot and totals in each row. Returns the records of their best splits."""
+        """The best splits' records for `nodes`, (nodes, 1 + lanes): a slot, then the totals."""
         device, n_nodes, n_features = self._device, len(nodes), len(self._bins)
         batch = (
             *(self._rules, pool, pool.shape[1], device.put(nodes, SUM)),

@@ -19,7 +19,7 @@ _KERNELS: Final = {
 def fused_gradients(
     device: Device, objective: Objective, labels: Array, margins: Array, weights: Array | None
 ) -> Array | None:
-    """What `TreeBackend.gradients` gives, or None if there is no kernel for this."""
+    """Compute `TreeBackend.gradients` in one kernel, or return None if there is none for it."""
     name = _KERNELS.get(objective.built_in_name or "")
     if name is None or labels.dtype != np.float32:
         return None

@@ -16,7 +16,7 @@ _SUMS_IN_BLOCK: Final = 8 * _THREADS
 
 
 class GpuHistograms(Histograms):
-    """The pool is (slots, slot size). A histogram, (bins, lanes), lies at the start of its slot."""
+    """Histograms in a device pool, (slots, slot size). Each, (bins, lanes), starts its slot."""
 
     def __init__(
         self, device: Device, pool: Array, n_lanes: int, plan: HistogramPlan, spans: Spans
@@ -40,7 +40,7 @@ class GpuHistograms(Histograms):
             self.device.call(self.pool.__setitem__, place, sums.reshape(-1, size))
 
     def complete(self) -> Indices:
-        """Make the siblings, and return the slots of the batch."""
+        """Derive the siblings' histograms by subtraction, and return the slots of the batch."""
         if count := len(self._plan.parent_slots):
             self._on_slots("subtract_slots", count, self.device.put(self._plan.parent_slots, INDEX))
         return self._plan.slots

@@ -8,7 +8,7 @@ from .device import Device
 
 
 def sort_columns(device: Device, features: Array, columns: Indices) -> list[Array]:
-    """As float64, in which CuPy's searches and comparisons flush no subnormal to zero."""
+    """Sort each column, without its NaNs, as float64, in which CuPy flushes no subnormal."""
     n_rows, cell = features.shape[0], features.dtype
     types = {"Cell": cell, "Key": np.dtype(f"u{cell.itemsize}")}
     make_keys = device.kernel("sorting", "make_keys", **types)

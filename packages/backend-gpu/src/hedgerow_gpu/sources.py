@@ -16,7 +16,7 @@ from hedgerow.interfaces import (
     numerics,
 )
 
-#: A fused multiply-add rounds once where the written order of operations rounds twice.
+#: NVRTC's options. No fused multiply-add: it rounds once where the reference rounds twice.
 OPTIONS: Final = ("--std=c++17", "--fmad=false")
 
 #: Sizes that the kernels' registers and static shared memory are laid out for.

@@ -50,7 +50,7 @@ class RowOrder:
         return Spans(self._device.put(table), len(nodes), chunk_rows, int(chunks.sum()))
 
     def add_children(self, first_child: int, starts: Sums, counts: Sums) -> None:
-        """`counts` is (parents, 2)."""
+        """Record the children's ranges, from `starts`, (parents,), and `counts`, (parents, 2)."""
         stop = first_child + counts.size
         if stop > len(self._ranges):
             self._ranges = np.resize(self._ranges, (2 * stop, 2))

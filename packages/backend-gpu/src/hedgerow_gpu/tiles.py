@@ -11,7 +11,7 @@ CELL_BYTES = 8
 
 
 def plan_tiles(bounds: Sums, n_words: int, max_words: int, max_bytes: int, threads: int) -> Sums:
-    """A `Tile` of `dense_histograms.cu` in each row, which between them hold each pack and word.
+    """Cover every pack and gradient word with tiles: rows of `Tile` of `dense_histograms.cu`.
 
     Pack ``i`` has the bins from ``bounds[i]`` up to ``bounds[i + 1]``. One that is too wide even
     for a single word gets tiles without bins, which add straight into global memory.
@@ -43,5 +43,5 @@ def tile_bytes(tiles: Sums) -> int:
 
 
 def _even_share(total: int, most: int) -> int:
-    """The size of the fewest nearly equal parts of at most `most`."""
+    """The part size that cuts `total` into the fewest nearly equal parts of at most `most`."""
     return int(ceil_div(total, ceil_div(total, most)))

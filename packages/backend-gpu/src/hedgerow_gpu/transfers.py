@@ -42,7 +42,7 @@ def upload(device: Device, array: HostArray, n_threads: int) -> Array:
 
 
 def download(device: Device, array: Array) -> HostArray:
-    """Histograms land in pinned memory, which CuPy reuses. Results that a user keeps do not."""
+    """Copy to the host. Histograms go to reusable pinned memory; results for the user do not."""
     pinned = array.dtype == SUM and array.nbytes >= 2**16
     result: HostArray = device.call(
         array.get, out=_pinned(device, array.shape, array.dtype) if pinned else None

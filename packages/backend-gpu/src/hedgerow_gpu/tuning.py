@@ -1,11 +1,11 @@
-"""How work is cut up. Every sum is of integers, so none of this can change a model."""
+"""Sizes of blocks, tiles and buffers. Every sum is of integers, so none can change a model."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """`benchmarks/gpu.py --sweep` times other values."""
+    """The kernels' tuning parameters. `benchmarks/gpu.py --sweep` times other values."""
 
     #: The threads of a block that builds dense histograms: a multiple of 32, up to 1,024.
     histogram_threads: int = 1024

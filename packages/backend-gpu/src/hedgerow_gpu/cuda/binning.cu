@@ -1,4 +1,4 @@
-// From features of type Cell to bins of type Bin, which count from each feature's first.
+// Binning: features of type Cell become bins of type Bin, numbered from zero within each feature.
 #include "common.cuh"
 #include "column.cuh"
 #include "sweep.cuh"
@@ -16,7 +16,7 @@ __device__ Bin bin_of(double value, const Column& column, const double* upper_ed
     return (Bin)low;
 }
 
-// bins (rows, padded_columns), of which the padding is left as it is. Strides are in cells.
+// Bins dense cells into bins (rows, padded_columns), leaving the padding. Strides are in cells.
 KERNEL bin_dense(
     const Cell* cells, i64 row_stride, i64 column_stride, i64 n_rows, int n_columns,
     const Column* columns, const double* upper_edges, int padded_columns, Bin* bins
@@ -31,7 +31,7 @@ KERNEL bin_dense(
         });
 }
 
-// bins (entries,) of the stored entries.
+// Bins the stored entries of a sparse matrix: cells (entries,) into bins (entries,).
 KERNEL bin_sparse(
     const Cell* cells, const int* entry_columns, i64 n_entries, const Column* columns,
     const double* upper_edges, Bin* bins

@@ -42,7 +42,8 @@ struct Departures {
     }
 };
 
-// Each thread has written the outputs that it now scales, so no barrier is needed before this.
+// Scales a direction so that its largest magnitude is one. Each thread has written the outputs
+// that it now scales, so no barrier is needed before this.
 __device__ void scale_to_one(double* direction, int n_outputs) {
     Best largest{0.0, 0};
     for (int k = threadIdx.x; k < n_outputs; k += blockDim.x) largest.offer(fabs(direction[k]), k);
@@ -113,7 +114,7 @@ __device__ void sort_along(
     sort_by_key(keys, order, departures.n_categories);
 }
 
-// A block takes a node and one of the features at the positions ordered (n_ordered,).
+// Sorts categories. A block takes a node and a feature, one of the positions ordered (n_ordered,).
 //
 // pool (slots, slot_size) holds histograms, (bins, lanes); nodes (nodes, 1 + lanes) are a slot and
 // totals; allowed (nodes, features) may be null; scratch is (nodes, n_places, outputs + 2).

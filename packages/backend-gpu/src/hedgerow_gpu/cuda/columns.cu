@@ -7,7 +7,7 @@ __device__ void each_value(const Sweep& sweep, const Real* values, int n_columns
     sweep.each_row([&](i64 row) { return widen(values[row * n_columns + sweep.column]); }, use);
 }
 
-// largest (columns,): the largest absolute value, or NaN if there is one.
+// Writes each column's largest absolute value, or NaN if it has one, to largest (columns,).
 KERNEL magnitudes(const Real* values, i64 n_rows, int n_columns, double* largest) {
     __shared__ i64 shared[SWEEP_THREADS];
     Sweep sweep(n_rows, n_columns);
@@ -20,7 +20,7 @@ KERNEL magnitudes(const Real* values, i64 n_rows, int n_columns, double* largest
     if (sweep.leads()) atomicMax((u64*)largest + sweep.column, (u64)bits);
 }
 
-// counts (2, columns): the magnitudes above zero, and those of them below limits (columns,).
+// Counts nonzero values, and those of a magnitude below limits (columns,), in counts (2, columns).
 KERNEL count_small(
     const Real* values, i64 n_rows, int n_columns, const double* limits, i64* counts
 ) {
@@ -38,7 +38,7 @@ KERNEL count_small(
 
 __device__ i64 fixed_point(double value, double scale) { return (i64)rint(value * scale); }
 
-// sums (columns,) in steps of 1 / scales (columns,).
+// Sums each column into sums (columns,), in integer steps of 1 / scales (columns,).
 KERNEL fixed_sums(const Real* values, i64 n_rows, int n_columns, const double* scales, i64* sums) {
     __shared__ i64 shared[SWEEP_THREADS];
     Sweep sweep(n_rows, n_columns);
@@ -48,8 +48,8 @@ KERNEL fixed_sums(const Real* values, i64 n_rows, int n_columns, const double* s
     sweep.add(sum, shared, sums + sweep.column);
 }
 
-// sums (groups, columns), by groups (rows,). The first `n_shared` groups are summed in shared
-// memory, which holds eight bytes for each of them and each column of the block.
+// As `fixed_sums`, into sums (groups, columns) by groups (rows,). The first `n_shared` groups are
+// summed in shared memory, which holds eight bytes for each of them and each column of the block.
 KERNEL fixed_sums_by_group(
     const Real* values, i64 n_rows, int n_columns, const double* scales, const int* groups,
     int n_shared, i64* sums

@@ -1,4 +1,4 @@
-// Types, exact arithmetic and warp helpers. `kernels.py` puts the core's constants before this.
+// Types, exact arithmetic and warp helpers. `sources.py` puts the core's constants before this.
 
 typedef unsigned int u32;
 typedef long long i64;
@@ -10,7 +10,7 @@ constexpr int WARP = 32;
 constexpr u32 WHOLE_WARP = 0xffffffffu;
 
 // CuPy compiles with -ftz=true, which flushes float32 subnormals in every instruction that the
-// compiler chooses. So float32 values are touched by these three alone, which name their own.
+// compiler chooses. So only these three functions touch float32 values, and they do so in PTX.
 #ifdef __CUDA_ARCH__
 __device__ double widen(float value) {
     double wide;
@@ -41,7 +41,7 @@ __device__ double widen(int value) { return value; }
 template <class T> __device__ T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ T greater(T a, T b) { return b > a ? b : a; }
 
-// NaN stays NaN.
+// Clamps a value to [low, high]. NaN stays NaN.
 __device__ double clip(double value, double low, double high) {
     return lesser(greater(value, low), high);
 }
@@ -76,11 +76,11 @@ __device__ void add_sum(i64* sum, i64 term) {
 __device__ bool has_bit(const u64* words, i64 bit) { return words[bit / 64] >> bit % 64 & 1; }
 __device__ void set_bit(u64* words, i64 bit) { atomicOr(words + bit / 64, 1ull << bit % 64); }
 
-// For loops in which the whole grid strides over one range.
+// This thread's index and the number of threads, for grid-stride loops.
 __device__ i64 grid_thread() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ i64 grid_size() { return (i64)gridDim.x * blockDim.x; }
 
-// "Lane" is taken, for a column of gradients, so a thread's place in its warp is its seat.
+// A thread's index in its warp. CUDA calls it a lane, which here means a column of gradients.
 __device__ int seat() { return threadIdx.x % WARP; }
 __device__ int warp_number() { return threadIdx.x / WARP; }
 __device__ int warps_in_block() { return blockDim.x / WARP; }
@@ -88,7 +88,7 @@ __device__ int warps_in_block() { return blockDim.x / WARP; }
 // How many of the seats before this one are in a ballot.
 __device__ int votes_before(u32 ballot) { return __popc(ballot & ((1u << seat()) - 1)); }
 
-// The sum of the values of this seat and those before it.
+// An inclusive prefix sum over the warp: the values of this seat and those before it.
 __device__ i64 warp_prefix(i64 value) {
     for (int distance = 1; distance < WARP; distance *= 2) {
         i64 earlier = __shfl_up_sync(WHOLE_WARP, value, distance);

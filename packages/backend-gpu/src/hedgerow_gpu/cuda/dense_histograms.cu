@@ -50,6 +50,7 @@ struct Share {
     }
 };
 
+// Adds each span's rows to its histogram, in integer steps.
 // bins (rows, packs_in_row) packs; words (rows, words_in_row); packs: the numbers of those to
 // read; offsets (padded columns,): where each column starts in a histogram, or -1 to skip it.
 // pool (slots, slot_size) holds histograms, (bins, lanes), and a span's tag is its slot.

@@ -18,7 +18,7 @@ KERNEL log_all(const double* values, i64 n, double* results) {
     for (i64 i = grid_thread(); i < n; i += grid_size()) results[i] = exact_log(values[i]);
 }
 
-// `numerics.draw`.
+// The counter hash of `numerics.draw`: 64 random bits for a key and a counter.
 __device__ u64 draw(u64 key, u64 counter) {
     u64 bits = key + (counter + 1) * HASH_STEP;
     bits = (bits ^ bits >> 30) * HASH_FIRST_MULTIPLIER;
@@ -26,7 +26,7 @@ __device__ u64 draw(u64 key, u64 counter) {
     return bits ^ bits >> 31;
 }
 
-// sample (n,): how many of the limits are above each row's draw.
+// Samples rows: sample (n,) receives how many of the limits are above each row's random draw.
 KERNEL sample_rows(u64 key, i64 first_row, i64 n, const u64* limits, int n_limits, float* sample) {
     for (i64 row = grid_thread(); row < n; row += grid_size()) {
         u64 bits = draw(key, first_row + row);

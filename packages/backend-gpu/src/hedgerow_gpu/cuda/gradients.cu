@@ -26,7 +26,7 @@ struct Lanes {
     }
 };
 
-// For a loss in which each cell stands alone: derive(label, margin).
+// Writes the gradients of an elementwise loss, given as derive(label, margin).
 template <class Derive>
 __device__ void each_cell(
     const float* labels, const float* margins, i64 n_rows, Lanes lanes, Derive derive
@@ -59,7 +59,7 @@ KERNEL logistic(
         });
 }
 
-// A thread takes a whole row.
+// Softmax gradients and Hessians. A thread takes a whole row.
 KERNEL softmax(
     const float* labels, const float* margins, const float* weights, i64 n_rows, int n_outputs,
     int n_weights, int n_hessians, float* lanes

@@ -33,7 +33,7 @@ struct Split {
     }
 };
 
-// decisions: a bit for each row, which starts at zero and is set if the row goes left.
+// Finds the rows that go left. decisions has a bit for each row, zero at first, and set for those.
 KERNEL decide(
     const Cell* cells, i64 row_stride, i64 column_stride, const i64* row_starts,
     const int* entry_columns, const Column* columns, int first_feature, const i64* splits,
@@ -48,6 +48,7 @@ KERNEL decide(
     }
 }
 
+// Moves each span's rows to its children's ranges of `order`.
 // Each warp claims room for its rows, from the front of the range for the left child and from the
 // back for the right. Which warp comes first may differ between runs; no sum depends on that.
 //

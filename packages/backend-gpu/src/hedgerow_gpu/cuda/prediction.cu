@@ -65,7 +65,7 @@ KERNEL sum_leaves(
     }
 }
 
-// reached (rows, trees): numbers within each tree, which move down to their leaves.
+// Moves reached (rows, trees), node numbers within each tree, down to the leaves.
 KERNEL descend(
     const Cell* cells, i64 row_stride, i64 column_stride, const i64* row_starts,
     const int* entry_columns, i64 n_rows, const Node* nodes, const i64* roots, int n_trees,

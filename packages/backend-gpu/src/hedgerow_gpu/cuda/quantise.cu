@@ -1,5 +1,5 @@
-// Split gradients. A row's lanes are packed into 32-bit words: one lane to a word if they are
-// `wide`, else two, the first in the low half. An odd last half is zero.
+// Quantising split gradients. A row's lanes are packed into 32-bit words: one lane to a word if
+// they are `wide`, else two, the first in the low half. An odd last half is zero.
 #include "common.cuh"
 #include "sweep.cuh"
 

@@ -1,4 +1,4 @@
-// What the kernels of the split search share. The order of operations is the reference evaluator's.
+// Rules, sums and scores for the split kernels, in the reference evaluator's order of operations.
 
 // `SplitRules`. In memory it is followed by two arrays of doubles.
 struct Rules {
@@ -13,13 +13,13 @@ struct Rules {
 enum Kind { NUMERIC, ONE_HOT, ORDERED };
 
 struct Feature {
-    i64 number;  // global
+    i64 number;  // the feature's global number
     i64 kind;
     i64 first_bin, n_values;  // in the histogram, without the bin for missing values
     i64 first_place;  // if ORDERED, in a node's lists of categories; it has n_values + 1 places
 };
 
-// Zero where the denominator is.
+// Divides, giving zero where the denominator is not positive.
 __device__ double ratio(double numerator, double denominator) {
     return denominator > 0.0 ? numerator / denominator : 0.0;
 }
@@ -31,8 +31,8 @@ __device__ bool any_lane(const i64* lanes, int n_lanes) {
     return false;
 }
 
-// The integer sums of a set of rows: those of some bins, with or without the missing values, or
-// else all that these leave of a node's totals.
+// The integer gradient and Hessian sums of a set of rows: those of some bins, with or without the
+// missing values, or else a node's totals minus those.
 struct Sums {
     const Rules* rules;
     const i64* bins;
@@ -70,7 +70,7 @@ struct Sums {
         return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
     }
 
-    // bounds (2, outputs) are the least and the greatest steps.
+    // One output's leaf value, clipped to bounds (2, outputs): the least and the greatest steps.
     __device__ double step(int output, const double* bounds) const {
         double alpha = rules->reg_alpha()[output], sum = gradient(output);
         double free = ratio(clip(sum, -alpha, alpha) - sum, curvature(output));
@@ -99,7 +99,7 @@ struct Best {
     }
 };
 
-// The best of all the block's threads, for each of them. It is also a barrier.
+// Reduces the block's candidates to the best, and returns it to every thread. It is a barrier.
 __device__ Best block_best(Best best) {
     __shared__ double values[WARP];
     __shared__ i64 indices[WARP];

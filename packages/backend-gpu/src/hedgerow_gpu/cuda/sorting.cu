@@ -11,7 +11,7 @@ union Bits {
     Key key;
 };
 
-// keys (rows,) of one column, whose cells are `stride` apart.
+// Makes the sort keys (rows,) of one column, whose cells are `stride` apart.
 KERNEL make_keys(const Cell* column, i64 stride, i64 n_rows, Key* keys) {
     for (i64 row = grid_thread(); row < n_rows; row += grid_size()) {
         // Loaded as a float, its sign would be set by a float instruction, which may flush it.
@@ -20,7 +20,7 @@ KERNEL make_keys(const Cell* column, i64 stride, i64 n_rows, Key* keys) {
     }
 }
 
-// values (rows,) of sorted keys. n_present (1,) starts at zero, and counts those before the NaNs.
+// Turns sorted keys into values (rows,). n_present (1,), zero at first, counts those before NaNs.
 KERNEL read_keys(const Key* keys, i64 n_rows, double* values, i64* n_present) {
     for (i64 row = grid_thread(); row < n_rows; row += grid_size()) {
         Bits bits;

@@ -4,7 +4,7 @@
 struct Span {
     i64 start, count;
     i64 first_chunk;  // how many chunks the spans before it have
-    i64 tag;  // the kernel says what for
+    i64 tag;  // a number whose meaning each kernel defines, such as a slot or a node
 };
 
 struct Chunk {

@@ -8,6 +8,7 @@
 #include "spans.cuh"
 #include "words.cuh"
 
+// Adds the stored entries of each span's rows to its histogram.
 // bins, entry_columns (entries,); words (rows, n_words). A block takes a chunk, and a warp a row.
 KERNEL add_entries(
     const Bin* bins, const i64* row_starts, const int* entry_columns, const int* offsets,
@@ -42,7 +43,8 @@ KERNEL add_entries(
     }
 }
 
-// bounds (features + 1,) and zero_bins (features,) are places in a histogram.
+// Gives each feature's bin of zero what its other bins lack of the totals. bounds (features + 1,)
+// and zero_bins (features,) are positions in a histogram.
 KERNEL fill_zero_bins(
     const int* bounds, const int* zero_bins, int n_features, const Span* spans, int n_spans,
     const i64* totals, i64* pool, i64 slot_size, int n_lanes

@@ -34,7 +34,7 @@ __device__ Run run_of_categories(
     return number % 2 ? Run{length, order + count, -1} : Run{length, order + 1, 1};
 }
 
-// One feature of one node. All the block's threads call each method together.
+// The split search of one feature at one node. All the block's threads call each method together.
 struct Search {
     const Rules* rules;
     const i64 *totals, *histogram;
@@ -63,7 +63,7 @@ struct Search {
         __syncthreads();
     }
 
-    // After `accumulate` of all value bins: what they leave of the totals.
+    // Finds the missing values' sums: the totals minus all value bins. Call it after `accumulate`.
     __device__ void find_missing() {
         for (int lane = threadIdx.x; lane < n_lanes; lane += blockDim.x) {
             missing[lane] = totals[lane] - prefixes[(i64)lane * n_values + n_values - 1];
@@ -72,7 +72,8 @@ struct Search {
         any_missing = any_lane(missing, n_lanes);
     }
 
-    // An output that would break its sign is not split.
+    // The sum of both children's scores. An output that would break its monotone sign is not
+    // split.
     __device__ double children_score(Sums left, Sums right) const {
         if (!signs) return left.score(bounds) + right.score(bounds);
         auto broken = [&](int k) {
@@ -84,7 +85,7 @@ struct Search {
         return ordered_sum(n, of_left) + ordered_sum(n, of_right);
     }
 
-    // Zero if the split is not valid.
+    // The gain of a split with these left sums, or zero if it is not valid.
     __device__ double gain_of(Sums left, int position) const {
         Sums right = left.rest_of(totals);
         double lighter = lesser(left.weight(), right.weight());
@@ -134,6 +135,7 @@ struct Search {
     }
 };
 
+// Finds the best split of each feature at each node, and writes it to findings.
 // A block takes a node and a feature. pool (slots, slot_size) holds histograms, (n_bins, lanes);
 // allowed (nodes, features), bounds (nodes, 2, outputs) and signs (features, outputs) may be null;
 // scratch is (nodes, n_bins, lanes).
@@ -171,7 +173,8 @@ KERNEL search_features(
     }
 }
 
-// A block takes a node. records (nodes, record_size) are those of `SplitCandidates`, all zero.
+// Writes each node's best finding to records (nodes, record_size), those of `SplitCandidates`,
+// which start at zero. A block takes a node.
 KERNEL choose_splits(
     const Rules* rules, const Feature* features, int n_features, const int* orders, i64 n_places,
     i64* findings, int record_size, i64* records

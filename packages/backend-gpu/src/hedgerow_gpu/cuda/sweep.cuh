@@ -33,7 +33,7 @@ struct Sweep {
         for (; row < stop; row += step) use(row, load(row));
     }
 
-    // Whether this thread speaks for its column after `fold`.
+    // Whether this thread holds its column's result after `fold`.
     __device__ bool leads() const { return active && (int)threadIdx.x < width; }
 
     // Combines the values of a block's threads by column. `shared` has a place for each thread.
