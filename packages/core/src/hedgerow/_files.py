@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Atomic file writes: a file is written whole or not at all."""
 
 import errno
 import io
@@ -43,7 +43,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def remove_drafts(path: str | os.PathLike[str]) -> None:
-    """Those of processes that were killed as they wrote `path`. Nobody may be writing it now."""
+    """Delete the temporary files of killed writers of `path`. Nobody may be writing it now."""
     target = Path(os.path.realpath(path))
     prefix = _draft_prefix(target)
     with suppress(OSError):
@@ -53,5 +53,5 @@ def remove_drafts(path: str | os.PathLike[str]) -> None:
 
 
 def _draft_prefix(target: Path) -> str:
-    """A digest of the target's name, since that may be as long as a name can be."""
+    """The prefix of a target's temporary files: a digest, since its name may be very long."""
     return f".{sha256(os.fsencode(target.name)).hexdigest()[:16]}-"

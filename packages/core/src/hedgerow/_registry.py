@@ -32,7 +32,7 @@ _OUR_DISTRIBUTIONS: Final = {
 
 @dataclass(frozen=True)
 class PluginReport:
-    """One installed plugin. `problem` is None if it can be used."""
+    """The status of one installed plugin. `problem` is None if it can be used."""
 
     kind: str
     name: str
@@ -98,7 +98,8 @@ def _installed() -> _Installed:
     installed = _Installed({kind: [] for kind in get_args(Kind)}, [])
     for point in sorted(entry_points(group="hedgerow"), key=lambda point: point.name):
         distribution = point.dist.name if point.dist else point.module
-        # A manager for each, so that a failure is pinned on its distribution and spares the rest.
+        # One manager per entry point, so that a failure names its distribution and spares the
+        # rest.
         manager = pluggy.PluginManager("hedgerow")
         manager.add_hookspecs(Hooks)
         try:

@@ -1,4 +1,4 @@
-"""The wording that errors, notes and reports share."""
+"""Helpers that word counts, values and suggestions in errors, notes and reports."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -26,12 +26,12 @@ def listed(values: Sequence[object]) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> list[str]:
-    """Up to three names, the likeliest first, in any letter case."""
+    """Up to three of the `known` names closest to `name`, best first, ignoring letter case."""
     folded = {other.casefold(): other for other in known}
     return [folded[match] for match in get_close_matches(name.casefold(), folded)]
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence to end an error with, or nothing."""
+    """A sentence that suggests the nearest known names, to end an error with. It may be empty."""
     near = nearest(name, known)
     return f" The nearest names to {name!r} are: {listed(near)}." if near else ""

@@ -1,4 +1,4 @@
-"""The commands. Each reads, calls the library and writes."""
+"""The subcommands of `hedgerow`. Each reads its input, calls the library and writes the result."""
 
 import errno
 import warnings
@@ -20,7 +20,7 @@ from hedgerow.interfaces import HedgerowError
 
 
 class _Commands(click.Group):
-    """Prints the faults of the input or the machine as one message. A bug keeps its traceback."""
+    """A command group that prints data and system errors as messages. A bug keeps its traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

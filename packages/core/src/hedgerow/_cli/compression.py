@@ -1,4 +1,4 @@
-"""Compressed files, told by their suffix."""
+"""Reading compressed files, which are recognised by their suffix."""
 
 import bz2
 import gzip
@@ -40,5 +40,5 @@ def is_compressed(path: Path) -> bool:
 
 
 def unpacked(path: Path, file: IO[bytes]) -> Any:
-    """A binary stream of what the open `file` holds."""
+    """A binary stream of the open `file`, decompressed if the suffix of `path` calls for it."""
     return _UNPACKERS[path.suffix.lower()](file) if is_compressed(path) else file

@@ -1,4 +1,4 @@
-"""Notes, and the wording that is particular to the command line."""
+"""Notes on standard error, and helpers that word the command line's messages."""
 
 from collections.abc import Sequence
 from shlex import quote

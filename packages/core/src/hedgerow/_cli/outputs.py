@@ -1,4 +1,4 @@
-"""Where results go: checked before the work, and written whole or not at all."""
+"""Checking output paths before the work starts, and writing tables to them atomically."""
 
 import csv
 import re

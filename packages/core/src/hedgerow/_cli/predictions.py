@@ -22,5 +22,5 @@ def prediction_table(model: Any, features: Any, proba: bool) -> pa.Table:
 
 
 def _spelt(label: object) -> str:
-    """A class as it is written in a column of predictions."""
+    """A class label as text, spelt as in a column of predictions."""
     return str(pa.scalar(label).cast(pa.string()).as_py())

@@ -31,13 +31,13 @@ EXACT_INTEGERS: Final = 2**53
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Values of one kind. The kinds that measure time are in seconds, as float64."""
+    """A column of values of one kind. Dates, times and durations are float64 seconds."""
 
     #: How errors refer to the column, such as "column 'age' of X".
     label: str
     kind: Kind
 
-    #: One value per row, where NaN is missing. With `codes`, the values that occur instead.
+    #: One value per row, where NaN is missing. With `codes`, the distinct values instead.
     values: HostArray
 
     #: Each row's position in `values`, where -1 is missing.
@@ -51,20 +51,20 @@ class Column:
         return len(self.values if self.codes is None else self.codes)
 
     def coded(self) -> Self:
-        """The same column, with `codes`."""
+        """The same column, dictionary-encoded as distinct `values` and `codes`."""
         if self.codes is not None:
             return self
         values, codes = _distinct_numbers(self.values)
         return replace(self, values=values, codes=codes)
 
     def spread(self, per_value: HostArray, missing: float) -> HostArray:
-        """Turn an entry for each of `values` into an entry for each row."""
+        """Expand an array with an entry for each of `values` to one with an entry for each row."""
         if self.codes is None:
             return per_value
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
 
     def floats(self) -> HostArray:
-        """A float for each row, of any kind but text."""
+        """The column as one float per row. Its kind must not be text."""
         return self.spread(as_floats(self.values), np.nan)
 
     def levels(self) -> list[Any]:
@@ -74,7 +74,7 @@ class Column:
         return list(values.tolist())
 
     def example(self) -> str:
-        """Words for what the column holds, to go in an error."""
+        """Describe the column's content, with an example value, for an error message."""
         words = KIND_WORDS[self.kind]
         if self.kind not in ("number", "text"):
             return words
@@ -107,7 +107,7 @@ def fits_float32(values: HostArray) -> bool:
         return bool(values.min() >= -(2**24) and values.max() <= 2**24)
     if values.dtype.kind != "f":
         return False
-    # Most float64 data gives itself away in its first rows.
+    # The first rows are checked apart, since most float64 data already fails there.
     with np.errstate(over="ignore"):
         return all(
             ((part.astype(np.float32) == part) | np.isnan(part)).all()
@@ -116,7 +116,7 @@ def fits_float32(values: HostArray) -> bool:
 
 
 def with_missing(values: HostArray, missing: HostArray) -> HostArray:
-    """The values with a mark that their dtype understands in the missing cells; never rounded."""
+    """Mark the `missing` cells with NaN, NaT or None, widening the dtype so that nothing rounds."""
     if not missing.any():
         return values
     if values.dtype.kind in "mM":

@@ -13,7 +13,7 @@ from hedgerow.interfaces import HostArray
 
 
 def declared_categories(X: Any) -> dict[str, HostArray]:
-    """By column header as text: whole numbers in their own dtype, and any others as objects."""
+    """Declared categories by column name: integers in their own dtype, any others as objects."""
     if libraries.is_polars_dataframe(X):
         enum = libraries.get_polars().Enum
         return {

@@ -1,4 +1,4 @@
-"""What one column held in training, and the encoding of another to match."""
+"""A feature as it was seen in training, and the encoding of new columns to match it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from .columns import KIND_WORDS, Column, Kind
 
 @dataclass(frozen=True)
 class Feature:
-    """One column of the training data."""
+    """The name, kind and categories of one column of the training data."""
 
     name: str | None
     kind: Kind
@@ -23,14 +23,14 @@ class Feature:
     #: The values seen, in sorted order; none unless the column is categorical.
     categories: tuple[Any, ...] = ()
 
-    #: Whether values are positions already, and the last one stands for any out of range.
+    #: Whether values are already category codes. The last code stands for any out of range.
     takes_codes: bool = False
 
     #: Whether an absent entry of a sparse matrix is missing rather than zero.
     absent_is_missing: bool = False
 
     def encode(self, column: Column, unknown_category: str) -> HostArray:
-        """A float for each row."""
+        """Encode a column as one float per row: its number, or its category's position."""
         if "empty" in (self.kind, column.kind):
             # No tree splits on a column that had no values, so it may now hold anything.
             if column.kind == "number":
@@ -73,7 +73,7 @@ class Feature:
 
     @cached_property
     def _rounded(self) -> dict[np.dtype[Any], dict[float, Any]]:
-        """For each float type seen, the categories that it cannot hold, by what they become."""
+        """A cache by float dtype: each category that it cannot hold, keyed by its rounded value."""
         return {}
 
     def _check_precision(self, column: Column) -> None:

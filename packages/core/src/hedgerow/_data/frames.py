@@ -53,7 +53,7 @@ class FrameTable(Table):
 
     @abstractmethod
     def _numbers(self, positions: list[int]) -> HostArray:
-        """(rows, positions) the values of plain columns, with NaN for missing."""
+        """The plain numeric columns at `positions`, (rows, positions), with NaN for missing."""
 
 
 class PandasTable(FrameTable):

@@ -1,4 +1,4 @@
-"""The largest jobs that are taken on. `docs/limits.md` states them."""
+"""Limits on rows, features, outputs and memory. `docs/limits.md` states them."""
 
 import math
 import os
@@ -27,7 +27,7 @@ _CONTAINER_LIMITS: Final = (
 
 
 def check_shape(n_rows: int, n_columns: int, role: str) -> None:
-    """Of an argument such as "X" or "y"."""
+    """Raise if the argument `role`, such as "X" or "y", has too many rows or columns."""
     if n_rows > MAX_ROWS:
         raise DataError(f"{role} has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
     most = MAX_FEATURES if role == "X" else MAX_OUTPUTS
@@ -36,7 +36,7 @@ def check_shape(n_rows: int, n_columns: int, role: str) -> None:
 
 
 def check_outputs(n_rows: int, n_outputs: int, memory_limit: int | None = None) -> None:
-    """For the rows that one process holds."""
+    """Raise if there are too many outputs, or if this process's rows of them exceed its memory."""
     outputs = f"{n_outputs:,} outputs (classes, labels, or targets times quantiles)"
     advice = "If y is an identifier or a quantity, it should not be read as classes."
     if n_outputs > MAX_OUTPUTS:
@@ -51,7 +51,7 @@ def check_outputs(n_rows: int, n_outputs: int, memory_limit: int | None = None) 
 
 @cache
 def machine_memory() -> float:
-    """In bytes, or the container's if that is less. Infinite where the system does not say."""
+    """The machine's memory in bytes, or the container's limit if lower. Infinite if unknown."""
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))

@@ -10,7 +10,7 @@ from hedgerow.interfaces import DataError
 
 
 def read_names(headers: Sequence[Any], role: str) -> tuple[str, ...] | None:
-    """None if all headers are integers, which is how pandas marks an array's columns."""
+    """Column names as text, or None if all headers are integers, as pandas gives an array."""
     if all(isinstance(header, Integral) for header in headers):
         return None
     names = tuple(map(str, headers))

@@ -1,4 +1,4 @@
-"""Rows and columns of input, and the tables that are one array: dense, sparse or on a device."""
+"""The `Table` interface to input data, and its forms for dense, sparse and device arrays."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from .columns import NUMERIC, Column, Kind, as_floats, fits_float32
 from .limits import check_shape
 from .values import all_missing, read_array
 
-#: Gives the encoded values of one column of the result, by its place there.
+#: A function from a column's position in the result to its encoded values.
 Recode: TypeAlias = Callable[[int], HostArray]
 
 
@@ -50,7 +50,7 @@ class Table(ABC):
         return column
 
     def survey(self) -> tuple[list[Kind], set[int]]:
-        """The kind of each column, and the columns whose own type makes them categorical."""
+        """Return each column's kind, and the positions of those whose type is categorical."""
         empty = self._empty_plain_columns().tolist()
         kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
         categorical = set()
@@ -83,18 +83,18 @@ class Table(ABC):
 
     @abstractmethod
     def plain(self) -> Flags:
-        """Which columns are known to be ordinary numbers without being read."""
+        """A flag for each column: whether its dtype alone shows that it holds plain numbers."""
 
     @abstractmethod
     def features(self, positions: HostArray, recoded: Flags, recode: Recode) -> Features:
-        """The columns at `positions`: from `recode` where flagged, else plain ones as they are."""
+        """The columns at `positions` as floats: from `recode` if flagged, else as they are."""
 
     @abstractmethod
     def _read(self, position: int) -> Column: ...
 
     @abstractmethod
     def _empty_plain_columns(self) -> Flags:
-        """A flag for each column, which counts only for the plain ones."""
+        """Whether each column is all missing. Only the flags of plain columns are meaningful."""
 
 
 class ArrayTable(Table):

@@ -81,7 +81,7 @@ def read_levels(
 
 
 def pack(values: list[Any]) -> HostArray:
-    """Python numbers or strings as an array that loses nothing."""
+    """Convert Python numbers or strings to an array whose dtype holds them exactly."""
     types = set(map(type, values))
     if types == {bool}:
         return np.array(values, np.bool_)

@@ -1,4 +1,4 @@
-"""A model's training curves against its rounds."""
+"""A model's training curves: metric values by boosting round."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ class Curve(NamedTuple):
 
 
 def curves_of(model: FittedModel) -> list[Curve]:
-    """After `init_model` a curve may lack the earlier rounds, but it always ends at the last."""
+    """The model's curves. Each ends at the last round, and may start late after `init_model`."""
     return [
         Curve(data, metric, dict(enumerate(values, model.n_rounds - len(values))))
         for data, own in model.curves.items()

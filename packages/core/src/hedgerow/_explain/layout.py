@@ -1,4 +1,4 @@
-"""A report's tables, set as plain text and as HTML."""
+"""Rendering a report's tables as plain text and as HTML."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _BAR_LETTERS: Final = 20
 
 @dataclass(frozen=True)
 class Section:
-    """A table. A float is a share, and is drawn with a bar."""
+    """A titled table in a report. A float cell is a share from 0 to 1, drawn with a bar."""
 
     title: str
     header: Sequence[str]
@@ -22,7 +22,7 @@ class Section:
 
 
 class Report(str):
-    """Text that shows as itself at a prompt, and as HTML in a notebook."""
+    """A string that shows without quotes at a prompt, and as HTML in a notebook."""
 
     _html: str
 
@@ -62,7 +62,7 @@ def _text_cell(cell: str | float) -> str:
 
 
 def _width(text: str) -> int:
-    """In a terminal, where an ideograph takes two places and a combining accent none."""
+    """A text's width in a terminal, where an ideograph takes two cells and an accent none."""
     letters = [letter for letter in text if unicodedata.category(letter) not in ("Mn", "Me")]
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in letters)
 

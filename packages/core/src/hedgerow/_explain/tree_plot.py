@@ -69,7 +69,7 @@ def _choose(model: FittedModel, tree: int, target: Any) -> tuple[int, range]:
 
 
 def _boxes(model: FittedModel, number: int, outputs: range, max_depth: int | None) -> list[_Box]:
-    """Children come before their parent, and the boxes without any from the top of the page."""
+    """The boxes to draw: children before their parent, and childless ones from top to bottom."""
     tree = model.trees.between(number, number + 1)
     values = tree.values if model.trees_per_round > 1 else tree.values[:, outputs]
     leaves, shares, boxes = Leaves(model, outputs), cover_shares(tree), list[_Box]()

@@ -1,4 +1,4 @@
-"""Models in other libraries' formats."""
+"""Exporting models to XGBoost and ONNX, and importing them from XGBoost."""
 
 from .exporting import export
 from .xgboost import read_xgboost

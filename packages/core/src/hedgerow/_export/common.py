@@ -1,4 +1,4 @@
-"""What both formats need: a model in float32, the sides of its categories, and its labels."""
+"""Helpers for the XGBoost and ONNX exporters: float32 checks, category sides and metadata."""
 
 import warnings
 from typing import Any, Final
@@ -17,13 +17,13 @@ def feature_label(model: PortableModel, index: int) -> str:
 
 
 def as_float32(values: Any) -> HostArray:
-    """Infinite where the values are too large."""
+    """Cast to float32. Values that are too large become infinite, without a warning."""
     with np.errstate(over="ignore"):
         return np.asarray(values, np.float32)
 
 
 def float32_thresholds(model: PortableModel) -> HostArray:
-    """(nodes,) a value that was at most a threshold still is once both are rounded to nearest."""
+    """The thresholds, (nodes,), in float32. A value at or below one still is once both round."""
     trees = model.trees
     rounded = as_float32(trees.threshold)
     nodes = np.flatnonzero((trees.feature != LEAF) & (trees.n_words == 0))
@@ -46,7 +46,7 @@ def float32_thresholds(model: PortableModel) -> HostArray:
 
 
 def check_float32_outputs(model: PortableModel) -> None:
-    """Refuse targets that float32 cannot hold, and warn of those that it blurs."""
+    """Raise if the targets overflow float32, and warn if it rounds them too coarsely."""
     sizes = as_float32(np.abs(model.centre) + model.scale)
     if np.isinf(sizes).any():
         raise ExportError(
@@ -65,7 +65,7 @@ def check_float32_outputs(model: PortableModel) -> None:
 
 
 def category_sides(model: PortableModel, node: int) -> tuple[Flags, bool]:
-    """Whether each category goes left at a split, and whether a code that is none of them does."""
+    """Whether each category goes left at a split, and whether an unknown code does."""
     trees = model.trees
     feature = model.features[trees.feature[node]]
     left = trees.categories_left(node, len(feature.categories))
@@ -73,7 +73,7 @@ def category_sides(model: PortableModel, node: int) -> tuple[Flags, bool]:
 
 
 def describe_outputs(model: PortableModel) -> dict[str, Any]:
-    """What neither format has a place for, as JSON values."""
+    """The task, targets, classes and quantiles as JSON values: neither format has such fields."""
     return {
         "task": model.task,
         "targets": model.target_names,

@@ -1,4 +1,4 @@
-"""An ONNX model: the trees, then what turns their sum into predictions."""
+"""Building the ONNX graph: the tree ensemble, then the operators that give predictions."""
 
 import json
 import math
@@ -21,7 +21,7 @@ _INPUT: Final = "X"
 
 
 class _Graph:
-    """Values are named by strings, and an array among a node's inputs becomes a constant."""
+    """An ONNX graph builder. A node's input is a value's name, or an array to store as constant."""
 
     def __init__(self, n_features: int) -> None:
         self.model = helper.make_model(
@@ -45,7 +45,7 @@ class _Graph:
         return name
 
     def output(self, name: str, value: str, element: int, *shape: int) -> None:
-        """Publish `value` with this shape for each row."""
+        """Make `value` the graph's output `name`, with this shape for each row."""
         self.add("Reshape", value, np.array([-1, *shape], np.int64))
         self.model.graph.node[-1].output[0] = name
         self.model.graph.output.append(_rows(name, element, *shape))

@@ -21,7 +21,7 @@ from .common import category_sides, float32_thresholds
 #: onnxruntime loads a tree by recursion, with about 750 bytes of stack for each comparison.
 _MOST_COMPARISONS: Final = 5_000
 
-#: So few runs are tested one after another, which saves dead ends.
+#: Up to this many runs are tested one after another, which saves dead ends.
 _RUNS_IN_TURN: Final = 4
 
 #: A protocol buffer holds 2 GiB. These are the most bytes that a node and a leaf's value take.
@@ -29,7 +29,7 @@ _MOST_BYTES, _NODE_BYTES, _VALUE_BYTES = 2**31 - 2**24, 42, 17
 
 
 class _Nodes(NamedTuple):
-    """Nodes are numbered within their tree."""
+    """ONNX tree nodes as parallel arrays. Nodes are numbered within their tree."""
 
     tree: HostArray
     number: HostArray
@@ -41,7 +41,7 @@ class _Nodes(NamedTuple):
 
 
 def ensemble_attributes(model: PortableModel) -> dict[str, Any]:
-    """For the sum of the trees, without the base margin."""
+    """The operator's attributes that give the sum of the trees, without the base margin."""
     trees, n_outputs = model.trees, len(model.base_margin)
     tree = np.arange(len(trees)).repeat(trees.n_nodes)
     number, is_split = np.arange(len(tree)) - trees.node_offsets[tree], trees.feature != LEAF
@@ -86,7 +86,7 @@ def ensemble_attributes(model: PortableModel) -> dict[str, Any]:
 
 
 def _with_searches(model: PortableModel, nodes: _Nodes) -> _Nodes:
-    """A categorical split becomes its search's root. The other nodes follow those of its tree."""
+    """Replace each categorical split with a search. The added nodes follow those of its tree."""
     trees, parts = model.trees, [nodes]
     n_nodes, n_comparisons = trees.n_nodes.astype(np.int64), np.ones(len(nodes.tree), np.int64)
     for node in np.flatnonzero(trees.n_words).tolist():
@@ -116,7 +116,7 @@ def _with_searches(model: PortableModel, nodes: _Nodes) -> _Nodes:
 
 
 def _runs(left: Flags, others_left: bool) -> tuple[HostArray, Flags]:
-    """Where each run of codes ends, and whether it goes right. Each side has a run, if empty."""
+    """Each run of codes' end, and whether it goes right. Each side has a run, perhaps empty."""
     # From code -1 to one past the last, so that the outer runs take whatever is out of range.
     sides = np.concatenate(([others_left], left, [others_left]))
     changes = np.flatnonzero(sides[:-1] != sides[1:]) - 0.5
@@ -126,7 +126,7 @@ def _runs(left: Flags, others_left: bool) -> tuple[HostArray, Flags]:
 
 @lru_cache(maxsize=256)
 def _search(n_runs: int) -> tuple[Sums, int]:
-    """(3, nodes) and the depth. A node has the run whose end it tests, and its two branches.
+    """A binary search over runs, (3, nodes), and its depth. Rows: the run tested, true, false.
 
     A true branch of 0 means that the run is found. A dead end has the run `LEAF`.
     """

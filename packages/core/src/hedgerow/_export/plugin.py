@@ -1,4 +1,4 @@
-"""The built-in exporters register as a third party's would."""
+"""Registers the built-in exporters, through the same hook as a third party's."""
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec

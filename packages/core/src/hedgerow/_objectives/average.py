@@ -1,4 +1,4 @@
-"""What stands in for the objective of a fitted forest."""
+"""The objective of a fitted forest, which averages its trees."""
 
 from hedgerow.interfaces import Array, ArrayOps, Task
 from hedgerow.interfaces.numerics import ordered_sum
@@ -7,7 +7,7 @@ from .losses import SquaredError
 
 
 class Average(SquaredError):
-    """The mean of the trees' leaves is already a value or a probability."""
+    """An objective with no link: the mean of the trees' leaves is already the prediction."""
 
     name = "average"
 

@@ -1,4 +1,4 @@
-"""Areas under ranking curves: exact over all ranks, in memory that only a rank's own rows set."""
+"""ROC AUC and average precision: exact over all ranks, in memory bounded by a rank's own rows."""
 
 import math
 from abc import abstractmethod
@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.interfaces import Array, LabelledRows, Metric
 from hedgerow.interfaces.numerics import ordered_sum
 
-#: Rows that one rank shows the others at a time.
+#: The number of rows that a rank broadcasts at a time.
 _CHUNK_ROWS = 2**18
 
 #: Bits of the largest weight. The rows of all ranks then sum to under 2**63.
@@ -19,7 +19,7 @@ _WEIGHT_BITS = 31
 
 @dataclass(frozen=True)
 class _Standing:
-    """For each of this rank's positive rows, the global weight that scores at least as high."""
+    """For each positive row of this rank, the weight on all ranks that scores as high or higher."""
 
     all_negatives: int
     positives_from: Array
@@ -28,7 +28,7 @@ class _Standing:
 
 
 class _AreaUnderCurve(Metric):
-    """The mean over outputs, each against the rest. An output with one class only is left out."""
+    """An area under a curve, averaged one-vs-rest over the outputs that have both classes."""
 
     tasks = ("binary", "multiclass", "multilabel")
     higher_is_better = True
@@ -107,7 +107,7 @@ def _integer_weights(rows: LabelledRows, output: int) -> Array:
 
 
 def _in_turn(rows: LabelledRows, *columns: Array) -> Iterator[tuple[Array, ...]]:
-    """The columns of every rank in turn, a chunk at a time."""
+    """Yield every rank's `columns` in rank order, broadcast a chunk at a time."""
     ops, ranks = rows.ops, rows.collective
     if ranks.size == 1:
         yield columns

@@ -1,4 +1,4 @@
-"""The mean deviances of positive predictions. A label outside the distribution gives NaN."""
+"""Poisson, gamma and Tweedie deviance metrics. A label outside the distribution gives NaN."""
 
 import math
 from abc import abstractmethod

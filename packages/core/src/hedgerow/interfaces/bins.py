@@ -8,13 +8,13 @@ import numpy as np
 
 from .dtypes import Flags, Floats, HostArray, Indices, Sums
 
-#: A column with more categories than this would overfit, and is held back in the search.
+#: A column with more categories than this tends to overfit, so its splits are regularised.
 MANY_CATEGORIES: Final = 64
 
 
 @dataclass(frozen=True)
 class FeatureBins:
-    """Some features, in ascending order, with their bins laid end to end as in a histogram.
+    """The bin layout of some features, in ascending order and end to end as in a histogram.
 
     A feature has its value bins, or one bin per category, and then a bin for missing values if
     the training data had any.
@@ -30,7 +30,7 @@ class FeatureBins:
 
     @property
     def n_bins(self) -> int:
-        """Of all these features together."""
+        """The total number of bins of these features."""
         return int(self.offsets[-1])
 
     @property
@@ -50,7 +50,7 @@ class FeatureBins:
 
 @dataclass(frozen=True)
 class Cuts:
-    """The bins of every feature of the job.
+    """The bin layout and bin edges of every feature of the job.
 
     A number falls in the first bin whose upper edge is at least that number. The last value bin's
     edge is infinity. Missing and category bins have NaN for an edge.
@@ -67,6 +67,6 @@ class Cuts:
 
     @cached_property
     def category_words(self) -> int:
-        """The length of a bitset that can hold the categories of any feature."""
+        """The number of 64-bit words in a bitset that can hold the categories of any feature."""
         widest = self.bins.sizes[self.bins.categorical].max(initial=0)
         return -(-int(widest) // 64)

@@ -1,4 +1,4 @@
-"""How the ranks of one job talk to each other."""
+"""Collective communication between the ranks of one job: allreduce, allgather and broadcast."""
 
 import pickle
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ class Collective(ABC):
     local_rank: int = 0
     local_size: int = 1
 
-    #: The bytes that this rank may use, if anything but its share of the machine limits them.
+    #: This rank's memory limit in bytes, or None if only its share of the machine limits it.
     memory_limit: int | None = None
 
     #: Whether `allreduce` and `reduce_scatter` take device arrays. If not, the core stages them.
@@ -93,7 +93,7 @@ class Collective(ABC):
             raise
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        # A collective stands for live links, so scikit-learn's `clone` must share it.
+        # A collective holds open connections, so scikit-learn's `clone` must share it.
         return self
 
 
@@ -114,7 +114,7 @@ class SingleRank(Collective):
         return array
 
     def abort(self, error: BaseException) -> None:
-        """There is nobody to tell."""
+        """Do nothing, since there is no other rank to stop."""
 
 
 def _portable(error: Exception | None) -> Exception | None:

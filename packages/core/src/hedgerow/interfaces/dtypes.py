@@ -1,4 +1,4 @@
-"""The precision of each quantity, and why."""
+"""The dtype of each quantity with the reason for its precision, and array type aliases."""
 
 from typing import Any, Final, TypeAlias
 
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 #: Arithmetic on them is done in float64 and rounded once, except adding a leaf to a margin.
 VALUE: Final = np.float32
 
-#: Every sum over rows. Integer addition gives one result in any order.
+#: The dtype of every sum over rows. Integer addition gives one result in any order.
 SUM: Final = np.int64
 
-#: Node and feature numbers.
+#: The dtype of node and feature numbers.
 INDEX: Final = np.int32
 
 #: Keys of the counter hash, and the words of a bitset (bit ``i % 64`` of word ``i // 64``).

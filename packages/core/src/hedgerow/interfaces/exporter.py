@@ -1,4 +1,4 @@
-"""What an exporter is given: all that decides a model's predictions."""
+"""The model as an exporter receives it, with everything that decides its predictions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,26 +24,26 @@ class FeatureCoding(Protocol):
 
     @property
     def categories(self) -> tuple[Any, ...]:
-        """Each is coded by its position. Other values are missing, unless it `takes_codes`."""
+        """The categories by code. Other values are missing, unless the feature `takes_codes`."""
 
     @property
     def takes_codes(self) -> bool:
-        """Whether values are positions already, and the last one stands for any out of range."""
+        """Whether values are already category codes. The last stands for any out of range."""
 
 
 @dataclass(frozen=True, eq=False)
 class PortableModel:
-    """A row's prediction is ``link((base_margin + its leaves) * scale + centre)``, in `shape`."""
+    """A model to export. It predicts ``link((base_margin + leaves) * scale + centre)``."""
 
     features: Sequence[FeatureCoding]
-    #: By feature, what the type of the user's column lists, if known. Rows may have lacked some.
+    #: By feature, the categories that its column's dtype declares, if known. Some may never occur.
     declared_categories: Mapping[int, HostArray]
     task: Task
     target_names: tuple[str, ...] | None
-    classes: HostArray | None  #: of a binary model, whose one output is the second, or multiclass
-    shape: tuple[int, ...]  #: of one row's outputs
+    classes: HostArray | None  #: if binary (the output is for the second class) or multiclass
+    shape: tuple[int, ...]  #: the shape of one row's prediction
 
-    #: Up to the best round. Trees with one value to a leaf add to the outputs in turn.
+    #: The trees up to the best round. Trees with scalar leaves add to the outputs in turn.
     trees: Trees
     is_forest: bool  #: if so the leaves are averaged, not summed
     base_margin: HostArray  #: (outputs,) float32
@@ -51,8 +51,8 @@ class PortableModel:
     centre: Floats  #: (outputs,)
     link: Link
 
-    #: If there are several, each target's outputs are then put in the order of these levels.
+    #: Quantile levels. If there are several, each target's outputs are sorted to match their order.
     quantiles: tuple[float, ...]
 
-    objective: str  #: its name
+    objective: str  #: the objective's name
     parameters: Mapping[str, Any]

@@ -30,7 +30,7 @@ class HistogramPlan:
 
 
 class Histograms(ABC):
-    """A plan under way. A back end may put off the work and fuse it with its own evaluator.
+    """The histograms of a plan. A back end may defer building them, to fuse with its evaluator.
 
     Either `to_array` or the back end's own evaluator completes the plan, exactly once.
     """
@@ -52,4 +52,4 @@ class Histograms(ABC):
 
     @abstractmethod
     def to_array(self) -> Sums:
-        """(nodes, bins, lanes) on the host, in the order of the plan's `slots`."""
+        """Complete the plan and return host sums, (nodes, bins, lanes), in `slots` order."""

@@ -17,7 +17,7 @@ from .launcher import Launcher
 from .objectives import Metric, Objective
 from .splits import SplitEvaluator
 
-#: Raised when a plugin that was written for the previous version would no longer work.
+#: Incremented when a plugin that was written for the previous version would no longer work.
 INTERFACE_VERSION: Final = 1
 
 hookspec = pluggy.HookspecMarker("hedgerow")
@@ -28,7 +28,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True)
 class Execution:
-    """Where and how a job runs. Nothing here changes the model."""
+    """The threads and device that a job runs on. Nothing here changes the model."""
 
     n_threads: int = 1
     #: The rank's position among the ranks on its machine, by which it may pick a device.
@@ -37,7 +37,7 @@ class Execution:
 
 @dataclass(frozen=True)
 class Plugin(Generic[T_co]):
-    """One named thing that a package supplies."""
+    """A named factory that a package supplies, such as a back end, an objective or an exporter."""
 
     name: str
     factory: T_co
@@ -48,39 +48,39 @@ class Plugin(Generic[T_co]):
 
 
 class Hooks:
-    """A plugin module implements any of these under `hookimpl`."""
+    """The hook specifications. A plugin module implements any of them under `hookimpl`."""
 
     @hookspec
     def hedgerow_backends(self) -> Iterable[Plugin[Callable[[Execution], TreeBackend]]]:
-        """Values of ``backend=``."""
+        """Supply tree back ends, for ``backend=``."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_split_evaluators(self) -> Iterable[Plugin[Callable[[], SplitEvaluator]]]:
-        """Values of ``split_evaluator=``."""
+        """Supply split evaluators, for ``split_evaluator=``."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_communicators(self) -> Iterable[Plugin[Callable[[float | None], Collective]]]:
-        """Values of ``communicator=``. The factory takes the timeout in seconds."""
+        """Supply collectives, for ``communicator=``. The factory takes the timeout in seconds."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_launchers(self) -> Iterable[Plugin[Callable[[Any], Launcher | None]]]:
-        """The factory sees each `X`, and cheaply returns None unless it claims it."""
+        """Supply launchers. The factory sees each `X`, and cheaply returns None to decline it."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_objectives(self) -> Iterable[Plugin[Callable[[Mapping[str, Any]], Objective]]]:
-        """Values of ``objective=``. The factory takes the estimator's parameters."""
+        """Supply objectives, for ``objective=``. The factory takes the estimator's parameters."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_metrics(self) -> Iterable[Plugin[Callable[[Mapping[str, Any]], Metric]]]:
-        """Values of ``eval_metric=``. The factory takes the estimator's parameters."""
+        """Supply metrics, for ``eval_metric=``. The factory takes the estimator's parameters."""
         raise NotImplementedError
 
     @hookspec
     def hedgerow_exporters(self) -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
-        """Values of ``format=``. The factory gives a file's content, or raises `ExportError`."""
+        """Supply exporters, for ``format=``. The factory returns bytes or raises `ExportError`."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Where a fit leaves its progress, so that another fit can go on from there."""
+"""Checkpoint storage: where a fit saves its progress, so that another fit can resume it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 
 class Journal(ABC):
-    """A value of ``checkpoint=``. A path gives one that keeps a file; a launcher brings its own."""
+    """A store for ``checkpoint=``. A path gives one backed by a file; a launcher has its own."""
 
     @abstractmethod
     def recall(self) -> bytes | None:

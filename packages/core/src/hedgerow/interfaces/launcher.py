@@ -14,21 +14,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Oversight:
-    """Who is told of a fit's progress: the estimator's `callbacks`, `verbose` and `checkpoint`.
+    """The estimator's `callbacks`, `verbose` displays and `checkpoint`, which follow a fit.
 
     The caller's stays in its process. A launcher gives each rank one that reports to it.
     """
 
-    #: Each is told of every round once, before the next begins. A true result ends the fit.
+    #: Each is called once for every round, before the next begins. A true result ends the fit.
     callbacks: Sequence[Callable[[Any], object]]
-    #: They are told the same, but may miss rounds, and no rank waits for them.
+    #: Called like the callbacks, but they may miss rounds, and no rank waits for them.
     displays: Sequence[Callable[[Any], object]]
     journal: Journal | None
 
 
 @dataclass(frozen=True)
 class ForScheduler:
-    """As `X` in `fit`: a table in memory, to be sent to the cluster at `address`."""
+    """An in-memory table to pass as `X` in `fit`, to be sent to the cluster at `address`."""
 
     table: Any
     address: str
@@ -36,19 +36,19 @@ class ForScheduler:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one rank ends with."""
+    """The output of a fit on one rank."""
 
-    result: Any  #: goes to the caller
-    part: Any = None  #: stays where it is; all ranks have one, or none has
-    rows: HostArray | None = None  #: stays too, as this rank's run of rows of one array
+    result: Any  #: returned to the caller
+    part: Any = None  #: kept on the rank's worker; all ranks have one, or none has
+    rows: HostArray | None = None  #: also kept there, as this rank's rows of one distributed array
 
 
 class Assignment(ABC):
-    """What every rank of a fit does. It can be pickled."""
+    """The picklable training task that a launcher runs on every rank of a fit."""
 
-    #: What each rank gets a share of.
+    #: Whether the ranks divide the data by row or by column.
     by: Literal["row", "column"]
-    #: Whether the result depends on the number of ranks, so that no loss may change that number.
+    #: Whether the result depends on the number of ranks, which a lost worker must then not change.
     keeps_size: bool
     #: Seconds to wait for another process.
     timeout: float | None
@@ -57,41 +57,41 @@ class Assignment(ABC):
     def run(
         self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
     ) -> Outcome:
-        """Train on this rank's share of the arguments of `fit`. It may never use the journal."""
+        """Train on this rank's share of the arguments of `fit`. It need not use the journal."""
 
     @abstractmethod
     def stop_after(self, progress: Any) -> None:
-        """Make any later `run` end with the round that a callback was told of."""
+        """Make any later `run` stop after the round of `progress`, as given to a callback."""
 
 
 class Parts(ABC):
-    """The `Outcome.part` of each rank, which last as long as this does.
+    """A handle to every rank's `Outcome.part`, which keeps them alive on the cluster.
 
     A copy that is pickled into a task of `Launcher.predict` works there too.
     """
 
     @abstractmethod
     def map(self, function: Callable[[Any], T]) -> list[T]:
-        """The result for every part in rank order, or a `CommunicationError` if one is lost."""
+        """Apply `function` to each part, in rank order. A lost one raises `CommunicationError`."""
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Of all ranks, as the caller has them."""
+    """The outputs of a fit on all ranks, as the launcher returns them to the caller."""
 
     results: list[Any]
     parts: Parts | None
-    rows: Any  #: a lazy array, or None
+    rows: Any  #: every rank's `Outcome.rows` as one lazy array, or None
 
 
 class Launcher(ABC):
-    """Cuts a distributed collection, and runs a fit's assignment on each share."""
+    """Runs fits and predictions on a cluster, with a share of a distributed collection per rank."""
 
     @abstractmethod
     def fit(
         self, assignment: Assignment, arguments: Mapping[str, Any], oversight: Oversight
     ) -> Outcomes:
-        """`arguments` are those of the estimator's `fit`, `X` and `y` included."""
+        """Run `assignment` on every rank. `arguments` are those of `fit`, with `X` and `y`."""
 
     @abstractmethod
     def predict(

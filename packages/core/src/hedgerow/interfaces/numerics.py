@@ -1,4 +1,4 @@
-"""The written order of operations, in NumPy. Each back end's kernels must give these bits."""
+"""Reference `exp`, `log`, sums and random draws in NumPy. Back ends must give the same bits."""
 
 import math
 from typing import Any, Final
@@ -76,7 +76,7 @@ def ordered_sum(terms: Array) -> Array:
 
 
 def draw(key: Words | np.uint64, counter: HostArray | int) -> Words:
-    """64 random bits for each counter under each key. The result is an array, and a key in turn."""
+    """Hash each key and counter to 64 random bits. The result is an array, usable as new keys."""
     bits: Words = key + (np.array(counter, np.uint64, ndmin=1) * _STEP + _STEP)
     for shift, multiplier in _MIXING:
         bits ^= bits >> shift

@@ -13,7 +13,7 @@ from .histograms import Histograms
 #: A gain must exceed this share of the children's score, or it may be rounding alone.
 RELATIVE_GAIN_FLOOR: Final = 2.0**-40
 
-#: Steps towards the principal direction of the categories' updates.
+#: Power iterations that find the principal direction of the categories' updates.
 POWER_ITERATIONS: Final = 4
 
 
@@ -46,7 +46,7 @@ class SplitRules:
 
 @dataclass(frozen=True)
 class SplitSearch:
-    """What an evaluator needs beside the histograms.
+    """The rules, node totals and constraints that an evaluator needs beside the histograms.
 
     The lanes are one gradient per output, then one Hessian for all outputs or one for each, then
     the count of rows if the rules ask for it.
@@ -77,7 +77,7 @@ class SplitSearch:
         )
 
     def no_splits(self) -> "SplitCandidates":
-        """Candidates for these nodes, to be filled in."""
+        """Empty candidates for these nodes, for an evaluator to fill in."""
         return SplitCandidates.none(len(self.totals), len(self.units), self.category_words)
 
 
@@ -102,7 +102,7 @@ class SplitCandidates:
 
     @classmethod
     def none(cls, n_nodes: int, n_lanes: int, category_words: int) -> Self:
-        """No split for any of these nodes."""
+        """Candidates that record no split for any of `n_nodes` nodes."""
         return cls(np.zeros((n_nodes, cls.LEFT_SUMS + n_lanes + category_words), np.int64), n_lanes)
 
     def __len__(self) -> int:
@@ -110,7 +110,7 @@ class SplitCandidates:
 
     @property
     def gain(self) -> Floats:
-        """Positive for a valid split."""
+        """(nodes,) each split's gain, which is positive if the split is valid."""
         return self.records[:, self.GAIN].view(np.float64)
 
     @property
@@ -147,7 +147,7 @@ class SplitCandidates:
 
     @classmethod
     def best_of(cls, parts: Sequence[Self]) -> Self:
-        """Per node, the highest gain, and of equal gains the lowest feature."""
+        """Merge candidates: each node's highest gain, and of equal gains the lowest feature."""
         best = parts[0]
         for part in parts[1:]:
             wins = np.where(
@@ -158,7 +158,7 @@ class SplitCandidates:
 
 
 class SplitEvaluator(ABC):
-    """Histograms in, candidates out. A forest calls it from several threads at once."""
+    """Finds the best splits in histograms. A forest calls it from several threads at once."""
 
     #: False only for an evaluator that gives the bytes of the reference one. Any other evaluator
     #: is part of the model, and its name is stored in the file.

@@ -70,13 +70,13 @@ class Trees:
         return shares
 
     def categories_left(self, node: int, n_categories: int) -> Flags:
-        """(categories,) which of them a categorical split sends left."""
+        """(categories,) whether the categorical split at `node` sends each category left."""
         words = self.bitsets[self.word_offsets[node] : self.word_offsets[node + 1]].astype("<u8")
         return np.unpackbits(words.view("u1"), count=n_categories, bitorder="little").astype(bool)
 
     @staticmethod
     def bitset_of(left: Flags) -> Words:
-        """The inverse of `categories_left`."""
+        """Pack flags by category into a bitset: the inverse of `categories_left`."""
         packed = np.packbits(np.pad(left, (0, -len(left) % 64)), bitorder="little")
         return packed.view("<u8").astype(np.uint64)
 
@@ -105,7 +105,7 @@ class Trees:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The trees of each part in turn."""
+        """Join sequences of trees into one, in order."""
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class _Meeting:
-    """Where the ranks of one job leave their arrays for each other."""
+    """A barrier at which the ranks of one job exchange their arrays."""
 
     def __init__(self, size: int) -> None:
         self.size = size

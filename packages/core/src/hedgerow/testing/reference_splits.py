@@ -88,7 +88,7 @@ class _Node:
                 best.bin[0] = len(values) - 1
 
     def _gains(self, lefts: Sums, costs: Floats, feature: int) -> Floats:
-        """Zero where a split is not valid."""
+        """The gain of each candidate with the left sums `lefts`, or zero if it is not valid."""
         rules, rights = self.rules, self.totals - lefts
         if self.bounds is None:
             left, right, node = map(self._plain_score, (lefts, rights, self.totals))
@@ -114,7 +114,7 @@ class _Node:
     def _bounded_scores(
         self, lefts: Sums, rights: Sums, feature: int, low: Floats, high: Floats
     ) -> list[Floats]:
-        """Of the children and the node. An output that would break its sign is not split."""
+        """Left, right and node scores. An output that breaks its monotone sign is not split."""
         alpha, steps, terms = self.rules.reg_alpha, [], []
         for sums in (lefts, rights, self.totals):
             gradients, hessians = self._real(sums)
@@ -137,7 +137,7 @@ class _Node:
         return lanes[..., : self.rules.n_outputs], lanes[..., self.rules.hessian_lanes]
 
     def _orders(self, values: Sums, filled: Sums) -> Iterator[Sums]:
-        """Runs of categories to send left. Those that are in no run always go right."""
+        """Yield sorted runs of categories to send left. A category in no run always goes right."""
         rules, smoothing = self.rules, 0.0
         if len(values) > MANY_CATEGORIES:
             smoothing = rules.cat_smooth
@@ -171,6 +171,6 @@ def _principal_direction(departures: Floats, weights: Floats) -> Floats:
 
 
 def _ratio(numerator: Floats, denominator: Floats) -> Floats:
-    """Zero where the denominator is."""
+    """Divide, giving zero where the denominator is not positive."""
     positive = denominator > 0
     return np.where(positive, numerator / np.where(positive, denominator, 1.0), 0.0)

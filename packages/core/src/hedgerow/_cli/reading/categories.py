@@ -11,7 +11,7 @@ from hedgerow._words import shown
 
 
 def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
-    """The column as text. A value that is not `known` becomes the one known value like it."""
+    """The column as text, with other spellings of one `known` category replaced by that one."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     exact = set(known)
@@ -30,7 +30,7 @@ def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArra
 def note_unseen(
     name: str, column: pa.ChunkedArray, read: pa.ChunkedArray, known: Sequence[object]
 ) -> None:
-    """The model takes new categories for missing values, which could hide a misread column."""
+    """Report categories not seen in training: as missing values they could hide a misreading."""
     if pa.types.is_boolean(read.type):
         read = read.cast(pa.int8())
     absent = pc.is_null(column, nan_is_null=True)
@@ -43,7 +43,7 @@ def note_unseen(
 
 
 def _key(value: str) -> str | int:
-    """Equal for Oslo and OSLO, and for 01234 and the 1234 or 1234.0 that a spreadsheet leaves."""
+    """A matching key: equal for Oslo and OSLO, and for 01234 and a spreadsheet's 1234 or 1234.0."""
     folded = text.fold(value)
     digits = folded.removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 19 else folded

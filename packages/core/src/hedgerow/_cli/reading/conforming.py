@@ -24,7 +24,7 @@ from hedgerow.interfaces import DataError
 
 
 def read_features(path: Path, shape: Shape, options: ReadOptions) -> Dataset:
-    """Every row, to predict."""
+    """Read the features of every row of a file, for prediction."""
     with errors_naming(path):
         return _read(path, shape, options, targets=[], weight=[])
 
@@ -36,7 +36,7 @@ def read_labelled(
     target: Sequence[str] = (),
     weight: Sequence[str] = (),
 ) -> Dataset:
-    """Rows to score. `target` names the label columns, if not as `shape` does."""
+    """Read the labelled rows of a file. `target` overrides the label columns' names in `shape`."""
     with errors_naming(path):
         count = shape.targets.n_columns
         if target and len(target) != count:
@@ -86,7 +86,7 @@ def _feature_columns(content: Cells | Typed, shape: Shape, taken: list[str]) -> 
 
     labels = shape.target_names
     columns: list[str] = content.table.column_names
-    # Without a header, the features alone have other numbers than beside their targets.
+    # Without a header, columns are numbered differently when the targets are left out.
     if not taken and len(columns) == count:
         rest = columns
     elif names and set(names + labels) <= set(map(numbered_name, range(len(columns)))):
@@ -104,7 +104,7 @@ def _feature_columns(content: Cells | Typed, shape: Shape, taken: list[str]) -> 
 
 
 def _conformed(table: pa.Table, wanted: Sequence[Feature], reader: CellReader) -> pa.Table:
-    """`table` has a column for each of those `wanted`, in their order, or has no columns."""
+    """Convert each column of `table` to its feature in `wanted`. The table may have no columns."""
     conformed = {}
     for feature, name, column in zip(wanted, table.column_names, table.columns, strict=False):
         conformed[feature.name or name] = _as_feature(feature, name, column, reader)
@@ -134,7 +134,7 @@ def _as_feature(
 
 
 def _labels(table: pa.Table, shape: Shape, reader: CellReader) -> pa.Table:
-    """Unlike a new category, a new class is an error, which the model raises."""
+    """Convert the target columns to the model's label types. The model rejects a new class."""
     labels = {}
     for label, name, column in zip(shape.labels, table.column_names, table.columns, strict=False):
         labels[label.name] = (

@@ -33,7 +33,7 @@ _FIRST_REJECT = "SELECT line, error_type, csv_line FROM reject_errors ORDER BY l
 
 @dataclass(frozen=True)
 class Cells:
-    """Trimmed text, with nulls for the empty cells."""
+    """A CSV file's cells as trimmed text, null where empty, and the file's layout."""
 
     table: pa.Table
     layout: Layout
@@ -60,7 +60,7 @@ def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> C
 
 
 def _without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
-    """All but the last `count` lines that hold something."""
+    """Yield the lines except for a footer of `count` non-blank lines."""
     held: deque[str] = deque()
     filled = 0
     for line in lines:
@@ -72,7 +72,7 @@ def _without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
 
 
 def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """Leave a bare line end for each row of spaces and separators, so line numbers hold."""
+    """Replace rows of only spaces and separators with bare line ends, which keeps line numbers."""
     pending = skipped = 0
     has_cells = False
     for line in lines:
@@ -81,7 +81,7 @@ def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
         else:
             yield "\n" * pending + line
             skipped, pending, has_cells = skipped + pending, 0, False
-    # Blank lines at the end are nothing to speak of; empty cells there might have been a row.
+    # Trailing blank lines are not reported, but trailing empty cells might have been a row.
     if skipped := skipped + pending * has_cells:
         note(f"Skipped {counted(skipped, 'empty row')}.")
 
@@ -130,7 +130,7 @@ def _named(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
 
 
 def _refuse_repeated_header(table: pa.Table) -> None:
-    """Files that were joined end to end keep their headers, which would pass for categories."""
+    """Raise if a data row repeats the header, as in files that were joined end to end."""
     if table.num_columns < 2:
         return
     ends = [table.column_names[0], table.column_names[-1]]

@@ -19,7 +19,7 @@ from hedgerow.interfaces import DataError
 
 # Ties go to the earlier. The comma is late because it also occurs in numbers and prose.
 _SEPARATORS = "\t;,|"
-# Of a very wide file fewer lines are looked at.
+# For a very wide file, fewer lines are inspected.
 _MOST_CHARACTERS = 500_000
 _FEWEST_LINES = 30
 _NUMBERED = re.compile(r"column\d+")
@@ -29,8 +29,8 @@ _NUMBERED = re.compile(r"column\d+")
 class Layout:
     separator: str
     names: list[str]  # empty strings where the header has none
-    start: int  # the lines above the first data row
-    numbered: bool = False  # nothing names the columns but their positions
+    start: int  # the number of lines above the first data row
+    numbered: bool = False  # whether the columns are named only by position
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def numbered_name(position: int) -> str:
 
 
 def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str]) -> Layout:
-    """`expected` holds names that the header should have: the targets, or a model's features."""
+    """Detect the separator, header and first row. The header should have the `expected` names."""
     skip = options.skip or 0
     lines = lines[: skip + max(_FEWEST_LINES, _MOST_CHARACTERS // max([1, *map(len, lines)]))]
     separator = options.separator or _find_separator(lines, skip)
@@ -72,7 +72,7 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str])
 
 
 def _split(lines: list[str], skip: int, separator: str) -> list[_Row]:
-    """The rows that hold something."""
+    """Parse the lines after the first `skip` into rows, and leave out the empty rows."""
     reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=separator != " ")
     rows, start = [], skip
     try:
@@ -80,7 +80,7 @@ def _split(lines: list[str], skip: int, separator: str) -> list[_Row]:
             rows.append(_Row([cell.strip() for cell in cells], start, skip + reader.line_num))
             start = rows[-1].stop
     except csv.Error:
-        pass  # An endless quoted cell: the reader of the whole file names its line.
+        pass  # An unclosed quote. The reader of the whole file will report its line.
     return [row for row in rows if row.filled]
 
 
@@ -91,7 +91,7 @@ def _usual_width(rows: list[_Row]) -> int:
 
 
 def _find_separator(lines: list[str], skip: int) -> str:
-    """The separator that cuts the most rows into one same number of fields."""
+    """The separator that gives the most rows the same number of fields."""
 
     def regular_rows(separator: str) -> int:
         rows = _split(lines, skip, separator)
@@ -113,7 +113,7 @@ def _find_header(
         return max(used) < len(row.cells) and max(row.filled) < width
 
     def likeness(row: _Row) -> tuple[bool, bool]:
-        """Titles and group headings leave most columns empty, even those that name a target."""
+        """A row's rank as a header. Titles and group headings leave most columns empty."""
         return fits(row), 2 * len(row.filled) > len(used)
 
     candidates = rows if options.skip is None else rows[:1]
@@ -149,7 +149,7 @@ def _holds_numbers(row: _Row) -> bool:
 
 
 def _refuse_data_above(header: _Row, full_rows: list[_Row]) -> None:
-    """A full row above the header may be data, as in a file sorted with its header."""
+    """Raise if a full row precedes the header: it may be data, as in a file sorted whole."""
     if full_rows and full_rows[0].start < header.start:
         raise DataError(
             f"Line {header.start + 1} looks like the header, but line {full_rows[0].start + 1} "

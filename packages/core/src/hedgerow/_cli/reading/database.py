@@ -1,4 +1,4 @@
-"""The one way in to DuckDB."""
+"""Opening and querying DuckDB, which parses CSV files and dates."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What reading a file gives."""
+"""The features, targets and weights that were read from a data file."""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -18,10 +18,10 @@ class Dataset:
     targets: pa.Table  # no columns if only features were asked for
     weights: pa.ChunkedArray | None = None
     categorical: tuple[str, ...] = ()  # features that are categories whatever their type
-    has_classes: bool = False  # whether the user said the same of the target
+    has_classes: bool = False  # whether the user declared the target categorical
 
     def labelled(self) -> "Dataset":
-        """Without the rows that have no label, which can neither train nor test a model."""
+        """Drop the rows that have no label, since they can neither train nor test a model."""
         if not self.targets.num_rows:
             raise DataError("There are no data rows.")
         absent = (pc.is_null(column, nan_is_null=True) for column in self.targets.columns)

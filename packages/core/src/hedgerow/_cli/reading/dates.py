@@ -53,7 +53,7 @@ def mostly_dates(cells: pa.ChunkedArray) -> bool:
 def read_dates(
     name: str, cells: pa.ChunkedArray, order: str | None, advice: str = ""
 ) -> pa.ChunkedArray:
-    """A column that must be dates. Without an `order`, only one may fit all cells."""
+    """Parse a column of dates. Without an `order`, all orders that fit must give the same dates."""
     cells = without_markers(cells)
     readings = _readings(cells, [order] if order else list(DATE_ORDERS))
     whole = {key: read for key, read in readings.items() if read.null_count == cells.null_count}

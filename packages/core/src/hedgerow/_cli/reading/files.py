@@ -22,7 +22,7 @@ _SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
 
 @dataclass(frozen=True)
 class Typed:
-    """A table whose file stores the column types."""
+    """A table from a file that stores its column types, such as Parquet."""
 
     table: pa.Table
 
@@ -55,7 +55,7 @@ def read_file(
 
 @contextmanager
 def errors_naming(path: Path) -> Iterator[None]:
-    """Say which file a data error is about: a command may read two."""
+    """Prefix data errors with the file's path, since a command may read two files."""
     try:
         yield
     except DataError as error:
@@ -84,7 +84,7 @@ def _read_parquet(stream: io.BufferedReader) -> Typed:
 
 
 def _plain_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text in the form that all of Arrow's functions take."""
+    """Cast a text column to `large_string`, which all of Arrow's functions take."""
     stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     is_text = stored in (pa.string(), pa.large_string(), pa.string_view())
     return column.cast(pa.large_string()) if is_text else column

@@ -1,4 +1,4 @@
-"""Gives the text cells of a training file their types."""
+"""Infers the column types of a training file from its text cells."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ _WHOLE = r"^-?(0|[1-9]\d{0,14})(\.0*)?$"
 
 @dataclass(frozen=True)
 class CellReader:
-    """Reads columns in the conventions of one file."""
+    """Parses text columns with one file's decimal mark, date order and other options."""
 
     options: ReadOptions
     decimal: str | None
@@ -34,7 +34,7 @@ class CellReader:
         return cls(options, decimal, doubtful_points=decimal is None and separator == ";")
 
     def numbers(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
-        """Numbers, or truth values, which count as 0 and 1."""
+        """Parse a column as numbers, or as booleans, which count as 0 and 1."""
         if (truths := _truths(cells)) is not None:
             return truths
         if self.doubtful_points:
@@ -45,7 +45,7 @@ class CellReader:
         return dates.read_dates(name, cells, self.options.date_order, advice)
 
     def categories(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Truth values and whole numbers as such, as a typed file would hold them; else text."""
+        """Parse categories as booleans or integers if they all are, as in Parquet, else as text."""
         if (truths := _truths(cells)) is not None:
             return truths
         values = text.without_markers(cells)
@@ -54,7 +54,7 @@ class CellReader:
         return text.one_spelling(name, cells, self.options.spellings)
 
     def codes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Categories that were numbers in training. A word is one more unknown category."""
+        """Parse categories that were numbers in training. A word counts as an unknown category."""
         if (truths := _truths(cells)) is not None:
             return truths
         try:
@@ -63,7 +63,7 @@ class CellReader:
             return numbers.parse_numbers(cells, self.decimal)
 
     def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """The type of most cells is the column's, so that an odd cell is reported."""
+        """Parse a column as the type of most of its cells, so that an odd cell is reported."""
         advice = f" If the column holds categories, pass {flag('--categorical', name)}."
         plain = numbers.plain_numbers(cells, self.decimal)
         if plain is not None and not self.doubtful_points and not text.matching(cells, _ZERO_LED):

@@ -31,7 +31,7 @@ class SparseRows:
     labels: list[tuple[float, ...]]
 
     def features_to_train(self) -> sparse.csr_matrix:
-        """Without an index 0, column 0 is all missing: so the model records how it counted."""
+        """The training features. If index 0 is unused, column 0 is all NaN to record that."""
         if self._has_zero:
             return self.features
         unused = sparse.csr_matrix(np.full((self.features.shape[0], 1), np.nan))
@@ -68,7 +68,7 @@ class SparseRows:
                 "The model's columns count from 0, and this file has no index 0. Pass "
                 "--shift-index -1 if it counts from 1, or --shift-index 0 if they agree."
             )
-            # Ending exactly one past the model is what a file that counts from 1 would do.
+            # A file that counts from 1 would end exactly one index past the model.
             if self.features.shape[1] == len(schema) + 1:
                 raise DataError(doubt)
             note(f"{doubt} Assumed that they agree.")

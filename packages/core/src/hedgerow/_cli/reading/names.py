@@ -9,7 +9,7 @@ from hedgerow.interfaces import DataError
 
 
 def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:
-    """The file's spelling of each name: the same, or else the only one that folds to the same."""
+    """The file's column for each name: an exact match, or else the only match under `fold`."""
     found = {name: name for name in set(names) & set(columns)}
     unclaimed = [column for column in columns if column not in found]
     alike = grouped(unclaimed, fold)
@@ -19,7 +19,7 @@ def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> li
     if absent := [name for name in names if name not in found]:
         others = f" Also absent: {listed(absent[1:])}." if absent[1:] else ""
         hint = " If the fields were not parted, pass --separator." if len(columns) == 1 else ""
-        # A column that answers to another name is no guess for this one.
+        # A column that already matches another name is not suggested for this one.
         guesses = unclaimed if nearest(absent[0], unclaimed) else columns
         raise DataError(
             f"There is no column {shown(absent[0])}, which {asker} names. "

@@ -30,13 +30,13 @@ _WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d ?(?!(?:st|nd|rd|th)$)([^\W\d_]+[²³]?|
 
 
 def _pattern(decimal: str) -> str:
-    """Numbers with this decimal mark, and thousands in groups or not."""
+    """A regular expression for numbers with this decimal mark and optional grouped thousands."""
     whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUPING[decimal]}\d{{3}})+)"
     return rf"^{_SIGN}(({whole}([{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))$"
 
 
 def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
-    """The mark that the file's numbers prove, if any: 37,93 proves one and 1,234 does not."""
+    """The decimal mark that the file's numbers prove, if any: 37,93 proves one, 1,234 does not."""
     proven = set()
     for column in table.slice(0, _SAMPLE_ROWS).columns:
         if not matching(column, "[.,]"):
@@ -48,7 +48,7 @@ def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
                     proven.add(mark)
         if "." in proven:
             return "."
-    # Where commas part the fields, "1,2" is as likely a list.
+    # Where commas separate the fields, "1,2" is as likely to be a list.
     return "," if proven and separator != "," else None
 
 
@@ -78,7 +78,7 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArra
 def read_numbers(
     name: str, cells: pa.ChunkedArray, decimal: str | None, advice: str = ""
 ) -> pa.ChunkedArray:
-    """A column that must be numbers. `advice` is one more way out, for the error."""
+    """Parse a column that must hold numbers. `advice` is appended to the error if it does not."""
     if (numbers := plain_numbers(cells, decimal)) is not None:
         return numbers
     cells = without_markers(cells)
@@ -99,7 +99,7 @@ def read_numbers(
 
 
 def refuse_doubtful_points(name: str, cells: pa.ChunkedArray) -> None:
-    """Those who part fields with semicolons mostly write a thousand as 1.000."""
+    """Raise if every point could mark thousands, as 1.000 often does in files with semicolons."""
     doubtful = pc.match_substring_regex(cells, _POINT_OR_THOUSANDS)
     if 0 < matching(cells, _POINT_OR_THOUSANDS) == matching(cells, r"\."):
         raise DataError(

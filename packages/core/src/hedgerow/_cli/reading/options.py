@@ -1,11 +1,11 @@
-"""What the user can say about a file."""
+"""The command-line options that say how to read a data file."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command-line option of that name. None leaves it to the file."""
+    """One field for each reading option. None means that it is detected from the file."""
 
     format: str | None = None
     encoding: str = "utf-8"

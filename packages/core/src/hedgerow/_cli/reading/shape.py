@@ -19,7 +19,7 @@ class Shape:
 
     @classmethod
     def of_dataset(cls, data: Dataset, classify: bool) -> "Shape":
-        """What a model trained on `data` will have."""
+        """The schema and targets that a model trained on `data` will have."""
         alone = SingleRank()
         schema, _ = agree_schema(as_table(data.features), data.categorical, alone, "row")
         return cls(schema, agree_targets(data.targets, classify, alone))

@@ -1,4 +1,4 @@
-"""Text cells and names: when two spellings are the same thing."""
+"""Helpers for text cells and names: trimming, missing markers and merging spellings."""
 
 import unicodedata
 from collections import defaultdict
@@ -13,20 +13,20 @@ from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import DataError
 
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"
-# Up to this share of a column, other spellings are taken for slips of the hand.
+# Up to this share of a column, other spellings are taken for typing mistakes.
 _SLIP_SHARE = 0.05
 
-# In any letter case. Among words they may be words (NA is Namibia), so text keeps them.
+# Matched in any letter case. Text columns keep them, since they may be words (NA is Namibia).
 MISSING_MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
 
 
 def composed(text: str) -> str:
-    """Join accents to their letters; macOS stores them apart."""
+    """Normalise to Unicode NFC, which joins accents to their letters. macOS stores them apart."""
     return unicodedata.normalize("NFC", text)
 
 
 def fold(text: str) -> str:
-    """What remains of a text without letter case, letter width, padding and a full stop."""
+    """A comparison key that ignores letter case, letter width, padding and a final full stop."""
     plain = unicodedata.normalize("NFKC", text).casefold().strip(_PADDING)
     return plain.removesuffix(".") or plain
 
@@ -56,7 +56,7 @@ def matching(cells: pa.ChunkedArray, pattern: str) -> int:
 
 
 def first_where(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> str:
-    """The first cell that is marked and its row, for a message."""
+    """Describe the first cell at which `where` is true, and its row, for a message."""
     row = pc.index(where, True).as_py()
     return f"{shown(cells[row].as_py())} in data row {row + 1:,}"
 
@@ -68,7 +68,7 @@ def first_unread(cells: pa.ChunkedArray, read: pa.ChunkedArray) -> str:
 def mapped(
     cells: pa.ChunkedArray, convert: Callable[[Any], object], to: pa.DataType
 ) -> pa.ChunkedArray:
-    """Convert each distinct value once."""
+    """Apply `convert` to a column, calling it once for each distinct value."""
     distinct = pc.unique(cells).drop_null()
     converted = pa.array([convert(value) for value in distinct.to_pylist()], to)
     return pa.chunked_array([converted]).take(pc.index_in(cells, distinct))
@@ -82,7 +82,7 @@ def grouped(values: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Hasha
 
 
 def one_spelling(name: str, cells: pa.ChunkedArray, spellings: str | None) -> pa.ChunkedArray:
-    """Give texts that differ only as `fold` ignores their commonest spelling."""
+    """Replace texts that are equal under `fold` with their commonest spelling."""
     cells = mapped(cells, composed, cells.type)
     if spellings == "keep":
         return cells

@@ -10,7 +10,7 @@ from hedgerow._cli.reading.text import fold
 from hedgerow.interfaces import DataError
 
 _WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
-# Among fewer rows, or for a single column, a sum can be chance.
+# With fewer rows, or in only one column, a matching sum can be a coincidence.
 _LEAST_ROWS = 5
 _LEAST_SUMS = 2
 

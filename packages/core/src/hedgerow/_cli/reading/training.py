@@ -25,7 +25,7 @@ _MOST_FAULTS = 5
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that the options of these names single out."""
+    """The columns named by --target, --weight, --drop, --categorical and --numeric."""
 
     target: tuple[str, ...] = ()
     weight: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class Roles:
 
 
 def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> Dataset:
-    """`task` is "regression", "classification" or None, and bears on the targets' types."""
+    """Read a training file. `task` ("regression", "classification" or None) types the targets."""
     with errors_naming(path):
         content = read_file(path, options, roles.target)
         if isinstance(content, SparseRows):
@@ -94,7 +94,7 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
 def _each_column(
     table: pa.Table, convert: Callable[[str, pa.ChunkedArray], pa.ChunkedArray]
 ) -> pa.Table:
-    """Report several columns' faults at once, to spare the user a run for each."""
+    """Convert every column, and report several columns' errors at once to save the user reruns."""
     columns, faults = {}, []
     for name, column in zip(table.column_names, table.columns, strict=True):
         try:
@@ -141,7 +141,7 @@ def _as_stored(
 
 
 def _refuse_markers(name: str, labels: pa.ChunkedArray) -> None:
-    """A marker among a feature's categories is harmless; among labels it would become a class."""
+    """Raise if a label is a missing marker such as NA, which would otherwise become a class."""
     markers = pc.is_in(pc.utf8_lower(labels), pa.array(text.MISSING_MARKERS))
     if pc.any(markers).as_py():
         raise DataError(

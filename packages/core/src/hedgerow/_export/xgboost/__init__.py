@@ -1,4 +1,4 @@
-"""XGBoost's model format, in both directions."""
+"""Reading and writing XGBoost's model format."""
 
 from .reading import read_xgboost
 from .writing import to_xgboost

@@ -90,7 +90,7 @@ def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
 
 
 def read_vocabularies(booster: Field, n_features: int) -> dict[int, list[Any]]:
-    """For each feature that has them, the names by code."""
+    """The category names in order of their codes, for each feature that has names."""
     columns = booster["cats"]["enc"].items() if "cats" in booster else []
     if columns and len(columns) != n_features:
         raise ValueError(f"it has categories for {len(columns)} of {n_features} features")

@@ -1,4 +1,4 @@
-"""An XGBoost file as nested values, each of which can say where it is and what is wrong with it."""
+"""Parsing an XGBoost file into fields, whose errors give their path in the document."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from hedgerow.interfaces import Floats, HostArray, Sums
 from ..common import as_float32
 from .ubjson import parse_ubjson
 
-#: How files begin that are mistaken for a model, and what they are.
+#: The first bytes of files that are often mistaken for a model, and the message for each.
 _OTHER_FILES: Final = {
     rb"\s*\Z": "it is empty",
     rb"\x80[\x02-\x05]": "it is a pickle. Load it in Python, and call save_model('model.json')",
@@ -24,7 +24,7 @@ _OTHER_FILES: Final = {
 
 @dataclass(frozen=True)
 class Field:
-    """Its methods raise `ValueError`, with the path, for a value of the wrong type."""
+    """A JSON value and its path. Accessors raise `ValueError` for a value of the wrong type."""
 
     value: Any
     path: str
@@ -54,17 +54,17 @@ class Field:
         return self._array({int, bool}, np.int64, "whole numbers", count)
 
     def floats(self, count: int | None = None) -> Floats:
-        """Rounded to float32, as XGBoost holds them."""
+        """A list of numbers as float64, rounded to float32 as XGBoost holds them."""
         return as_float32(self._array({int, float}, np.float64, "numbers", count)).astype(float)
 
     def spelt_count(self) -> int:
-        """XGBoost writes its settings as text."""
+        """Parse a count that is stored as text, as XGBoost's settings are."""
         if not re.fullmatch("[0-9]{1,10}", self.text()):
             raise self.fault(f"is {self.value!r:.40}, not a count")
         return int(self.value)
 
     def spelt_numbers(self) -> HostArray:
-        """One finite float32 or a list of them."""
+        """Parse text that holds one finite float32 or a list of them."""
         try:
             numbers = as_float32([float(part) for part in self.text().strip("[](),").split(",")])
         except ValueError:
@@ -90,7 +90,7 @@ class Field:
 
 
 def parse(content: bytes) -> Field:
-    """JSON, or the UBJSON that XGBoost writes unless a file's name ends in ``.json``."""
+    """Parse JSON, or the UBJSON that XGBoost writes unless a file's name ends in ``.json``."""
     for start, what in _OTHER_FILES.items():
         if re.match(start, content):
             raise ValueError(what)

@@ -14,13 +14,13 @@ from .categories import read_vocabularies
 from .document import Field
 from .trees import ReadTree
 
-#: A few bytes of a file can declare either, and each takes memory.
+#: Limits on sizes that a few bytes of a file can declare, since they take memory.
 _MOST_FEATURES: Final = 2**24
 _MOST_BITSET_BITS: Final = 2**32
 
 
 def read_features(learner: Field, booster: Field, read: Sequence[ReadTree]) -> tuple[Schema, Trees]:
-    """The schema, and the trees joined and given their bitsets."""
+    """Return the model's schema, and its trees concatenated with their category bitsets."""
     count = learner["learner_model_param"]["num_feature"].spelt_count()
     if count > _MOST_FEATURES:
         raise NotImplementedError(f"{count:,} features, over the limit of {_MOST_FEATURES:,}")
@@ -66,7 +66,7 @@ def _texts(learner: Field, key: str, count: int) -> list[str]:
 
 
 def _sizes(vocabularies: dict[int, list[Any]], n_codes: dict[int, int]) -> dict[int, int]:
-    """Each categorical feature's categories. Without names, one more stands for all other codes."""
+    """Each categorical feature's number of categories, plus one for other codes if unnamed."""
     for index, names in vocabularies.items():
         if n_codes.get(index, 0) > len(names):
             raise ValueError(

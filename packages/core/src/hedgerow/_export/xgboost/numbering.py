@@ -1,4 +1,4 @@
-"""Both libraries put a right child straight after the left one, so a swap renumbers a tree."""
+"""Renumbering a tree after swapping children: a right child must directly follow the left."""
 
 import heapq
 

@@ -12,10 +12,10 @@ from .document import Field
 
 class Counterpart(NamedTuple):
     link: Link
-    objective: str  #: ours, which predicts alike
+    objective: str  #: the Hedgerow objective that predicts the same
 
 
-#: Those that both libraries train.
+#: The objectives that both libraries train, and their links.
 _SHARED: Final[dict[str, Link]] = {
     "reg:squarederror": "identity",
     "reg:pseudohubererror": "identity",
@@ -28,14 +28,14 @@ _SHARED: Final[dict[str, Link]] = {
     "multi:softprob": "softmax",
 }
 
-#: XGBoost's other names for those.
+#: XGBoost's aliases for the shared objectives.
 _SYNONYMS: Final = {
     "reg:linear": "reg:squarederror",
     "reg:logistic": "binary:logistic",
     "multi:softmax": "multi:softprob",
 }
 
-#: Those that only XGBoost trains.
+#: The objectives that only XGBoost trains, and their links.
 _FOREIGN: Final[dict[str, Link]] = {
     "reg:squaredlogerror": "identity",
     "binary:logitraw": "identity",
@@ -92,7 +92,7 @@ def write_objective(model: PortableModel) -> dict[str, Any]:
 
 
 def read_objective(objective: Field) -> tuple[Counterpart, dict[str, Any]]:
-    """How it predicts, and the parameters of our estimator that it sets."""
+    """An XGBoost objective's counterpart, and the estimator parameters that it sets."""
     name = objective["name"].text()
     name = _SYNONYMS.get(name, name)
     if name in _FOREIGN:
@@ -109,7 +109,7 @@ def read_objective(objective: Field) -> tuple[Counterpart, dict[str, Any]]:
 
 
 def margin_of(link: Link, scores: Any) -> HostArray:
-    """XGBoost stores a base score after the link, and undoes that in float32."""
+    """Turn a base score into a margin by inverting the link in float32, as XGBoost does."""
     scores = as_float32(scores)
     if link == "sigmoid":
         if not ((scores >= 0) & (scores <= 1)).all():

@@ -11,7 +11,7 @@ from ..common import as_float32
 from .document import Field
 from .numbering import NO_CHILD, renumbered
 
-#: Where an infinity lies for the purpose of rounding to float32.
+#: The value that stands for infinity when rounding to float32.
 _PAST_FLOAT32: Final = 2.0**128
 
 
@@ -23,7 +23,7 @@ class ReadTree:
 
 
 def read_tree(tree: Field, weight: float) -> ReadTree:
-    """`weight` is the factor that dropout has left on its leaves."""
+    """Convert one XGBoost tree. `weight` is the factor that DART's dropout left on its leaves."""
     count = tree["tree_param"]["num_nodes"].spelt_count()
     width = max(1, tree["tree_param"].get("size_leaf_vector", "1").spelt_count())
     old_left, old_right = (tree[f"{side}_children"].integers(count) for side in ("left", "right"))
@@ -102,7 +102,7 @@ def _vectors(tree: Field, leaves: Sums, count: int, width: int) -> HostArray:
 def _statistics(
     tree: Field, order: Sums, left: Sums, count: int, width: int
 ) -> tuple[Floats, Floats]:
-    """Gain and cover. Where the file has none, all splits count alike, and so do all leaves."""
+    """Each node's gain and cover. If the file has none, each split gains 1 and a leaf covers 1."""
     if width > 1 and "sum_hessian" not in tree:
         cover = np.ones(len(order))
         for node in np.flatnonzero(left != NO_CHILD)[::-1]:

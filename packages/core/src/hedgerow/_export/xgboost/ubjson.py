@@ -14,7 +14,7 @@ _CONSTANTS: Final = {"Z": None, "T": True, "F": False}
 
 
 def parse_ubjson(content: bytes) -> Any:
-    """The values that `json.loads` would give. Raises `ValueError`."""
+    """Parse UBJSON into the values that `json.loads` would give, or raise `ValueError`."""
     reader = _Reader(content)
     value = reader.value()
     if reader.at < len(content):

@@ -88,7 +88,7 @@ def _feature_names(model: PortableModel) -> list[str]:
 
 
 def _base_score_and_leaves(model: PortableModel) -> tuple[np.float32, HostArray]:
-    """In the user's units. What the score cannot say of the base margin goes in the first round.
+    """The base score and leaves in the user's units. Round one adds the rest of the base margin.
 
     There is one score for all outputs, since releases before 3.1 silently misread a list of them.
     """
@@ -112,7 +112,7 @@ def _tree(
     leaves: HostArray,
     vocabularies: Sequence[Vocabulary],
 ) -> dict[str, Any]:
-    """XGBoost sends a row left if it is below the condition, or is not among the categories."""
+    """One tree as JSON. XGBoost sends left a value below the condition, or not in the set."""
     trees, width = model.trees, leaves.shape[1]
     own = slice(*trees.node_offsets[index : index + 2])
     # No condition sends every number left, but one sends them all right.

@@ -13,7 +13,7 @@ from .samples import assert_same_bits
 
 
 class BackendSuite(ArrayTests, GrowthTests, PredictorTests):
-    """Subclass it under a name that starts with ``Test``, and supply the fixture `backend`.
+    """Conformance tests for a back end. Subclass as ``Test...``, with the fixture `backend`.
 
     Each method of the back end, and whole fits, must give the bits of ``backend="reference"``.
     """

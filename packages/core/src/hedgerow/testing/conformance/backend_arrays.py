@@ -1,4 +1,4 @@
-"""A back end's functions of whole arrays, against the reference back end's."""
+"""Tests of a back end's array functions against the reference back end's."""
 
 from typing import Any, Final
 

@@ -1,4 +1,4 @@
-"""Growing a tree and walking fitted ones, against the reference back end."""
+"""Tests of a back end's tree growth and prediction against the reference back end's."""
 
 from collections.abc import Iterator
 from typing import Any, Final
@@ -134,7 +134,7 @@ def _assert_same_growth(
     cuts, n_lanes = whole_number_cuts(bins), gradients.shape[1]
 
     def grow(backend: TreeBackend) -> Iterator[HostArray]:
-        """Everything that a tree of three levels lets a caller see."""
+        """Grow a tree of three levels, and yield every result that a caller can see."""
         rows = backend.bin_rows(features, cuts, 0)
         scales = np.full(n_lanes, 1.0 if gradients.dtype == np.int32 else 2.0 ** (bits - 2))
         yield rows.start_tree(backend.to_device(gradients), scales, n_lanes - 1, bits, None)
@@ -160,7 +160,7 @@ def _assert_same_growth(
 
 
 def _two_trees(n_outputs: int) -> Trees:
-    """The first splits on a subnormal threshold and on two bitsets; the second is one leaf."""
+    """Two trees: one that splits on a subnormal threshold and two bitsets, and a single leaf."""
     values = np.random.default_rng(0).uniform(-1, 1, (5, n_outputs)).astype(np.float32)
     values[:, 1:2] = TINY * np.arange(1, 6, dtype=np.float32)[:, None]
     # Votes that are halfway between two integers, and the largest.

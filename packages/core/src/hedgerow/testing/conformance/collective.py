@@ -24,7 +24,7 @@ _INTEGERS: Final = (np.int64, np.uint64, np.int32, np.uint8)
 
 
 class CollectiveSuite:
-    """Subclass it under a name that starts with ``Test``, and supply the fixture `on_ranks`."""
+    """Conformance tests for a collective. Subclass as ``Test...``, with the fixture `on_ranks`."""
 
     #: The seconds within which `abort` must release the other ranks.
     patience: ClassVar[float] = 30.0
@@ -71,7 +71,7 @@ class CollectiveSuite:
             assert [name for name in files if files[name] != file_of(reference(name))] == []
 
     def test_abort_releases_the_other_ranks(self, on_ranks: OnRanks, tmp_path: Path) -> None:
-        # What is raised is the launcher's affair: under MPI, the processes just end.
+        # The exception depends on the launcher: under MPI, the processes just end.
         with pytest.raises(Exception):  # noqa: B017, PT011
             on_ranks(partial(_abort, tmp_path, self.patience))
         assert (tmp_path / "aborting").exists(), "The job failed before the abort."
@@ -80,7 +80,7 @@ class CollectiveSuite:
 
 
 def _values(rank: int, length: int, dtype: Any = np.int64) -> HostArray:
-    """Not contiguous. Integers take all the bits that a sum over 16 ranks leaves them."""
+    """A rank's random, non-contiguous array. Integers are as large as a sum of 16 allows."""
     random = np.random.default_rng([rank, length])
     if dtype is np.float64:
         return random.normal(size=(length, 6))[:, ::2]
@@ -135,7 +135,7 @@ def _check_reduce_scatter(ranks: Collective) -> None:
 
 
 def _check_a_run_of_calls(ranks: Collective) -> None:
-    """Each rank in turn is late, so that the others run ahead where they can."""
+    """Check that results survive later calls. Each rank is late in turn, so others run ahead."""
     totals, firsts = [], []
     for step in range(20):
         time.sleep(0.002 * (step % ranks.size == ranks.rank))

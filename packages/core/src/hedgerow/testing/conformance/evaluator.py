@@ -26,7 +26,7 @@ from .fits import FITS, X, file_of, reference
 from .samples import assert_same_bits, feature_bins
 from .searches import MIXED, Batch, draw_batch
 
-#: Outputs, and their Hessians.
+#: The numbers of outputs and of Hessian lanes to test.
 _LANES: Final = [(1, 1), (2, 1), (3, 3), (8, 1), (9, 9), (37, 1)]
 
 #: By the estimator's parameter that sets them: changes to the rules, given the number of outputs.
@@ -49,7 +49,7 @@ _RULES: Final[dict[str, Callable[[int], dict[str, Any]]]] = {
 
 
 class EvaluatorSuite:
-    """Subclass it under a name that starts with ``Test``, and supply the fixture `split_evaluator`.
+    """Conformance tests for an evaluator. Subclass as ``Test...``, supplying `split_evaluator`.
 
     An evaluator may choose any valid split. It may refuse a rule, by raising a `ParameterError`
     that names the estimator's parameter; that rule's tests are then skipped.
@@ -164,7 +164,7 @@ def _checked_splits(evaluator: SplitEvaluator, batch: Batch) -> SplitCandidates:
 
 
 def _check_split(split: SplitCandidates, node: Batch) -> None:
-    """The record of one node describes a split that its rules allow."""
+    """Assert that one node's record describes a split that its rules allow."""
     search, rules, feature = node.search, node.search.rules, int(split.feature[0])
     assert rules.min_gain < split.gain[0] < np.inf, "The gain must be finite and above min_gain."
     assert search.allowed is None or search.allowed[0, feature], "The feature is not allowed."

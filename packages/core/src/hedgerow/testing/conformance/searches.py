@@ -1,4 +1,4 @@
-"""Made-up histograms and rules, to call a split evaluator without a back end."""
+"""Synthetic histograms and rules, to call a split evaluator without a back end."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Final, NoReturn, Self
@@ -19,7 +19,7 @@ from hedgerow.interfaces import (
 
 from .samples import feature_bins, whole_number_cuts
 
-#: Numbers, and categories that are few enough for one-hot splits, more, and many.
+#: Numeric features, and categorical ones with few (one-hot), more and many categories.
 MIXED: Final = feature_bins(
     [255, 3, 4, 1, 20, 90, 700, 2],
     categorical=[0, 1, 1, 0, 1, 1, 0, 0],
@@ -44,7 +44,7 @@ class _Given(Histograms):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some nodes to split."""
+    """The histograms and search settings of some nodes to split."""
 
     bins: FeatureBins
     sums: Sums  #: (nodes, bins, lanes)
@@ -71,7 +71,7 @@ class Batch:
         return replace(self, bins=self.bins.take(slice(first, stop)), sums=sums)
 
     def one_feature_a_node(self) -> Self:
-        """A copy of each node for each feature, so that the losers' splits show too."""
+        """Copy each node once per feature, allowing only that one, to see every feature's split."""
         n_nodes, n_features = len(self.sums), len(self.bins)
         alone = np.tile(np.eye(n_features, dtype=bool), (n_nodes, 1))
         return self.of_nodes(np.arange(n_nodes).repeat(n_features)).having(allowed=alone)
@@ -87,7 +87,7 @@ def draw_batch(
     category_cost: float = 0.0,
     **changes: Any,
 ) -> Batch:
-    """A node for each of `sizes` rows. With few `steps`, many gains are equal."""
+    """A random batch with a node of each of `sizes` rows. With few `steps`, many gains tie."""
     random = np.random.default_rng([bins.n_bins, n_outputs])
     n_counts = int("min_child_rows" in changes)
     sums = np.zeros((len(sizes), bins.n_bins, n_outputs + n_hessians + n_counts), np.int64)
@@ -125,6 +125,6 @@ def draw_batch(
 
 
 def _bounds(n_nodes: int, n_outputs: int) -> Floats:
-    """Those of the last node do not hold zero."""
+    """Step bounds, (nodes, 2, outputs). The last node's bounds exclude zero."""
     middles = np.append(np.zeros(n_nodes - 1), 0.2)[:, None, None]
     return np.asarray(middles + np.array([[-1], [1]]) * np.linspace(0.15, 0.01, n_outputs))
