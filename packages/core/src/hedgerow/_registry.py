@@ -18,7 +18,7 @@ from .interfaces import (
 )
 from .interfaces.hooks import Hooks
 
-Kind: TypeAlias = Literal[
+PluginKind: TypeAlias = Literal[
     "backend", "split_evaluator", "communicator", "launcher", "objective", "metric", "exporter"
 ]
 
@@ -50,7 +50,7 @@ class _Reports(list[PluginReport]):
 
 @dataclass(frozen=True)
 class _Installed:
-    plugins: dict[Kind, list[tuple[str, Plugin[Any]]]]
+    plugins: dict[PluginKind, list[tuple[str, Plugin[Any]]]]
     unloadable: list[PluginReport]
 
 
@@ -64,11 +64,11 @@ def plugins() -> list[PluginReport]:
     return reports
 
 
-def names(kind: Kind) -> list[str]:
+def names(kind: PluginKind) -> list[str]:
     return [plugin.name for _, plugin in _installed().plugins[kind]]
 
 
-def create(kind: Kind, name: str, *arguments: Any) -> Any:
+def create(kind: PluginKind, name: str, *arguments: Any) -> Any:
     """Call the factory of the plugin with this name."""
     found = [entry for entry in _installed().plugins[kind] if entry[1].name == name]
     if not found:
@@ -95,7 +95,7 @@ def launcher_for(X: Any) -> Launcher | None:
 
 @cache
 def _installed() -> _Installed:
-    installed = _Installed({kind: [] for kind in get_args(Kind)}, [])
+    installed = _Installed({kind: [] for kind in get_args(PluginKind)}, [])
     for point in sorted(entry_points(group="hedgerow"), key=lambda point: point.name):
         distribution = point.dist.name if point.dist else point.module
         # One manager per entry point, so that a failure names its distribution and spares the
@@ -133,7 +133,7 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, HedgerowError) else f"{type(error).__name__}: {error}"
 
 
-def _missing(kind: Kind, name: str) -> str:
+def _missing(kind: PluginKind, name: str) -> str:
     others = names(kind)
     message = f"No {kind.replace('_', ' ')} named {name!r} is installed."
     if distribution := _OUR_DISTRIBUTIONS.get((kind, name)):

@@ -9,7 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hedgerow import BoostingClassifier, BoostingRegressor, ForestClassifier, ForestRegressor
 from hedgerow._cli.messages import note
-from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.text import is_text
 from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part
@@ -94,7 +94,7 @@ def make_estimator(
 
 
 def fit(
-    estimator: Any, data: Dataset, valid: Dataset | None, ranks: Collective, scheduler: str | None
+    estimator: Any, data: FileData, valid: FileData | None, ranks: Collective, scheduler: str | None
 ) -> Any:
     data, arguments = own_part(data, ranks, estimator.data_split), {}
     if valid is not None and has_fit_parameter(estimator, "eval_set"):
@@ -105,7 +105,7 @@ def fit(
     return estimator.fit(X, data.targets, data.weights, **arguments)
 
 
-def summary(model: Any, data: Dataset) -> str:
+def summary(model: Any, data: FileData) -> str:
     """Names the categorical columns, where a column that was misread as text would show."""
     rows, features = data.features.shape
     fitted = model._fitted

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hedgerow import shard
-from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.file_data import FileData
 from hedgerow._estimators.execution import open_collective
 from hedgerow.interfaces import Collective
 
@@ -30,7 +30,7 @@ def in_step(ranks: Collective) -> Iterator[None]:
         yield
 
 
-def own_part(data: Dataset, ranks: Collective, by: str) -> Dataset:
+def own_part(data: FileData, ranks: Collective, by: str) -> FileData:
     """What this rank keeps of the whole file."""
     if ranks.size == 1:
         return data

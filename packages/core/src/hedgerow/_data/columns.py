@@ -8,9 +8,11 @@ import numpy as np
 from hedgerow.interfaces import DataError, HostArray
 
 #: What a column holds. Booleans are numbers, dates are datetimes, and "empty" is all missing.
-Kind: TypeAlias = Literal["number", "text", "datetime", "utc_datetime", "duration", "time", "empty"]
+ColumnKind: TypeAlias = Literal[
+    "number", "text", "datetime", "utc_datetime", "duration", "time", "empty"
+]
 
-KIND_WORDS: Final[dict[Kind, str]] = {
+KIND_WORDS: Final[dict[ColumnKind, str]] = {
     "number": "numbers",
     "text": "text",
     "datetime": "datetimes without a time zone",
@@ -35,7 +37,7 @@ class Column:
 
     #: How errors refer to the column, such as "column 'age' of X".
     label: str
-    kind: Kind
+    kind: ColumnKind
 
     #: One value per row, where NaN is missing. With `codes`, the distinct values instead.
     values: HostArray

@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow._words import listed
 from hedgerow.interfaces import DataError, HostArray
 
-from .columns import KIND_WORDS, Column, Kind
+from .columns import KIND_WORDS, Column, ColumnKind
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Feature:
     """The name, kind and categories of one column of the training data."""
 
     name: str | None
-    kind: Kind
+    kind: ColumnKind
 
     #: The values seen, in sorted order; none unless the column is categorical.
     categories: tuple[Any, ...] = ()
@@ -94,7 +94,7 @@ class Feature:
             )
 
 
-def _advice(trained: Kind, arrived: Kind) -> str:
+def _advice(trained: ColumnKind, arrived: ColumnKind) -> str:
     if {trained, arrived} == {"datetime", "utc_datetime"}:
         return "Give it a time zone both in training and here, or in neither."
     if trained == "text":

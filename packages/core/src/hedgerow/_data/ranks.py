@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from hedgerow.interfaces import DataError
 
-from .columns import KIND_WORDS, Kind, check_level_count
+from .columns import KIND_WORDS, ColumnKind, check_level_count
 from .names import repeated
 from .tables import Table, column_label
 
@@ -17,7 +17,7 @@ class Outline:
 
     n_rows: int
     names: tuple[str, ...] | None
-    kinds: list[Kind]
+    kinds: list[ColumnKind]
 
     #: The columns whose own type makes them categorical.
     categorical: set[int]
@@ -71,7 +71,7 @@ def stack_columns(parts: Sequence[Outline]) -> Outline:
             f"Column {name!r} of X is on several ranks. Under column split each rank passes only "
             "its own columns, as hedgerow.shard(X, rank, size, by='column') gives them."
         )
-    kinds: list[Kind] = []
+    kinds: list[ColumnKind] = []
     categorical: set[int] = set()
     for part in parts:
         categorical.update(len(kinds) + j for j in part.categorical)

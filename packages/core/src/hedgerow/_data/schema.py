@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hedgerow.interfaces import DataError, Features, Flags, HostArray, ParameterError, Sums
 
-from .columns import KIND_WORDS, MAX_CATEGORIES, Kind
+from .columns import KIND_WORDS, MAX_CATEGORIES, ColumnKind
 from .feature import Feature
 from .names import find_columns, repeated
 from .tables import Table
@@ -34,7 +34,10 @@ class Schema:
 
     @classmethod
     def build(
-        cls, names: Sequence[str] | None, kinds: Sequence[Kind], levels: dict[int, Iterable[Any]]
+        cls,
+        names: Sequence[str] | None,
+        kinds: Sequence[ColumnKind],
+        levels: dict[int, Iterable[Any]],
     ) -> Self:
         """`levels` has the values of each categorical column, in any order and numeric type."""
         if names is None:
@@ -184,7 +187,7 @@ def is_increasing(values: Sequence[Any]) -> bool:
     return values[0] == values[0] and all(a < b for a, b in pairwise(values))
 
 
-def _read_categories(values: Any, kind: Kind, key: str) -> list[Any]:
+def _read_categories(values: Any, kind: ColumnKind, key: str) -> list[Any]:
     if isinstance(values, list) and 0 < len(values) <= MAX_CATEGORIES and kind != "empty":
         if kind != "text":
             values = [_INFINITIES.get(v) if isinstance(v, str) else v for v in values]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hedgerow.interfaces import DataError, Features, Flags, HostArray
 
-from .columns import NUMERIC, Column, Kind, as_floats, fits_float32
+from .columns import NUMERIC, Column, ColumnKind, as_floats, fits_float32
 from .limits import check_shape
 from .values import all_missing, read_array
 
@@ -49,10 +49,10 @@ class Table(ABC):
             self._coded[position] = column
         return column
 
-    def survey(self) -> tuple[list[Kind], set[int]]:
+    def survey(self) -> tuple[list[ColumnKind], set[int]]:
         """Return each column's kind, and the positions of those whose type is categorical."""
         empty = self._empty_plain_columns().tolist()
-        kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
+        kinds: list[ColumnKind] = ["empty" if flag else "number" for flag in empty]
         categorical = set()
         for position in np.flatnonzero(~self.plain()).tolist():
             column = self.column(position)

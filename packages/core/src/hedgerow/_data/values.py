@@ -13,7 +13,7 @@ import numpy as np
 
 from hedgerow.interfaces import DataError, HostArray
 
-from .columns import EXACT_INTEGERS, KIND_WORDS, NUMERIC, Column, Kind
+from .columns import EXACT_INTEGERS, KIND_WORDS, NUMERIC, Column, ColumnKind
 
 _TICKS_PER_SECOND: Final = {
     unit: 1000**power for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
@@ -29,7 +29,7 @@ class UnreadableValueError(DataError, TypeError):
 
 def read_array(values: HostArray, label: str, *, utc: bool = False) -> Column:
     """Read a 1-D array of any dtype. `utc` says that its datetimes came with a time zone."""
-    kind: Kind = "number"
+    kind: ColumnKind = "number"
     if values.dtype.kind == "m":
         kind, values = "duration", _seconds(values)
     elif values.dtype.kind == "M":
@@ -110,7 +110,7 @@ def _seconds(times: HostArray) -> HostArray:
     return np.where(np.isnat(times), np.nan, whole + fraction / _TICKS_PER_SECOND[unit])
 
 
-def _read_value(value: Any, label: str) -> tuple[Kind, Any]:
+def _read_value(value: Any, label: str) -> tuple[ColumnKind, Any]:
     """A cell's kind, and its value as a plain bool, int, float or str."""
     if isinstance(value, str):
         return "text", str.__str__(value)
@@ -147,8 +147,8 @@ def _read_value(value: Any, label: str) -> tuple[Kind, Any]:
     )
 
 
-def _read_time(value: dt.date | dt.time | dt.timedelta) -> tuple[Kind, float]:
-    kind: Kind
+def _read_time(value: dt.date | dt.time | dt.timedelta) -> tuple[ColumnKind, float]:
+    kind: ColumnKind
     if isinstance(value, dt.timedelta):
         kind, span = "duration", value
     elif isinstance(value, dt.time):

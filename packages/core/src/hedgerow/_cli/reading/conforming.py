@@ -10,7 +10,7 @@ from hedgerow._cli.reading import text
 from hedgerow._cli.reading.categories import match_texts, note_unseen
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.csv_layout import numbered_name
-from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.files import Typed, errors_naming, read_file
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
@@ -23,7 +23,7 @@ from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
 
-def read_features(path: Path, shape: Shape, options: ReadOptions) -> Dataset:
+def read_features(path: Path, shape: Shape, options: ReadOptions) -> FileData:
     """Read the features of every row of a file, for prediction."""
     with errors_naming(path):
         return _read(path, shape, options, targets=[], weight=[])
@@ -35,7 +35,7 @@ def read_labelled(
     options: ReadOptions,
     target: Sequence[str] = (),
     weight: Sequence[str] = (),
-) -> Dataset:
+) -> FileData:
     """Read the labelled rows of a file. `target` overrides the label columns' names in `shape`."""
     with errors_naming(path):
         count = shape.targets.n_columns
@@ -46,7 +46,7 @@ def read_labelled(
 
 def _read(
     path: Path, shape: Shape, options: ReadOptions, targets: Sequence[str], weight: Sequence[str]
-) -> Dataset:
+) -> FileData:
     names = shape.schema.names or ()
     content = read_file(path, options, [*names, *targets])
     if isinstance(content, SparseRows):
@@ -57,7 +57,7 @@ def _read(
             multi_label = shape.targets.task == "multilabel"
             labels = content.targets(shape.target_names, multi_label=multi_label)
         features = content.features_for(shape.schema, options.shift_index)
-        return Dataset(features, _labels(labels, shape, CellReader(options, None)))
+        return FileData(features, _labels(labels, shape, CellReader(options, None)))
 
     if isinstance(content, Cells):
         reader = CellReader.of(content, options)
@@ -70,7 +70,7 @@ def _read(
     weight_columns = find_columns(weight, table.column_names, "--weight")
     feature_columns = _feature_columns(content, shape, target_columns + weight_columns)
     weights = _conformed(table.select(weight_columns), [Feature(None, "number")], reader)
-    return Dataset(
+    return FileData(
         _conformed(table.select(feature_columns), shape.schema.columns, reader),
         _labels(table.select(target_columns), shape, reader),
         weights.column(0) if weight else None,

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._cli.messages import note
-from hedgerow._cli.reading.csv_layout import Layout, find_layout, numbered_name
+from hedgerow._cli.reading.csv_layout import CsvLayout, find_layout, numbered_name
 from hedgerow._cli.reading.database import connect, query
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import composed, trimmed
@@ -36,7 +36,7 @@ class Cells:
     """A CSV file's cells as trimmed text, null where empty, and the file's layout."""
 
     table: pa.Table
-    layout: Layout
+    layout: CsvLayout
 
 
 def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> Cells:
@@ -86,7 +86,7 @@ def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
         note(f"Skipped {counted(skipped, 'empty row')}.")
 
 
-def _parse(path: Path, layout: Layout) -> pa.Table:
+def _parse(path: Path, layout: CsvLayout) -> pa.Table:
     width = len(layout.names)
     columns = {numbered_name(position): "VARCHAR" for position in range(width)}
     with connect() as database:

@@ -26,7 +26,7 @@ _NUMBERED = re.compile(r"column\d+")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     names: list[str]  # empty strings where the header has none
     start: int  # the number of lines above the first data row
@@ -48,7 +48,7 @@ def numbered_name(position: int) -> str:
     return f"column{position + 1}"
 
 
-def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str]) -> Layout:
+def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str]) -> CsvLayout:
     """Detect the separator, header and first row. The header should have the `expected` names."""
     skip = options.skip or 0
     lines = lines[: skip + max(_FEWEST_LINES, _MOST_CHARACTERS // max([1, *map(len, lines)]))]
@@ -60,15 +60,15 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str])
     if options.names:
         if len(options.names) != width:
             raise DataError(f"--names has {len(options.names)} names for {width} columns.")
-        return Layout(separator, list(options.names), rows[0].start)
+        return CsvLayout(separator, list(options.names), rows[0].start)
     header = None if options.no_header else _find_header(rows, width, expected, options)
     if header is None:
         if not options.no_header:
             note(f"Found no header, and read line {rows[0].start + 1} as data.")
-        return Layout(separator, list(map(numbered_name, range(width))), rows[0].start, True)
+        return CsvLayout(separator, list(map(numbered_name, range(width))), rows[0].start, True)
     if header is not rows[0]:
         note(f"Skipped {counted(header.start - skip, 'line')} above the header.")
-    return Layout(separator, (header.cells + [""] * width)[:width], header.stop)
+    return CsvLayout(separator, (header.cells + [""] * width)[:width], header.stop)
 
 
 def _split(lines: list[str], skip: int, separator: str) -> list[_Row]:

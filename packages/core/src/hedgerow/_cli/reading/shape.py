@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.file_data import FileData
 from hedgerow._data import Feature, Schema, Targets, agree_schema, agree_targets, as_table
 from hedgerow.interfaces import SingleRank
 
@@ -18,7 +18,7 @@ class Shape:
         return cls(model._fitted.schema, model._fitted.targets)
 
     @classmethod
-    def of_dataset(cls, data: Dataset, classify: bool) -> "Shape":
+    def of_dataset(cls, data: FileData, classify: bool) -> "Shape":
         """The schema and targets that a model trained on `data` will have."""
         alone = SingleRank()
         schema, _ = agree_schema(as_table(data.features), data.categorical, alone, "row")

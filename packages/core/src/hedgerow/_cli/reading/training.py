@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from hedgerow._cli.messages import flag
 from hedgerow._cli.reading import text
 from hedgerow._cli.reading.csv_cells import Cells
-from hedgerow._cli.reading.dataset import Dataset
+from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.files import errors_naming, read_file
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
@@ -49,7 +49,7 @@ class Roles:
         return Roles(**found)
 
 
-def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> Dataset:
+def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> FileData:
     """Read a training file. `task` ("regression", "classification" or None) types the targets."""
     with errors_naming(path):
         content = read_file(path, options, roles.target)
@@ -59,7 +59,7 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
                 raise DataError(f"LIBSVM has its label first and no names. Leave out --{option}.")
             labels = content.targets(multi_label=task != "regression")
             labels = _each_column(labels, lambda _, column: _whole(column))
-            return Dataset(content.features_to_train(), labels).labelled()
+            return FileData(content.features_to_train(), labels).labelled()
 
         columns = content.table.column_names
         if not roles.target:
@@ -82,7 +82,7 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
                 raise DataError(
                     f"The target {shown(field.name)} holds {field.type}, not numbers or classes."
                 )
-        return Dataset(
+        return FileData(
             table.select(features),
             table.select(roles.target),
             table[roles.weight[0]] if roles.weight else None,

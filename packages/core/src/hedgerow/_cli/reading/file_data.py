@@ -13,14 +13,14 @@ from hedgerow.interfaces import DataError
 
 
 @dataclass(frozen=True)
-class Dataset:
+class FileData:
     features: pa.Table | sparse.csr_matrix
     targets: pa.Table  # no columns if only features were asked for
     weights: pa.ChunkedArray | None = None
     categorical: tuple[str, ...] = ()  # features that are categories whatever their type
     has_classes: bool = False  # whether the user declared the target categorical
 
-    def labelled(self) -> "Dataset":
+    def labelled(self) -> "FileData":
         """Drop the rows that have no label, since they can neither train nor test a model."""
         if not self.targets.num_rows:
             raise DataError("There are no data rows.")
