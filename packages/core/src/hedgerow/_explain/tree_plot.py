@@ -83,10 +83,7 @@ def _boxes(model: FittedModel, number: int, outputs: range, max_depth: int | Non
         if tree.feature[node] == LEAF:
             text, colour = leaves.words(values[tree.leaf_offsets[node]]), _LEAF_COLOUR
         elif depth == max_depth:
-            text, colour = (
-                counted(_splits_from(tree, node), "more split"),
-                _CUT_COLOUR,
-            )
+            text, colour = counted(_splits_from(tree, node), "more split"), _CUT_COLOUR
         else:
             (text, answers), colour = question(model, tree, node), _SPLIT_COLOUR
             sides = (0, 1) if answers[0].startswith("yes") else (1, 0)

@@ -17,7 +17,6 @@ from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
-from hedgerow._cli.reading.totals import refuse_totals
 from hedgerow._data import Feature
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
@@ -59,12 +58,7 @@ def _read(
         features = content.features_for(shape.schema, options.shift_index)
         return FileData(features, _labels(labels, shape, CellReader(options, None)))
 
-    if isinstance(content, Cells):
-        reader = CellReader.of(content, options)
-        if options.skip_footer is None:
-            refuse_totals(content.table, reader.decimal)
-    else:
-        reader = CellReader(options, options.decimal)
+    reader = CellReader.of(content, options)
     table = content.table
     target_columns = find_columns(targets, table.column_names, "the model or --target")
     weight_columns = find_columns(weight, table.column_names, "--weight")

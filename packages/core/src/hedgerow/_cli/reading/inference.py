@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 from hedgerow._cli.messages import flag, note
 from hedgerow._cli.reading import dates, numbers, text
 from hedgerow._cli.reading.csv_cells import Cells
+from hedgerow._cli.reading.files import Typed
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.totals import refuse_totals
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -26,11 +28,16 @@ class CellReader:
     doubtful_points: bool = False
 
     @classmethod
-    def of(cls, cells: Cells, options: ReadOptions) -> "CellReader":
+    def of(cls, cells: Cells | Typed, options: ReadOptions) -> "CellReader":
+        """The reader for a file. Raises if a CSV file seems to end in a row of totals."""
+        if isinstance(cells, Typed):
+            return cls(options, options.decimal)
         separator = cells.layout.separator
         decimal = options.decimal or numbers.find_decimal_mark(cells.table, separator)
         if decimal == "," and not options.decimal:
             note("Read commas in numbers as decimal marks. --decimal . says otherwise.")
+        if options.skip_footer is None:
+            refuse_totals(cells.table, decimal)
         return cls(options, decimal, doubtful_points=decimal is None and separator == ";")
 
     def numbers(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:

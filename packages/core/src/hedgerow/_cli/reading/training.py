@@ -16,7 +16,6 @@ from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
-from hedgerow._cli.reading.totals import refuse_totals
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -69,13 +68,10 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
         features = table.drop_columns([*roles.target, *roles.weight]).column_names
         if not features:
             raise DataError("No column is left to predict from.")
+        reader = CellReader.of(content, options)
         if isinstance(content, Cells):
-            reader = CellReader.of(content, options)
-            if options.skip_footer is None:
-                refuse_totals(content.table, reader.decimal)
             table = _each_column(table, lambda *column: _typed(reader, roles, task, *column))
         else:
-            reader = CellReader(options, options.decimal)
             table = _each_column(table, lambda *column: _as_stored(reader, roles, *column))
         for field in table.select(roles.target).schema:
             if pa.types.is_temporal(field.type) or pa.types.is_nested(field.type):

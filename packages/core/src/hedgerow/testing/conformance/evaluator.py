@@ -151,10 +151,8 @@ def _may_refuse(parameters: Iterable[str]) -> Iterator[None]:
 
 def _checked_splits(evaluator: SplitEvaluator, batch: Batch) -> SplitCandidates:
     found, wanted = batch.evaluate(evaluator), batch.evaluate(ReferenceEvaluator())
-    assert (found.records.shape, found.records.dtype) == (
-        wanted.records.shape,
-        wanted.records.dtype,
-    )
+    assert found.records.shape == wanted.records.shape
+    assert found.records.dtype == wanted.records.dtype
     if not evaluator.changes_model:
         assert_same_bits(found.records, wanted.records)
     assert not found.records[found.gain == 0].any(), "A node with no split has a row of zeros."
