@@ -23,6 +23,7 @@ _MIN_RATE: Final = 1e-7
 
 class SquaredError(Objective):
     name = "reg:squarederror"
+    _is_built_in = True
     tasks = ("regression",)
     default_metric = "rmse"
     scales_targets = True
@@ -43,6 +44,7 @@ class PseudoHuber(Objective):
     """
 
     name = "reg:pseudohubererror"
+    _is_built_in = True
     tasks = ("regression",)
     default_metric = "mphe"
     scales_targets = True
@@ -82,6 +84,7 @@ class _Pinball(Objective):
 
 class AbsoluteError(_Pinball):
     name = "reg:absoluteerror"
+    _is_built_in = True
     default_metric = "mae"
     leaf_quantiles = (0.5,)
 
@@ -92,6 +95,7 @@ class AbsoluteError(_Pinball):
 @dataclass
 class Quantile(_Pinball):
     name = "reg:quantileerror"
+    _is_built_in = True
     default_metric = "quantile"
 
     leaf_quantiles: tuple[float, ...] = (0.5,)
@@ -132,6 +136,7 @@ class _LogLink(Objective):
 
 class Poisson(_LogLink):
     name = "count:poisson"
+    _is_built_in = True
     default_metric = "poisson-deviance"
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
@@ -141,6 +146,7 @@ class Poisson(_LogLink):
 
 class Gamma(_LogLink):
     name = "reg:gamma"
+    _is_built_in = True
     default_metric = "gamma-deviance"
     label_rule = LabelRule("above 0", lambda labels: labels > 0)
 
@@ -152,6 +158,7 @@ class Gamma(_LogLink):
 @dataclass
 class Tweedie(_LogLink):
     name = "reg:tweedie"
+    _is_built_in = True
     default_metric = "tweedie-deviance"
 
     power: float = 1.5
@@ -168,6 +175,7 @@ class Tweedie(_LogLink):
 
 class Logistic(Objective):
     name = "binary:logistic"
+    _is_built_in = True
     tasks = ("binary", "multilabel")
     default_metric = "logloss"
 
@@ -185,6 +193,7 @@ class Logistic(Objective):
 
 class Softmax(Objective):
     name = "multi:softprob"
+    _is_built_in = True
     tasks = ("multiclass",)
     default_metric = "mlogloss"
 

@@ -79,10 +79,13 @@ class Objective(_Configurable, ABC):
     #: Stands in for a `max_delta_step` of zero.
     default_max_step: float = np.inf
 
+    #: Declared by each of Hedgerow's own classes. A subclass does not inherit it.
+    _is_built_in: bool = False
+
     @property
     def built_in_name(self) -> str | None:
         """Its name if it is one of Hedgerow's own, which a subclass or a namesake is not."""
-        return self.name if type(self).__module__ == "hedgerow._objectives.losses" else None
+        return type(self).name if vars(type(self)).get("_is_built_in") else None
 
     def scaled(self, scale: Floats) -> Self:
         """This loss, for targets that were divided by `scale`."""
