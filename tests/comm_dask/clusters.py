@@ -61,8 +61,8 @@ def eventually(condition, seconds=60):
 
 def running_ranks(client):
     def count():
-        from hedgerow_dask import switchboard
+        from hedgerow_dask import rpc
 
-        return len(switchboard._RANKS)
+        return len(rpc._RANKS)
 
     return sum(client.run(count).values())

@@ -16,9 +16,9 @@ from comm_dask.clusters import dask_bytes, local_client
 from hedgerow._estimators.execution import open_backend
 from hedgerow.interfaces import CommunicationError
 from hedgerow.testing import CollectiveSuite
-from hedgerow_dask.links import Links, Network
-from hedgerow_dask.mesh import Mesh
-from hedgerow_dask.transfers import Driver
+from hedgerow_dask.links import NetworkConfig, PeerLinks
+from hedgerow_dask.mesh import MeshCollective
+from hedgerow_dask.transfers import TransferLoop
 
 CASE = CASES["vector leaves"]
 
@@ -31,19 +31,19 @@ def network(scheme="tcp", security=None, listen="127.0.0.1:1", contact="127.0.0.
         security=security,
         connection_args=security.get_connection_args("worker"),
     )
-    return Network.of(worker)
+    return NetworkConfig.of(worker)
 
 
 def on_mesh(networks, function, secrets=None, before=lambda peers: None, timeout=60):
     """The futures of ``function(mesh)`` on a thread for each network."""
-    links = [Links(own, f"worker {rank}") for rank, own in enumerate(networks)]
+    links = [PeerLinks(own, f"worker {rank}") for rank, own in enumerate(networks)]
     peers = [own.own for own in links]
     before(peers)
 
     def run(rank):
         try:
             secret = secrets[rank] if secrets else b"secret"
-            return function(Mesh(links[rank], rank, peers, secret, Driver(timeout)))
+            return function(MeshCollective(links[rank], rank, peers, secret, TransferLoop(timeout)))
         finally:
             links[rank].close()
 
@@ -110,9 +110,9 @@ def test_an_abort_releases_the_others():
 
 def test_the_hosts_and_encryption_are_the_workers():
     found = network("ws", listen="127.0.0.2:1", contact="127.0.0.3:2")
-    assert found == Network("127.0.0.2", "127.0.0.3")
+    assert found == NetworkConfig("127.0.0.2", "127.0.0.3")
     assert network("wss", Security.temporary()).server_tls.verify_mode == ssl.CERT_REQUIRED
-    assert network("inproc", contact="127.0.0.9/1/1") == Network("127.0.0.1", "127.0.0.1")
+    assert network("inproc", contact="127.0.0.9/1/1") == NetworkConfig("127.0.0.1", "127.0.0.1")
 
 
 def test_training_under_tls_with_the_workers_thread_count(monkeypatch):

@@ -27,9 +27,9 @@ def kill(pids):
 
 def pids_by_rank(client):
     def own_rank():
-        from hedgerow_dask import switchboard
+        from hedgerow_dask import rpc
 
-        return [(number, os.getpid()) for _, number in switchboard._RANKS]
+        return [(number, os.getpid()) for _, number in rpc._RANKS]
 
     return dict(pair for pairs in client.run(own_rank).values() for pair in pairs)
 

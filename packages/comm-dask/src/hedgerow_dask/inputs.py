@@ -9,7 +9,7 @@ _PER_ROW: Final = ("X", "y", "sample_weight", "base_margin")
 
 
 @dataclass(frozen=True)
-class Inputs:
+class FitInputs:
     #: By a name that suits an error message. An argument that is None is left out.
     tables: Mapping[str, Any]
     #: The names in the training set, then in each evaluation set. The features come first.

@@ -18,9 +18,9 @@ from hedgerow.interfaces import (
     Parts,
 )
 
-from .inputs import Inputs
-from .job import Job
-from .keeping import WorkerParts
+from .actors import WorkerParts
+from .coordinator import FitCoordinator
+from .inputs import FitInputs
 from .prediction import predict_lazily
 
 
@@ -30,9 +30,9 @@ class DaskLauncher(Launcher):
     ) -> Outcomes:
         X = arguments["X"]
         table, address = (X.table, X.address) if isinstance(X, ForScheduler) else (X, None)
-        inputs = Inputs.of({**arguments, "X": table})
+        inputs = FitInputs.of({**arguments, "X": table})
         with _client(address, assignment.timeout) as client:
-            outcomes = Job(client, assignment, inputs, oversight).run()
+            outcomes = FitCoordinator(client, assignment, inputs, oversight).run()
         # What is on the workers has gone with a client of our own.
         return outcomes if address is None else replace(outcomes, rows=None)
 

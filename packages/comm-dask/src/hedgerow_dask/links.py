@@ -12,13 +12,13 @@ from typing import Any, Final, Self
 
 from distributed.comm.addressing import get_address_host, parse_address
 
-from .transfers import Driver, Transfer, Waits, read, when_ready, write
+from .transfers import Transfer, TransferLoop, Waits, read, when_ready, write
 
 _ENCRYPTED_SCHEMES: Final = ("tls", "wss")
 
 
 @dataclass(frozen=True)
-class Network:
+class NetworkConfig:
     """Where a worker listens, and how it secures its connections."""
 
     listen_host: str
@@ -40,7 +40,7 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Peer:
+class PeerAddress:
     """How to reach a rank."""
 
     worker: str
@@ -48,10 +48,10 @@ class Peer:
     port: int
 
 
-class Links:
+class PeerLinks:
     """One rank's sockets. It listens from the start, and only until all ranks are linked."""
 
-    def __init__(self, network: Network, worker: str) -> None:
+    def __init__(self, network: NetworkConfig, worker: str) -> None:
         self._network = network
         family = socket.AF_INET6 if ":" in network.listen_host else socket.AF_INET
         self._listener = socket.create_server(
@@ -59,10 +59,10 @@ class Links:
         )
         self._listener.setblocking(False)
         self._sockets = [self._listener]
-        self.own = Peer(worker, network.contact_host, self._listener.getsockname()[1])
+        self.own = PeerAddress(worker, network.contact_host, self._listener.getsockname()[1])
 
     def join(
-        self, rank: int, peers: Sequence[Peer], secret: bytes, driver: Driver
+        self, rank: int, peers: Sequence[PeerAddress], secret: bytes, driver: TransferLoop
     ) -> dict[int, socket.socket]:
         """The links by rank. A rank calls those before it, and admits those after it."""
         tickets = {_ticket(secret, caller, rank): caller for caller in range(rank + 1, len(peers))}
@@ -81,7 +81,7 @@ class Links:
         for link in self._sockets:
             link.close()
 
-    def _call(self, peer: Peer, ticket: bytes) -> Transfer[socket.socket]:
+    def _call(self, peer: PeerAddress, ticket: bytes) -> Transfer[socket.socket]:
         family, kind, _, _, address = socket.getaddrinfo(
             peer.host, peer.port, type=socket.SOCK_STREAM
         )[0]

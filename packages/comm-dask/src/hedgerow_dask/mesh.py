@@ -8,8 +8,8 @@ import numpy as np
 
 from hedgerow.interfaces import Collective, CommunicationError, HostArray, Reduction
 
-from .links import Links, Peer
-from .transfers import Driver, receive_message, send_message
+from .links import PeerAddress, PeerLinks
+from .transfers import TransferLoop, receive_message, send_message
 
 #: An allreduce below this takes one exchange. Above it, two exchanges that send less are faster.
 _ONE_EXCHANGE_BYTES: Final = 2**14
@@ -17,11 +17,16 @@ _ONE_EXCHANGE_BYTES: Final = 2**14
 _OPERATIONS: Final = {"sum": np.add, "max": np.maximum}
 
 
-class Mesh(Collective):
+class MeshCollective(Collective):
     """One rank of a job. Creating it waits for all the others."""
 
     def __init__(
-        self, links: Links, rank: int, peers: Sequence[Peer], secret: bytes, driver: Driver
+        self,
+        links: PeerLinks,
+        rank: int,
+        peers: Sequence[PeerAddress],
+        secret: bytes,
+        driver: TransferLoop,
     ) -> None:
         self.rank, self.size = rank, len(peers)
         hosts = [peer.host for peer in peers]

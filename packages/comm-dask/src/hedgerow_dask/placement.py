@@ -8,43 +8,43 @@ from typing import Any, TypeAlias
 
 from hedgerow.interfaces import DataError
 
+from .block_grid import BlockGrid, BlockSlice, survey
 from .blocks import cut, join
-from .grids import Grid, Piece, survey
-from .inputs import Inputs
-from .watch import Watch
+from .inputs import FitInputs
+from .monitor import ClusterMonitor
 
 #: For each table, the pieces that a rank joins.
-_Share: TypeAlias = dict[str, list[list[Piece]]]
+_Share: TypeAlias = dict[str, list[list[BlockSlice]]]
 
 
 @dataclass(frozen=True)
-class Placed:
+class RankData:
     """One rank's data."""
 
     worker: str
     futures: dict[str, Any]  #: the tables that are on the worker
-    inputs: Inputs  #: with the tables that the client has still to send
+    inputs: FitInputs  #: with the tables that the client has still to send
 
 
-def place(watch: Watch, inputs: Inputs, by: str, size: int | None) -> list[Placed]:
+def place(monitor: ClusterMonitor, inputs: FitInputs, by: str, size: int | None) -> list[RankData]:
     """The data of each rank, once it is all in place. By default each worker is one rank."""
-    grids = survey(watch, inputs.tables)
+    grids = survey(monitor, inputs.tables)
     _check_shapes(grids, inputs, by)
-    workers = watch.running_workers()
+    workers = monitor.running_workers()
     X = grids["X"]
     size = max(1, min(size or len(workers), X.n_rows if by == "row" else X.n_columns))
     shares = [_share(grids, inputs, by, rank, size) for rank in range(size)]
     placed = [
-        _move(watch, share, worker, inputs)
+        _move(monitor, share, worker, inputs)
         for share, worker in zip(shares, _choose_workers(shares, workers), strict=True)
     ]
     futures = [future for own in placed for future in own.futures.values()]
-    watch.wait(futures)
-    watch.keep_only(futures, (own.worker for own in placed))
+    monitor.wait(futures)
+    monitor.keep_only(futures, (own.worker for own in placed))
     return placed
 
 
-def _check_shapes(grids: Mapping[str, Grid], inputs: Inputs, by: str) -> None:
+def _check_shapes(grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str) -> None:
     X = grids["X"]
     for features, *others in inputs.sets:
         own = grids.get(features)
@@ -63,7 +63,9 @@ def _check_shapes(grids: Mapping[str, Grid], inputs: Inputs, by: str) -> None:
             raise DataError(f"{features} has {own.n_columns} columns, but X has {X.n_columns}.")
 
 
-def _share(grids: Mapping[str, Grid], inputs: Inputs, by: str, rank: int, size: int) -> _Share:
+def _share(
+    grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str, rank: int, size: int
+) -> _Share:
     def own(length: int) -> range:
         return range(length * rank // size, length * (rank + 1) // size)
 
@@ -97,14 +99,14 @@ def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
     return [chosen.get(rank) or next(spare) for rank in range(len(shares))]
 
 
-def _move(watch: Watch, share: _Share, worker: str, inputs: Inputs) -> Placed:
-    def cut_at_source(piece: Piece) -> Any:
+def _move(monitor: ClusterMonitor, share: _Share, worker: str, inputs: FitInputs) -> RankData:
+    def cut_at_source(piece: BlockSlice) -> Any:
         # Only what the rank needs crosses the network, and that copy goes once it is joined.
         arguments = piece.block.data, piece.rows, piece.columns
         holder = piece.block.holder
         if holder is not None and piece.is_whole:
             return piece.block.data
-        return cut(*arguments) if holder is None else watch.submit(holder, cut, *arguments)
+        return cut(*arguments) if holder is None else monitor.submit(holder, cut, *arguments)
 
     futures, from_client = {}, {}
     for name, bands in share.items():
@@ -112,5 +114,5 @@ def _move(watch: Watch, share: _Share, worker: str, inputs: Inputs) -> Placed:
         if bands[0][0].block.holder is None:
             from_client[name] = join(pieces)
         else:
-            futures[name] = watch.submit(worker, join, pieces)
-    return Placed(worker, futures, replace(inputs, tables=from_client))
+            futures[name] = monitor.submit(worker, join, pieces)
+    return RankData(worker, futures, replace(inputs, tables=from_client))

@@ -11,8 +11,8 @@ from dask.delayed import delayed
 
 from hedgerow.interfaces import DataError
 
+from .block_grid import check_collection
 from .blocks import join
-from .grids import check_collection
 
 
 def predict_lazily(

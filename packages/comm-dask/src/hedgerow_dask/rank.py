@@ -13,11 +13,11 @@ from hedgerow.interfaces import Assignment, CommunicationError, Journal, Outcome
 
 from .allocator import keeping_freed_memory
 from .errors import RankLostError
-from .inputs import Inputs
-from .links import Links, Network, Peer
-from .mesh import Mesh
-from .switchboard import reachable
-from .transfers import Driver
+from .inputs import FitInputs
+from .links import NetworkConfig, PeerAddress, PeerLinks
+from .mesh import MeshCollective
+from .rpc import reachable
+from .transfers import TransferLoop
 
 _SECONDS_BETWEEN_CHECKS: Final = 0.05
 _SECONDS_BETWEEN_NEWS: Final = 0.25
@@ -25,12 +25,12 @@ _SECONDS_TO_STOP: Final = 1.0
 
 
 @dataclass(frozen=True)
-class Orders:
+class RankConfig:
     """What a rank needs, apart from the data that is already on its worker."""
 
     assignment: Assignment
-    inputs: Inputs  #: with the tables that come from the client's memory
-    peers: Sequence[Peer]
+    inputs: FitInputs  #: with the tables that come from the client's memory
+    peers: Sequence[PeerAddress]
     secret: bytes = field(repr=False)
     snapshot: bytes | None
     snapshot_name: str
@@ -39,7 +39,7 @@ class Orders:
 
 
 @dataclass(frozen=True)
-class News:
+class RankStatus:
     progress: Any  #: what a callback is told of the last round, if there was one
     rounds: int
     ended: bool
@@ -47,7 +47,7 @@ class News:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class OutcomeSummary:
     """A rank's outcome, with only a description of what stays on its worker."""
 
     result: Any
@@ -68,19 +68,21 @@ def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
         closing = worker.status in (Status.closing, Status.closed)
         return state in ("executing", "long-running") and not closing
 
-    links = Links(Network.of(worker), worker.address)
-    rank = Rank(number, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted)
+    links = PeerLinks(NetworkConfig.of(worker), worker.address)
+    rank = RankRunner(
+        number, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted
+    )
     with reachable(job, number, rank):
         rank.run(tables)
 
 
-class Rank(Journal):
+class RankRunner(Journal):
     """`run` has the task's thread. The client calls the methods after it on other threads."""
 
     def __init__(
         self,
         number: int,
-        links: Links,
+        links: PeerLinks,
         n_threads: int,
         memory_limit: int | None,
         is_wanted: Callable[[], bool],
@@ -91,7 +93,7 @@ class Rank(Journal):
         self._memory_limit = memory_limit
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
-        self._orders: Orders
+        self._orders: RankConfig
         self._started = self._halted = self._ended = False
         self._progress: Any = None
         self._answer = (-1, False)
@@ -114,13 +116,13 @@ class Rank(Journal):
         # A traceback leads back here, and that cycle would keep the training data alive.
         self._error = None
 
-    def address(self) -> Peer:
+    def address(self) -> PeerAddress:
         return self._links.own
 
-    def start(self, orders: Orders) -> None:
+    def start(self, orders: RankConfig) -> None:
         self._announce(_orders=orders, _started=True)
 
-    def news(self, answered: int, stop: bool) -> News:
+    def news(self, answered: int, stop: bool) -> RankStatus:
         """Take the callbacks' answer to a round, and wait a moment for something to report."""
         self._announce(_answer=(answered, stop))
 
@@ -129,15 +131,17 @@ class Rank(Journal):
 
         with self._changed:
             self._changed.wait_for(lambda: self._ended or needs_answer(), _SECONDS_BETWEEN_NEWS)
-            return News(self._progress, self._recorded[0], self._ended, self.outcome is not None)
+            return RankStatus(
+                self._progress, self._recorded[0], self._ended, self.outcome is not None
+            )
 
-    def receipt(self) -> Receipt:
+    def receipt(self) -> OutcomeSummary:
         """Wait for this rank's end."""
         self._wait_until(lambda: self._ended)
         if (outcome := self.outcome) is None:
             raise RankLostError(f"Rank {self._number} has failed.")
         rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
-        return Receipt(outcome.result, outcome.part is not None, rows)
+        return OutcomeSummary(outcome.result, outcome.part is not None, rows)
 
     def halt(self) -> tuple[int, BaseException | None]:
         """The rounds that this rank has finished, and what went wrong here."""
@@ -162,8 +166,8 @@ class Rank(Journal):
 
     def _fit(self, tables: Mapping[str, Any]) -> Outcome:
         orders = self._orders
-        driver = Driver(orders.assignment.timeout, self._check)
-        mesh = Mesh(self._links, self._number, orders.peers, orders.secret, driver)
+        driver = TransferLoop(orders.assignment.timeout, self._check)
+        mesh = MeshCollective(self._links, self._number, orders.peers, orders.secret, driver)
         if self._memory_limit:
             workers = [peer.worker for peer in orders.peers]
             mesh.memory_limit = self._memory_limit // workers.count(workers[self._number])

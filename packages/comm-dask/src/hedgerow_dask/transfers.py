@@ -81,7 +81,7 @@ def receive_message(link: socket.socket) -> Transfer[HostArray]:
 
 
 @dataclass(frozen=True)
-class Driver:
+class TransferLoop:
     """Runs transfers to their end."""
 
     #: Seconds that may pass with nothing sent or received.

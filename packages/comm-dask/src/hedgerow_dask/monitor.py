@@ -24,7 +24,7 @@ _SECONDS_FOR_A_WORKER: Final = 60.0
 _LATE_HEARTBEATS: Final = 4
 
 
-class Watch:
+class ClusterMonitor:
     """The tasks of one attempt at a fit, and the workers that it depends on."""
 
     def __init__(self, client: Any, timeout: float | None) -> None:
@@ -59,11 +59,11 @@ class Watch:
         self.reply(self.begin(lambda: self.client.scheduler.set_restrictions(worker=anywhere)))
         self._tasks = [task for task in self._tasks if task.key not in anywhere]
 
-    def of_one(self, worker: str) -> "Watch":
+    def of_one(self, worker: str) -> "ClusterMonitor":
         """A watch that depends on this worker alone."""
-        watch = Watch(self.client, self.timeout)
-        watch._members = {worker}
-        return watch
+        monitor = ClusterMonitor(self.client, self.timeout)
+        monitor._members = {worker}
+        return monitor
 
     def running_workers(self) -> list[str]:
         while not (running := self._roll_call()):

@@ -17,12 +17,12 @@ from hedgerow.interfaces import (
     ParameterError,
 )
 
-from .crew import Crew
 from .errors import RankLostError
-from .inputs import Inputs
+from .inputs import FitInputs
+from .monitor import ClusterMonitor
 from .placement import place
-from .rank import News, Orders
-from .watch import Watch
+from .rank import RankConfig, RankStatus
+from .rank_group import RankGroup
 
 logger: Final = logging.getLogger("hedgerow.dask")
 
@@ -35,9 +35,9 @@ _SECONDS_BETWEEN_SPARE_COPIES: Final = 2.0
 _OWN_SNAPSHOT: Final = "that this fit took before it lost a worker"
 
 
-class Job:
+class FitCoordinator:
     def __init__(
-        self, client: Any, assignment: Assignment, inputs: Inputs, oversight: Oversight
+        self, client: Any, assignment: Assignment, inputs: FitInputs, oversight: Oversight
     ) -> None:
         self._client = client
         self._inputs = inputs
@@ -53,9 +53,9 @@ class Job:
         setbacks = 0
         while True:
             rounds_before = self._rounds_kept
-            watch = Watch(self._client, self._assignment.timeout)
+            monitor = ClusterMonitor(self._client, self._assignment.timeout)
             try:
-                return self._attempt(watch)
+                return self._attempt(monitor)
             except RankLostError as loss:
                 setbacks = 1 if self._rounds_kept > rounds_before else setbacks + 1
                 if setbacks > dask.config.get("distributed.scheduler.allowed-failures"):
@@ -66,17 +66,17 @@ class Job:
                     ) from None
                 logger.warning("%s Training goes on from round %d.", loss, self._rounds_kept)
             finally:
-                watch.keep_only([], [])
+                monitor.keep_only([], [])
 
-    def _attempt(self, watch: Watch) -> Outcomes:
+    def _attempt(self, monitor: ClusterMonitor) -> Outcomes:
         if self._assignment.keeps_size and self._size is None:
-            self._size = len(watch.running_workers())
-        placed = place(watch, self._inputs, self._assignment.by, self._size)
-        crew = Crew(watch, placed)
-        peers, secret = crew.peers(), secrets.token_bytes(32)
+            self._size = len(monitor.running_workers())
+        placed = place(monitor, self._inputs, self._assignment.by, self._size)
+        group = RankGroup(monitor, placed)
+        peers, secret = group.peers(), secrets.token_bytes(32)
 
-        def orders_of(number: int) -> Orders:
-            return Orders(
+        def orders_of(number: int) -> RankConfig:
+            return RankConfig(
                 self._assignment,
                 placed[number].inputs,
                 peers,
@@ -87,33 +87,33 @@ class Job:
             )
 
         try:
-            crew.start(orders_of)
-            self._follow(crew)
-            return crew.outcomes()
+            group.start(orders_of)
+            self._follow(group)
+            return group.outcomes()
         except BaseException as symptom:
-            cause = self._wind_up(crew, symptom)
+            cause = self._wind_up(group, symptom)
             if cause is symptom:
                 raise
         raise cause
 
-    def _follow(self, crew: Crew) -> None:
+    def _follow(self, group: RankGroup) -> None:
         """Listen to rank 0 until it ends."""
         journal = self._oversight.journal
         least_pause = 0.0 if journal else _SECONDS_BETWEEN_SPARE_COPIES
         answered, stop, next_copy = -1, False, time.monotonic() + least_pause
         while True:
-            news: News = crew.ask(0, "news", answered, stop)
+            news: RankStatus = group.ask(0, "news", answered, stop)
             if news.progress is not None:
                 answered = news.progress.iteration
                 stop = stop or self._tell(news.progress)
             if news.ended and news.succeeded:
                 if journal:
-                    self._keep(*crew.ask(0, "snapshot"), final=True)
+                    self._keep(*group.ask(0, "snapshot"), final=True)
                 return
             if news.ended:
                 raise RankLostError("Rank 0 has failed.")
             if news.rounds > self._rounds_kept and (start := time.monotonic()) >= next_copy:
-                self._keep(*crew.ask(0, "snapshot"), final=False)
+                self._keep(*group.ask(0, "snapshot"), final=False)
                 now = time.monotonic()
                 next_copy = now + max(least_pause, _WORK_PER_COPY * (now - start))
 
@@ -137,11 +137,11 @@ class Job:
         if self._oversight.journal:
             self._oversight.journal.record(rounds, lambda: snapshot, final=final)
 
-    def _wind_up(self, crew: Crew, symptom: BaseException) -> BaseException:
+    def _wind_up(self, group: RankGroup, symptom: BaseException) -> BaseException:
         """Stop the ranks, save their last round if it is of use, and find the cause."""
         if self._client.status != "running":
             return symptom
-        reports = crew.halt()
+        reports = group.halt()
         cause = symptom
         if isinstance(symptom, RankLostError):
             cause = min([*(e for _, e in reports.values() if e), symptom], key=_remoteness)
@@ -149,7 +149,7 @@ class Job:
         if reports and (goes_on or self._oversight.journal):
             furthest = max(reports, key=lambda number: reports[number][0])
             with suppress(CommunicationError):
-                self._keep(*crew.ask_survivor(furthest, "snapshot"), final=not goes_on)
+                self._keep(*group.ask_survivor(furthest, "snapshot"), final=not goes_on)
         if isinstance(cause, ParameterError) and _OWN_SNAPSHOT in str(cause):
             return DataError(
                 "A worker was lost, and its data cannot be recomputed: computing it again gave "

@@ -16,14 +16,14 @@ from distributed.utils import sync
 
 from hedgerow.interfaces import CommunicationError, Outcome, Parts
 
-from .switchboard import local_rank
+from .rpc import local_rank
 
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_ROLL_CALLS: Final = 0.5
 
 
-class Keeper:
+class PartActor:
     """The actor that holds one rank's part."""
 
     def __init__(self, job: str, number: int) -> None:

@@ -14,21 +14,21 @@ from hedgerow.interfaces import DataError
 
 from .blocks import in_memory, names_of, shape_of
 from .errors import RankLostError
-from .watch import Watch
+from .monitor import ClusterMonitor
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockRef:
     data: Any  #: a future, or a table in the client's memory
     holder: str | None
     shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Piece:
+class BlockSlice:
     """The part of a block that a rank needs."""
 
-    block: Block
+    block: BlockRef
     rows: slice
     columns: slice | list[str] | None
 
@@ -38,10 +38,10 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Grid:
+class BlockGrid:
     """A table as bands of rows, each of one block or of several side by side."""
 
-    bands: list[list[Block]]
+    bands: list[list[BlockRef]]
     names: list[str] | None
 
     @property
@@ -52,7 +52,7 @@ class Grid:
     def n_columns(self) -> int:
         return sum(_width(block) for block in self.bands[0])
 
-    def pieces(self, rows: range, columns: range | list[str] | None) -> list[list[Piece]]:
+    def pieces(self, rows: range, columns: range | list[str] | None) -> list[list[BlockSlice]]:
         """Those that make up a rectangle. `columns` are positions, names, or None for all."""
         heights = [band[0].shape[0] for band in self.bands]
         # A rank with no rows still needs a table that has the columns.
@@ -68,32 +68,32 @@ def check_collection(name: str, table: Any) -> None:
         raise DataError(f"{name} must be a table of rows and columns, not {table!r:.80}.")
 
 
-def survey(watch: Watch, tables: Mapping[str, Any]) -> dict[str, Grid]:
+def survey(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, BlockGrid]:
     """Compute the Dask collections, leave them on the workers, and measure every block."""
     lazy = {name: table for name, table in tables.items() if is_dask_collection(table)}
-    futures = _compute(watch, lazy)
+    futures = _compute(monitor, lazy)
     everything = [future for bands in futures.values() for band in bands for future in band]
-    holders = watch.client.who_has(everything)
+    holders = monitor.client.who_has(everything)
     if not all(holders.values()):
         raise RankLostError("A partition was lost with its worker.")
     # Declared chunk sizes may be unknown, or wrong.
     held: dict[str, list[Any]] = {}
     for future in everything:
         held.setdefault(min(holders[future.key]), []).append(future)
-    found = watch.results([watch.submit(worker, _shapes_of, held[worker]) for worker in held])
+    found = monitor.results([monitor.submit(worker, _shapes_of, held[worker]) for worker in held])
     shapes = dict(zip((f.key for f in chain(*held.values())), chain(*found), strict=True))
 
     grids = {}
     for name, table in tables.items():
         if name in lazy:
             bands = [
-                [Block(f, min(holders[f.key]), shapes[f.key]) for f in band]
+                [BlockRef(f, min(holders[f.key]), shapes[f.key]) for f in band]
                 for band in futures[name]
             ]
         else:
             table = in_memory(table)
-            bands = [[Block(table, None, shape_of(table))]]
-        grids[name] = Grid(_checked(name, bands), names_of(table))
+            bands = [[BlockRef(table, None, shape_of(table))]]
+        grids[name] = BlockGrid(_checked(name, bands), names_of(table))
     return grids
 
 
@@ -101,7 +101,7 @@ def _shapes_of(blocks: list[Any]) -> list[tuple[int, ...]]:
     return list(map(shape_of, blocks))
 
 
-def _compute(watch: Watch, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+def _compute(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
     """The futures of each collection, as bands."""
     for name, table in lazy.items():
         check_collection(name, table)
@@ -111,9 +111,9 @@ def _compute(watch: Watch, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]
         # ran twice could order their rows differently. Dask cannot do that across the two kinds.
         for is_array in (True, False):
             kind = {name: t for name, t in lazy.items() if isinstance(t, da.Array) == is_array}
-            persisted = watch.client.persist(list(kind.values())) if kind else []
+            persisted = monitor.client.persist(list(kind.values())) if kind else []
             futures |= zip(kind, map(_bands, persisted), strict=True)
-        watch.wait(future for bands in futures.values() for band in bands for future in band)
+        monitor.wait(future for bands in futures.values() for band in bands for future in band)
     except (CancelledError, RankLostError) as error:
         raise DataError(
             "Part of the data is lost and cannot be recomputed. Scattered data goes with its "
@@ -129,7 +129,7 @@ def _bands(persisted: Any) -> list[list[Any]]:
     return [ordered[start : start + across] for start in range(0, len(ordered), across)]
 
 
-def _checked(name: str, bands: list[list[Block]]) -> list[list[Block]]:
+def _checked(name: str, bands: list[list[BlockRef]]) -> list[list[BlockRef]]:
     """The bands that have rows, or else one that has none."""
     if any(len(block.shape) not in (1, 2) for band in bands for block in band):
         raise DataError(f"{name} must be a table of rows and columns.")
@@ -140,12 +140,14 @@ def _checked(name: str, bands: list[list[Block]]) -> list[list[Block]]:
     return bands
 
 
-def _across(band: list[Block], rows: slice, columns: range | list[str] | None) -> Iterator[Piece]:
+def _across(
+    band: list[BlockRef], rows: slice, columns: range | list[str] | None
+) -> Iterator[BlockSlice]:
     if isinstance(columns, range):
         for index, span in _overlaps([_width(block) for block in band], columns):
-            yield Piece(band[index], rows, span)
+            yield BlockSlice(band[index], rows, span)
     else:
-        yield from (Piece(block, rows, columns) for block in band)
+        yield from (BlockSlice(block, rows, columns) for block in band)
 
 
 def _overlaps(lengths: list[int], wanted: range) -> Iterator[tuple[int, slice]]:
@@ -156,5 +158,5 @@ def _overlaps(lengths: list[int], wanted: range) -> Iterator[tuple[int, slice]]:
             yield index, slice(first - start, last - start)
 
 
-def _width(block: Block) -> int:
+def _width(block: BlockRef) -> int:
     return block.shape[1] if len(block.shape) == 2 else 1
