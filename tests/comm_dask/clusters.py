@@ -63,6 +63,6 @@ def running_ranks(client):
     def count():
         from hedgerow_dask import rpc
 
-        return len(rpc._RANKS)
+        return len(rpc._RUNNERS)
 
     return sum(client.run(count).values())

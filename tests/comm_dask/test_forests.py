@@ -148,13 +148,13 @@ def test_a_lost_worker_fails_every_prediction(client):
 @pytest.mark.parametrize("by", FOREST_SPLITS)
 def test_a_worker_that_is_lost_in_a_fit_changes_nothing(client, tmp_path, by):
     def die_at_the_second_tree(dask_worker):
-        def note(rank, progress, real=RankRunner._note):
+        def note(rank, progress, real=RankRunner._record_progress):
             if progress.iteration >= 1:
                 (tmp_path / "died").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             real(rank, progress)
 
-        RankRunner._note = note
+        RankRunner._record_progress = note
 
     client.run(die_at_the_second_tree, workers=[min(client.nthreads())])
     assert dask_bytes(CASE, data_split=by) == model_bytes(CASE.like_ranks(3, by))
@@ -162,13 +162,13 @@ def test_a_worker_that_is_lost_in_a_fit_changes_nothing(client, tmp_path, by):
 
 
 def test_a_local_forest_keeps_its_ranks_on_fewer_workers(monkeypatch):
-    def note(rank, progress, real=RankRunner._note):
+    def note(rank, progress, real=RankRunner._record_progress):
         if leaving and get_worker() is leaving[0]:
             worker = leaving.pop()
             worker.loop.add_callback(worker.close, executor_wait=False)
         real(rank, progress)
 
-    monkeypatch.setattr(RankRunner, "_note", note)
+    monkeypatch.setattr(RankRunner, "_record_progress", note)
     with local_client(3, processes=False, memory_limit=0) as client, client.as_current():
         leaving = [client.cluster.workers[1]]
         model = left_standing(CASE, "local")

@@ -29,7 +29,7 @@ def pids_by_rank(client):
     def own_rank():
         from hedgerow_dask import rpc
 
-        return [(number, os.getpid()) for _, number in rpc._RANKS]
+        return [(rank, os.getpid()) for _, rank in rpc._RUNNERS]
 
     return dict(pair for pairs in client.run(own_rank).values() for pair in pairs)
 

@@ -16,36 +16,36 @@ from distributed.utils import sync
 
 from hedgerow.interfaces import CommunicationError, Outcome, Parts
 
-from .rpc import local_rank
+from .rpc import find_runner
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_ROLL_CALLS: Final = 0.5
+_SECONDS_BETWEEN_WORKER_CHECKS: Final = 0.5
 
 
 class PartActor:
     """The actor that holds one rank's part."""
 
-    def __init__(self, job: str, number: int) -> None:
-        self._part = _outcome(job, number).part
+    def __init__(self, group_id: str, rank: int) -> None:
+        self._part = _outcome(group_id, rank).part
 
     def apply(self, function: Callable[[Any], T]) -> T:
         return function(self._part)
 
 
-def kept_rows(job: str, number: int) -> Any:
-    return _outcome(job, number).rows
+def outcome_rows(group_id: str, rank: int) -> Any:
+    return _outcome(group_id, rank).rows
 
 
-def _outcome(job: str, number: int) -> Outcome:
+def _outcome(group_id: str, rank: int) -> Outcome:
     """Dask runs a task again if its result is lost. By then the rank is gone, and this says so."""
-    outcome: Outcome | None = getattr(local_rank(job, number), "outcome", None)
+    outcome: Outcome | None = getattr(find_runner(group_id, rank), "outcome", None)
     if outcome is None:
-        raise _lost(f"The worker of rank {number}")
+        raise _lost_part_error(f"The worker of rank {rank}")
     return outcome
 
 
-def _lost(worker: str) -> CommunicationError:
+def _lost_part_error(worker: str) -> CommunicationError:
     return CommunicationError(
         f"{worker} was lost with its part of the model, which cannot be grown again: the cluster "
         "does not keep the training data. Fit again."
@@ -61,38 +61,42 @@ class WorkerParts(Parts):
         #: A small future for tasks to depend on, which keeps the actors. If they depended on those,
         #: a loss would fail them with Dask's words. A copy of this object on a worker has none.
         self.lease = lease
-        self._places = [(actor.key, worker) for actor, worker in zip(actors, workers, strict=True)]
+        self._locations = [
+            (actor.key, worker) for actor, worker in zip(actors, workers, strict=True)
+        ]
         self._timeout = timeout
         client = lease.client
-        weakref.finalize(self, client.loop.add_callback, _hold, client, lease.key, actors)
+        weakref.finalize(self, client.loop.add_callback, _hold_actors, client, lease.key, actors)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"lease": None}
 
     def map(self, function: Callable[[Any], T]) -> list[T]:
-        home = self.lease.client if self.lease else get_worker()
-        if self.lease and home.status != "running":
+        caller = self.lease.client if self.lease else get_worker()
+        if self.lease and caller.status != "running":
             raise CommunicationError(
                 "The model is on Dask workers, and the client that fitted it was closed or has "
                 "lost its scheduler. Fit again, and save the model before closing the client."
             )
-        return list(sync(home.loop, self._map, home, function))
+        return list(sync(caller.loop, self._map, caller, function))
 
-    async def _map(self, home: Any, function: Callable[[Any], T]) -> list[T]:
-        calls = [asyncio.ensure_future(self._call(home, *at, function)) for at in self._places]
+    async def _map(self, caller: Any, function: Callable[[Any], T]) -> list[T]:
+        calls = [asyncio.ensure_future(self._call(caller, *at, function)) for at in self._locations]
         start, waiting = time.monotonic(), set(calls)
         try:
             while True:
                 done, waiting = await asyncio.wait(
-                    waiting, timeout=_SECONDS_BETWEEN_ROLL_CALLS, return_when="FIRST_EXCEPTION"
+                    waiting, timeout=_SECONDS_BETWEEN_WORKER_CHECKS, return_when="FIRST_EXCEPTION"
                 )
                 for call in done:
                     call.result()
                 if not waiting:
                     return [call.result() for call in calls]
-                silent = {at[1] for at, c in zip(self._places, calls, strict=True) if c in waiting}
-                if gone := silent - (await home.scheduler.ncores()).keys():
-                    raise _lost(f"The worker {min(gone)}")
+                silent = {
+                    at[1] for at, c in zip(self._locations, calls, strict=True) if c in waiting
+                }
+                if gone := silent - (await caller.scheduler.ncores()).keys():
+                    raise _lost_part_error(f"The worker {min(gone)}")
                 if self._timeout and time.monotonic() - start > self._timeout:
                     raise CommunicationError(
                         f"Nothing came from {min(silent)} for timeout={self._timeout:g} seconds. "
@@ -102,25 +106,25 @@ class WorkerParts(Parts):
             for call in calls:
                 call.cancel()
 
-    async def _call(self, home: Any, key: str, worker: str, function: Callable[[Any], T]) -> T:
+    async def _call(self, caller: Any, key: str, worker: str, function: Callable[[Any], T]) -> T:
         message = {"actor": key, "function": "apply", "args": [to_serialize(function)]}
         try:
             if self.lease:
                 # A client often cannot reach the workers.
                 message["op"] = "actor_execute"
-                reply = await home.scheduler.proxy(worker=worker, msg=message)
+                reply = await caller.scheduler.proxy(worker=worker, msg=message)
             else:
-                reply = await home.rpc(worker).actor_execute(**message)
+                reply = await caller.rpc(worker).actor_execute(**message)
         except (OSError, KeyError) as error:
-            raise _lost(f"The worker {worker}") from error
+            raise _lost_part_error(f"The worker {worker}") from error
         if reply["status"] != "OK":
             raise reply["exception"]
         result: T = reply["result"]
         return result
 
 
-async def _hold(client: Any, lease: str, actors: Sequence[Any]) -> None:
+async def _hold_actors(client: Any, lease: str, actors: Sequence[Any]) -> None:
     """Refer to the actors, and so keep them, until no task is waiting to use the lease."""
     with suppress(OSError):
         while client.status == "running" and (await client.scheduler.who_has(keys=[lease]))[lease]:
-            await asyncio.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
+            await asyncio.sleep(_SECONDS_BETWEEN_WORKER_CHECKS)

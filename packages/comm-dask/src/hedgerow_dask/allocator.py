@@ -16,8 +16,8 @@ from typing import Final
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 #: Where glibc starts, and as far as it would go by itself.
-_FIRST_MMAP_BYTES: Final = 2**17
-_MOST_MMAP_BYTES: Final = 2**25
+_DEFAULT_MMAP_BYTES: Final = 2**17
+_MAX_MMAP_BYTES: Final = 2**25
 
 _lock = threading.Lock()
 _ranks_training = 0
@@ -30,23 +30,23 @@ def keeping_freed_memory() -> Iterator[None]:
     if not trim_bytes.isdecimal() or "MALLOC_MMAP_THRESHOLD_" in os.environ or not _has_glibc():
         yield
         return
-    _count_rank(1, int(trim_bytes))
+    _update_allocator(1, int(trim_bytes))
     try:
         yield
     finally:
-        _count_rank(-1, int(trim_bytes))
+        _update_allocator(-1, int(trim_bytes))
 
 
 def _has_glibc() -> bool:
     return platform.libc_ver()[0] == "glibc"
 
 
-def _count_rank(change: int, trim_bytes: int) -> None:
+def _update_allocator(change: int, trim_bytes: int) -> None:
     global _ranks_training
     libc = ctypes.CDLL(None)
     with _lock:
         _ranks_training += change
-        libc.mallopt(_MMAP_THRESHOLD, _MOST_MMAP_BYTES if _ranks_training else _FIRST_MMAP_BYTES)
-        libc.mallopt(_TRIM_THRESHOLD, 2 * _MOST_MMAP_BYTES if _ranks_training else trim_bytes)
+        libc.mallopt(_MMAP_THRESHOLD, _MAX_MMAP_BYTES if _ranks_training else _DEFAULT_MMAP_BYTES)
+        libc.mallopt(_TRIM_THRESHOLD, 2 * _MAX_MMAP_BYTES if _ranks_training else trim_bytes)
         if not _ranks_training:
             libc.malloc_trim(0)

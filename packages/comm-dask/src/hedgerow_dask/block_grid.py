@@ -12,7 +12,7 @@ from distributed import futures_of
 
 from hedgerow.interfaces import DataError
 
-from .blocks import in_memory, names_of, shape_of
+from .blocks import column_names, in_memory, shape_of
 from .errors import RankLostError
 from .monitor import ClusterMonitor
 
@@ -57,7 +57,7 @@ class BlockGrid:
         heights = [band[0].shape[0] for band in self.bands]
         # A rank with no rows still needs a table that has the columns.
         spans = list(_overlaps(heights, rows)) or [(0, slice(0, 0))]
-        return [list(_across(self.bands[index], span, columns)) for index, span in spans]
+        return [list(_slice_band(self.bands[index], span, columns)) for index, span in spans]
 
 
 def check_collection(name: str, table: Any) -> None:
@@ -68,10 +68,10 @@ def check_collection(name: str, table: Any) -> None:
         raise DataError(f"{name} must be a table of rows and columns, not {table!r:.80}.")
 
 
-def survey(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, BlockGrid]:
+def persist_tables(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, BlockGrid]:
     """Compute the Dask collections, leave them on the workers, and measure every block."""
     lazy = {name: table for name, table in tables.items() if is_dask_collection(table)}
-    futures = _compute(monitor, lazy)
+    futures = _persist(monitor, lazy)
     everything = [future for bands in futures.values() for band in bands for future in band]
     holders = monitor.client.who_has(everything)
     if not all(holders.values()):
@@ -93,7 +93,7 @@ def survey(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, Bloc
         else:
             table = in_memory(table)
             bands = [[BlockRef(table, None, shape_of(table))]]
-        grids[name] = BlockGrid(_checked(name, bands), names_of(table))
+        grids[name] = BlockGrid(_validated_bands(name, bands), column_names(table))
     return grids
 
 
@@ -101,7 +101,7 @@ def _shapes_of(blocks: list[Any]) -> list[tuple[int, ...]]:
     return list(map(shape_of, blocks))
 
 
-def _compute(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
     """The futures of each collection, as bands."""
     for name, table in lazy.items():
         check_collection(name, table)
@@ -112,7 +112,7 @@ def _compute(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list
         for is_array in (True, False):
             kind = {name: t for name, t in lazy.items() if isinstance(t, da.Array) == is_array}
             persisted = monitor.client.persist(list(kind.values())) if kind else []
-            futures |= zip(kind, map(_bands, persisted), strict=True)
+            futures |= zip(kind, map(_futures_by_band, persisted), strict=True)
         monitor.wait(future for bands in futures.values() for band in bands for future in band)
     except (CancelledError, RankLostError) as error:
         raise DataError(
@@ -123,13 +123,13 @@ def _compute(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list
     return futures
 
 
-def _bands(persisted: Any) -> list[list[Any]]:
+def _futures_by_band(persisted: Any) -> list[list[Any]]:
     ordered = sorted(futures_of(persisted), key=lambda future: future.key[1:])
     across = persisted.numblocks[1] if len(getattr(persisted, "numblocks", ())) == 2 else 1
     return [ordered[start : start + across] for start in range(0, len(ordered), across)]
 
 
-def _checked(name: str, bands: list[list[BlockRef]]) -> list[list[BlockRef]]:
+def _validated_bands(name: str, bands: list[list[BlockRef]]) -> list[list[BlockRef]]:
     """The bands that have rows, or else one that has none."""
     if any(len(block.shape) not in (1, 2) for band in bands for block in band):
         raise DataError(f"{name} must be a table of rows and columns.")
@@ -140,7 +140,7 @@ def _checked(name: str, bands: list[list[BlockRef]]) -> list[list[BlockRef]]:
     return bands
 
 
-def _across(
+def _slice_band(
     band: list[BlockRef], rows: slice, columns: range | list[str] | None
 ) -> Iterator[BlockSlice]:
     if isinstance(columns, range):

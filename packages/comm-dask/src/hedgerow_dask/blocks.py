@@ -20,7 +20,7 @@ def shape_of(block: Any) -> tuple[int, ...]:
     return tuple(block.shape) if hasattr(block, "shape") else (len(block),)
 
 
-def names_of(table: Any) -> list[str] | None:
+def column_names(table: Any) -> list[str] | None:
     """The column names of a frame, if all are text. Only then are columns matched by name."""
     names = list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None

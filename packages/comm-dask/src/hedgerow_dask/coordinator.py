@@ -46,27 +46,27 @@ class FitCoordinator:
         self._size: int | None = None
         self._snapshot = oversight.journal.recall() if oversight.journal else None
         self._snapshot_name = str(oversight.journal)
-        self._rounds_kept = 0
-        self._last_told = -1
+        self._rounds_saved = 0
+        self._last_reported = -1
 
     def run(self) -> Outcomes:
-        setbacks = 0
+        failures = 0
         while True:
-            rounds_before = self._rounds_kept
+            rounds_before = self._rounds_saved
             monitor = ClusterMonitor(self._client, self._assignment.timeout)
             try:
                 return self._attempt(monitor)
             except RankLostError as loss:
-                setbacks = 1 if self._rounds_kept > rounds_before else setbacks + 1
-                if setbacks > dask.config.get("distributed.scheduler.allowed-failures"):
+                failures = 1 if self._rounds_saved > rounds_before else failures + 1
+                if failures > dask.config.get("distributed.scheduler.allowed-failures"):
                     raise CommunicationError(
-                        f"The fit lost a worker {setbacks} times without getting further. Their "
+                        f"The fit lost a worker {failures} times without getting further. Their "
                         "logs may show that they ran out of memory, or that they cannot reach "
                         f"each other. The last time: {loss}"
                     ) from None
-                logger.warning("%s Training goes on from round %d.", loss, self._rounds_kept)
+                logger.warning("%s Training goes on from round %d.", loss, self._rounds_saved)
             finally:
-                monitor.keep_only([], [])
+                monitor.release_all_except([], [])
 
     def _attempt(self, monitor: ClusterMonitor) -> Outcomes:
         if self._assignment.keeps_size and self._size is None:
@@ -75,81 +75,81 @@ class FitCoordinator:
         group = RankGroup(monitor, placed)
         peers, secret = group.peers(), secrets.token_bytes(32)
 
-        def orders_of(number: int) -> RankConfig:
+        def config_of(rank: int) -> RankConfig:
             return RankConfig(
                 self._assignment,
-                placed[number].inputs,
+                placed[rank].inputs,
                 peers,
                 secret,
-                self._snapshot if number == 0 else None,
+                self._snapshot if rank == 0 else None,
                 self._snapshot_name,
                 lockstep=bool(self._oversight.callbacks),
             )
 
         try:
-            group.start(orders_of)
-            self._follow(group)
+            group.start(config_of)
+            self._poll_until_done(group)
             return group.outcomes()
         except BaseException as symptom:
-            cause = self._wind_up(group, symptom)
+            cause = self._stop_and_find_cause(group, symptom)
             if cause is symptom:
                 raise
         raise cause
 
-    def _follow(self, group: RankGroup) -> None:
+    def _poll_until_done(self, group: RankGroup) -> None:
         """Listen to rank 0 until it ends."""
         journal = self._oversight.journal
         least_pause = 0.0 if journal else _SECONDS_BETWEEN_SPARE_COPIES
         answered, stop, next_copy = -1, False, time.monotonic() + least_pause
         while True:
-            news: RankStatus = group.ask(0, "news", answered, stop)
-            if news.progress is not None:
-                answered = news.progress.iteration
-                stop = stop or self._tell(news.progress)
-            if news.ended and news.succeeded:
+            status: RankStatus = group.call(0, "poll", answered, stop)
+            if status.progress is not None:
+                answered = status.progress.iteration
+                stop = stop or self._run_callbacks(status.progress)
+            if status.ended and status.succeeded:
                 if journal:
-                    self._keep(*group.ask(0, "snapshot"), final=True)
+                    self._save_snapshot(*group.call(0, "snapshot"), final=True)
                 return
-            if news.ended:
+            if status.ended:
                 raise RankLostError("Rank 0 has failed.")
-            if news.rounds > self._rounds_kept and (start := time.monotonic()) >= next_copy:
-                self._keep(*group.ask(0, "snapshot"), final=False)
+            if status.rounds > self._rounds_saved and (start := time.monotonic()) >= next_copy:
+                self._save_snapshot(*group.call(0, "snapshot"), final=False)
                 now = time.monotonic()
                 next_copy = now + max(least_pause, _WORK_PER_COPY * (now - start))
 
-    def _tell(self, progress: Any) -> bool:
+    def _run_callbacks(self, progress: Any) -> bool:
         """Whether to stop. A round that is trained again after a loss is not told again."""
-        if progress.iteration <= self._last_told:
+        if progress.iteration <= self._last_reported:
             return False
-        self._last_told = progress.iteration
-        wishes = [bool(callback(progress)) for callback in self._oversight.callbacks]
+        self._last_reported = progress.iteration
+        stop_requests = [bool(callback(progress)) for callback in self._oversight.callbacks]
         for display in self._oversight.displays:
             display(progress)
-        if any(wishes):
+        if any(stop_requests):
             # A later attempt must end here too.
             self._assignment.stop_after(progress)
-        return any(wishes)
+        return any(stop_requests)
 
-    def _keep(self, rounds: int, snapshot: bytes | None, *, final: bool) -> None:
+    def _save_snapshot(self, rounds: int, snapshot: bytes | None, *, final: bool) -> None:
         if snapshot is None:
             return
-        self._snapshot, self._snapshot_name, self._rounds_kept = snapshot, _OWN_SNAPSHOT, rounds
+        self._snapshot, self._snapshot_name, self._rounds_saved = snapshot, _OWN_SNAPSHOT, rounds
         if self._oversight.journal:
             self._oversight.journal.record(rounds, lambda: snapshot, final=final)
 
-    def _wind_up(self, group: RankGroup, symptom: BaseException) -> BaseException:
+    def _stop_and_find_cause(self, group: RankGroup, symptom: BaseException) -> BaseException:
         """Stop the ranks, save their last round if it is of use, and find the cause."""
         if self._client.status != "running":
             return symptom
         reports = group.halt()
         cause = symptom
         if isinstance(symptom, RankLostError):
-            cause = min([*(e for _, e in reports.values() if e), symptom], key=_remoteness)
+            cause = min([*(e for _, e in reports.values() if e), symptom], key=_distance_from_cause)
         goes_on = isinstance(cause, RankLostError)
         if reports and (goes_on or self._oversight.journal):
-            furthest = max(reports, key=lambda number: reports[number][0])
+            furthest = max(reports, key=lambda rank: reports[rank][0])
             with suppress(CommunicationError):
-                self._keep(*group.ask_survivor(furthest, "snapshot"), final=not goes_on)
+                self._save_snapshot(*group.call_survivor(furthest, "snapshot"), final=not goes_on)
         if isinstance(cause, ParameterError) and _OWN_SNAPSHOT in str(cause):
             return DataError(
                 "A worker was lost, and its data cannot be recomputed: computing it again gave "
@@ -158,7 +158,7 @@ class FitCoordinator:
         return cause
 
 
-def _remoteness(error: BaseException) -> tuple[bool, ...]:
+def _distance_from_cause(error: BaseException) -> tuple[bool, ...]:
     """Lowest for a cause. The other ranks have only a copy of it, its text, or a closed link."""
     is_copy = any(note.startswith("Raised on rank") for note in getattr(error, "__notes__", ()))
     return isinstance(error, RankLostError), isinstance(error, CommunicationError), is_copy

@@ -61,17 +61,19 @@ class PeerLinks:
         self._sockets = [self._listener]
         self.own = PeerAddress(worker, network.contact_host, self._listener.getsockname()[1])
 
-    def join(
-        self, rank: int, peers: Sequence[PeerAddress], secret: bytes, driver: TransferLoop
+    def connect_all(
+        self, rank: int, peers: Sequence[PeerAddress], secret: bytes, loop: TransferLoop
     ) -> dict[int, socket.socket]:
         """The links by rank. A rank calls those before it, and admits those after it."""
-        tickets = {_ticket(secret, caller, rank): caller for caller in range(rank + 1, len(peers))}
+        tokens = {
+            _auth_token(secret, caller, rank): caller for caller in range(rank + 1, len(peers))
+        }
         later = ", ".join(peer.worker for peer in peers[rank + 1 :])
         calls = [
-            (peer.worker, self._call(peer, _ticket(secret, rank, called)))
+            (peer.worker, self._connect(peer, _auth_token(secret, rank, called)))
             for called, peer in enumerate(peers[:rank])
         ]
-        admitted, *called = driver.run([(later, self._admit_all(tickets)), *calls])
+        admitted, *called = loop.run([(later, self._accept_all(tokens)), *calls])
         links: dict[int, socket.socket] = dict(enumerate(called)) | admitted
         for other in set(self._sockets) - set(links.values()):
             other.close()
@@ -81,55 +83,55 @@ class PeerLinks:
         for link in self._sockets:
             link.close()
 
-    def _call(self, peer: PeerAddress, ticket: bytes) -> Transfer[socket.socket]:
+    def _connect(self, peer: PeerAddress, token: bytes) -> Transfer[socket.socket]:
         family, kind, _, _, address = socket.getaddrinfo(
             peer.host, peer.port, type=socket.SOCK_STREAM
         )[0]
-        link = self._adopt(socket.socket(family, kind))
+        link = self._configure(socket.socket(family, kind))
         with suppress(BlockingIOError):
             link.connect(address)
         yield [(link, EVENT_WRITE)]
         if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, f"{os.strerror(code)} on port {peer.port}")
-        link = yield from self._secure(link, self._network.client_tls, server_side=False)
-        yield from write(link, ticket)
+        link = yield from self._start_tls(link, self._network.client_tls, server_side=False)
+        yield from write(link, token)
         return link
 
-    def _admit_all(self, tickets: dict[bytes, int]) -> Transfer[dict[int, socket.socket]]:
+    def _accept_all(self, tokens: dict[bytes, int]) -> Transfer[dict[int, socket.socket]]:
         """Callers are heard side by side, so that a silent stranger holds nobody up."""
         admitted: dict[int, socket.socket] = {}
         callers: list[Transfer[None]] = []
-        while len(admitted) < len(tickets):
+        while len(admitted) < len(tokens):
             with suppress(BlockingIOError, ConnectionError):
-                callers.append(self._admit(self._listener.accept()[0], tickets, admitted))
+                callers.append(self._authenticate(self._listener.accept()[0], tokens, admitted))
             steps = [(caller, next(caller, None)) for caller in callers]
             callers = [caller for caller, waits in steps if waits]
             pending: Waits = [wait for _, waits in steps for wait in waits or ()]
-            if len(admitted) < len(tickets):
+            if len(admitted) < len(tokens):
                 yield [(self._listener, EVENT_READ), *pending]
         return admitted
 
-    def _admit(
-        self, link: socket.socket, tickets: dict[bytes, int], admitted: dict[int, socket.socket]
+    def _authenticate(
+        self, link: socket.socket, tokens: dict[bytes, int], admitted: dict[int, socket.socket]
     ) -> Transfer[None]:
         """Nothing but a ticket is read from a caller before it has shown one."""
         with suppress(OSError):
-            link = self._adopt(link)
-            link = yield from self._secure(link, self._network.server_tls, server_side=True)
-            shown = (yield from read(link, len(next(iter(tickets))))).tobytes()
-            for ticket, rank in tickets.items():
-                if hmac.compare_digest(shown, ticket) and rank not in admitted:
+            link = self._configure(link)
+            link = yield from self._start_tls(link, self._network.server_tls, server_side=True)
+            shown = (yield from read(link, len(next(iter(tokens))))).tobytes()
+            for token, rank in tokens.items():
+                if hmac.compare_digest(shown, token) and rank not in admitted:
                     admitted[rank] = link
                     return
         link.close()
 
-    def _adopt(self, link: socket.socket) -> socket.socket:
+    def _configure(self, link: socket.socket) -> socket.socket:
         self._sockets.append(link)
         link.setblocking(False)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return link
 
-    def _secure(
+    def _start_tls(
         self, link: socket.socket, context: ssl.SSLContext | None, *, server_side: bool
     ) -> Transfer[socket.socket]:
         if context is None:
@@ -140,6 +142,6 @@ class PeerLinks:
         return secured
 
 
-def _ticket(secret: bytes, caller: int, called: int) -> bytes:
+def _auth_token(secret: bytes, caller: int, called: int) -> bytes:
     """What shows that a caller is that rank of this job. It opens no other link."""
     return hmac.digest(secret, f"{caller} calls {called}".encode(), "sha256")

@@ -26,7 +26,7 @@ class MeshCollective(Collective):
         rank: int,
         peers: Sequence[PeerAddress],
         secret: bytes,
-        driver: TransferLoop,
+        loop: TransferLoop,
     ) -> None:
         self.rank, self.size = rank, len(peers)
         hosts = [peer.host for peer in peers]
@@ -35,9 +35,9 @@ class MeshCollective(Collective):
         self._names = [peer.worker for peer in peers]
         # Each rank starts with another neighbour, so that they do not all send to the same one.
         self._others = [(rank + step) % self.size for step in range(1, self.size)]
-        self._driver = driver
+        self._loop = loop
         self._links = links
-        self._sockets = links.join(rank, peers, secret, driver)
+        self._sockets = links.connect_all(rank, peers, secret, loop)
 
     def allreduce(self, array: HostArray, reduction: Reduction = "sum") -> HostArray:
         if self.size <= 2 or array.nbytes < _ONE_EXCHANGE_BYTES:
@@ -53,7 +53,7 @@ class MeshCollective(Collective):
             return [np.empty((length[0], *array.shape[1:]), array.dtype) for length in lengths]
         messages = self._exchange(dict.fromkeys(self._others, array), self._others)
         parts = {
-            rank: self._read(rank, message, (len(message) // row_bytes, *array.shape[1:]), array)
+            rank: self._decode(rank, message, (len(message) // row_bytes, *array.shape[1:]), array)
             for rank, message in messages.items()
         }
         return [parts.get(rank, array) for rank in range(self.size)]
@@ -62,7 +62,7 @@ class MeshCollective(Collective):
         if self.rank == root:
             self._exchange(dict.fromkeys(self._others, array), [])
             return array
-        return self._read(root, self._exchange({}, [root])[root], array.shape, array)
+        return self._decode(root, self._exchange({}, [root])[root], array.shape, array)
 
     def reduce_scatter(self, parts: Sequence[HostArray]) -> HostArray:
         return self._reduce(parts, "sum")
@@ -76,7 +76,7 @@ class MeshCollective(Collective):
         total = own = parts[self.rank]
         messages = self._exchange({rank: parts[rank] for rank in self._others}, self._others)
         for rank, message in messages.items():
-            other = self._read(rank, message, own.shape, own)
+            other = self._decode(rank, message, own.shape, own)
             total = _OPERATIONS[reduction](total, other, out=other)
         return total
 
@@ -90,9 +90,9 @@ class MeshCollective(Collective):
             for rank, array in outgoing.items()
         ]
         receives = [(self._names[rank], receive_message(self._sockets[rank])) for rank in sources]
-        return dict(zip(sources, self._driver.run([*sends, *receives])[len(sends) :], strict=True))
+        return dict(zip(sources, self._loop.run([*sends, *receives])[len(sends) :], strict=True))
 
-    def _read(
+    def _decode(
         self, rank: int, message: HostArray, shape: tuple[int, ...], like: HostArray
     ) -> HostArray:
         if len(message) != math.prod(shape) * like.itemsize:

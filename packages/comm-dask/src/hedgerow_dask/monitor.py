@@ -15,7 +15,7 @@ from hedgerow.interfaces import CommunicationError
 from .errors import RankLostError
 
 _POLL_SECONDS: Final = 0.005
-_SECONDS_BETWEEN_ROLL_CALLS: Final = 0.5
+_SECONDS_BETWEEN_WORKER_CHECKS: Final = 0.5
 
 #: How long a fit with no `timeout` waits for a cluster that has no running worker.
 _SECONDS_FOR_A_WORKER: Final = 60.0
@@ -30,44 +30,46 @@ class ClusterMonitor:
     def __init__(self, client: Any, timeout: float | None) -> None:
         self.client = client
         self.timeout = timeout
-        self._members: set[str] = set()
+        self._required_workers: set[str] = set()
         self._tasks: list[Any] = []
         self._heartbeats: dict[str, tuple[float, float]] = {}
-        self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
-        self._last_staffed = time.monotonic()
+        self._next_worker_check = time.monotonic() + _SECONDS_BETWEEN_WORKER_CHECKS
+        self._last_had_workers = time.monotonic()
 
     def submit(self, worker: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """A task on that worker. It would wait for ever for a dead one, hence the roll calls."""
-        self._members.add(worker)
+        self._required_workers.add(worker)
         task = self.client.submit(function, *args, workers=[worker], pure=False, **options)
         self._tasks.append(task)
         return task
 
-    def keep_only(self, tasks: Iterable[Any], workers: Iterable[str]) -> None:
+    def release_all_except(self, tasks: Iterable[Any], workers: Iterable[str]) -> None:
         """Let go of all other tasks, which also stops the ranks among them."""
         kept = {task.key for task in tasks}
         for task in self._tasks:
             if task.key not in kept:
                 task.release()
         self._tasks = [task for task in self._tasks if task.key in kept]
-        self._members = set(workers)
+        self._required_workers = set(workers)
 
-    def hand_over(self, tasks: list[Any]) -> None:
+    def detach(self, tasks: list[Any]) -> None:
         """Let tasks outlast the attempt, once done. One that is lost then runs again anywhere."""
         anywhere = dict.fromkeys(task.key for task in tasks)
         self.wait(tasks)
-        self.reply(self.begin(lambda: self.client.scheduler.set_restrictions(worker=anywhere)))
+        self.wait_for_call(
+            self.start_call(lambda: self.client.scheduler.set_restrictions(worker=anywhere))
+        )
         self._tasks = [task for task in self._tasks if task.key not in anywhere]
 
-    def of_one(self, worker: str) -> "ClusterMonitor":
+    def for_worker(self, worker: str) -> "ClusterMonitor":
         """A watch that depends on this worker alone."""
         monitor = ClusterMonitor(self.client, self.timeout)
-        monitor._members = {worker}
+        monitor._required_workers = {worker}
         return monitor
 
     def running_workers(self) -> list[str]:
-        while not (running := self._roll_call()):
-            time.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
+        while not (running := self._check_workers()):
+            time.sleep(_SECONDS_BETWEEN_WORKER_CHECKS)
         return running
 
     def wait(self, tasks: Iterable[Any]) -> None:
@@ -82,18 +84,20 @@ class ClusterMonitor:
             return await self.client.gather(tasks, asynchronous=True)
 
         self.wait(tasks)
-        return list(self.reply(self.begin(gather)))
+        return list(self.wait_for_call(self.start_call(gather)))
 
-    def begin(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> concurrent.futures.Future[Any]:
+    def start_call(
+        self, call: Callable[[], Coroutine[Any, Any, Any]]
+    ) -> concurrent.futures.Future[Any]:
         """Start a call on the client's event loop. Dask's blocking form could wait for ever."""
         self._check_client()
         return asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
 
-    def reply(self, call: concurrent.futures.Future[Any]) -> Any:
+    def wait_for_call(self, call: concurrent.futures.Future[Any]) -> Any:
         try:
             while True:
                 self._check()
-                if concurrent.futures.wait([call], _SECONDS_BETWEEN_ROLL_CALLS).done:
+                if concurrent.futures.wait([call], _SECONDS_BETWEEN_WORKER_CHECKS).done:
                     return call.result()
         finally:
             call.cancel()
@@ -104,21 +108,21 @@ class ClusterMonitor:
 
     def _check(self) -> None:
         self._check_client()
-        if time.monotonic() >= self._next_roll_call:
-            self._roll_call()
+        if time.monotonic() >= self._next_worker_check:
+            self._check_workers()
             for task in self._tasks:
                 _raise_failure(task)
 
-    def _roll_call(self) -> list[str]:
+    def _check_workers(self) -> list[str]:
         """The workers that take tasks."""
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
         now = time.monotonic()
-        self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
-        if gone := self._members - workers.keys():
+        self._next_worker_check = now + _SECONDS_BETWEEN_WORKER_CHECKS
+        if gone := self._required_workers - workers.keys():
             raise RankLostError(f"The worker {min(gone)} has left the cluster.")
 
         silence = (self.timeout or math.inf) + _LATE_HEARTBEATS * heartbeat_interval(len(workers))
-        for address in self._members or workers:
+        for address in self._required_workers or workers:
             # The scheduler's clock is not ours, so only a change in its stamp means anything.
             stamp = workers[address]["last_seen"]
             if self._heartbeats.get(address, (None,))[0] != stamp:
@@ -131,9 +135,9 @@ class ClusterMonitor:
 
         running = sorted(address for address in workers if workers[address]["status"] == "running")
         patience = self.timeout or _SECONDS_FOR_A_WORKER
-        if running or self._members:
-            self._last_staffed = now
-        elif now - self._last_staffed > patience:
+        if running or self._required_workers:
+            self._last_had_workers = now
+        elif now - self._last_had_workers > patience:
             raise CommunicationError(
                 f"The Dask cluster has had no running worker for {patience:g} seconds. Start "
                 "some, or raise `timeout` to wait for longer."

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from hedgerow.interfaces import DataError
 
-from .block_grid import BlockGrid, BlockSlice, survey
+from .block_grid import BlockGrid, BlockSlice, persist_tables
 from .blocks import cut, join
 from .inputs import FitInputs
 from .monitor import ClusterMonitor
@@ -28,19 +28,19 @@ class RankData:
 
 def place(monitor: ClusterMonitor, inputs: FitInputs, by: str, size: int | None) -> list[RankData]:
     """The data of each rank, once it is all in place. By default each worker is one rank."""
-    grids = survey(monitor, inputs.tables)
+    grids = persist_tables(monitor, inputs.tables)
     _check_shapes(grids, inputs, by)
     workers = monitor.running_workers()
     X = grids["X"]
     size = max(1, min(size or len(workers), X.n_rows if by == "row" else X.n_columns))
-    shares = [_share(grids, inputs, by, rank, size) for rank in range(size)]
+    shares = [_share_of_rank(grids, inputs, by, rank, size) for rank in range(size)]
     placed = [
-        _move(monitor, share, worker, inputs)
+        _move_to_worker(monitor, share, worker, inputs)
         for share, worker in zip(shares, _choose_workers(shares, workers), strict=True)
     ]
     futures = [future for own in placed for future in own.futures.values()]
     monitor.wait(futures)
-    monitor.keep_only(futures, (own.worker for own in placed))
+    monitor.release_all_except(futures, (own.worker for own in placed))
     return placed
 
 
@@ -63,7 +63,7 @@ def _check_shapes(grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str) ->
             raise DataError(f"{features} has {own.n_columns} columns, but X has {X.n_columns}.")
 
 
-def _share(
+def _share_of_rank(
     grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str, rank: int, size: int
 ) -> _Share:
     def own(length: int) -> range:
@@ -99,7 +99,9 @@ def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
     return [chosen.get(rank) or next(spare) for rank in range(len(shares))]
 
 
-def _move(monitor: ClusterMonitor, share: _Share, worker: str, inputs: FitInputs) -> RankData:
+def _move_to_worker(
+    monitor: ClusterMonitor, share: _Share, worker: str, inputs: FitInputs
+) -> RankData:
     def cut_at_source(piece: BlockSlice) -> Any:
         # Only what the rank needs crosses the network, and that copy goes once it is joined.
         arguments = piece.block.data, piece.rows, piece.columns

@@ -24,7 +24,7 @@ def predict_lazily(
         raise DataError("X must be 2-D, with a column for each feature.")
     is_array = isinstance(X, da.Array)
     arguments = dict(arguments)
-    margins = _cut_like(X, arguments.pop("base_margin", None))
+    margins = _partition_like(X, arguments.pop("base_margin", None))
 
     # Predicting no rows checks the columns and gives the result's type. The NumPy back end does
     # that without compiling, and without a GPU on the client.
@@ -56,7 +56,7 @@ def predict_lazily(
     )
 
 
-def _cut_like(X: Any, margins: Any) -> Any:
+def _partition_like(X: Any, margins: Any) -> Any:
     """`base_margin` with a partition for each of X's."""
     if margins is None:
         return None

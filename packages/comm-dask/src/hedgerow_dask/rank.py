@@ -16,11 +16,11 @@ from .errors import RankLostError
 from .inputs import FitInputs
 from .links import NetworkConfig, PeerAddress, PeerLinks
 from .mesh import MeshCollective
-from .rpc import reachable
+from .rpc import registered
 from .transfers import TransferLoop
 
 _SECONDS_BETWEEN_CHECKS: Final = 0.05
-_SECONDS_BETWEEN_NEWS: Final = 0.25
+_SECONDS_BETWEEN_POLLS: Final = 0.25
 _SECONDS_TO_STOP: Final = 1.0
 
 
@@ -55,7 +55,7 @@ class OutcomeSummary:
     rows: tuple[tuple[int, ...], Any] | None  #: their shape and dtype
 
 
-def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
+def run_rank(group_id: str, rank: int, tables: Mapping[str, Any]) -> None:
     """The task of one rank. It lasts until the client lets go of it."""
     worker = get_worker()
     key = worker.get_current_task()
@@ -69,11 +69,11 @@ def run_rank(job: str, number: int, tables: Mapping[str, Any]) -> None:
         return state in ("executing", "long-running") and not closing
 
     links = PeerLinks(NetworkConfig.of(worker), worker.address)
-    rank = RankRunner(
-        number, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted
+    runner = RankRunner(
+        rank, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted
     )
-    with reachable(job, number, rank):
-        rank.run(tables)
+    with registered(group_id, rank, runner):
+        runner.run(tables)
 
 
 class RankRunner(Journal):
@@ -81,19 +81,19 @@ class RankRunner(Journal):
 
     def __init__(
         self,
-        number: int,
+        rank: int,
         links: PeerLinks,
         n_threads: int,
         memory_limit: int | None,
         is_wanted: Callable[[], bool],
     ) -> None:
-        self._number = number
+        self._rank = rank
         self._links = links
         self._n_threads = n_threads
         self._memory_limit = memory_limit
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
-        self._orders: RankConfig
+        self._config: RankConfig
         self._started = self._halted = self._ended = False
         self._progress: Any = None
         self._answer = (-1, False)
@@ -106,9 +106,9 @@ class RankRunner(Journal):
             self._wait_until(lambda: self._started)
             self.outcome = self._fit(tables)
         except BaseException as error:
-            self._error = _portable(error)
+            self._error = _picklable(error)
         self._links.close()
-        self._announce(_ended=True)
+        self._set_and_notify(_ended=True)
         # The client may yet want the cause, or the last round, from this rank.
         with self._changed:
             while self._is_wanted():
@@ -119,33 +119,33 @@ class RankRunner(Journal):
     def address(self) -> PeerAddress:
         return self._links.own
 
-    def start(self, orders: RankConfig) -> None:
-        self._announce(_orders=orders, _started=True)
+    def start(self, config: RankConfig) -> None:
+        self._set_and_notify(_config=config, _started=True)
 
-    def news(self, answered: int, stop: bool) -> RankStatus:
+    def poll(self, answered: int, stop: bool) -> RankStatus:
         """Take the callbacks' answer to a round, and wait a moment for something to report."""
-        self._announce(_answer=(answered, stop))
+        self._set_and_notify(_answer=(answered, stop))
 
         def needs_answer() -> bool:
-            return self._orders.lockstep and getattr(self._progress, "iteration", -1) > answered
+            return self._config.lockstep and getattr(self._progress, "iteration", -1) > answered
 
         with self._changed:
-            self._changed.wait_for(lambda: self._ended or needs_answer(), _SECONDS_BETWEEN_NEWS)
+            self._changed.wait_for(lambda: self._ended or needs_answer(), _SECONDS_BETWEEN_POLLS)
             return RankStatus(
                 self._progress, self._recorded[0], self._ended, self.outcome is not None
             )
 
-    def receipt(self) -> OutcomeSummary:
+    def outcome_summary(self) -> OutcomeSummary:
         """Wait for this rank's end."""
         self._wait_until(lambda: self._ended)
         if (outcome := self.outcome) is None:
-            raise RankLostError(f"Rank {self._number} has failed.")
+            raise RankLostError(f"Rank {self._rank} has failed.")
         rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
         return OutcomeSummary(outcome.result, outcome.part is not None, rows)
 
     def halt(self) -> tuple[int, BaseException | None]:
         """The rounds that this rank has finished, and what went wrong here."""
-        self._announce(_halted=True)
+        self._set_and_notify(_halted=True)
         with self._changed:
             self._changed.wait_for(lambda: self._ended, _SECONDS_TO_STOP)
             return self._recorded[0], self._error
@@ -155,39 +155,39 @@ class RankRunner(Journal):
         return rounds, serialise() if serialise else None
 
     def recall(self) -> bytes | None:
-        return self._orders.snapshot
+        return self._config.snapshot
 
     def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
         # Every rank has every tree, so any survivor can serialise the last round when asked.
         self._recorded = rounds, snapshot
 
     def __str__(self) -> str:
-        return self._orders.snapshot_name
+        return self._config.snapshot_name
 
     def _fit(self, tables: Mapping[str, Any]) -> Outcome:
-        orders = self._orders
-        driver = TransferLoop(orders.assignment.timeout, self._check)
-        mesh = MeshCollective(self._links, self._number, orders.peers, orders.secret, driver)
+        config = self._config
+        loop = TransferLoop(config.assignment.timeout, self._raise_if_stopped)
+        mesh = MeshCollective(self._links, self._rank, config.peers, config.secret, loop)
         if self._memory_limit:
-            workers = [peer.worker for peer in orders.peers]
-            mesh.memory_limit = self._memory_limit // workers.count(workers[self._number])
-        callbacks = [self._ask_client] if orders.lockstep and self._number == 0 else []
-        oversight = Oversight(callbacks, [self._note], self)
-        arguments = orders.inputs.with_tables(tables).arguments()
+            workers = [peer.worker for peer in config.peers]
+            mesh.memory_limit = self._memory_limit // workers.count(workers[self._rank])
+        callbacks = [self._run_client_callbacks] if config.lockstep and self._rank == 0 else []
+        oversight = Oversight(callbacks, [self._record_progress], self)
+        arguments = config.inputs.with_tables(tables).arguments()
         with keeping_freed_memory():
-            return orders.assignment.run(mesh, self._n_threads, arguments, oversight)
+            return config.assignment.run(mesh, self._n_threads, arguments, oversight)
 
-    def _note(self, progress: Any) -> None:
+    def _record_progress(self, progress: Any) -> None:
         self._progress = progress
         # A rank that works alone would not learn from its links that it is to stop.
-        self._check()
+        self._raise_if_stopped()
 
-    def _ask_client(self, progress: Any) -> bool:
-        self._announce(_progress=progress)
+    def _run_client_callbacks(self, progress: Any) -> bool:
+        self._set_and_notify(_progress=progress)
         self._wait_until(lambda: self._answer[0] == progress.iteration)
         return self._answer[1]
 
-    def _announce(self, **changes: Any) -> None:
+    def _set_and_notify(self, **changes: Any) -> None:
         with self._changed:
             vars(self).update(changes)
             self._changed.notify_all()
@@ -195,14 +195,14 @@ class RankRunner(Journal):
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         with self._changed:
             while not self._changed.wait_for(condition, _SECONDS_BETWEEN_CHECKS):
-                self._check()
+                self._raise_if_stopped()
 
-    def _check(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._halted or not self._is_wanted():
             raise RankLostError(f"The rank on {self._links.own.worker} was stopped.")
 
 
-def _portable(error: BaseException) -> BaseException:
+def _picklable(error: BaseException) -> BaseException:
     """The error with its traceback if it can be sent to the client, else its text."""
     try:
         pickling_support.install(error)

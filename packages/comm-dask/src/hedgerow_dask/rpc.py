@@ -20,35 +20,40 @@ _POLL_SECONDS: Final = 0.002
 _POLLS_FOR_A_RANK: Final = 250
 
 #: By job and number, since the workers of an in-process cluster share this module.
-_RANKS: dict[tuple[str, int], Any] = {}
+_RUNNERS: dict[tuple[str, int], Any] = {}
 
 
 class NoSuchRankError(RankLostError):
     """The worker answered, but the rank's task has not begun, or is over."""
 
 
-def install() -> None:
+def install_handler() -> None:
     """A task that makes its worker take calls."""
-    get_worker().handlers[_OPERATION] = _answer
+    get_worker().handlers[_OPERATION] = _handle_request
 
 
 @contextmanager
-def reachable(job: str, number: int, rank: Any) -> Iterator[None]:
-    _RANKS[job, number] = rank
+def registered(group_id: str, rank: int, runner: Any) -> Iterator[None]:
+    _RUNNERS[group_id, rank] = runner
     try:
         yield
     finally:
-        del _RANKS[job, number]
+        del _RUNNERS[group_id, rank]
 
 
-def local_rank(job: str, number: int) -> Any:
+def find_runner(group_id: str, rank: int) -> Any:
     """The rank, if it is running in this process."""
-    return _RANKS.get((job, number))
+    return _RUNNERS.get((group_id, rank))
 
 
-async def call(client: Any, worker: str, job: str, number: int, request: bytes) -> Any:
+async def call(client: Any, worker: str, group_id: str, rank: int, request: bytes) -> Any:
     """The result of a rank's method. `request` is the pickle of its name and its arguments."""
-    message = {"op": _OPERATION, "job": job, "number": number, "request": to_serialize(request)}
+    message = {
+        "op": _OPERATION,
+        "group_id": group_id,
+        "rank": rank,
+        "request": to_serialize(request),
+    }
     replies = await client.scheduler.broadcast(msg=message, workers=[worker], on_error="ignore")
     if worker not in replies:
         raise RankLostError(f"The worker {worker} cannot be reached.")
@@ -58,21 +63,21 @@ async def call(client: Any, worker: str, job: str, number: int, request: bytes) 
     return result
 
 
-async def _answer(job: str, number: int, request: bytes) -> dict[str, Any]:
+async def _handle_request(group_id: str, rank: int, request: bytes) -> dict[str, Any]:
     for _ in range(_POLLS_FOR_A_RANK):
-        if (job, number) in _RANKS:
+        if (group_id, rank) in _RUNNERS:
             break
         await asyncio.sleep(_POLL_SECONDS)
-    reply = await asyncio.to_thread(_carry_out, local_rank(job, number), request)
+    reply = await asyncio.to_thread(_invoke, find_runner(group_id, rank), request)
     return {"reply": to_serialize(reply)}
 
 
-def _carry_out(rank: Any, request: bytes) -> bytes:
+def _invoke(runner: Any, request: bytes) -> bytes:
     try:
-        if rank is None:
+        if runner is None:
             raise NoSuchRankError("A rank is no longer running on its worker.")
         method, args = cloudpickle.loads(request)
-        return bytes(cloudpickle.dumps((getattr(rank, method)(*args), None)))
+        return bytes(cloudpickle.dumps((getattr(runner, method)(*args), None)))
     except Exception as error:
         # An exception that left the handler would look like a worker that cannot be reached.
         return bytes(cloudpickle.dumps((None, error)))

@@ -18,7 +18,7 @@ from hedgerow.interfaces import (
     Reduction,
 )
 
-from .library import duplicate_key, load_mpi, world
+from .library import duplicate_keyval, load_mpi, world
 
 #: MPI-3 counts in 32 bits.
 MAX_MESSAGE_BYTES = 2**30
@@ -61,7 +61,7 @@ class MPICollective(Collective):
         result = np.array(array, order="C")
         operation = self._mpi.SUM if reduction == "sum" else self._mpi.MAX
         in_place = self._mpi.IN_PLACE
-        self._wait([self._comm.Iallreduce(in_place, some, operation) for some in _messages(result)])
+        self._wait([self._comm.Iallreduce(in_place, some, operation) for some in _chunks(result)])
         return result
 
     def allgather(self, array: HostArray) -> list[HostArray]:
@@ -74,7 +74,7 @@ class MPICollective(Collective):
             parts = [np.empty((length, *array.shape[1:]), array.dtype) for length in lengths]
             parts[self.rank][...] = array
             for root, part in enumerate(parts):
-                self._fill_from(root, part)
+                self._broadcast_in_place(root, part)
             return parts
         padded = np.zeros((self.size, longest, *array.shape[1:]), array.dtype)
         padded[self.rank, : len(array)] = array
@@ -84,7 +84,7 @@ class MPICollective(Collective):
 
     def broadcast(self, array: HostArray, root: int) -> HostArray:
         result = np.array(array, order="C")
-        self._fill_from(root, result)
+        self._broadcast_in_place(root, result)
         return result
 
     def reduce_scatter(self, parts: Sequence[HostArray]) -> HostArray:
@@ -97,8 +97,8 @@ class MPICollective(Collective):
         for step in range(1, self.size):
             source, target = (self.rank - step) % self.size, (self.rank + step) % self.size
             sent = np.ascontiguousarray(parts[target])
-            requests += [self._comm.Irecv(some, source) for some in _messages(received[step - 1])]
-            requests += [self._comm.Isend(some, target) for some in _messages(sent)]
+            requests += [self._comm.Irecv(some, source) for some in _chunks(received[step - 1])]
+            requests += [self._comm.Isend(some, target) for some in _chunks(sent)]
         self._wait(requests)
         total: HostArray = received[0]
         for other in (own, *received[1:]):
@@ -117,15 +117,15 @@ class MPICollective(Collective):
 
     def _duplicate(self, comm: Any) -> Any:
         """Keeps our messages from the user's. It is made once, since MPI has few to give."""
-        own = comm.Get_attr(duplicate_key())
+        own = comm.Get_attr(duplicate_keyval())
         if own is None:
             own, request = comm.Idup()
             self._wait([request])
-            comm.Set_attr(duplicate_key(), own)
+            comm.Set_attr(duplicate_keyval(), own)
         return own
 
-    def _fill_from(self, root: int, array: HostArray) -> None:
-        self._wait([self._comm.Ibcast(some, root) for some in _messages(_bytes(array))])
+    def _broadcast_in_place(self, root: int, array: HostArray) -> None:
+        self._wait([self._comm.Ibcast(some, root) for some in _chunks(_bytes(array))])
 
     def _wait(self, requests: list[Any]) -> None:
         # A blocking call would allow no timeout or Ctrl-C, and would spin on a shared core.
@@ -143,7 +143,7 @@ def _bytes(array: HostArray) -> HostArray:
     return array.reshape(-1).view(np.uint8)
 
 
-def _messages(array: HostArray) -> list[HostArray]:
+def _chunks(array: HostArray) -> list[HostArray]:
     """Flat views that cover a contiguous array, each small enough for one call."""
     flat, step = array.reshape(-1), MAX_MESSAGE_BYTES // array.itemsize
     return [flat[start : start + step] for start in range(0, len(flat), step)]

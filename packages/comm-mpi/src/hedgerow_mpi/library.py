@@ -37,6 +37,6 @@ def world() -> Any:
 
 
 @cache
-def duplicate_key() -> int:
+def duplicate_keyval() -> int:
     """The attribute under which a communicator keeps our duplicate of it, and frees it."""
     return int(load_mpi().Comm.Create_keyval(delete_fn=lambda comm, key, own: own.Free()))
