@@ -1,6 +1,7 @@
-"""What the ranks leave on their workers after a fit, and calls to it from the client or a task.
+"""Model parts and per-row output that stay on the workers after a fit, and access to them.
 
-A part lives in an actor, since that is the one kind of result that Dask never copies or spills.
+A part is one rank's share of a model, such as its trees of a forest with `gather_trees=False`. It
+lives in a Dask actor, since that is the one kind of result that Dask never copies or spills.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ _SECONDS_BETWEEN_WORKER_CHECKS: Final = 0.5
 
 
 class PartActor:
-    """The actor that holds one rank's part."""
+    """The Dask actor that holds one rank's part of the model."""
 
     def __init__(self, group_id: str, rank: int) -> None:
         self._part = _outcome(group_id, rank).part
@@ -34,11 +35,16 @@ class PartActor:
 
 
 def outcome_rows(group_id: str, rank: int) -> Any:
+    """The task that returns one rank's per-row output, such as its out-of-bag predictions."""
     return _outcome(group_id, rank).rows
 
 
 def _outcome(group_id: str, rank: int) -> Outcome:
-    """Dask runs a task again if its result is lost. By then the rank is gone, and this says so."""
+    """The outcome of a rank that is running in this process.
+
+    Dask reruns a task whose result is lost. By then the rank is gone, so this raises an error that
+    says that the part was lost.
+    """
     outcome: Outcome | None = getattr(find_runner(group_id, rank), "outcome", None)
     if outcome is None:
         raise _lost_part_error(f"The worker of rank {rank}")
@@ -53,13 +59,17 @@ def _lost_part_error(worker: str) -> CommunicationError:
 
 
 class WorkerParts(Parts):
-    """Dask's own handles on actors wait for ever for a dead worker, so this makes the calls."""
+    """A handle on every rank's `PartActor`, for use on the client or inside a task.
+
+    It sends the actor calls itself, since Dask's own handles wait for ever for a dead worker.
+    """
 
     def __init__(
         self, actors: Sequence[Any], workers: Sequence[str], lease: Any, timeout: float | None
     ) -> None:
-        #: A small future for tasks to depend on, which keeps the actors. If they depended on those,
-        #: a loss would fail them with Dask's words. A copy of this object on a worker has none.
+        #: A small future that prediction tasks depend on. The actors live as long as it does.
+        #: Tasks that depended on the actors directly would report a lost worker with Dask's error
+        #: instead of ours. It is None in a copy of this object on a worker.
         self.lease = lease
         self._locations = [
             (actor.key, worker) for actor, worker in zip(actors, workers, strict=True)
@@ -124,7 +134,7 @@ class WorkerParts(Parts):
 
 
 async def _hold_actors(client: Any, lease: str, actors: Sequence[Any]) -> None:
-    """Refer to the actors, and so keep them, until no task is waiting to use the lease."""
+    """Keep the actors alive, by holding their futures, until no task needs the lease."""
     with suppress(OSError):
         while client.status == "running" and (await client.scheduler.who_has(keys=[lease]))[lease]:
             await asyncio.sleep(_SECONDS_BETWEEN_WORKER_CHECKS)

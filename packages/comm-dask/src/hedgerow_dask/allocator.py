@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-#: The numbers of two settings in glibc's `malloc.h`.
+#: The `mallopt` parameters M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, from glibc's `malloc.h`.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
-#: Where glibc starts, and as far as it would go by itself.
+#: glibc's initial mmap threshold, and the highest that its dynamic adjustment reaches.
 _DEFAULT_MMAP_BYTES: Final = 2**17
 _MAX_MMAP_BYTES: Final = 2**25
 
@@ -25,7 +25,10 @@ _ranks_training = 0
 
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    """The worker's own settings return when its last rank ends."""
+    """Stop glibc from returning freed memory to the system while a rank trains.
+
+    The worker's own thresholds are restored when the last rank in its process ends.
+    """
     trim_bytes = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     if not trim_bytes.isdecimal() or "MALLOC_MMAP_THRESHOLD_" in os.environ or not _has_glibc():
         yield
@@ -42,6 +45,7 @@ def _has_glibc() -> bool:
 
 
 def _update_allocator(change: int, trim_bytes: int) -> None:
+    """Add `change` to the count of training ranks, and set glibc's thresholds to match."""
     global _ranks_training
     libc = ctypes.CDLL(None)
     with _lock:

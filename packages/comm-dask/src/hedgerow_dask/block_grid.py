@@ -19,14 +19,16 @@ from .monitor import ClusterMonitor
 
 @dataclass(frozen=True)
 class BlockRef:
+    """A reference to one chunk or partition of a table, with its location and measured shape."""
+
     data: Any  #: a future, or a table in the client's memory
-    holder: str | None
+    holder: str | None  #: the address of a worker that has it, or None for the client
     shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class BlockSlice:
-    """The part of a block that a rank needs."""
+    """The rows and columns of a block that one rank needs."""
 
     block: BlockRef
     rows: slice
@@ -39,10 +41,13 @@ class BlockSlice:
 
 @dataclass(frozen=True)
 class BlockGrid:
-    """A table as bands of rows, each of one block or of several side by side."""
+    """The blocks of one table, as a list of bands.
+
+    A band is a run of rows: one block, or several side by side if the columns are chunked too.
+    """
 
     bands: list[list[BlockRef]]
-    names: list[str] | None
+    names: list[str] | None  #: the column names, if all are text
 
     @property
     def n_rows(self) -> int:
@@ -53,7 +58,10 @@ class BlockGrid:
         return sum(_width(block) for block in self.bands[0])
 
     def pieces(self, rows: range, columns: range | list[str] | None) -> list[list[BlockSlice]]:
-        """Those that make up a rectangle. `columns` are positions, names, or None for all."""
+        """The block slices that cover the given rows and columns, band by band.
+
+        `columns` are positions, names, or None for all.
+        """
         heights = [band[0].shape[0] for band in self.bands]
         # A rank with no rows still needs a table that has the columns.
         spans = list(_overlaps(heights, rows)) or [(0, slice(0, 0))]
@@ -61,7 +69,8 @@ class BlockGrid:
 
 
 def check_collection(name: str, table: Any) -> None:
-    # Of the type, since a delayed object answers to any attribute.
+    """Raise `DataError` unless `table` is a 1-D or 2-D Dask array, series or data frame."""
+    # Look on the type, since a `Delayed` instance appears to have every attribute.
     if not isinstance(table, da.Array) and not hasattr(type(table), "divisions"):
         raise DataError(f"{name} must be a Dask array or data frame, not {type(table).__name__}.")
     if table.ndim not in (1, 2):
@@ -69,7 +78,7 @@ def check_collection(name: str, table: Any) -> None:
 
 
 def persist_tables(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, BlockGrid]:
-    """Compute the Dask collections, leave them on the workers, and measure every block."""
+    """Persist the Dask collections on the workers, and return the block grid of every table."""
     lazy = {name: table for name, table in tables.items() if is_dask_collection(table)}
     futures = _persist(monitor, lazy)
     everything = [future for bands in futures.values() for band in bands for future in band]
@@ -102,7 +111,7 @@ def _shapes_of(blocks: list[Any]) -> list[tuple[int, ...]]:
 
 
 def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
-    """The futures of each collection, as bands."""
+    """Persist the collections and wait for them. Return the futures of each, band by band."""
     for name, table in lazy.items():
         check_collection(name, table)
     futures: dict[str, list[list[Any]]] = {}
@@ -130,7 +139,7 @@ def _futures_by_band(persisted: Any) -> list[list[Any]]:
 
 
 def _validated_bands(name: str, bands: list[list[BlockRef]]) -> list[list[BlockRef]]:
-    """The bands that have rows, or else one that has none."""
+    """Check that the blocks' shapes fit together. Drop empty bands, but keep at least one."""
     if any(len(block.shape) not in (1, 2) for band in bands for block in band):
         raise DataError(f"{name} must be a table of rows and columns.")
     bands = [band for band in bands if band[0].shape[0]] or bands[:1]
@@ -151,7 +160,10 @@ def _slice_band(
 
 
 def _overlaps(lengths: list[int], wanted: range) -> Iterator[tuple[int, slice]]:
-    """Of blocks laid end to end, each that holds some of `wanted`, and where within it."""
+    """The index of each block that overlaps `wanted`, and the overlap as a slice of that block.
+
+    `lengths` are those of consecutive blocks along one axis.
+    """
     for index, (start, stop) in enumerate(pairwise(accumulate(lengths, initial=0))):
         first, last = max(start, wanted.start), min(stop, wanted.stop)
         if first < last:

@@ -1,4 +1,7 @@
-"""Cutting and joining blocks of any kind. They keep their type, so a GPU's stay on the GPU."""
+"""Slicing and concatenating blocks: the chunks of a Dask array or the partitions of a data frame.
+
+A block keeps its type, so one that is on a GPU stays there.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from scipy import sparse
 
 
 def in_memory(data: Any) -> Any:
-    """An argument that is not a Dask collection, in a form that can be cut."""
+    """An argument that is not a Dask collection, as an array or table that can be sliced."""
     if hasattr(data, "shape") or _is_arrow(data):
         return data
     array = np.asarray(data)
@@ -27,7 +30,7 @@ def column_names(table: Any) -> list[str] | None:
 
 
 def cut(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
-    """`columns` are positions, names, or None for all."""
+    """Slice a block's rows and columns. `columns` are positions, names, or None for all."""
     if _is_arrow(block):
         if isinstance(columns, slice):
             block = block.select(range(block.num_columns)[columns])
@@ -44,7 +47,7 @@ def cut(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
 
 
 def join(pieces: list[list[Any]]) -> Any:
-    """One table from rows of pieces."""
+    """Concatenate a 2-D list of blocks into one table. Each inner list lies side by side."""
     return _concatenate([_concatenate(band, axis=1) for band in pieces], axis=0)
 
 

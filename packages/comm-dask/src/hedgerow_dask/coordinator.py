@@ -1,4 +1,4 @@
-"""A whole fit on the client: one attempt after another, each from the last finished round."""
+"""The client's side of a fit: callbacks, checkpoints, and recovery from lost workers."""
 
 import logging
 import secrets
@@ -32,10 +32,17 @@ _WORK_PER_COPY: Final = 20
 #: With no checkpoint to write, the client's copy only matters if all workers are lost at once.
 _SECONDS_BETWEEN_SPARE_COPIES: Final = 2.0
 
+#: What error messages call a snapshot that came from an earlier attempt, not from a checkpoint.
 _OWN_SNAPSHOT: Final = "that this fit took before it lost a worker"
 
 
 class FitCoordinator:
+    """Runs one fit from the client, and retries it when a worker is lost.
+
+    Each attempt places the data and starts a new `RankGroup`. It resumes from the latest snapshot,
+    which is the serialised training state after a finished round.
+    """
+
     def __init__(
         self, client: Any, assignment: Assignment, inputs: FitInputs, oversight: Oversight
     ) -> None:
@@ -97,7 +104,7 @@ class FitCoordinator:
         raise cause
 
     def _poll_until_done(self, group: RankGroup) -> None:
-        """Listen to rank 0 until it ends."""
+        """Poll rank 0 until it ends, running the callbacks and copying snapshots to the client."""
         journal = self._oversight.journal
         least_pause = 0.0 if journal else _SECONDS_BETWEEN_SPARE_COPIES
         answered, stop, next_copy = -1, False, time.monotonic() + least_pause
@@ -118,7 +125,10 @@ class FitCoordinator:
                 next_copy = now + max(least_pause, _WORK_PER_COPY * (now - start))
 
     def _run_callbacks(self, progress: Any) -> bool:
-        """Whether to stop. A round that is trained again after a loss is not told again."""
+        """Report a round to the callbacks and displays, and return whether to stop.
+
+        A round that is trained again after a worker was lost is not reported twice.
+        """
         if progress.iteration <= self._last_reported:
             return False
         self._last_reported = progress.iteration
@@ -131,6 +141,7 @@ class FitCoordinator:
         return any(stop_requests)
 
     def _save_snapshot(self, rounds: int, snapshot: bytes | None, *, final: bool) -> None:
+        """Keep a snapshot for the next attempt, and write it to the checkpoint if there is one."""
         if snapshot is None:
             return
         self._snapshot, self._snapshot_name, self._rounds_saved = snapshot, _OWN_SNAPSHOT, rounds
@@ -138,7 +149,10 @@ class FitCoordinator:
             self._oversight.journal.record(rounds, lambda: snapshot, final=final)
 
     def _stop_and_find_cause(self, group: RankGroup, symptom: BaseException) -> BaseException:
-        """Stop the ranks, save their last round if it is of use, and find the cause."""
+        """Stop the ranks after a failure, and return the error that caused it.
+
+        Their latest snapshot is saved if a retry or a checkpoint can use it.
+        """
         if self._client.status != "running":
             return symptom
         reports = group.halt()
@@ -159,6 +173,9 @@ class FitCoordinator:
 
 
 def _distance_from_cause(error: BaseException) -> tuple[bool, ...]:
-    """Lowest for a cause. The other ranks have only a copy of it, its text, or a closed link."""
+    """A sort key that puts the original error before those that it caused on other ranks.
+
+    Those ranks see only a copy of the error, its text, or a closed link.
+    """
     is_copy = any(note.startswith("Raised on rank") for note in getattr(error, "__notes__", ()))
     return isinstance(error, RankLostError), isinstance(error, CommunicationError), is_copy

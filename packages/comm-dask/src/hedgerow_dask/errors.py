@@ -4,4 +4,4 @@ from hedgerow.interfaces import CommunicationError
 
 
 class RankLostError(CommunicationError):
-    """A rank has gone, or was told to stop. Unless another rank knows why, the fit starts again."""
+    """A rank died or was stopped. The fit is retried, unless a rank reports another cause."""

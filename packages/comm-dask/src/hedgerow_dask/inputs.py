@@ -1,4 +1,4 @@
-"""The arguments of `fit`, as tables that have rows to be cut and options that do not."""
+"""Taking the arguments of `fit` apart for distribution, and putting them together on a rank."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,9 +10,11 @@ _PER_ROW: Final = ("X", "y", "sample_weight", "base_margin")
 
 @dataclass(frozen=True)
 class FitInputs:
-    #: By a name that suits an error message. An argument that is None is left out.
+    """The arguments of `fit`, split into tables to share out and options that every rank gets."""
+
+    #: The per-row arguments that are not None, by names such as "y of eval_set[0]" for errors.
     tables: Mapping[str, Any]
-    #: The names in the training set, then in each evaluation set. The features come first.
+    #: The table names of the training set, then of each evaluation set. Each begins with its X.
     sets: tuple[tuple[str, ...], ...]
     options: Mapping[str, Any]
 
@@ -32,6 +34,7 @@ class FitInputs:
         return replace(self, tables={**self.tables, **tables})
 
     def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `fit`, rebuilt from the tables and options."""
         training, *evaluation = self.sets
         arguments = {**{name: self.tables.get(name) for name in training}, **self.options}
         if evaluation:

@@ -1,4 +1,4 @@
-"""What the core calls when `X` is a Dask collection."""
+"""The launcher that the core calls to fit and predict when `X` is a Dask collection."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -33,7 +33,7 @@ class DaskLauncher(Launcher):
         inputs = FitInputs.of({**arguments, "X": table})
         with _client(address, assignment.timeout) as client:
             outcomes = FitCoordinator(client, assignment, inputs, oversight).run()
-        # What is on the workers has gone with a client of our own.
+        # Closing a temporary client releases the per-row output that was left on the workers.
         return outcomes if address is None else replace(outcomes, rows=None)
 
     def predict(
@@ -50,6 +50,7 @@ class DaskLauncher(Launcher):
 
 @contextmanager
 def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
+    """A temporary client of the scheduler at `address`, or the current client if that is None."""
     if address is None:
         # A task that waits for other tasks must give up its thread, which they may need.
         with worker_client() if _is_in_task() else nullcontext(_current_client()) as client:

@@ -1,4 +1,7 @@
-"""A link between every two ranks of a job, on the workers' own interface and TLS settings."""
+"""Opening a link, an authenticated TCP connection, between every two ranks of a fit.
+
+The links use the workers' own network interface and TLS settings.
+"""
 
 import hmac
 import os
@@ -19,7 +22,7 @@ _ENCRYPTED_SCHEMES: Final = ("tls", "wss")
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """Where a worker listens, and how it secures its connections."""
+    """The hosts that a Dask worker listens on and is reached at, and its TLS contexts if any."""
 
     listen_host: str
     contact_host: str
@@ -41,7 +44,7 @@ class NetworkConfig:
 
 @dataclass(frozen=True)
 class PeerAddress:
-    """How to reach a rank."""
+    """The host and port that a rank listens on, and the Dask address of its worker."""
 
     worker: str
     host: str
@@ -49,7 +52,7 @@ class PeerAddress:
 
 
 class PeerLinks:
-    """One rank's sockets. It listens from the start, and only until all ranks are linked."""
+    """One rank's sockets to the other ranks. It listens from creation until all are connected."""
 
     def __init__(self, network: NetworkConfig, worker: str) -> None:
         self._network = network
@@ -64,7 +67,7 @@ class PeerLinks:
     def connect_all(
         self, rank: int, peers: Sequence[PeerAddress], secret: bytes, loop: TransferLoop
     ) -> dict[int, socket.socket]:
-        """The links by rank. A rank calls those before it, and admits those after it."""
+        """Connect to the lower ranks and accept the higher ones. Return the sockets by rank."""
         tokens = {
             _auth_token(secret, caller, rank): caller for caller in range(rank + 1, len(peers))
         }
@@ -98,7 +101,10 @@ class PeerLinks:
         return link
 
     def _accept_all(self, tokens: dict[bytes, int]) -> Transfer[dict[int, socket.socket]]:
-        """Callers are heard side by side, so that a silent stranger holds nobody up."""
+        """Accept a connection from each rank in `tokens`.
+
+        Connections are authenticated concurrently, so one that sends nothing blocks no other.
+        """
         admitted: dict[int, socket.socket] = {}
         callers: list[Transfer[None]] = []
         while len(admitted) < len(tokens):
@@ -114,7 +120,10 @@ class PeerLinks:
     def _authenticate(
         self, link: socket.socket, tokens: dict[bytes, int], admitted: dict[int, socket.socket]
     ) -> Transfer[None]:
-        """Nothing but a ticket is read from a caller before it has shown one."""
+        """Add a connection to `admitted` if it sends a valid token, and close it otherwise.
+
+        Nothing but the token is read from it before that.
+        """
         with suppress(OSError):
             link = self._configure(link)
             link = yield from self._start_tls(link, self._network.server_tls, server_side=True)
@@ -126,6 +135,7 @@ class PeerLinks:
         link.close()
 
     def _configure(self, link: socket.socket) -> socket.socket:
+        """Make a socket non-blocking, turn off Nagle's algorithm, and track it for `close`."""
         self._sockets.append(link)
         link.setblocking(False)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -143,5 +153,5 @@ class PeerLinks:
 
 
 def _auth_token(secret: bytes, caller: int, called: int) -> bytes:
-    """What shows that a caller is that rank of this job. It opens no other link."""
+    """The HMAC that proves that a connection is from rank `caller` to rank `called` of this fit."""
     return hmac.digest(secret, f"{caller} calls {called}".encode(), "sha256")

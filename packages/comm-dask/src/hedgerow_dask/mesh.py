@@ -1,4 +1,4 @@
-"""The collective calls, over a link between every two ranks."""
+"""Collective operations (allreduce, allgather, broadcast, reduce-scatter) between Dask workers."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +18,10 @@ _OPERATIONS: Final = {"sum": np.add, "max": np.maximum}
 
 
 class MeshCollective(Collective):
-    """One rank of a job. Creating it waits for all the others."""
+    """One rank's collective, over a full mesh of sockets: a link between every two ranks.
+
+    Creating it blocks until this rank is connected to all the others.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class MeshCollective(Collective):
         return self._reduce(parts, "sum")
 
     def abort(self, error: BaseException) -> None:
-        """The other ranks see their links close. The client asks every rank for the cause."""
+        """Close the links, which fails the other ranks. The client asks each rank for the cause."""
         self._links.close()
 
     def _reduce(self, parts: Sequence[HostArray], reduction: Reduction) -> HostArray:
@@ -95,6 +98,7 @@ class MeshCollective(Collective):
     def _decode(
         self, rank: int, message: HostArray, shape: tuple[int, ...], like: HostArray
     ) -> HostArray:
+        """View a message from `rank` as an array of `shape`, with the dtype of `like`."""
         if len(message) != math.prod(shape) * like.itemsize:
             raise CommunicationError(
                 f"The ranks are out of step: rank {rank} sent {len(message):,} bytes where rank "

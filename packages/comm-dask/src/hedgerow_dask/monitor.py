@@ -1,4 +1,4 @@
-"""Waiting for the cluster, while looking out for workers that have gone or frozen."""
+"""Waiting for Dask tasks and calls, while detecting workers that have died or frozen."""
 
 import asyncio
 import concurrent.futures
@@ -20,12 +20,16 @@ _SECONDS_BETWEEN_WORKER_CHECKS: Final = 0.5
 #: How long a fit with no `timeout` waits for a cluster that has no running worker.
 _SECONDS_FOR_A_WORKER: Final = 60.0
 
-#: So many heartbeats may be late, on top of the timeout, before a worker counts as frozen.
+#: The heartbeat intervals that are added to the timeout before a silent worker counts as frozen.
 _LATE_HEARTBEATS: Final = 4
 
 
 class ClusterMonitor:
-    """The tasks of one attempt at a fit, and the workers that it depends on."""
+    """Submits and waits for the tasks of one attempt at a fit, and checks their workers' health.
+
+    A wait raises `RankLostError` if a required worker leaves the cluster, and `CommunicationError`
+    if its heartbeats stop for longer than the timeout.
+    """
 
     def __init__(self, client: Any, timeout: float | None) -> None:
         self.client = client
@@ -37,14 +41,20 @@ class ClusterMonitor:
         self._last_had_workers = time.monotonic()
 
     def submit(self, worker: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """A task on that worker. It would wait for ever for a dead one, hence the roll calls."""
+        """Submit a task that is pinned to `worker`, which becomes a required worker.
+
+        Dask would leave the task waiting for ever if that worker died, hence `_check_workers`.
+        """
         self._required_workers.add(worker)
         task = self.client.submit(function, *args, workers=[worker], pure=False, **options)
         self._tasks.append(task)
         return task
 
     def release_all_except(self, tasks: Iterable[Any], workers: Iterable[str]) -> None:
-        """Let go of all other tasks, which also stops the ranks among them."""
+        """Release all tasks but `tasks`, and require only `workers` from now on.
+
+        Releasing the task of a rank stops that rank.
+        """
         kept = {task.key for task in tasks}
         for task in self._tasks:
             if task.key not in kept:
@@ -53,7 +63,10 @@ class ClusterMonitor:
         self._required_workers = set(workers)
 
     def detach(self, tasks: list[Any]) -> None:
-        """Let tasks outlast the attempt, once done. One that is lost then runs again anywhere."""
+        """Wait for tasks, then unpin them and stop tracking them, so they outlive the attempt.
+
+        If the result of one is lost later, Dask may rerun it on any worker.
+        """
         anywhere = dict.fromkeys(task.key for task in tasks)
         self.wait(tasks)
         self.wait_for_call(
@@ -62,12 +75,13 @@ class ClusterMonitor:
         self._tasks = [task for task in self._tasks if task.key not in anywhere]
 
     def for_worker(self, worker: str) -> "ClusterMonitor":
-        """A watch that depends on this worker alone."""
+        """A new monitor that requires only this worker."""
         monitor = ClusterMonitor(self.client, self.timeout)
         monitor._required_workers = {worker}
         return monitor
 
     def running_workers(self) -> list[str]:
+        """The addresses of the running workers, once there is at least one."""
         while not (running := self._check_workers()):
             time.sleep(_SECONDS_BETWEEN_WORKER_CHECKS)
         return running
@@ -94,6 +108,7 @@ class ClusterMonitor:
         return asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
 
     def wait_for_call(self, call: concurrent.futures.Future[Any]) -> Any:
+        """Wait for the result of a `start_call`, checking the cluster meanwhile."""
         try:
             while True:
                 self._check()
@@ -114,7 +129,7 @@ class ClusterMonitor:
                 _raise_failure(task)
 
     def _check_workers(self) -> list[str]:
-        """The workers that take tasks."""
+        """Raise if a required worker has left or frozen. Return the running workers."""
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
         now = time.monotonic()
         self._next_worker_check = now + _SECONDS_BETWEEN_WORKER_CHECKS

@@ -13,13 +13,13 @@ from .blocks import cut, join
 from .inputs import FitInputs
 from .monitor import ClusterMonitor
 
-#: For each table, the pieces that a rank joins.
+#: One rank's share of the data: for each table, the block slices to join, band by band.
 _Share: TypeAlias = dict[str, list[list[BlockSlice]]]
 
 
 @dataclass(frozen=True)
 class RankData:
-    """One rank's data."""
+    """The worker that one rank runs on, and that rank's share of every table."""
 
     worker: str
     futures: dict[str, Any]  #: the tables that are on the worker
@@ -27,7 +27,11 @@ class RankData:
 
 
 def place(monitor: ClusterMonitor, inputs: FitInputs, by: str, size: int | None) -> list[RankData]:
-    """The data of each rank, once it is all in place. By default each worker is one rank."""
+    """Split the tables among `size` ranks, and wait until each share is on its rank's worker.
+
+    If `size` is None, there is one rank for each running worker. Shares of tables in the client's
+    memory are sent later, with the `RankConfig`.
+    """
     grids = persist_tables(monitor, inputs.tables)
     _check_shapes(grids, inputs, by)
     workers = monitor.running_workers()
@@ -66,6 +70,8 @@ def _check_shapes(grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str) ->
 def _share_of_rank(
     grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str, rank: int, size: int
 ) -> _Share:
+    """The block slices that make up one rank's rows or columns of each table."""
+
     def own(length: int) -> range:
         return range(length * rank // size, length * (rank + 1) // size)
 
@@ -102,6 +108,8 @@ def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
 def _move_to_worker(
     monitor: ClusterMonitor, share: _Share, worker: str, inputs: FitInputs
 ) -> RankData:
+    """Slice each block where it is, and submit the tasks that join the slices on `worker`."""
+
     def cut_at_source(piece: BlockSlice) -> Any:
         # Only what the rank needs crosses the network, and that copy goes once it is joined.
         arguments = piece.block.data, piece.rows, piece.columns

@@ -1,4 +1,4 @@
-"""Claims Dask collections, without importing Dask for any other `X`."""
+"""Registers the launcher for Dask collections. Dask is not imported for any other `X`."""
 
 from collections.abc import Callable, Iterable
 from importlib import import_module

@@ -18,7 +18,11 @@ from .blocks import join
 def predict_lazily(
     estimator: Any, method: str, X: Any, arguments: Mapping[str, Any], lease: Any
 ) -> Any:
-    """`lease` is None, or a future that is to last until every task has run."""
+    """Apply a prediction method of the estimator to each partition of `X`, as a lazy Dask array.
+
+    `lease` is None, or the `WorkerParts.lease` that keeps the model's parts on the workers until
+    every task has run.
+    """
     check_collection("X", X)
     if X.ndim != 2:
         raise DataError("X must be 2-D, with a column for each feature.")
@@ -57,7 +61,7 @@ def predict_lazily(
 
 
 def _partition_like(X: Any, margins: Any) -> Any:
-    """`base_margin` with a partition for each of X's."""
+    """`base_margin`, partitioned like the rows of `X`."""
     if margins is None:
         return None
     if not isinstance(X, da.Array):
@@ -73,7 +77,10 @@ def _partition_like(X: Any, margins: Any) -> Any:
 def _predict(
     rows: Any, estimator: Any, method: str, margins: Any, lease: Any, **arguments: Any
 ) -> Any:
-    """`rows` and `margins` are tables, or the lists of an array's chunks that lie side by side."""
+    """The task that predicts one partition. `lease` is unused: it only adds a dependency.
+
+    `rows` and `margins` are tables, or lists of an array's chunks that lie side by side.
+    """
     table, margins = (join([part]) if isinstance(part, list) else part for part in (rows, margins))
     if margins is not None:
         arguments["base_margin"] = margins

@@ -1,4 +1,4 @@
-"""A rank on its worker: it trains, and answers the client while it does."""
+"""The worker's side of a fit: the task that trains one rank and answers the client's calls."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ _SECONDS_TO_STOP: Final = 1.0
 
 @dataclass(frozen=True)
 class RankConfig:
-    """What a rank needs, apart from the data that is already on its worker."""
+    """What the client sends a rank to start it: all but the data already on its worker."""
 
     assignment: Assignment
     inputs: FitInputs  #: with the tables that come from the client's memory
@@ -40,8 +40,10 @@ class RankConfig:
 
 @dataclass(frozen=True)
 class RankStatus:
+    """The state of a rank's training, as its reply to the client's poll."""
+
     progress: Any  #: what a callback is told of the last round, if there was one
-    rounds: int
+    rounds: int  #: finished rounds in the latest snapshot
     ended: bool
     succeeded: bool
 
@@ -52,18 +54,18 @@ class OutcomeSummary:
 
     result: Any
     has_part: bool
-    rows: tuple[tuple[int, ...], Any] | None  #: their shape and dtype
+    rows: tuple[tuple[int, ...], Any] | None  #: the shape and dtype of `Outcome.rows`
 
 
 def run_rank(group_id: str, rank: int, tables: Mapping[str, Any]) -> None:
-    """The task of one rank. It lasts until the client lets go of it."""
+    """The Dask task that runs one rank. It lasts until the client releases its future."""
     worker = get_worker()
     key = worker.get_current_task()
-    # Two jobs could otherwise each hold a thread that the other is waiting for.
+    # Two fits could otherwise each hold a thread that the other is waiting for.
     secede()
 
     def is_wanted() -> bool:
-        # A cancelled task is not interrupted, so it must look. This also covers a dead client.
+        # Dask does not interrupt a cancelled task, so it polls. This also detects a dead client.
         state = getattr(worker.state.tasks.get(key), "state", None)
         closing = worker.status in (Status.closing, Status.closed)
         return state in ("executing", "long-running") and not closing
@@ -77,7 +79,12 @@ def run_rank(group_id: str, rank: int, tables: Mapping[str, Any]) -> None:
 
 
 class RankRunner(Journal):
-    """`run` has the task's thread. The client calls the methods after it on other threads."""
+    """Trains one rank on its worker, and serves the client's remote calls meanwhile.
+
+    `run` executes on the task's thread. The client calls `address`, `start`, `poll`,
+    `outcome_summary`, `halt` and `snapshot` through `rpc`, on other threads. The runner is also the
+    rank's `Journal`: it keeps the latest snapshot in memory for the client to fetch.
+    """
 
     def __init__(
         self,
@@ -109,7 +116,7 @@ class RankRunner(Journal):
             self._error = _picklable(error)
         self._links.close()
         self._set_and_notify(_ended=True)
-        # The client may yet want the cause, or the last round, from this rank.
+        # Stay alive, since the client may still ask for this rank's error, snapshot or outcome.
         with self._changed:
             while self._is_wanted():
                 self._changed.wait(_SECONDS_BETWEEN_CHECKS)
@@ -123,7 +130,10 @@ class RankRunner(Journal):
         self._set_and_notify(_config=config, _started=True)
 
     def poll(self, answered: int, stop: bool) -> RankStatus:
-        """Take the callbacks' answer to a round, and wait a moment for something to report."""
+        """Deliver the callbacks' decision, `stop`, on round `answered`, and return the status.
+
+        It first waits briefly for the rank to end, or to finish a round that needs a decision.
+        """
         self._set_and_notify(_answer=(answered, stop))
 
         def needs_answer() -> bool:
@@ -136,7 +146,7 @@ class RankRunner(Journal):
             )
 
     def outcome_summary(self) -> OutcomeSummary:
-        """Wait for this rank's end."""
+        """Wait for this rank to end, and summarise its outcome for the client."""
         self._wait_until(lambda: self._ended)
         if (outcome := self.outcome) is None:
             raise RankLostError(f"Rank {self._rank} has failed.")
@@ -144,13 +154,14 @@ class RankRunner(Journal):
         return OutcomeSummary(outcome.result, outcome.part is not None, rows)
 
     def halt(self) -> tuple[int, BaseException | None]:
-        """The rounds that this rank has finished, and what went wrong here."""
+        """Stop this rank. Return its number of finished rounds, and its error if any."""
         self._set_and_notify(_halted=True)
         with self._changed:
             self._changed.wait_for(lambda: self._ended, _SECONDS_TO_STOP)
             return self._recorded[0], self._error
 
     def snapshot(self) -> tuple[int, bytes | None]:
+        """The number of finished rounds, and the serialised training state if any was recorded."""
         rounds, serialise = self._recorded
         return rounds, serialise() if serialise else None
 
@@ -183,6 +194,7 @@ class RankRunner(Journal):
         self._raise_if_stopped()
 
     def _run_client_callbacks(self, progress: Any) -> bool:
+        """Wait for the client to run its callbacks on this round. Return whether to stop."""
         self._set_and_notify(_progress=progress)
         self._wait_until(lambda: self._answer[0] == progress.iteration)
         return self._answer[1]

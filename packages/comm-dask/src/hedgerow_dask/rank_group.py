@@ -1,4 +1,4 @@
-"""The ranks of one attempt at a fit, as the client sees them."""
+"""Starting, calling and stopping the ranks of a fit, from the client."""
 
 import concurrent.futures
 import secrets
@@ -19,11 +19,17 @@ from .monitor import ClusterMonitor
 from .placement import RankData
 from .rank import OutcomeSummary, run_rank
 
-#: How long the ranks have to say where they stand, once one of them has failed.
+#: How long the client waits for the ranks to report their rounds and errors after a failure.
 _SECONDS_TO_REPORT: Final = 3.0
 
 
 class RankGroup:
+    """The client's handle on the ranks of one attempt at a fit.
+
+    Creating it submits a `run_rank` task for each rank. A random group id tells these ranks from
+    those of other fits and attempts on the same workers.
+    """
+
     def __init__(self, monitor: ClusterMonitor, placed: Sequence[RankData]) -> None:
         self._monitor = monitor
         self._workers = [own.worker for own in placed]
@@ -33,7 +39,7 @@ class RankGroup:
             monitor.submit(own.worker, run_rank, self._group_id, rank, own.futures)
 
     def peers(self) -> list[PeerAddress]:
-        """Where each rank listens. Its task may have to wait for others on a busy worker."""
+        """The address that each rank listens on. This waits until every rank's task has begun."""
         peers: list[PeerAddress] = []
         while len(peers) < len(self._workers):
             with suppress(rpc.NoSuchRankError):
@@ -41,12 +47,17 @@ class RankGroup:
         return peers
 
     def start(self, config_of: Callable[[int], Any]) -> None:
+        """Send each rank its `RankConfig`, which starts its training."""
         calls = [self._start_call(n, "start", config_of(n)) for n in range(len(self._workers))]
         for call in calls:
             self._monitor.wait_for_call(call)
 
     def outcomes(self) -> Outcomes:
-        """Wait for every rank to end. What stays on a worker passes to a task of its own."""
+        """Wait for every rank to end, and collect the results.
+
+        What stays on a worker moves out of the rank's task: a part of the model into an actor, and
+        per-row output into a chunk of a Dask array.
+        """
         monitor, group_id = self._monitor, self._group_id
         calls = [self._start_call(rank, "outcome_summary") for rank in range(len(self._workers))]
         summaries: list[OutcomeSummary] = [monitor.wait_for_call(call) for call in calls]
@@ -69,10 +80,11 @@ class RankGroup:
         return Outcomes([summary.result for summary in summaries], parts, rows)
 
     def call(self, rank: int, method: str, *args: Any) -> Any:
+        """Call a method of one rank's `RankRunner`, and wait for its result."""
         return self._monitor.wait_for_call(self._start_call(rank, method, *args))
 
     def halt(self) -> dict[int, tuple[int, BaseException | None]]:
-        """Stop the ranks. Of each that answers: its finished rounds, and its error."""
+        """Stop the ranks. Return the finished rounds and the error of each rank that answers."""
         calls = [self._start_call(rank, "halt") for rank in range(len(self._workers))]
         deadline = time.monotonic() + _SECONDS_TO_REPORT
         awaited = calls
@@ -83,7 +95,7 @@ class RankGroup:
         return {n: c.result() for n, c in enumerate(calls) if not c.cancel() and not c.exception()}
 
     def call_survivor(self, rank: int, method: str) -> Any:
-        """`ask`, no matter what has become of the other ranks."""
+        """Like `call`, but it does not fail if the workers of other ranks are lost."""
         return self._monitor.for_worker(self._workers[rank]).wait_for_call(
             self._start_call(rank, method)
         )

@@ -1,4 +1,4 @@
-"""The client's calls to running ranks.
+"""Remote procedure calls from the client to the `RankRunner` of a running rank.
 
 They go through the scheduler, since a client often cannot reach the workers. `Client.run` takes the
 same route, but would write a line to the worker's log for every round.
@@ -19,7 +19,7 @@ _OPERATION: Final = "hedgerow_call"
 _POLL_SECONDS: Final = 0.002
 _POLLS_FOR_A_RANK: Final = 250
 
-#: By job and number, since the workers of an in-process cluster share this module.
+#: This process's runners, by group id and rank: the workers of an in-process cluster share it.
 _RUNNERS: dict[tuple[str, int], Any] = {}
 
 
@@ -28,12 +28,13 @@ class NoSuchRankError(RankLostError):
 
 
 def install_handler() -> None:
-    """A task that makes its worker take calls."""
+    """The task that adds the handler for these calls to its worker."""
     get_worker().handlers[_OPERATION] = _handle_request
 
 
 @contextmanager
 def registered(group_id: str, rank: int, runner: Any) -> Iterator[None]:
+    """Make a runner the target of calls to its rank, for the duration of the block."""
     _RUNNERS[group_id, rank] = runner
     try:
         yield
@@ -42,12 +43,12 @@ def registered(group_id: str, rank: int, runner: Any) -> Iterator[None]:
 
 
 def find_runner(group_id: str, rank: int) -> Any:
-    """The rank, if it is running in this process."""
+    """The rank's `RankRunner`, or None if it is not running in this process."""
     return _RUNNERS.get((group_id, rank))
 
 
 async def call(client: Any, worker: str, group_id: str, rank: int, request: bytes) -> Any:
-    """The result of a rank's method. `request` is the pickle of its name and its arguments."""
+    """Call a method of a rank's runner. `request` is the pickle of its name and its arguments."""
     message = {
         "op": _OPERATION,
         "group_id": group_id,
@@ -64,6 +65,7 @@ async def call(client: Any, worker: str, group_id: str, rank: int, request: byte
 
 
 async def _handle_request(group_id: str, rank: int, request: bytes) -> dict[str, Any]:
+    """The worker's handler: wait briefly for the rank to register, then call it on a thread."""
     for _ in range(_POLLS_FOR_A_RANK):
         if (group_id, rank) in _RUNNERS:
             break
@@ -73,6 +75,7 @@ async def _handle_request(group_id: str, rank: int, request: bytes) -> dict[str,
 
 
 def _invoke(runner: Any, request: bytes) -> bytes:
+    """Call the requested method, and return the pickle of ``(result, error)``."""
     try:
         if runner is None:
             raise NoSuchRankError("A rank is no longer running on its worker.")

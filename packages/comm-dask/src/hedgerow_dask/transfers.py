@@ -23,6 +23,7 @@ from hedgerow.interfaces import CommunicationError, HostArray
 from .errors import RankLostError
 
 T = TypeVar("T")
+#: The sockets that a transfer is blocked on, each with the selector event that it needs.
 Waits: TypeAlias = list[tuple[socket.socket, int]]
 Transfer: TypeAlias = Generator[Waits, None, T]
 
@@ -35,6 +36,7 @@ _SECONDS_BETWEEN_CHECKS: Final = 0.1
 
 
 def when_ready(link: socket.socket, event: int, operation: Callable[[], T]) -> Transfer[T]:
+    """Retry a non-blocking socket operation until it succeeds, yielding while it would block."""
     while True:
         # TLS may have to write in order to read, and the reverse.
         try:
@@ -66,7 +68,7 @@ def read(link: socket.socket, n_bytes: int) -> Transfer[HostArray]:
 
 
 def send_message(link: socket.socket, content: HostArray) -> Transfer[None]:
-    """`content` is flat bytes. Once this ends the system has them all, so it may be reused."""
+    """Send a flat array of bytes, prefixed by its length. It may be reused once this ends."""
     length = _LENGTH.pack(len(content))
     if len(content) < _ONE_WRITE_BYTES:
         yield from write(link, length + content.tobytes())
@@ -82,15 +84,18 @@ def receive_message(link: socket.socket) -> Transfer[HostArray]:
 
 @dataclass(frozen=True)
 class TransferLoop:
-    """Runs transfers to their end."""
+    """A small event loop that runs transfers concurrently on the calling thread."""
 
     #: Seconds that may pass with nothing sent or received.
     timeout: float | None = None
-    #: Called often. It raises to give up.
+    #: Called at the start of `run` and while waiting. It raises to cancel the transfers.
     check: Callable[[], None] = lambda: None
 
     def run(self, transfers: list[tuple[str, Transfer[Any]]]) -> list[Any]:
-        """The result of each transfer. Each comes with the name of its peer, for errors."""
+        """Run the transfers to completion, and return their results in order.
+
+        Each is paired with the name of its peer, for error messages.
+        """
         self.check()
         results: list[Any] = [None] * len(transfers)
         blocked: dict[int, Waits] = {}
@@ -119,7 +124,7 @@ class TransferLoop:
                 transfer.close()
 
     def _wait(self, blocked: Mapping[int, Waits]) -> list[int]:
-        """The transfers that can go on, or none at the timeout."""
+        """Block until a socket is ready. Return the transfers that can resume, or [] on timeout."""
         events: dict[socket.socket, int] = {}
         for waits in blocked.values():
             for link, event in waits:

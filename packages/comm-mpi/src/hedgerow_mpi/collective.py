@@ -1,4 +1,4 @@
-"""The collective calls, on non-blocking MPI."""
+"""Collective operations (allreduce, allgather, broadcast, reduce-scatter) on non-blocking MPI."""
 
 import math
 import os
@@ -20,13 +20,13 @@ from hedgerow.interfaces import (
 
 from .library import duplicate_keyval, load_mpi, world
 
-#: MPI-3 counts in 32 bits.
+#: The most that one MPI call sends, since the counts of MPI-3 are 32-bit integers.
 MAX_MESSAGE_BYTES = 2**30
 
-#: Parts of unequal length are padded to one, if that adds no more than this and their own size.
+#: `allgather` pads unequal parts to one length if that adds at most this plus their total size.
 _PADDING_BYTES: Final = 2**20
 
-#: The launcher drops what it has not yet read from a rank when the job is aborted.
+#: A pause before aborting, since mpiexec then drops any output that it has not yet read.
 _SECONDS_TO_FORWARD_OUTPUT: Final = 0.2
 
 _yield_core: Final = getattr(os, "sched_yield", lambda: time.sleep(0))
@@ -106,7 +106,7 @@ class MPICollective(Collective):
         return total
 
     def abort(self, error: BaseException) -> None:
-        """MPI cannot call off a collective, so this ends every process, this one included."""
+        """Print the error and end every rank, this one too: MPI cannot cancel a collective."""
         if self.size == 1:
             return
         cause = "".join(traceback.format_exception(error))
@@ -116,7 +116,10 @@ class MPICollective(Collective):
         self._comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
 
     def _duplicate(self, comm: Any) -> Any:
-        """Keeps our messages from the user's. It is made once, since MPI has few to give."""
+        """A private duplicate of `comm`, so that our messages never match the user's.
+
+        It is cached on `comm`, since MPI allows only a limited number of communicators.
+        """
         own = comm.Get_attr(duplicate_keyval())
         if own is None:
             own, request = comm.Idup()
@@ -144,6 +147,6 @@ def _bytes(array: HostArray) -> HostArray:
 
 
 def _chunks(array: HostArray) -> list[HostArray]:
-    """Flat views that cover a contiguous array, each small enough for one call."""
+    """Flat views that cover a contiguous array, each small enough for one MPI call."""
     flat, step = array.reshape(-1), MAX_MESSAGE_BYTES // array.itemsize
     return [flat[start : start + step] for start in range(0, len(flat), step)]

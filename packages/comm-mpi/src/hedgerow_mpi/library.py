@@ -24,7 +24,7 @@ def load_mpi() -> Any:
 
 
 def world() -> Any:
-    """All ranks of the launch."""
+    """`MPI.COMM_WORLD`, after checking that the launcher belongs to the loaded MPI library."""
     communicator = load_mpi().COMM_WORLD
     for variable in _SIZE_VARIABLES:
         # Under another MPI's launcher, each process would silently train on its own part alone.
@@ -38,5 +38,5 @@ def world() -> Any:
 
 @cache
 def duplicate_keyval() -> int:
-    """The attribute under which a communicator keeps our duplicate of it, and frees it."""
+    """The MPI attribute key that caches our duplicate of a communicator, and frees it with it."""
     return int(load_mpi().Comm.Create_keyval(delete_fn=lambda comm, key, own: own.Free()))
