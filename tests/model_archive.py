@@ -74,7 +74,7 @@ def fits():
     for task, y in labels.items():
         yield f"boosting-{task}", hr.BoostingClassifier(**small).fit(X, y, eval_set=[(X, y)])
         yield f"forest-{task}", hr.ForestClassifier(**small).fit(X, y)
-    yield "imported", hr.from_xgboost(TESTS / "xgboost_files/1.7.6-codes.json")
+    yield "imported", hr.from_xgboost(TESTS / "core/export/xgboost_files/1.7.6-codes.json")
 
 
 if __name__ == "__main__":

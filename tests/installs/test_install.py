@@ -21,7 +21,7 @@ BACKEND, _, COMMUNICATOR = os.environ["HEDGEROW_TEST_INSTALL"].partition("-")
 
 
 if BACKEND == "gpu":
-    from gpu.machines import use_chosen_cupy
+    from backend_gpu.machines import use_chosen_cupy
 
     use_chosen_cupy()
 

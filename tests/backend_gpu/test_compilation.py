@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpu.machines import import_real_cupy
+from backend_gpu.machines import import_real_cupy
 from hedgerow_gpu.sources import OPTIONS, kernels_in, source_of
 
 FLOATS, BINS = ("f4", "f8"), ("u1", "u2", "u4")

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from data.helpers import FRAMES, SPARSE_FORMATS, dense
+from core.data.helpers import FRAMES, SPARSE_FORMATS, dense
 from hedgerow._data import shard
 from hedgerow._data.inputs import read_table
 from hedgerow.interfaces import DataError, ParameterError

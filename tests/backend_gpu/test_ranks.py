@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
+from backend_gpu.machines import on_shim
+from backend_gpu.programs import CLUSTER_CASES, FOREST, fit_share, prepare_worker, to_device
 from cluster_cases import CASES, FOREST_SPLITS, FORESTS, LAYOUTS, answers, own_rows
-from gpu.machines import on_shim
-from gpu.programs import CLUSTER_CASES, FOREST, fit_share, prepare_worker, to_device
 from hedgerow.testing import run_ranks
 from hedgerow.testing.conformance.samples import assert_same_bits
 from support import model_bytes
@@ -55,7 +55,7 @@ def test_a_collective_that_takes_device_buffers(cupy):
 def test_mpi(tmp_path):
     from comm_mpi.launching import PATIENCE, mpiexec
 
-    with mpiexec(2, "-m", "gpu.programs", tmp_path) as process:
+    with mpiexec(2, "-m", "backend_gpu.programs", tmp_path) as process:
         _, errors = process.communicate(timeout=PATIENCE)
     assert process.returncode == 0, errors
     for name in CLUSTER_CASES:

@@ -10,7 +10,7 @@ if find_spec("hedgerow_gpu") is None:
 
 @pytest.fixture(autouse=True)
 def cupy(monkeypatch):
-    from gpu.machines import chosen_cupy
+    from backend_gpu.machines import chosen_cupy
 
     chosen = chosen_cupy()
     monkeypatch.setattr("hedgerow_gpu.driver.import_cupy", lambda: chosen)

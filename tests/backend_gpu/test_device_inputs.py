@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
+from backend_gpu.machines import on_shim
+from backend_gpu.shim.arrays import traffic
 from cluster_cases import CASES, Case, numbers
-from gpu.machines import on_shim
-from gpu.shim.arrays import traffic
 from hedgerow.interfaces import DataError
 from hedgerow.testing.conformance.samples import assert_same_bits
 from support import model_bytes

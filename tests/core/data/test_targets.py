@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from data.helpers import FRAMES, OnDevice, as_text, shared_error
+from core.data.helpers import FRAMES, OnDevice, as_text, shared_error
 from hedgerow._data import Targets, agree_targets, shard
 from hedgerow.interfaces import DataError, SingleRank
 from hedgerow.testing.ranks import run_ranks

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
+from backend_gpu.helpers import assert_cpu_bytes
 from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, numbers
-from gpu.helpers import assert_cpu_bytes
 from hedgerow.testing.conformance.samples import TINY, assert_same_bits
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.rows import GpuRows

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gpu.machines import import_real_cupy
-from gpu.shim.machine import StandInCupy
+from backend_gpu.machines import import_real_cupy
+from backend_gpu.shim.machine import StandInCupy
 from hedgerow_gpu.sources import OPTIONS
 
 CUPY = StandInCupy()

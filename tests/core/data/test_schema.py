@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from data.helpers import FRAMES, as_text, encode, schema_of
+from core.data.helpers import FRAMES, as_text, encode, schema_of
 from hedgerow._data import Schema
 from hedgerow.interfaces import DataError, ParameterError
 

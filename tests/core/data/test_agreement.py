@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from data.helpers import FRAMES, as_text, encode, schema_of, shared_error
+from core.data.helpers import FRAMES, as_text, encode, schema_of, shared_error
 from hedgerow._data import agree_schema, as_table, shard
 from hedgerow.testing.ranks import run_ranks
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
-from explain.oracles import assert_adds_up, brute_force
+from core.explain.oracles import assert_adds_up, brute_force
 from hedgerow.interfaces import ParameterError
 from support import mixed_table
 

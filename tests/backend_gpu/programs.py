@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from backend_gpu.machines import chosen_cupy, on_shim, use_chosen_cupy
 from cluster_cases import CASES, FOREST_SPLITS, FORESTS, LAYOUTS, answers, own_rows
-from gpu.machines import chosen_cupy, on_shim, use_chosen_cupy
 from support import model_bytes
 
 CLUSTER_CASES = ("vector leaves", "categories", "sparse")

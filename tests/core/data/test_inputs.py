@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from data.helpers import FRAMES, SPARSE_FORMATS, OnDevice, encode, schema_of
+from core.data.helpers import FRAMES, SPARSE_FORMATS, OnDevice, encode, schema_of
 from hedgerow._data import as_table
 from hedgerow.interfaces import DataError
 

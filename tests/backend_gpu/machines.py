@@ -7,7 +7,7 @@
 import os
 from functools import cache
 
-from gpu.shim.machine import StandInCupy
+from backend_gpu.shim.machine import StandInCupy
 from hedgerow.interfaces import PluginError
 from hedgerow_gpu import driver
 

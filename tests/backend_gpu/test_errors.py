@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
+from backend_gpu.machines import on_shim
+from backend_gpu.shim.machine import CUDARuntimeError, StandInCupy
+from backend_gpu.shim.modules import CompileException
 from cluster_cases import CASES
-from gpu.machines import on_shim
-from gpu.shim.machine import CUDARuntimeError, StandInCupy
-from gpu.shim.modules import CompileException
 from hedgerow.interfaces import PluginError
 from hedgerow_gpu.device import open_device
 from hedgerow_gpu.driver import usable_cupy
