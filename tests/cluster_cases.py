@@ -10,16 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
+from sklearn.model_selection import train_test_split
 
 import hedgerow as hr
 from hedgerow.testing import run_ranks
 from problems import squared_error
+from real_tables import penguins_file
 from support import model_bytes
 
 LAYOUTS = ("row", "column")
@@ -278,11 +279,25 @@ def train(arguments, output):
     return result.exit_code, result.output.replace(str(output), "MODEL"), content
 
 
-def check_agaricus_example(kind):
-    if "HEDGEROW_DATA" not in os.environ:
-        pytest.skip("HEDGEROW_DATA does not name a folder of datasets")
+def check_agaricus_example(kind, folder):
+    """Hold the example to one model for each tree method, and return their held-out accuracies."""
     command = [sys.executable, Path(__file__).parents[1] / "examples/agaricus.py", kind]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    variables = os.environ | {"HEDGEROW_DATA": str(folder)}
+    output = subprocess.run(
+        command, env=variables, capture_output=True, text=True, timeout=300, check=True
+    ).stdout
     hashes = re.findall(r"\b[0-9a-f]{32}\b", output)
     assert len(hashes) == 6
     assert hashes == hashes[:1] * 3 + hashes[3:4] * 3
+    return [float(found) for found in re.findall(r"accuracy ([\d.]+)", output)]
+
+
+def check_agaricus_example_on_penguins(kind, folder):
+    """The example tells Adelie penguins from others, in files of the form and names it reads."""
+    table = pd.read_csv(penguins_file()).dropna(subset="body_mass_g")
+    X = pd.get_dummies(table.drop(columns="species")).to_numpy(float)
+    y = (table["species"] == "Adelie").to_numpy(int)
+    parts = train_test_split(np.arange(len(y)), random_state=0)
+    for end, rows in zip(("train", "test"), parts, strict=True):
+        dump_svmlight_file(X[rows], y[rows], str(folder / f"agaricus.txt.{end}"))
+    assert min(check_agaricus_example(kind, folder)) >= 0.9

@@ -1,12 +1,7 @@
 """What many tests need: a model's bytes, seeded tables, and fits on several ranks."""
 
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import pytest
 from sklearn.base import clone
 
 from hedgerow._training import checkpoints
@@ -62,12 +57,3 @@ def fit_on_ranks(
         return estimator.fit(*train, **more, **arguments)
 
     return run_ranks(len(bounds) - 1, fit)
-
-
-def real_set(name):
-    """A data set's description and its table, from the folder in HEDGEROW_DATA."""
-    if not os.environ.get("HEDGEROW_DATA"):
-        pytest.skip("HEDGEROW_DATA is not set")
-    folder = Path(os.environ["HEDGEROW_DATA"])
-    about = json.loads((folder / "datasets.json").read_text())[name]
-    return about, pd.read_parquet(folder / about["file"])

@@ -5,7 +5,14 @@ from itertools import product
 
 import pytest
 
-from cluster_cases import LAYOUTS, check_agaricus_example, train, training_commands
+from cluster_cases import (
+    LAYOUTS,
+    check_agaricus_example,
+    check_agaricus_example_on_penguins,
+    train,
+    training_commands,
+)
+from real_tables import data_folder
 
 
 @pytest.mark.parametrize(
@@ -39,4 +46,9 @@ def test_a_scheduler_excludes_a_communicator(tmp_path):
 
 def test_the_agaricus_example():
     pytest.importorskip("hedgerow_dask")
-    check_agaricus_example("dask")
+    check_agaricus_example("dask", data_folder())
+
+
+def test_the_agaricus_example_on_penguins(tmp_path):
+    pytest.importorskip("hedgerow_dask")
+    check_agaricus_example_on_penguins("dask", tmp_path)

@@ -15,6 +15,7 @@ from cluster_cases import (
     SEEDED,
     answers,
     check_agaricus_example,
+    check_agaricus_example_on_penguins,
     continued_case,
     own_rows,
     train,
@@ -22,6 +23,7 @@ from cluster_cases import (
 )
 from comm_mpi.launching import run
 from hedgerow.interfaces import ParameterError
+from real_tables import data_folder
 from support import model_bytes
 
 CASE = CASES["vector leaves"]
@@ -168,4 +170,8 @@ def test_the_command_fails_on_all_ranks_if_rank_0_cannot_write(results):
 
 
 def test_the_agaricus_example():
-    check_agaricus_example("mpi")
+    check_agaricus_example("mpi", data_folder())
+
+
+def test_the_agaricus_example_on_penguins(tmp_path):
+    check_agaricus_example_on_penguins("mpi", tmp_path)

@@ -1,13 +1,14 @@
 """At equal settings, the held-out loss on real data is within 2% of XGBoost's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import datasets
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 import hedgerow as hr
-from support import real_set
+from real_tables import penguins_file, real_set
 
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
 
@@ -54,3 +55,32 @@ def test_real_sets(name):
 def test_the_sets_that_ship_with_scikit_learn(load, classify):
     X, y = load(return_X_y=True, as_frame=True)
     assert loss_ratio(X, y.to_numpy(), classify, n_folds=5) < 1.02
+
+
+def penguins(targets):
+    """Features with categories and missing values, and the labels."""
+    table = pd.read_csv(penguins_file()).dropna(subset=targets)
+    X = table.astype(dict.fromkeys(["species", "island", "sex"], "category")).drop(columns=targets)
+    return X, table[targets].to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("targets", "classify"),
+    [(["island"], True), (["body_mass_g", "flipper_length_mm"], False)],
+    ids=["multiclass", "two targets"],
+)
+def test_penguins(targets, classify):
+    assert loss_ratio(*penguins(targets), classify, n_folds=5) < 1.02
+
+
+def test_binary_trees_on_the_penguins_are_xgboost_s():
+    """Every value has a bin of its own, so both libraries split the training rows alike.
+
+    Their held-out losses differ by several percent all the same, in a direction that negating the
+    features reverses: a new value between two training values need not go to the same side.
+    """
+    X, sex = penguins(["sex"])
+    y = sex.ravel() == "male"
+    ours = hr.BoostingClassifier(**SETTINGS).fit(X, y)
+    theirs = xgboost.XGBClassifier(**SETTINGS, enable_categorical=True).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), rtol=0, atol=1e-6)

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -51,10 +50,3 @@ def run():
         return result
 
     return run
-
-
-@pytest.fixture
-def real_data():
-    if "HEDGEROW_DATA" not in os.environ:
-        pytest.skip("HEDGEROW_DATA does not name a folder of datasets")
-    return Path(os.environ["HEDGEROW_DATA"])
