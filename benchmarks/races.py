@@ -30,6 +30,7 @@ class Entrant:
     process: Isolated
     turns: list = field(default_factory=list)
     loss: float | None = None
+    other_losses: list | None = None  #: with the other seeds
     stopped: StoppedError | None = None
 
     @property
@@ -64,11 +65,14 @@ class Race:
         self._entrants, self._method = entrants, method
         self.ours, *self.peers = entrants[:n_judged]
 
-    def run(self, title, action, target, repeats=None):
-        """Time a method of `Trial`, print each contender's line, and compare with the fastest."""
+    def run(self, title, action, target, repeats=None, all_seeds=False):
+        """Time a method of `Trial`, print each contender's line, and compare with the fastest.
+
+        With `all_seeds`, untimed fits on other data join the comparison of the losses.
+        """
         ours, cap = self.ours, self._method.cap
         for entrant in self._entrants:
-            entrant.turns, entrant.loss = [], None
+            entrant.turns, entrant.loss, entrant.other_losses = [], None, None
             if entrant.stopped and action != "fit":
                 # Its time at another action says nothing about this one.
                 entrant.stopped = StoppedError(str(entrant.stopped))
@@ -81,6 +85,11 @@ class Race:
         if action == "fit":
             for entrant in self._entrants:
                 entrant.loss = entrant.untimed(Isolated.call, "loss", PATIENCE * cap)
+            if all_seeds and self._loss_setter and not ours.stopped:
+                for entrant in (ours, self._loss_setter):
+                    entrant.other_losses = entrant.untimed(
+                        Isolated.call, "other_losses", PATIENCE * cap
+                    )
         print(f"\n{title}", *map(self._line, self._entrants), sep="\n", flush=True)
         return self._result(title, target)
 
@@ -91,6 +100,11 @@ class Race:
             return Result(title, None, target, str(stopped), is_budget=True)
         note = f"{ours.peak_mib:.0f} MiB; {peer.name} {peer.peak_mib:.0f} MiB"
         return Result(title, ours.peak_mib / max(peer.peak_mib, 1), target, note, is_budget=True)
+
+    @property
+    def _loss_setter(self):
+        """The first peer that has a loss, which is the one to match."""
+        return next((peer for peer in self.peers if peer.loss is not None), None)
 
     def _runs_again(self, entrant):
         if entrant.stopped or self.ours.stopped:
@@ -119,10 +133,12 @@ class Race:
         fastest = min(self.peers, key=lambda peer: peer.seconds)
         theirs = fastest.stopped or duration(fastest.seconds)
         note, excess = f"{duration(ours.seconds)}; {fastest.name} {theirs}", 0
-        if ours.loss is not None:
-            matched = next((peer.loss for peer in self.peers if peer.loss is not None), None)
-            excess = ours.loss / matched - 1 if matched else 0
-            note += f"; loss {excess:+.1%}" if matched else "; loss not compared"
+        if ours.loss is not None and (peer := self._loss_setter) and peer.loss:
+            own, matched = ([e.loss, *(e.other_losses or ())] for e in (ours, peer))
+            excess = sum(own) / sum(matched) - 1
+            note += f"; loss {excess:+.1%}" + f" over {len(own)} seeds" * (len(own) > 1)
+        elif ours.loss is not None:
+            note += "; loss not compared"
         flags = {"is_bound": bool(fastest.stopped), "loses_accuracy": excess > LOSS_TOLERANCE}
         return Result(title, fastest.seconds / ours.seconds, target, note, **flags)
 

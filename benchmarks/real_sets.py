@@ -32,7 +32,8 @@ def descriptions():
     return json.loads((_folder() / "datasets.json").read_text())
 
 
-def load(name):
+def load(name, seed=0):
+    """`seed` draws the held-out rows of a set that has no published split."""
     about = descriptions()[name]
     if "test_file" in about:
         files = [_folder() / about[key] for key in ("file", "test_file")]
@@ -53,11 +54,11 @@ def load(name):
 
     rows = np.arange(len(y))
     if len(y) < FEW_ROWS:
-        splits = list(StratifiedKFold(5, shuffle=True, random_state=0).split(rows, y))
+        splits = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(rows, y))
     elif n_train:
         splits = [(rows[:n_train], rows[n_train:])]
     else:
-        splits = [train_test_split(rows, test_size=0.2, random_state=0)]
+        splits = [train_test_split(rows, test_size=0.2, random_state=seed)]
     return RealSet(about["task"], X, y, splits)
 
 

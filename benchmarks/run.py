@@ -20,12 +20,12 @@ from workloads import FITS, FOREST, SERVING, real_workloads
 
 def fit(workload, method):
     with race(workload, method) as contenders:
-        yield contenders.run(workload.title, "fit", workload.target)
+        yield contenders.run(workload.title, "fit", workload.target, all_seeds=True)
 
 
 def forest(method):
     with race(FOREST, method) as pair:
-        yield pair.run(FOREST.title, "fit", FOREST.target)
+        yield pair.run(FOREST.title, "fit", FOREST.target, all_seeds=True)
         yield pair.peaks("Forest: peak memory", 1)
         yield pair.run("Forest: predict 100k rows", "predict", 2)
 

@@ -14,6 +14,9 @@ WARM_UP_ROWS = 5000
 SINGLE_ROWS = 1000
 EXPLAINED_ROWS = 5000
 
+#: The timed fits are on the data of seed 0. The losses are compared on these seeds as well.
+OTHER_SEEDS = (1, 2)
+
 
 class Turn(NamedTuple):
     seconds: float
@@ -22,10 +25,10 @@ class Turn(NamedTuple):
 
 
 class Trial:
-    def __init__(self, contender, workload):
-        self._contender, self._job = contender, workload.job
+    def __init__(self, contender, workload, seed=0):
+        self._contender, self._workload, self._job = contender, workload, workload.job
         self._uses_brier_score = workload.uses_brier_score
-        self._X, self._y, self._held_out, self._labels = workload.data.load(workload.job)
+        self._X, self._y, self._held_out, self._labels = workload.data.load(self._job, seed)
         # A set that is sorted by class has all of them only in rows from all over it.
         some = slice(None, None, max(1, len(self._y) // WARM_UP_ROWS))
         self._model = contender(replace(self._job, n_trees=2)).fit(self._X[some], self._y[some])
@@ -45,6 +48,16 @@ class Trial:
             return log_loss(labels.ravel(), predicted.ravel())
         predicted /= predicted.sum(axis=1, keepdims=True)
         return log_loss(labels, predicted, labels=self._model.classes_)
+
+    def other_losses(self):
+        """The loss of a new fit for each other seed, if seeds give other data."""
+        seeds = OTHER_SEEDS if self._workload.data.varies_with_seed else ()
+        return [self._loss_with(seed) for seed in seeds]
+
+    def _loss_with(self, seed):
+        trial = Trial(self._contender, self._workload, seed)
+        trial.fit()
+        return trial.loss()
 
     def predict(self):
         self._predict(self._held_out[:WARM_UP_ROWS])

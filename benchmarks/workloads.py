@@ -27,13 +27,15 @@ class Synthetic:
     density: float | None = None
     n_held_out: int = 100_000
 
-    def load(self, job):
+    varies_with_seed = True
+
+    def load(self, job, seed=0):
         """X, y, and the held-out X and y."""
         shape = self.n_rows + self.n_held_out, self.n_features
         if self.density:
-            X, y = make_sparse_data(*shape, self.density)
+            X, y = make_sparse_data(*shape, self.density, seed)
         else:
-            X, y = make_data(*shape, self.n_targets, job.classifies)
+            X, y = make_data(*shape, self.n_targets, job.classifies, seed)
         return X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :]
 
     def shrunk(self, factor):
@@ -45,8 +47,13 @@ class Synthetic:
 class Real:
     name: str
 
-    def load(self, job):
-        data = real_sets.load(self.name)
+    @property
+    def varies_with_seed(self):
+        """False if the set has a published split."""
+        return not {"test_file", "train_rows"} & real_sets.descriptions()[self.name].keys()
+
+    def load(self, job, seed=0):
+        data = real_sets.load(self.name, seed)
         train, held_out = data.splits[0]
         return *data.rows(train), *data.rows(held_out)
 
