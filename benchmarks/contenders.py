@@ -11,6 +11,7 @@ class Job:
     n_trees: int
     tree_method: str = "hist"
     split_outputs: str | None = None
+    learning_rate: float = LEARNING_RATE
 
     @property
     def classifies(self):
@@ -24,6 +25,22 @@ def hedgerow(job, **parameters):
     own = {"tree_method": job.tree_method, "split_outputs": job.split_outputs, "verbose": False}
     as_xgboost = {"min_child_weight": 1, "reg_lambda": 1, "scale_targets": False}
     return kind(**_shared(job), **own, **as_xgboost, **parameters)
+
+
+def hedgerow_best_first(job):
+    """As near to `lightgbm_defaults` as Hedgerow's parameters go."""
+    return hedgerow(job).set_params(**_like_lightgbm_defaults(job))
+
+
+def hessboost(job):
+    from hessboost.sklearn import HessboostClassifier, HessboostRegressor
+
+    kind = HessboostClassifier if job.classifies else HessboostRegressor
+    return kind(**_shared(job), tree_method=job.tree_method, min_child_weight=1, reg_lambda=1)
+
+
+def hessboost_best_first(job):
+    return hessboost(job).set_params(**_like_lightgbm_defaults(job))
 
 
 def xgboost(job, **parameters):
@@ -47,6 +64,18 @@ def lightgbm(job):
     )
 
 
+def lightgbm_small_leaves(job):
+    """With XGBoost's least size of a leaf: a Hessian sum of 1, in place of 20 rows."""
+    return lightgbm(job).set_params(min_child_samples=1, min_child_weight=1)
+
+
+def lightgbm_defaults(job):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    kind = LGBMClassifier if job.classifies else LGBMRegressor
+    return kind(n_estimators=job.n_trees, learning_rate=job.learning_rate, verbose=-1)
+
+
 def catboost(job):
     from catboost import CatBoostClassifier, CatBoostRegressor
 
@@ -64,7 +93,7 @@ def scikit_learn(job):
     return kind(
         max_iter=job.n_trees,
         max_depth=DEPTH,
-        learning_rate=LEARNING_RATE,
+        learning_rate=job.learning_rate,
         max_leaf_nodes=None,
         l2_regularization=1,
         early_stopping=False,
@@ -93,10 +122,16 @@ def shap_values(contender, model, X):
     return model.get_booster().predict(DMatrix(X), pred_contribs=True)
 
 
+def _like_lightgbm_defaults(job):
+    shape = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
+    # LightGBM wants 20 rows in a leaf. Only for squared error is that a fixed sum of Hessians.
+    return shape | {"min_child_weight": 1 if job.classifies else 20, "reg_lambda": 0}
+
+
 def _shared(job):
     return {
         "n_estimators": job.n_trees,
         "max_depth": DEPTH,
-        "learning_rate": LEARNING_RATE,
+        "learning_rate": job.learning_rate,
         "max_bin": BINS,
     }

@@ -28,20 +28,20 @@ class RealSet:
         return getattr(self.X, "iloc", self.X)[rows], self.y[rows]
 
 
-def descriptions():
-    return json.loads((_folder() / "datasets.json").read_text())
+def descriptions(subfolder=""):
+    return json.loads((_folder() / subfolder / "datasets.json").read_text())
 
 
-def load(name, seed=0):
+def load(name, seed=0, subfolder=""):
     """`seed` draws the held-out rows of a set that has no published split."""
-    about = descriptions()[name]
+    about, folder = descriptions(subfolder)[name], _folder() / subfolder
     if "test_file" in about:
-        files = [_folder() / about[key] for key in ("file", "test_file")]
+        files = [folder / about[key] for key in ("file", "test_file")]
         X, y, X_test, y_test = load_svmlight_files(files)
         n_train, X, y = len(y), np.vstack((X.toarray(), X_test.toarray())), np.r_[y, y_test]
     else:
         # The peers take no missing labels.
-        table = pd.read_parquet(_folder() / about["file"]).dropna(subset=about["targets"])
+        table = pd.read_parquet(folder / about["file"]).dropna(subset=about["targets"])
         X = table.drop(columns=about["targets"] + about["drop"])
         X = X.astype(dict.fromkeys(about["categorical"], "category"))
         X.columns = [f"x{index}" for index in range(X.shape[1])]

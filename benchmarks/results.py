@@ -1,5 +1,6 @@
 """Figures with their targets, and the table of them."""
 
+import statistics
 from dataclasses import dataclass
 
 
@@ -32,6 +33,21 @@ class Result:
         if self.target is not None:
             target = f"{'<=' if self.is_budget else '>='} {self.target:g}{self.unit}"
         return self.title, value, target, self.verdict, self.note
+
+
+def geometric_mean(title, results, target):
+    """Of several speeds. It is not measured unless all are, and loses accuracy if any does."""
+    if missing := [result for result in results if result.value is None]:
+        return Result(title, None, target, f"{len(missing)} of {len(results)} have no figure")
+    values = [result.value for result in results]
+    return Result(
+        title,
+        statistics.geometric_mean(values),
+        target,
+        f"of {len(values)}; the lowest is {min(values):.2f}x",
+        is_bound=any(result.is_bound for result in results),
+        loses_accuracy=any(result.loses_accuracy for result in results),
+    )
 
 
 def print_table(results):

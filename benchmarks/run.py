@@ -13,9 +13,16 @@ import scaling
 from defaults import default_losses
 from isolation import PATIENCE, StoppedError, call_once
 from races import LOSS_TOLERANCE, Method, race
-from results import Result, print_table
+from results import Result, geometric_mean, print_table
 from trials import EXPLAINED_ROWS
-from workloads import FITS, FOREST, SERVING, real_workloads
+from workloads import (
+    FITS,
+    FOREST,
+    SERVING,
+    everyday_at_31_leaves,
+    everyday_at_depth_6,
+    real_workloads,
+)
 
 
 def fit(workload, method):
@@ -48,6 +55,20 @@ def real(method):
         yield from fit(workload, method)
 
 
+def everyday(trees, workloads, target):
+    """The entry of `ROWS` for a speed on each everyday table, and their geometric mean."""
+    title = f"Everyday tables, {trees}, geometric mean"
+
+    def measure(method):
+        results = []
+        for workload in list(workloads())[:: method.shrink]:
+            results += fit(workload, method)
+            yield results[-1]
+        yield geometric_mean(title, results, target)
+
+    return partial(with_real_sets, title, measure)
+
+
 def with_real_sets(title, measure, method):
     if os.environ.get("HEDGEROW_DATA"):
         return measure(method)
@@ -77,6 +98,8 @@ ROWS = {
     "predict": predict,
     "shap": shap,
     "real": partial(with_real_sets, "Speed on the real sets", real),
+    "everyday-depth": everyday("depth 6", everyday_at_depth_6, 1.5),
+    "everyday-leaves": everyday("31 leaves", everyday_at_31_leaves, 1.3),
     "memory": budgets.memory,
     "wide-memory": budgets.wide_with_many_targets,
     "ten-times": budgets.ten_times_the_rows,

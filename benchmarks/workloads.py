@@ -7,8 +7,13 @@ from contenders import (
     Job,
     catboost,
     hedgerow,
+    hedgerow_best_first,
     hedgerow_forest,
+    hessboost,
+    hessboost_best_first,
     lightgbm,
+    lightgbm_defaults,
+    lightgbm_small_leaves,
     scikit_learn,
     scikit_learn_forest,
     xgboost,
@@ -39,21 +44,25 @@ class Synthetic:
         return X[: self.n_rows], y[: self.n_rows], X[self.n_rows :], y[self.n_rows :]
 
     def shrunk(self, factor):
-        rows, held_out = (max(_FEWEST_ROWS, n // factor) for n in (self.n_rows, self.n_held_out))
+        rows, held_out = (
+            max(min(n, _FEWEST_ROWS), n // factor) for n in (self.n_rows, self.n_held_out)
+        )
         return replace(self, n_rows=rows, n_held_out=held_out)
 
 
 @dataclass(frozen=True)
 class Real:
     name: str
+    subfolder: str = ""  #: of HEDGEROW_DATA
 
     @property
     def varies_with_seed(self):
         """False if the set has a published split."""
-        return not {"test_file", "train_rows"} & real_sets.descriptions()[self.name].keys()
+        about = real_sets.descriptions(self.subfolder)[self.name]
+        return "test_file" not in about and "train_rows" not in about
 
     def load(self, job, seed=0):
-        data = real_sets.load(self.name, seed)
+        data = real_sets.load(self.name, seed, self.subfolder)
         train, held_out = data.splits[0]
         return *data.rows(train), *data.rows(held_out)
 
@@ -93,6 +102,20 @@ BINARY = Workload(
 FITS = {
     "binary": BINARY,
     **{
+        f"binary-{rows.lower()}": Workload(
+            f"Binary, {rows} x {data.n_features}, {n_trees} trees, against hessboost",
+            data,
+            Job("binary", n_trees),
+            (hedgerow, hessboost),
+            target,
+        )
+        for rows, data, n_trees, target in (
+            ("5k", Synthetic(5000, 20), 200, 1),
+            ("100k", Synthetic(100_000, 28), 100, 1.2),
+            ("1M", BINARY.data, 100, 1.5),
+        )
+    },
+    **{
         f"{n_targets}-targets": Workload(
             f"{n_targets} targets, 200k x 50, 30 trees",
             Synthetic(200_000, 50, n_targets),
@@ -131,6 +154,13 @@ FITS = {
         (*_PAIR, lightgbm),
         1,
     ),
+    "wide-sparse": Workload(
+        "Sparse, 200 x 200k with 100k entries, 5 trees",
+        Synthetic(200, 200_000, density=0.0025, n_held_out=2000),
+        Job("binary", 5),
+        _PAIR,
+        1,
+    ),
 }
 
 FOREST = Workload(
@@ -150,6 +180,30 @@ SERVING = Workload(
 
 def real_workloads():
     for name, about in real_sets.descriptions().items():
-        several = about["task"] == "multiclass" or len(about["targets"]) > 1
-        contenders = _BOTH_STRATEGIES if several else _PAIR
-        yield Workload(f"Real set {name}", Real(name), Job(about["task"], 100), contenders, 1)
+        job = Job(about["task"], 100)
+        yield Workload(f"Real set {name}", Real(name), job, _against_xgboost(about), 1.5)
+
+
+def everyday_at_depth_6():
+    for name, about, data, job in _everyday_tables():
+        contenders = *_against_xgboost(about), lightgbm_small_leaves
+        title = f"Everyday table {name}, depth 6"
+        yield Workload(title, data, job, contenders, 1, reported=(hessboost,))
+
+
+def everyday_at_31_leaves():
+    for name, _, data, job in _everyday_tables():
+        contenders = hedgerow_best_first, lightgbm_defaults
+        title = f"Everyday table {name}, 31 leaves"
+        yield Workload(title, data, job, contenders, 1, reported=(hessboost_best_first,))
+
+
+def _everyday_tables():
+    """Real tables with one target, of a thousand to some tens of thousands of rows."""
+    for name, about in real_sets.descriptions("everyday").items():
+        yield name, about, Real(name, "everyday"), Job(about["task"], 100, learning_rate=0.1)
+
+
+def _against_xgboost(about):
+    several = about["task"] == "multiclass" or len(about["targets"]) > 1
+    return _BOTH_STRATEGIES if several else _PAIR
