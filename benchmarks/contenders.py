@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 DEPTH, LEARNING_RATE, BINS = 6, 0.3, 256
+
+#: How many fits share one data set, as in a search for parameters.
+FITS_ON_ONE_DATASET = 20
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,7 @@ def lightgbm(job):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     kind = LGBMClassifier if job.classifies else LGBMRegressor
-    # Its bins do not count the one for missing values, and only 255 others fit a byte.
-    return kind(
-        **_shared(job) | {"max_bin": BINS - 1}, num_leaves=2**DEPTH, reg_lambda=1, verbose=-1
-    )
+    return kind(**_lightgbm_parameters(job))
 
 
 def lightgbm_small_leaves(job):
@@ -112,6 +114,53 @@ def scikit_learn_forest(job):
     return RandomForestClassifier(job.n_trees, max_features="sqrt", n_jobs=-1, random_state=0)
 
 
+class _FitsOnOneDataset:
+    """An estimator whose `fit` builds a data set once, and trains many binary models on it."""
+
+    classes_ = (0, 1)
+
+    def __init__(self, job):
+        self._job = job
+
+    def fit(self, X, y):
+        data = self._dataset(X, y)
+        for _ in range(FITS_ON_ONE_DATASET):
+            self._last_model = self._train(data)
+        return self
+
+
+class HedgerowOnDataset(_FitsOnOneDataset):
+    def _dataset(self, X, y):
+        import hedgerow as hr
+
+        return hr.Dataset(X, y)
+
+    def _train(self, data):
+        return hedgerow(self._job).fit(data)
+
+    def predict_proba(self, X):
+        return self._last_model.predict_proba(X)
+
+
+class LightGBMOnDataset(_FitsOnOneDataset):
+    def _dataset(self, X, y):
+        from lightgbm import Dataset
+
+        # It is binned by the first `train`, with that call's parameters.
+        return Dataset(X, y)
+
+    def _train(self, data):
+        from lightgbm import train
+
+        parameters = _lightgbm_parameters(self._job) | {"objective": "binary"}
+        n_trees = parameters.pop("n_estimators")
+        return train(parameters, data, n_trees)
+
+    def predict_proba(self, X):
+        positive = self._last_model.predict(X)
+        return np.column_stack([1 - positive, positive])
+
+
 def shap_values(contender, model, X):
     if contender is hedgerow:
         import hedgerow as hr
@@ -120,6 +169,12 @@ def shap_values(contender, model, X):
     from xgboost import DMatrix
 
     return model.get_booster().predict(DMatrix(X), pred_contribs=True)
+
+
+def _lightgbm_parameters(job):
+    # Its bins do not count the one for missing values, and only 255 others fit a byte.
+    own = {"max_bin": BINS - 1, "num_leaves": 2**DEPTH, "reg_lambda": 1, "verbose": -1}
+    return _shared(job) | own
 
 
 def _like_lightgbm_defaults(job):

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import real_sets
 from contenders import (
+    HedgerowOnDataset,
     Job,
+    LightGBMOnDataset,
     catboost,
     hedgerow,
     hedgerow_best_first,
@@ -160,6 +162,13 @@ FITS = {
         Job("binary", 5),
         _PAIR,
         1,
+    ),
+    "dataset": Workload(
+        "Twenty fits on one Dataset of 1M x 28, 20 trees each",
+        BINARY.data,
+        Job("binary", 20),
+        (HedgerowOnDataset, LightGBMOnDataset),
+        2,
     ),
 }
 
