@@ -9,12 +9,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from contenders import Job, hedgerow, xgboost
 from isolation import PATIENCE, call_once
-from memory import peak_mib
+from memory import peak_mib, reset_peak
 from races import duration, race, race_of
 from results import Result
 from synthetic import make_data
+from trials import WARM_UP_ROWS
 from workloads import BINARY
 
 _SCRIPT = """
@@ -28,6 +32,41 @@ def memory(method):
     with race(replace(BINARY, contenders=(hedgerow, xgboost)), method) as pair:
         pair.run(f"Peak memory: {BINARY.title}", "fit", None, repeats=1)
         yield pair.peaks("Peak memory, binary, 1M x 28", 1)
+
+
+def fit_from_a_frame(method):
+    n_rows, job = max(WARM_UP_ROWS, 2_000_000 // method.shrink), Job("binary", 20)
+    for types, has_float64 in (("float32", False), ("one column float64", True)):
+        # The first process compiles whatever kernels the disk cache lacks, which takes memory too.
+        _, (peak, size) = (
+            call_once(_peak_and_frame_mib, one, n_rows, has_float64, seconds=PATIENCE * method.cap)
+            for one in (replace(job, n_trees=2), job)
+        )
+        title = f"Peak memory above a frame of 2M x 50, {types}"
+        note = f"{peak:.0f} MiB; the frame {size:.0f} MiB"
+        yield Result(title, peak / size, 0.75, note, is_budget=True)
+
+
+def _peak_and_frame_mib(job, n_rows, has_float64):
+    """What a fit adds to the resident memory at its peak, and the size of its frame."""
+    hedgerow(replace(job, n_trees=2)).fit(*_make_frame(WARM_UP_ROWS, has_float64))
+    frame, y = _make_frame(n_rows, has_float64)
+    # Building the frame took over twice its size. This returns that memory and forgets its peak.
+    before = reset_peak()
+    if peak_mib() > before + 4:
+        raise RuntimeError("This system did not reset the peak of resident memory.")
+    hedgerow(job).fit(frame, y)
+    return peak_mib() - before, frame.memory_usage().sum() / 2**20
+
+
+def _make_frame(n_rows, has_float64):
+    """A frame that owns its values, column by column, as one read from a file does; and labels."""
+    X, y = make_data(n_rows, 50, 1, binary=True)
+    columns = {f"x{index}": column for index, column in enumerate(X.T)}
+    if has_float64:
+        # Thirds, since values that float32 holds exactly could be narrowed to it.
+        columns["x25"] = columns["x25"].astype(np.float64) / 3
+    return pd.DataFrame(columns), y
 
 
 def wide_with_many_targets(method):

@@ -101,6 +101,7 @@ ROWS = {
     "everyday-depth": everyday("depth 6", everyday_at_depth_6, 1.5),
     "everyday-leaves": everyday("31 leaves", everyday_at_31_leaves, 1.3),
     "memory": budgets.memory,
+    "frame-memory": budgets.fit_from_a_frame,
     "wide-memory": budgets.wide_with_many_targets,
     "ten-times": budgets.ten_times_the_rows,
     "first-fit": budgets.first_fit,
