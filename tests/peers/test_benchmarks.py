@@ -30,6 +30,19 @@ if __name__ == "__main__":
         results.print_table([pair.run(workload.title, "fit", workload.target)])
 """
 
+COPIED_FRAME = """
+import budgets, contenders
+
+class Copying:
+    def fit(self, frame, y):
+        [frame[name].to_numpy().copy() for name in frame]
+
+budgets.hedgerow = lambda job: Copying()
+for has_float64 in (False, True):
+    peak, size = budgets._peak_and_frame_mib(contenders.Job("binary", 2), 500_000, has_float64)
+    print(peak / size)
+"""
+
 
 def output_of(*arguments, monkeypatch):
     folder = Path(__file__).parents[2] / "benchmarks"
@@ -50,3 +63,9 @@ def test_a_peer_past_the_cap_is_stopped_and_gives_a_bound(tmp_path, monkeypatch)
     (script := tmp_path / "stopped.py").write_text(STOPPED_PEER)
     table = output_of(script, monkeypatch=monkeypatch)
     assert re.search(r"^Stopped +> [\d.]+x .* met .*Endless over 3 s; loss not comp", table, re.M)
+
+
+def test_one_copy_of_a_frame_is_measured_as_its_size(monkeypatch):
+    """Building the frame leaves neither a higher peak nor freed memory for the copy to use."""
+    shares = output_of("-c", COPIED_FRAME, monkeypatch=monkeypatch).split()
+    assert list(map(float, shares)) == pytest.approx([1, 1], abs=0.1)
