@@ -23,6 +23,10 @@ get_mp_context().set_forkserver_preload(
     ["dask.dataframe", "hedgerow_cpu.backend", "hedgerow_dask.launcher", "hypothesis", "pytest"]
 )
 
+# This long after a worker dies, LocalCluster closes its nanny if it has no worker at that moment.
+# The tests kill workers repeatedly, so it could close one that is restarting after a later kill.
+dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+
 
 @contextmanager
 def local_client(n_workers, **options):
