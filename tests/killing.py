@@ -3,7 +3,7 @@
 import os
 
 import hedgerow as hr
-from hedgerow._training import checkpoints
+from hedgerow._model import checkpoints
 from support import mixed_table, model_bytes
 
 #: On a communicator, where each costs a second or more. `make matrix` asks for twenty.

@@ -135,6 +135,17 @@ class Problem:
         given = some | {"eval_set": eval_set}
         return {name: data for name, data in given.items() if data is not None}
 
+    def fit_dataset(self, X=None, **execution):
+        """As `fit`, through a `Dataset`. `approx` needs the values, so it takes the table."""
+        arguments, model = self.arguments(X), self.estimator(**execution)
+        if model.get_params().get("tree_method") == "approx":
+            return model.fit(**arguments)
+        held_out = arguments.pop("eval_set", [])
+        made_with = {n: getattr(model, n) for n in ("categorical_features", "max_bin", "backend")}
+        data = hr.Dataset(**arguments, **made_with)
+        more = {"eval_set": [hr.Dataset(*own, like=data) for own in held_out]} if held_out else {}
+        return model.fit(data, **more)
+
     def fit(self, **execution):
         return self.estimator(**execution).fit(**self.arguments())
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hedgerow._training import checkpoints
+from hedgerow._model import checkpoints
 from hedgerow.testing import run_ranks
 
 

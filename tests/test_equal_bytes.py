@@ -1,6 +1,7 @@
 """One model, however it is trained."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._training import search
+from hedgerow._model import checkpoints
+from hedgerow._tree import search
 from hedgerow.interfaces import TreeBackend
 from hedgerow_cpu import backend, builders, histograms, predictor, rows, tables, threads
 from problems import problems
@@ -63,6 +65,17 @@ def test_storage(problem, store):
     stored, plain = problem.estimator().fit(**problem.arguments(store(problem.X))), problem.fit()
     assert model_bytes(stored) == model_bytes(plain)
     assert outputs(stored, store(problem.X)) == outputs(plain, problem.X)
+
+
+@settings(max_examples=100)
+@given(
+    problems(),
+    st.sampled_from([np.asarray, sparse.csr_array]),
+    st.sampled_from(["cpu", "reference"]),
+)
+def test_a_dataset(problem, store, backend):
+    found = problem.fit_dataset(store(problem.X), backend=backend)
+    assert model_bytes(found) == model_bytes(problem.fit())
 
 
 @settings(max_examples=100)
@@ -206,4 +219,6 @@ def test_golden_hashes(task, digest):
     kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
     model = kind(n_estimators=5, categorical_features=[2, 4], subsample=0.8, colsample_bynode=0.8)
     model.fit(X, y.get(task, score % 4), eval_set=[(X, y.get(task, score % 4))])
-    assert hashlib.sha256(model_bytes(model) + outputs(model, X)).hexdigest()[:16] == digest
+    # Without `params_`, which the first release did not store, the file is that release's.
+    content = checkpoints.model_bytes(replace(model._fitted, resolved=None))
+    assert hashlib.sha256(content + outputs(model, X)).hexdigest()[:16] == digest

@@ -1,12 +1,16 @@
 """Features, labels and weights that are already on the device."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import hedgerow as hr
 from backend_gpu.machines import on_shim
 from backend_gpu.shim.arrays import traffic
 from cluster_cases import CASES, Case, numbers
+from hedgerow._dataset import binning
+from hedgerow._objectives.losses import OBJECTIVES
 from hedgerow.interfaces import DataError
 from hedgerow.testing.conformance.samples import assert_same_bits
 from support import model_bytes
@@ -103,3 +107,30 @@ def test_an_unseen_class_is_named(gpu):
 def test_the_cpu_back_end_refuses_device_arrays(gpu):
     with pytest.raises(DataError, match=r"X is on a device.*backend='gpu'"):
         REGRESSOR(backend="cpu").fit(gpu.to_device(X), Y)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(300), slice(None, None, 5)])
+@pytest.mark.parametrize("store", ["device", "frame", "sparse"])
+def test_a_dataset_and_its_subsets(gpu, monkeypatch, store, rows):
+    def fit(backend, features, y):
+        data = hr.Dataset(features, y, WEIGHTS, backend=backend)
+        held_out = [data.take(range(40)), hr.Dataset(features, y, like=data)]
+        model = REGRESSOR(n_estimators=2, max_depth=3, backend="gpu")
+        return model_bytes(model.fit(data.take(rows), eval_set=held_out))
+
+    monkeypatch.setattr(binning, "_PIECE_CELLS", 1)
+    features = {"device": gpu.to_device, "frame": pd.DataFrame, "sparse": sparse.csr_array}[store](
+        X
+    )
+    data = hr.Dataset(X, Y, WEIGHTS)
+    held_out = [data.take(range(40)), (X, Y)]
+    wanted = REGRESSOR(n_estimators=2, max_depth=3).fit(data.take(rows), eval_set=held_out)
+    assert fit("gpu", features, gpu.to_device(Y)) == fit("cpu", X, Y) == model_bytes(wanted)
+
+
+@pytest.mark.parametrize("y", [Y, Y[:, 0] > 0, Y.argmax(axis=1)])
+def test_the_default_objectives_have_kernels(gpu, monkeypatch, y):
+    for objective in OBJECTIVES:
+        monkeypatch.setattr(objective, "gradients", lambda *_: pytest.fail("The array code ran."))
+    model = (REGRESSOR if y is Y else CLASSIFIER)(n_estimators=2, max_depth=2, backend="gpu")
+    assert model.fit(X, y).best_iteration_ == 1

@@ -13,7 +13,7 @@ from distributed import Security
 
 from cluster_cases import CASES, LAYOUTS
 from comm_dask.clusters import dask_bytes, local_client
-from hedgerow._estimators.execution import open_backend
+from hedgerow._params.execution import open_backend
 from hedgerow.interfaces import CommunicationError
 from hedgerow.testing import CollectiveSuite
 from hedgerow_dask.links import NetworkConfig, PeerLinks
@@ -122,7 +122,7 @@ def test_training_under_tls_with_the_workers_thread_count(monkeypatch):
         return open_backend(name, n_jobs, ranks)
 
     seen = set()
-    monkeypatch.setattr("hedgerow._estimators.preparing.open_backend", inspect)
+    monkeypatch.setattr("hedgerow._distributed.job.open_backend", inspect)
     options = {"security": Security.temporary(), "protocol": "tls://", "threads_per_worker": 3}
     with local_client(2, processes=False, **options) as client, client.as_current():
         for by in LAYOUTS:

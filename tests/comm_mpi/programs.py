@@ -11,6 +11,7 @@ import numpy as np
 from mpi4py import MPI
 from sklearn.base import clone
 
+import hedgerow as hr
 from cluster_cases import CASES, FORESTS, answers, own_rows, saved_bytes, train
 from hedgerow.interfaces import DataError
 from hedgerow_mpi import MPICollective
@@ -25,6 +26,17 @@ CASE = CASES["vector leaves"]
 def fit(case, by, execution=(), comm=WORLD):
     execution = {"communicator": "mpi", **dict(execution)}
     return model_bytes(case.fit_share(comm.rank, comm.size, by, **execution))
+
+
+def fit_datasets(by):
+    """Two fits on one data set, and one on its even rows."""
+    X, y = CASE.X, CASE.y
+    own = (hr.shard(X, WORLD.rank, WORLD.size, by), y)
+    own = own if by == "column" else (own[0], hr.shard(y, WORLD.rank, WORLD.size))
+    data = hr.Dataset(*own, communicator="mpi", data_split=by)
+    first = 0 if by == "column" else len(y) * WORLD.rank // WORLD.size
+    even = data.take((first + np.arange(len(data))) % 2 == 0)
+    return [model_bytes(CASE.estimator().fit(some)) for some in (data, data, even)]
 
 
 def leave_trees(case, by, execution=()):

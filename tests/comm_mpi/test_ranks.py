@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+import hedgerow as hr
 from cluster_cases import (
     CASES,
     DRAWN_CASES,
@@ -67,6 +68,7 @@ def results(size, tmp_path_factory):
     calls["other data"] = ("fit", CASES["weights and masks"], "row", checkpoint)
     for name, case in (*CASES.items(), *enumerate(drawn_cases())):
         calls |= {(name, by): ("fit", case, by) for by in LAYOUTS}
+    calls |= {("datasets", by): ("fit_datasets", by) for by in LAYOUTS}
     calls |= {("continued", by): ("fit", continued_case(), by) for by in LAYOUTS}
     for name, case in FORESTS.items():
         calls |= {("forest", name, by): ("fit", case, by) for by in forest_splits(size)}
@@ -86,6 +88,13 @@ def test_ranks_know_that_they_share_a_machine(results, size):
 @pytest.mark.parametrize("name", CASES)
 def test_every_rank_ends_with_the_local_model(results, size, name, by):
     assert results[name, by] == [CASES[name].local_bytes()] * size
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_fits_on_one_dataset(results, size, by):
+    even = CASE.estimator().fit(hr.Dataset(CASE.X, CASE.y).take(slice(None, None, 2)))
+    whole = model_bytes(CASE.estimator().fit(CASE.X, CASE.y))
+    assert results["datasets", by] == [[whole, whole, model_bytes(even)]] * size
 
 
 @pytest.mark.parametrize("name", FORESTS)

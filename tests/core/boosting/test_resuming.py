@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow._training import checkpoints
+from hedgerow._model import checkpoints
 from hedgerow.interfaces import DataError, ModelFileError, ParameterError
 from problems import squared_error
 from support import fit_on_ranks, mixed_table, model_bytes

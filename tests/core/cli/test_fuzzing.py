@@ -15,7 +15,7 @@ from hedgerow._cli.reading.csv_layout import find_layout
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.settings import parse_settings
-from hedgerow._estimators.parameters import checked
+from hedgerow._params.checking import checked
 from hedgerow.interfaces import DataError, ParameterError
 
 SCALE = int(os.environ.get("HEDGEROW_FUZZ", "1"))

@@ -9,9 +9,10 @@ from scipy import sparse
 
 import hedgerow as hr
 from hedgerow._data import columns, limits
-from hedgerow._estimators import parameters, preparing
-from hedgerow._training import leaves
-from hedgerow._training.forests import fit
+from hedgerow._distributed import job
+from hedgerow._forest import training
+from hedgerow._params import checking
+from hedgerow._tree import leaves
 from hedgerow.interfaces import MAX_FOREST_TREES, MAX_ROWS, DataError, ParameterError
 from pages import ROOT
 from support import fit_on_ranks, model_bytes
@@ -90,7 +91,7 @@ def test_a_limit_is_on_the_parts_of_all_ranks_together(by, limit, cut, monkeypat
 
 @both
 def test_a_tree_whose_nodes_could_outgrow_their_numbers(kind, monkeypatch):
-    monkeypatch.setattr(preparing, "MAX_LEAVES", 128)
+    monkeypatch.setattr(job, "MAX_LEAVES", 128)
     for size in ({"max_depth": None}, {"max_depth": 8}, {"max_depth": 0, "max_leaves": 129}):
         with pytest.raises(ParameterError, match=r"On 200 rows .* 128 leaves"):
             fit_on_ranks(kind(**size), "row", [100], X, y)
@@ -102,7 +103,7 @@ def test_a_tree_whose_nodes_could_outgrow_their_numbers(kind, monkeypatch):
 def test_a_forest_that_cannot_fit_in_memory_stops_at_its_first_tree(n_jobs, monkeypatch):
     Y, forest = np.tile(X, 100), hr.ForestRegressor(n_estimators=10, n_jobs=n_jobs)
     size = len(model_bytes(forest.fit(X, Y)))
-    monkeypatch.setattr(fit, "machine_memory", lambda: 1.2 * size)
+    monkeypatch.setattr(training, "machine_memory", lambda: 1.2 * size)
     forest.fit(X, Y)
     with pytest.raises(
         ParameterError, match=r"first 1, the forest's 4,194,304 trees .* 300 output"
@@ -134,6 +135,6 @@ def test_the_largest_depth_costs_only_what_the_rows_need(kind):
 def test_the_page_states_each_limit():
     page = (ROOT / "docs/limits.md").read_text()
     stated = [MAX_ROWS, limits.MAX_FEATURES, limits.MAX_OUTPUTS, columns.MAX_CATEGORIES]
-    stated += [parameters.MAX_BIN, limits.MAX_LEAVES, leaves._MAX_NODES // 2, MAX_FOREST_TREES]
+    stated += [checking.MAX_BIN, limits.MAX_LEAVES, leaves._MAX_NODES // 2, MAX_FOREST_TREES]
     for limit in stated:
         assert f"| {limit:,} |" in page

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow._training.cuts import find_cuts
-from hedgerow._training.layout import Layout
-from hedgerow._training.order_statistics import GlobalOrder, SortedColumn
+from hedgerow._dataset.cuts import find_cuts
+from hedgerow._dataset.order_statistics import GlobalOrder, SortedColumn
+from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import SingleRank
 from hedgerow.testing import run_ranks
 from hedgerow.testing.reference_backend import ReferenceBackend

@@ -1,7 +1,7 @@
 """The CPU's tree back end."""
 
-from collections.abc import Callable
-from typing import Final
+from collections.abc import Callable, Iterable
+from typing import Any, Final
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,6 +10,7 @@ from hedgerow.interfaces import (
     VALUE,
     Array,
     BinnedRows,
+    BinnedTable,
     ColumnOrders,
     Cuts,
     Features,
@@ -36,7 +37,7 @@ from .periods import accumulate
 from .predictor import CpuPredictor
 from .rows import CpuRows
 from .shap import write_shap_values
-from .tables import BinnedTable, DenseTable, SparseTable
+from .tables import BinStore, DenseTable, SparseTable
 from .threads import Threads, blocks_of
 
 #: Cells that a row-wise function sees at once, so that its temporaries stay in the cache.
@@ -50,8 +51,8 @@ class CpuBackend(TreeBackend):
     xp = np
 
     def __init__(self, n_threads: int) -> None:
-        self._threads = Threads(n_threads)
-        self._fused = FusedObjectives(self._threads)
+        self.threads = Threads(n_threads)
+        self._fused = FusedObjectives(self.threads)
 
     def to_device(self, array: Array) -> Array:
         return np.asarray(array)
@@ -80,31 +81,40 @@ class CpuBackend(TreeBackend):
         first = compute(blocks[0])
         result = np.empty((n_rows, *first.shape[1:]), first.dtype)
         result[blocks[0]] = first
-        self._threads.map(fill, blocks[1:], 4 * n_rows * n_columns)
+        self.threads.map(fill, blocks[1:], 4 * n_rows * n_columns)
         return result
 
     def split_evaluator(self) -> SplitEvaluator:
         return CpuEvaluator()
 
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
-        table = gather_columns(np.asarray(features), columns, self._threads)
-        return self._threads.map(sorted_values, list(table), 8 * table.size)
+        table = gather_columns(np.asarray(features), columns, self.threads)
+        return self.threads.map(sorted_values, list(table), 8 * table.size)
 
     def order_columns(self, features: Features) -> ColumnOrders:
-        return CpuColumnOrders(self, features, self._threads)
+        return CpuColumnOrders(self, features, self.threads)
 
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        table: BinnedTable
-        if issparse(features):
-            table = SparseTable(features, cuts, first_feature, self._threads)
-        else:
-            table = DenseTable(features.shape, cuts, first_feature)
-            table.search_values(features, cuts, self._threads)
-        return CpuRows(table, features.shape[0], cuts.bins, first_feature, self._threads)
+        return self.bin_table([features], features.shape, cuts, first_feature).new_rows(self)
+
+    def bin_table(
+        self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> BinnedTable:
+        cells, column = None, 0
+        for block in blocks:
+            if issparse(block):
+                sparse = SparseTable(block, cuts, first_feature, self.threads)
+                return CpuTable(sparse, shape, cuts, first_feature)
+            cells = cells or DenseTable(shape, cuts, first_feature)
+            cells.search_values(block, column, cuts, self.threads)
+            column += block.shape[1]
+        cells = cells or DenseTable(shape, cuts, first_feature)
+        cells.fill_rows(self.threads)
+        return CpuTable(cells, shape, cuts, first_feature)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = np.empty(n_rows, VALUE)
-        self._threads.over_rows(
+        self.threads.over_rows(
             lambda rows: elementwise.sample_rows(
                 np.uint64(key), first_row + rows.start, limits, sample[rows]
             ),
@@ -113,11 +123,11 @@ class CpuBackend(TreeBackend):
         return sample[:, None]
 
     def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple[TreeBackend, BinnedRows]]:
-        count = min(most, self._threads.count)
+        count = min(most, self.threads.count)
         if count < 2 or not isinstance(rows, CpuRows):
             return [(self, rows)]
-        shares = [CpuBackend(self._threads.count // count) for _ in range(count)]
-        return [(share, rows.for_threads(share._threads)) for share in shares]
+        shares = [CpuBackend(self.threads.count // count) for _ in range(count)]
+        return [(share, rows.for_threads(share.threads)) for share in shares]
 
     def gradients(
         self, objective: Objective, labels: Array, margins: Array, weights: Array | None
@@ -127,7 +137,7 @@ class CpuBackend(TreeBackend):
 
     def mix_columns(self, values: Array, mixture: Mixture) -> Array:
         mixed = np.empty((len(values), len(mixture.offsets) - 1), VALUE)
-        self._threads.over_rows(
+        self.threads.over_rows(
             lambda rows: columns.mix(values[rows], *mixture, np.empty((8, 64)), mixed[rows]),
             values.shape,
         )
@@ -140,7 +150,7 @@ class CpuBackend(TreeBackend):
         def scan(cells: slice, results: HostArray) -> None:
             columns.largest_bits(bits[cells], values.shape[1], no_sign, results)
 
-        largest = accumulate(self._threads, values.shape, scan, 1, no_sign.dtype, np.maximum)
+        largest = accumulate(self.threads, values.shape, scan, 1, no_sign.dtype, np.maximum)
         # This turns NaN into infinity.
         return np.asarray(np.fmin(largest[0].view(values.dtype), np.inf, dtype=np.float64))
 
@@ -151,7 +161,7 @@ class CpuBackend(TreeBackend):
             period = np.empty(results.shape[1], flat.dtype)
             columns.count_small(flat[cells], limits, period, results)
 
-        return accumulate(self._threads, gradients.shape, count, 2, np.uint32).astype(np.int64)
+        return accumulate(self.threads, gradients.shape, count, 2, np.uint32).astype(np.int64)
 
     def fixed_sums(
         self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
@@ -162,19 +172,19 @@ class CpuBackend(TreeBackend):
             def add(cells: slice, results: Sums) -> None:
                 columns.fixed_sums(flat[cells], scales, np.empty(results.shape[1]), results)
 
-            return accumulate(self._threads, values.shape, add)
+            return accumulate(self.threads, values.shape, add)
 
         def sum_rows(rows: slice) -> Sums:
             sums, fixed = np.zeros(n_groups * len(scales), np.int64), fixed_if_narrow(len(scales))
             columns.grouped_sums(read_only_flat(values[rows]), scales, groups[rows], fixed, sums)
             return sums
 
-        first, *others = self._threads.over_rows(sum_rows, (len(values), 2 * len(scales)))
+        first, *others = self.threads.over_rows(sum_rows, (len(values), 2 * len(scales)))
         return sum(others, first).reshape(n_groups, -1)
 
     def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
         n_outputs, values = margins.shape[1], node_values.reshape(-1)
-        self._threads.over_rows(
+        self.threads.over_rows(
             lambda rows: columns.add_leaves(
                 margins[rows].reshape(-1),
                 row_nodes[rows],
@@ -186,12 +196,27 @@ class CpuBackend(TreeBackend):
         )
 
     def predictor(self, trees: Trees) -> Predictor:
-        return CpuPredictor(trees, self._threads)
+        return CpuPredictor(trees, self.threads)
 
     def write_shap_values(
         self, trees: Trees, scales: Floats, features: Features, values: Floats
     ) -> None:
-        write_shap_values(self._threads, trees, scales, features, values)
+        write_shap_values(self.threads, trees, scales, features, values)
+
+
+class CpuTable(BinnedTable):
+    def __init__(self, store: BinStore, shape: tuple[int, int], cuts: Cuts, first: int) -> None:
+        super().__init__(shape, cuts, first)
+        self._store = store
+
+    def bins(self, rows: Sums | slice) -> Any:
+        return self._store.bins(rows)
+
+    def new_rows(self, backend: TreeBackend) -> BinnedRows:
+        if not isinstance(backend, CpuBackend):
+            return super().new_rows(backend)
+        place = self.shape[0], self.cuts.bins, self.first_feature
+        return CpuRows(self._store, *place, backend.threads)
 
 
 def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:

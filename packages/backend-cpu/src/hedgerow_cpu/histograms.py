@@ -11,7 +11,7 @@ from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, H
 
 from .builders import Builder, Summands
 from .kernels import histogram
-from .tables import BinnedTable
+from .tables import BinStore
 from .threads import GRAIN, Threads
 
 #: The bins of a block of features. Wider blocks share the fetching of a row among more features.
@@ -46,7 +46,7 @@ class Schedule:
     row_cost: float
 
     @classmethod
-    def of(cls, table: BinnedTable, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
+    def of(cls, table: BinStore, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
         """Make a schedule with `least` or more blocks, if there are enough features."""
         blocks = _feature_blocks(bins, least)
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]

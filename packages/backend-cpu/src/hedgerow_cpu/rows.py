@@ -30,7 +30,7 @@ from .kernels import columns, partition
 from .kernels.histogram import PADDING
 from .memory import aligned_empty
 from .periods import accumulate
-from .tables import BinnedTable
+from .tables import BinStore
 from .threads import GRAIN, Threads, even_slices
 
 #: Moving a row costs about as much as this many simple cells.
@@ -49,7 +49,7 @@ _AS_MARKED = np.array([0, 1], np.uint8)
 class CpuRows(BinnedRows):
     def __init__(
         self,
-        table: BinnedTable,
+        table: BinStore,
         n_rows: int,
         bins: FeatureBins,
         first_feature: int,

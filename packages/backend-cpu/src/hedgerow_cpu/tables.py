@@ -15,14 +15,20 @@ from .threads import Threads, blocks_of
 
 _BINNING_CELLS = 2**15
 
+#: Values whose binary searches go in lockstep.
+_SEARCHED = 1024
 
-class BinnedTable(Protocol):
+
+class BinStore(Protocol):
     #: Whether building half of the features costs about half as much.
     divisible: bool
 
     @property
     def by_column(self) -> HostArray | None:
         """(columns, rows), if the table has such a view."""
+
+    def bins(self, rows: Sums | slice) -> Any:
+        """As `BinnedTable.bins`."""
 
     def entries_per_row(self, bins: FeatureBins) -> float: ...
 
@@ -58,16 +64,17 @@ class DenseTable:
         self._by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
         self.by_column: HostArray = np.empty(shape[::-1], self._by_row.dtype)
 
-    def search_values(self, features: Features, cuts: Cuts, threads: Threads) -> None:
-        n_rows, n_columns = features.shape
-        own = _own_cuts(cuts, self._first_feature, n_columns)
+    def search_values(self, block: Features, first: int, cuts: Cuts, threads: Threads) -> None:
+        """Bin the columns from `first` on. `fill_rows` follows the last block."""
+        n_rows, n_columns = block.shape
+        own = _own_cuts(cuts, self._first_feature + first, n_columns)
+        by_column = self.by_column[first : first + n_columns]
 
         def bin_rows(rows: slice) -> None:
-            block = np.array(features[rows].T, np.float64, order="C")
-            found = np.empty(block.shape[1], np.int64)
-            binning.bin_block(block, rows.start, *own, found, self._by_row, self.by_column)
+            values = np.array(block[rows].T, np.float64, order="C")
+            binning.bin_block(values, rows.start, *own, np.empty(_SEARCHED, np.int64), by_column)
 
-        step = min(max(64, _BINNING_CELLS // max(n_columns, 1)), 1024)
+        step = max(64, _BINNING_CELLS // max(n_columns, 1))
         threads.map(bin_rows, blocks_of(n_rows, step), 16 * n_rows * n_columns)
 
     def follow_orders(self, orders: ColumnOrders, cuts: Cuts, threads: Threads) -> None:
@@ -79,10 +86,16 @@ class DenseTable:
             binning.bin_sorted(orders.values[at], orders.rows[at], *own, self.by_column[at])
 
         threads.map(bin_column, range(len(self.by_column)), 2 * self._by_row.size)
+        self.fill_rows(threads)
+
+    def fill_rows(self, threads: Threads) -> None:
         threads.over_rows(
             lambda rows: binning.transpose(self.by_column, rows.start, rows.stop, self._by_row),
             self._by_row.shape,
         )
+
+    def bins(self, rows: Sums | slice) -> Any:
+        return self._by_row[rows]
 
     def entries_per_row(self, bins: FeatureBins) -> float:
         return len(bins)
@@ -138,6 +151,10 @@ class SparseTable:
         zero_bins = bins_of(np.zeros(self._n_columns), each, each)
         positions = features.indptr.astype(np.int64), features.indices.astype(np.int32)
         self._entries = *positions, entry_bins, zero_bins
+
+    def bins(self, rows: Sums | slice) -> Any:
+        starts, columns, bins, _ = self._entries
+        return csr_array((bins, columns, starts), (len(starts) - 1, self._n_columns))[rows]
 
     def entries_per_row(self, bins: FeatureBins) -> float:
         # Each entry is two scattered updates.

@@ -1,16 +1,18 @@
 """The tree back end."""
 
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from hedgerow.interfaces import (
     SUM,
     VALUE,
     Array,
     BinnedRows,
+    BinnedTable,
     Cuts,
     Execution,
     Features,
@@ -26,8 +28,8 @@ from hedgerow.interfaces import (
 )
 
 from .arrays import GpuOps
-from .binning import bin_table
-from .device import open_device
+from .binning import Bins, bin_blocks
+from .device import Device, open_device
 from .evaluator import GpuEvaluator
 from .gradients import fused_gradients
 from .predictor import GpuPredictor
@@ -66,8 +68,13 @@ class GpuBackend(GpuOps, TreeBackend):
         return sort_columns(self.device, load_dense(self, features), columns)
 
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        bins = bin_table(self.device, self._table_of(features), cuts, first_feature)
-        return GpuRows(self.device, self.tuning, bins)
+        return self.bin_table([features], features.shape, cuts, first_feature).new_rows(self)
+
+    def bin_table(
+        self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> BinnedTable:
+        bins = bin_blocks(self.device, map(self._table_of, blocks), shape, cuts, first_feature)
+        return GpuTable(self.device, bins, cuts)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = self.device.empty((n_rows, 1), VALUE)
@@ -120,3 +127,21 @@ class GpuBackend(GpuOps, TreeBackend):
         self.device.kernel("columns", kernel, Real=values.dtype).sweep(
             values.shape, values, *values.shape, *rest, shared_bytes=shared_bytes
         )
+
+
+class GpuTable(BinnedTable):
+    def __init__(self, device: Device, bins: Bins, cuts: Cuts) -> None:
+        super().__init__(bins.table.shape, cuts, bins.first_feature)
+        self._device, self._bins = device, bins
+
+    def bins(self, rows: Sums | slice) -> Any:
+        table = self._bins.table
+        if table.row_starts is None or table.entry_columns is None:
+            return table.cells.get()[rows, : self.shape[1]]
+        entries = table.cells.get(), table.entry_columns.get(), table.row_starts.get()
+        return csr_array(entries, self.shape)[rows]
+
+    def new_rows(self, backend: TreeBackend) -> BinnedRows:
+        if isinstance(backend, GpuBackend) and backend.device.index == self._device.index:
+            return GpuRows(backend.device, backend.tuning, self._bins)
+        return super().new_rows(backend)

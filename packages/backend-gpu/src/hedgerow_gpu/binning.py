@@ -1,5 +1,6 @@
 """From features to bins, in the narrowest type that holds them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -24,8 +25,11 @@ class Bins:
     zero_bins: Sums  #: (columns,) on the host
 
 
-def bin_table(device: Device, features: Table, cuts: Cuts, first_feature: int) -> Bins:
-    n_rows, n_columns = features.shape
+def bin_blocks(
+    device: Device, blocks: Iterable[Table], shape: tuple[int, int], cuts: Cuts, first_feature: int
+) -> Bins:
+    """`blocks` are runs of consecutive columns, of which one at a time is on the device."""
+    n_rows, n_columns = shape
     own = slice(first_feature, first_feature + n_columns)
     bins, first_edges = cuts.bins.take(own), cuts.bins.offsets[own]
     negatives = np.concatenate(([0], np.cumsum(cuts.upper_edges < 0)))
@@ -35,20 +39,23 @@ def bin_table(device: Device, features: Table, cuts: Cuts, first_feature: int) -
     edges = device.put(cuts.upper_edges)
 
     dtype = np.min_scalar_type(int(bins.sizes.max(initial=1)) - 1)
-    types = {"Cell": features.cells.dtype, "Bin": dtype}
-    if features.is_sparse:
-        n_entries = features.cells.size
-        cells = device.empty(n_entries, dtype)
-        device.kernel("binning", "bin_sparse", **types).stride(
-            n_entries, features.cells, features.entry_columns, n_entries, columns, edges, cells
-        )
-    else:
-        in_pack = PACK_BYTES // dtype.itemsize
-        padded = ceil_div(n_columns, in_pack) * in_pack
-        cells = device.zeros((n_rows, padded), dtype)
+    in_pack = PACK_BYTES // dtype.itemsize
+    padded, cells, first = ceil_div(n_columns, in_pack) * in_pack, None, 0
+    for block in blocks:
+        types = {"Cell": block.cells.dtype, "Bin": dtype}
+        if block.is_sparse:
+            n_entries = block.cells.size
+            cells = device.empty(n_entries, dtype)
+            device.kernel("binning", "bin_sparse", **types).stride(
+                n_entries, block.cells, block.entry_columns, n_entries, columns, edges, cells
+            )
+            return Bins(replace(block, cells=cells), first_feature, columns, zero_bins)
+        cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
         device.kernel("binning", "bin_dense", **types).sweep(
-            features.shape,
-            *(features.cells, *features.strides, *features.shape),
-            *(columns, edges, padded, cells),
+            block.shape,
+            *(block.cells, *block.strides, *block.shape),
+            *(columns[first:], edges, padded, cells[:, first:]),
         )
-    return Bins(replace(features, cells=cells), first_feature, columns, zero_bins)
+        first += block.shape[1]
+    cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
+    return Bins(Table(shape, cells), first_feature, columns, zero_bins)

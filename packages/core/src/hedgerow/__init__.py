@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from ._data import shard
+from ._dataset.dataset import Dataset
 from ._estimators import (
     BoostingClassifier,
     BoostingRegressor,
@@ -21,6 +22,7 @@ __version__ = _version("hedgerow")
 __all__ = [
     "BoostingClassifier",
     "BoostingRegressor",
+    "Dataset",
     "ForestClassifier",
     "ForestRegressor",
     "cv",

@@ -37,16 +37,16 @@ def bin_block(
     offsets: Sums,
     categorical: Flags,
     found: Sums,
-    by_row: HostArray,
     by_column: HostArray,
 ) -> None:
-    """Bin `block`, (columns, some rows), into (rows, columns) and (columns, rows)."""
+    """Bin `block`, (columns, some rows), into (columns, rows). `found` is working memory."""
     for column in range(len(block)):
         own = edges[offsets[column] : offsets[column + 1]]
-        _find_bins(block[column], own, categorical[column], found)
-        for at in range(unsigned(block.shape[1])):
-            row = unsigned(first_row) + at
-            by_row[row, column] = by_column[column, row] = found[at]
+        for start in range(0, block.shape[1], len(found)):
+            values = block[column, start : start + len(found)]
+            _find_bins(values, own, categorical[column], found)
+            for at in range(unsigned(len(values))):
+                by_column[column, unsigned(first_row + start) + at] = found[at]
 
 
 @kernel

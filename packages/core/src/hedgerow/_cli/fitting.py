@@ -13,6 +13,7 @@ from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.text import is_text
 from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part
+from hedgerow._model import model_of
 from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 
@@ -108,9 +109,9 @@ def fit(
 def summary(model: Any, data: FileData) -> str:
     """Names the categorical columns, where a column that was misread as text would show."""
     rows, features = data.features.shape
-    fitted = model._fitted
+    fitted = model_of(model)
     categorical = [column.name for column in fitted.schema.columns if column.categories]
-    length = counted(fitted.used_rounds, "tree" if fitted.is_forest else "round")
+    length = counted(fitted.used_rounds, "tree" if fitted.aggregation == "mean" else "round")
     score = getattr(model, "oob_score_", None)
     return (
         f"Trained {length} on {counted(rows, 'row')} and "

@@ -10,7 +10,7 @@ import click
 
 from hedgerow import shard
 from hedgerow._cli.reading.file_data import FileData
-from hedgerow._estimators.execution import open_collective
+from hedgerow._params.execution import open_collective
 from hedgerow.interfaces import Collective
 
 

@@ -40,7 +40,8 @@ def agree_schema(
             raise DataError(
                 f"X has 0 feature(s) (shape=({whole.n_rows}, 0)) while a minimum of 1 is required."
             )
-        categorical = _declared(categorical_features, whole) | whole.categorical
+        categorical = pick_columns(categorical_features, whole.names, len(whole.kinds))
+        categorical |= whole.categorical
         levels = {
             j: table.column(j - owned.start).levels()
             for j in sorted(categorical)
@@ -63,7 +64,7 @@ def check_split(by: str) -> None:
         raise ParameterError(f"Data is split by 'row' or by 'column', not by {by!r}.")
 
 
-def _declared(features: Any, whole: Outline) -> set[int]:
+def pick_columns(features: Any, names: tuple[str, ...] | None, count: int) -> set[int]:
     """The columns that `categorical_features` picks, by name, by index or as a mask."""
     if features is None:
         return set()
@@ -72,18 +73,18 @@ def _declared(features: Any, whole: Outline) -> set[int]:
             f"categorical_features must be a list of column names or indices, not {features!r}. "
             "Text and category columns are categorical without it."
         )
-    features, count = list(features), len(whole.kinds)
+    features = list(features)
     if len(features) == count and all(isinstance(flag, bool | np.bool_) for flag in features):
         return set(np.flatnonzero(features).tolist())
 
-    positions = {name: position for position, name in enumerate(whole.names or ())}
+    positions = {name: position for position, name in enumerate(names or ())}
     chosen = set()
     for feature in features:
         if isinstance(feature, str):
             if feature not in positions:
                 raise ParameterError(
                     f"categorical_features names {feature!r}, which is not a column of X."
-                    + _name_hint(feature, whole.names)
+                    + _name_hint(feature, names)
                 )
             chosen.add(positions[feature])
         elif (

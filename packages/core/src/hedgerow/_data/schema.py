@@ -1,7 +1,7 @@
 """The features of a model, the encoding of a table to match, and their form in a model file."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -100,15 +100,24 @@ class Schema:
             matrix = table.matrix()
             if matrix is not None:
                 return matrix
+        return self.encoder(table, unknown_category, owned)(range(len(owned)))
 
+    def encoder(self, table: Table, unknown: str, owned: range) -> Callable[[range], Features]:
+        """Encodes a run of the owned columns. Only a frame can give fewer than all of them."""
         part = slice(owned.start, owned.stop)
-        positions = self._find(table, part)
-        columns = self.columns[part]
-        return table.features(
-            positions,
-            ~(self._takes_numbers[part] & table.plain()[positions]),
-            lambda j: columns[j].encode(table.column(int(positions[j])), unknown_category),
-        )
+        positions, columns = self._find(table, part), self.columns[part]
+        recoded = ~(self._takes_numbers[part] & table.plain()[positions])
+
+        def recode(j: int) -> HostArray:
+            return columns[j].encode(table.column(int(positions[j])), unknown)
+
+        def encode(run: range) -> Features:
+            if len(run) == 1 < len(owned):
+                return recode(run.start)[:, None]
+            some = slice(run.start, run.stop)
+            return table.features(positions[some], recoded[some], lambda j: recode(run[j]))
+
+        return encode
 
     def batches(self, X: Any) -> Iterable[Any]:
         """`X` in runs of rows, if filling all its absent entries at once would take much memory."""

@@ -39,7 +39,7 @@ class Targets:
 
     def encode(self, y: Any) -> Array:
         """(rows, outputs), C-contiguous, float32 or float64. NaN is a masked cell."""
-        table, flat = _read_labels(y)
+        table, flat = read_labels(y)
         if table.n_rows == 0:
             return np.empty((0, self.n_outputs), np.float32)
         if self.names is not None and table.names is not None and not flat:
@@ -104,7 +104,7 @@ class Targets:
 def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
     """Describe the labels of all rows. `collective` has the ranks that hold the other rows."""
     with collective.together():
-        table, flat = _read_labels(y)
+        table, flat = read_labels(y)
         levels: list[Any] = []
         if table.n_rows and classify and table.n_columns == 1:
             levels = _class_levels(table.column(0))
@@ -141,14 +141,14 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
 
 def plain_classes(y: Any) -> Any:
     """One column of classes as a 1-D array of a type that scikit-learn knows. Several stay."""
-    table, _ = _read_labels(y)
+    table, _ = read_labels(y)
     if table.n_columns != 1:
         return y
     column, codes = _class_column(table.column(0))
     return column.values[codes]
 
 
-def _read_labels(y: Any) -> tuple[Table, bool]:
+def read_labels(y: Any) -> tuple[Table, bool]:
     if y is None:
         raise DataError("Hedgerow requires y to be passed, but the target y is None.")
     table, flat = read_table(y, "y")

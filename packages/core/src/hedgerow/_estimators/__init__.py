@@ -1,9 +1,9 @@
 """The scikit-learn estimators."""
 
 from .boosting import BoostingClassifier, BoostingRegressor
+from .cv import cv
 from .forests import ForestClassifier, ForestRegressor
 from .loading import from_xgboost, load
-from .validation import cv
 
 __all__ = [
     "BoostingClassifier",

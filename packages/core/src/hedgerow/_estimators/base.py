@@ -9,15 +9,22 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hedgerow._data import as_table, is_on_device, on_host, read_margins, table_on
+from hedgerow._dataset.loading import GivenLabels, LabelLoader
+from hedgerow._distributed.job import EstimatorType
+from hedgerow._distributed.layout import Layout
 from hedgerow._files import atomic_write
 from hedgerow._model import (
     FittedModel,
+    ModelPredictor,
     feature_importances,
     predictions_from,
     target_importances,
     write_model,
 )
-from hedgerow._training.layout import Layout
+from hedgerow._params.checking import checked
+from hedgerow._params.execution import open_backend
+from hedgerow._params.losses import choose_metrics
+from hedgerow._params.matching import target_weights
 from hedgerow.interfaces import (
     Array,
     Collective,
@@ -28,12 +35,7 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .execution import open_backend
-from .inputs import Encoder
-from .losses import choose_metrics
-from .matching import target_weights
-from .parameters import checked
-from .serving import Served, Serving
+from .serving import Serving
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -44,6 +46,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     timeout: float | None
     verbose: bool | None
     unknown_category: str
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The parameters that shaped the model, with a value in place of each "auto"."""
+        return self._fitted.used_parameters()
 
     @property
     def feature_importances_(self) -> Floats:
@@ -76,22 +83,15 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         With `per_target`, each is an array with a value for each column of `y`.
         """
         model, served = self._fitted, self._served(None)
-        link = self._serving.link
-        choices = checked("eval_metric", metrics) or self._own_metrics() or [link.default_metric]
-        layout = Layout(served.backend, SingleRank(), SingleRank(), range(len(model.schema)))
+        link, choices = model.link_objective, checked("eval_metric", metrics) or self._own_metrics()
+        layout = Layout.of(served.backend, SingleRank(), "row", range(len(model.schema)))
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
-        encoder = Encoder(layout, model.schema, model.targets, link, weights, model.replaced_margin)
-        data = encoder.dataset(
-            "data to evaluate",
-            X,
-            y,
-            sample_weight,
-            base_margin,
-            unknown_category=self._unknown_category,
-        )
-        margins = served.margins(data.features)
+        loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
+        margins, given = served.margins(self._encode(X)), GivenLabels(y, sample_weight, base_margin)
+        data = loader.load("data to evaluate", given, len(margins))
+        margins = margins if data.kept is None else margins[data.kept]
         predictions = predictions_from(served.backend, link, model.scaling, margins, data.offsets)
-        chosen = choose_metrics(choices, model.parameters, model.targets)
+        chosen = choose_metrics(choices, model.parameters, model.targets, link)
         if not per_target:
             return {metric.name: metric(data.rows, predictions) for metric in chosen}
         width, xp = predictions.shape[1] // model.targets.n_columns, served.backend.xp
@@ -131,30 +131,40 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return self._serving.model
 
     @property
-    def _unknown_category(self) -> Any:
-        return checked("unknown_category", self.unknown_category)
+    def _own_class(self) -> type["TreeEstimator"]:
+        """Hedgerow's class, of which this may be a user's subclass."""
+        raise NotImplementedError
 
-    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
-        self._serving = Serving(model, objective)
+    @property
+    def _type(self) -> EstimatorType:
+        name = self._own_class.__name__
+        return EstimatorType(name, name.endswith("Classifier"), name.startswith("Forest"))
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._own_class._get_param_names()}
+
+    def _adopt(self, model: FittedModel) -> None:
+        self._serving = Serving(model)
         self.n_features_in_ = len(model.schema)
         self.target_names_ = None if model.targets.names is None else list(model.targets.names)
         self.__dict__.pop("feature_names_in_", None)
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
-    def _served(self, iteration_range: Any) -> Served:
+    def _served(self, iteration_range: Any) -> ModelPredictor:
         return self._serving.on(self.backend, self.n_jobs, iteration_range)
 
     def _encode(self, X: Any) -> Features:
         schema = self._fitted.schema
         table = table_on(self._open_backend(), X) if is_on_device(X) else as_table(X)
-        return schema.encode(table, self._unknown_category)
+        return schema.encode(table, checked("unknown_category", self.unknown_category))
 
     def _on_host(self, data: Any) -> Any:
         return on_host(self._open_backend(), data) if is_on_device(data) else data
 
     def _open_backend(self) -> TreeBackend:
-        return open_backend(self.backend, self.n_jobs, SingleRank())
+        return open_backend(self.backend, self.n_jobs)
 
     def _margins(
         self, X: Any, iteration_range: Any, base_margin: Any
@@ -172,7 +182,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs) values or probabilities."""
         backend, *margins = self._margins(X, iteration_range, base_margin)
-        link, scaling = self._serving.link, self._serving.model.scaling
+        link, scaling = self._fitted.link_objective, self._fitted.scaling
         return backend.to_host(predictions_from(backend, link, scaling, *margins))
 
     def _shaped(self, values: Floats) -> Floats:

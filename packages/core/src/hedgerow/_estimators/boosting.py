@@ -2,25 +2,35 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from hedgerow import _registry
-from hedgerow._data import declared_categories
+from hedgerow._boosting.continuing import earlier_model
+from hedgerow._boosting.starting import evaluation_sets, train
+from hedgerow._dataset.dataset import Dataset, categories_declared_by, parameters_for
+from hedgerow._distributed.job import Job
+from hedgerow._distributed.launching import run_here, run_on_cluster
 from hedgerow._model import FittedModel, map_curves, unscaled
-from hedgerow.interfaces import Collective, Floats, Journal, Objective, SplitEvaluator
+from hedgerow._params.checking import checked
+from hedgerow._progress import Displays
+from hedgerow.interfaces import (
+    Collective,
+    DataError,
+    Floats,
+    Journal,
+    Objective,
+    Outcome,
+    SplitEvaluator,
+)
 
 from .base import TreeEstimator
-from .continuing import earlier_model
-from .execution import open_collective
-from .fitting import start_training
-from .launching import launch
-from .parameters import checked
-from .preparing import Kind
-from .progress import progress_bar
 from .tasks import Classifier, Regressor, lazy_on_clusters
 
 
 class _Boosting(TreeEstimator):
+    fading_lambda: bool | str = "auto"  # A pickle from the first release lacks it.
+
     def __init__(
         self,
         *,
@@ -38,6 +48,7 @@ class _Boosting(TreeEstimator):
         random_state: int | None = 0,
         objective: str | Callable[..., Any] | Objective | None = None,
         reg_lambda: float | str = "auto",
+        fading_lambda: bool | str = "auto",
         reg_alpha: float = 0.0,
         gamma: float = 0.0,
         max_delta_step: float = 0.0,
@@ -76,36 +87,37 @@ class _Boosting(TreeEstimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         eval_set: Any = None,
         base_margin: Any = None,
         init_model: Any = None,
     ) -> Self:
-        """Train on a table. If that fails, the estimator stays as it was.
+        """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
-        masks that cell. `eval_set` is a list of ``(X, y[, sample_weight[, base_margin]])``; early
-        stopping watches the last metric on the last of them. `base_margin` is each row's margin
-        before the first tree; pass it to `predict` too. `init_model` is a fitted estimator or a
-        model file, to which `n_estimators` more rounds are added.
+        masks that cell. `eval_set` lists data sets or ``(X, y[, sample_weight[, base_margin]])``;
+        early stopping watches the last metric on the last of them. `base_margin` is each row's
+        margin before the first tree; pass it to `predict` too. `init_model` is a fitted estimator
+        or a model file, to which `n_estimators` more rounds are added.
         """
-        arguments = {"sample_weight": sample_weight, "eval_set": eval_set}
+        arguments = {"X": X, "y": y, "sample_weight": sample_weight, "eval_set": eval_set}
         arguments |= {"base_margin": base_margin, "init_model": init_model}
+        kind, parameters = self._type, parameters_for(X, self._parameters)
         if launcher := _registry.launcher_for(X):
+            held_out = evaluation_sets(eval_set)
+            if any(isinstance(features, Dataset) for features, *_ in held_out):
+                raise DataError("A Dataset stays in its process. On a cluster, pass (X, y) pairs.")
             # The workers may not see the client's files.
-            arguments["init_model"] = earlier_model(init_model)
-            model = launch(launcher, self, X, y, arguments)
+            arguments |= {"eval_set": held_out, "init_model": earlier_model(init_model)}
+            model = run_on_cluster(launcher, _train_launched, kind, parameters, arguments).results[
+                0
+            ]
         else:
-            ranks = open_collective(self.communicator, self.timeout)
-            with ranks.aborting():
-                training = start_training(self._kind, self._parameters, ranks, X, y, **arguments)
-                verbose = checked("verbose", self.verbose) if ranks.rank == 0 else False
-                with progress_bar(verbose) as displays:
-                    model = training.run(displays)
-        self._adopt(model, self.objective)
-        self._declared_categories = declared_categories(X)
+            model = run_here(train, kind, parameters, arguments)
+        own = self.objective if isinstance(self.objective, Objective) else None
+        self._adopt(replace(model, objective=own, declared_categories=categories_declared_by(X)))
         return self
 
     @lazy_on_clusters
@@ -117,23 +129,23 @@ class _Boosting(TreeEstimator):
         return self._shaped(backend.to_host(unscaled(backend, self._fitted.scaling, *margins)))
 
     @property
-    def _kind(self) -> Kind:
-        classifies = isinstance(self, Classifier)
-        return Kind((BoostingClassifier if classifies else BoostingRegressor).__name__, classifies)
-
-    @property
-    def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _Boosting._get_param_names()}
+    def _own_class(self) -> type[TreeEstimator]:
+        return BoostingClassifier if isinstance(self, Classifier) else BoostingRegressor
 
     def _own_metrics(self) -> Any:
         # A model file holds only the name of a user's function, which is nothing to call.
         choices, known = checked("eval_metric", self.eval_metric) or (), _registry.names("metric")
         return [choice for choice in choices if not isinstance(choice, str) or choice in known]
 
-    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
-        super()._adopt(model, objective)
+    def _adopt(self, model: FittedModel) -> None:
+        super()._adopt(model)
         self.best_iteration_ = model.used_rounds - 1
         self.evals_result_ = map_curves(model.curves, list)
+
+
+def _train_launched(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:
+    model = train(job, arguments, displays)
+    return Outcome(None if job.ranks.rank else model)
 
 
 class BoostingRegressor(_Boosting, Regressor):
@@ -141,7 +153,7 @@ class BoostingRegressor(_Boosting, Regressor):
 
     Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. Those left at
     "auto" follow the task and the table's size, or are XGBoost's once you set the learning rate or
-    the trees' shape. After `fit` there are `feature_importances_`, `evals_result_`,
+    the trees' shape. After `fit` there are `params_`, `feature_importances_`, `evals_result_`,
     `best_iteration_`, `target_names_`, `n_features_in_` and, for a data frame, `feature_names_in_`.
     """
 

@@ -4,78 +4,64 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from hedgerow._training.forests.fit import GrownForest
-from hedgerow._training.forests.gathering import all_trees
-from hedgerow._training.forests.shares import APART
-from hedgerow.interfaces import Collective, ForScheduler, Launcher, Outcome, ParameterError, Trees
+from hedgerow._distributed.job import EstimatorType, Job
+from hedgerow._distributed.launching import run_on_cluster
+from hedgerow._forest.gathering import all_trees
+from hedgerow._forest.shards import ForestShard, RankShards, WorkerShards
+from hedgerow._forest.starting import start_forest
+from hedgerow._forest.training import GrownForest
+from hedgerow._params.checking import check_forest_checkpoint, checked_together
+from hedgerow._params.config import TREE_PARALLEL
+from hedgerow._params.execution import open_backend
+from hedgerow._progress import Displays
+from hedgerow.interfaces import ForScheduler, Launcher, Outcome, ParameterError, Trees
 
-from .execution import open_backend, open_collective
-from .forest_fitting import check_checkpoint, start_forest
-from .keepers import Ranks, Stand, Workers
-from .launching import Displays, launch_ranks
-from .parameters import checked, checked_together
-from .preparing import Kind
-from .progress import progress_bar
-from .scattered import Outline, Scattered
 from .serving import Serving
+from .sharded import ForestSummary, ShardedServing
 
 
-def fit_here(estimator: Any, arguments: Mapping[str, Any]) -> tuple[Serving, Any]:
-    """As one rank, which may be the only one: the forest, and its rows' out-of-bag predictions."""
-    ranks = open_collective(estimator.communicator, estimator.timeout)
-    parameters = estimator._parameters
-    with ranks.aborting():
-        training = start_forest(estimator._kind, parameters, ranks, **arguments)
-        verbose = checked("verbose", estimator.verbose) if ranks.rank == 0 else False
-        with progress_bar(verbose) as displays:
-            grown = training.run(displays)
-        if parameters["data_split"] not in APART or ranks.size == 1:
-            serving = Serving(grown.model)
-        elif parameters["gather_trees"]:
-            serving = Serving(replace(grown.model, trees=all_trees(ranks, grown.model.trees)))
-        else:
-            outline, stand = _left_standing(grown, parameters, ranks)
-            serving = Scattered(outline, Ranks(stand, ranks))
+def fit_own_rank(job: Job, arguments: Mapping[str, Any], displays: Displays) -> tuple[Serving, Any]:
+    """The forest, and the out-of-bag predictions of this rank's rows."""
+    grown, ranks = start_forest(job, **arguments).run(displays), job.ranks
+    if job.parameters["data_split"] not in TREE_PARALLEL or ranks.size == 1:
+        serving = Serving(grown.model)
+    elif job.parameters["gather_trees"]:
+        serving = Serving(replace(grown.model, trees=all_trees(ranks, grown.model.trees)))
+    else:
+        summary, shard = _as_shard(job, grown)
+        serving = ShardedServing(summary, RankShards(shard, ranks))
     return serving, grown.out_of_bag
 
 
 def fit_on_cluster(
-    launcher: Launcher, estimator: Any, arguments: Mapping[str, Any]
+    launcher: Launcher, kind: EstimatorType, raw: Mapping[str, Any], arguments: Mapping[str, Any]
 ) -> tuple[Serving, Any]:
     """The forest, and the lazy out-of-bag predictions."""
-    parameters = checked_together(estimator._parameters, is_forest=True)
-    check_checkpoint(parameters)
+    parameters = checked_together(raw, is_forest=True)
+    check_forest_checkpoint(parameters)
     if isinstance(arguments["X"], ForScheduler) and not parameters["gather_trees"]:
         raise ParameterError("gather_trees=False needs a client that stays connected after fit.")
-    outcomes = launch_ranks(launcher, estimator, arguments, _fit_launched_rank)
-    first = outcomes.results[0]
+    outcomes = run_on_cluster(launcher, _fit_launched_rank, kind, raw, arguments)
+    first, *_ = results = outcomes.results
     if outcomes.parts is not None:
-        return Scattered(first, Workers(outcomes.parts, len(outcomes.results))), outcomes.rows
-    if parameters["data_split"] in APART:
-        first = replace(first, trees=Trees.concatenate([own.trees for own in outcomes.results]))
+        return ShardedServing(first, WorkerShards(outcomes.parts, len(results))), outcomes.rows
+    if parameters["data_split"] in TREE_PARALLEL:
+        first = replace(first, trees=Trees.concatenate([own.trees for own in results]))
     return Serving(first), outcomes.rows
 
 
-def _fit_launched_rank(
-    kind: Kind,
-    parameters: Mapping[str, Any],
-    ranks: Collective,
-    arguments: Mapping[str, Any],
-    displays: Displays,
-) -> Outcome:
+def _fit_launched_rank(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:
     """Each tree goes to the caller once, or not at all."""
-    grown = start_forest(kind, parameters, ranks, **arguments).run(displays)
-    data_split, is_first = parameters["data_split"], ranks.rank == 0
-    rows = grown.out_of_bag if is_first or data_split != "column" else None
-    if parameters["gather_trees"]:
-        return Outcome(grown.model if is_first or data_split in APART else None, None, rows)
-    outline, stand = _left_standing(grown, parameters, ranks)
-    return Outcome(outline if is_first else None, stand, rows)
+    grown = start_forest(job, **arguments).run(displays)
+    split, is_first = job.parameters["data_split"], job.ranks.rank == 0
+    rows = grown.out_of_bag if is_first or split != "column" else None
+    if job.parameters["gather_trees"]:
+        return Outcome(grown.model if is_first or split in TREE_PARALLEL else None, None, rows)
+    summary, shard = _as_shard(job, grown)
+    return Outcome(summary if is_first else None, shard, rows)
 
 
-def _left_standing(
-    grown: GrownForest, parameters: Mapping[str, Any], ranks: Collective
-) -> tuple[Outline, Stand]:
-    backend = open_backend(parameters["backend"], parameters["n_jobs"], ranks)
-    outline = Outline.of(grown.model, int(parameters["n_estimators"]), ranks)
-    return outline, Stand(grown.model, grown.numbers, backend)
+def _as_shard(job: Job, grown: GrownForest) -> tuple[ForestSummary, ForestShard]:
+    backend = open_backend(job.parameters["backend"], job.parameters["n_jobs"], job.ranks)
+    summary = ForestSummary.of(grown.model, job.parameters["n_estimators"], job.ranks)
+    return summary, ForestShard(grown.model, grown.numbers, backend)

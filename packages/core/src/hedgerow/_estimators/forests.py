@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, Self
 
 from hedgerow import _registry
+from hedgerow._dataset.dataset import parameters_for
+from hedgerow._distributed.launching import run_here
 from hedgerow._files import atomic_write
 from hedgerow._model import OUT_OF_BAG, FittedModel, write_model
 from hedgerow.interfaces import (
@@ -18,26 +20,26 @@ from hedgerow.interfaces import (
 )
 
 from .base import TreeEstimator
-from .forest_ranks import fit_here, fit_on_cluster
-from .preparing import Kind
-from .scattered import Scattered, wherever_the_trees_are
+from .forest_ranks import fit_on_cluster, fit_own_rank
+from .sharded import ShardedServing, wherever_the_trees_are
 from .tasks import Classifier, Regressor
 
 _OUT_OF_BAG_ROWS: Final = ("oob_prediction_", "oob_decision_function_")
 
 
 class _Forest(TreeEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on a table. If that fails, the estimator stays as it was.
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
         masks that cell.
         """
         arguments = {"X": X, "y": y, "sample_weight": sample_weight}
+        kind, parameters = self._type, parameters_for(X, self._parameters)
         if launcher := _registry.launcher_for(X):
-            serving, out_of_bag = fit_on_cluster(launcher, self, arguments)
+            serving, out_of_bag = fit_on_cluster(launcher, kind, parameters, arguments)
         else:
-            serving, out_of_bag = fit_here(self, arguments)
+            serving, out_of_bag = run_here(fit_own_rank, kind, parameters, arguments)
         self._adopt(serving.model)
         self._serving = serving
         if out_of_bag is not None:
@@ -50,17 +52,17 @@ class _Forest(TreeEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the total gain."""
-        scattered = self._scattered
-        return scattered.outline.importances.copy() if scattered else super().feature_importances_
+        sharded = self._sharded
+        return sharded.summary.importances.copy() if sharded else super().feature_importances_
 
     def gather(self) -> Self:
         """Bring the trees here, if ``gather_trees=False`` left them where they grew.
 
         With a communicator, every rank must call it.
         """
-        if scattered := self._scattered:
-            with scattered.keepers.calling("gather"):
-                model = scattered.gathered()
+        if sharded := self._sharded:
+            with sharded.shards.calling("gather"):
+                model = sharded.gathered()
             super()._adopt(model)
         return self
 
@@ -70,11 +72,11 @@ class _Forest(TreeEstimator):
         Under ``gather_trees=False`` it fetches the trees for as long as that takes. With a
         communicator, every rank must then call it.
         """
-        if (scattered := self._scattered) is None:
+        if (sharded := self._sharded) is None:
             super().save(path)
             return
-        with scattered.keepers.calling("save"):
-            model = scattered.gathered()
+        with sharded.shards.calling("save"):
+            model = sharded.gathered()
             with atomic_write(path) as file:
                 write_model(file, model)
 
@@ -85,24 +87,16 @@ class _Forest(TreeEstimator):
         return {name: value for name, value in state.items() if name not in lazy}
 
     @property
-    def _scattered(self) -> Scattered | None:
+    def _sharded(self) -> ShardedServing | None:
         serving = vars(self).get("_serving")
-        return serving if isinstance(serving, Scattered) else None
-
-    @property
-    def _kind(self) -> Kind:
-        return Kind(self._own_class.__name__, isinstance(self, Classifier), is_forest=True)
+        return serving if isinstance(serving, ShardedServing) else None
 
     @property
     def _own_class(self) -> type["_Forest"]:
         return ForestClassifier if isinstance(self, Classifier) else ForestRegressor
 
-    @property
-    def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._own_class._get_param_names()}
-
-    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
-        super()._adopt(model, objective)
+    def _adopt(self, model: FittedModel) -> None:
+        super()._adopt(model)
         for name in ("oob_score_", *_OUT_OF_BAG_ROWS):
             self.__dict__.pop(name, None)
         if score := model.curves.get(OUT_OF_BAG, {}).get("score"):

@@ -4,13 +4,14 @@ import os
 from dataclasses import replace
 from typing import Any, Final
 
+from hedgerow import _registry
 from hedgerow._export import read_xgboost
 from hedgerow._model import FittedModel, read_model
+from hedgerow._params.checking import NOT_STORED, checked, storable
 from hedgerow.interfaces import ModelFileError, ParameterError
 
 from .boosting import BoostingClassifier, BoostingRegressor
 from .forests import ForestClassifier, ForestRegressor
-from .parameters import NOT_STORED, checked, storable
 from .tasks import Classifier
 
 _ESTIMATORS: Final = {
@@ -51,6 +52,8 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_paramete
     estimator = kind(n_estimators=max(model.n_rounds, 1))
     settable = estimator.get_params().keys() - NOT_STORED | {"split_evaluator", "data_split"}
     for name, value in model.parameters.items():
+        if name == "objective_parameters" and isinstance(value, dict):
+            continue
         try:
             if name not in settable:
                 raise ParameterError(f"this release has no parameter {name!r} to load.")
@@ -60,4 +63,6 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_paramete
     # A file from an earlier release lacks the parameters that were added since.
     defaults = storable(kind().get_params())
     estimator._adopt(replace(model, parameters=defaults | model.parameters))
+    if "objective_parameters" in model.parameters and model.link in _registry.names("objective"):
+        estimator.objective = model.link_objective
     return estimator

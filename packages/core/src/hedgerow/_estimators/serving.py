@@ -1,89 +1,39 @@
-"""A fitted model made ready to predict."""
+"""An estimator's fitted model, with the predictor that it last used."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from hedgerow import _registry
-from hedgerow._model import FittedModel, by_output, contiguous, initial_margins, mean_votes
-from hedgerow._objectives import Average
-from hedgerow.interfaces import (
-    Array,
-    Features,
-    Objective,
-    ParameterError,
-    Predictor,
-    SingleRank,
-    TreeBackend,
-)
-
-from .execution import open_backend
-
-
-@dataclass(frozen=True)
-class Served:
-    """Some of a model's rounds on one back end."""
-
-    model: FittedModel
-    backend: TreeBackend
-    predictors: list[tuple[slice, Predictor]]  #: with the outputs that each adds to
-    n_rounds: int
-
-    def margins(self, features: Features) -> Array:
-        if self.model.is_forest:
-            return mean_votes(self.backend, self.votes(features), self.n_rounds)
-        margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
-        features = self._loaded(features)
-        for outputs, predictor in self.predictors:
-            with contiguous(self.backend, margins, outputs) as some:
-                predictor.add_margins(features, some)
-        return margins
-
-    def votes(self, features: Features) -> Array:
-        """A forest's, (rows, outputs) int64."""
-        xp, ((_, predictor),) = self.backend.xp, self.predictors
-        votes = xp.zeros((features.shape[0], len(self.model.base_margin)), dtype=xp.int64)
-        predictor.add_votes(features, votes)
-        return votes
-
-    def leaves(self, features: Features) -> Array:
-        xp, features, parts = self.backend.xp, self._loaded(features), []
-        for _, predictor in self.predictors:
-            parts.append(xp.zeros((features.shape[0], self.n_rounds), dtype=xp.int32))
-            predictor.descend(features, parts[-1])
-        return xp.reshape(xp.stack(parts, axis=2), (features.shape[0], self.n_rounds * len(parts)))
-
-    def _loaded(self, features: Features) -> Features:
-        return self.backend.load_features(features) if len(self.predictors) > 1 else features
+from hedgerow._model import FittedModel, ModelPredictor, by_output
+from hedgerow._params.execution import open_backend
+from hedgerow.interfaces import ParameterError
 
 
 class Serving:
     """Keeps the last predictor, since making one takes far longer than predicting a row."""
 
-    def __init__(self, model: FittedModel, objective: Any = None) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self.model = model
-        objective = Average(model.targets.task) if model.is_forest else objective
-        self._link = objective if isinstance(objective, Objective) else None
-        self._last: tuple[tuple[Any, ...], Served] | None = None
+        self._last: tuple[tuple[Any, ...], ModelPredictor] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_last": None}
 
-    @property
-    def link(self) -> Objective:
-        if self._link is None:
-            self._link = _registry.create("objective", self.model.link, self.model.parameters)
-        return self._link
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from the first release has the user's objective here.
+        if link := state.pop("_link", None):
+            state["model"] = replace(state["model"], objective=link)
+        vars(self).update(state)
 
-    def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> Served:
+    def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> ModelPredictor:
         rounds = self._rounds(iteration_range)
         last, request = self._last, (backend_name, n_jobs, rounds)
         # A GPU back end would take a thread that has chosen another device back to its own.
         if last is None or last[0] != request or not last[1].backend.is_current:
-            backend = open_backend(backend_name, n_jobs, SingleRank())
+            backend = open_backend(backend_name, n_jobs)
             parts = by_output(self.model.rounds(*rounds), len(self.model.base_margin))
             predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]
-            last = request, Served(self.model, backend, predictors, rounds[1] - rounds[0])
+            last = request, ModelPredictor(self.model, backend, predictors, rounds[1] - rounds[0])
             self._last = last
         return last[1]
 

@@ -63,8 +63,9 @@ class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
         Of several quantiles it takes the one nearest to the median.
         """
         y, sample_weight = self._on_host(y), self._on_host(sample_weight)
-        predictions, levels = self._predictions(X), self._serving.link.leaf_quantiles or (0.5,)
-        predictions = predictions[:, np.abs(np.subtract(levels, 0.5)).argmin() :: len(levels)]
+        predictions, link = self._predictions(X), self._fitted.link_objective
+        nearest = np.abs(np.subtract(link.leaf_quantiles or (0.5,), 0.5)).argmin()
+        predictions = predictions[:, nearest :: link.outputs_per_target]
         labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
         scores = [
             r2_score(label[known], predicted[known], sample_weight=weight[known])
@@ -120,8 +121,8 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         chosen = (chances > 0.5).astype(np.int64)
         return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
 
-    def _adopt(self, model: FittedModel, objective: Any = None) -> None:
-        super()._adopt(model, objective)
+    def _adopt(self, model: FittedModel) -> None:
+        super()._adopt(model)
         classes = model.targets.classes
         self.classes_: HostArray = (
             np.arange(model.targets.n_columns) if classes is None else classes

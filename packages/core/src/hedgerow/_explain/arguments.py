@@ -7,20 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._estimators.base import TreeEstimator
-from hedgerow._model import FittedModel
 from hedgerow._words import listed, suggest
 from hedgerow.interfaces import ParameterError
-
-
-def fitted_model(estimator: Any) -> FittedModel:
-    if not isinstance(estimator, TreeEstimator):
-        raise TypeError(
-            f"Expected a fitted Hedgerow estimator, not a {type(estimator).__name__}. Open a file "
-            "with hedgerow.load; of a pipeline pass the last step, and of a search its "
-            "best_estimator_."
-        )
-    return estimator._fitted
 
 
 def at_least(least: int, name: str, value: Any) -> int:

@@ -4,10 +4,10 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._model import feature_importances, target_importances
+from hedgerow._model import feature_importances, model_of, target_importances
 from hedgerow.interfaces import ParameterError
 
-from .arguments import fitted_model, limit, optional_library, position
+from .arguments import limit, optional_library, position
 from .curves import curves_of
 from .words import feature_name, percent, shortened, target_labels
 
@@ -28,8 +28,8 @@ def plot_learning_curves(model: Any, metric: str | None = None, *, ax: Any = Non
 
     The default is the last metric, which is the one that early stopping watches.
     """
-    fitted = fitted_model(model)
-    if fitted.is_forest:
+    fitted = model_of(model)
+    if fitted.aggregation == "mean":
         raise ParameterError("A forest has no learning curves. Its oob_score measures it.")
     curves = curves_of(fitted)
     if not curves:
@@ -61,7 +61,7 @@ def plot_importances(
     They are `feature_importances_`, or with `target` its row of `target_importances_`. `target` is
     a name, a position or a class.
     """
-    fitted = fitted_model(model)
+    fitted = model_of(model)
     if target is None:
         shares, measure = feature_importances(fitted), "share of the gain"
     else:

@@ -1,5 +1,6 @@
 """What `describe` says about a model."""
 
+from textwrap import wrap
 from typing import Any, Final
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from hedgerow import _estimators
 from hedgerow._data import Feature
 from hedgerow._data.columns import KIND_WORDS
-from hedgerow._model import FittedModel, feature_importances, target_importances
+from hedgerow._model import FittedModel, feature_importances, model_of, target_importances
 from hedgerow._model.levels import levels
 from hedgerow._words import counted
 
-from .arguments import fitted_model, limit
+from .arguments import limit
 from .curves import curves_of
 from .layout import Report, Section
 from .words import feature_name, joined, percent, shortened, target_labels
@@ -33,9 +34,9 @@ def describe(model: Any, *, max_rows: int | None = 20) -> Report:
     The result is a string, which a notebook shows as HTML. The tables of columns and of targets
     stop after `max_rows` rows; None lists them all.
     """
-    fitted, max_rows = fitted_model(model), limit("max_rows", max_rows)
+    fitted, max_rows = model_of(model), limit("max_rows", max_rows)
     sections = [_overview(model, fitted), _columns(fitted, max_rows)]
-    if not fitted.is_forest:
+    if fitted.aggregation == "sum":
         sections.append(_training_curve(fitted))
     if len(target_labels(fitted)) > 1:
         sections.append(_targets(fitted, max_rows))
@@ -52,7 +53,7 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
         rows.append(
             (f"Classes ({len(targets.classes):,})", joined(targets.classes.tolist(), _LINE))
         )
-    if not model.is_forest:
+    if model.aggregation == "sum":
         rows.append(("Objective", shortened(model.parameters.get("objective") or model.link)))
         rounds = f"{model.n_rounds:,}"
         if model.best_iteration is not None:
@@ -73,7 +74,12 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
         # By spelling, since max_features=1 is not max_features=1.0.
         if name != "objective" and repr(value) != repr(defaults.get(name))
     ]
-    rows += [("" if at else "Parameters", setting) for at, setting in enumerate(changed)]
+    resolved = sorted(item for item in (model.resolved or {}).items() if item[0] != "objective")
+    chosen = wrap(
+        ", ".join(f"{k}={shortened(repr(v))}" for k, v in resolved), _LINE, break_on_hyphens=False
+    )
+    for title, lines in (("Parameters", changed), ("Automatic", chosen)):
+        rows += [("" if at else title, line) for at, line in enumerate(lines)]
     return Section(model.estimator, (), rows)
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow._data import Schema, read_margins
-from hedgerow._estimators.execution import open_backend
-from hedgerow._model import by_output
+from hedgerow._data import Schema, on_host, read_margins, table_on
+from hedgerow._model import by_output, model_of
 from hedgerow._model.levels import expected_sum
-from hedgerow.interfaces import Features, Floats, HostArray, ParameterError, SingleRank, TreeBackend
+from hedgerow._params.checking import checked
+from hedgerow._params.execution import open_backend
+from hedgerow.interfaces import Features, Floats, HostArray, ParameterError, TreeBackend
 
-from .arguments import fitted_model, optional_library, position
+from .arguments import optional_library, position
 from .words import feature_name, output_labels, spelt
 
 
@@ -52,21 +53,22 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     `predict_margin`, or to a forest's predicted values or probabilities. A binary classifier has
     one output, for its second class. `base_margin` goes into the base values.
     """
-    fitted = fitted_model(model)
-    if fitted.is_forest and base_margin is not None:
+    fitted = model_of(model)
+    if fitted.aggregation == "mean" and base_margin is not None:
         raise ParameterError("base_margin is for boosting: a forest's values add up without one.")
-    features = model._on_host(model._encode(X))
+    backend = open_backend(model.backend, model.n_jobs)
+    unknown = checked("unknown_category", model.unknown_category)
+    features = on_host(backend, fitted.schema.encode(table_on(backend, X), unknown))
     n_rows, n_outputs = features.shape[0], len(fitted.base_margin)
     scale, centre = fitted.scaling.scale, fitted.scaling.centre
     base_values = np.tile(fitted.base_margin * scale + centre, (n_rows, 1))
-    backend = model._open_backend()
     offsets = read_margins(backend, base_margin, n_rows, n_outputs, fitted.replaced_margin)
     if offsets is not None:
         base_values += backend.to_host(offsets)
 
     if type(backend).write_shap_values is TreeBackend.write_shap_values:
-        backend = open_backend("cpu", model.n_jobs, SingleRank())
-    leaf_scales = scale / fitted.used_rounds if fitted.is_forest else scale
+        backend = open_backend("cpu", model.n_jobs)
+    leaf_scales = scale / fitted.used_rounds if fitted.aggregation == "mean" else scale
     values = np.zeros((n_rows, len(fitted.schema), n_outputs))
     for outputs, trees in by_output(fitted.rounds(0, fitted.used_rounds), n_outputs):
         backend.write_shap_values(trees, leaf_scales[outputs], features, values[:, :, outputs])

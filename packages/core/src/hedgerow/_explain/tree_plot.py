@@ -5,12 +5,12 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._model import FittedModel
+from hedgerow._model import FittedModel, model_of
 from hedgerow._model.levels import cover_shares
 from hedgerow._words import counted
 from hedgerow.interfaces import LEAF, Floats, ParameterError, Trees
 
-from .arguments import at_least, fitted_model, limit, position
+from .arguments import at_least, limit, position
 from .plots import MOST_ROWS, PLAIN, new_axes
 from .tree_words import Leaves, question
 from .words import percent, target_labels
@@ -43,7 +43,7 @@ def plot_tree(
     Trees are numbered as in `apply`. Leaves show their three leading outputs, or those of
     `target`: a name, a position or a class. Then `tree` counts only the trees that add to it.
     """
-    fitted = fitted_model(model)
+    fitted = model_of(model)
     number, outputs = _choose(fitted, at_least(0, "tree", tree), target)
     boxes = _boxes(fitted, number, outputs, limit("max_depth", max_depth))
     own_figure = ax is None

@@ -63,7 +63,7 @@ class Leaves:
 
     def words(self, leaf: Floats) -> str:
         """A forest's leaf is a prediction; a boosted one is a step of the margin, with its sign."""
-        is_forest, steps = self._model.is_forest, leaf * self._scale
+        averages, steps = self._model.aggregation == "mean", leaf * self._scale
         order = np.arange(len(leaf))
         if len(leaf) > _OUTPUTS_PER_LEAF:
             # Targets are compared in their scaled units, and classes by how far they are raised.
@@ -71,7 +71,7 @@ class Leaves:
             order = np.argsort(-size, kind="stable")[:_OUTPUTS_PER_LEAF]
         lines = [
             self._names[at]
-            + (number(steps[at] + self._centre[at], 4) if is_forest else f"{steps[at]:+.4g}")
+            + (number(steps[at] + self._centre[at], 4) if averages else f"{steps[at]:+.4g}")
             for at in order
         ]
         rest = len(leaf) - len(order)

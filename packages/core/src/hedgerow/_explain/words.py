@@ -30,9 +30,11 @@ def target_labels(model: FittedModel) -> list[Any]:
 
 def output_labels(model: FittedModel) -> list[Any]:
     labels = target_labels(model)
-    if not model.quantile_axis:
+    if not model.output_axis:
         return labels
-    return [f"{label}_q{level}" for label in labels for level in model.parameters["quantile_alpha"]]
+    quantiles = [f"q{level}" for level in model.parameters["quantile_alpha"] or ()]
+    ends = quantiles or range(model.outputs_per_target)
+    return [f"{label}_{end}" for label in labels for end in ends]
 
 
 def shortened(text: object, longest: int = _LONGEST_NAME) -> str:

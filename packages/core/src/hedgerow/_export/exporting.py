@@ -7,7 +7,7 @@ from typing import Any, Final
 from hedgerow import _registry
 from hedgerow._data import declared_categories
 from hedgerow._files import atomic_write
-from hedgerow._model import FittedModel
+from hedgerow._model import FittedModel, model_of
 from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax
 from hedgerow.interfaces import (
     ExportError,
@@ -42,31 +42,23 @@ def export(
     XGBoost must know every category that a served frame's types declare. `like` is a frame with
     those types. The default is the one that `fit` got, which a loaded model does not have.
     """
-    if not hasattr(type(model), "_fitted"):
-        raise ParameterError(
-            f"export takes a fitted Hedgerow estimator, not a {type(model).__name__}."
-        )
+    fitted = model_of(model, "export takes a fitted Hedgerow estimator")
     format = format or _FORMATS_BY_SUFFIX.get(Path(path).suffix.lower())
     if format is None:
         raise ParameterError(
             f"The name {os.fspath(path)!r} does not say which format to write. Give one of: "
             f"{', '.join(_registry.names('exporter'))}."
         )
-    declared = (
-        getattr(model, "_declared_categories", {}) if like is None else declared_categories(like)
-    )
-    content = _registry.create(
-        "exporter", format, _portable(model._fitted, model._serving.link, declared)
-    )
+    declared = fitted.declared_categories if like is None else declared_categories(like)
+    content = _registry.create("exporter", format, _portable(fitted, declared or {}))
     with atomic_write(path) as file:
         file.write(content)
 
 
-def _portable(
-    model: FittedModel, objective: Objective, declared: dict[str, HostArray]
-) -> PortableModel:
+def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableModel:
+    objective, averages = model.link_objective, model.aggregation == "mean"
     predict = type(objective).predict
-    link = "identity" if model.is_forest else _LINKS.get(predict)
+    link = "identity" if averages else _LINKS.get(predict)
     if link is None:
         raise ExportError(
             f"The objective {objective.name!r} turns margins into predictions with its own code, "
@@ -83,7 +75,7 @@ def _portable(
         classes=model.targets.classes,
         shape=model.row_shape,
         trees=model.rounds(0, model.used_rounds),
-        is_forest=model.is_forest,
+        is_forest=averages,
         base_margin=model.base_margin,
         scale=model.scaling.scale,
         centre=model.scaling.centre,

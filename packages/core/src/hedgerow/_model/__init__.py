@@ -1,5 +1,6 @@
 """A fitted model, its predictions and its file."""
 
+from .access import model_of
 from .file import read_model, write_model
 from .fitted import OUT_OF_BAG, Curves, FittedModel, TargetScaling, map_curves
 from .importances import feature_importances, target_importances
@@ -11,12 +12,14 @@ from .prediction import (
     predictions_from,
     unscaled,
 )
+from .predictor import ModelPredictor
 from .soundness import check_model
 
 __all__ = [
     "OUT_OF_BAG",
     "Curves",
     "FittedModel",
+    "ModelPredictor",
     "TargetScaling",
     "by_output",
     "check_model",
@@ -25,6 +28,7 @@ __all__ = [
     "initial_margins",
     "map_curves",
     "mean_votes",
+    "model_of",
     "predictions_from",
     "read_model",
     "target_importances",

@@ -27,6 +27,9 @@ _MOST_ARRAY_HEADER_BYTES: Final = 256
 #: An array is read in pieces, so that it is never held twice.
 _PIECE_BYTES: Final = 2**24
 
+#: Entries that the header leaves out when they have these values.
+_OPTIONAL: Final = {"offsets_replace_base": False, "resolved": None, "objective_outputs": 1}
+
 #: Each array's dtype in the file, and its number of dimensions.
 _ARRAYS: Final = {
     "centre": ("<f8", 1),
@@ -60,7 +63,11 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "best_iteration": model.best_iteration,
         "curves": series,
         "checkpoint": checkpoint,
-        **({"offsets_replace_base": True} if model.offsets_replace_base else {}),
+        **{
+            key: value
+            for key, usual in _OPTIONAL.items()
+            if (value := getattr(model, key)) != usual
+        },
     }
     curves = np.array([model.curves[data][metric] for data, metric in series], ndmin=2)
     arrays = {
@@ -175,4 +182,6 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
         best_iteration=header["best_iteration"],
         curves=curves,
         offsets_replace_base=bool(header.get("offsets_replace_base")),
+        resolved=dict(header["resolved"]) if "resolved" in header else None,
+        objective_outputs=header.get("objective_outputs", 1),
     )

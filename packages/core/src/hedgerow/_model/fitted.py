@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Final, Self, TypeAlias
+from typing import Any, Final, Literal, Self, TypeAlias
 
 import numpy as np
 
+from hedgerow import _registry
 from hedgerow._data import Schema, Targets
-from hedgerow.interfaces import Floats, HostArray, Trees
+from hedgerow._objectives import Average
+from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
@@ -53,6 +56,14 @@ class FittedModel:
 
     #: XGBoost's rule, which an imported model keeps: a user's base margin is not added to ours.
     offsets_replace_base: bool = False
+    #: What the fit made of the parameters that were "auto" or left to the task.
+    resolved: dict[str, Any] | None = None
+    #: For each target, if the objective has several outputs that are not quantiles.
+    objective_outputs: int = 1
+
+    # These two are not saved.
+    objective: Objective | None = field(default=None, repr=False)  #: if the user passed an object
+    declared_categories: dict[str, HostArray] | None = field(default=None, repr=False)
 
     @property
     def replaced_margin(self) -> HostArray | float:
@@ -60,9 +71,16 @@ class FittedModel:
         return self.base_margin if self.offsets_replace_base else 0.0
 
     @property
-    def is_forest(self) -> bool:
-        """A forest's margin is the mean of its trees' leaves, and is itself the prediction."""
-        return self.estimator.startswith("Forest")
+    def aggregation(self) -> Literal["sum", "mean"]:
+        """How the trees' leaves add up to a margin. A forest's mean is itself the prediction."""
+        return "mean" if self.estimator.startswith("Forest") else "sum"
+
+    @cached_property
+    def link_objective(self) -> Objective:
+        if self.aggregation == "mean":
+            return Average(self.targets.task)
+        parameters = self.parameters | self.parameters.get("objective_parameters", {})
+        return self.objective or _registry.create("objective", self.link, parameters)
 
     @property
     def trees_per_round(self) -> int:
@@ -73,26 +91,33 @@ class FittedModel:
         return len(self.trees) // self.trees_per_round
 
     @cached_property
-    def quantile_axis(self) -> tuple[int, ...]:
-        """The length of the predictions' last axis, if they have one for a list of quantiles."""
-        levels = self.parameters.get("quantile_alpha")
-        return (len(levels),) if isinstance(levels, list) else ()
+    def output_axis(self) -> tuple[int, ...]:
+        """The length of the predictions' last axis, if a target has a list of outputs."""
+        if isinstance(levels := self.parameters.get("quantile_alpha"), list):
+            return (len(levels),)
+        return (self.objective_outputs,) if self.objective_outputs > 1 else ()
 
     @property
     def outputs_per_target(self) -> int:
-        return math.prod(self.quantile_axis)
+        return math.prod(self.output_axis)
 
     @cached_property
     def row_shape(self) -> tuple[int, ...]:
-        """Of a row's outputs: no axis for a 1-D target, and one more for a list of quantiles."""
+        """Of a row's outputs: no axis for a 1-D target, and then the `output_axis`."""
         n_targets = len(self.base_margin) // self.outputs_per_target
         flat = self.targets.task == "binary" or (self.targets.flat and n_targets == 1)
-        return *[n_targets][flat:], *self.quantile_axis
+        return *[n_targets][flat:], *self.output_axis
 
     @cached_property
     def used_rounds(self) -> int:
         """The rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
+
+    def used_parameters(self) -> dict[str, Any]:
+        """A model from the first release, or from XGBoost, lacks those that were "auto"."""
+        used = {"n_estimators": self.n_rounds, **self.parameters, **(self.resolved or {})}
+        used.pop("objective_parameters", None)
+        return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 
     def rounds(self, first: int, stop: int) -> Trees:
         return self.trees.between(first * self.trees_per_round, stop * self.trees_per_round)

@@ -15,20 +15,21 @@ _MOST_STATISTIC: Final = 1e200
 def check_model(model: FittedModel) -> None:
     """Raise `ValueError` with the first fault."""
     targets, scaling, best = model.targets, model.scaling, model.best_iteration
-    n_outputs = len(model.base_margin)
+    n_outputs, averages = len(model.base_margin), model.aggregation == "mean"
     sizes = {targets.n_outputs * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
-    together = model.is_forest or model.parameters["multi_strategy"] == "multi_output_tree"
+    together = averages or model.parameters["multi_strategy"] == "multi_output_tree"
     _require(
         sizes == {n_outputs} and model.trees.values.shape[1] == (n_outputs if together else 1) > 0,
         "its numbers of outputs disagree",
     )
+    _require(type(model.objective_outputs) is int, "its number of outputs is not whole")
     _require(len(model.trees) == model.n_rounds * model.trees_per_round > 0, "a round is not whole")
     numbers = (model.base_margin, scaling.centre, scaling.scale, model.trees.values)
     _require(all(_within(some, np.inf) for some in numbers), "it has values that are not finite")
     _require((scaling.scale > 0).all(), "a target's scale is not above zero")
     _require(
-        not model.quantile_axis or (targets.task == "regression" and not model.is_forest),
-        "it has quantiles, but is no boosted regressor",
+        not model.output_axis or (targets.task == "regression" and not averages),
+        "it has several outputs for a target, but is no boosted regressor",
     )
     _require(
         all(
@@ -40,7 +41,7 @@ def check_model(model: FittedModel) -> None:
         best is None or (type(best) is int and 0 <= best < model.n_rounds),
         "its best round is not one of its rounds",
     )
-    if model.is_forest:
+    if averages:
         leaves = model.trees.values
         votes_fit = len(model.trees) <= MAX_FOREST_TREES and -1 <= leaves.min() <= leaves.max() <= 1
         plain = best is None and not model.base_margin.any()

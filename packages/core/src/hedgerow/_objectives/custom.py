@@ -68,12 +68,11 @@ class CallableObjective(Objective):
         )
         return self._checked(ops, result, *margins.shape)
 
-    def lanes(
-        self, ops: ArrayOps, ranks: Collective, labels: Array, margins: Array, weights: Array | None
-    ) -> Array:
-        """`TreeBackend.gradients`. If the function raises on one rank, it raises on all."""
+    def weighted_lanes(self, rows: LabelledRows, margins: Array) -> Array:
+        """If the function raises on one rank, it raises on all."""
+        ops, ranks, weights = rows.ops, rows.ranks, rows.weights
         with ranks.together():
-            gradients, hessians = self.gradients(ops, labels, margins)
+            gradients, hessians = self.gradients(ops, rows.labels, margins)
         if weights is not None:
             # A masked label arrives as zero, of which the function may have made anything.
             known = ops.xp.astype(weights, ops.xp.float64) > 0
@@ -81,10 +80,8 @@ class CallableObjective(Objective):
             hessians = ops.xp.where(ops.xp.isfinite(hessians) | known, hessians, 0.0)
         return _packed(ops, ranks, gradients, hessians, weights)
 
-    def split_lanes(
-        self, ops: ArrayOps, ranks: Collective, lanes: Array, n_outputs: int
-    ) -> tuple[Array, int]:
-        """The lanes of the user's split gradients, and how many of them are gradients."""
+    def split_lanes(self, rows: LabelledRows, lanes: Array, n_outputs: int) -> tuple[Array, int]:
+        ops, ranks = rows.ops, rows.ranks
         own, method = ops.to_host(lanes).astype(np.float64), self._function.split_gradients
         pair, width = None, 0
         with ranks.together():
@@ -145,10 +142,8 @@ class CallableMetric(Metric):
         self._shapes = _UserShapes(task, flat)
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
-        return self.on_ranks(rows.collective, rows, predictions)
-
-    def on_ranks(self, ranks: Collective, rows: LabelledRows, predictions: Array) -> float:
-        """The value that rank 0 finds, so that all of `ranks` stop or go on together."""
+        """The value that rank 0 finds, so that all ranks stop or go on together."""
+        ranks = rows.ranks
 
         def gathered(array: Array) -> HostArray:
             return np.concatenate(rows.collective.allgather(rows.ops.to_host(array)))

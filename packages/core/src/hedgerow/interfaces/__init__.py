@@ -6,7 +6,6 @@ from .backend import (
     BinnedRows,
     ColumnOrders,
     Mixture,
-    Predictor,
     RowSearch,
     TreeBackend,
     pack_gradients,
@@ -44,6 +43,7 @@ from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
 from .launcher import Assignment, ForScheduler, Launcher, Outcome, Outcomes, Oversight, Parts
 from .objectives import LabelledRows, LabelRule, Metric, Objective, Task
+from .predictors import Predictor
 from .splits import (
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
@@ -52,6 +52,7 @@ from .splits import (
     SplitRules,
     SplitSearch,
 )
+from .tables import BinnedTable
 from .trees import LEAF, VOTE_SCALE, Trees
 
 __all__ = [
@@ -71,6 +72,7 @@ __all__ = [
     "ArrayOps",
     "Assignment",
     "BinnedRows",
+    "BinnedTable",
     "Collective",
     "ColumnOrders",
     "CommunicationError",

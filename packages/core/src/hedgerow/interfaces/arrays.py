@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from . import numerics
 from .dtypes import Array, HostArray
 
 
@@ -27,13 +28,13 @@ class ArrayOps(ABC):
     def to_host(self, array: Array) -> HostArray:
         """A device array as a NumPy array, shared where it can be."""
 
-    @abstractmethod
     def exp(self, values: Array) -> Array:
         """`numerics.exp` of a float64 array."""
+        return self.to_device(numerics.exp(self.to_host(values)))
 
-    @abstractmethod
     def log(self, values: Array) -> Array:
         """`numerics.log` of a float64 array."""
+        return self.to_device(numerics.log(self.to_host(values)))
 
     def map_rows(self, function: Callable[..., Array], *arrays: Array | None) -> Array:
         """``function(*arrays)`` for a row-wise function, which may be run on blocks of rows.

@@ -7,14 +7,18 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .arrays import ArrayOps
 from .bins import Cuts, FeatureBins
 from .dtypes import Array, Features, Floats, Indices, Sums, Words
 from .histograms import HistogramPlan, Histograms
-from .numerics import ordered_sum
+from .numerics import draw, ordered_sum
 from .objectives import Objective
+from .predictors import ArrayPredictor
+from .predictors import Predictor as Predictor
 from .splits import SplitCandidates, SplitEvaluator, SplitSearch
+from .tables import BinnedTable, HostTable
 from .trees import Trees
 
 #: The best splits of some nodes among some features, straight from this rank's rows.
@@ -83,22 +87,6 @@ class BinnedRows(ABC):
         """(rows,) int32: the node that each row is in, given all the leaves of the tree."""
 
 
-class Predictor(ABC):
-    """Trees made ready for one device. It may be used from several threads at once."""
-
-    @abstractmethod
-    def add_margins(self, features: Features, margins: Array) -> None:
-        """Add each row's leaves to `margins`, (rows, outputs) float32, one tree after another."""
-
-    @abstractmethod
-    def add_votes(self, features: Features, votes: Array) -> None:
-        """Add ``rint(float64(leaf) * VOTE_SCALE)`` to `votes`, (rows, outputs) int64, per tree."""
-
-    @abstractmethod
-    def descend(self, features: Features, nodes: Array) -> None:
-        """Move `nodes`, (rows, trees) int32 numbers within each tree, down to their leaves."""
-
-
 class ColumnOrders:
     """Dense training columns, sorted once so that `approx` can cut and bin them for every tree.
 
@@ -154,9 +142,11 @@ class TreeBackend(ArrayOps):
         """Put features that will be read many times where the back end reads them fastest."""
         return features
 
-    @abstractmethod
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
         """Each of these columns of dense features in ascending order, without its NaNs."""
+        xp, features = self.xp, self.to_device(features)
+        wide = (xp.astype(features[:, column], xp.float64) for column in columns.tolist())
+        return [xp.sort(values[~xp.isnan(values)]) for values in wide]
 
     def order_columns(self, features: Features) -> ColumnOrders:
         """Sort dense training features for `approx`."""
@@ -166,9 +156,20 @@ class TreeBackend(ArrayOps):
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
         """Bin the training rows. Column 0 of `features` has the global number `first_feature`."""
 
-    @abstractmethod
+    def bin_table(
+        self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> BinnedTable:
+        """Bin features once, for any number of fits, and keep none of their values.
+
+        `blocks` are runs of consecutive columns that make up `shape`. Sparse data is one block.
+        """
+        on_host = (b if issparse(b) else self.to_host(self.to_device(b)) for b in blocks)
+        return HostTable.of(on_host, shape, cuts, first_feature)
+
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         """(rows, 1) float32: how many of the limits are above ``draw(key, first_row + row)``."""
+        draws = draw(np.uint64(key), first_row + np.arange(n_rows))
+        return self.to_device((draws[:, None] < limits).sum(1, keepdims=True).astype(np.float32))
 
     def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple["TreeBackend", BinnedRows]]:
         """Up to `most` shares of the device and views of `rows`, each for a thread of its own."""
@@ -196,27 +197,35 @@ class TreeBackend(ArrayOps):
 
         return self.map_rows(mix, values)
 
-    @abstractmethod
     def magnitudes(self, values: Array) -> Floats:
         """The largest absolute value in each column of floats: infinity if any is not finite."""
+        xp, wide = self.xp, self.xp.astype(values, self.xp.float64)
+        sizes = xp.where(xp.isnan(wide), np.inf, abs(wide))
+        return self.to_host(xp.max(sizes, axis=0)) if len(values) else np.zeros(values.shape[1])
 
-    @abstractmethod
     def count_small(self, gradients: Array, limits: Floats) -> Sums:
         """(2, lanes): how many magnitudes are above zero, and how many of those below the limit."""
+        xp, sizes = self.xp, abs(self.xp.astype(gradients, self.xp.float64))
+        flags = xp.stack((sizes > 0, (sizes > 0) & (sizes < self.to_device(limits))))
+        return self.to_host(xp.sum(xp.astype(flags, xp.int64), axis=1))
 
-    @abstractmethod
     def fixed_sums(
         self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
     ) -> Sums:
         """(groups, columns) sums of ``rint(float64(value) * scale)``, by each row's int32 group."""
+        xp, sums = self.xp, np.zeros((n_groups, len(scales)), np.int64)
+        terms = xp.astype(xp.rint(xp.astype(values, xp.float64) * self.to_device(scales)), xp.int64)
+        places = np.zeros(len(values), np.int32) if groups is None else self.to_host(groups)
+        np.add.at(sums, places, self.to_host(terms))
+        return sums
 
-    @abstractmethod
     def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
         """``margins += node_values[row_nodes]`` in float32. `node_values` is on the host."""
+        margins += self.xp.take(self.to_device(node_values), row_nodes, axis=0)
 
-    @abstractmethod
     def predictor(self, trees: Trees) -> Predictor:
         """Make these trees ready for this device."""
+        return ArrayPredictor(self, trees)
 
     def write_shap_values(
         self, trees: Trees, scales: Floats, features: Features, values: Floats

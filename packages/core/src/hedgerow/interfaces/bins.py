@@ -70,3 +70,21 @@ class Cuts:
         """The number of 64-bit words in a bitset that can hold the categories of any feature."""
         widest = self.bins.sizes[self.bins.categorical].max(initial=0)
         return -(-int(widest) // 64)
+
+    @cached_property
+    def stand_ins(self) -> Floats:
+        """(bins,) a value that falls in each bin. Zero stands for its own, as in sparse data."""
+        bins, values = self.bins, self.upper_edges.copy()
+        firsts = bins.offsets[:-1]
+        negatives = np.concatenate(([0], np.cumsum(values < 0)))
+        values[firsts + np.diff(negatives[bins.offsets])] = 0.0
+        categories = np.flatnonzero(bins.categorical.repeat(bins.sizes))
+        values[categories] = categories - firsts.repeat(bins.sizes)[categories]
+        values[bins.offsets[1:][bins.has_missing] - 1] = np.nan
+        return values
+
+    def bins_of(self, feature: int, values: HostArray) -> Sums:
+        """The bin of each value of one feature."""
+        edges = self.upper_edges[self.bins.offsets[feature] : self.bins.offsets[feature + 1]]
+        found = values if self.bins.categorical[feature] else np.searchsorted(edges, values)
+        return np.where(np.isnan(values), len(edges) - 1, found).astype(np.int64)

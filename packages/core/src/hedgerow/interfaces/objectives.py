@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 
 from .arrays import ArrayOps
 from .collective import Collective
 from .dtypes import Array, Floats
+
+if TYPE_CHECKING:
+    from .backend import TreeBackend
 
 Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel"]
 
@@ -23,6 +26,11 @@ class LabelledRows(Protocol):
     @property
     def collective(self) -> Collective:
         """The ranks that hold the other rows."""
+
+    @property
+    def ranks(self) -> Collective:
+        """Every rank of the fit, those that hold the same rows included."""
+        return self.collective
 
     @property
     def labels(self) -> Array:
@@ -79,6 +87,9 @@ class Objective(_Configurable, ABC):
     #: Stands in for a `max_delta_step` of zero.
     default_max_step: float = np.inf
 
+    #: Whether `split_lanes` chooses the splits, in place of the gradients or a sketch of them.
+    has_split_gradients: bool = False
+
     #: Declared by each of Hedgerow's own classes. A subclass does not inherit it.
     _is_built_in: bool = False
 
@@ -86,6 +97,15 @@ class Objective(_Configurable, ABC):
     def built_in_name(self) -> str | None:
         """Its name if it is one of Hedgerow's own, which a subclass or a namesake is not."""
         return type(self).name if vars(type(self)).get("_is_built_in") else None
+
+    @property
+    def outputs_per_target(self) -> int:
+        """A target's outputs lie side by side, and its labels are repeated for each."""
+        return len(self.leaf_quantiles) or 1
+
+    def own_parameters(self) -> dict[str, Any]:
+        """JSON values that are saved with the model, and added to those of `from_parameters`."""
+        return {}
 
     def scaled(self, scale: Floats) -> Self:
         """This loss, for targets that were divided by `scale`."""
@@ -105,6 +125,17 @@ class Objective(_Configurable, ABC):
 
         Hessians are (rows, 1) if they are equal across outputs, else (rows, outputs).
         """
+
+    def weighted_lanes(self, rows: LabelledRows, margins: Array) -> Array:
+        """A round's gradients on all of a rank's rows at once, as `pack_gradients` lays them out.
+
+        `margins` are float32. A loss that is not row-wise overrides this, and may use the ranks.
+        """
+        return cast("TreeBackend", rows.ops).gradients(self, rows.labels, margins, rows.weights)
+
+    def split_lanes(self, rows: LabelledRows, lanes: Array, n_outputs: int) -> tuple[Array, int]:
+        """From a tree's weighted lanes, those that choose its splits and how many are gradients."""
+        return lanes, n_outputs
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
         """Values or probabilities from margins."""

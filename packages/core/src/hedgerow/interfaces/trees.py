@@ -69,6 +69,12 @@ class Trees:
         shares[split[covered]] = left[covered] / (left + right)[covered]
         return shares
 
+    def node_values(self) -> NDArray[np.float32]:
+        """(nodes, outputs) the leaves' values by node number, and zeros at the splits."""
+        values = np.zeros((len(self.feature), self.values.shape[1]), np.float32)
+        values[self.feature == LEAF] = self.values
+        return values
+
     def categories_left(self, node: int, n_categories: int) -> Flags:
         """(categories,) whether the categorical split at `node` sends each category left."""
         words = self.bitsets[self.word_offsets[node] : self.word_offsets[node + 1]].astype("<u8")

@@ -1,13 +1,9 @@
 """A slow back end in plain NumPy. Every other back end must give its bytes."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.sparse import issparse
 
 from hedgerow.interfaces import (
-    LEAF,
-    VOTE_SCALE,
     Array,
     BinnedRows,
     Cuts,
@@ -18,14 +14,11 @@ from hedgerow.interfaces import (
     Histograms,
     HostArray,
     Indices,
-    Predictor,
     SplitCandidates,
     SplitEvaluator,
     Sums,
     TreeBackend,
-    Trees,
     Words,
-    numerics,
 )
 
 from .reference_splits import ReferenceEvaluator
@@ -40,56 +33,17 @@ class ReferenceBackend(TreeBackend):
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(array)
 
-    def exp(self, values: Array) -> Array:
-        return numerics.exp(values)
-
-    def log(self, values: Array) -> Array:
-        return numerics.log(values)
-
     def split_evaluator(self) -> SplitEvaluator:
         return ReferenceEvaluator()
 
-    def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
-        return [np.sort(column[~np.isnan(column)]) for column in features[:, columns].T]
-
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        return _Rows(_dense(features), cuts, first_feature)
-
-    def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
-        draws = numerics.draw(np.uint64(key), first_row + np.arange(n_rows))
-        return (draws[:, None] < limits).sum(axis=1, keepdims=True).astype(np.float32)
-
-    def magnitudes(self, values: Array) -> Floats:
-        sizes = np.where(np.isnan(values), np.inf, np.abs(values))
-        return np.asarray(sizes.max(axis=0, initial=0.0), np.float64)
-
-    def count_small(self, gradients: Array, limits: Floats) -> Sums:
-        nonzero = gradients != 0
-        return np.stack((nonzero.sum(0), (nonzero & (np.abs(gradients) < limits)).sum(0)))
-
-    def fixed_sums(
-        self, values: Array, scales: Floats, groups: Array | None = None, n_groups: int = 1
-    ) -> Sums:
-        sums = np.zeros((n_groups, len(scales)), np.int64)
-        groups = np.zeros(len(values), np.int32) if groups is None else groups
-        np.add.at(sums, groups, np.rint(values * scales).astype(np.int64))
-        return sums
-
-    def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
-        margins += node_values[row_nodes]
-
-    def predictor(self, trees: Trees) -> Predictor:
-        return _Predictor(trees)
+        return _Rows(features.toarray() if issparse(features) else features, cuts, first_feature)
 
 
 class _Rows(BinnedRows):
     def __init__(self, features: Floats, cuts: Cuts, first_feature: int) -> None:
         self._all_bins = cuts.bins
-        self.bins: dict[int, Sums] = {}
-        for feature, column in enumerate(features.T, first_feature):
-            edges = cuts.upper_edges[cuts.bins.offsets[feature] : cuts.bins.offsets[feature + 1]]
-            found = column if cuts.bins.categorical[feature] else np.searchsorted(edges, column)
-            self.bins[feature] = np.where(np.isnan(column), len(edges) - 1, found).astype(np.int64)
+        self.bins = {at: cuts.bins_of(at, own) for at, own in enumerate(features.T, first_feature)}
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
@@ -161,43 +115,6 @@ class _Histograms(Histograms):
         for slot, child in zip(self._plan.parent_slots, self._built, strict=False):
             self._pool[slot] = self._pool[slot] - child
         return np.stack([self._pool[slot] for slot in self._plan.slots])
-
-
-class _Predictor(Predictor):
-    def __init__(self, trees: Trees) -> None:
-        self._trees = [trees.between(index, index + 1) for index in range(len(trees))]
-
-    def add_margins(self, features: Features, margins: Array) -> None:
-        for leaves in self._leaves(features):
-            margins += leaves
-
-    def add_votes(self, features: Features, votes: Array) -> None:
-        for leaves in self._leaves(features):
-            votes += np.rint(leaves.astype(np.float64) * VOTE_SCALE).astype(np.int64)
-
-    def _leaves(self, features: Features) -> Iterator[Array]:
-        """Each tree's values, (rows, outputs)."""
-        nodes = np.zeros((features.shape[0], len(self._trees)), np.int32)
-        self.descend(features, nodes)
-        for tree, reached in zip(self._trees, nodes.T, strict=True):
-            yield tree.values[tree.leaf_offsets[reached]]
-
-    def descend(self, features: Features, nodes: Array) -> None:
-        features = _dense(features)
-        for tree, reached in zip(self._trees, nodes.T, strict=True):
-            for node in np.flatnonzero(tree.feature != LEAF):
-                rows = np.flatnonzero(reached == node)
-                values = features[rows, tree.feature[node]]
-                left = values <= tree.threshold[node]
-                if tree.n_words[node]:
-                    bitset = tree.bitsets[tree.word_offsets[node] : tree.word_offsets[node + 1]]
-                    left = _in_bitset(bitset, np.nan_to_num(values).astype(np.int64))
-                left[np.isnan(values)] = tree.missing_left[node]
-                reached[rows] = tree.left[node] + ~left
-
-
-def _dense(features: Features) -> Floats:
-    return np.asarray(features.toarray() if issparse(features) else features, np.float64)
 
 
 def _in_bitset(words: Words, members: Sums) -> Flags:

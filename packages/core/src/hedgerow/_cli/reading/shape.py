@@ -5,6 +5,7 @@ from typing import Any
 
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._data import Feature, Schema, Targets, agree_schema, agree_targets, as_table
+from hedgerow._model import model_of
 from hedgerow.interfaces import SingleRank
 
 
@@ -15,7 +16,7 @@ class Shape:
 
     @classmethod
     def of_model(cls, model: Any) -> "Shape":
-        return cls(model._fitted.schema, model._fitted.targets)
+        return cls(model_of(model).schema, model_of(model).targets)
 
     @classmethod
     def of_dataset(cls, data: FileData, classify: bool) -> "Shape":

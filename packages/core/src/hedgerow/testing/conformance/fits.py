@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._training.checkpoints import model_bytes
+from hedgerow._model import model_of
+from hedgerow._model.checkpoints import model_bytes
 from hedgerow.interfaces import Collective, Floats, HostArray, SingleRank
 
 _N_ROWS: Final = 300
@@ -73,7 +74,7 @@ class Fit:
 
 
 def file_of(estimator: Any) -> bytes:
-    return model_bytes(estimator._fitted)
+    return model_bytes(model_of(estimator))
 
 
 @cache

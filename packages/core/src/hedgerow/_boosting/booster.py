@@ -1,0 +1,219 @@
+"""One round of boosting after another."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.scaling import scaled_rows
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import TargetScaling, contiguous, initial_margins
+from hedgerow._params.config import BoostingConfig
+from hedgerow._tree.constraints import newton_steps
+from hedgerow._tree.grower import Grower
+from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles
+from hedgerow._tree.quantising import rounded
+from hedgerow._tree.replay import Replay
+from hedgerow._tree.sampling import Purpose, sample_limits, tree_keys
+from hedgerow._tree.search import SplitContext
+from hedgerow.interfaces import (
+    INDEX,
+    VALUE,
+    Array,
+    BinnedRows,
+    Cuts,
+    DataError,
+    Floats,
+    HostArray,
+    Objective,
+    SplitEvaluator,
+    Trees,
+    Words,
+)
+from hedgerow.interfaces.numerics import ordered_sum
+
+from .approx import HessianBins
+from .groups import OutputGroup, output_groups
+
+_LARGEST_LEAF = float(np.finfo(VALUE).max)
+
+
+class Booster:
+    """The training rows with their margins, and what it takes to add trees to them."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        data: LabelledData,
+        objective: Objective,
+        evaluator: SplitEvaluator,
+        config: BoostingConfig,
+        scaling: TargetScaling,
+        base_margin: HostArray | None,
+    ) -> None:
+        backend = layout.backend
+        self._layout, self._data, self._evaluator = layout, data, evaluator
+        self._objective = objective = objective.scaled(scaling.scale)
+        self._config = config
+        self._rows = rows = _favour_positives(scaled_rows(data.rows, scaling), config)
+        self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
+        self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
+        self._bins_for: Callable[[Array, int], tuple[Cuts, BinnedRows]]
+        self._binned = binned = data.table.new_rows(backend) if data.table else None
+        if data.table and binned:
+            fixed = data.table.cuts, binned
+            self._bins_for = lambda lanes, n_outputs: fixed
+        elif data.read_values:
+            self._bins_for = HessianBins(
+                data.read_values(layout), data.rows, config.max_bin
+            ).for_tree
+        self._budget = layout.histogram_budget()
+        self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
+        self._grower = Grower(config, rows.n_rows)
+
+        n_rows, zeros = rows.labels.shape[0], np.zeros(len(scaling.scale), VALUE)
+        if base_margin is None and objective.leaf_quantiles:
+            root = backend.xp.zeros(n_rows, dtype=INDEX), np.zeros(1, INDEX)
+            start = initial_margins(backend, zeros, n_rows)
+            base_margin = residual_quantiles(rows, start, *root, self._levels)[0]
+        elif base_margin is None:
+            base_margin = objective.base_margin(rows)
+        self.base_margin = base_margin.astype(VALUE) + zeros
+        self._margins = initial_margins(backend, self.base_margin, n_rows)
+        if data.offsets is not None:
+            xp = backend.xp
+            self._margins = xp.astype(
+                xp.astype(self._margins, xp.float64) + data.offsets, xp.float32
+            )
+
+    def replay(self, trees: Trees) -> None:
+        """Add trees that an earlier fit grew."""
+        Replay(self._layout, self._data, self._binned).add_trees(trees, self._margins)
+
+    def boost(self, round_number: int) -> Trees:
+        """Grow a round's trees on the present gradients, and add them to the margins."""
+        self._round_number = round_number
+        backend, xp, rows = self._layout.backend, self._layout.backend.xp, self._rows
+        n_trees, seed = len(self._groups), self._config.random_state
+        keys = [tree_keys(seed, round_number * n_trees + tree) for tree in range(n_trees)]
+        sample = None
+        if self._config.subsample < 1:
+            key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._config.subsample)
+            sample = backend.sample_rows(key, rows.first_row, rows.labels.shape[0], limits)
+            rows = replace(rows, weights=reweighted(rows, sample))
+        gradients = self._objective.weighted_lanes(rows, self._margins)
+        if n_trees == 1:
+            return self._add_tree(self._groups[0], rows, self._margins, gradients, sample, keys[0])
+
+        trees = []
+        for output, group in enumerate(self._groups):
+            lanes = np.array([output, min(n_trees + output, gradients.shape[1] - 1)])
+            own = xp.ascontiguousarray(xp.take(gradients, backend.to_device(lanes), axis=1))
+            some = rows.of_outputs(group.outputs)
+            with contiguous(backend, self._margins, group.outputs) as margins:
+                trees.append(self._add_tree(group, some, margins, own, sample, keys[output]))
+        return Trees.concatenate(trees)
+
+    def _add_tree(
+        self,
+        group: OutputGroup,
+        rows: Labels,
+        margins: Array,
+        gradients: Array,
+        sample: Array | None,
+        keys: Words,
+    ) -> Trees:
+        layout, backend = self._layout, self._layout.backend
+        magnitudes = self._finite_magnitudes(gradients)
+        if self._first_hessian:
+            hessian = float(self._rows.column_sums(gradients)[-1])
+            group = group.with_lambda(self._config.reg_lambda * hessian / self._first_hessian)
+        group, lanes = self._split_gradients(group, gradients, keys)
+        largest = magnitudes if lanes is gradients else self._finite_magnitudes(lanes)
+        n_outputs = group.split_rules.n_outputs
+        cuts, binned = self._bins_for(lanes, n_outputs)
+        cost = 0.0
+        if self._config.cat_penalty and cuts.has_many_categories:
+            cost = self._config.cat_penalty * _noise(rows, lanes, n_outputs)
+        context = SplitContext(
+            layout, binned, cuts, self._evaluator, group.split_rules, self._budget, cost
+        )
+        quantised = rounded(rows, lanes, largest, sample)
+        grown = self._grower.grow(context, group.constraints, quantised, keys)
+
+        (tree, leaves), rules = grown.structure(group.split_rules), group.leaf_rules
+        row_nodes = binned.row_nodes(leaves)
+        if self._objective.leaf_quantiles:
+            steps = residual_quantiles(
+                rows, margins, row_nodes, leaves, self._levels[group.outputs]
+            )
+        else:
+            sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
+            steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)
+        steps = steps.clip(-group.max_step, group.max_step)
+        if rules.monotone is not None:
+            steps = make_monotone(tree, steps, rules.monotone)
+        if float(abs(steps).max()) * self._config.learning_rate > _LARGEST_LEAF:
+            self._fail(
+                "a leaf is too large for float32. Lower learning_rate, or set max_delta_step"
+            )
+        tree = replace(tree, values=(steps * self._config.learning_rate).astype(VALUE) + VALUE(0))
+        backend.add_leaves(margins, row_nodes, tree.node_values())
+        return tree
+
+    def _split_gradients(
+        self, group: OutputGroup, gradients: Array, keys: Words
+    ) -> tuple[OutputGroup, Array]:
+        if self._objective.has_split_gradients:
+            n_outputs = group.leaf_rules.n_outputs
+            lanes, count = self._objective.split_lanes(self._rows, gradients, n_outputs)
+            return group.with_lanes(count), lanes
+        return group, group.sketch.apply(self._layout.backend, gradients, keys[Purpose.SKETCH])
+
+    def _finite_magnitudes(self, gradients: Array) -> Floats:
+        magnitudes = self._rows.magnitudes(gradients)
+        if not np.isfinite(magnitudes).all():
+            self._fail(
+                f"the objective {self._objective.name} gave a gradient or Hessian that is not "
+                "finite in float32. Check the objective and the weights, or lower learning_rate"
+            )
+        return magnitudes
+
+    def _fail(self, cause: str) -> NoReturn:
+        """Raise for a cause that every rank has found."""
+        with self._layout.ranks.together():
+            raise DataError(f"In round {self._round_number}, {cause}.")
+
+
+def _hessian_at_base_rate(rows: Labels) -> float:
+    """A binary target's Hessian sum. It rests on the labels alone, as resuming needs."""
+    rate = float(rows.column_means(lambda labels: labels)[0])
+    return float(rows.total_weights[0]) * rate * (1 - rate)
+
+
+def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
+    """The gain that a split at random would have, on average."""
+    xp = rows.ops.xp
+
+    def squared(some: Array) -> Array:
+        wide = xp.astype(some, xp.float64)
+        return wide * wide
+
+    squares = rows.column_sums(rows.ops.map_rows(squared, lanes))[:n_outputs]
+    hessians = rows.column_sums(lanes)[n_outputs:]
+    return float(ordered_sum(squares / np.where(hessians > 0, hessians, np.inf)))
+
+
+def _favour_positives(rows: Labels, config: BoostingConfig) -> Labels:
+    if config.scale_pos_weight == 1:
+        return rows
+    xp = rows.ops.xp
+
+    def factors(labels: Array) -> Array:
+        positive = xp.astype(labels, xp.float64)
+        return positive * config.scale_pos_weight + (1.0 - positive)
+
+    return replace(rows, weights=reweighted(rows, rows.ops.map_rows(factors, rows.labels)))

@@ -1,0 +1,75 @@
+"""Metrics on the evaluation sets after each round, and early stopping."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import Curves, TargetScaling, initial_margins, predictions_from
+from hedgerow._tree.replay import Replay
+from hedgerow.interfaces import HostArray, Metric, Objective, Trees
+
+
+class Evaluation:
+    """The evaluation sets, with margins that follow the training."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        datasets: Sequence[LabelledData],
+        metrics: Sequence[Metric],
+        objective: Objective,
+        scaling: TargetScaling,
+        base_margin: HostArray,
+    ) -> None:
+        self._layout, self._datasets, self._metrics = layout, datasets, metrics
+        self._objective, self._scaling = objective, scaling
+        self._replays = [Replay(layout, data) for data in datasets]
+        self._margins = [
+            initial_margins(layout.backend, base_margin, data.rows.labels.shape[0])
+            for data in datasets
+        ]
+
+    def new_curves(self) -> Curves:
+        return {
+            f"validation_{index}": {metric.name: [] for metric in self._metrics}
+            for index in range(len(self._datasets))
+        }
+
+    def add_trees(self, trees: Trees) -> None:
+        for replay, margins in zip(self._replays, self._margins, strict=True):
+            replay.add_trees(trees, margins)
+
+    def extend(self, curves: Curves) -> None:
+        """Append the present value of each metric on each set."""
+        backend = self._layout.backend
+        for data, margins, own in zip(self._datasets, self._margins, curves.values(), strict=True):
+            predictions = predictions_from(
+                backend, self._objective, self._scaling, margins, data.offsets
+            )
+            for metric in self._metrics:
+                own[metric.name].append(metric(data.rows, predictions))
+
+
+@dataclass
+class EarlyStopping:
+    """Watches one metric. NaN is worse than any number."""
+
+    patience: int
+    higher_is_better: bool
+    best_round: int | None = None
+    _best_loss: float = math.inf
+    _stale_rounds: int = 0
+
+    def observe(self, round_number: int, value: float) -> None:
+        loss = -value if self.higher_is_better else value
+        if self.best_round is None or loss < self._best_loss:
+            self.best_round, self._stale_rounds = round_number, 0
+            self._best_loss = math.inf if math.isnan(loss) else loss
+        else:
+            self._stale_rounds += 1
+
+    @property
+    def exhausted(self) -> bool:
+        return self._stale_rounds >= self.patience

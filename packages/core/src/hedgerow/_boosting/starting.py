@@ -1,0 +1,148 @@
+"""From a job and the arguments of `fit` to a boosting fit that is ready for its first round."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from hedgerow._data import table_on
+from hedgerow._dataset.cuts import have_same_edges
+from hedgerow._dataset.dataset import Dataset, dataset_for
+from hedgerow._dataset.loading import GivenLabels, LabelledData, LabelLoader
+from hedgerow._dataset.state import DatasetState
+from hedgerow._distributed.job import Job
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import FittedModel
+from hedgerow._model.checkpoints import model_digest
+from hedgerow._params import matching
+from hedgerow._params.config import BoostingConfig
+from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
+from hedgerow._params.resolving import match_boosting, resolve_boosting
+from hedgerow._progress import Displays
+from hedgerow.interfaces import DataError, ParameterError
+
+from .continuing import continued, earlier_model, with_earlier_categoricals
+from .training import BoostingInputs, Training
+
+
+def train(job: Job, arguments: Mapping[str, Any], displays: Displays) -> FittedModel:
+    return start_training(job, **arguments).run(displays)
+
+
+def evaluation_sets(eval_set: Any) -> list[tuple[Any, ...]]:
+    """Each as `X` and then `GivenLabels`. A `Dataset` has no `y` beside it."""
+    items = [] if eval_set is None else eval_set
+    if isinstance(items, list | tuple):
+        items = [(item, None) if isinstance(item, Dataset) else item for item in items]
+        if all(isinstance(item, list | tuple) and len(item) in (2, 3, 4) for item in items):
+            return [tuple(item) for item in items]
+    raise ParameterError(
+        "eval_set must be a list of Datasets, or of (X, y), (X, y, sample_weight) "
+        "or (X, y, sample_weight, base_margin) tuples."
+    )
+
+
+def start_training(
+    job: Job,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    eval_set: Any = None,
+    base_margin: Any = None,
+    init_model: Any = None,
+    all_labels: Any = None,
+) -> Training:
+    """`all_labels`, if given, says what the classes are, of which `y` may lack some."""
+    ranks, parameters = job.ranks, job.parameters
+    with ranks.together():
+        eval_sets, earlier = evaluation_sets(eval_set), earlier_model(init_model)
+        if parameters["early_stopping_rounds"] and not eval_sets:
+            raise ParameterError("early_stopping_rounds needs an eval_set to watch.")
+        if earlier is not None and not isinstance(X, Dataset):
+            X, chosen = table_on(job.backend, X), parameters["categorical_features"]
+            known = {"categorical_features": with_earlier_categoricals(earlier, X, chosen)}
+            job = replace(job, parameters=parameters | known)
+    digest = model_digest(earlier) if earlier and ranks.size > 1 else None
+    job.check_ranks_agree({"the length of eval_set": len(eval_sets), "init_model": digest})
+
+    dataset = dataset_for(job, X, GivenLabels(y, sample_weight, base_margin))
+    layout, classifies = dataset.layout(job.backend), job.estimator.classifies
+    targets = earlier.targets if earlier else dataset.targets(layout, classifies, all_labels)
+    with ranks.together():
+        objective, link, targets = choose_objective(parameters, targets)
+        if earlier is not None:
+            name = job.estimator.name
+            earlier = continued(earlier, name, job.stored, dataset.schema, objective, link)
+            dataset = _with_columns_of(earlier, dataset, layout)
+            layout = dataset.layout(job.backend)
+        metrics = choose_metrics(parameters["eval_metric"], parameters, targets, objective)
+        check_combination(parameters, objective, metrics, targets)
+        matched = match_boosting(parameters, dataset.schema, targets, objective)
+        weights = matching.target_weights(parameters["target_weights"], targets)
+    n_outputs = targets.n_outputs * objective.outputs_per_target
+    job.check_size(layout, dataset.n_rows, n_outputs)
+
+    replaced = earlier.replaced_margin if earlier else 0.0
+    loader = LabelLoader(layout, targets, objective, weights, replaced)
+    data = [dataset.for_fit(loader, "training set", parameters["unknown_category"])]
+    for at, (features, *labels) in enumerate(eval_sets):
+        held_out = dataset_for(job, features, GivenLabels(*labels), like=dataset)
+        data.append(held_out.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
+    loader.check_every_target_has_weight(rows := data[0].rows)
+    if data[0].offsets is not None and any(some.offsets is None for some in data):
+        warnings.warn(
+            "The training set has a base_margin, but an evaluation set has none, so its metrics "
+            "are of the trees alone. Pass it as (X, y, sample_weight, base_margin).",
+            stacklevel=5,
+        )
+
+    sizes = (rows.n_rows, len(dataset.schema), n_outputs), float(rows.total_weights.min())
+    config, resolved = resolve_boosting(parameters | matched.arrays, targets.task, *sizes)
+    defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}
+    resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
+    start = replace(
+        earlier or job.blank_model(dataset.schema, targets, link, n_outputs),
+        parameters=job.stored | matched.stored,
+        resolved=resolved,
+        objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
+    )
+    first, *others = _binned(layout, data, config)
+    callbacks = parameters["callbacks"] or ()
+    parts = objective, metrics, job.evaluator, config, callbacks, job.journal
+    return Training(BoostingInputs(layout, first, others, *parts), start)
+
+
+def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout) -> DatasetState:
+    if dataset.source is None and earlier.schema != dataset.schema:
+        raise DataError(
+            "init_model has other columns or categories than this Dataset. Make the Dataset with "
+            "like=the one that trained that model, or pass X and y."
+        )
+    if layout.column_ranks.size == 1:
+        return replace(dataset, schema=earlier.schema, columns=range(len(earlier.schema)))
+    if len(dataset.schema) != len(earlier.schema):
+        raise DataError("Under data_split='column', X must have init_model's columns.")
+    return replace(dataset, schema=earlier.schema)
+
+
+def _binned(layout: Layout, data: list[LabelledData], config: BoostingConfig) -> list[LabelledData]:
+    """The training set and then the evaluation sets, on the same cuts."""
+    if config.tree_method == "approx":
+        with layout.ranks.together():
+            if any(some.table for some in data):
+                raise ParameterError(
+                    "tree_method='approx' cuts the values again for each tree, but a Dataset keeps "
+                    "only bins. Pass X and y, or use tree_method='hist'."
+                )
+        return data
+    first = data[0].binned(layout, config.max_bin)
+    assert first.table is not None
+    with layout.ranks.together():
+        for at, some in enumerate(data[1:]):
+            if some.table and not have_same_edges(some.table.cuts, first.table.cuts):
+                raise DataError(
+                    f"eval_set[{at}] is a Dataset with other cuts than the training set. Make it "
+                    "with like=the training Dataset, or pass (X, y)."
+                )
+    return [first, *(some.binned(layout, config.max_bin, first.table.cuts) for some in data[1:])]

@@ -1,0 +1,166 @@
+"""A whole boosting fit: its start, its rounds, and what is told of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hedgerow._dataset.fingerprint import fingerprint
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.scaling import find_scaling, less_offsets
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import Curves, FittedModel, map_curves
+from hedgerow._model.checkpoints import Checkpoints
+from hedgerow._params.config import BoostingConfig
+from hedgerow._progress import Displays, Progress
+from hedgerow.interfaces import Journal, Metric, Objective, SplitEvaluator, Trees
+
+from .booster import Booster
+from .evaluation import EarlyStopping, Evaluation
+
+
+@dataclass(frozen=True)
+class BoostingInputs:
+    """All that a fit needs, checked and binned."""
+
+    layout: Layout
+    train: LabelledData
+    evaluation: Sequence[LabelledData]
+    objective: Objective
+    metrics: Sequence[Metric]
+    evaluator: SplitEvaluator
+    config: BoostingConfig
+    callbacks: Displays
+    journal: Journal | None
+
+
+class Training:
+    """Adds rounds to `start`. If that has no trees, its scaling and base margin are found here."""
+
+    def __init__(self, inputs: BoostingInputs, start: FittedModel) -> None:
+        layout, config, train = inputs.layout, inputs.config, inputs.train
+        self._inputs, self._first_round = inputs, start.n_rounds
+        self._n_rounds = start.n_rounds + config.n_estimators
+        model, self._checkpoints = start, None
+        if inputs.journal is not None:
+            digests = partial(fingerprint, layout, start, [train, *inputs.evaluation])
+            self._checkpoints = Checkpoints(inputs.journal, layout.ranks, digests)
+            model = self._checkpoints.recall(start).first_rounds(self._n_rounds)
+
+        # The user's base margin takes the place of ours.
+        estimates_base = model.n_rounds == 0 and train.offsets is None
+        if inputs.objective.scales_targets:
+            train = less_offsets(train)
+            if model.n_rounds == 0:
+                scaling = find_scaling(train.rows, config.scale_targets)
+                centre = scaling.centre if estimates_base else model.scaling.centre
+                model = replace(model, scaling=replace(scaling, centre=centre))
+
+        self._booster = booster = Booster(
+            layout,
+            train,
+            inputs.objective,
+            inputs.evaluator,
+            config,
+            model.scaling,
+            None if estimates_base else model.base_margin,
+        )
+        self._evaluation = evaluation = Evaluation(
+            layout,
+            inputs.evaluation,
+            inputs.metrics,
+            inputs.objective,
+            model.scaling,
+            booster.base_margin,
+        )
+        if model.n_rounds:
+            booster.replay(model.trees)
+            evaluation.add_trees(model.trees)
+        model = replace(model, base_margin=booster.base_margin)
+        self._history = _History(model, start.n_rounds, evaluation.new_curves(), inputs)
+        self.finished = self._history.exhausted or model.n_rounds == self._n_rounds
+
+    @property
+    def curves(self) -> Curves:
+        return self._history.curves
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        return self._inputs.metrics
+
+    def step(self) -> Progress:
+        inputs, history = self._inputs, self._history
+        trees = self._booster.boost(history.n_rounds)
+        self._evaluation.add_trees(trees)
+        self._evaluation.extend(history.curves)
+        history.add(trees)
+        progress = Progress(history.n_rounds - 1, self._n_rounds, history.curves)
+        stopped = _call_back(inputs, progress)
+        self.finished = stopped or history.exhausted or history.n_rounds == self._n_rounds
+        if self._checkpoints is not None:
+            rounds = history.n_rounds - self._first_round
+            self._checkpoints.record(rounds, history.model_maker(), final=self.finished)
+        return progress
+
+    def run(self, displays: Displays) -> FittedModel:
+        while not self.finished:
+            progress = self.step()
+            for display in displays:
+                display(progress)
+        return self._history.model_maker()()
+
+
+def _call_back(inputs: BoostingInputs, progress: Progress) -> bool:
+    """Whether any callback on any rank asks to stop. Ranks may have different callbacks."""
+    ranks = inputs.layout.ranks
+    with ranks.together():
+        wishes = [bool(callback(progress)) for callback in inputs.callbacks]
+    return bool(ranks.allreduce(np.array([any(wishes)], np.int64), "max")[0])
+
+
+class _History:
+    """The trees and curves so far, and what early stopping makes of them."""
+
+    def __init__(
+        self, model: FittedModel, first_round: int, curves: Curves, inputs: BoostingInputs
+    ) -> None:
+        self._model = model
+        self._parts = [model.trees]
+        self.n_rounds = model.n_rounds
+        # An earlier fit's curves go on if they are of the same sets and metrics.
+        continues = _names(model.curves) == _names(curves)
+        self.curves = map_curves(model.curves, list) if continues else curves
+        self._stopping = None
+        if patience := inputs.config.early_stopping_rounds:
+            self._stopping = EarlyStopping(patience, inputs.metrics[-1].higher_is_better)
+            self._watched = list(self.curves.values())[-1][inputs.metrics[-1].name]
+            for round_number in range(first_round, self.n_rounds):
+                self._stopping.observe(round_number, self._watched[round_number - self.n_rounds])
+
+    @property
+    def exhausted(self) -> bool:
+        return self._stopping is not None and self._stopping.exhausted
+
+    def add(self, tree: Trees) -> None:
+        """Take the next round, whose metrics are already in `curves`."""
+        if self._stopping is not None:
+            self._stopping.observe(self.n_rounds, self._watched[-1])
+        self._parts.append(tree)
+        self.n_rounds += 1
+
+    def model_maker(self) -> Callable[[], FittedModel]:
+        """Cheap now; when called, it gives the model as of now, however many rounds follow."""
+        n_parts = len(self._parts)
+        lengths = [len(values) for own in self.curves.values() for values in own.values()]
+        best = self._stopping.best_round if self._stopping else None
+        return lambda: replace(
+            self._model,
+            trees=Trees.concatenate(self._parts[:n_parts]),
+            best_iteration=best,
+            curves=map_curves(self.curves, lambda values: values[: lengths[0]]),
+        )
+
+
+def _names(curves: Curves) -> dict[str, list[str]]:
+    return {data: list(own) for data, own in curves.items()}

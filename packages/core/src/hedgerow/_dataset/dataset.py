@@ -1,0 +1,214 @@
+"""The public `Dataset`, and the checks that one suits a fit."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from hedgerow._data import declared_categories, is_on_device, on_host
+from hedgerow._data.agreement import pick_columns
+from hedgerow._distributed.job import Job
+from hedgerow._params.checking import checked
+from hedgerow._params.execution import open_backend, open_collective
+from hedgerow._words import listed
+from hedgerow.interfaces import Collective, DataError, HostArray, ParameterError, TreeBackend
+
+from .loading import GivenLabels
+from .state import DatasetState
+from .subsets import row_numbers
+
+_DEFAULT_BINS = 256
+
+
+class Dataset:
+    """A table that is binned once, for any number of fits: ``model.fit(Dataset(X, y))``.
+
+    It keeps the bins and its own copy of the labels, weights and margins, and lets `X` go. Several
+    threads may fit on it at once. `docs/data.md` has the details.
+
+    `qid` gives each row's query, which `cv` keeps in one fold. With `like`, the table takes the
+    columns, categories and cuts of that data set, as an evaluation set must. `communicator`,
+    `data_split` and `backend` are the estimators', and by default those of `like`.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        qid: Any = None,
+        categorical_features: Sequence[str | int] | None = None,
+        max_bin: int = _DEFAULT_BINS,
+        *,
+        like: "Dataset | None" = None,
+        communicator: str | Collective | None = None,
+        data_split: str | None = None,
+        backend: str | None = None,
+    ) -> None:
+        if not isinstance(like, Dataset | None):
+            raise ParameterError(f"like must be a Dataset, not a {type(like).__name__}.")
+        parent = None if like is None else like._state
+        ranks = open_collective(communicator or (parent and parent.ranks), None)
+        with ranks.aborting():
+            with ranks.together():
+                own = {
+                    "max_bin": checked("max_bin", max_bin),
+                    "categorical_features": checked("categorical_features", categorical_features),
+                    "data_split": checked("data_split", data_split or "row"),
+                    "backend": backend or "cpu",
+                }
+                if like is not None:
+                    chosen = {"data_split": data_split, "backend": backend}
+                    chosen["max_bin"] = None if max_bin == _DEFAULT_BINS else own["max_bin"]
+                    own |= {name: like._made_with[name] for name in chosen if not chosen[name]}
+                    like._check_suits(own, ranks, "this data set")
+                    own["categorical_features"] = like._made_with["categorical_features"]
+                self._made_with: dict[str, Any] = own
+                self._declared_categories = declared_categories(X)
+                ops = open_backend(own["backend"], None, ranks)
+                given = GivenLabels(*(_copied(ops, a) for a in (y, sample_weight, base_margin)))
+            reports = ranks.allgather_objects((own["max_bin"], own["data_split"], parent is None))
+            with ranks.together():
+                if len(set(reports)) > 1:
+                    raise ParameterError(
+                        "Pass the same max_bin, data_split and like on every rank."
+                    )
+            if parent is None:
+                spread = ranks, own["data_split"]
+                state = DatasetState.read(ops, *spread, X, given, own["categorical_features"])
+            else:
+                state = parent.read_alike(ops, X, given)
+            cuts = parent.table.cuts if parent and parent.table else None
+            self._state: DatasetState = state.binned(ops, own["max_bin"], cuts)
+            with ranks.together():
+                self._qid = None if qid is None else _read_queries(on_host(ops, qid), len(self))
+
+    def take(self, rows: Any) -> Self:
+        """A data set of these rows, which shares this one's bins and has its cuts and classes.
+
+        `rows` are positions in any order, a slice or a boolean mask. Each rank counts its own rows.
+        """
+        state, numbers, subset = self._state, row_numbers(rows, len(self)), copy.copy(self)
+        subset._state = replace(
+            state, taken=numbers if state.taken is None else state.taken[numbers]
+        )
+        subset._qid = None if self._qid is None else self._qid[numbers]
+        return subset
+
+    def __len__(self) -> int:
+        """This rank's rows, those without weight included."""
+        return self._state.n_rows
+
+    def __repr__(self) -> str:
+        shape = f"{len(self):,} rows, {len(self._state.schema):,} features"
+        return f"<Dataset of {shape}, max_bin={self._made_with['max_bin']}>"
+
+    def _check_suits(self, parameters: Mapping[str, Any], ranks: Collective, user: str) -> None:
+        state, ours = self._state, self._made_with
+        if parameters["max_bin"] != ours["max_bin"]:
+            raise ParameterError(
+                f"The Dataset was binned with max_bin={ours['max_bin']}, but {user} has "
+                f"max_bin={parameters['max_bin']}. Give both the same max_bin."
+            )
+        # Under "broadcast" the ranks start with the rows that they have under "row".
+        splits = {own["data_split"].replace("broadcast", "row") for own in (ours, parameters)}
+        place = state.ranks.rank, state.ranks.size
+        if place != (ranks.rank, ranks.size) or (ranks.size > 1 and len(splits) > 1):
+            raise ParameterError(
+                f"The Dataset was made on {place[1]} rank(s) with data_split={ours['data_split']!r}"
+                f", but {user} has {ranks.size} with {parameters['data_split']!r}. Give both the "
+                "same communicator and data_split."
+            )
+        if parameters["categorical_features"] is not None:
+            schema = state.schema
+            asked, made = (
+                pick_columns(own["categorical_features"], schema.names, len(schema))
+                for own in (parameters, ours)
+            )
+            wrong = [j for j in asked - made if not schema.n_categories[j]]
+            wrong += [j for j in made - asked if schema.columns[j].kind != "text"]
+            if wrong := [j for j in sorted(wrong) if schema.columns[j].kind != "empty"]:
+                raise ParameterError(
+                    f"The Dataset and {user} disagree on whether these columns are categorical: "
+                    f"{listed([schema.columns[j].name or j for j in wrong])}. Give "
+                    "categorical_features to the Dataset alone."
+                )
+
+
+def parameters_for(X: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """An estimator's parameters, with the data set's for those that it leaves open."""
+    if not isinstance(X, Dataset):
+        return parameters
+    state, adopted = X._state, {}
+    if parameters["categorical_features"] is None:
+        adopted["categorical_features"] = X._made_with["categorical_features"]
+    if parameters["communicator"] is None and state.ranks.size > 1:
+        adopted["communicator"] = state.ranks
+        if state.data_split in ("column", "local"):
+            adopted["data_split"] = state.data_split
+    return parameters | adopted
+
+
+def dataset_for(
+    job: Job, X: Any, given: GivenLabels, like: DatasetState | None = None
+) -> DatasetState:
+    """The data set that `fit` was given, or a new one that is binned when the fit is ready."""
+    ranks, parameters = job.ranks, job.parameters
+    kinds = set(ranks.allgather_objects(isinstance(X, Dataset)))
+    with ranks.together():
+        if len(kinds) > 1:
+            raise DataError(
+                "Only some ranks passed a Dataset. Pass one on all of them, or on none."
+            )
+        if isinstance(X, Dataset):
+            refuse_beside_dataset(given._asdict())
+            X._check_suits(parameters, ranks, "the estimator")
+            if like is not None and X._state.schema != like.schema:
+                raise DataError(
+                    "An evaluation Dataset has other columns or categories than the training set. "
+                    "Make it with like=the training Dataset, or pass (X, y)."
+                )
+    if isinstance(X, Dataset):
+        return replace(X._state, ranks=ranks)
+    if like is not None:
+        return like.read_alike(job.backend, X, given)
+    split, categorical = parameters["data_split"], parameters["categorical_features"]
+    return DatasetState.read(job.backend, ranks, split, X, given, categorical)
+
+
+def categories_declared_by(X: Any) -> dict[str, HostArray]:
+    return X._declared_categories if isinstance(X, Dataset) else declared_categories(X)
+
+
+def refuse_beside_dataset(arguments: Mapping[str, Any]) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise DataError(
+                f"{name} was given beside a Dataset, which holds its own labels, weights and "
+                f"margins. Pass {name} to hedgerow.Dataset instead."
+            )
+
+
+def split_by(data: Dataset) -> tuple[Any, HostArray | None, HostArray | None]:
+    """For a scikit-learn splitter: the labels as given, the rows in use of those, and queries."""
+    if data._state.ranks.size > 1:
+        raise ParameterError("cv runs in one process, but this Dataset is spread over ranks.")
+    return data._state.given.y, data._state.taken, data._qid
+
+
+def _copied(ops: TreeBackend, argument: Any) -> Any:
+    """So that later changes to it do not reach a fit, and no view keeps a whole frame alive."""
+    if is_on_device(argument) and ops.xp is not np:
+        array = ops.to_device(argument)
+        return ops.xp.astype(array, array.dtype)
+    return copy.deepcopy(argument)
+
+
+def _read_queries(qid: Any, n_rows: int) -> HostArray:
+    queries = np.array(qid)
+    if queries.shape != (n_rows,):
+        raise DataError(f"qid has shape {queries.shape}: pass one for each of the {n_rows:,} rows.")
+    return queries

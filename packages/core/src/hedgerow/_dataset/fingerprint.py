@@ -1,0 +1,51 @@
+"""The digests by which a checkpoint knows its fit's inputs, however they are stored and spread."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from hedgerow._data import on_host
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import FittedModel
+from hedgerow._model.checkpoints import model_digest
+
+from .digests import cell_sum
+from .loading import LabelledData
+
+
+def fingerprint(
+    layout: Layout, fresh: FittedModel, data: Sequence[LabelledData], of_values: bool
+) -> dict[str, str]:
+    """`data` is the training set and then the evaluation sets. Features count by their bins,
+    unless they have none, or their values are asked for and still there.
+    """
+    (features, labels, weights, offsets), *others = (_digests(layout, d, of_values) for d in data)
+    earlier = replace(fresh, parameters={}, resolved=None)
+    parts: dict[str, Any] = {
+        "data (features)": (fresh.schema.to_json(), features),
+        "data (labels)": (fresh.targets.to_json(), labels),
+        "data (sample weights)": weights,
+        "data (base_margin)": offsets,
+        "data (eval_set)": others,
+        "init_model": model_digest(earlier) if fresh.n_rounds else None,
+    }
+    return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
+
+
+def _digests(layout: Layout, data: LabelledData, of_values: bool) -> list[Any]:
+    rows, ops = data.rows, layout.backend
+
+    def by_rows(array: Any) -> list[int]:
+        own = cell_sum(on_host(ops, array), rows.first_row)
+        return [rows.n_rows, sum(layout.row_ranks.allgather_objects(own)) % 2**64]
+
+    blocks = data.table.values() if data.table else iter(())
+    if data.read_values and (of_values or not data.table):
+        blocks = data.read_values(layout).blocks()
+    own, column = 0, layout.columns.start
+    for block in blocks:
+        own += cell_sum(on_host(ops, block), rows.first_row, column)
+        column += block.shape[1]
+    cells = sum(layout.ranks.allgather_objects(own)) % 2**64
+    return [cells, by_rows(rows.labels), by_rows(rows.weights), by_rows(data.offsets)]

@@ -1,0 +1,131 @@
+"""A rank's labels and weights, with sums over all ranks' rows that no order can change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from hedgerow.interfaces import Array, Collective, Floats, Reduction, SingleRank, TreeBackend
+from hedgerow.interfaces.numerics import ordered_sum
+
+
+def scales_for(magnitudes: Floats, bits: int) -> Floats:
+    """The powers of two that bring each finite magnitude just under ``2**bits``."""
+    # The floor keeps the scale of a vanishing magnitude finite.
+    scales: Floats = np.ldexp(1.0, bits - np.maximum(np.frexp(magnitudes)[1], -900))
+    return scales
+
+
+def sum_bits(n_rows: int) -> int:
+    """The most bits that each of `n_rows` terms may have in a 64-bit sum."""
+    return 63 - n_rows.bit_length()
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`LabelledRows` on a back end. Its sums are taken in fixed point."""
+
+    ops: TreeBackend
+    collective: Collective
+    labels: Array
+    weights: Array | None
+    first_row: int  #: the global number of this rank's first row
+    n_rows: int  #: on all ranks
+    output_weights: Floats | None = None
+    #: The ranks that hold these same rows. Each takes a part of them in a sum.
+    peers: Collective = field(default_factory=SingleRank)
+    _totals: list[Floats] = field(default_factory=list, init=False)
+
+    @property
+    def ranks(self) -> Collective:
+        return self.peers if self.peers.size > 1 else self.collective
+
+    def alone(self) -> Self:
+        """This rank's rows as if there were no others. They keep their numbers for sampling."""
+        return replace(self, collective=SingleRank(), n_rows=len(self.labels))
+
+    def of_outputs(self, outputs: slice) -> Self:
+        xp, weights = self.ops.xp, self.weights
+        if weights is not None and weights.shape[1] > 1:
+            weights = xp.ascontiguousarray(weights[:, outputs])
+        labels = xp.ascontiguousarray(self.labels[:, outputs])
+        return replace(self, labels=labels, weights=weights, output_weights=None)
+
+    def part(self, array: Array) -> Array:
+        """The rows of an array, or of None, that this rank takes in a sum."""
+        if array is None or self.peers.size == 1:
+            return array
+        n_rows, rank, size = array.shape[0], self.peers.rank, self.peers.size
+        return array[n_rows * rank // size : n_rows * (rank + 1) // size]
+
+    def combined(self, own: Array, reduction: Reduction = "sum") -> Array:
+        """The sum or maximum over all ranks of what each found in its `part`."""
+        return self.peers.allreduce(self.collective.allreduce(own, reduction), reduction)
+
+    def magnitudes(self, values: Array) -> Floats:
+        return np.asarray(self.combined(self.ops.magnitudes(self.part(values)), "max"))
+
+    def column_sums(self, values: Array) -> Floats:
+        """Each column's sum over all ranks: infinity if one of its values is not finite."""
+        return self._sums_of_part(self.part(values))
+
+    def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
+        sums, weights = self._weighted_sums(function, *arrays)
+        means: Floats = sums / np.where(weights > 0, weights, 1.0)
+        return means
+
+    def mean(self, function: Callable[..., Array], *arrays: Array) -> float:
+        sums, weights = self._weighted_sums(function, *arrays)
+        if self.output_weights is not None:
+            sums = np.where(self.output_weights > 0, sums, 0.0) * self.output_weights
+            weights = weights * self.output_weights
+        return float(ordered_sum(sums) / ordered_sum(weights)) if weights.any() else np.nan
+
+    @property
+    def total_weights(self) -> Floats:
+        """The sum of each column of the weights over all ranks."""
+        # Not a `cached_property`: in Python 3.11 its lock would deadlock ranks that are threads.
+        if not self._totals:
+            counted = np.array([float(self.n_rows)])
+            self._totals.append(counted if self.weights is None else self.column_sums(self.weights))
+        return self._totals[0]
+
+    def _weighted_sums(
+        self, function: Callable[..., Array], *arrays: Array
+    ) -> tuple[Floats, Floats]:
+        xp = self.ops.xp
+
+        def weighted(labels: Array, weights: Array | None, *others: Array) -> Array:
+            values = function(*(xp.astype(a, xp.float64, copy=False) for a in (labels, *others)))
+            return values if weights is None else values * xp.astype(weights, xp.float64)
+
+        parts = map(self.part, (self.labels, self.weights, *arrays))
+        sums = self._sums_of_part(self.ops.map_rows(weighted, *parts))
+        return sums, np.broadcast_to(self.total_weights, sums.shape)
+
+    def _sums_of_part(self, values: Array) -> Floats:
+        magnitudes = self.combined(self.ops.magnitudes(values), "max")
+        if not np.isfinite(magnitudes).all():
+            return np.full(len(magnitudes), np.inf)
+        scales = scales_for(magnitudes, sum_bits(self.n_rows))
+        return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
+
+
+def reweighted(rows: Labels, factors: Array) -> Array:
+    """The rows' weights times `factors`, (rows, 1) or (rows, outputs), in float32."""
+    xp = rows.ops.xp
+    if rows.weights is None:
+        return xp.astype(factors, xp.float32, copy=False)
+
+    def multiply(weights: Array, some: Array) -> Array:
+        return xp.astype(xp.astype(weights, xp.float64) * xp.astype(some, xp.float64), xp.float32)
+
+    return rows.ops.map_rows(multiply, rows.weights, factors)
+
+
+def whole_weights(rows: Labels, weights: Array) -> Array:
+    """Each column as int64, rounded up, with room for its global sum times any number of bins."""
+    xp = rows.ops.xp
+    scales = scales_for(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
+    return xp.astype(xp.ceil(xp.astype(weights, xp.float64) * rows.ops.to_device(scales)), xp.int64)

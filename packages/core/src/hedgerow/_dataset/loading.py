@@ -1,0 +1,173 @@
+"""From a data set's labels, weights and margins as they were given to those of one fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow._data import Targets, labels_on, on_host, read_margins, weights_on
+from hedgerow._distributed.layout import Layout
+from hedgerow.interfaces import (
+    MAX_ROWS,
+    Array,
+    BinnedTable,
+    Cuts,
+    DataError,
+    Floats,
+    HostArray,
+    Objective,
+    Sums,
+)
+
+from .binning import ColumnReader
+from .digests import cell_sum
+from .labels import Labels
+
+
+class GivenLabels(NamedTuple):
+    """One rank's arguments, in any container."""
+
+    y: Any
+    sample_weight: Any = None
+    base_margin: Any = None
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    """One rank's part of a fit's training or evaluation set."""
+
+    rows: Labels
+    offsets: Array | None  #: (rows, outputs) float64: the user's `base_margin`
+    kept: Array | None  #: a flag for each row that was given, if any was dropped
+    table: BinnedTable | None = None
+    #: Opens the user's table, on all of a layout's ranks. A `Dataset` has let it go.
+    read_values: Callable[[Layout], ColumnReader] | None = None
+
+    def binned(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> "LabelledData":
+        """With a `table`, by its own cuts or by those of the training set."""
+        if self.table is not None or self.read_values is None:
+            return self
+        reader = self.read_values(layout)
+        cuts = reader.cuts_like(like) if like else reader.find_cuts(self.rows.n_rows, max_bin)
+        return replace(self, table=reader.bin(cuts))
+
+
+@dataclass(frozen=True)
+class LabelLoader:
+    """Encodes labels as a model does, masks the NaN ones, and drops rows without weight."""
+
+    layout: Layout
+    targets: Targets
+    objective: Objective
+    target_weights: Floats | None = None
+    replaced_margin: HostArray | float = 0.0
+
+    def load(
+        self, name: str, given: GivenLabels, n_rows: int | None, taken: Sums | None = None
+    ) -> LabelledData:
+        """`n_rows` are those of X, if this rank has any columns. `taken` picks some of them."""
+        layout, ops, repeats = self.layout, self.layout.backend, self.objective.outputs_per_target
+        with layout.ranks.together():
+            arrays = self._read(name, given, n_rows)
+            if taken is not None:
+                rows = ops.to_device(taken)
+                arrays = [a if a is None else ops.xp.take(a, rows, axis=0) for a in arrays]
+            self._check_labels(name, arrays[0])
+        self._check_ranks_agree(name, arrays)
+        labels, weights, offsets = arrays
+        if repeats > 1:
+            labels = ops.xp.repeat(labels, repeats, axis=1)
+            if weights is not None and weights.shape[1] > 1:
+                weights = ops.xp.repeat(weights, repeats, axis=1)
+        labels, weights, kept = _masked(layout, labels, weights)
+
+        counts = np.concatenate(layout.row_ranks.allgather(np.array([len(labels)]))).tolist()
+        with layout.ranks.together():
+            if sum(counts) == 0:
+                raise DataError(f"The {name} has no rows, or only rows whose weight is zero.")
+            if sum(counts) > MAX_ROWS:
+                raise DataError(f"The {name} has {sum(counts):,} rows; the limit is {MAX_ROWS:,}.")
+        by_output = None if self.target_weights is None else self.target_weights.repeat(repeats)
+        rows = Labels(
+            *(ops, layout.row_ranks, ops.xp.ascontiguousarray(labels), weights),
+            first_row=sum(counts[: layout.row_ranks.rank]),
+            n_rows=sum(counts),
+            output_weights=by_output,
+            peers=layout.column_ranks,
+        )
+        return LabelledData(
+            rows, offsets if offsets is None or kept is None else offsets[kept], kept
+        )
+
+    def check_every_target_has_weight(self, rows: Labels) -> None:
+        totals, targets = rows.total_weights, self.targets
+        with self.layout.ranks.together():
+            if not totals.all():
+                at = int(totals.argmin()) * targets.n_columns // len(totals)
+                target = targets.names[at] if targets.names else at
+                raise DataError(f"The target {target!r} has no label whose weight is above zero.")
+
+    def _read(self, name: str, given: GivenLabels, n_rows: int | None) -> list[Array]:
+        ops = self.layout.backend
+        labels = labels_on(ops, self.targets, given.y)
+        if n_rows not in (None, len(labels)):
+            raise DataError(
+                f"The {name} has inconsistent numbers of samples: X has {n_rows:,} rows, and y "
+                f"has {len(labels):,}."
+            )
+        weights = weights_on(ops, given.sample_weight, *labels.shape)
+        if self.targets.task == "multiclass" and weights is not None and weights.shape[1] > 1:
+            raise DataError("A multiclass target takes one sample weight per row.")
+        shape = len(labels), labels.shape[1] * self.objective.outputs_per_target
+        offsets = read_margins(ops, given.base_margin, *shape, self.replaced_margin)
+        return [ops.to_device(labels), None if weights is None else ops.to_device(weights), offsets]
+
+    def _check_labels(self, name: str, labels: Array) -> None:
+        ops, xp, rule = self.layout.backend, self.layout.backend.xp, self.objective.label_rule
+        if rule is None:
+            return
+        wide = xp.astype(labels, xp.float64)
+        if xp.any(wrong := ~rule.holds(wide) & ~xp.isnan(wide)):
+            row, at = np.argwhere(ops.to_host(wrong))[0].tolist()
+            target = self.targets.names[at] if self.targets.names else at
+            raise DataError(
+                f"The objective {self.objective.name} needs labels {rule.wanted}, but the {name} "
+                f"has {float(wide[row, at]):g} in row {row} of target {target!r}."
+            )
+
+    def _check_ranks_agree(self, name: str, arrays: list[Array]) -> None:
+        layout, digests = self.layout, None
+        if layout.column_ranks.size > 1:
+            digests = tuple(cell_sum(on_host(layout.backend, array)) for array in arrays)
+        reports = layout.ranks.allgather_objects((arrays[2] is not None, digests))
+        with layout.ranks.together():
+            if len({has_margin for has_margin, _ in reports}) > 1:
+                raise DataError(f"Only some ranks have a base_margin for the {name}.")
+            if len(set(reports)) > 1:
+                raise DataError(
+                    f"The ranks have different labels, weights or margins for the {name}. "
+                    "Under data_split='column' each passes all of them, in the same row order."
+                )
+
+
+def _masked(layout: Layout, labels: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """Labels without NaN, their float32 weights, and which rows remain. None means all alike."""
+    xp, kept = layout.backend.xp, None
+    masked = xp.isnan(labels)
+    own = [bool(xp.any(masked)), 0 if weights is None else weights.shape[1]]
+    any_masked, weight_columns = layout.row_ranks.allreduce(np.array(own, np.int64), "max").tolist()
+    if not (any_masked or weight_columns):
+        return labels, None, None
+    weights = layout.backend.to_device(np.ones((1, 1))) if weights is None else weights
+    weights = xp.astype(weights, xp.float64)
+    weights = xp.where(masked, 0.0, weights) if any_masked else weights
+    weights = xp.broadcast_to(weights, (len(labels), max(weights.shape[1], weight_columns)))
+    labels = xp.where(weights > 0, labels, 0)
+    if not xp.all(weighty := xp.any(weights > 0, axis=1)):
+        labels, weights, kept = labels[weighty], weights[weighty], weighty
+
+    own = [bool(xp.any(weights != weights[:, :1])), bool(xp.any(weights != 1))]
+    by_output, by_row = layout.row_ranks.allreduce(np.array(own, np.int64), "max")
+    narrowest = xp.astype(weights if by_output else weights[:, :1], xp.float32)
+    return labels, xp.ascontiguousarray(narrowest) if by_row else None, kept

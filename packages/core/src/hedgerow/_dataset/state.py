@@ -1,0 +1,156 @@
+"""What a data set holds, and how it gets from the user's table to bins and to a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hedgerow._data import (
+    Schema,
+    Table,
+    Targets,
+    agree_schema,
+    agree_targets,
+    labels_to_agree_on,
+    table_on,
+)
+from hedgerow._data.targets import read_labels
+from hedgerow._distributed.layout import Layout
+from hedgerow._objectives import Average
+from hedgerow.interfaces import (
+    BinnedTable,
+    Collective,
+    Cuts,
+    DataError,
+    HostArray,
+    SingleRank,
+    Sums,
+    TreeBackend,
+)
+
+from .binning import ColumnReader
+from .loading import GivenLabels, LabelledData, LabelLoader
+from .subsets import TableSubset
+
+
+@dataclass(frozen=True)
+class DatasetState:
+    """One rank's part of a data set. It has either its `source` or its `table`."""
+
+    ranks: Collective
+    data_split: str
+    columns: range  #: the global numbers of this rank's
+    schema: Schema
+    given: GivenLabels
+    n_given: int | None  #: this rank's rows of X, if it has any columns
+    source: Table | None
+
+    table: BinnedTable | None = None
+    #: Each given row's place in the table, if any was dropped for having no weight.
+    table_rows: Sums | None = None
+    taken: Sums | None = None  #: the given rows that a subset has
+    #: The error that ``unknown_category="error"`` raises, if the table had such categories.
+    unknown_categories: str | None = None
+
+    @classmethod
+    def read(
+        cls,
+        ops: TreeBackend,
+        ranks: Collective,
+        data_split: str,
+        X: Any,
+        given: GivenLabels,
+        categorical: Sequence[str | int] | None,
+    ) -> Self:
+        """Agree on the schema of a table, which is not binned yet."""
+        with ranks.together():
+            table = table_on(ops, X)
+        by = "column" if data_split == "column" else "row"
+        schema, columns = agree_schema(table, categorical, ranks, by)
+        n_given = table.n_rows if columns else None
+        return cls(ranks, data_split, columns, schema, given, n_given, table)
+
+    def read_alike(self, ops: TreeBackend, X: Any, given: GivenLabels) -> Self:
+        """Another table, to be read with this one's schema."""
+        with self.ranks.together():
+            table = table_on(ops, X if self.columns else [])
+        shared = self.ranks, self.data_split, self.columns, self.schema
+        n_given = table.n_rows if self.columns else None
+        return type(self)(*shared, given, n_given, table)
+
+    @property
+    def n_rows(self) -> int:
+        """This rank's, those without weight included."""
+        return (self.n_given or 0) if self.taken is None else len(self.taken)
+
+    def layout(self, backend: TreeBackend) -> Layout:
+        return Layout.of(backend, self.ranks, self.data_split, self.columns)
+
+    def targets(self, layout: Layout, classifies: bool, y: Any = None) -> Targets:
+        """What the labels are on all ranks. A subset has its parent's classes, or those of `y`."""
+        with layout.ranks.together():
+            y = labels_to_agree_on(layout.backend, self.given.y if y is None else y, classifies)
+        with layout.column_ranks.together():
+            targets = agree_targets(y, classifies, layout.row_ranks)
+        return layout.column_ranks.allgather_objects(targets)[0]
+
+    def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> LabelledData:
+        """The labels in a fit's terms, with the bins or else the way to make them."""
+        data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
+        kept, n_rows = data.kept, len(data.rows.labels)
+        if source is not None:
+            arguments = self.schema, source, unknown_category, kept, n_rows
+            return replace(data, read_values=lambda layout: ColumnReader(layout, *arguments))
+        with self.ranks.together():
+            if self.unknown_categories and unknown_category == "error":
+                raise DataError(self.unknown_categories)
+            flags = None if kept is None else loader.layout.backend.to_host(kept)
+            return replace(data, table=self._table_of(flags))
+
+    def binned(self, ops: TreeBackend, max_bin: int, like: Cuts | None) -> Self:
+        """Bin now for any later fit, and let the source go.
+
+        Whatever the task, a row is dropped if each of its labels is NaN or has no weight.
+        """
+        layout = self.layout(ops)
+        with self.ranks.together():
+            y, flat = read_labels(self.given.y)
+            is_numeric = set(y.survey()[0]) <= {"number", "empty"}
+            masks = self.given.y if is_numeric else np.zeros((y.n_rows, y.n_columns), np.float32)
+        _, width = max(layout.ranks.allgather_objects((y.n_rows > 0, y.n_columns)))
+        loader = LabelLoader(
+            layout, Targets("regression", None, flat, width), Average("regression")
+        )
+        untyped = replace(self, given=GivenLabels(masks, self.given.sample_weight))
+
+        def bin_with(unknown_category: str) -> LabelledData:
+            data = untyped.for_fit(loader, "data set", unknown_category)
+            if self.data_split != "local" or like:
+                return data.binned(layout, max_bin, like)
+            alone = replace(layout, row_ranks=SingleRank())
+            return replace(data, rows=data.rows.alone()).binned(alone, max_bin)
+
+        try:
+            data, unknown = bin_with("error"), None
+        except DataError as error:
+            # Any other fault is raised again.
+            data, unknown = bin_with("missing"), str(error)
+        places = None
+        if data.kept is not None:
+            kept = ops.to_host(data.kept)
+            places = np.where(kept, np.cumsum(kept) - 1, -1)
+        binned = replace(self, source=None, table=data.table, table_rows=places)
+        return replace(binned, n_given=y.n_rows, unknown_categories=unknown)
+
+    def _table_of(self, kept: HostArray | None) -> BinnedTable:
+        assert self.table is not None
+        if self.taken is None and kept is None:
+            return self.table
+        rows = np.arange(self.n_given or 0) if self.taken is None else self.taken
+        rows = rows if kept is None else rows[kept]
+        rows = rows if self.table_rows is None else self.table_rows[rows]
+        if (rows < 0).any():
+            raise DataError("The columns of y must be in the order of those of sample_weight.")
+        is_whole = np.array_equal(rows, np.arange(self.table.shape[0]))
+        return self.table if is_whole else TableSubset(self.table, rows)

@@ -1,0 +1,80 @@
+"""Running a fit on its ranks: in this process, or through the launcher of a cluster."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from hedgerow._model.checkpoints import open_journal
+from hedgerow._params.checking import checked_together
+from hedgerow._params.config import TREE_PARALLEL
+from hedgerow._params.execution import open_collective
+from hedgerow._progress import Displays, Progress, progress_bar
+from hedgerow.interfaces import (
+    Assignment,
+    Collective,
+    Launcher,
+    Outcome,
+    Outcomes,
+    Oversight,
+    ParameterError,
+)
+
+from .job import EstimatorType, Job, open_job
+
+T = TypeVar("T")
+
+#: One rank's fit, from its job and its share of the arguments of `fit`.
+RankFit: TypeAlias = Callable[[Job, Mapping[str, Any], Displays], T]
+
+
+def run_here(
+    fit: RankFit[T], kind: EstimatorType, raw: Mapping[str, Any], arguments: Mapping[str, Any]
+) -> T:
+    """Fit as one rank of the estimator's communicator, which may be the only one."""
+    ranks = open_collective(raw["communicator"], raw["timeout"])
+    with ranks.aborting():
+        job = open_job(kind, raw, ranks)
+        with progress_bar(job.parameters["verbose"] if ranks.rank == 0 else False) as displays:
+            return fit(job, arguments, displays)
+
+
+def run_on_cluster(
+    launcher: Launcher,
+    fit: RankFit[Outcome],
+    kind: EstimatorType,
+    raw: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> Outcomes:
+    """Check what can be checked before any data moves, then fit on the launcher's workers."""
+    parameters = checked_together(raw, kind.is_forest)
+    if parameters["communicator"] is not None:
+        raise ParameterError("Data on a cluster brings its own communicator: leave that unset.")
+    journal = open_journal(parameters["checkpoint"], rank=0)
+    with progress_bar(parameters["verbose"]) as bar:
+        oversight = Oversight(parameters.get("callbacks") or (), bar, journal)
+        return launcher.fit(_Assignment(fit, kind, parameters), arguments, oversight)
+
+
+class _Assignment(Assignment):
+    def __init__(
+        self, fit: RankFit[Outcome], kind: EstimatorType, parameters: Mapping[str, Any]
+    ) -> None:
+        self.by = "column" if parameters["data_split"] == "column" else "row"
+        self.keeps_size = parameters["data_split"] == "local"
+        self.timeout = parameters["timeout"]
+        self._fit, self._kind = fit, kind
+        stay_here = dict.fromkeys(parameters.keys() & {"callbacks", "checkpoint"})
+        self._parameters = {**parameters, **stay_here}
+
+    def run(
+        self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
+    ) -> Outcome:
+        parameters = self._parameters | {"n_jobs": self._parameters["n_jobs"] or n_threads}
+        if parameters["data_split"] not in TREE_PARALLEL:
+            parameters["checkpoint"] = oversight.journal
+        if oversight.callbacks:
+            parameters["callbacks"] = oversight.callbacks
+        with ranks.aborting():
+            return self._fit(open_job(self._kind, parameters, ranks), arguments, oversight.displays)
+
+    def stop_after(self, progress: Progress) -> None:
+        self._parameters["n_estimators"] -= progress.n_rounds - 1 - progress.iteration

@@ -1,0 +1,71 @@
+"""How a job's table is spread over its ranks, and what they exchange to grow one tree."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hedgerow.interfaces import (
+    BinnedRows,
+    Collective,
+    Histograms,
+    Indices,
+    SingleRank,
+    SplitCandidates,
+    Sums,
+    TreeBackend,
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A rank's place in a job. At most one of its two collectives has several ranks."""
+
+    backend: TreeBackend
+    row_ranks: Collective  #: the ranks that hold other rows of the same columns
+    column_ranks: Collective  #: the ranks that hold other columns of the same rows
+    columns: range  #: the global numbers of this rank's columns
+
+    @classmethod
+    def of(cls, backend: TreeBackend, ranks: Collective, data_split: str, columns: range) -> Self:
+        if data_split == "column":
+            return cls(backend, SingleRank(), ranks, columns)
+        return cls(backend, ranks, SingleRank(), columns)
+
+    @property
+    def ranks(self) -> Collective:
+        return self.column_ranks if self.column_ranks.size > 1 else self.row_ranks
+
+    def histogram_budget(self) -> int:
+        """The least of the ranks', so that all make the same batches."""
+        return -int(self.ranks.allreduce(np.array([-self.backend.histogram_budget]), "max")[0])
+
+    def reduce(self, histograms: Histograms) -> None:
+        """Leave this rank with the global histograms of its share of the features."""
+        ranks = self.row_ranks
+        if ranks.size == 1:
+            return
+        offsets = histograms.bins.offsets
+        shares = np.arange(ranks.size + 1) * offsets[-1] // ranks.size
+        bounds = np.searchsorted(offsets, shares)
+        parts = histograms.built_parts(bounds)
+        if not ranks.takes_device_buffers:
+            parts = [self.backend.to_host(part) for part in parts]
+        sums = self.backend.to_device(ranks.reduce_scatter(parts))
+        histograms.adopt(slice(int(bounds[ranks.rank]), int(bounds[ranks.rank + 1])), sums)
+
+    def agree(self, candidates: SplitCandidates) -> SplitCandidates:
+        """The winners among all ranks' candidates."""
+        gathered = self.ranks.allgather(candidates.records)
+        return SplitCandidates.best_of([SplitCandidates(r, candidates.n_lanes) for r in gathered])
+
+    def partition(
+        self, rows: BinnedRows, nodes: Indices, first_child: int, splits: SplitCandidates
+    ) -> Sums:
+        """Apply the splits to this rank's rows, and return its own counts of the children."""
+        decisions = None
+        if self.column_ranks.size > 1:
+            owned = (splits.feature >= self.columns.start) & (splits.feature < self.columns.stop)
+            # A row has one owner, so the sum of the bitsets is their union.
+            decisions = self.column_ranks.allreduce(rows.decide(nodes[owned], splits.take(owned)))
+        return rows.partition(nodes, first_child, splits, decisions)

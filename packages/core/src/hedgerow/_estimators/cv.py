@@ -1,0 +1,101 @@
+"""Cross-validation, with the folds boosted in step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils import _safe_indexing, indexable
+
+from hedgerow import _registry
+from hedgerow._boosting.evaluation import EarlyStopping
+from hedgerow._boosting.starting import start_training
+from hedgerow._data import plain_classes
+from hedgerow._dataset.dataset import Dataset, parameters_for, refuse_beside_dataset, split_by
+from hedgerow._distributed.job import open_job
+from hedgerow._params.checking import checked
+from hedgerow._progress import progress_bar
+from hedgerow.interfaces import Floats, ParameterError, SingleRank
+
+from .boosting import BoostingClassifier, BoostingRegressor
+
+
+def cv(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    cv: Any = 5,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> dict[str, Floats]:
+    """Each metric's held-out mean and standard deviation over the folds, after each round.
+
+    The keys are like ``"test-rmse-mean"`` and ``"test-rmse-std"``. `cv` and `groups` are as in
+    scikit-learn. With `early_stopping_rounds`, all folds stop when the mean of the last metric has
+    stopped improving, and the arrays end at its best round. `estimator` is not changed.
+
+    `X` may be a `Dataset`, whose bins and cuts all folds then share.
+    """
+    if not isinstance(estimator, BoostingRegressor | BoostingClassifier):
+        raise ParameterError(f"cv takes a boosting estimator, not {type(estimator).__name__}.")
+    if estimator.communicator or estimator.checkpoint or _registry.launcher_for(X):
+        raise ParameterError("cv runs in one process, with no communicator, cluster or checkpoint.")
+    patience = checked("early_stopping_rounds", estimator.early_stopping_rounds)
+    parameters = parameters_for(X, estimator._parameters) | {"early_stopping_rounds": None}
+    folds = [
+        start_training(
+            open_job(estimator._type, parameters, SingleRank()),
+            *train,
+            eval_set=[test],
+            all_labels=y,
+        )
+        for train, test in _folds(estimator, X, y, sample_weight, cv, groups)
+    ]
+    if not folds:
+        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
+    metric = folds[0].metrics[-1]
+    stopping = EarlyStopping(patience or 0, metric.higher_is_better)
+    with progress_bar(checked("verbose", estimator.verbose)) as displays:
+        while not any(fold.finished for fold in folds):
+            progress, *_ = [fold.step() for fold in folds]
+            for display in displays:
+                display(progress)
+            latest = [fold.curves["validation_0"][metric.name][-1] for fold in folds]
+            stopping.observe(progress.iteration, float(np.mean(latest)))
+            if patience and stopping.exhausted:
+                break
+
+    rounds = slice((stopping.best_round or 0) + 1 if patience else None)
+    results: dict[str, Floats] = {}
+    for name in folds[0].curves["validation_0"]:
+        values = np.array([fold.curves["validation_0"][name][rounds] for fold in folds])
+        results |= {
+            f"test-{name}-mean": values.mean(axis=0),
+            f"test-{name}-std": values.std(axis=0),
+        }
+    return results
+
+
+def _folds(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any
+) -> Iterator[list[list[Any]]]:
+    """For each fold, the first arguments of `fit` on its training rows and on its test rows."""
+    data, rows = X if isinstance(X, Dataset) else None, None
+    if data is not None:
+        refuse_beside_dataset({"y": y, "sample_weight": sample_weight})
+        X, (y, rows, queries) = np.empty((len(data), 0)), split_by(data)
+        if groups is None and queries is not None:
+            cv, groups = GroupKFold(cv) if isinstance(cv, int) else cv, queries
+    classifies = is_classifier(estimator)
+    labels = plain_classes(estimator._on_host(y)) if classifies else y
+    labels = labels if rows is None else _safe_indexing(*indexable(labels), rows)
+    # Stratifying needs one class for each row.
+    splitter = check_cv(cv, labels, classifier=classifies and len(np.shape(labels)) == 1)
+    whole = indexable(X, y, sample_weight) if data is None else ()
+    for split in splitter.split(X, labels, groups):
+        if data is not None:
+            yield [[data.take(part), None] for part in split]
+        else:
+            yield [[a if a is None else _safe_indexing(a, part) for a in whole] for part in split]

@@ -1,0 +1,149 @@
+"""Serving a forest whose trees stay where they grew."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, Final, NoReturn, TypeVar, cast
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hedgerow import _registry
+from hedgerow._forest.shards import PredictRequest, ShardedForest, WorkerShards
+from hedgerow._model import FittedModel, ModelPredictor
+from hedgerow._params.execution import open_backend
+from hedgerow.interfaces import (
+    INDEX,
+    LEAF,
+    SUM,
+    Array,
+    Collective,
+    DataError,
+    Features,
+    Floats,
+    ParameterError,
+    Trees,
+)
+
+from .serving import Serving
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Cells of the requests, or of the answers, that one process holds at once.
+_BATCH_CELLS: Final = 2**23
+
+
+class NotGatheredError(ParameterError, AttributeError):
+    """An `AttributeError` too, since `dir` and a notebook's display try every property."""
+
+    def __str__(self) -> str:
+        return (
+            "This needs the whole forest, but under gather_trees=False its trees stay where they "
+            "grew. Call gather() first: with a communicator, on every rank."
+        )
+
+
+@dataclass(frozen=True)
+class ForestSummary:
+    """What every process knows of the forest."""
+
+    model: FittedModel  #: whose trees are `_AbsentTrees`
+    importances: Floats
+
+    @classmethod
+    def of(cls, own: FittedModel, n_trees: int, ranks: Collective) -> "ForestSummary":
+        gains, split = np.zeros(len(own.schema)), own.trees.feature != LEAF
+        # The ranks add in turn, so that the sums round as the gathered forest's do.
+        for root in range(ranks.size):
+            if root == ranks.rank:
+                np.add.at(gains, own.trees.feature[split], own.trees.gain[split])
+            gains = ranks.broadcast(gains, root)
+        trees = cast(Trees, _AbsentTrees(n_trees, len(own.base_margin)))
+        return cls(replace(own, trees=trees), gains / (gains.sum() or 1.0))
+
+
+class _AbsentTrees:
+    """Stands in for the trees with their shape alone, so that no code takes a shard for all."""
+
+    def __init__(self, n_trees: int, n_outputs: int) -> None:
+        self._n_trees, self.values = n_trees, Trees.none(n_outputs).values
+
+    def __len__(self) -> int:
+        return self._n_trees
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotGatheredError
+
+
+class ShardedServing(Serving):
+    def __init__(
+        self, summary: ForestSummary, shards: ShardedForest, *, travels: bool = False
+    ) -> None:
+        super().__init__(summary.model)
+        self.summary, self.shards, self._travels = summary, shards, travels
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle would look like a saved model, and hold no tree.
+        if not self._travels:
+            raise NotGatheredError
+        return super().__getstate__()
+
+    def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> ModelPredictor:
+        trees = range(*self._rounds(iteration_range))
+        backend = open_backend(backend_name, n_jobs)
+        return _ShardedPredictor(self.model, backend, [], len(trees), self.shards, trees)
+
+    def gathered(self) -> FittedModel:
+        return replace(self.model, trees=self.shards.trees())
+
+
+@dataclass(frozen=True)
+class _ShardedPredictor(ModelPredictor):
+    """Sends the rows to the trees, and adds up what comes back on its own back end."""
+
+    shards: ShardedForest
+    trees: range
+
+    def votes(self, features: Features) -> Array:
+        return self._total(features, len(self.model.base_margin), for_leaves=False)
+
+    def leaves(self, features: Features) -> Array:
+        return self._total(features, len(self.trees), for_leaves=True)
+
+    def _total(self, features: Features, width: int, *, for_leaves: bool) -> Array:
+        ops, n_rows = self.backend, features.shape[0]
+        total = ops.xp.zeros((n_rows, width), dtype=INDEX if for_leaves else SUM)
+        row_cells = features.nnz // max(n_rows, 1) if issparse(features) else features.shape[1]
+        step = max(1, _BATCH_CELLS // (self.shards.size * max(row_cells, width)))
+        for start in range(0, n_rows, step):
+            some = features[start : start + step]
+            if not (issparse(some) or isinstance(some, np.ndarray)):
+                some = ops.to_host(ops.to_device(some))
+            for answer in self.shards.ask(PredictRequest(some, self.trees, for_leaves)):
+                total[start : start + step] += ops.to_device(answer)
+        return total
+
+
+def wherever_the_trees_are(method: F) -> F:
+    """Make a forest's method, which takes `X` first, work when its trees are on other ranks."""
+
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        name, serving = method.__name__, vars(self).get("_serving")
+        launcher = None if serving is None else _registry.launcher_for(X)
+        if launcher and name in ("score", "evaluate"):
+            raise DataError(
+                f"X is on a cluster, and {name} would gather it in this process. Compute the "
+                "metric from the lazy result of predict, use oob_score, or gather X yourself."
+            )
+        if not isinstance(serving, ShardedServing):
+            return method(self, X, *arguments, **keywords)
+        if launcher and not arguments and isinstance(serving.shards, WorkerShards):
+            envoy = copy.copy(self)
+            envoy._serving = ShardedServing(serving.summary, serving.shards, travels=True)
+            return launcher.predict(envoy, name, X, keywords, serving.shards.parts)
+        with serving.shards.calling(name):
+            return method(self, X, *arguments, **keywords)
+
+    return cast(F, dispatch)

@@ -1,0 +1,109 @@
+"""A forest's split gradients: whole numbers, so that a pure node cannot split on rounding.
+
+A row's gradient is the product of its target, its weight and its bootstrap count, each rounded.
+The gain is then the fall in squared error or, for classes, in Gini impurity.
+"""
+
+from dataclasses import dataclass
+from typing import Final, Self
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels, scales_for
+from hedgerow._tree.quantising import SplitGradients
+from hedgerow._tree.sketching import Sketch
+from hedgerow.interfaces import Array, Floats
+from hedgerow.interfaces.numerics import ordered_sum
+
+COUNT_BITS: Final = 4
+
+#: What 31 bits leave for a target and its weight, and the most that the weight takes from a target.
+_PRODUCT_BITS: Final = 31 - COUNT_BITS
+_WEIGHT_BITS: Final = 11
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Scales that bring some columns to whole numbers of at most ``2**bits``."""
+
+    scales: Floats
+    bits: int
+
+    @classmethod
+    def of(cls, magnitudes: Floats, whole: bool, most: int) -> Self:
+        needed = (int(magnitudes.max()) - 1).bit_length()
+        if whole and needed <= most:
+            return cls(np.ones(len(magnitudes)), needed)
+        return cls(scales_for(magnitudes, most), most)
+
+
+class Lanes:
+    """From labels and weights to each tree's split gradients."""
+
+    def __init__(self, rows: Labels, sketch: Sketch, classifies: bool, counts_rows: bool) -> None:
+        self._rows, self._sketch, self._counts_rows = rows, sketch, counts_rows
+        self._targets, self._weights = rows.labels, rows.weights
+        if sketch.n_shared and rows.weights is not None and rows.weights.shape[1] > 1:
+            self._targets, self._weights = _with_one_weight(rows)
+        plain = classifies and self._targets is rows.labels and (sketch.factors == 1).all()
+        self._whole_targets = bool(plain)
+        self._whole_weights, self._heaviest = True, np.ones(1)
+        if self._weights is not None:
+            self._heaviest = rows.magnitudes(self._weights).max(keepdims=True)
+            self._whole_weights = _are_whole(rows, self._weights)
+
+    def for_tree(self, sample: Array | None, key: np.uint64) -> SplitGradients:
+        """`sample` is (rows, 1) counts, and `key` the sketch's."""
+        ops, xp = self._rows.ops, self._rows.ops.xp
+        targets = self._sketch.apply(ops, self._targets, key)
+        indicators = self._whole_targets and targets is self._targets
+        largest = np.ones(targets.shape[1]) if indicators else self._rows.magnitudes(targets)
+        room = _PRODUCT_BITS - int(largest.max()).bit_length() if self._whole_targets else 0
+        weight = _Grid.of(self._heaviest, self._whole_weights, max(room, _WEIGHT_BITS))
+        target = _Grid.of(largest, self._whole_targets, _PRODUCT_BITS - weight.bits)
+        target_scales, weight_scale = ops.to_device(target.scales), float(weight.scales[0])
+
+        def lanes(values: Array, weights: Array | None, counts: Array | None) -> Array:
+            steps = xp.ones_like(values[:, :1], dtype=xp.int32)
+            if weights is not None:
+                scaled = xp.astype(weights, xp.float64) * weight_scale
+                steps = xp.astype(xp.ceil(scaled), xp.int32)
+            if counts is not None:
+                steps = steps * xp.astype(counts, xp.int32)
+            if not indicators:
+                values = xp.rint(xp.astype(values, xp.float64) * target_scales)
+            parts = [xp.astype(values, xp.int32) * steps, steps]
+            if self._counts_rows:
+                parts.append(xp.astype(xp.any(steps > 0, axis=1, keepdims=True), xp.int32))
+            return xp.concat(parts, axis=1)
+
+        values = ops.map_rows(lanes, targets, self._weights, sample)
+        units = np.full(values.shape[1], 1 / weight_scale)
+        units[: len(largest)] /= target.scales
+        bits = 16 if target.bits + weight.bits + COUNT_BITS < 16 else 32
+        return SplitGradients(values, np.ones(len(units)), units, bits, sample, indicators)
+
+
+def _with_one_weight(rows: Labels) -> tuple[Array, Array]:
+    """For a sketch: each row's mean weight, and labels that carry the rest."""
+    xp = rows.ops.xp
+
+    def mean(weights: Array) -> Array:
+        return ordered_sum(xp.astype(weights, xp.float64))[:, None] / weights.shape[1]
+
+    def carry(labels: Array, weights: Array, means: Array) -> Array:
+        shares = xp.astype(weights, xp.float64) / xp.where(means > 0, means, 1.0)
+        return xp.astype(xp.astype(labels, xp.float64) * shares, xp.float32)
+
+    means = rows.ops.map_rows(mean, rows.weights)
+    return rows.ops.map_rows(carry, rows.labels, rows.weights, means), means
+
+
+def _are_whole(rows: Labels, weights: Array) -> bool:
+    xp = rows.ops.xp
+
+    def fractions(some: Array) -> Array:
+        wide = xp.astype(some, xp.float64)
+        return xp.astype(xp.ceil(wide) > wide, xp.float32)
+
+    return not rows.magnitudes(rows.ops.map_rows(fractions, weights)).any()

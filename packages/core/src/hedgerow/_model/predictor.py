@@ -1,0 +1,45 @@
+"""A fitted model's trees, made ready to predict on a back end."""
+
+from dataclasses import dataclass
+
+from hedgerow.interfaces import Array, Features, Predictor, TreeBackend
+
+from .fitted import FittedModel
+from .prediction import contiguous, initial_margins, mean_votes
+
+
+@dataclass(frozen=True)
+class ModelPredictor:
+    """Some of a model's rounds on one back end."""
+
+    model: FittedModel
+    backend: TreeBackend
+    predictors: list[tuple[slice, Predictor]]  #: with the outputs that each adds to
+    n_rounds: int
+
+    def margins(self, features: Features) -> Array:
+        if self.model.aggregation == "mean":
+            return mean_votes(self.backend, self.votes(features), self.n_rounds)
+        margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
+        features = self._loaded(features)
+        for outputs, predictor in self.predictors:
+            with contiguous(self.backend, margins, outputs) as some:
+                predictor.add_margins(features, some)
+        return margins
+
+    def votes(self, features: Features) -> Array:
+        """(rows, outputs) int64: the sums of a forest's leaves."""
+        xp, ((_, predictor),) = self.backend.xp, self.predictors
+        votes = xp.zeros((features.shape[0], len(self.model.base_margin)), dtype=xp.int64)
+        predictor.add_votes(features, votes)
+        return votes
+
+    def leaves(self, features: Features) -> Array:
+        xp, features, parts = self.backend.xp, self._loaded(features), []
+        for _, predictor in self.predictors:
+            parts.append(xp.zeros((features.shape[0], self.n_rounds), dtype=xp.int32))
+            predictor.descend(features, parts[-1])
+        return xp.reshape(xp.stack(parts, axis=2), (features.shape[0], self.n_rounds * len(parts)))
+
+    def _loaded(self, features: Features) -> Features:
+        return self.backend.load_features(features) if len(self.predictors) > 1 else features

@@ -1,0 +1,81 @@
+"""The resolved parameters of a fit, in the user's units and under the estimator's names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Final, Self
+
+from hedgerow.interfaces import Flags, Floats, HostArray, SplitRules
+
+#: The values of `data_split` under which each rank grows whole trees alone.
+TREE_PARALLEL: Final = ("broadcast", "local")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeConfig:
+    """What boosting and forests have in common. None is no limit."""
+
+    n_estimators: int
+    max_depth: int | None
+    max_leaves: int | None
+    grow_policy: str
+    min_child_weight: float
+    max_bin: int
+    subsample: float
+    colsample_bytree: float
+    colsample_bylevel: float
+    colsample_bynode: float
+    random_state: int
+    scale_targets: bool
+    split_outputs: int | None
+    max_cat_to_onehot: int
+    max_cat_threshold: int
+    cat_smooth: float
+    min_cat_weight: float
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0  #: of the root's weight
+    #: A forest's features for each node. A node that finds no split among them draws more.
+    node_features: int | None = None
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
+
+    @property
+    def widest_level(self) -> int:
+        """The most nodes that are searched at one depth."""
+        return min(self.max_leaves or 2**32, 2 ** (min(self.max_depth or 33, 33) - 1))
+
+    def split_rules(
+        self, reg_lambda: float, reg_alpha: Floats, monotone: HostArray | None, min_gain: float
+    ) -> SplitRules:
+        """The arguments are in the units of the gradients."""
+        return SplitRules(
+            *(reg_lambda, reg_alpha, monotone, min_gain, self.min_child_weight),
+            *(self.max_cat_to_onehot, self.max_cat_threshold, self.cat_smooth, self.min_cat_weight),
+            min_child_rows=self.min_samples_leaf if self.min_samples_leaf > 1 else 0,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestConfig(TreeConfig):
+    bootstrap_mean: float | None  #: how often a tree draws a row, on average
+    oob_score: bool
+    data_split: str
+    class_weight: Floats | str | None  #: (outputs, classes), or the name of a way to balance them
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoostingConfig(TreeConfig):
+    learning_rate: float
+    reg_lambda: float
+    fading_lambda: bool  #: whether `reg_lambda` falls in proportion to the sum of the Hessians
+    reg_alpha: float
+    gamma: float
+    max_delta_step: float
+    early_stopping_rounds: int | None
+    scale_pos_weight: float
+    cat_penalty: float
+    tree_method: str
+    multi_strategy: str
+    signs: HostArray | None  #: (features, outputs) int8, from `monotone_constraints`
+    feature_groups: Flags | None  #: (groups, features), from `interaction_constraints`

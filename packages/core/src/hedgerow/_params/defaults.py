@@ -1,0 +1,90 @@
+"""What "auto" means for each parameter. `benchmarks/accuracy.py` measures the choice."""
+
+from collections.abc import Mapping
+from typing import Any, Final, NamedTuple
+
+AUTO: Final = "auto"
+
+
+class _Recipe(NamedTuple):
+    learning_rate: float
+    max_depth: int | None
+    max_leaves: int | None  #: a tree with such a limit grows best first
+    min_child_weight: float
+    reg_lambda: float
+    fading_lambda: bool = False
+
+    def parameters(self, colsample_bynode: float) -> dict[str, Any]:
+        policy = "lossguide" if self.max_leaves else "depthwise"
+        return self._asdict() | {"grow_policy": policy, "colsample_bynode": colsample_bynode}
+
+
+#: XGBoost's, but for a rate that suits three times its rounds.
+_PLAIN: Final = _Recipe(0.1, 6, None, 1.0, 1.0).parameters(colsample_bynode=1.0)
+AUTOMATIC: Final = frozenset(_PLAIN)
+
+#: Whoever sets one of these has settings of their own, to which a recipe's rest was not fitted.
+_TUNED_BY_HAND: Final = ("learning_rate", "max_depth", "max_leaves", "grow_policy")
+
+#: By the least number of rows. More rows bear larger trees and steps. A classifier's Hessians
+#: vanish as it grows sure, so that a fixed penalty stalls it. A small table needs that brake. On a
+#: larger one the penalty fades with the Hessians: it stays on noisy labels, and goes on clean ones.
+_REGRESSION: Final = {
+    0: _Recipe(0.1, 3, None, 5.0, 1.0),
+    1_000: _Recipe(0.1, 5, None, 5.0, 1.0),
+    5_000: _Recipe(0.1, 6, None, 5.0, 1.0),
+    50_000: _Recipe(0.1, 7, None, 5.0, 1.0),
+}
+_BINARY: Final = {
+    0: _Recipe(0.04, 4, None, 0.001, 2.0),
+    1_000: _Recipe(0.05, None, 20, 0.001, 10.0, fading_lambda=True),
+    10_000: _Recipe(0.07, 6, None, 0.001, 10.0, fading_lambda=True),
+    50_000: _Recipe(0.1, 7, None, 0.001, 10.0, fading_lambda=True),
+}
+_CLASSES_OR_LABELS: Final = {
+    0: _Recipe(0.07, 4, None, 0.001, 1.0),
+    1_000: _Recipe(0.08, 6, None, 0.001, 0.3),
+    10_000: _Recipe(0.1, 7, None, 0.001, 0.3),
+}
+
+#: So that few rows, or light ones, can still be split into this many leaves.
+_LEAST_LEAVES: Final = 200
+#: A node tries one feature for this many rows: the fewer the rows, the likelier a false lead.
+_ROWS_PER_FEATURE: Final = 20
+_FEATURE_SHARES: Final = (0.1, 0.5)
+#: Up to this many features, each is too likely to be needed for a node to go without it.
+_FEW_FEATURES: Final = 7
+
+#: With the Hessian, a sketch of this many lanes fills a vector of 16.
+_MOST_UNSKETCHED, _SKETCH_LANES = 32, 15
+
+
+def boosting_choices(
+    parameters: Mapping[str, Any], task: str, n_rows: int, n_features: int, total_weight: float
+) -> dict[str, Any]:
+    """A value for each "auto". The sizes are of all ranks' data, so that the ranks agree."""
+    chosen = _PLAIN
+    if all(parameters[name] == AUTO for name in _TUNED_BY_HAND):
+        recipes = {"regression": _REGRESSION, "binary": _BINARY}.get(task, _CLASSES_OR_LABELS)
+        recipe = recipes[max(least for least in recipes if least <= n_rows)]
+        chosen = recipe.parameters(_node_share(parameters, n_rows, n_features))
+        chosen["min_child_weight"] = min(recipe.min_child_weight, total_weight / _LEAST_LEAVES)
+    automatic = {name: chosen[name] for name in AUTOMATIC if parameters[name] == AUTO}
+    if "fading_lambda" in automatic and "reg_lambda" not in automatic:
+        automatic["fading_lambda"] = False
+    return automatic
+
+
+def sketch_choice(parameters: Mapping[str, Any], n_free_outputs: int) -> dict[str, Any]:
+    """``split_outputs="auto"``, for a tree with that many outputs that have no monotone sign."""
+    if parameters["split_outputs"] != AUTO:
+        return {}
+    return {"split_outputs": _SKETCH_LANES if n_free_outputs > _MOST_UNSKETCHED else None}
+
+
+def _node_share(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> float:
+    is_sampled = min(parameters["colsample_bytree"], parameters["colsample_bylevel"]) < 1
+    if is_sampled or n_features <= _FEW_FEATURES:
+        return 1.0
+    least, most = _FEATURE_SHARES
+    return min(max(n_rows / (_ROWS_PER_FEATURE * n_features), least), most)

@@ -1,0 +1,32 @@
+"""From execution parameters to a back end and a collective."""
+
+from typing import Any, Final
+
+import joblib
+
+from hedgerow import _registry
+from hedgerow.interfaces import Collective, Execution, SingleRank, TreeBackend
+
+from .checking import checked
+
+#: More threads than this only take memory.
+_MAX_THREADS: Final = 256
+
+_ALONE: Final = SingleRank()
+
+
+def open_collective(communicator: Any, timeout: Any) -> Collective:
+    communicator = checked("communicator", communicator)
+    if isinstance(communicator, str):
+        communicator = _registry.create("communicator", communicator, checked("timeout", timeout))
+    return communicator or SingleRank()
+
+
+def open_backend(name: Any, n_jobs: Any, ranks: Collective = _ALONE) -> TreeBackend:
+    """By default the ranks on one machine share its cores. A negative `n_jobs` counts back."""
+    n_threads = checked("n_jobs", n_jobs) or -1
+    if n_threads < 0:
+        n_threads += joblib.cpu_count() // ranks.local_size + 1
+    execution = Execution(min(max(n_threads, 1), _MAX_THREADS), ranks.local_rank)
+    backend: TreeBackend = _registry.create("backend", checked("backend", name), execution)
+    return backend

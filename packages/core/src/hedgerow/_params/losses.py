@@ -1,0 +1,83 @@
+"""From the `objective` and `eval_metric` parameters to objects that fit the task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Final
+
+from hedgerow import _registry
+from hedgerow._data import Targets
+from hedgerow._objectives import CallableMetric, CallableObjective, quantile_levels
+from hedgerow.interfaces import Metric, Objective, ParameterError
+
+_DEFAULT_OBJECTIVES: Final = {
+    "regression": "reg:squarederror",
+    "binary": "binary:logistic",
+    "multilabel": "binary:logistic",
+    "multiclass": "multi:softprob",
+}
+
+
+def choose_objective(
+    parameters: Mapping[str, Any], targets: Targets
+) -> tuple[Objective, str, Targets]:
+    """The objective, the name of the one that predicts, and the targets as it needs them."""
+    choice, default = parameters["objective"], _DEFAULT_OBJECTIVES[targets.task]
+    if choice is None or isinstance(choice, str):
+        choice = _registry.create("objective", choice or default, parameters)
+    if not isinstance(choice, Objective):
+        link = _registry.create("objective", default, parameters)
+        return CallableObjective(choice, link, targets.task, targets.flat), default, targets
+    if targets.task == "binary" and choice.tasks == ("multiclass",):
+        targets = replace(targets, task="multiclass")
+    _check_task("objective", choice, targets)
+    return choice, choice.name, targets
+
+
+def choose_metrics(
+    choices: Sequence[Any] | None,
+    parameters: Mapping[str, Any],
+    targets: Targets,
+    objective: Objective,
+) -> list[Metric]:
+    """With no choices, the objective's own metric."""
+    metrics: list[Metric] = []
+    several = objective.outputs_per_target > 1
+    for choice in choices or [objective.default_metric]:
+        if isinstance(choice, str):
+            choice = _registry.create("metric", choice, parameters)
+        elif not isinstance(choice, Metric):
+            choice = CallableMetric(choice, targets.task, targets.flat and not several)
+        _check_task("metric", choice, targets)
+        if any(metric.name == choice.name for metric in metrics):
+            raise ParameterError(f"Two metrics are named {choice.name!r}.")
+        metrics.append(choice)
+    return metrics
+
+
+def check_combination(
+    parameters: Mapping[str, Any], objective: Objective, metrics: Sequence[Metric], targets: Targets
+) -> None:
+    """Refuse a parameter that would otherwise be ignored, or could not hold."""
+    levels, name = parameters["quantile_alpha"], objective.name
+    if parameters["scale_pos_weight"] != 1 and targets.task not in ("binary", "multilabel"):
+        raise ParameterError(
+            f"scale_pos_weight is not for {targets.task} targets: use sample_weight."
+        )
+    if parameters["fading_lambda"] is True and targets.task != "binary":
+        raise ParameterError(f"fading_lambda is for one binary target, not {targets.task} ones.")
+    for_metric = isinstance(levels, float) and any(metric.name == "quantile" for metric in metrics)
+    unmet = levels is not None or len(objective.leaf_quantiles) > 1
+    if unmet and not for_metric and objective.leaf_quantiles != quantile_levels(parameters):
+        raise ParameterError(f"quantile_alpha={levels} is for reg:quantileerror, not {name}.")
+    if objective.has_split_gradients:
+        for other in ("monotone_constraints", "target_weights"):
+            if parameters[other] is not None:
+                raise ParameterError(f"{other} cannot apply to the split gradients of {name}.")
+
+
+def _check_task(kind: str, choice: Objective | Metric, targets: Targets) -> None:
+    if targets.task not in choice.tasks:
+        raise ParameterError(
+            f"The {kind} {choice.name!r} is for {' or '.join(choice.tasks)} targets, "
+            f"but these are {targets.task}."
+        )

@@ -1,0 +1,127 @@
+"""Parameters that name columns or targets, matched with the data before training starts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow._data import Schema, Targets
+from hedgerow._words import suggest
+from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
+from hedgerow.interfaces.numerics import ordered_sum
+
+
+def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray | None:
+    """(features, targets) int8, or None if no sign is set."""
+    name, signs = "monotone_constraints", np.zeros((len(schema), targets.n_columns), np.int8)
+    for column, sign in _by_position(name, choice, schema.names, len(schema), "column").items():
+        label = repr(schema.columns[column].name or column)
+        if isinstance(sign, list) and len(sign) != targets.n_columns:
+            raise ParameterError(
+                f"{name} has {len(sign)} signs for column {label}, "
+                f"but there are {targets.n_columns} targets."
+            )
+        signs[column] = sign
+        if signs[column].any() and schema.n_categories[column]:
+            raise ParameterError(f"{name} names column {label}, but categories have no order.")
+    if signs.any() and targets.task == "multiclass":
+        raise ParameterError(
+            f"{name} is not for multiclass targets: a class's probability depends on all margins."
+        )
+    return signs if signs.any() else None
+
+
+def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
+    """As JSON, whose keys can only be names."""
+    if signs is None:
+        return None
+    each = [own if len(set(own)) > 1 else own[0] for own in signs.tolist()]
+    if schema.names is None:
+        return each
+    return {name: own for name, own in zip(schema.names, each, strict=True) if own}
+
+
+def feature_groups(choice: Sequence[Sequence[str | int]] | None, schema: Schema) -> Flags | None:
+    """(groups, features)."""
+    if choice is None:
+        return None
+    groups = np.zeros((len(choice), len(schema)), bool)
+    for group, members in zip(groups, choice, strict=True):
+        for key in members:
+            at = _position("interaction_constraints", key, schema.names, len(schema), "column")
+            group[at] = True
+    return groups
+
+
+def target_weights(choice: Any, targets: Targets) -> Floats | None:
+    """(targets,) with a mean of 1. A target that a mapping leaves out has the weight 1."""
+    if choice is None:
+        return None
+    name, weights = "target_weights", np.ones(targets.n_columns)
+    if targets.task == "multiclass":
+        raise ParameterError(f"{name} is not for multiclass targets: use sample_weight.")
+    for at, weight in _by_position(name, choice, targets.names, len(weights), "target").items():
+        weights[at] = weight
+    if not weights.any():
+        raise ParameterError(f"{name} must give some target a weight above zero.")
+    weights /= weights.max()
+    return np.asarray(weights / (ordered_sum(weights) / len(weights)))
+
+
+def target_weights_to_store(parameters: Mapping[str, Any], targets: Targets) -> dict[str, Any]:
+    name, count = "target_weights", targets.n_columns
+    given = _by_position(name, parameters[name], targets.names, count, "target")
+    return {name: [given.get(at, 1.0) for at in range(count)] if given else None}
+
+
+def class_weights(choice: Any, targets: Targets) -> Floats | str | None:
+    """(targets, classes), or the name of a way to balance them. A class left out weighs 1."""
+    if choice is None or isinstance(choice, str):
+        return choice
+    each = choice if isinstance(choice, list) else [choice] * targets.n_columns
+    if len(each) != targets.n_columns:
+        raise ParameterError(
+            f"class_weight has {len(each)} entries, but there are {targets.n_columns} targets."
+        )
+    classes = [0, 1] if targets.classes is None else targets.classes.tolist()
+    weights = np.ones((len(each), len(classes)))
+    for own, given in zip(weights, each, strict=True):
+        if not isinstance(given, Mapping):
+            if len(given) != len(classes):
+                raise ParameterError(f"class_weight must list all {len(classes)} classes.")
+            given = dict(zip(classes, given, strict=True))
+        own[:] = [given.get(label, 1.0) for label in classes]
+        # A fold of the data may lack a class, which is no mistake if all others are named.
+        if (unknown := given.keys() - set(classes)) and set(classes) - given.keys():
+            raise ParameterError(f"class_weight names {unknown.pop()!r}, which is not a class.")
+        if not own.any():
+            raise ParameterError("class_weight must give some class a weight above zero.")
+    return weights
+
+
+def _by_position(
+    parameter: str, choice: Any, names: Sequence[str] | None, count: int, noun: str
+) -> dict[int, Any]:
+    if choice is None:
+        return {}
+    if isinstance(choice, Mapping):
+        found = {_position(parameter, key, names, count, noun): choice[key] for key in choice}
+        if len(found) < len(choice):
+            raise ParameterError(f"{parameter} names a {noun} twice.")
+        return found
+    if len(choice) != count:
+        raise ParameterError(
+            f"{parameter} has {len(choice)} entries, but there are {count} {noun}s."
+        )
+    return dict(enumerate(choice))
+
+
+def _position(
+    parameter: str, key: str | int, names: Sequence[str] | None, count: int, noun: str
+) -> int:
+    if isinstance(key, int) and 0 <= key < count:
+        return key
+    if isinstance(key, str) and names and key in names:
+        return names.index(key)
+    hint = suggest(key, names) if isinstance(key, str) and names else ""
+    raise ParameterError(f"{parameter} names {key!r}, which is none of the {count} {noun}s.{hint}")

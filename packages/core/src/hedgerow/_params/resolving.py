@@ -1,0 +1,92 @@
+"""From checked parameters and a summary of the data to a config, and to what the model stores."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from hedgerow._data import Schema, Targets
+from hedgerow.interfaces import Objective, ParameterError
+
+from . import matching
+from .config import BoostingConfig, ForestConfig
+from .defaults import boosting_choices, sketch_choice
+
+
+class Matched(NamedTuple):
+    """The parameters that name columns, targets or classes."""
+
+    arrays: dict[str, Any]  #: for the config
+    stored: dict[str, Any]  #: for the model file, in one spelling that JSON can hold
+
+
+def match_boosting(
+    parameters: Mapping[str, Any], schema: Schema, targets: Targets, objective: Objective
+) -> Matched:
+    signs = matching.monotone_signs(parameters["monotone_constraints"], schema, targets)
+    arrays = {
+        "signs": None if signs is None else signs.repeat(objective.outputs_per_target, axis=1),
+        "feature_groups": matching.feature_groups(parameters["interaction_constraints"], schema),
+    }
+    stored = {"monotone_constraints": matching.signs_to_store(signs, schema)}
+    return Matched(arrays, stored | matching.target_weights_to_store(parameters, targets))
+
+
+def match_forest(parameters: Mapping[str, Any], schema: Schema, targets: Targets) -> Matched:
+    if not parameters["bootstrap"] and parameters["max_samples"] is not None:
+        raise ParameterError("max_samples needs bootstrap=True. Without it, use subsample.")
+    if parameters["oob_score"] and not parameters["bootstrap"] and parameters["subsample"] == 1:
+        raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
+    stored = matching.target_weights_to_store(parameters, targets)
+    class_weight = matching.class_weights(parameters.get("class_weight"), targets)
+    if not isinstance(class_weight, str | None):
+        stored["class_weight"] = class_weight.tolist()
+    node_features = _node_features(parameters["max_features"], len(schema))
+    return Matched({"class_weight": class_weight, "node_features": node_features}, stored)
+
+
+def resolve_boosting(
+    parameters: Mapping[str, Any], task: str, shape: tuple[int, int, int], total_weight: float
+) -> tuple[BoostingConfig, dict[str, Any]]:
+    """The config, and what each "auto" became. `shape` is all ranks' rows, features and outputs."""
+    (n_rows, n_features, n_free), signs = shape, parameters["signs"]
+    if parameters["multi_strategy"] == "one_output_per_tree":
+        n_free = 1
+    elif signs is not None:
+        n_free -= int(signs.any(axis=0).sum())
+    chosen = boosting_choices(parameters, task, n_rows, n_features, total_weight)
+    chosen |= sketch_choice(parameters, n_free)
+    return BoostingConfig.of({**parameters, **chosen}), chosen
+
+
+def resolve_forest(
+    parameters: Mapping[str, Any], n_rows: int, n_outputs: int
+) -> tuple[ForestConfig, dict[str, Any]]:
+    """As `resolve_boosting`. Shares of the rows become numbers of rows, or back."""
+    chosen, least = sketch_choice(parameters, n_outputs), parameters["min_samples_leaf"]
+    by_rows = {
+        "min_samples_leaf": least if isinstance(least, int) else math.ceil(least * n_rows),
+        "bootstrap_mean": _bootstrap_mean(parameters, n_rows),
+    }
+    return ForestConfig.of({**parameters, **chosen, **by_rows}), chosen
+
+
+def _node_features(choice: str | int | float | None, n_features: int) -> int:
+    match choice:
+        case "sqrt":
+            return math.isqrt(n_features)
+        case "log2":
+            return max(1, n_features.bit_length() - 1)
+        case float():
+            return max(1, int(choice * n_features))
+        case int():
+            return min(choice, n_features)
+    return n_features
+
+
+def _bootstrap_mean(parameters: Mapping[str, Any], n_rows: int) -> float | None:
+    if not parameters["bootstrap"]:
+        return None
+    choice = parameters["max_samples"] or 1.0
+    if choice > n_rows:
+        raise ParameterError(f"max_samples is {choice:,}, but there are only {n_rows:,} rows.")
+    return max(choice, 1 / n_rows) if isinstance(choice, float) else choice / n_rows

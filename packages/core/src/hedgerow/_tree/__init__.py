@@ -1,0 +1,1 @@
+"""Growing one tree, and taking binned rows down trees that are already grown."""

@@ -1,0 +1,135 @@
+"""The steps in a finished tree's leaves."""
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels, scales_for, sum_bits, whole_weights
+from hedgerow._dataset.order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
+from hedgerow._model.levels import splits_by_level
+from hedgerow.interfaces import (
+    LEAF,
+    Array,
+    Floats,
+    HostArray,
+    Indices,
+    ParameterError,
+    Sums,
+    Trees,
+)
+
+from .constraints import child_bounds
+
+#: A residual's 32 bits and its node's number share the 53 bits of a float64.
+_NODE_STRIDE, _MAX_NODES = 2.0**32, 2**21
+
+
+def leaf_sums(
+    rows: Labels, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
+) -> Floats:
+    """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
+    scales = scales_for(magnitudes, sum_bits(rows.n_rows))
+    sums = rows.ops.fixed_sums(
+        rows.part(gradients), scales, rows.part(row_nodes), int(leaves[-1]) + 1
+    )
+    return np.asarray(rows.combined(sums[leaves]) / scales)
+
+
+def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
+    """(leaves, outputs) from sums of weighted values and then of weights.
+
+    A leaf with no weight for an output takes the mean of its nearest ancestor that has some.
+    """
+    n_outputs, is_leaf = len(otherwise), tree.feature == LEAF
+
+    def means(some: Floats, inherited: Floats) -> Floats:
+        weights = some[:, n_outputs:]
+        own = some[:, :n_outputs] / np.where(weights > 0, weights, 1.0)
+        return own if weights.all() else np.where(weights > 0, own, inherited)
+
+    if sums[:, n_outputs:].all():
+        return means(sums, otherwise)
+    by_node, levels = np.zeros((len(is_leaf), sums.shape[1])), splits_by_level(tree)
+    by_node[is_leaf] = sums
+    for parents in reversed(levels):
+        by_node[parents] = by_node[tree.left[parents]] + by_node[tree.left[parents] + 1]
+    values = np.empty((len(is_leaf), n_outputs))
+    values[:1] = means(by_node[:1], otherwise)
+    for parents in levels:
+        for children in (tree.left[parents], tree.left[parents] + 1):
+            values[children] = means(by_node[children], values[parents])
+    return np.asarray(values[is_leaf])
+
+
+def residual_quantiles(
+    rows: Labels, margins: Array, row_nodes: Array, leaves: Indices, levels: Floats
+) -> Floats:
+    """(leaves, outputs): the weighted quantiles of ``labels - margins`` over all ranks' rows.
+
+    A quantile that falls between two residuals is their mean. A leaf with no weight gets zero.
+    """
+    if leaves[-1] >= _MAX_NODES:
+        raise ParameterError(f"Quantile leaves need a max_leaves of {_MAX_NODES // 2:,} at most.")
+    weights = None if rows.weights is None else whole_weights(rows, rows.weights)
+    bases = leaves * _NODE_STRIDE
+    step = max(1, BATCH_VALUES * rows.collective.size // rows.n_rows)
+    quantiles = np.zeros((len(levels), len(leaves)))
+    for start in range(0, len(levels), step):
+        outputs = range(start, min(start + step, len(levels)))
+        columns = [_sorted_keys(rows, margins, weights, row_nodes, output) for output in outputs]
+        order = GlobalOrder(columns, rows.collective)
+        ends = np.array(order.count([bases + _NODE_STRIDE / 2] * len(columns)))
+        sizes = np.diff(ends, prepend=0)
+        wanted, filled = sizes * levels[outputs, None], sizes > 0
+        for places in (np.ceil(wanted), np.floor(wanted) + 1):
+            places = ends - sizes + np.clip(places.astype(np.int64), 1, sizes)
+            keys = order.select([some[kept] for some, kept in zip(places, filled, strict=True)])
+            for output, found, kept in zip(outputs, keys, filled, strict=True):
+                quantiles[output, kept] += _residuals((found - bases[kept]).astype(np.int64)) / 2
+    return quantiles.T
+
+
+def _sorted_keys(
+    rows: Labels, margins: Array, weights: Array | None, row_nodes: Array, output: int
+) -> SortedColumn:
+    """One number for each row, in the order of its node and then of its residual."""
+    ops, xp = rows.ops, rows.ops.xp
+
+    def key(labels: Array, own_margins: Array, nodes: Array) -> Array:
+        residuals = xp.astype(labels, xp.float64) - xp.astype(own_margins, xp.float64)
+        bits = xp.astype(residuals[:, 0], xp.float32).view(xp.int32)
+        ordered = xp.astype(xp.where(bits < 0, -(bits & (2**31 - 1)), bits), xp.float64)
+        return xp.astype(nodes, xp.float64) * _NODE_STRIDE + ordered
+
+    own = slice(output, output + 1)
+    keys = ops.map_rows(key, rows.labels[:, own], margins[:, own], row_nodes)
+    if weights is None:
+        return SortedColumn(xp.sort(keys), ops=ops)
+    order = xp.argsort(keys)
+    own_weights = xp.take(weights[:, min(output, weights.shape[1] - 1)], order)
+    return SortedColumn(xp.take(keys, order), ops=ops).weighted(own_weights)
+
+
+def _residuals(ordered: Sums) -> Floats:
+    return np.sign(ordered) * np.abs(ordered).astype(np.int32).view(np.float32)
+
+
+def make_monotone(tree: Trees, steps: Floats, signs: HostArray) -> Floats:
+    """Clip the leaves' steps into the order that `signs`, (features, outputs), asks for.
+
+    The search has kept to it already, but with gradients that were rounded, sketched or only signs.
+    """
+    is_leaf, levels = tree.feature == LEAF, splits_by_level(tree)
+    # A node's step is the mean of its leaves'.
+    means = np.zeros((len(is_leaf), steps.shape[1]))
+    means[is_leaf] = steps
+    for parents in reversed(levels):
+        left = tree.left[parents]
+        share = (tree.cover[left] / (tree.cover[left] + tree.cover[left + 1]))[:, None]
+        means[parents] = share * means[left] + (1 - share) * means[left + 1]
+
+    bounds = np.full((len(is_leaf), 2, steps.shape[1]), [[-np.inf], [np.inf]])
+    for parents in levels:
+        left = tree.left[parents]
+        sides = means[left], means[left + 1], means[parents]
+        narrowed = child_bounds(bounds[parents], signs[tree.feature[parents]], *sides)
+        bounds[left], bounds[left + 1] = narrowed[0::2], narrowed[1::2]
+    return np.clip(steps, bounds[is_leaf, 0], bounds[is_leaf, 1])

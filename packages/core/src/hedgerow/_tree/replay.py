@@ -1,0 +1,107 @@
+"""Adding finished trees to the margins of binned rows, by making their splits again."""
+
+import numpy as np
+
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import by_output, contiguous
+from hedgerow._model.levels import levels
+from hedgerow.interfaces import (
+    INDEX,
+    LEAF,
+    Array,
+    BinnedRows,
+    Cuts,
+    DataError,
+    FeatureBins,
+    Floats,
+    HostArray,
+    SplitCandidates,
+    Sums,
+    Trees,
+)
+
+
+class Replay:
+    """Trees whose thresholds are not among the cuts need the values, to bin them by those."""
+
+    def __init__(self, layout: Layout, data: LabelledData, rows: BinnedRows | None = None) -> None:
+        self._layout, self._data, self._rows = layout, data, rows
+        self._reader = data.read_values(layout) if data.read_values and not data.table else None
+        self._edges = _edge_keys(data.table.cuts) if data.table else None
+
+    def add_trees(self, trees: Trees, margins: Array) -> None:
+        backend, (cuts, edges, rows) = self._layout.backend, self._bins_for(trees)
+        nothing = backend.xp.zeros((len(margins), 2), dtype=backend.xp.float32)
+        for outputs, own in by_output(trees, margins.shape[1]):
+            with contiguous(backend, margins, outputs) as some:
+                for tree in (own.between(at, at + 1) for at in range(len(own))):
+                    rows.start_tree(nothing, np.ones(2), 1, 16, None)
+                    order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
+                    leaves = np.flatnonzero(tree.feature[order] == LEAF).astype(INDEX)
+                    backend.add_leaves(some, rows.row_nodes(leaves), tree.node_values()[order])
+
+    def _descend(self, tree: Trees, splits: SplitCandidates, rows: BinnedRows) -> Sums:
+        """Split a level at a time, and return the tree's nodes in the order of their making."""
+        by_level, first = levels(tree), 0
+        for nodes in by_level[:-1]:
+            inner = np.flatnonzero(tree.feature[nodes] != LEAF)
+            parents, first = (first + inner).astype(INDEX), first + len(nodes)
+            self._layout.partition(rows, parents, first, splits.take(nodes[inner]))
+        return np.concatenate(by_level)
+
+    def _bins_for(self, trees: Trees) -> tuple[Cuts, HostArray, BinnedRows]:
+        layout, data, edges = self._layout, self._data, self._edges
+        numeric = (trees.feature != LEAF) & (trees.n_words == 0)
+        wanted = _keys(trees.feature[numeric], trees.threshold[numeric])
+        if data.table and edges is not None and (edges[edges.searchsorted(wanted)] == wanted).all():
+            self._rows = self._rows or data.table.new_rows(layout.backend)
+            return data.table.cuts, edges, self._rows
+        if data.read_values is None:
+            with layout.ranks.together():
+                raise DataError(
+                    "init_model splits at other cuts than this Dataset has, and a Dataset keeps no "
+                    "values. Make it with like=the Dataset that trained the model, or pass X and y."
+                )
+        reader = self._reader or data.read_values(layout)
+        cuts = _cuts_at(wanted, reader.schema.n_categories)
+        with layout.ranks.together():
+            table = reader.bin(cuts)
+        return cuts, _edge_keys(cuts), table.new_rows(layout.backend)
+
+
+def _keys(features: HostArray, values: Floats | float) -> HostArray:
+    """Complex numbers sort by feature and then by value, so that one search serves all features."""
+    keys = features.astype(np.complex128)
+    keys.imag = values
+    return keys
+
+
+def _edge_keys(cuts: Cuts) -> HostArray:
+    return _keys(cuts.bins.features.repeat(cuts.bins.sizes), np.fmin(cuts.upper_edges, np.inf))
+
+
+def _cuts_at(thresholds: HostArray, n_categories: Sums) -> Cuts:
+    """With these keys for edges, and a bin for every feature's missing values."""
+    keys = np.union1d(thresholds, _keys(np.flatnonzero(n_categories == 0), np.inf))
+    features, count = keys.real.astype(np.intp), len(n_categories)
+    others = np.cumulative_sum(n_categories + 1, include_initial=True)
+    offsets = others + features.searchsorted(np.arange(count + 1))
+    edges = np.full(offsets[-1], np.nan)
+    edges[others[features] + np.arange(len(keys))] = keys.imag
+    numbers = np.arange(count, dtype=INDEX)
+    return Cuts(FeatureBins(numbers, offsets, n_categories > 0, np.ones(count, bool)), edges)
+
+
+def _splits_of(tree: Trees, cuts: Cuts, edges: HostArray) -> SplitCandidates:
+    """A record for each node. Those of the leaves mean nothing."""
+    splits = SplitCandidates.none(len(tree.feature), 2, cuts.category_words)
+    splits.feature[:], splits.missing_left[:] = tree.feature, tree.missing_left
+    found = edges.searchsorted(_keys(tree.feature, tree.threshold))
+    splits.bin[:] = found - cuts.bins.offsets[tree.feature]
+    if len(tree.bitsets):
+        nodes = np.arange(len(tree.feature)).repeat(tree.n_words)
+        words = np.arange(len(nodes)) - tree.word_offsets[nodes]
+        fits = words < cuts.category_words
+        splits.categories[nodes[fits], words[fits]] = tree.bitsets[fits]
+    return splits

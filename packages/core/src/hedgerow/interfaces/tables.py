@@ -1,0 +1,80 @@
+"""A rank's binned features, apart from any tree that grows on them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Final
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .bins import Cuts
+from .dtypes import Features, HostArray, Sums
+
+if TYPE_CHECKING:
+    from .backend import BinnedRows, TreeBackend
+
+_BLOCK_CELLS: Final = 2**20
+
+
+class BinnedTable(ABC):
+    """The bins of some consecutive features. It never changes, so fits on any threads share it."""
+
+    def __init__(self, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> None:
+        self.shape, self.cuts, self.first_feature = shape, cuts, first_feature
+
+    @abstractmethod
+    def bins(self, rows: Sums | slice) -> Any:
+        """Those rows' bins on the host: an array, or a ``csr_array`` for the stored entries."""
+
+    def new_rows(self, backend: "TreeBackend") -> "BinnedRows":
+        """The state for one fit's trees. This default bins again, for another kind of back end."""
+        table = backend.bin_table(self.values(), self.shape, self.cuts, self.first_feature)
+        return table.new_rows(backend)
+
+    def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
+        """Blocks of consecutive columns, whose values fall in the bins of those rows."""
+        bins, stand_ins = self.bins(rows), self.cuts.stand_ins
+        firsts = self.cuts.bins.offsets[self.first_feature :][: self.shape[1]]
+        if issparse(bins):
+            entries = stand_ins[firsts[bins.indices] + bins.data]
+            yield csr_array((entries, bins.indices, bins.indptr), bins.shape)
+            return
+        step = max(1, _BLOCK_CELLS // max(len(bins), 1))
+        for start in range(0, self.shape[1], step):
+            yield stand_ins[firsts[start : start + step] + bins[:, start : start + step]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HostTable, (self.bins(slice(None)), self.cuts, self.first_feature)
+
+
+class HostTable(BinnedTable):
+    """Bins in NumPy or SciPy. It serves a back end that has `bin_rows` and no table of its own."""
+
+    def __init__(self, bins: Any, cuts: Cuts, first_feature: int) -> None:
+        super().__init__(bins.shape, cuts, first_feature)
+        self._bins = bins
+
+    @classmethod
+    def of(
+        cls, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> "HostTable":
+        """Takes the arguments of `TreeBackend.bin_table`, on the host."""
+        dtype = np.min_scalar_type(cuts.bins.sizes.max() - 1)
+        columns: list[HostArray] = []
+        for block in blocks:
+            if issparse(block):
+                entries = block.tocsc()
+                runs = enumerate(np.split(entries.data, entries.indptr[1:-1]), first_feature)
+                entries.data = np.concatenate([cuts.bins_of(*run) for run in runs]).astype(dtype)
+                return cls(entries.tocsr(), cuts, first_feature)
+            numbered = enumerate(block.T, first_feature + len(columns))
+            columns += [cuts.bins_of(*column).astype(dtype) for column in numbered]
+        return cls(np.array(columns, dtype).reshape(shape[::-1]).T, cuts, first_feature)
+
+    def bins(self, rows: Sums | slice) -> Any:
+        return self._bins[rows]
+
+    def new_rows(self, backend: "TreeBackend") -> "BinnedRows":
+        blocks = list(self.values()) or [np.empty(self.shape)]
+        features = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        return backend.bin_rows(backend.load_features(features), self.cuts, self.first_feature)
