@@ -1,7 +1,7 @@
 """One round of boosting after another."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
@@ -12,6 +12,7 @@ from hedgerow._dataset.scaling import scaled_rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import TargetScaling, contiguous, initial_margins
 from hedgerow._params.config import BoostingConfig
+from hedgerow._progress import Displays
 from hedgerow._tree.constraints import newton_steps
 from hedgerow._tree.grower import Grower
 from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles
@@ -28,6 +29,8 @@ from hedgerow.interfaces import (
     DataError,
     Floats,
     HostArray,
+    Journal,
+    Metric,
     Objective,
     SplitEvaluator,
     Trees,
@@ -41,22 +44,34 @@ from .groups import OutputGroup, output_groups
 _LARGEST_LEAF = float(np.finfo(VALUE).max)
 
 
+@dataclass(frozen=True)
+class BoostingInputs:
+    """All that a fit needs, checked and binned."""
+
+    layout: Layout
+    train: LabelledData
+    evaluation: Sequence[LabelledData]
+    objective: Objective
+    metrics: Sequence[Metric]
+    evaluator: SplitEvaluator
+    config: BoostingConfig
+    callbacks: Displays
+    journal: Journal | None
+
+
 class Booster:
     """The training rows with their margins, and what it takes to add trees to them."""
 
     def __init__(
         self,
-        layout: Layout,
+        inputs: BoostingInputs,
         data: LabelledData,
-        objective: Objective,
-        evaluator: SplitEvaluator,
-        config: BoostingConfig,
         scaling: TargetScaling,
         base_margin: HostArray | None,
     ) -> None:
-        backend = layout.backend
-        self._layout, self._data, self._evaluator = layout, data, evaluator
-        self._objective = objective = objective.scaled(scaling.scale)
+        layout, backend, config = inputs.layout, inputs.layout.backend, inputs.config
+        self._layout, self._data, self._evaluator = layout, data, inputs.evaluator
+        self._objective = objective = inputs.objective.scaled(scaling.scale)
         self._config = config
         self._rows = rows = _favour_positives(scaled_rows(data.rows, scaling), config)
         self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
@@ -67,9 +82,8 @@ class Booster:
             fixed = data.table.cuts, binned
             self._bins_for = lambda lanes, n_outputs: fixed
         elif data.read_values:
-            self._bins_for = HessianBins(
-                data.read_values(layout), data.rows, config.max_bin
-            ).for_tree
+            values = data.read_values(layout)
+            self._bins_for = HessianBins(values, data.rows, config.max_bin).for_tree
         self._budget = layout.histogram_budget()
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
         self._grower = Grower(config, rows.n_rows)
@@ -84,10 +98,8 @@ class Booster:
         self.base_margin = base_margin.astype(VALUE) + zeros
         self._margins = initial_margins(backend, self.base_margin, n_rows)
         if data.offsets is not None:
-            xp = backend.xp
-            self._margins = xp.astype(
-                xp.astype(self._margins, xp.float64) + data.offsets, xp.float32
-            )
+            wide = backend.xp.astype(self._margins, backend.xp.float64) + data.offsets
+            self._margins = backend.xp.astype(wide, backend.xp.float32)
 
     def replay(self, trees: Trees) -> None:
         """Add trees that an earlier fit grew."""
@@ -147,9 +159,8 @@ class Booster:
         (tree, leaves), rules = grown.structure(group.split_rules), group.leaf_rules
         row_nodes = binned.row_nodes(leaves)
         if self._objective.leaf_quantiles:
-            steps = residual_quantiles(
-                rows, margins, row_nodes, leaves, self._levels[group.outputs]
-            )
+            levels = self._levels[group.outputs]
+            steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)
         else:
             sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)

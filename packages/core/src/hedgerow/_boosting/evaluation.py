@@ -1,35 +1,24 @@
 """Metrics on the evaluation sets after each round, and early stopping."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hedgerow._dataset.loading import LabelledData
-from hedgerow._distributed.layout import Layout
 from hedgerow._model import Curves, TargetScaling, initial_margins, predictions_from
 from hedgerow._tree.replay import Replay
-from hedgerow.interfaces import HostArray, Metric, Objective, Trees
+from hedgerow.interfaces import HostArray, Trees
+
+from .booster import BoostingInputs
 
 
 class Evaluation:
     """The evaluation sets, with margins that follow the training."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        datasets: Sequence[LabelledData],
-        metrics: Sequence[Metric],
-        objective: Objective,
-        scaling: TargetScaling,
-        base_margin: HostArray,
-    ) -> None:
-        self._layout, self._datasets, self._metrics = layout, datasets, metrics
-        self._objective, self._scaling = objective, scaling
-        self._replays = [Replay(layout, data) for data in datasets]
-        self._margins = [
-            initial_margins(layout.backend, base_margin, data.rows.labels.shape[0])
-            for data in datasets
-        ]
+    def __init__(self, inputs: BoostingInputs, scaling: TargetScaling, base: HostArray) -> None:
+        self._backend, self._datasets = inputs.layout.backend, inputs.evaluation
+        self._metrics, self._objective, self._scaling = inputs.metrics, inputs.objective, scaling
+        self._replays = [Replay(inputs.layout, data) for data in self._datasets]
+        sizes = (len(data.rows.labels) for data in self._datasets)
+        self._margins = [initial_margins(self._backend, base, n_rows) for n_rows in sizes]
 
     def new_curves(self) -> Curves:
         return {
@@ -43,11 +32,9 @@ class Evaluation:
 
     def extend(self, curves: Curves) -> None:
         """Append the present value of each metric on each set."""
-        backend = self._layout.backend
+        link = self._backend, self._objective, self._scaling
         for data, margins, own in zip(self._datasets, self._margins, curves.values(), strict=True):
-            predictions = predictions_from(
-                backend, self._objective, self._scaling, margins, data.offsets
-            )
+            predictions = predictions_from(*link, margins, data.offsets)
             for metric in self._metrics:
                 own[metric.name].append(metric(data.rows, predictions))
 

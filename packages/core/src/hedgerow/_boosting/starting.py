@@ -21,8 +21,9 @@ from hedgerow._params.resolving import match_boosting, resolve_boosting
 from hedgerow._progress import Displays
 from hedgerow.interfaces import DataError, ParameterError
 
+from .booster import BoostingInputs
 from .continuing import continued, earlier_model, with_earlier_categoricals
-from .training import BoostingInputs, Training
+from .training import Training
 
 
 def train(job: Job, arguments: Mapping[str, Any], displays: Displays) -> FittedModel:

@@ -1,38 +1,20 @@
 """A whole boosting fit: its start, its rounds, and what is told of each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hedgerow._dataset.fingerprint import fingerprint
-from hedgerow._dataset.loading import LabelledData
 from hedgerow._dataset.scaling import find_scaling, less_offsets
-from hedgerow._distributed.layout import Layout
 from hedgerow._model import Curves, FittedModel, map_curves
 from hedgerow._model.checkpoints import Checkpoints
-from hedgerow._params.config import BoostingConfig
 from hedgerow._progress import Displays, Progress
-from hedgerow.interfaces import Journal, Metric, Objective, SplitEvaluator, Trees
+from hedgerow.interfaces import Metric, Trees
 
-from .booster import Booster
+from .booster import Booster, BoostingInputs
 from .evaluation import EarlyStopping, Evaluation
-
-
-@dataclass(frozen=True)
-class BoostingInputs:
-    """All that a fit needs, checked and binned."""
-
-    layout: Layout
-    train: LabelledData
-    evaluation: Sequence[LabelledData]
-    objective: Objective
-    metrics: Sequence[Metric]
-    evaluator: SplitEvaluator
-    config: BoostingConfig
-    callbacks: Displays
-    journal: Journal | None
 
 
 class Training:
@@ -57,23 +39,9 @@ class Training:
                 centre = scaling.centre if estimates_base else model.scaling.centre
                 model = replace(model, scaling=replace(scaling, centre=centre))
 
-        self._booster = booster = Booster(
-            layout,
-            train,
-            inputs.objective,
-            inputs.evaluator,
-            config,
-            model.scaling,
-            None if estimates_base else model.base_margin,
-        )
-        self._evaluation = evaluation = Evaluation(
-            layout,
-            inputs.evaluation,
-            inputs.metrics,
-            inputs.objective,
-            model.scaling,
-            booster.base_margin,
-        )
+        known_base = None if estimates_base else model.base_margin
+        self._booster = booster = Booster(inputs, train, model.scaling, known_base)
+        self._evaluation = evaluation = Evaluation(inputs, model.scaling, booster.base_margin)
         if model.n_rounds:
             booster.replay(model.trees)
             evaluation.add_trees(model.trees)

@@ -29,8 +29,6 @@ from .tasks import Classifier, Regressor, lazy_on_clusters
 
 
 class _Boosting(TreeEstimator):
-    fading_lambda: bool | str = "auto"  # A pickle from the first release lacks it.
-
     def __init__(
         self,
         *,

@@ -1,6 +1,5 @@
 """An estimator's fitted model, with the predictor that it last used."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -18,12 +17,6 @@ class Serving:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_last": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle from the first release has the user's objective here.
-        if link := state.pop("_link", None):
-            state["model"] = replace(state["model"], objective=link)
-        vars(self).update(state)
 
     def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> ModelPredictor:
         rounds = self._rounds(iteration_range)

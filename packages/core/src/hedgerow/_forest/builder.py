@@ -14,16 +14,7 @@ from hedgerow._tree.leaves import leaf_means, leaf_sums
 from hedgerow._tree.sampling import Purpose, poisson_limits, sample_limits, tree_keys
 from hedgerow._tree.search import SplitContext
 from hedgerow._tree.sketching import Sketch
-from hedgerow.interfaces import (
-    VALUE,
-    Array,
-    BinnedRows,
-    Cuts,
-    Floats,
-    SplitEvaluator,
-    Task,
-    Trees,
-)
+from hedgerow.interfaces import VALUE, Array, BinnedRows, Cuts, Floats, SplitEvaluator, Task, Trees
 
 from .class_weights import balancing, with_class_weights
 from .lanes import COUNT_BITS, Lanes

@@ -5,16 +5,7 @@ import numpy as np
 from hedgerow._dataset.labels import Labels, scales_for, sum_bits, whole_weights
 from hedgerow._dataset.order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
 from hedgerow._model.levels import splits_by_level
-from hedgerow.interfaces import (
-    LEAF,
-    Array,
-    Floats,
-    HostArray,
-    Indices,
-    ParameterError,
-    Sums,
-    Trees,
-)
+from hedgerow.interfaces import LEAF, Array, Floats, HostArray, Indices, ParameterError, Sums, Trees
 
 from .constraints import child_bounds
 
