@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -142,6 +142,6 @@ class GpuTable(BinnedTable):
         return csr_array(entries, self.shape)[rows]
 
     def new_rows(self, backend: TreeBackend) -> BinnedRows:
-        if isinstance(backend, GpuBackend) and backend.device.index == self._device.index:
-            return GpuRows(backend.device, backend.tuning, self._bins)
+        if isinstance(backend, GpuOps) and backend.device is self._device:
+            return GpuRows(self._device, cast(GpuBackend, backend).tuning, self._bins)
         return super().new_rows(backend)

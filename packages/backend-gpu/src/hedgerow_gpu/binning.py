@@ -54,7 +54,7 @@ def bin_blocks(
         device.kernel("binning", "bin_dense", **types).sweep(
             block.shape,
             *(block.cells, *block.strides, *block.shape),
-            *(columns[first:], edges, padded, cells[:, first:]),
+            *(columns[first:], edges, padded, cells.reshape(-1)[first:]),
         )
         first += block.shape[1]
     cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
