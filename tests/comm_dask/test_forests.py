@@ -194,7 +194,7 @@ def test_broadcast_says_that_the_data_does_not_fit(client):
         manager.memory_pause_fraction = manager.memory_spill_fraction = False
         return before
 
-    before = max(client.run(limit, 60_000).values())
+    before = max(client.run(limit, 30_000).values())
     try:
         with pytest.raises(DataError, match=r"all 600 rows.*Use data_split='row'"):
             dask_bytes(CASE, data_split="broadcast")
