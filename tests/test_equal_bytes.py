@@ -12,14 +12,63 @@ from scipy import sparse
 import hedgerow as hr
 from hedgerow._model import checkpoints
 from hedgerow._tree import search
-from hedgerow.interfaces import TreeBackend
-from hedgerow_cpu import backend, builders, histograms, predictor, rows, tables, threads
+from hedgerow.interfaces import BinnedRows, TreeBackend
+from hedgerow_cpu import (
+    backend,
+    builders,
+    fused_trees,
+    histograms,
+    predictor,
+    rows,
+    tables,
+    team,
+    threads,
+)
 from problems import problems
 from support import fit_on_ranks, mixed_table, model_bytes
 
 
 def outputs(model, X):
     return getattr(model, "predict_proba", model.predict)(X).tobytes()
+
+
+def take_the_core_s_path(patch, offers=("boost", "grow_tree", "descend")):
+    for name in offers:
+        patch.setattr(rows.CpuRows, name, getattr(BinnedRows, name))
+
+
+def share_everything(patch):
+    """The fused path on more threads than cores, with every phase shared and room always short."""
+    for module in (fused_trees, team):
+        patch.setattr(module, "usable_cores", lambda: 8)
+    patch.setattr(team, "_GRAIN", 1.0)
+    patch.setattr(team, "SLICE", 2e4)
+    for name, count in {"_SHARED_CELLS": 1, "_SHARED_ROWS": 8, "_FIRST_NODES": 4}.items():
+        patch.setattr(fused_trees, name, count)
+
+
+@settings(max_examples=150)
+@given(problems(), st.booleans(), st.sampled_from([0, 0.2, np.inf]))
+def test_the_fused_path_gives_the_bytes_of_the_core_s_grower(problem, as_sparse, rows_per_bin):
+    arguments, found = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None), set()
+    for declined in ([], ["boost"], ["boost", "grow_tree", "descend"]):
+        with pytest.MonkeyPatch.context() as patch:
+            take_the_core_s_path(patch, declined)
+            patch.setattr(fused_trees, "_ROWS_PER_BIN", rows_per_bin)
+            found.add(model_bytes(problem.estimator().fit(**arguments)))
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
+def test_many_fused_rounds_of_a_default_fit(task):
+    """Long enough for the penalty to fade, and for gradients to need 32 bits as it grows sure."""
+    X, Y = mixed_table(3000, 3)
+    clean = {"regression": Y, "binary": X.smooth > X.zeros, "multiclass": X.steps.clip(-1, 1)}
+    kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
+    with pytest.MonkeyPatch.context() as patch:
+        take_the_core_s_path(patch)
+        expected = model_bytes(kind().fit(X, clean[task]))
+    assert model_bytes(kind().fit(X, clean[task])) == expected
 
 
 @settings(max_examples=150)
@@ -31,21 +80,23 @@ def test_the_cpu_gives_the_reference_bytes(problem):
     assert np.array_equal(fast.apply(problem.X), naive.apply(problem.X))
 
 
-@settings(max_examples=60)
-@given(problems(), st.integers(2, 5), st.booleans())
-def test_threads(problem, n_jobs, as_sparse):
+@settings(max_examples=120)
+@given(problems(), st.integers(2, 5), st.booleans(), st.booleans())
+def test_threads(problem, n_jobs, as_sparse, is_fused):
     alone = problem.fit(n_jobs=1)
     X = sparse.csr_array(problem.X) if as_sparse else problem.X
     with pytest.MonkeyPatch.context() as patch:
         # Shrink every unit of work, so that small data is cut up as large data is.
-        for module in (threads, rows, histograms):
+        for module in (threads, histograms):
             patch.setattr(module, "GRAIN", 16)
         for module in (backend, predictor):
             patch.setattr(module, "_BLOCK_CELLS", 512)
-        patch.setattr(histograms, "_BLOCK_BINS", 128)
-        for name, count in {"_MOST_ROWS": 32, "_FEATURES_AT_ONCE": 4, "_STRIPS_AT_ONCE": 1}.items():
+        patch.setattr(histograms, "BLOCK_BINS", 128)
+        for name, count in {"_MOST_ROWS": 32, "FEATURES_AT_ONCE": 4, "_STRIPS_AT_ONCE": 1}.items():
             patch.setattr(builders, name, count)
         patch.setattr(tables, "_BINNING_CELLS", 64)
+        patch.setattr(rows, "_SHARD_ROWS", 4)
+        share_everything(patch) if is_fused else take_the_core_s_path(patch)
         shared = problem.estimator(n_jobs=n_jobs).fit(**problem.arguments(X))
         assert outputs(shared, X) == outputs(alone, problem.X)
     assert model_bytes(shared) == model_bytes(alone)
@@ -105,9 +156,11 @@ def test_a_broadcast_forest(problem, as_sparse, data):
 def test_searching_rows_instead_of_kept_histograms(problem, rows_per_bin, as_sparse):
     arguments = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None)
     with pytest.MonkeyPatch.context() as patch:
+        take_the_core_s_path(patch)
         patch.setattr(rows.CpuRows, "row_search", lambda *_: None)
         expected = model_bytes(problem.fit())
     with pytest.MonkeyPatch.context() as patch:
+        take_the_core_s_path(patch)
         patch.setattr(search, "_SHALLOW", 0)
         patch.setattr(search, "_ROWS_PER_BIN", rows_per_bin)
         patch.setattr(search, "_MASK_CELLS", 20)
@@ -222,3 +275,23 @@ def test_golden_hashes(task, digest):
     # Without `params_`, which the first release did not store, the file is that release's.
     content = checkpoints.model_bytes(replace(model._fitted, resolved=None))
     assert hashlib.sha256(content + outputs(model, X)).hexdigest()[:16] == digest
+
+
+@pytest.mark.parametrize("n_labels", [16, 41])
+@pytest.mark.parametrize("heaviest", [1, 1e6])
+def test_many_labels_on_sparse_rows(monkeypatch, n_labels, heaviest):
+    random = np.random.default_rng(0)
+    X = random.integers(-2, 3, (300, 12)) * (random.random((300, 12)) < 0.3)
+    X = np.where(random.random(X.shape) < 0.02, np.nan, X)
+    y, weights = np.nan_to_num(X) @ random.normal(size=(12, n_labels)) > 0, np.ones(300)
+    weights[::50] = heaviest
+    model = hr.BoostingClassifier(
+        n_estimators=3, split_outputs=None, colsample_bytree=0.8, max_depth=4
+    )
+    expected = model_bytes(model.set_params(backend="reference").fit(X, y, weights))
+    monkeypatch.setattr(builders, "_MOST_ROWS", 64)
+    monkeypatch.setattr(rows, "_SHARD_ROWS", 4)
+    for prepare in (share_everything, take_the_core_s_path):
+        prepare(monkeypatch)
+        model.set_params(backend="cpu", n_jobs=3).fit(sparse.csr_array(X), y, weights)
+        assert model_bytes(model) == expected

@@ -4,6 +4,7 @@ import errno
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 import threading
 
@@ -13,6 +14,7 @@ import pytest
 from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 
+from hedgerow_cpu import announcing
 from hedgerow_cpu.kernels import compiling
 
 WHOLE, REAL = np.array([3]), np.array([0.25])
@@ -103,3 +105,30 @@ def test_a_child_forked_while_another_thread_compiles_can_compile():
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_a_kernel_runs_when_numba_s_cache_classes_have_changed(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "hedgerow_cpu.disk_cache")
+    monkeypatch.delattr("numba.core.caching.IndexDataCacheFile")
+    assert new_kernel()(WHOLE) == 6
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.parametrize("method", ["_load_overload", "_save_overload"])
+def test_a_kernel_runs_when_numba_s_cache_methods_have_changed(monkeypatch, method):
+    monkeypatch.delattr(f"numba.core.caching.Cache.{method}")
+    assert new_kernel()(WHOLE) == 6
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_is_told_once_of_compiling_and_not_of_loading(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+
+    def messages(*arrays):
+        monkeypatch.setattr(announcing.LISTENER, "has_spoken", False)
+        for array in arrays:
+            new_kernel()(array)
+        return capsys.readouterr().err.count("compiling its kernels")
+
+    assert messages(WHOLE, REAL) == is_terminal
+    assert messages(WHOLE, REAL) == 0

@@ -9,7 +9,7 @@ import hedgerow as hr
 from backend_gpu.machines import on_shim
 from backend_gpu.shim.arrays import traffic
 from cluster_cases import CASES, Case, numbers
-from hedgerow._dataset import binning
+from hedgerow._dataset import binning, subsets
 from hedgerow._objectives.losses import OBJECTIVES
 from hedgerow.interfaces import DataError
 from hedgerow.testing.conformance.samples import assert_same_bits
@@ -119,6 +119,7 @@ def test_a_dataset_and_its_subsets(gpu, monkeypatch, store, rows):
         return model_bytes(model.fit(data.take(rows), eval_set=held_out))
 
     monkeypatch.setattr(binning, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(subsets, "_MASKED_CELLS", 0)
     features = {"device": gpu.to_device, "frame": pd.DataFrame, "sparse": sparse.csr_array}[store](
         X
     )

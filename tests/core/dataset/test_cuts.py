@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow._dataset.cuts import find_cuts
-from hedgerow._dataset.order_statistics import GlobalOrder, SortedColumn
+from hedgerow._dataset.order_statistics import GlobalOrder, SortedColumn, SortedColumns
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import SingleRank
 from hedgerow.testing import run_ranks
@@ -14,7 +14,7 @@ from hedgerow.testing.reference_backend import ReferenceBackend
 def edges_of(values, max_bin):
     layout = Layout(ReferenceBackend(), SingleRank(), SingleRank(), range(1))
     present = np.sort(np.asarray(values, float)[~np.isnan(values)])
-    batches = [(np.zeros(1, int), [SortedColumn(present)])]
+    batches = [(np.zeros(1, int), SortedColumns([SortedColumn(present)]))]
     return find_cuts(layout, batches, len(values), np.zeros(1, int), max_bin).upper_edges
 
 

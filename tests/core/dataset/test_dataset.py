@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import hedgerow as hr
-from hedgerow._dataset import binning
+from hedgerow._dataset import binning, subsets
 from hedgerow.interfaces import DataError, ParameterError
 from support import mixed_table, model_bytes
 
@@ -24,6 +24,11 @@ X, Y = mixed_table(600)
 DATA = hr.Dataset(X, Y)
 BOOSTING = hr.BoostingRegressor(n_estimators=4, subsample=0.8)
 FOREST = hr.ForestRegressor(n_estimators=3, max_depth=5, oob_score=True, n_jobs=2)
+
+
+@pytest.fixture(autouse=True)
+def _masks_on_small_tables(monkeypatch):
+    monkeypatch.setattr(subsets, "_MASKED_CELLS", 0)
 
 
 def fitted(model, *data, **more):
@@ -101,6 +106,7 @@ def test_a_frame_read_in_pieces_gives_the_same_model(monkeypatch, cells, convert
     arguments = {"sample_weight": np.arange(600) % 3, "eval_set": [(convert(frame[::2]), Y[::2])]}
     wanted = model_bytes(fitted(BOOSTING, frame, Y, **arguments))
     monkeypatch.setattr(binning, "_PIECE_CELLS", cells)
+    monkeypatch.setattr(binning, "_FEW_PIECES", 1)
     assert model_bytes(fitted(BOOSTING, convert(frame), Y, **arguments)) == wanted
 
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow._dataset import binning
+from hedgerow._dataset import binning, subsets
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow.testing import run_ranks
 from support import fit_on_ranks, mixed_table, model_bytes
@@ -38,6 +38,7 @@ def test_subsets_and_evaluation_sets(monkeypatch, by, step):
 
     wanted = fit(hr.Dataset(X, Y), (gappy, Y))
     monkeypatch.setattr(binning, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(subsets, "_MASKED_CELLS", 0)
     assert run_ranks(3, lambda ranks: fit(spread(ranks, by), own(ranks, by, gappy))) == [wanted] * 3
 
 

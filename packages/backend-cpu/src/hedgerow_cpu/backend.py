@@ -14,6 +14,7 @@ from hedgerow.interfaces import (
     ColumnOrders,
     Cuts,
     Features,
+    Flags,
     Floats,
     HostArray,
     Indices,
@@ -28,7 +29,7 @@ from hedgerow.interfaces import (
 )
 
 from .evaluator import CpuEvaluator
-from .kernels import columns, elementwise
+from .kernels import columns, draws, elementwise
 from .kernels.compiling import fixed_if_narrow
 from .memory import read_only_flat
 from .objectives import FusedObjectives
@@ -115,12 +116,18 @@ class CpuBackend(TreeBackend):
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = np.empty(n_rows, VALUE)
         self.threads.over_rows(
-            lambda rows: elementwise.sample_rows(
+            lambda rows: draws.sample_rows(
                 np.uint64(key), first_row + rows.start, limits, sample[rows]
             ),
             (n_rows, 2 * len(limits)),
         )
         return sample[:, None]
+
+    def draw_features(self, keys: Words, features: Indices, places: range) -> Flags:
+        flags, count = np.zeros((len(keys), len(features)), bool), len(features)
+        memory = np.empty((2, count), np.uint64), np.empty(count + 1, features.dtype)
+        draws.draw_features(keys, features, places.start, places.stop, *memory, flags)
+        return flags
 
     def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple[TreeBackend, BinnedRows]]:
         count = min(most, self.threads.count)
@@ -170,7 +177,7 @@ class CpuBackend(TreeBackend):
             flat = read_only_flat(values)
 
             def add(cells: slice, results: Sums) -> None:
-                columns.fixed_sums(flat[cells], scales, np.empty(results.shape[1]), results)
+                columns.fixed_sums(flat[cells], scales, False, np.empty(results.shape[1]), results)
 
             return accumulate(self.threads, values.shape, add)
 

@@ -1,21 +1,13 @@
 """numba's cache of compiled kernels, made safe to share, to lose and to find damaged."""
 
-import os
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.compiler_lock import global_compiler_lock
 
-# A child that was forked while another thread compiled would wait for that thread for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+from .linking import Link, links_of
 
 
 class DiskCache(FunctionCache):  # type: ignore[misc]
@@ -30,11 +22,14 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
         The base method imports it. Compiled code could need only its memory manager, and the
         kernels do without that.
         """
-        return self._load_overload(signature, context)
+        with suppress(Exception):
+            return self._load_overload(signature, context)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Save a compiled kernel if possible. The base method would raise on a full disk."""
-        with suppress(OSError):
+        with suppress(Exception):
+            self._cache_file.links = links_of(compiled)
             self._save_overload(signature, compiled)
 
 
@@ -45,13 +40,18 @@ class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
     compile for different types at once can pick one number, and later run each other's code.
     """
 
+    links: list[Link]  #: of the code that is about to be saved
+
     def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name_of(key), data)
+        self._save_data(self._name_of(key), (self.links, data))
 
     def load(self, key: Any) -> Any:
         # A file that a power cut has truncated is compiled again, just like one that is absent.
         with suppress(Exception):
-            return self._load_data(self._name_of(key))
+            links, data = self._load_data(self._name_of(key))
+            for link in links:
+                link.load()
+            return data
         return None
 
     def _name_of(self, key: Any) -> str:

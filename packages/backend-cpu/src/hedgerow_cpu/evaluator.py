@@ -22,30 +22,31 @@ from .kernels.search import search as search_kernel
 from .memory import Scratch, aligned_zeros, odd_lines
 
 _ALLOW_ALL = np.zeros((0, 0), bool)
-_NO_BOUNDS = np.zeros((0, 0, 0))
-_NO_SIGNS = np.zeros((0, 0), np.int8)
-_NO_ROWS = None, None, None, 0, np.zeros((0, 0), np.int64), np.zeros(0, np.uint64)
+NO_BOUNDS = np.zeros((0, 0, 0))
+NO_SIGNS = np.zeros((0, 0), np.int8)
+_NO_ROWS = None, None, None, 0
+_NO_POOL = np.zeros((1, 0, 0), np.int64)
 
 
-class _Features:
+class SearchedFeatures:
     """The features' bin arrays and sizes for the search kernel. They seldom change in a fit."""
 
     def __init__(self, bins: FeatureBins) -> None:
         self.bins = bins
         self.arrays = bins.features, bins.offsets, bins.categorical, bins.has_missing
-        self.widest = int(bins.sizes.max(initial=0))
+        self.sizes = int(bins.sizes.max(initial=0)), len(bins)
         self.most_levels = int((bins.sizes - bins.has_missing)[bins.categorical].max(initial=0))
 
 
 class _Preparations(threading.local):
     """A cache of the latest kernel arguments, per thread: a forest grows trees side by side."""
 
-    _features: _Features | None = None
+    _features: SearchedFeatures | None = None
     _tree: tuple[Any, ...] = (None, None, None)
 
-    def features(self, bins: FeatureBins) -> _Features:
+    def features(self, bins: FeatureBins) -> SearchedFeatures:
         if self._features is None or self._features.bins is not bins:
-            self._features = _Features(bins)
+            self._features = SearchedFeatures(bins)
         return self._features
 
     def rules(self, search: SplitSearch, small_sums: bool) -> Floats:
@@ -53,7 +54,7 @@ class _Preparations(threading.local):
         wanted = search.bounds is None, small_sums
         if rules is not search.rules or units is not search.units or flags != wanted:
             self._tree = search.rules, search.units, wanted
-            self._packed = scores.pack_rules(search, small_sums)
+            self._packed = scores.pack_rules(search.rules, search.units, not wanted[0], small_sums)
         return self._packed
 
 
@@ -97,53 +98,49 @@ class CpuEvaluator(SplitEvaluator):
 
         `table` is the search kernel's arguments from `rows` to `first_feature`.
         """
-        widest, gradients = self._prepared.features(bins).widest, table[0][-1]
-        sums = np.zeros((widest, len(search.units)), np.int64)
-        source = len(numbers), numbers, None, *table, sums, np.zeros(widest // 64 + 1, np.uint64)
-        run = self._searcher(bins, search, gives_small_sums(gradients))
+        source = len(numbers), numbers, _NO_POOL, *table
+        run = self._searcher(bins, search, gives_small_sums(table[0][-1]))
         run(source, nodes.start, nodes.stop, slice(0, len(bins)), found)
 
     def _searcher(
         self, bins: FeatureBins, search: SplitSearch, small_sums: bool
     ) -> Callable[[tuple[Any, ...], int, int, slice, SplitCandidates], None]:
-        """A thread-safe call of the search kernel. Its `source` is `n_built` to `seen`."""
+        """A thread-safe call of the search kernel. Its `source` is `n_built` to `first_feature`."""
         features, rules = self._prepared.features(bins), search.rules
         packed_rules = self._prepared.rules(search, small_sums)
         sorts = features.most_levels > rules.max_cat_to_onehot
+        lanes = rules.n_outputs, len(search.units)
         limits = (
             search.totals,
             _ALLOW_ALL if search.allowed is None else search.allowed,
-            _NO_BOUNDS if search.bounds is None else search.bounds,
-            _NO_SIGNS if rules.monotone is None else rules.monotone,
+            NO_BOUNDS if search.bounds is None else search.bounds,
+            NO_SIGNS if rules.monotone is None else rules.monotone,
         )
 
         def run(
             source: tuple[Any, ...], first: int, stop: int, block: slice, found: SplitCandidates
         ) -> None:
-            memory, sorting = self._scratch.get(_memory, features.widest, rules.n_outputs, sorts)
+            memory = self._scratch.get(search_memory, *features.sizes, *lanes, sorts)
+            shared = block.start, block.stop, features.arrays, packed_rules.copy(), *memory
             search_kernel(
-                first,
-                stop,
-                *source,
-                *limits,
-                block.start,
-                block.stop,
-                *features.arrays,
-                packed_rules.copy(),
-                *memory,
-                sorting and (*sorting, search.category_cost),
-                found.records,
+                first, stop, *source, *limits, *shared, search.category_cost, found.records
             )
 
         return run
 
 
-def _memory(widest: int, n_outputs: int, sorts: bool) -> tuple[Any, Any]:
+def search_memory(
+    widest: int, n_features: int, n_outputs: int, n_lanes: int, sorts: bool
+) -> tuple[Any, Any]:
+    """One thread's `memory` and `sorting` for `search_node`."""
     length = odd_lines(max(widest, n_outputs) + 1)
     memory = (
         aligned_zeros((scores.N_SUMS, length), np.int64),
         aligned_zeros((categories.N_REALS, length), np.float64),
         np.empty(max(length, 256), np.int64),
+        aligned_zeros((widest, n_lanes), np.int64),
+        np.zeros(widest // 64 + 16, np.uint64),
+        np.empty(n_features + 8),
     )
     if not sorts:
         return memory, None

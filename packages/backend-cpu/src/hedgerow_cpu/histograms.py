@@ -15,7 +15,7 @@ from .tables import BinStore
 from .threads import GRAIN, Threads
 
 #: The bins of a block of features. Wider blocks share the fetching of a row among more features.
-_BLOCK_BINS: Final = 2**14
+BLOCK_BINS: Final = 2**14
 
 #: Searching one lane of a bin costs about as much as this many simple cells.
 _SEARCH_COST: Final = 3
@@ -28,7 +28,7 @@ def gives_small_sums(gradients: HostArray) -> bool:
 
 def _feature_blocks(bins: FeatureBins, least: int) -> list[slice]:
     """Split the features into runs with about equal numbers of bins, `least` runs if possible."""
-    count = max(-(-bins.n_bins // _BLOCK_BINS), least)
+    count = max(-(-bins.n_bins // BLOCK_BINS), least)
     if count == 1 or len(bins) == 0:
         return [slice(0, len(bins))][: len(bins)]
     bounds = np.unique(np.searchsorted(bins.offsets, np.arange(count + 1) * bins.n_bins // count))

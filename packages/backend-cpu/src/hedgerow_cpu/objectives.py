@@ -17,11 +17,14 @@ from .threads import Threads
 _POWERS: Final = 1024
 
 
+def softmax_memory(n_outputs: int) -> HostArray:
+    return np.zeros(-(-_POWERS // n_outputs) * n_outputs + WIDTH)
+
+
 def _softmax(
     labels: HostArray, margins: HostArray, weights: HostArray | None, n_outputs: int, *rest: Any
 ) -> None:
-    powers = np.zeros(-(-_POWERS // n_outputs) * n_outputs + WIDTH)
-    elementwise.softmax(labels, margins, weights, n_outputs, *rest, powers)
+    elementwise.softmax(labels, margins, weights, n_outputs, *rest, softmax_memory(n_outputs))
 
 
 #: For an objective's name, its kernel and whether it has a Hessian for each output.

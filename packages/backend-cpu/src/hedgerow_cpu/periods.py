@@ -13,7 +13,7 @@ from .threads import Threads
 _PERIOD_CELLS = 256
 
 
-def _period(n_columns: int) -> int:
+def period_of(n_columns: int) -> int:
     # A multiple of 16, so that no vector loop leaves a remainder, unless rows are long anyway.
     repeats = 1 if n_columns >= _PERIOD_CELLS else 16 * -(-_PERIOD_CELLS // (16 * n_columns))
     return repeats * n_columns
@@ -31,7 +31,7 @@ def accumulate(
     n_columns = shape[1]
 
     def run(rows: slice) -> HostArray:
-        results = np.zeros((n_results, _period(n_columns)), dtype)
+        results = np.zeros((n_results, period_of(n_columns)), dtype)
         kernel(slice(rows.start * n_columns, rows.stop * n_columns), results)
         return results[:, :n_columns]
 

@@ -1,8 +1,10 @@
 """The rows of the growing tree: their quantised gradients, their nodes and the histogram pool."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +13,17 @@ from hedgerow.interfaces import (
     BinnedRows,
     FeatureBins,
     Floats,
+    GrownTrees,
+    Growth,
     HistogramPlan,
     Histograms,
     HostArray,
     Indices,
+    NewtonRounds,
     RowSearch,
     SplitCandidates,
     SplitEvaluator,
+    SplitRules,
     SplitSearch,
     Sums,
     Words,
@@ -25,19 +31,24 @@ from hedgerow.interfaces import (
 
 from .builders import Summands
 from .evaluator import CpuEvaluator
+from .fused_rounds import FusedRounds, lanes_of
+from .fused_trees import FusedTrees, slots_within
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
 from .memory import aligned_empty
 from .periods import accumulate
-from .tables import BinStore
-from .threads import GRAIN, Threads, even_slices
+from .tables import BinStore, SparseTable
+from .threads import Threads, even_slices
 
 #: Moving a row costs about as much as this many simple cells.
 _ROW_COST = 6
 
 #: Searching one feature of a node costs about as much as summing this many more rows.
 _NODE_COST = 32
+
+#: The fewest rows that pay for a thread of their own in compiled code.
+_SHARD_ROWS = 1024
 
 #: Bytes for the slots in which threads sum their part of a node.
 _SPARE_BYTES = 128 * 2**20
@@ -55,48 +66,67 @@ class CpuRows(BinnedRows):
         first_feature: int,
         threads: Threads,
     ) -> None:
-        self._table, self._n_rows, self._threads = table, n_rows, threads
-        self._bins, self._first_feature = bins, first_feature
+        self.table, self._n_rows, self.threads = table, n_rows, threads
+        self.bins, self._first_feature = bins, first_feature
         self._widest = int(bins.sizes.max(initial=0))
-        n_shards = max(1, min(threads.count, n_rows * _ROW_COST // GRAIN))
-        self._shards = even_slices(n_rows, n_shards)
-        self._order = np.empty(n_rows, np.uint32)
+        n_shards = max(1, min(threads.count, n_rows // _SHARD_ROWS))
+        self.shards = even_slices(n_rows, n_shards)
+        self.order = np.empty(n_rows, np.uint32)
         # While a tree grows this holds the rows that go right; afterwards, each row's leaf.
-        self._spare = np.empty(n_rows, np.uint32)
-        self._spans = np.empty((n_shards, 128, 3), np.int64)
-        self._gradients: HostArray = np.empty(0, np.int16)
+        self.spare = np.empty(n_rows, np.uint32)
+        self.spans = np.empty((n_shards, 128, 3), np.int64)
+        self.gradients: HostArray = np.empty(0, np.int16)
         self._memory: HostArray = np.empty(0, np.int64)
         self._schedule: Schedule | None = None
+        self._fused: dict[Any, FusedTrees] = {}
+        self._rounds: FusedRounds | None = None
+        self.category_words = -(-int(bins.sizes[bins.categorical].max(initial=0)) // 64)
 
     def for_threads(self, threads: Threads) -> "CpuRows":
         """The same rows, for another tree."""
-        return CpuRows(self._table, self._n_rows, self._bins, self._first_feature, threads)
+        return CpuRows(self.table, self._n_rows, self.bins, self._first_feature, threads)
+
+    def gradients_for(self, size: int, bits: int) -> HostArray:
+        """The memory for that many rounded gradients, which some zeros follow."""
+        dtype = np.int16 if bits == 16 else np.int32
+        if len(self.gradients) != size + PADDING or self.gradients.dtype != dtype:
+            self.gradients = aligned_empty(size + PADDING, dtype)
+            self.gradients[size:] = 0
+        return self.gradients
+
+    def spans_for(self, n_nodes: int) -> Sums:
+        """The spans, with room for that many nodes."""
+        if n_nodes > self.spans.shape[1]:
+            self.spans = np.pad(self.spans, ((0, 0), (0, n_nodes), (0, 0)))
+        return self.spans
+
+    def routed(self) -> tuple[Any, Any]:
+        """The `by_column` and `sparse` arguments of `partition.follow_split`."""
+        if isinstance(self.table, SparseTable):
+            return None, (*self.table.entries, np.empty(self._n_rows, np.uint8))
+        return self.table.by_column, None
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
     ) -> Sums:
         self._n_lanes, limit = len(scales), 2.0 ** (bits - 1) - 1
-        size, dtype = gradients.size + PADDING, np.int16 if bits == 16 else np.int32
-        if len(self._gradients) != size or self._gradients.dtype != dtype:
-            self._gradients = aligned_empty(size, dtype)
-            self._gradients[-PADDING:] = 0
-        flat, steps = gradients.reshape(-1), self._gradients
+        flat, steps = gradients.reshape(-1), self.gradients_for(gradients.size, bits)
 
         def quantise(cells: slice, totals: Sums) -> None:
             periods = np.empty((2, totals.shape[1]))
             columns.quantise(flat[cells], scales, n_outputs, limit, steps[cells], periods, totals)
 
         def start(shard: int) -> None:
-            rows, flags = self._shards[shard], None if sample is None else sample.reshape(-1)
-            sampled_end = partition.start_order(self._order, rows.start, rows.stop, flags)
-            self._spans[shard, 0] = rows.start, sampled_end, rows.stop
+            rows, flags = self.shards[shard], None if sample is None else sample.reshape(-1)
+            sampled_end = partition.start_order(self.order, rows.start, rows.stop, flags)
+            self.spans[shard, 0] = rows.start, sampled_end, rows.stop
 
         self._each_shard(start, self._n_rows // 4)
-        return np.asarray(accumulate(self._threads, gradients.shape, quantise)[0])
+        return np.asarray(accumulate(self.threads, gradients.shape, quantise)[0])
 
     def reserve(self, n_slots: int, n_bins: int) -> None:
         slot_size = n_bins * self._n_lanes
-        n_spare = min(self._threads.count - 1, _SPARE_BYTES // max(8 * slot_size, 1))
+        n_spare = min(self.threads.count - 1, _SPARE_BYTES // max(8 * slot_size, 1))
         self._spare_slots = range(n_slots, n_slots + n_spare)
         size = (n_slots + n_spare) * slot_size
         if len(self._memory) < size:
@@ -107,14 +137,45 @@ class CpuRows(BinnedRows):
         schedule = self._schedule
         if schedule is None or schedule.bins is not plan.bins or schedule.n_lanes != self._n_lanes:
             # Threads that have no slot for a share of the rows take a share of the features.
-            least = -(-self._threads.count // (len(self._spare_slots) + 1))
-            schedule = self._schedule = Schedule.of(self._table, plan.bins, self._n_lanes, least)
-        summands = Summands(self._order, self._spans, self._gradients, self._pool)
-        return CpuHistograms(plan, schedule, summands, self._spare_slots, self._threads)
+            least = -(-self.threads.count // (len(self._spare_slots) + 1))
+            schedule = self._schedule = Schedule.of(self.table, plan.bins, self._n_lanes, least)
+        summands = Summands(self.order, self.spans, self.gradients, self._pool)
+        return CpuHistograms(plan, schedule, summands, self._spare_slots, self.threads)
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
         # A subclass may search in another way.
         return partial(self._search, evaluator) if type(evaluator) is CpuEvaluator else None
+
+    def grow_tree(
+        self, evaluator: SplitEvaluator, growth: Growth, root: SplitSearch, keys: Words, pure: bool
+    ) -> GrownTrees | None:
+        trees = self._fused_trees(evaluator, growth, root.rules, len(root.units), root.bounds)
+        return trees.grow(root, keys, pure) if trees else None
+
+    def boost(
+        self, evaluator: SplitEvaluator, growth: Growth, rounds: NewtonRounds, keys: Words
+    ) -> GrownTrees | None:
+        if self._rounds is None or self._rounds.rounds is not rounds:
+            if (n_lanes := lanes_of(rounds)) is None:
+                return None
+            trees = self._fused_trees(evaluator, growth, rounds.rules, n_lanes, rounds.bounds)
+            if trees is None:
+                return None
+            self._rounds = FusedRounds(trees, rounds, n_lanes)
+        return self._rounds.boost(keys)
+
+    def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
+        spans, bins, table = self.spans_for(len(left)), self.bins, self.routed()
+        tree = left, splits.records, splits.LEFT_SUMS + splits.n_lanes
+        kinds = bins.offsets, bins.categorical, bins.has_missing
+
+        def descend(shard: int) -> None:
+            rows, route = self.shards[shard], np.empty(self._widest + 2, np.uint8)
+            own = rows.start, rows.stop, self.order, spans[shard]
+            partition.descend(*own, *tree, *kinds, route, self.spare, *table)
+
+        self._each_shard(descend, self._n_rows)
+        return self.spare.view(np.int32)
 
     def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
         return np.packbits(self._mark(nodes, splits), bitorder="little").view("<u8")
@@ -122,11 +183,9 @@ class CpuRows(BinnedRows):
     def partition(
         self, nodes: Indices, first_child: int, splits: SplitCandidates, decisions: Words | None
     ) -> Sums:
-        n_nodes = first_child + 2 * len(nodes)
-        if n_nodes > self._spans.shape[1]:
-            self._spans = np.pad(self._spans, ((0, 0), (0, n_nodes), (0, 0)))
-        if decisions is None and self._table.by_column is not None:
-            by_column, (n_rows, *routing) = self._table.by_column, self._routing(nodes, splits)
+        self.spans_for(first_child + 2 * len(nodes))
+        if decisions is None and self.table.by_column is not None:
+            by_column, (n_rows, *routing) = self.table.by_column, self._routing(nodes, splits)
         else:
             if decisions is None:
                 marks = self._mark(nodes, splits)
@@ -136,49 +195,67 @@ class CpuRows(BinnedRows):
             n_rows = int(self._count(nodes).sum())
 
         def split(shard: int) -> None:
-            spans, spare = self._spans[shard], self._spare[self._shards[shard]]
-            partition.partition(self._order, spans, nodes, first_child, by_column, *routing, spare)
+            spans, spare = self.spans[shard], self.spare[self.shards[shard]]
+            partition.partition(self.order, spans, nodes, first_child, by_column, *routing, spare)
 
         self._each_shard(split, n_rows)
         counts = np.empty((len(nodes), 2), np.int64)
-        partition.count_children(self._spans, first_child, counts)
+        partition.count_children(self.spans, first_child, counts)
         return counts
 
     def row_nodes(self, leaves: Indices) -> Array:
-        nodes = self._spare.view(np.int32)
+        nodes = self.spare.view(np.int32)
         self._each_shard(
-            lambda shard: partition.label_rows(self._order, self._spans[shard], leaves, nodes),
+            lambda shard: partition.label_rows(self.order, self.spans[shard], leaves, nodes),
             self._n_rows,
         )
         return nodes
 
+    def _fused_trees(
+        self,
+        evaluator: SplitEvaluator,
+        growth: Growth,
+        rules: SplitRules,
+        n_lanes: int,
+        bounds: Any,
+    ) -> FusedTrees | None:
+        """None for another evaluator, or if a whole histogram is more than the budget allows."""
+        if type(evaluator) is not CpuEvaluator or slots_within(self, growth, n_lanes) < 2:
+            return None
+        key = growth, n_lanes, rules.n_outputs, rules.min_child_rows, bounds is not None
+        if key not in self._fused:
+            self._fused = {
+                key: FusedTrees(weakref.proxy(self), growth, rules, n_lanes, bounds is not None)
+            }
+        return self._fused[key]
+
     def _search(
         self, evaluator: CpuEvaluator, nodes: Indices, bins: FeatureBins, search: SplitSearch
     ) -> SplitCandidates:
-        found, rows = search.no_splits(), (self._order, self._spans, self._gradients)
+        found, rows = search.no_splits(), (self.order, self.spans, self.gradients)
 
         def search_some(some: slice) -> None:
-            table = rows, *self._table.searched(), self._first_feature
+            table = rows, *self.table.searched(), self._first_feature
             evaluator.search_rows(some, nodes, table, bins, search, found)
 
-        if self._threads.count == 1:
+        if self.threads.count == 1:
             search_some(slice(0, len(nodes)))
             return found
         costs = np.cumsum(self._count(nodes) + _NODE_COST)
-        n_runs = min(len(nodes), 4 * self._threads.count)
+        n_runs = min(len(nodes), 4 * self.threads.count)
         ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
         runs = [slice(*run) for run in pairwise([0, *ends.tolist(), len(nodes)])]
-        self._threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
+        self.threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
         return found
 
     def _routing(self, nodes: Indices, splits: SplitCandidates) -> tuple[int, Sums, HostArray]:
         """The count, `places` and `routes` of `partition.fill_routes`."""
-        bins, places = self._bins, np.empty((len(nodes), 2), np.int64)
+        bins, places = self.bins, np.empty((len(nodes), 2), np.int64)
         # Pages past the last table are never touched.
         routes = np.empty(len(nodes) * self._widest, np.uint8)
         kinds = self._first_feature, bins.offsets, bins.categorical, bins.has_missing
         records = splits.records, splits.LEFT_SUMS + splits.n_lanes
-        n_rows = partition.fill_routes(self._spans, nodes, *records, *kinds, places, routes)
+        n_rows = partition.fill_routes(self.spans, nodes, *records, *kinds, places, routes)
         return n_rows, places, routes
 
     def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
@@ -186,16 +263,16 @@ class CpuRows(BinnedRows):
         marks = np.zeros(-(-self._n_rows // 64) * 64, np.uint8)
         n_rows, *routing = self._routing(nodes, splits)
         self._each_shard(
-            lambda shard: self._table.mark(self._order, self._spans[shard], nodes, *routing, marks),
+            lambda shard: self.table.mark(self.order, self.spans[shard], nodes, *routing, marks),
             n_rows,
         )
         return marks
 
     def _count(self, nodes: Indices) -> Sums:
         counts = np.empty(len(nodes), np.int64)
-        partition.count_sampled(self._spans, nodes, counts)
+        partition.count_sampled(self.spans, nodes, counts)
         return counts
 
     def _each_shard(self, function: Callable[[int], None], n_rows: int) -> None:
         """For work that touches that many rows."""
-        self._threads.map(function, range(len(self._shards)), n_rows * _ROW_COST)
+        self.threads.map(function, range(len(self.shards)), n_rows * _ROW_COST)

@@ -1,5 +1,7 @@
 """The binned training rows, dense or sparse."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,8 +9,8 @@ from scipy.sparse import csr_array
 
 from hedgerow.interfaces import ColumnOrders, Cuts, FeatureBins, Features, HostArray, Sums
 
-from .builders import Builder, Summands, many_lane_builder, two_lane_builder
-from .kernels import binning, histogram, partition
+from .builders import Builder, Summands, dense_builder, strip_memory, takes_strips
+from .kernels import binning, histogram, partition, sparse_strips
 from .kernels.compiling import fixed_if_narrow
 from .memory import Scratch, aligned_empty
 from .threads import Threads, blocks_of
@@ -38,7 +40,7 @@ class BinStore(Protocol):
     def mark(self, *arguments: Any) -> None:
         """Takes the arguments of `partition.mark_dense`, up to `goes_left`."""
 
-    def searched(self) -> tuple[Any, Any]:
+    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
         """The `dense` and `sparse` arguments of `kernels.search`, for one call on this thread."""
 
 
@@ -61,8 +63,8 @@ class DenseTable:
         self._first_feature = first_feature
         self._scratch = Scratch()
         size, dtype = shape[0] * shape[1], bin_type(cuts, first_feature, shape[1])
-        self._by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
-        self.by_column: HostArray = np.empty(shape[::-1], self._by_row.dtype)
+        self.by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
+        self.by_column: HostArray = np.empty(shape[::-1], self.by_row.dtype)
 
     def search_values(self, block: Features, first: int, cuts: Cuts, threads: Threads) -> None:
         """Bin the columns from `first` on. `fill_rows` follows the last block."""
@@ -85,31 +87,30 @@ class DenseTable:
             own = edges[offsets[at] : offsets[at + 1]], categorical[at]
             binning.bin_sorted(orders.values[at], orders.rows[at], *own, self.by_column[at])
 
-        threads.map(bin_column, range(len(self.by_column)), 2 * self._by_row.size)
+        threads.map(bin_column, range(len(self.by_column)), 2 * self.by_row.size)
         self.fill_rows(threads)
 
     def fill_rows(self, threads: Threads) -> None:
         threads.over_rows(
-            lambda rows: binning.transpose(self.by_column, rows.start, rows.stop, self._by_row),
-            self._by_row.shape,
+            lambda rows: binning.transpose(self.by_column, rows.start, rows.stop, self.by_row),
+            self.by_row.shape,
         )
 
     def bins(self, rows: Sums | slice) -> Any:
-        return self._by_row[rows]
+        return self.by_row[rows]
 
     def entries_per_row(self, bins: FeatureBins) -> float:
         return len(bins)
 
     def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
-        columns = bins.features.astype(np.int64) - self._first_feature
-        make = two_lane_builder if n_lanes == 2 else many_lane_builder
-        return make(self._by_row, columns, first_bin + bins.offsets, self._scratch)
+        columns = bins.features - self._first_feature
+        return dense_builder(self.by_row, columns, first_bin + bins.offsets, self._scratch)
 
     def mark(self, *arguments: Any) -> None:
         partition.mark_dense(*arguments, self.by_column)
 
-    def searched(self) -> tuple[Any, Any]:
-        return (self._by_row, self.by_column), None
+    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
+        return (self.by_row, self.by_column), None
 
 
 class SparseTable:
@@ -150,10 +151,10 @@ class SparseTable:
         each = np.arange(self._n_columns + 1)
         zero_bins = bins_of(np.zeros(self._n_columns), each, each)
         positions = features.indptr.astype(np.int64), features.indices.astype(np.int32)
-        self._entries = *positions, entry_bins, zero_bins
+        self.entries = *positions, entry_bins, zero_bins
 
     def bins(self, rows: Sums | slice) -> Any:
-        starts, columns, bins, _ = self._entries
+        starts, columns, bins, _ = self.entries
         return csr_array((bins, columns, starts), (len(starts) - 1, self._n_columns))[rows]
 
     def entries_per_row(self, bins: FeatureBins) -> float:
@@ -164,13 +165,21 @@ class SparseTable:
         column_offsets = np.full(self._n_columns, -1, np.int64)
         column_offsets[bins.features - self._first_feature] = bins.offsets[:-1]
 
+        def build_strips(tasks: Sums, summands: Summands) -> None:
+            sizes = len(summands.order), bins.n_bins, summands.gradients.dtype
+            table, memory = (
+                (self.entries, column_offsets, bins.offsets),
+                self._scratch.get(strip_memory, *sizes),
+            )
+            sparse_strips.build(tasks, *summands, *table, 0, 1, *memory)
+
         def build(tasks: Sums, summands: Summands) -> None:
             pool = summands.pool
             histogram.build_sparse(
                 tasks,
                 summands.order,
                 summands.spans,
-                *self._entries,
+                *self.entries,
                 column_offsets,
                 bins.offsets,
                 summands.gradients,
@@ -179,11 +188,14 @@ class SparseTable:
                 pool.reshape(len(pool), -1),
             )
 
-        return build
+        return build_strips if takes_strips(n_lanes, bins.n_bins) else build
 
     def mark(self, *arguments: Any) -> None:
-        partition.mark_sparse(*arguments, *self._entries)
+        partition.mark_sparse(*arguments, *self.entries)
 
-    def searched(self) -> tuple[Any, Any]:
-        links = self._scratch.get(np.empty, (len(self._entries[1]), 3), np.int64)
-        return None, (*self._entries, np.full((self._n_columns, 2), -1), links)
+    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
+        links = (allocate or partial(self._scratch.get, np.empty))(
+            (len(self.entries[1]), 3), np.int64
+        )
+        touched = np.empty(self._n_columns + 1, np.int64)
+        return None, (*self.entries, np.zeros((self._n_columns + 1, 2), np.int64), links, touched)

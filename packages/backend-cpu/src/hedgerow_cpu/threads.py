@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from queue import SimpleQueue
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,11 @@ R = TypeVar("R")
 
 #: Waking a thread takes about as long as a simple loop over this many cells.
 GRAIN: Final = 2**17
+
+
+class Work(Protocol):
+    def work(self, reported: type[BaseException]) -> None:
+        """Called by each helper that is invited, whenever that is free."""
 
 
 class _Job(Generic[T, R]):
@@ -63,14 +68,14 @@ class _Helpers:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: SimpleQueue[_Job[Any, Any]] = SimpleQueue()
+        self._jobs: SimpleQueue[Work] = SimpleQueue()
         self._starting = threading.Lock()
         self._count = 0
 
-    def invite(self, job: _Job[Any, Any], count: int) -> None:
+    def invite(self, job: Work, count: int, at_least: int = 0) -> None:
         # If the system refuses more threads, the existing ones do the work.
         with self._starting, suppress(RuntimeError):
-            while self._count < count:
+            while self._count < (max(count, at_least) if count > 0 else 0):
                 threading.Thread(target=self._serve, name="hedgerow-cpu", daemon=True).start()
                 self._count += 1
         for _ in range(min(count, self._count)):
@@ -82,9 +87,9 @@ class _Helpers:
             self._jobs.get().work(BaseException)
 
 
-_helpers = _Helpers()
+helpers = _Helpers()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.reset)
+    os.register_at_fork(after_in_child=helpers.reset)
 
 
 class Threads:
@@ -98,7 +103,7 @@ class Threads:
         if self.count == 1 or len(tasks) < 2 or cells < 2 * GRAIN:
             return [function(task) for task in tasks]
         job = _Job(function, tasks)
-        _helpers.invite(job, min(self.count, len(tasks)) - 1)
+        helpers.invite(job, min(self.count, len(tasks)) - 1)
         return job.finish()
 
     def over_rows(self, function: Callable[[slice], R], shape: tuple[int, ...]) -> list[R]:

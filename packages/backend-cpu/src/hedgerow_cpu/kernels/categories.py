@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.interfaces import MANY_CATEGORIES, POWER_ITERATIONS, Floats, Sums
 
-from .compiling import part, signed, unsigned
+from .compiling import part, routine, signed, unsigned
 from .scan import try_run
 from .scores import (
     COST,
@@ -150,7 +150,7 @@ def _keep_heavy(
     return count
 
 
-@part
+@routine
 def try_partitions(
     own: Sums,
     filled: Sums,

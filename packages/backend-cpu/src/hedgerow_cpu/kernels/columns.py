@@ -97,14 +97,20 @@ def quantise(
 
 
 @kernel
-def fixed_sums(values: HostArray, scales: Floats, period: Floats, results: Sums) -> None:
-    """Total ``rint(values * scales)``, flat (rows, columns), by column into ``results[0]``."""
+def fixed_sums(
+    values: HostArray, scales: Floats, squares: bool, period: Floats, results: Sums
+) -> None:
+    """Total ``rint(values * scales)``, flat (rows, columns), by column into ``results[0]``.
+
+    With `squares`, each value is squared first.
+    """
     sums = results[0]
     _repeat(scales, period)
     for start in range(0, len(values), len(period)):
         some = values[start : start + len(period)]
         for at in range(unsigned(len(some))):
-            sums[at] += np.int64(np.rint(some[at] * period[at]))
+            value = np.float64(some[at])
+            sums[at] += np.int64(np.rint((value * value if squares else value) * period[at]))
     _fold(sums, len(scales))
 
 

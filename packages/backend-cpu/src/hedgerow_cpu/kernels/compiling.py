@@ -1,41 +1,74 @@
 """How every kernel is compiled."""
 
+import gc
+import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Final
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.types import unliteral
 
-from hedgerow.interfaces import bins, numerics, splits, trees
+from hedgerow.interfaces import bins, formulas, numerics, splits, trees
 
-from ..disk_cache import DiskCache
+from ..announcing import announce_compiling
 from ..interrupts import uninterrupted
+from ..linking import linked as linked
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
 signed: Final[Callable[[Any], Any]] = numba.int64
 
 _INTERFACES = b"".join(
-    Path(module.__file__ or "").read_bytes() for module in (bins, numerics, splits, trees)
+    Path(module.__file__ or "").read_bytes() for module in (bins, formulas, numerics, splits, trees)
 )
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+# A child that was forked while another thread compiled would wait for that thread for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+announce_compiling()
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The compiler makes so many objects that collecting them would add a tenth to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def kernel(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
     function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
-    compiled: Any = numba.njit(**_OPTIONS)(function)
-    compiled.compile = uninterrupted()(compiled.compile)
-    # With no folder to write to, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled._cache = DiskCache(function)
+    compiled: Any = numba.njit(**_OPTIONS | options)(function)
+    compiled.compile = uninterrupted()(_uncollected()(compiled.compile))
+    # With no folder to write to, or if numba's cache classes have changed, nothing is cached.
+    with suppress(Exception):
+        compiled._cache = import_module("..disk_cache", __package__).DiskCache(function)
     return compiled  # type: ignore[no-any-return]
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that `team.call` reaches by its address, so that each is compiled only once."""
+    return kernel(function, no_cfunc_wrapper=False)
 
 
 @cache
@@ -46,15 +79,28 @@ def _digest(module: str) -> str:
     return sha256((source + imported).encode() + _INTERFACES).hexdigest()[:8]
 
 
-def part(function: Callable[..., Any]) -> Callable[..., Any]:
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `part`, for one that is large: it is compiled and cached once, for all its callers."""
+    return linked(kernel(function, no_cpython_wrapper=True))
+
+
+def part(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     """Compile for calls from kernels."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    template = compiled.get_call_template
+    # numba would compile it again for each constant that it is given.
+    compiled.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    return compiled  # type: ignore[no-any-return]
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `part`, for the body of a hot loop, where a call would copy every array's fields."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return numba.njit(**options)(function)  # type: ignore[no-any-return]
+    return part(function, forceinline=True)
+
+
+def expanded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Pasted into its caller's source, so that unlike a `part` it can return a view."""
+    return numba.njit(inline="always", **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 
 def fixed_if_narrow(n_columns: int) -> tuple[int, ...]:

@@ -1,13 +1,11 @@
-"""Kernels for `exp`, `log`, row sampling and gradients, bit-equal to the NumPy versions."""
+"""Kernels for `exp`, `log` and gradients, bit-equal to the NumPy versions."""
 
 import numpy as np
 
-from hedgerow.interfaces import Floats, HostArray, Words
+from hedgerow.interfaces import Floats, HostArray
 from hedgerow.interfaces.numerics import (
     EXP_LIMIT,
     EXP_SERIES,
-    HASH_MULTIPLIERS,
-    HASH_STEP,
     LN2_HIGH,
     LN2_LOW,
     LOG2_E,
@@ -23,8 +21,6 @@ from .vectors import WIDTH, counting, if_less, load_reals, splat, total
 #: Adding this leaves a small integer in the low bits of a float64.
 _TO_INTEGER = 1.5 * 2.0**52
 _SMALLEST_NORMAL = 2.0**-1022
-_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = map(np.uint64, HASH_MULTIPLIERS)
-_STEP = np.uint64(HASH_STEP)
 
 
 @part
@@ -63,19 +59,6 @@ def log(values: Floats, result: Floats) -> None:
         for coefficient in LOG_SERIES[1:]:
             series = series * (ratio * ratio) + coefficient
         result[at] = power * LN2_HIGH + (power * LN2_LOW + ratio * series)
-
-
-@kernel
-def sample_rows(key: np.uint64, first_row: int, limits: Words, sample: HostArray) -> None:
-    """Fill `sample`, (rows,), with how many of `limits` exceed the hash of each global row."""
-    for row in range(unsigned(len(sample))):
-        sample[row] = 0
-    for limit in limits:
-        for row in range(unsigned(len(sample))):
-            bits = key + (unsigned(first_row + 1) + row) * _STEP
-            bits = (bits ^ (bits >> unsigned(30))) * _FIRST_MULTIPLIER
-            bits = (bits ^ (bits >> unsigned(27))) * _SECOND_MULTIPLIER
-            sample[row] += np.float32((bits ^ (bits >> unsigned(31))) < limit)
 
 
 @kernel

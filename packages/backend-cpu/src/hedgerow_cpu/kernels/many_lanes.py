@@ -6,7 +6,7 @@ strips of eight bytes a row, and its gradients in strips of eight lanes a row. A
 would have a strip to itself, such as the Hessian of eight outputs, is a ninth of the strip before.
 """
 
-from hedgerow.interfaces import HostArray, Sums, Words
+from hedgerow.interfaces import HostArray, Indices, Sums, Words
 
 from .compiling import inlined, kernel, part, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
@@ -15,6 +15,18 @@ from .simd import add_into, item_bytes, load_bytes, load_widened, prefetch, stor
 WIDTH, FEATURES_AT_ONCE = 8, 3
 
 _EIGHT = (0,) * WIDTH
+
+
+@part
+def _lay_out(columns: Indices, bins: HostArray, length: int, layout: Sums) -> int:
+    """Write each strip's first column, and each feature's start in a tile. Count the strips."""
+    per_word, count = 8 // item_bytes(bins), 0
+    for at in range(len(columns) + FEATURES_AT_ONCE - 1):
+        column = columns[min(at, len(columns) - 1)]
+        if count == 0 or column >= layout[0, count - 1] + per_word:
+            layout[0, count], count = column, count + 1
+        layout[1, at] = (count - 1) * length * per_word + column - layout[0, count - 1]
+    return count
 
 
 @part
@@ -126,10 +138,10 @@ def build(
     gradients: HostArray,
     pool: Sums,
     by_row: HostArray,
-    starts: Sums,
+    columns: Indices,
     offsets: Sums,
-    places: Sums,
     rows: HostArray,
+    layout: Sums,
     words: Words,
     bins: HostArray,
     strips: HostArray,
@@ -138,13 +150,14 @@ def build(
 ) -> None:
     """Build the histograms of `tasks` in `pool`, (slots, bins, lanes), at the bins `offsets`.
 
-    The tile's `words`, (strips, rows), come from the columns `starts` on. `bins` is their flat
-    view, in which each feature begins at its entry of `places`; two spare entries follow. `strips`
-    is (strips, rows * 8). `sums` is zero between calls, and has a row for each of three features:
+    The tile's bins are in `words`, (strips, rows), of which `bins` is the flat view. `layout` is
+    working memory, (2, columns + 2). The tile's gradients are in `strips`, which is
+    (strips, rows * 8). `sums` is zero between calls, and has a row for each of three features:
     (bins, 8), and then each bin's ninth lane.
     """
     n_lanes, n_features = pool.shape[2], len(offsets) - 1
     n_strips = (n_lanes + WIDTH - 2) // WIDTH
+    starts, places = layout[0, : _lay_out(columns, bins, words.shape[1], layout)], layout[1]
     for task in tasks:
         for done in range(0, max(task[STOP] - task[FIRST], 1), len(rows) - PADDING):
             count = list_rows(order, spans, task, done, rows)

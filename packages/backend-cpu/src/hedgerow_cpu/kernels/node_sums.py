@@ -8,7 +8,7 @@ from typing import Any
 
 from hedgerow.interfaces import Flags, HostArray, Sums, Words
 
-from .compiling import inlined, part, signed, unsigned
+from .compiling import inlined, routine, signed, unsigned
 from .partition import BEGIN, SAMPLED_END
 from .scan import is_filled
 from .simd import add_into, load_widened, trailing_zeros
@@ -35,7 +35,7 @@ def _mark(seen: Words, at: int) -> None:
     seen[unsigned(at) >> unsigned(6)] |= unsigned(1) << (unsigned(at) & unsigned(63))
 
 
-@inlined
+@routine
 def sum_dense(
     rows: Any, table: Any, node: int, column: int, own: Sums, seen: Words, found: Sums
 ) -> None:
@@ -67,38 +67,41 @@ def sum_dense(
             seen[word] = ~unsigned(0)
 
 
-@part
-def link_entries(rows: Any, table: Any, node: int, allowed: Flags) -> None:
-    """Chain the node's stored entries by column. `allowed` is by column, or empty for all.
+@routine
+def link_entries(rows: Any, table: Any, node: int, allowed: Flags) -> int:
+    """Chain the node's stored entries by column, and count the columns that have any.
 
-    `table` ends in `heads`, (columns, 2), each a node's number and its column's last link, and
-    `links`, (entries, 3), each the link before it or -1, a row and a bin.
+    `allowed` is by column, or empty for all.
+
+    `table` ends in `heads`, (columns + 1, 2), each a stamp and its column's last link, and
+    `links`, (entries, 3), each the link before it or -1, a row and a bin. The last of the heads
+    has this call's stamp. Then comes `touched`, (columns + 1,), which receives those columns.
     """
     order, spans, _ = rows
-    row_starts, entry_columns, entry_bins, _, heads, links = table
-    count = 0
+    row_starts, entry_columns, entry_bins, _, heads, links, touched = table
+    count, n_touched, stamp = 0, 0, heads[-1, 0] + 1
+    heads[-1, 0] = stamp
     for shard in range(len(spans)):
         for row in order[spans[shard, node, BEGIN] : spans[shard, node, SAMPLED_END]]:
             for entry in range(unsigned(row_starts[row]), unsigned(row_starts[row + unsigned(1)])):
                 column = unsigned(entry_columns[entry])
                 if len(allowed) == 0 or allowed[column]:
-                    links[count, 0] = heads[column, 1] if heads[column, 0] == node else -1
+                    touched[n_touched] = column
+                    n_touched += heads[column, 0] != stamp
+                    links[count, 0] = heads[column, 1] if heads[column, 0] == stamp else -1
                     links[count, 1], links[count, 2] = row, entry_bins[entry]
-                    heads[column, 0], heads[column, 1] = node, count
+                    heads[column, 0], heads[column, 1] = stamp, count
                     count += 1
+    return n_touched
 
 
-@inlined
-def sum_sparse(
-    rows: Any, table: Any, node: int, column: int, totals: Sums, own: Sums, seen: Words
-) -> None:
+@routine
+def sum_sparse(rows: Any, table: Any, column: int, totals: Sums, own: Sums, seen: Words) -> None:
     """Sum a node's gradients into `own` by the bins of a sparse column, marking them in `seen`.
 
-    Call `link_entries` first. A column with no entries in the node is left empty.
+    Call `link_entries` first.
     """
-    _, _, _, zero_bins, heads, links = table
-    if heads[column, 0] != node:
-        return
+    _, _, _, zero_bins, heads, links, _ = table
     gradients, n_lanes, link, zero = rows[2], len(totals), heads[column, 1], own[zero_bins[column]]
     for lane in range(n_lanes):
         zero[lane] = totals[lane]

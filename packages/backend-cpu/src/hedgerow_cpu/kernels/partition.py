@@ -5,12 +5,14 @@ together, ascending, with the sampled ones first. ``spans[shard, node]`` says wh
 where the sampled ones end, and where they all end.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
 
-from .compiling import inlined, kernel, unsigned
-from .simd import count_ones, load_widened, permuted, store_vector
+from .compiling import inlined, kernel, routine, signed, unsigned
+from .simd import count_ones, load_widened, permuted, store_vector, zero_unless
 
 _EIGHT = (0,) * 8
 
@@ -42,6 +44,28 @@ def start_order(order: HostArray, begin: int, end: int, sample: HostArray | None
     return sampled_end
 
 
+@routine
+def write_route(
+    record: Sums,
+    first_word: int,
+    offsets: Sums,
+    categorical: Flags,
+    has_missing: Flags,
+    route: HostArray,
+) -> None:
+    """Write 1 for each bin that a split sends left, and 0 for its feature's other bins."""
+    feature, last_left = record[_FEATURE], record[_BIN]
+    n_bins = offsets[feature + 1] - offsets[feature]
+    if categorical[feature]:
+        for at in range(n_bins):
+            route[unsigned(at)] = record[unsigned(first_word + (at >> 6))] >> (at & 63) & 1
+    else:
+        for at in range(n_bins):
+            route[unsigned(at)] = at <= last_left
+    if has_missing[feature]:
+        route[n_bins - 1] = record[_MISSING_LEFT]
+
+
 @kernel
 def fill_routes(
     spans: Sums,
@@ -62,19 +86,12 @@ def fill_routes(
     start = n_rows = 0
     for split in range(len(records)):
         n_rows += n_sampled(spans, nodes[split])
-        record, feature = records[split], records[split, _FEATURE]
+        feature = records[split, _FEATURE]
         places[split, 0], places[split, 1] = feature - first_feature, start
-        route = routes[start : start + all_offsets[feature + 1] - all_offsets[feature]]
-        start += len(route)
-        if categorical[feature]:
-            for at in range(len(route)):
-                route[at] = record[first_word + (at >> 6)] >> (at & 63) & 1
-        else:
-            last_left = record[_BIN]
-            for at in range(len(route)):
-                route[at] = at <= last_left
-        if has_missing[feature]:
-            route[-1] = record[_MISSING_LEFT]
+        write_route(
+            records[split], first_word, all_offsets, categorical, has_missing, routes[start:]
+        )
+        start += all_offsets[feature + 1] - all_offsets[feature]
     return n_rows
 
 
@@ -101,6 +118,50 @@ def count_children(spans: Sums, first_child: int, counts: Sums) -> None:
         counts[at >> 1, at & 1] = n_sampled(spans, first_child + at)
 
 
+@routine
+def split_node(
+    order: HostArray,
+    spans: Sums,
+    node: int,
+    child: int,
+    bins: HostArray,
+    route: HostArray,
+    spare: HostArray,
+) -> None:
+    """Move one shard's rows of `node` to `child` and the next node, stably and without branches.
+
+    Rows that go left move up in place, and the others wait in `spare`. All of eight rows are
+    written to both sides, each side's own first, and the next eight overwrite the rest.
+    """
+    span = spans[node]
+    left, right = unsigned(span[BEGIN]), unsigned(0)
+    for stop in (SAMPLED_END, END):
+        begin, end = unsigned(span[stop - 1]), unsigned(span[stop])
+        whole, eight = end - (end - begin & unsigned(7)), unsigned(8)
+        for at in range(begin, whole, eight):
+            lefts = unsigned(0)
+            for index in range(8):
+                lefts |= unsigned(route[bins[order[at + unsigned(index)]]]) << unsigned(index)
+            rows, rights = load_widened(order, at, order, _EIGHT), lefts ^ unsigned(255)
+            to_left = load_widened(_ONES_FIRST, lefts * eight, order, _EIGHT)
+            to_right = load_widened(_ONES_FIRST, rights * eight, order, _EIGHT)
+            store_vector(order, left, permuted(rows, to_left))
+            store_vector(spare, right, permuted(rows, to_right))
+            left, right = left + count_ones(lefts), right + count_ones(rights)
+        for at in range(whole, end):
+            row = order[at]
+            order[left] = spare[right] = row
+            goes_left = unsigned(route[bins[row]])
+            left += goes_left
+            right += goes_left ^ unsigned(1)
+        spans[child, stop], spans[child + 1, stop] = left, right
+    for at in range(right):
+        order[left + at] = spare[at]
+    spans[child, BEGIN], spans[child + 1, BEGIN] = span[BEGIN], left
+    spans[child + 1, SAMPLED_END] += np.int64(left)
+    spans[child + 1, END] = span[END]
+
+
 @kernel
 def partition(
     order: HostArray,
@@ -112,40 +173,10 @@ def partition(
     routes: HostArray,
     spare: HostArray,
 ) -> None:
-    """Split nodes within one shard, stably and without branches.
-
-    Rows that go left move up in place, and the others wait in `spare`. All of eight rows are
-    written to both sides, each side's own first, and the next eight overwrite the rest.
-    """
+    """Split nodes within one shard, by the columns and routes that `fill_routes` gave."""
     for split in range(len(nodes)):
-        span, child = spans[nodes[split]], first_child + 2 * split
         bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
-        left, right = unsigned(span[BEGIN]), unsigned(0)
-        for stop in (SAMPLED_END, END):
-            begin, end = unsigned(span[stop - 1]), unsigned(span[stop])
-            whole, eight = end - (end - begin & unsigned(7)), unsigned(8)
-            for at in range(begin, whole, eight):
-                lefts = unsigned(0)
-                for index in range(8):
-                    lefts |= unsigned(route[bins[order[at + unsigned(index)]]]) << unsigned(index)
-                rows, rights = load_widened(order, at, order, _EIGHT), lefts ^ unsigned(255)
-                to_left = load_widened(_ONES_FIRST, lefts * eight, order, _EIGHT)
-                to_right = load_widened(_ONES_FIRST, rights * eight, order, _EIGHT)
-                store_vector(order, left, permuted(rows, to_left))
-                store_vector(spare, right, permuted(rows, to_right))
-                left, right = left + count_ones(lefts), right + count_ones(rights)
-            for at in range(whole, end):
-                row = order[at]
-                order[left] = spare[right] = row
-                goes_left = unsigned(route[bins[row]])
-                left += goes_left
-                right += goes_left ^ unsigned(1)
-            spans[child, stop], spans[child + 1, stop] = left, right
-        for at in range(right):
-            order[left + at] = spare[at]
-        spans[child, BEGIN], spans[child + 1, BEGIN] = span[BEGIN], left
-        spans[child + 1, SAMPLED_END] += np.int64(left)
-        spans[child + 1, END] = span[END]
+        split_node(order, spans, signed(nodes[split]), first_child + 2 * split, bins, route, spare)
 
 
 @kernel
@@ -166,6 +197,23 @@ def mark_dense(
             goes_left[order[at]] = route[bins[order[at]]]
 
 
+@routine
+def mark_rows(
+    rows: HostArray, entries: Any, column: int, route: HostArray, marks: HostArray
+) -> None:
+    """Route rows of a sparse table, with a binary search for the column among their entries."""
+    row_starts, entry_columns, entry_bins, zero_bins = entries
+    for row in rows:
+        low, end = row_starts[row], row_starts[unsigned(row) + unsigned(1)]
+        count = end - low
+        while count > 1:
+            half = count >> 1
+            low += zero_unless(entry_columns[unsigned(low + half)] <= column, half)
+            count -= half
+        stored = count and entry_columns[unsigned(low)] == column
+        marks[row] = route[unsigned(entry_bins[unsigned(low)] if stored else zero_bins[column])]
+
+
 @kernel
 def mark_sparse(
     order: HostArray,
@@ -179,17 +227,11 @@ def mark_sparse(
     entry_bins: Indices,
     zero_bins: Indices,
 ) -> None:
-    """As `mark_dense`, with a binary search for the column among each row's entries."""
+    """As `mark_dense`, from sparse bins."""
     for split in range(len(nodes)):
         span, column, route = spans[nodes[split]], places[split, 0], routes[places[split, 1] :]
-        for at in range(span[BEGIN], span[END]):
-            row = np.int64(order[at])
-            low, high = row_starts[row], row_starts[row + 1]
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if entry_columns[middle] < column else (low, middle)
-            stored = low < row_starts[row + 1] and entry_columns[low] == column
-            goes_left[row] = route[entry_bins[low] if stored else zero_bins[column]]
+        entries = row_starts, entry_columns, entry_bins, zero_bins
+        mark_rows(order[span[BEGIN] : span[END]], entries, column, route, goes_left)
 
 
 @kernel
@@ -198,3 +240,60 @@ def label_rows(order: HostArray, spans: Sums, nodes: Indices, row_nodes: Indices
     for node in nodes:
         for at in range(unsigned(spans[node, BEGIN]), unsigned(spans[node, END])):
             row_nodes[order[at]] = node
+
+
+@inlined
+def follow_split(
+    order: HostArray,
+    spans: Sums,
+    node: int,
+    child: int,
+    column: int,
+    route: HostArray,
+    spare: HostArray,
+    by_column: Any,
+    sparse: Any,
+) -> None:
+    """`split_node` on either kind of table. `sparse` is its entries, then a mark for each row."""
+    if by_column is not None:
+        split_node(order, spans, node, child, by_column[column], route, spare)
+    if sparse is not None:
+        mark_rows(
+            order[spans[node, BEGIN] : spans[node, END]], sparse[:4], column, route, sparse[4]
+        )
+        # A mark of 1 stands for left.
+        route[0], route[1] = 0, 1
+        split_node(order, spans, node, child, sparse[4], route, spare)
+
+
+@kernel
+def descend(
+    begin: int,
+    end: int,
+    order: HostArray,
+    spans: Sums,
+    left: Indices,
+    records: Sums,
+    first_word: int,
+    offsets: Sums,
+    categorical: Flags,
+    has_missing: Flags,
+    route: HostArray,
+    spare: HostArray,
+    by_column: Any,
+    sparse: Any,
+) -> None:
+    """Take one shard's rows down a finished tree, and leave each one's leaf in `spare`."""
+    for row in range(unsigned(begin), unsigned(end)):
+        order[row] = row
+    spans[0, BEGIN], spans[0, SAMPLED_END], spans[0, END] = begin, end, end
+    for node in range(len(left)):
+        if left[node]:
+            write_route(records[node], first_word, offsets, categorical, has_missing, route)
+            child, column = signed(left[node]), records[node, _FEATURE]
+            follow_split(order, spans, node, child, column, route, spare[begin:], by_column, sparse)
+    for node in range(len(left)):
+        for at in range(
+            unsigned(spans[node, BEGIN]), unsigned(0 if left[node] else spans[node, END])
+        ):
+            spare[order[at]] = node

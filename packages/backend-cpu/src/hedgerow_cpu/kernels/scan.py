@@ -7,7 +7,7 @@ than any feature's bins by a vector.
 
 from hedgerow.interfaces import RELATIVE_GAIN_FLOOR, Floats, SplitCandidates, Sums
 
-from .compiling import inlined, part, signed, unsigned
+from .compiling import inlined, part, routine, signed, unsigned
 from .scores import (
     BOUNDED,
     COST,
@@ -119,6 +119,24 @@ def _score_outputs(
         reals[_LEFT_WEIGHT, position], reals[_RIGHT_WEIGHT, position] = left_weight, right_weight
 
 
+@routine
+def _score_many_outputs(
+    own: Sums,
+    run: Sums,
+    carry: int,
+    missing: int,
+    totals: Sums,
+    rules: Floats,
+    sums: Sums,
+    reals: Floats,
+) -> None:
+    scalars = rules[SCALARS]
+    if carry and scalars[SMALL_SUMS] and scalars[HESSIANS] == 1 and not scalars[BOUNDED]:
+        _score_outputs(own, run, -1, missing, totals, rules, sums, reals, True)
+    else:
+        _score_outputs(own, run, carry, missing, totals, rules, sums, reals, False)
+
+
 @inlined
 def _sweep(
     own: Sums,
@@ -145,10 +163,8 @@ def _sweep(
                 hessian + other,
             )
             gradient, hessian = gradient + (one & carry), hessian + (other & carry)
-    elif carry and small and scalars[HESSIANS] == 1 and not scalars[BOUNDED]:
-        _score_outputs(own, run, -1, missing, totals, rules, sums, reals, True)
     else:
-        _score_outputs(own, run, carry, missing, totals, rules, sums, reals, False)
+        _score_many_outputs(own, run, carry, missing, totals, rules, sums, reals)
     before = own[-1, -1] & missing
     for position in range(len(run) if scalars[MIN_ROWS] else 0):
         rows = before + own[run[position], -1]
@@ -185,7 +201,7 @@ def _sweep(
     return top
 
 
-@part
+@routine
 def try_run(
     own: Sums,
     run: Sums,
@@ -209,8 +225,10 @@ def try_run(
     for lane in range(n_lanes if has_missing else 0):
         any_missing |= own[-1, lane] != 0
     best, position, missing_left = 0, 0, False
+    # Without missing values, the last threshold leaves nothing on the right.
+    tried = run[: len(run) - (not categorical and not any_missing)]
     for direction in range(1 + any_missing):
-        gain = _sweep(own, run, -signed(cumulative), -direction, totals, rules, sums, reals)
+        gain = _sweep(own, tried, -signed(cumulative), -direction, totals, rules, sums, reals)
         # Floats that are not negative have the order of their bits.
         if bits_of_float(gain) >= max(best, record[_GAIN], 1):
             first = 0

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.interfaces import Floats, HostArray, SplitSearch, Sums
+from hedgerow.interfaces import Floats, HostArray, SplitRules, Sums
 
-from .compiling import inlined, part, signed
+from .compiling import inlined, routine, signed
 from .vectors import WIDTH, as_floats, if_less, load, small_as_floats, splat, store, total
 
 # Rows of `rules`, and places in the first. The kernels rewrite those from `_LOW` and `COST` on.
@@ -23,20 +23,24 @@ OUTPUTS, HESSIANS, BOUNDED, SMALL_SUMS, COST, NODE_SCORE = range(8, 14)
 ALL_GRADIENTS, ALL_HESSIANS, GRADIENTS, HESSIAN_STEPS, N_SUMS = range(5)
 
 
-def pack_rules(search: SplitSearch, small_sums: bool) -> Floats:
+def rules_shape(n_outputs: int) -> tuple[int, int]:
+    return _N_ROWS, (n_outputs // WIDTH + 2) * WIDTH
+
+
+def pack_rules(rules: SplitRules, units: Floats, bounded: bool, small_sums: bool) -> Floats:
     """Pack the split rules and units as the kernels' `rules` array.
 
     `small_sums` promises that all sums are under 2**51, where floats are exact.
     """
-    rules, n_outputs = search.rules, search.rules.n_outputs
-    hessian_units, used = search.units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
-    packed = np.zeros((_N_ROWS, (n_outputs // WIDTH + 2) * WIDTH))
+    n_outputs = rules.n_outputs
+    hessian_units, used = units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
+    packed = np.zeros(rules_shape(n_outputs))
     packed[SCALARS, :COST] = (
         *(rules.reg_lambda, rules.min_gain, rules.min_child_weight, rules.min_child_rows),
         *(rules.max_cat_to_onehot, rules.max_cat_threshold, rules.cat_smooth, rules.min_cat_weight),
-        *(n_outputs, len(hessian_units), search.bounds is not None, small_sums),
+        *(n_outputs, len(hessian_units), bounded, small_sums),
     )
-    packed[GRADIENT_UNIT, :used] = search.units[:n_outputs]
+    packed[GRADIENT_UNIT, :used] = units[:n_outputs]
     packed[HESSIAN_UNIT, :used] = hessian_units
     packed[_ALPHA, :used] = rules.reg_alpha
     return packed
@@ -86,7 +90,7 @@ def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tup
     )
 
 
-@part
+@routine
 def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sums) -> None:
     """Store a node's totals, bounds and unsplit score in `rules` and `sums`, before its search."""
     n_outputs, n_hessians = signed(rules[SCALARS, OUTPUTS]), signed(rules[SCALARS, HESSIANS])

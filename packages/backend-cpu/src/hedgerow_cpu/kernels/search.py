@@ -2,21 +2,148 @@
 
 from typing import Any
 
-from hedgerow.interfaces import Flags, Floats, HostArray, Indices, Sums, Words
+import numpy as np
+
+from hedgerow.interfaces import Flags, Floats, HostArray, Indices, SplitCandidates, Sums
 
 from .categories import try_partitions
-from .compiling import inlined, kernel, signed, unsigned
+from .ceilings import ceiling, has_ceilings
+from .compiling import inlined, kernel, routine, signed, unsigned
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
-from .scores import ONE_HOT, SCALARS, set_signs, start_node
+from .scores import NODE_SCORE, ONE_HOT, SCALARS, set_signs, start_node
+from .simd import float_from_bits
+
+#: In place of a slot.
+NO_SLOT = -1
+
+_GAIN = SplitCandidates.GAIN
 
 
 @inlined
 def _subtract(parent: Sums, child: Sums, begin: int, end: int) -> None:
-    """Subtract a child's bins from its parent's, for one feature, which then stays in the cache."""
-    own, taken = parent[begin:end].reshape(-1), child[begin:end].reshape(-1)
-    for at in range(unsigned(len(own))):
-        own[at] -= taken[at]
+    """Subtract one feature's cells of a child from its parent's, which then stay in the cache."""
+    for at in range(unsigned(begin), unsigned(end)):
+        parent[at] -= child[at]
+
+
+@inlined
+def _position(features: Indices, first: int, stop: int, feature: int) -> int:
+    """Where a feature is among those from `first` to `stop`, or else `stop`."""
+    at, count = feature - features[0], stop - first
+    if not (first <= at < stop and features[at] == feature):
+        at = first
+        while count > 1:
+            half = count >> 1
+            at, count = at + half * (features[at + half] <= feature), count - half
+    return at if features[at] == feature else stop
+
+
+@routine
+def _screen(
+    cells: Sums,
+    taken: Sums,
+    subtracts: bool,
+    totals: Sums,
+    allowed: Flags,
+    first: int,
+    stop: int,
+    bins: Any,
+    rules: Floats,
+    ceilings: Floats,
+) -> int:
+    """Finish a histogram, bound each feature's gain, and return the one with the highest bound."""
+    (features, offsets, categorical, has_missing), likeliest, highest = bins, first, 0.0
+    for at in range(first, stop):
+        if subtracts:
+            _subtract(cells, taken, 2 * offsets[at], 2 * offsets[at + 1])
+        ceilings[at] = np.inf
+        if not categorical[at] and (len(allowed) == 0 or allowed[features[at]]):
+            bound = ceiling(cells, offsets[at], offsets[at + 1], has_missing[at], totals, rules)
+            ceilings[at] = gain = bound - rules[SCALARS, NODE_SCORE]
+            likeliest, highest = (at, gain) if gain > highest else (likeliest, highest)
+    return likeliest
+
+
+@routine
+def search_node(
+    node: int,
+    slot: int,
+    subtracted: int,
+    pool: Sums,
+    rows: Any,
+    dense: Any,
+    sparse: Any,
+    first_feature: int,
+    totals: Sums,
+    allowed: Flags,
+    signs: HostArray,
+    first: int,
+    stop: int,
+    bins: Any,
+    rules: Floats,
+    memory: Any,
+    sorting: Any,
+    category_cost: float,
+    record: Sums,
+) -> None:
+    """Update a node's best split, `record`, from the features `first` to `stop` of `bins`.
+
+    Its histogram is that `slot` of `pool`, (slots, bins, lanes), once the slot `subtracted` is
+    taken off it. Without a slot, its `rows` are summed from the `dense` or `sparse` table.
+    `sorting` is the working memory of `try_partitions`. Code is compiled only for the arguments
+    that are not None. `allowed` and `signs` are empty instead. Call `start_node` first.
+    """
+    features, offsets, categorical, has_missing = bins
+    sums, reals, filled, scratch, seen, ceilings = memory
+    pooled, n_lanes = slot != NO_SLOT, len(totals)
+    cells, taken = pool[max(slot, 0)].reshape(-1), pool[max(subtracted, 0)].reshape(-1)
+    n_turns = stop - first
+    if sparse is not None and not pooled:
+        n_turns = link_entries(rows, sparse, node, allowed[first_feature:])
+
+    # The feature with the highest ceiling goes first, and its gain rules out most others.
+    screened, likeliest = pooled and has_ceilings(totals, rules), first
+    if screened:
+        histograms = cells, taken, subtracted != NO_SLOT
+        likeliest = _screen(*histograms, totals, allowed, first, stop, bins, rules, ceilings)
+
+    for turn in range(-signed(screened), n_turns):
+        at = likeliest if turn < 0 else first + turn
+        if sparse is not None and not pooled:
+            at = _position(features, first, stop, first_feature + sparse[-1][turn])
+            if at == stop:
+                continue
+        feature, begin, end = signed(features[at]), offsets[at], offsets[at + 1]
+        if screened:
+            if ceilings[at] <= 0 or ceilings[at] < float_from_bits(record[_GAIN]):
+                continue
+            ceilings[at] = 0
+        elif subtracted != NO_SLOT:
+            _subtract(cells, taken, begin * n_lanes, end * n_lanes)
+        if len(allowed) and not allowed[feature]:
+            continue
+        own, count, n_values = scratch[: end - begin], 0, end - begin - has_missing[at]
+        if pooled:
+            own = pool[slot, begin:end]
+            count = list_filled(own[:n_values], filled)
+        else:
+            if dense is not None:
+                sum_dense(rows, dense, node, feature - first_feature, own, seen, filled)
+            if sparse is not None:
+                sum_sparse(rows, sparse, feature - first_feature, totals, own, seen)
+            count = list_seen(own, n_values, seen, filled)
+
+        if count + has_missing[at] > 1:
+            set_signs(signs, feature, rules)
+            kind = feature, categorical[at], has_missing[at]
+            rest = totals, rules, sums, reals, record
+            if not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
+                try_run(own, filled[:count], not categorical[at], *kind, *rest)
+            elif sorting is not None:
+                try_partitions(own, filled[:count], *kind, *rest, *sorting, category_cost)
+        if not pooled:
+            clear_bins(own, filled[:count])
 
 
 @kernel
@@ -25,72 +152,40 @@ def search(
     stop_node: int,
     n_built: int,
     places: Indices,
-    pool: Sums | None,
+    pool: Sums,
     rows: Any,
     dense: Any,
     sparse: Any,
     first_feature: int,
-    scratch: Sums,
-    seen: Words,
     totals: Sums,
     allowed: Flags,
     bounds: Floats,
     signs: HostArray,
     first: int,
     stop: int,
-    features: Indices,
-    offsets: Sums,
-    categorical: Flags,
-    has_missing: Flags,
+    bins: Any,
     rules: Floats,
-    sums: Sums,
-    reals: Floats,
-    filled: Sums,
+    memory: Any,
     sorting: Any,
+    category_cost: float,
     records: Sums,
 ) -> None:
-    """Update the best splits, `records`, of a run of nodes, from features `first` to `stop`.
+    """`search_node` for a run of a batch's nodes. `allowed` and `bounds` are by node, or empty.
 
-    Histograms are in the slots `places` of `pool`, (slots, bins, lanes). The nodes from `n_built`
-    on are the siblings of the first ones, and go with them; their slots still hold their parents'.
-    Or else `places` are node numbers, whose `rows` are summed from the `dense` or `sparse` table.
-    `sorting` is the last arguments of `try_partitions`, if any feature needs it. Code is compiled
-    only for the arguments that are not None. `allowed`, `bounds` and `signs` are empty instead.
+    `places` are slots. The nodes from `n_built` on are the siblings of the first ones, and go with
+    them; their slots still hold their parents'. With `rows`, `places` are node numbers instead.
     """
     for turn in range(2 * first_node, 2 * stop_node):
-        node = (turn >> 1) + (turn & 1) * n_built
-        if node >= len(places):
+        at = (turn >> 1) + (turn & 1) * n_built
+        if at >= len(places):
             continue
-        place = signed(places[node])
-        permitted = allowed[node] if len(allowed) else allowed.reshape(-1)
-        start_node(totals[node], bounds, node, rules, sums)
-        if sparse is not None:
-            link_entries(rows, sparse, place, permitted[first_feature:])
-        for at in range(first, stop):
-            feature = signed(features[at])
-            if pool is not None and node >= n_built:
-                _subtract(pool[place], pool[places[node - n_built]], offsets[at], offsets[at + 1])
-            if len(permitted) and not permitted[feature]:
-                continue
-            own, count = scratch[: offsets[at + 1] - offsets[at]], 0
-            n_values = offsets[at + 1] - offsets[at] - has_missing[at]
-            if pool is not None:
-                own = pool[place, offsets[at] : offsets[at + 1]]
-                count = list_filled(own[:n_values], filled)
-            if dense is not None:
-                sum_dense(rows, dense, place, feature - first_feature, own, seen, filled)
-            if sparse is not None:
-                sum_sparse(rows, sparse, place, feature - first_feature, totals[node], own, seen)
-            if rows is not None:
-                count = list_seen(own, n_values, seen, filled)
-
-            if count + has_missing[at] > 1:
-                set_signs(signs, feature, rules)
-                kind = feature, categorical[at], has_missing[at]
-                rest = totals[node], rules, sums, reals, records[node]
-                if not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
-                    try_run(own, filled[:count], not categorical[at], *kind, *rest)
-                elif sorting is not None:
-                    try_partitions(own, filled[:count], *kind, *rest, *sorting)
-            if rows is not None:
-                clear_bins(own, filled[:count])
+        node = signed(places[at])
+        slot = node if rows is None else signed(NO_SLOT)
+        subtracted = signed(places[at - n_built] if at >= n_built else NO_SLOT)
+        permitted = allowed[at] if len(allowed) else allowed.reshape(-1)
+        start_node(totals[at], bounds, at, rules, memory[0])
+        search_node(
+            *(node, slot, subtracted, pool, rows, dense, sparse, first_feature),
+            *(totals[at], permitted, signs, first, stop, bins, rules, memory),
+            *(sorting, category_cost, records[at]),
+        )

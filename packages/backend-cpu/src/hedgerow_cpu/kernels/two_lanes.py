@@ -5,22 +5,30 @@ A few dozen features' sums fit near the core, so a row is read once for all of t
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray, Sums
+from hedgerow.interfaces import HostArray, Indices, Sums
 
-from .compiling import kernel, part, unsigned
+from .compiling import inlined, kernel, part, routine, signed, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
 from .simd import add_into, item_bytes, load_bytes, load_pair, prefetch
 
 _WORD = (0,) * 4
 
 
-@part
+@inlined
+def _place(by_row: HostArray, offsets: Sums, feature: int) -> int:
+    """Where a feature's sums start, among those that are summed together."""
+    return int(
+        signed(feature) * BYTE_BINS if item_bytes(by_row) == 1 else offsets[feature] - offsets[0]
+    )
+
+
+@routine
 def _add_rows(
     rows: HostArray,
     count: int,
     by_row: HostArray,
-    columns: Sums,
-    places: Sums,
+    columns: Indices,
+    offsets: Sums,
     gradients: HostArray,
     sums: Sums,
 ) -> None:
@@ -54,7 +62,7 @@ def _add_rows(
                 add_into(sums, (place + (word_b >> shift & unsigned(255))) * width, of_b)
             feature += unsigned(len(_WORD))
         for feature in range(n_in_words, unsigned(len(columns))):
-            column, place = unsigned(columns[feature]), unsigned(places[feature])
+            column, place = unsigned(columns[feature]), unsigned(_place(by_row, offsets, feature))
             bin_a, bin_b = bins[a + column], bins[b + column]
             add_into(sums, (place + bin_a) * width, of_a)
             add_into(sums, (place + bin_b) * width, of_b)
@@ -84,27 +92,26 @@ def build(
     gradients: HostArray,
     pool: Sums,
     by_row: HostArray,
-    columns: Sums,
+    columns: Indices,
     offsets: Sums,
-    places: Sums,
-    step: int,
+    most: int,
     rows: HostArray,
     sums: Sums,
 ) -> None:
-    """Build the histograms of `tasks` in `pool`, (slots, bins, 2), for `step` columns at a time.
+    """Build the histograms of `tasks` in `pool`, (slots, bins, 2), for `most` columns at a time.
 
     `gradients` is flat (rows, 2) integer steps, and `by_row` is (rows, columns) bins. The bins of
-    `columns` are at `offsets` in a slot. Each is first summed from its entry of `places` on in
-    `sums`, which is zero between calls.
+    `columns` are at `offsets` in a slot. They are first summed in `sums`, zero between calls.
     """
-    width = item_bytes(gradients) // 2
+    width, n_passes = item_bytes(gradients) // 2, -(-len(columns) // most)
+    step = -(-len(columns) // (len(_WORD) * n_passes)) * len(_WORD)
     for task in tasks:
         target = pool[task[SLOT]].reshape(-1)
         for done in range(0, max(task[STOP] - task[FIRST], 1), len(rows) - PADDING):
             count, keep = list_rows(order, spans, task, done, rows), -1 if done else 0
             for first in range(0, len(columns), step):
-                some = columns[first : first + step]
-                _add_rows(rows, count, by_row, some, places[first:], gradients, sums)
-                for feature in range(first, first + len(some)):
-                    own = target[2 * offsets[feature] : 2 * offsets[feature + 1]]
-                    _flush(sums[places[feature] * width :], width == 1, keep, own)
+                some, ends = columns[first : first + step], offsets[first:]
+                _add_rows(rows, count, by_row, some, ends, gradients, sums)
+                for feature in range(unsigned(len(some))):
+                    own = target[2 * ends[feature] : 2 * ends[feature + unsigned(1)]]
+                    _flush(sums[_place(by_row, ends, feature) * width :], width == 1, keep, own)

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._dataset.binning import ColumnReader
 from hedgerow._dataset.cuts import find_cuts
 from hedgerow._dataset.labels import Labels, whole_weights
-from hedgerow._dataset.order_statistics import SortedColumn
+from hedgerow._dataset.order_statistics import SortedColumn, SortedColumns
 from hedgerow.interfaces import Array, BinnedRows, Cuts, Features, Indices, TreeBackend
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -36,7 +36,7 @@ class HessianBins:
         if self._last is None or any_changed:
             self._last = None
             batches = (
-                (batch, self._columns.weighed(weights, own_total, batch))
+                (batch, SortedColumns(self._columns.weighed(weights, own_total, batch)))
                 for batch in self._reader.batches(self._rows.n_rows)
             )
             cuts = find_cuts(

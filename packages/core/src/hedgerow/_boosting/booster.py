@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.labels import Labels, reweighted, sum_bits
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._dataset.scaling import scaled_rows
 from hedgerow._distributed.layout import Layout
@@ -15,6 +15,7 @@ from hedgerow._params.config import BoostingConfig
 from hedgerow._progress import Displays
 from hedgerow._tree.constraints import newton_steps
 from hedgerow._tree.grower import Grower
+from hedgerow._tree.growing_tree import as_trees
 from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles
 from hedgerow._tree.quantising import rounded
 from hedgerow._tree.replay import Replay
@@ -31,17 +32,21 @@ from hedgerow.interfaces import (
     HostArray,
     Journal,
     Metric,
+    NewtonRounds,
     Objective,
     SplitEvaluator,
     Trees,
     Words,
 )
+from hedgerow.interfaces.formulas import faded_lambda, noise_gain
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .approx import HessianBins
 from .groups import OutputGroup, output_groups
 
 _LARGEST_LEAF = float(np.finfo(VALUE).max)
+
+_ROUNDS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class BoostingInputs:
     config: BoostingConfig
     callbacks: Displays
     journal: Journal | None
+    n_features: int
 
 
 class Booster:
@@ -84,9 +90,9 @@ class Booster:
         elif data.read_values:
             values = data.read_values(layout)
             self._bins_for = HessianBins(values, data.rows, config.max_bin).for_tree
-        self._budget = layout.histogram_budget()
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
-        self._grower = Grower(config, rows.n_rows)
+        shape = rows.n_rows, inputs.n_features
+        self._grower = Grower(config, shape, config.feature_groups, layout.histogram_budget())
 
         n_rows, zeros = rows.labels.shape[0], np.zeros(len(scaling.scale), VALUE)
         if base_margin is None and objective.leaf_quantiles:
@@ -100,13 +106,46 @@ class Booster:
         if data.offsets is not None:
             wide = backend.xp.astype(self._margins, backend.xp.float64) + data.offsets
             self._margins = backend.xp.astype(wide, backend.xp.float32)
+        self._fusable = self._newton_rounds()
 
     def replay(self, trees: Trees) -> None:
         """Add trees that an earlier fit grew."""
         Replay(self._layout, self._data, self._binned).add_trees(trees, self._margins)
 
-    def boost(self, round_number: int) -> Trees:
-        """Grow a round's trees on the present gradients, and add them to the margins."""
+    def boost(self, first_round: int, most: int) -> Trees:
+        """Run from one to `most` rounds, and add their trees to the margins."""
+        rounds, table = self._fusable, self._data.table
+        if rounds is not None and table is not None and self._binned is not None:
+            numbers = np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE))
+            keys = tree_keys(self._config.random_state, numbers[:, None])[:, :4]
+            if grown := self._binned.boost(self._evaluator, self._grower.growth, rounds, keys):
+                return as_trees(grown, table.cuts, rounds.rules)
+        return self._one_round(first_round)
+
+    def _newton_rounds(self) -> NewtonRounds | None:
+        """What to offer the back end, if `_one_round` has only the plain steps to take."""
+        config, rows, objective, (group, *others) = (
+            self._config,
+            self._rows,
+            self._objective,
+            self._groups,
+        )
+        is_plain = objective.built_in_name and not objective.leaf_quantiles
+        is_plain = is_plain and group.sketch.changes_nothing and group.leaf_rules.monotone is None
+        if not is_plain or others or self._layout.ranks.size > 1 or self._data.table is None:
+            return None
+        return NewtonRounds(
+            *(objective, rows.labels, rows.weights, self._margins),
+            sample_limits=sample_limits(config.subsample) if config.subsample < 1 else None,
+            rules=group.split_rules,
+            bounds=group.constraints.root_bounds(group.split_rules),
+            learning_rate=config.learning_rate,
+            first_hessian=self._first_hessian,
+            cat_penalty=config.cat_penalty * self._data.table.cuts.has_many_categories,
+            sum_bits=sum_bits(rows.n_rows),
+        )
+
+    def _one_round(self, round_number: int) -> Trees:
         self._round_number = round_number
         backend, xp, rows = self._layout.backend, self._layout.backend.xp, self._rows
         n_trees, seed = len(self._groups), self._config.random_state
@@ -142,7 +181,9 @@ class Booster:
         magnitudes = self._finite_magnitudes(gradients)
         if self._first_hessian:
             hessian = float(self._rows.column_sums(gradients)[-1])
-            group = group.with_lambda(self._config.reg_lambda * hessian / self._first_hessian)
+            group = group.with_lambda(
+                faded_lambda(self._config.reg_lambda, hessian, self._first_hessian)
+            )
         group, lanes = self._split_gradients(group, gradients, keys)
         largest = magnitudes if lanes is gradients else self._finite_magnitudes(lanes)
         n_outputs = group.split_rules.n_outputs
@@ -150,14 +191,11 @@ class Booster:
         cost = 0.0
         if self._config.cat_penalty and cuts.has_many_categories:
             cost = self._config.cat_penalty * _noise(rows, lanes, n_outputs)
-        context = SplitContext(
-            layout, binned, cuts, self._evaluator, group.split_rules, self._budget, cost
-        )
+        context = SplitContext(layout, binned, cuts, self._evaluator, group.split_rules, cost)
         quantised = rounded(rows, lanes, largest, sample)
-        grown = self._grower.grow(context, group.constraints, quantised, keys)
+        tree, leaves = self._grower.grow(context, group.constraints, quantised, keys)
 
-        (tree, leaves), rules = grown.structure(group.split_rules), group.leaf_rules
-        row_nodes = binned.row_nodes(leaves)
+        row_nodes, rules = binned.row_nodes(leaves), group.leaf_rules
         if self._objective.leaf_quantiles:
             levels = self._levels[group.outputs]
             steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)
@@ -215,7 +253,7 @@ def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
 
     squares = rows.column_sums(rows.ops.map_rows(squared, lanes))[:n_outputs]
     hessians = rows.column_sums(lanes)[n_outputs:]
-    return float(ordered_sum(squares / np.where(hessians > 0, hessians, np.inf)))
+    return float(ordered_sum(noise_gain(squares, hessians)))
 
 
 def _favour_positives(rows: Labels, config: BoostingConfig) -> Labels:

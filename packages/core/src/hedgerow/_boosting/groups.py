@@ -56,7 +56,7 @@ def output_groups(
         sketch = Sketch.plan(config.split_outputs, own_weights, rules.monotone)
         # The steps of a loss whose leaves are quantiles are not those of its gradients.
         limit = np.full_like(scale, np.inf) if objective.leaf_quantiles else max_step
-        constraints = Constraints(sketch.convert(limit[outputs], np.inf), config.feature_groups)
+        constraints = Constraints(sketch.convert(limit[outputs], np.inf))
         return OutputGroup(
             outputs, rules, max_step[outputs], sketch, sketch.rules_for(rules), constraints
         )

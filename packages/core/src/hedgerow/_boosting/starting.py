@@ -111,7 +111,7 @@ def start_training(
     first, *others = _binned(layout, data, config)
     callbacks = parameters["callbacks"] or ()
     parts = objective, metrics, job.evaluator, config, callbacks, job.journal
-    return Training(BoostingInputs(layout, first, others, *parts), start)
+    return Training(BoostingInputs(layout, first, others, *parts, len(dataset.schema)), start)
 
 
 def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout) -> DatasetState:

@@ -58,8 +58,11 @@ class Training:
         return self._inputs.metrics
 
     def step(self) -> Progress:
+        """Run a round, or several if nothing needs to see each one."""
         inputs, history = self._inputs, self._history
-        trees = self._booster.boost(history.n_rounds)
+        is_watched = inputs.evaluation or inputs.callbacks or self._checkpoints
+        most = 1 if is_watched else self._n_rounds - history.n_rounds
+        trees = self._booster.boost(history.n_rounds, most)
         self._evaluation.add_trees(trees)
         self._evaluation.extend(history.curves)
         history.add(trees)
@@ -110,12 +113,12 @@ class _History:
     def exhausted(self) -> bool:
         return self._stopping is not None and self._stopping.exhausted
 
-    def add(self, tree: Trees) -> None:
-        """Take the next round, whose metrics are already in `curves`."""
+    def add(self, trees: Trees) -> None:
+        """Take the next rounds, whose metrics are already in `curves`."""
         if self._stopping is not None:
             self._stopping.observe(self.n_rounds, self._watched[-1])
-        self._parts.append(tree)
-        self.n_rounds += 1
+        self._parts.append(trees)
+        self.n_rounds += len(trees) // self._model.trees_per_round
 
     def model_maker(self) -> Callable[[], FittedModel]:
         """Cheap now; when called, it gives the model as of now, however many rounds follow."""

@@ -1,6 +1,7 @@
 """The subcommands of `hedgerow`. Each reads its input, calls the library and writes the result."""
 
 import errno
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 
 import hedgerow
 from hedgerow._cli import fitting, flags, spreading
+from hedgerow._cli.compiling import small_fits
 from hedgerow._cli.messages import note
 from hedgerow._cli.outputs import check_output, write_table
 from hedgerow._cli.predictions import prediction_table
@@ -208,6 +210,18 @@ def export(model_file: Path, output: Path, format: str | None) -> None:
     for caution in cautions:
         note(str(caution.message))
     note(f"Wrote {output}.")
+
+
+@cli.command("compile")
+@flags.backend
+def compile_kernels(backend: str | None) -> None:
+    """Compile the kernels now and keep them on disk, for an image or a new cluster."""
+    with click.progressbar(
+        small_fits(backend or "cpu"), label="Compiling", file=sys.stderr
+    ) as fits:
+        for fit in fits:
+            fit()
+    note("The kernels are compiled.")
 
 
 @cli.command()

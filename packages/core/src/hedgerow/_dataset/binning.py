@@ -14,10 +14,13 @@ from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import INDEX, Array, BinnedTable, Cuts, Features, Indices
 
 from .cuts import find_cuts, with_missing_bins
-from .order_statistics import BATCH_VALUES, SortedColumn
+from .order_statistics import BATCH_VALUES, SortedColumn, SortedColumns, SparseColumns
 
-#: A frame is read in pieces of this many cells, or of one column. A small one is one piece.
-_PIECE_CELLS: Final = 2**17
+#: A frame is read in pieces of this many cells, or of one column.
+_PIECE_CELLS: Final = 2**16
+
+#: A frame of no more pieces than this is read once, whole.
+_FEW_PIECES: Final = 12
 
 
 class ColumnReader:
@@ -40,7 +43,8 @@ class ColumnReader:
         self._width = max(1, _PIECE_CELLS // max(table.n_rows, 1))
         self._encode = None
         with layout.ranks.together():
-            if isinstance(table, FrameTable) and self._width < len(layout.columns):
+            is_large = table.n_rows * self.shape[1] > _FEW_PIECES * _PIECE_CELLS
+            if isinstance(table, FrameTable) and is_large and self._width < self.shape[1]:
                 self._encode = schema.encoder(table, unknown_category, layout.columns)
             # Reading the whole here makes any fault in it an error on all ranks.
             self.is_sparse = self._encode is None and issparse(self.whole)
@@ -67,7 +71,7 @@ class ColumnReader:
         stored = self.whole.nnz if self.is_sparse else all_rows * n_columns // ranks.size
         stored = int(ranks.allreduce(np.array([stored]), "max")[0])
         values = min(max(stored // 8, BATCH_VALUES // 4), BATCH_VALUES)
-        step = min(4096, max(4, values * n_columns // max(stored, 1)))
+        step = min(2**15, max(4, values * n_columns // max(stored, 1)))
         for start in range(0, n_columns, step):
             yield np.arange(start, min(start + step, n_columns), dtype=INDEX)
 
@@ -89,11 +93,11 @@ class ColumnReader:
         layout = self.layout
         return layout.backend.bin_table(self.blocks(), self.shape, cuts, layout.columns.start)
 
-    def _sorted(self, batch: Indices) -> list[SortedColumn]:
+    def _sorted(self, batch: Indices) -> SortedColumns:
         backend, columns = self.layout.backend, []
         with self.layout.row_ranks.together():
             if self.is_sparse:
-                return [_sorted_sparse(self._by_column, column) for column in batch.tolist()]
+                return SparseColumns(self._by_column[:, batch[0] : batch[-1] + 1])
             if self._encode is None:
                 columns = backend.sort_columns(self.whole, batch)
             else:
@@ -102,7 +106,7 @@ class ColumnReader:
                 for _, run in groupby(pieces, lambda piece: piece.dtype):
                     block = np.concatenate([piece.T for piece in run]).T
                     columns += backend.sort_columns(block, np.arange(block.shape[1], dtype=INDEX))
-        return [SortedColumn(values, ops=backend) for values in columns]
+        return SortedColumns([SortedColumn(values, ops=backend) for values in columns])
 
     @cached_property
     def _by_column(self) -> Features:
@@ -121,10 +125,3 @@ def _has_missing(block: Features) -> list[bool]:
     if issparse(block):
         return list(np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1]) > 0)
     return list((block != block).any(0).tolist())
-
-
-def _sorted_sparse(by_column: Features, column: int) -> SortedColumn:
-    stored = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
-    return SortedColumn(
-        np.sort(stored[~np.isnan(stored)]).astype(np.float64), by_column.shape[0] - len(stored)
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import INDEX, Collective, Cuts, FeatureBins, Flags, Floats, Indices, Sums
 
-from .order_statistics import GlobalOrder, SortedColumn
+from .order_statistics import GlobalOrder, SortedColumns, order_by_column, without_repeats
 
 #: Each pass sets the dominant values aside, which may make further ones dominant.
 _PASSES = 4
@@ -17,7 +17,7 @@ _PASSES = 4
 
 def find_cuts(
     layout: Layout,
-    batches: Iterable[tuple[Indices, Sequence[SortedColumn]]],
+    batches: Iterable[tuple[Indices, SortedColumns]],
     total: int,
     n_categories: Sums,
     max_bin: int,
@@ -27,29 +27,24 @@ def find_cuts(
     A column whose global length is under `total` has missing values. `max_bin` counts their bin.
     """
     own_categories = n_categories[layout.columns.start : layout.columns.stop]
-    edges: list[Floats] = []
-    has_missing: list[bool] = []
+    parts = [(np.empty(0), np.zeros(0, np.int64), np.zeros(0, bool))]
     with layout.column_ranks.together():
         for batch, columns in batches:
-            missing = GlobalOrder(columns, layout.row_ranks).sizes < total
-            numeric = np.flatnonzero(own_categories[batch] == 0)
-            chosen = [columns[index] for index in numeric.tolist()]
-            found = iter(_upper_edges(chosen, max_bin - missing[numeric], layout.row_ranks))
-            for levels, absent in zip(own_categories[batch], missing, strict=True):
-                value_edges = np.full(levels, np.nan) if levels else next(found)
-                edges.append(np.append(value_edges, np.nan) if absent else value_edges)
-            has_missing += missing.tolist()
-            del columns, chosen  # Before the next batch is sorted.
+            missing = layout.row_ranks.allreduce(columns.lengths()) < total
+            levels = own_categories[batch]
+            owners, values = _largest_values(
+                columns, (max_bin - missing) * (levels == 0), layout.row_ranks
+            )
+            parts.append((*_edges(owners, values, levels, missing), missing))
+            del columns  # Before the next batch is sorted.
 
-    gathered = layout.column_ranks.allgather_objects((edges, has_missing))
-    edges = [feature for some, _ in gathered for feature in some]
-    bins = FeatureBins(
-        features=np.arange(len(edges), dtype=INDEX),
-        offsets=np.cumsum([0, *map(len, edges)], dtype=np.int64),
-        categorical=n_categories > 0,
-        has_missing=np.array([flag for _, some in gathered for flag in some], bool),
+    gathered = [part for own in layout.column_ranks.allgather_objects(parts) for part in own]
+    edges, sizes, has_missing = map(np.concatenate, zip(*gathered, strict=True))
+    numbers, offsets = (
+        np.arange(len(sizes), dtype=INDEX),
+        np.cumulative_sum(sizes, include_initial=True),
     )
-    return Cuts(bins, np.concatenate(edges))
+    return Cuts(FeatureBins(numbers, offsets, n_categories > 0, has_missing), edges)
 
 
 def with_missing_bins(cuts: Cuts, needed: Flags) -> Cuts:
@@ -67,19 +62,37 @@ def have_same_edges(first: Cuts, second: Cuts) -> bool:
     return np.array_equal(ours, theirs)
 
 
-def _upper_edges(columns: Sequence[SortedColumn], budgets: Sums, ranks: Collective) -> list[Floats]:
-    """A bin for each value where the budget allows, else bins of about equal counts."""
-    own = [column.distinct(budget) for column, budget in zip(columns, budgets, strict=True)]
-    values = [
-        np.unique(np.concatenate(parts)) if len(parts) > 1 else parts[0]
-        for parts in zip(*ranks.allgather_objects(own), strict=True)
-    ]
-    crowded = [index for index, budget in enumerate(budgets) if len(values[index]) > budget]
-    if crowded:
-        order = GlobalOrder([columns[index] for index in crowded], ranks)
-        for index, quantiles in zip(crowded, _quantiles(order, budgets[crowded]), strict=True):
-            values[index] = quantiles
-    return [np.append(some[:-1], np.inf) for some in values]
+def _edges(owners: Sums, values: Floats, levels: Sums, missing: Flags) -> tuple[Floats, Sums]:
+    """Each column's upper edges end to end, and its number of bins."""
+    counts = np.bincount(owners, minlength=len(levels))
+    n_values = np.where(levels > 0, levels, np.maximum(counts, 1))
+    starts = np.cumulative_sum(n_values + missing, include_initial=True)
+    edges = np.full(starts[-1], np.nan)
+    edges[np.arange(len(owners)) + (starts[:-1] - np.cumsum(counts) + counts)[owners]] = values
+    edges[(starts[:-1] + n_values - 1)[levels == 0]] = np.inf
+    return edges, np.diff(starts)
+
+
+def _largest_values(
+    columns: SortedColumns, budgets: Sums, ranks: Collective
+) -> tuple[Sums, Floats]:
+    """Each bin's column and largest value. Each value has a bin, if its column's budget allows."""
+    owners, values = map(
+        np.concatenate, zip(*ranks.allgather_objects(columns.distinct(budgets)), strict=True)
+    )
+    if ranks.size > 1:
+        order = order_by_column(owners, values)
+        owners, values = without_repeats(owners[order], values[order])
+    is_crowded = np.bincount(owners, minlength=len(budgets)) > budgets
+    if not len(crowded := np.flatnonzero(is_crowded)):
+        return owners, values
+    found = _quantiles(
+        GlobalOrder([columns[at] for at in crowded.tolist()], ranks), budgets[crowded]
+    )
+    kept = ~is_crowded[owners]
+    owners = np.concatenate((owners[kept], crowded.repeat([len(own) for own in found])))
+    order = owners.argsort(stable=True)
+    return owners[order], np.concatenate((values[kept], *found))[order]
 
 
 def _quantiles(order: GlobalOrder, budgets: Sums) -> list[Floats]:

@@ -7,14 +7,8 @@ from typing import Self
 import numpy as np
 
 from hedgerow.interfaces import Array, Collective, Floats, Reduction, SingleRank, TreeBackend
+from hedgerow.interfaces.formulas import fixed_scale
 from hedgerow.interfaces.numerics import ordered_sum
-
-
-def scales_for(magnitudes: Floats, bits: int) -> Floats:
-    """The powers of two that bring each finite magnitude just under ``2**bits``."""
-    # The floor keeps the scale of a vanishing magnitude finite.
-    scales: Floats = np.ldexp(1.0, bits - np.maximum(np.frexp(magnitudes)[1], -900))
-    return scales
 
 
 def sum_bits(n_rows: int) -> int:
@@ -108,7 +102,7 @@ class Labels:
         magnitudes = self.combined(self.ops.magnitudes(values), "max")
         if not np.isfinite(magnitudes).all():
             return np.full(len(magnitudes), np.inf)
-        scales = scales_for(magnitudes, sum_bits(self.n_rows))
+        scales = fixed_scale(magnitudes, sum_bits(self.n_rows))
         return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
 
 
@@ -127,5 +121,5 @@ def reweighted(rows: Labels, factors: Array) -> Array:
 def whole_weights(rows: Labels, weights: Array) -> Array:
     """Each column as int64, rounded up, with room for its global sum times any number of bins."""
     xp = rows.ops.xp
-    scales = scales_for(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
+    scales = fixed_scale(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
     return xp.astype(xp.ceil(xp.astype(weights, xp.float64) * rows.ops.to_device(scales)), xp.int64)

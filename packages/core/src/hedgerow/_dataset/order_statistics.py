@@ -7,7 +7,7 @@ from typing import Any, Final, Self
 
 import numpy as np
 
-from hedgerow.interfaces import Array, ArrayOps, Collective, Floats, HostArray, Sums
+from hedgerow.interfaces import Array, ArrayOps, Collective, Features, Floats, HostArray, Sums
 
 #: Values that a rank holds sorted at once, on average.
 BATCH_VALUES: Final = 2**22
@@ -90,6 +90,71 @@ class SortedColumn:
 
     def _to_host(self, array: Array) -> HostArray:
         return self.ops.to_host(array) if self.ops else np.asarray(array)
+
+
+class SortedColumns:
+    """A batch of columns, with the questions that the cuts ask of every one."""
+
+    def __init__(self, columns: Sequence[SortedColumn]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, at: int) -> SortedColumn:
+        return self._columns[at]
+
+    def lengths(self) -> Sums:
+        return np.array([len(column) for column in self._columns], np.int64)
+
+    def distinct(self, limits: Sums) -> tuple[Sums, Floats]:
+        """Columns and their distinct values in order, or more than a column's limit of them.
+
+        A column whose limit is zero is left out.
+        """
+        chosen = np.flatnonzero(limits)
+        found = [self[at].distinct(limits[at]) for at in chosen.tolist()]
+        return chosen.repeat([len(own) for own in found]), np.concatenate([np.empty(0), *found])
+
+
+class SparseColumns(SortedColumns):
+    """Sorted all at once, since a sparse table may have more columns than entries."""
+
+    def __init__(self, by_column: Features) -> None:
+        counts, known = np.diff(by_column.indptr), ~np.isnan(by_column.data)
+        self._owners = np.arange(len(counts)).repeat(counts)[known]
+        values = by_column.data[known].astype(np.float64) + 0.0
+        self._values = values[order_by_column(self._owners, values)]
+        self._starts = self._owners.searchsorted(np.arange(len(counts) + 1))
+        self._zeros = by_column.shape[0] - counts.astype(np.int64)
+
+    def __getitem__(self, at: int) -> SortedColumn:
+        values = self._values[self._starts[at] : self._starts[at + 1]]
+        return SortedColumn(values, int(self._zeros[at]))
+
+    def lengths(self) -> Sums:
+        return np.asarray(np.diff(self._starts) + self._zeros)
+
+    def distinct(self, limits: Sums) -> tuple[Sums, Floats]:
+        owners, values, implied = self._owners, self._values, np.flatnonzero(self._zeros)
+        negatives = np.bincount(owners[values < 0], minlength=len(limits))
+        places = (self._starts[:-1] + negatives)[implied]
+        owners, values = without_repeats(
+            np.insert(owners, places, implied), np.insert(values, places, 0)
+        )
+        places = np.arange(len(owners)) - owners.searchsorted(np.arange(len(limits)))[owners]
+        kept = (places <= limits[owners]) & (limits[owners] > 0)
+        return owners[kept], values[kept]
+
+
+def order_by_column(owners: Sums, values: Floats) -> Sums:
+    by_value = values.argsort()
+    # A stable sort of 16 bits is a radix sort.
+    narrow = owners.astype(np.min_scalar_type(owners.max(initial=0)))
+    return by_value[narrow[by_value].argsort(stable=True)]
+
+
+def without_repeats(owners: Sums, values: Floats) -> tuple[Sums, Floats]:
+    is_new = np.ones(len(owners), bool)
+    is_new[1:] = (owners[1:] != owners[:-1]) | (values[1:] != values[:-1])
+    return owners[is_new], values[is_new]
 
 
 class GlobalOrder:

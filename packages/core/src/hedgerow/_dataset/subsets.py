@@ -1,6 +1,6 @@
 """Some rows of a binned table, which share its memory."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -10,16 +10,22 @@ from hedgerow.interfaces import (
     BinnedTable,
     DataError,
     Floats,
+    GrownTrees,
+    Growth,
     HistogramPlan,
     Histograms,
     Indices,
     RowSearch,
     SplitCandidates,
     SplitEvaluator,
+    SplitSearch,
     Sums,
     TreeBackend,
     Words,
 )
+
+#: A fit copies the bins of a smaller subset, which then takes the back end's fastest path.
+_MASKED_CELLS: Final = 2**21
 
 
 def row_numbers(rows: Any, n_rows: int) -> Sums:
@@ -54,7 +60,7 @@ class TableSubset(BinnedTable):
 
     def new_rows(self, backend: TreeBackend) -> BinnedRows:
         n_rows, n_all = len(self._rows), self._parent.shape[0]
-        if 2 * n_rows >= n_all:
+        if 2 * n_rows >= n_all and n_rows * self.shape[1] >= _MASKED_CELLS:
             places = np.full(n_all, n_rows)
             places[self._rows] = np.arange(n_rows)
             if np.count_nonzero(places < n_rows) == n_rows:
@@ -100,6 +106,15 @@ class _MaskedRows(BinnedRows):
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
         return self.every.row_search(evaluator)
+
+    def grow_tree(
+        self, evaluator: SplitEvaluator, growth: Growth, root: SplitSearch, keys: Words, pure: bool
+    ) -> GrownTrees | None:
+        return self.every.grow_tree(evaluator, growth, root, keys, pure)
+
+    def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
+        nodes = self.every.descend(left, splits)
+        return None if nodes is None else self._xp.take(nodes, self.chosen)
 
     def decide(self, nodes: Indices, splits: SplitCandidates) -> Words:
         return self.every.decide(nodes, splits)

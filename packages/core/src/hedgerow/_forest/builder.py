@@ -46,11 +46,9 @@ class ForestTreeBuilder:
         self._sketch = Sketch.plan(config.split_outputs, weights, None)
         n_lanes = len(self._sketch.kept) + self._sketch.n_shared
         rules = config.split_rules(0.0, np.zeros(n_lanes), None, 0.0)
-        self._context = SplitContext(
-            layout, binned, forest.cuts, forest.evaluator, rules, forest.budget, 0.0
-        )
-        self._constraints = Constraints(np.full(n_lanes, np.inf), None)
-        self._grower = Grower(config, rows.n_rows)
+        self._context = SplitContext(layout, binned, forest.cuts, forest.evaluator, rules, 0.0)
+        self._constraints = Constraints(np.full(n_lanes, np.inf))
+        self._grower = Grower(config, (rows.n_rows, len(forest.cuts.bins)), None, forest.budget)
         self._lanes = self._lanes_of(rows)
         self._zeros = rows.ops.xp.zeros(rows.labels.shape, dtype=VALUE)
 
@@ -77,9 +75,8 @@ class ForestTreeBuilder:
             lanes = self._lanes_of(rows)
         keys = tree_keys(forest.config.random_state, number)
         gradients = lanes.for_tree(sample, keys[Purpose.SKETCH])
-        grown = self._grower.grow(self._context, self._constraints, gradients, keys)
+        tree, leaves = self._grower.grow(self._context, self._constraints, gradients, keys)
 
-        tree, leaves = grown.structure(self._context.rules)
         row_nodes = self._context.rows.row_nodes(leaves)
         weights = _drawn(rows, sample).weights
         # At a margin of zero these are the weighted labels, negated, and the weights.
@@ -92,7 +89,7 @@ class ForestTreeBuilder:
 
     def interrupt(self) -> None:
         """From another thread: give up the tree that is growing."""
-        self._grower.interrupted = True
+        self._grower.cancel()
 
     def _lanes_of(self, rows: Labels) -> Lanes:
         counts_rows = bool(self._context.rules.min_child_rows)

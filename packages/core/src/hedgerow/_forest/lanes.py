@@ -9,10 +9,11 @@ from typing import Final, Self
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, scales_for
+from hedgerow._dataset.labels import Labels
 from hedgerow._tree.quantising import SplitGradients
 from hedgerow._tree.sketching import Sketch
 from hedgerow.interfaces import Array, Floats
+from hedgerow.interfaces.formulas import fixed_scale
 from hedgerow.interfaces.numerics import ordered_sum
 
 COUNT_BITS: Final = 4
@@ -34,7 +35,7 @@ class _Grid:
         needed = (int(magnitudes.max()) - 1).bit_length()
         if whole and needed <= most:
             return cls(np.ones(len(magnitudes)), needed)
-        return cls(scales_for(magnitudes, most), most)
+        return cls(fixed_scale(magnitudes, most), most)
 
 
 class Lanes:

@@ -13,7 +13,7 @@ import numpy as np
 
 from hedgerow._data.limits import machine_memory
 from hedgerow._dataset.fingerprint import fingerprint
-from hedgerow._dataset.labels import Labels, scales_for
+from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._dataset.scaling import find_scaling, scaled_rows
 from hedgerow._dataset.subsets import side_by_side
@@ -25,6 +25,7 @@ from hedgerow._params.config import ForestConfig
 from hedgerow._progress import Displays, Progress
 from hedgerow._tree.replay import Replay
 from hedgerow.interfaces import VALUE, Floats, Trees
+from hedgerow.interfaces.formulas import fixed_scale
 
 from .builder import ForestContext, ForestTreeBuilder
 from .class_weights import balancing, with_class_weights
@@ -163,7 +164,7 @@ def _scaling(rows: Labels, each_target: bool) -> TargetScaling:
     """Scale as boosting does, and then by a power of two that brings every label within [-1, 1]."""
     scaling = find_scaling(rows, each_target)
     largest = rows.magnitudes(scaled_rows(rows, scaling).labels).max(keepdims=True)
-    return replace(scaling, scale=scaling.scale / scales_for(largest, 0))
+    return replace(scaling, scale=scaling.scale / fixed_scale(largest, 0))
 
 
 def _fixed_class_weights(

@@ -40,11 +40,6 @@ class TreeConfig:
     def of(cls, values: Mapping[str, Any]) -> Self:
         return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
 
-    @property
-    def widest_level(self) -> int:
-        """The most nodes that are searched at one depth."""
-        return min(self.max_leaves or 2**32, 2 ** (min(self.max_depth or 33, 33) - 1))
-
     def split_rules(
         self, reg_lambda: float, reg_alpha: Floats, monotone: HostArray | None, min_gain: float
     ) -> SplitRules:

@@ -1,11 +1,11 @@
 """What a node may split on, and between which bounds its leaves must stay."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from hedgerow.interfaces import Flags, Floats, HostArray, Indices, SplitRules, Sums
+from hedgerow.interfaces.formulas import allow_interactions, child_limits, newton_step
 
 
 @dataclass(frozen=True)
@@ -13,21 +13,22 @@ class Constraints:
     """For the lanes that choose a tree's splits. Their monotone signs are in the rules."""
 
     max_step: Floats  #: (outputs,) infinity for no bound
-    groups: Flags | None  #: (groups, features): the features that may meet on one path
 
-    @cached_property
-    def caps_steps(self) -> bool:
-        return bool(np.isfinite(self.max_step).any())
+    def root_bounds(self, rules: SplitRules) -> Floats | None:
+        """(2, outputs), or None where the plain score applies."""
+        steps = self.max_step
+        bounded = rules.monotone is not None or np.isfinite(steps).any() or rules.reg_alpha.any()
+        return np.stack((-steps, steps)) if bounded else None
 
 
 class NodeLimits:
     """The constraints of each node of one tree, as it grows."""
 
-    def __init__(self, constraints: Constraints, rules: SplitRules, units: Floats) -> None:
-        self._rules, self._units, self._groups = rules, units, constraints.groups
-        steps = constraints.max_step
-        bounded = rules.monotone is not None or constraints.caps_steps or any(rules.reg_alpha)
-        self._root_bounds = np.stack((-steps, steps)) if bounded else None
+    def __init__(
+        self, constraints: Constraints, groups: Flags | None, rules: SplitRules, units: Floats
+    ) -> None:
+        self._rules, self._units, self._groups = rules, units, groups
+        self._root_bounds = constraints.root_bounds(rules)
         self._bounds: dict[int, Floats] = {}
         self._paths: dict[int, list[int]] = {0: []}
 
@@ -41,11 +42,9 @@ class NodeLimits:
         """(nodes, features): those on a node's path, and those of the groups that hold them all."""
         if self._groups is None:
             return None
-        allowed = np.ones((len(nodes), self._groups.shape[1]), bool)
+        allowed = np.empty((len(nodes), self._groups.shape[1]), bool)
         for own, node in zip(allowed, nodes.tolist(), strict=True):
-            if path := self._paths[node]:
-                own[:] = self._groups[self._groups[:, path].all(axis=1)].any(axis=0)
-                own[path] = True
+            allow_interactions(self._groups, self._paths[node], own)
         return allowed
 
     def split(self, parents: Indices, children: Indices, features: Sums, totals: Sums) -> None:
@@ -66,25 +65,14 @@ class NodeLimits:
 
 
 def newton_steps(sums: Floats, reg_lambda: float, reg_alpha: Floats) -> Floats:
-    """(nodes, outputs) from (nodes, lanes). An output with no curvature in a node stays put."""
+    """(nodes, outputs) from (nodes, lanes)."""
     gradients, hessians = sums[:, : len(reg_alpha)], sums[:, len(reg_alpha) :]
-    shrunk = gradients - gradients.clip(-reg_alpha, reg_alpha) if any(reg_alpha) else gradients
-    curvature = hessians + reg_lambda
-    return -shrunk / np.where(curvature > 0, curvature, np.inf)
+    return np.asarray(newton_step(gradients, hessians, reg_lambda, reg_alpha))
 
 
 def child_bounds(
     bounds: Floats, signs: HostArray, left: Floats, right: Floats, both: Floats
 ) -> Floats:
-    """(2 * splits, 2, outputs): bounds that keep each pair of subtrees in the order of `signs`.
-
-    They meet halfway between the children's steps or, if those are out of order, at the parent's.
-    """
-    low, high = bounds[:, 0], bounds[:, 1]
-    left, right, both = (np.clip(steps, low, high) for steps in (left, right, both))
-    middle = np.where((right - left) * signs < 0, both, (left + right) / 2)
-    children = np.repeat(bounds, 2, axis=0)
-    for side, rising in enumerate((signs, -signs)):
-        children[side::2, 0] = np.where(rising < 0, middle, low)
-        children[side::2, 1] = np.where(rising > 0, middle, high)
-    return children
+    """(2 * splits, 2, outputs): bounds that keep each pair of subtrees in the order of `signs`."""
+    limits = child_limits(bounds[:, 0], bounds[:, 1], signs, left, right, both)
+    return np.stack(limits, axis=1).reshape(-1, *bounds.shape[1:])

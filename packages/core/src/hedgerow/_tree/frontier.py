@@ -1,24 +1,16 @@
-"""The order in which nodes are split: a level at a time, or the best one first."""
+"""The order in which nodes are split: a level at a time, or the best one first.
+
+A frontier holds the nodes that have a valid split and wait for their turn. `pop` gives the next to
+split: at most `most`, by gain and then by the key of their path.
+"""
 
 import heapq
-from typing import Final, Protocol
 
 import numpy as np
 
 from hedgerow.interfaces import SplitCandidates
 
 from .search import Nodes
-
-
-class Frontier(Protocol):
-    """The nodes that have a valid split and wait for their turn."""
-
-    def __len__(self) -> int: ...
-
-    def push(self, nodes: Nodes, splits: SplitCandidates) -> None: ...
-
-    def pop(self, most: int) -> tuple[Nodes, SplitCandidates]:
-        """The next nodes to split: at most `most`, by gain and then by the key of their path."""
 
 
 class DepthWise:
@@ -57,6 +49,3 @@ class BestFirst:
 
     def pop(self, most: int) -> tuple[Nodes, SplitCandidates]:
         return heapq.heappop(self._heap)[-2:]
-
-
-GROW_POLICIES: Final[dict[str, type[Frontier]]] = {"depthwise": DepthWise, "lossguide": BestFirst}

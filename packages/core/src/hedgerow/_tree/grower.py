@@ -2,28 +2,40 @@
 
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
+from threading import Event
 
 import numpy as np
 
 from hedgerow._params.config import TreeConfig
-from hedgerow.interfaces import INDEX, Words
+from hedgerow.interfaces import INDEX, Flags, GrownTrees, Growth, Indices, Trees, Words
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .constraints import Constraints, NodeLimits
-from .frontier import GROW_POLICIES
-from .growing_tree import GrowingTree
+from .frontier import BestFirst, DepthWise
+from .growing_tree import GrowingTree, as_trees
 from .quantising import SplitGradients
-from .sampling import FeatureSampler, Purpose
+from .sampling import FeatureSampler, Purpose, feature_counts
 from .search import Nodes, SplitContext, TreeSearch
 
 
 class Grower:
-    def __init__(self, config: TreeConfig, n_rows: int) -> None:
-        self._config = config
-        self._max_depth = config.max_depth or n_rows
-        self._max_leaves = min(config.max_leaves or n_rows, n_rows)
-        #: Set from another thread, when nobody waits for the tree any more.
-        self.interrupted = False
+    def __init__(
+        self, config: TreeConfig, shape: tuple[int, int], groups: Flags | None, budget: int
+    ) -> None:
+        """`shape` is the rows and features of all ranks, and `budget` bytes of histograms."""
+        self._config, (n_rows, n_features) = config, shape
+        self.growth = Growth(
+            config.max_depth or n_rows,
+            min(config.max_leaves or n_rows, n_rows),
+            config.grow_policy == "lossguide",
+            *feature_counts(config, n_features),
+            groups=groups,
+            histogram_budget=budget,
+            check_cancelled=partial(_check_cancelled, cancelled := Event()),
+        )
+        #: From another thread: give up the tree that is growing.
+        self.cancel = cancelled.set
 
     def grow(
         self,
@@ -31,34 +43,57 @@ class Grower:
         constraints: Constraints,
         gradients: SplitGradients,
         keys: Words,
-    ) -> GrowingTree:
-        """Choose a tree's splits."""
-        root = _start_root(context, gradients, keys)
+    ) -> tuple[Trees, Indices]:
+        """A tree with no outputs in its leaves yet, and the numbers of those."""
+        root, rules, grown = _start_root(context, gradients, keys), context.rules, None
         if fraction := self._config.min_weight_fraction_leaf:
-            rules = context.rules
             hessians = (root.totals[0] * gradients.units)[rules.hessian_lanes]
             weight = float(ordered_sum(hessians)) / len(hessians)
             least = max(rules.min_child_weight, fraction * weight)
             context = replace(context, rules=replace(rules, min_child_weight=least))
-        tree = GrowingTree(root, gradients.units, context.cuts)
-        sampler = FeatureSampler(self._config, len(context.cuts.bins), keys)
-        limits = NodeLimits(constraints, context.rules, gradients.units)
-        search = TreeSearch(context, sampler, limits, gradients, self._config.widest_level)
+        limits = NodeLimits(constraints, self.growth.groups, context.rules, gradients.units)
+        if context.layout.ranks.size == 1:
+            search = context.search_of(root, gradients.units, None, limits.bounds(root.ids))
+            offer = context.evaluator, self.growth, search, keys[:4], gradients.indicators
+            grown = context.rows.grow_tree(*offer)
+        grown = grown or self._level_by_level(context, limits, gradients, root, keys)
+        leaves = (grown.left == 0).nonzero()[0].astype(INDEX)
+        return as_trees(grown, context.cuts, rules), leaves
 
-        frontier = GROW_POLICIES[self._config.grow_policy]()
-        frontier.push(root, search.root(root, keep=self._max_depth > 1))
-        while frontier and tree.n_leaves < self._max_leaves:
-            if self.interrupted:
-                raise CancelledError
-            parents, splits = frontier.pop(self._max_leaves - tree.n_leaves)
-            own = context.layout.partition(context.rows, parents.ids, tree.n_nodes, splits)
+    def _level_by_level(
+        self,
+        context: SplitContext,
+        limits: NodeLimits,
+        gradients: SplitGradients,
+        root: Nodes,
+        keys: Words,
+    ) -> GrownTrees:
+        """The definition of a tree. A back end's fused path must give the same."""
+        growth, layout = self.growth, context.layout
+        tree = GrowingTree(root, gradients.units, context.cuts)
+        sampler = FeatureSampler(layout.backend, growth, len(context.cuts.bins), keys)
+        search = TreeSearch(context, sampler, limits, gradients, growth)
+
+        frontier = BestFirst() if growth.best_first else DepthWise()
+        frontier.push(root, search.root(root, keep=growth.max_depth > 1))
+        while frontier and tree.n_leaves < growth.max_leaves:
+            growth.check_cancelled()
+            parents, splits = frontier.pop(growth.max_leaves - tree.n_leaves)
+            own = layout.partition(context.rows, parents.ids, tree.n_nodes, splits)
             children = tree.split(parents, splits)
-            if children.depth < self._max_depth and tree.n_leaves < self._max_leaves:
+            if children.depth < growth.max_depth and tree.n_leaves < growth.max_leaves:
                 limits.split(parents.ids, children.ids, splits.feature, children.totals)
-                counts = context.layout.row_ranks.allreduce(own)
-                keep = children.depth + 1 < self._max_depth
+                counts, keep = (
+                    layout.row_ranks.allreduce(own),
+                    children.depth + 1 < growth.max_depth,
+                )
                 frontier.push(children, search.children(parents.ids, children, counts, keep))
-        return tree
+        return tree.finish()
+
+
+def _check_cancelled(cancelled: Event) -> None:
+    if cancelled.is_set():
+        raise CancelledError
 
 
 def _start_root(context: SplitContext, gradients: SplitGradients, keys: Words) -> Nodes:

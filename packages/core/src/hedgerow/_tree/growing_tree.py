@@ -8,15 +8,12 @@ from hedgerow.interfaces import (
     VALUE,
     WORD,
     Cuts,
-    Flags,
     Floats,
+    GrownTrees,
     HostArray,
-    Indices,
     SplitCandidates,
     SplitRules,
-    Sums,
     Trees,
-    Words,
 )
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -30,7 +27,6 @@ class GrowingTree:
     def __init__(self, root: Nodes, units: Floats, cuts: Cuts) -> None:
         self.n_nodes = 1
         self._units = units
-        self._cuts = cuts
         self._totals = [root.totals]
         self._parents = [root.ids[:0]]
         self._records = [SplitCandidates.none(0, len(units), cuts.category_words).records]
@@ -51,44 +47,45 @@ class GrowingTree:
         self._records.append(splits.records)
         return Nodes(ids, child_keys(parents.keys), totals, parents.depth + 1)
 
-    def structure(self, rules: SplitRules) -> tuple[Trees, Indices]:
-        """The tree, with no outputs in its leaves yet, and the numbers of those."""
-        parents, bins = np.concatenate(self._parents, dtype=np.intp), self._cuts.bins
-        splits = SplitCandidates(np.concatenate(self._records), len(self._units))
-
-        def by_node(own: HostArray, dtype: type, at_leaves: int = 0) -> HostArray:
-            every: HostArray = np.empty(self.n_nodes, dtype)
-            every.fill(at_leaves)
-            every[parents] = own
-            return every
-
-        edges = self._cuts.upper_edges[bins.offsets[splits.feature] + splits.bin]
-        n_words, bitsets = np.zeros(self.n_nodes, INDEX), np.zeros(0, WORD)
-        if self._cuts.category_words:
-            categorical = bins.categorical[splits.feature]
-            edges[categorical] = 0.0
-            n_words[parents], bitsets = _bitsets(splits.categories, categorical, parents)
-        lanes = rules.hessian_lanes
-        hessians = np.concatenate(self._totals)[:, lanes] * self._units[lanes]
-        tree = Trees(
-            n_nodes=np.array([self.n_nodes], INDEX),
-            feature=by_node(splits.feature, INDEX, LEAF),
-            left=by_node(np.arange(1, self.n_nodes, 2), INDEX),
-            threshold=by_node(edges, np.float64),
-            missing_left=by_node(splits.missing_left, bool),
-            n_words=n_words,
-            gain=by_node(splits.gain, np.float64),
-            cover=ordered_sum(hessians) / hessians.shape[1],
-            bitsets=bitsets,
-            values=np.zeros((self.n_leaves, 0), VALUE),
-        )
-        return tree, (tree.left == 0).nonzero()[0].astype(INDEX)
+    def finish(self) -> GrownTrees:
+        parents, left = np.concatenate(self._parents), np.zeros(self.n_nodes, INDEX)
+        left[parents] = np.arange(1, self.n_nodes, 2)
+        splits = SplitCandidates(np.concatenate(self._records)[parents.argsort()], len(self._units))
+        n_nodes = np.array([self.n_nodes], INDEX)
+        return GrownTrees(n_nodes, left, splits, np.concatenate(self._totals), self._units[None])
 
 
-def _bitsets(categories: Words, categorical: Flags, nodes: Sums) -> tuple[Sums, Words]:
-    """Each split's number of words, and the words in the order of the nodes."""
-    # A bitset ends at its last nonzero word, and has one at least.
-    numbers = np.arange(1, categories.shape[1] + 1)
-    n_words = np.maximum(((categories != 0) * numbers).max(axis=1), categorical)
-    order = nodes.argsort()
-    return n_words, categories[order][numbers <= n_words[order, None]]
+def as_trees(grown: GrownTrees, cuts: Cuts, rules: SplitRules) -> Trees:
+    """With thresholds in place of bins. Without values, their leaves have no outputs yet."""
+    splits, bins, parents = grown.splits, cuts.bins, grown.left.nonzero()[0]
+
+    def by_node(own: HostArray, dtype: type, at_leaves: int = 0) -> HostArray:
+        every: HostArray = np.empty(len(grown.left), dtype)
+        every.fill(at_leaves)
+        every[parents] = own
+        return every
+
+    edges = cuts.upper_edges[bins.offsets[splits.feature] + splits.bin]
+    n_words, bitsets = np.zeros(len(grown.left), INDEX), np.zeros(0, WORD)
+    if cuts.category_words:
+        categorical = bins.categorical[splits.feature]
+        edges[categorical] = 0.0
+        # A bitset ends at its last nonzero word, and has one at least.
+        numbers = np.arange(1, cuts.category_words + 1)
+        used = np.maximum(((splits.categories != 0) * numbers).max(axis=1), categorical)
+        n_words[parents], bitsets = used, splits.categories[numbers <= used[:, None]]
+    lanes = rules.hessian_lanes
+    hessians = grown.totals[:, lanes] * grown.units[:, lanes].repeat(grown.n_nodes, axis=0)
+    no_values = np.zeros((len(grown.left) - len(parents), 0), VALUE)
+    return Trees(
+        n_nodes=grown.n_nodes.copy(),
+        feature=by_node(splits.feature, INDEX, LEAF),
+        left=grown.left.copy(),
+        threshold=by_node(edges, np.float64),
+        missing_left=by_node(splits.missing_left, bool),
+        n_words=n_words,
+        gain=by_node(splits.gain, np.float64),
+        cover=ordered_sum(hessians) / hessians.shape[1],
+        bitsets=bitsets,
+        values=no_values if grown.values is None else grown.values.copy(),
+    )

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, scales_for, sum_bits, whole_weights
+from hedgerow._dataset.labels import Labels, sum_bits, whole_weights
 from hedgerow._dataset.order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
 from hedgerow._model.levels import splits_by_level
 from hedgerow.interfaces import LEAF, Array, Floats, HostArray, Indices, ParameterError, Sums, Trees
+from hedgerow.interfaces.formulas import fixed_scale
 
 from .constraints import child_bounds
 
@@ -17,7 +18,7 @@ def leaf_sums(
     rows: Labels, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
 ) -> Floats:
     """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
-    scales = scales_for(magnitudes, sum_bits(rows.n_rows))
+    scales = fixed_scale(magnitudes, sum_bits(rows.n_rows))
     sums = rows.ops.fixed_sums(
         rows.part(gradients), scales, rows.part(row_nodes), int(leaves[-1]) + 1
     )

@@ -1,15 +1,12 @@
 """Split gradients, with the plan by which a back end turns them into integers."""
 
 from dataclasses import dataclass
-from typing import Final
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, scales_for
+from hedgerow._dataset.labels import Labels
 from hedgerow.interfaces import Array, Flags, Floats, SplitRules, Sums
-
-#: Magnitudes below this share of the largest keep three bits or fewer out of sixteen.
-_COARSE: Final = 2.0**-12
+from hedgerow.interfaces.formulas import COARSE, fixed_scale, needs_32_bits
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ def rounded(
     rows: Labels, values: Array, magnitudes: Floats, sample: Array | None
 ) -> SplitGradients:
     """Float32 gradients with these global magnitudes, in 16 bits where that is fine enough."""
-    nonzero, coarse = rows.combined(rows.ops.count_small(rows.part(values), magnitudes * _COARSE))
-    bits = 32 if (2 * coarse > nonzero).any() else 16
-    scales = scales_for(magnitudes, bits - 1)
+    nonzero, coarse = rows.combined(rows.ops.count_small(rows.part(values), magnitudes * COARSE))
+    bits = 32 if needs_32_bits(nonzero, coarse).any() else 16
+    scales = fixed_scale(magnitudes, bits - 1)
     return SplitGradients(values, scales, 1 / scales, bits, sample)

@@ -32,23 +32,29 @@ class Replay:
 
     def add_trees(self, trees: Trees, margins: Array) -> None:
         backend, (cuts, edges, rows) = self._layout.backend, self._bins_for(trees)
-        nothing = backend.xp.zeros((len(margins), 2), dtype=backend.xp.float32)
         for outputs, own in by_output(trees, margins.shape[1]):
             with contiguous(backend, margins, outputs) as some:
-                for tree in (own.between(at, at + 1) for at in range(len(own))):
-                    rows.start_tree(nothing, np.ones(2), 1, 16, None)
-                    order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
-                    leaves = np.flatnonzero(tree.feature[order] == LEAF).astype(INDEX)
-                    backend.add_leaves(some, rows.row_nodes(leaves), tree.node_values()[order])
+                for at in range(len(own)):
+                    tree = own.between(at, at + 1) if len(own) > 1 else own
+                    splits, values = _splits_of(tree, cuts, edges), tree.node_values()
+                    has_columns = self._layout.column_ranks.size == 1
+                    if (nodes := rows.descend(tree.left, splits) if has_columns else None) is None:
+                        nodes, values = self._by_levels(tree, splits, rows, len(margins))
+                    backend.add_leaves(some, nodes, values)
 
-    def _descend(self, tree: Trees, splits: SplitCandidates, rows: BinnedRows) -> Sums:
-        """Split a level at a time, and return the tree's nodes in the order of their making."""
-        by_level, first = levels(tree), 0
+    def _by_levels(
+        self, tree: Trees, splits: SplitCandidates, rows: BinnedRows, n_rows: int
+    ) -> tuple[Array, HostArray]:
+        """Each row's node and each node's values, numbered in the order of their making."""
+        xp, by_level, first = self._layout.backend.xp, levels(tree), 0
+        rows.start_tree(xp.zeros((n_rows, 2), dtype=xp.float32), np.ones(2), 1, 16, None)
         for nodes in by_level[:-1]:
             inner = np.flatnonzero(tree.feature[nodes] != LEAF)
             parents, first = (first + inner).astype(INDEX), first + len(nodes)
             self._layout.partition(rows, parents, first, splits.take(nodes[inner]))
-        return np.concatenate(by_level)
+        order = np.concatenate(by_level)
+        leaves = np.flatnonzero(tree.feature[order] == LEAF).astype(INDEX)
+        return rows.row_nodes(leaves), tree.node_values()[order]
 
     def _bins_for(self, trees: Trees) -> tuple[Cuts, HostArray, BinnedRows]:
         layout, data, edges = self._layout, self._data, self._edges

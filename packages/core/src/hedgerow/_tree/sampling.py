@@ -8,7 +8,7 @@ from typing import Final
 import numpy as np
 
 from hedgerow._params.config import TreeConfig
-from hedgerow.interfaces import INDEX, WORD, Flags, Indices, Words
+from hedgerow.interfaces import INDEX, WORD, Flags, Growth, HostArray, Indices, TreeBackend, Words
 from hedgerow.interfaces.numerics import draw, exp
 
 
@@ -29,8 +29,8 @@ def _seed_keys(seed: int) -> Words:
     return draw(WORD(seed), np.arange(len(Purpose)))
 
 
-def tree_keys(seed: int, tree: int) -> Words:
-    """A key for each `Purpose`."""
+def tree_keys(seed: int, tree: int | HostArray) -> Words:
+    """A key for each `Purpose`: a row of them for each of (trees, 1) numbers."""
     return draw(_seed_keys(seed), tree)
 
 
@@ -60,17 +60,16 @@ class FeatureSampler:
     the parts of that order that it tries in turn, until it finds a split.
     """
 
-    def __init__(self, config: TreeConfig, n_features: int, keys: Words) -> None:
-        self._n_features = n_features
+    def __init__(self, backend: TreeBackend, growth: Growth, n_features: int, keys: Words) -> None:
+        self._backend, self._n_features, self._level_count = (
+            backend,
+            n_features,
+            growth.level_features,
+        )
         self._level_key = keys[Purpose.LEVEL_FEATURES]
         everything = np.arange(n_features, dtype=INDEX)
-        count = _count(config.colsample_bytree, n_features)
-        self.features = _smallest(keys[Purpose.TREE_FEATURES], everything, count)
-        self._level_count = level = _count(config.colsample_bylevel, count)
-        ends = [min(_count(config.colsample_bynode, level), config.node_features or level)]
-        while config.node_features and ends[-1] < level:
-            ends.append(min(2 * ends[-1], level))
-        self.attempts = [range(*pair) for pair in pairwise([0, *ends])]
+        self.features = self._first(keys[[Purpose.TREE_FEATURES]], everything, growth.tree_features)
+        self.attempts = [range(*pair) for pair in pairwise([0, *growth.node_features])]
 
     @property
     def node_share(self) -> float:
@@ -81,28 +80,31 @@ class FeatureSampler:
         """(nodes, all features), or None where each node may use all the tree's features."""
         if len(attempt) == len(self.features):
             return None
-        level = self.features
-        if self._level_count < len(level):
-            level = _smallest(draw(self._level_key, depth)[0], level, self._level_count)
+        level = self._first(draw(self._level_key, depth), self.features, self._level_count)
         # Counters 0 and 1 under a node's key are its children's.
-        draws = draw(draw(node_keys, 2)[:, None], level)
-        ordered = np.sort(draws, axis=1)
-        chosen: Flags = draws <= ordered[:, attempt.stop - 1, None]
-        if attempt.start:
-            chosen &= draws >= ordered[:, attempt.start, None]
+        chosen = self._backend.draw_features(draw(node_keys, 2), level, attempt)
         if len(level) == self._n_features:
             return chosen
         allowed = np.zeros((len(node_keys), self._n_features), bool)
         allowed[:, level] = chosen
         return allowed
 
+    def _first(self, key: Words, features: Indices, count: int) -> Indices:
+        """The features with the smallest draws, in their own order."""
+        if count == len(features):
+            return features
+        return features.compress(self._backend.draw_features(key, features, range(count))[0])
+
+
+def feature_counts(config: TreeConfig, n_features: int) -> tuple[int, int, tuple[int, ...]]:
+    """How many features a tree and a level draw, and a node has tried after each attempt."""
+    tree = _count(config.colsample_bytree, n_features)
+    level = _count(config.colsample_bylevel, tree)
+    ends = [min(_count(config.colsample_bynode, level), config.node_features or level)]
+    while config.node_features and ends[-1] < level:
+        ends.append(min(2 * ends[-1], level))
+    return tree, level, tuple(ends)
+
 
 def _count(fraction: float, of: int) -> int:
     return max(1, int(fraction * of + 1e-9))
-
-
-def _smallest(key: np.uint64, features: Indices, count: int) -> Indices:
-    """The features with the smallest draws, in their own order."""
-    if count == len(features):
-        return features
-    return np.sort(features[np.argpartition(draw(key, features), count - 1)[:count]])

@@ -10,6 +10,8 @@ from hedgerow.interfaces import (
     BinnedRows,
     Cuts,
     Flags,
+    Floats,
+    Growth,
     HistogramPlan,
     Indices,
     SplitCandidates,
@@ -57,8 +59,13 @@ class SplitContext:
     cuts: Cuts
     evaluator: SplitEvaluator
     rules: SplitRules
-    budget: int  #: bytes of histograms, the same on every rank
     category_cost: float
+
+    def search_of(
+        self, nodes: Nodes, units: Floats, allowed: Flags | None, bounds: Floats | None
+    ) -> SplitSearch:
+        shared = self.category_cost, self.cuts.category_words
+        return SplitSearch(self.rules, units, nodes.totals, nodes.keys, allowed, bounds, *shared)
 
 
 class TreeSearch:
@@ -70,8 +77,9 @@ class TreeSearch:
         sampler: FeatureSampler,
         limits: NodeLimits,
         gradients: SplitGradients,
-        widest_level: int,
+        growth: Growth,
     ) -> None:
+        widest_level = growth.widest_level
         self._context, self._sampler, self._limits = context, sampler, limits
         self._gradients, n_lanes = gradients, len(gradients.units)
 
@@ -79,7 +87,7 @@ class TreeSearch:
         first, stop = np.searchsorted(sampler.features, (columns.start, columns.stop))
         # The same object from tree to tree lets a back end keep what it derives from it.
         self._bins = bins if stop - first == len(bins) else bins.take(sampler.features[first:stop])
-        bin_budget = max(1, context.budget // (8 * n_lanes))
+        bin_budget = max(1, growth.histogram_budget // (8 * n_lanes))
         self._pool = Pool(context.rows, self._bins, bin_budget, widest_level)
 
         # Subtraction saves half of the rows or more, but takes every bin of every feature.
@@ -162,16 +170,8 @@ class TreeSearch:
         allowed = self._sampler.allowed(nodes.depth, nodes.keys, attempt)
         if (permitted := self._limits.allowed(nodes.ids)) is not None:
             allowed = permitted if allowed is None else allowed & permitted
-        return SplitSearch(
-            rules=self._context.rules,
-            units=self._gradients.units,
-            totals=nodes.totals,
-            keys=nodes.keys,
-            allowed=allowed,
-            bounds=self._limits.bounds(nodes.ids),
-            category_cost=self._context.category_cost,
-            category_words=self._context.cuts.category_words,
-        )
+        bounds = self._limits.bounds(nodes.ids)
+        return self._context.search_of(nodes, self._gradients.units, allowed, bounds)
 
     def _evaluate(self, plan: HistogramPlan, search: SplitSearch) -> SplitCandidates:
         histograms = self._context.rows.histograms(plan)

@@ -32,7 +32,7 @@ class Sketch:
         return cls(np.sqrt(weights), np.flatnonzero(~free), np.flatnonzero(free), size)
 
     @cached_property
-    def _changes_nothing(self) -> bool:
+    def changes_nothing(self) -> bool:
         return not self.n_shared and bool((self.factors == 1).all())
 
     def convert(self, per_output: Floats, otherwise: float) -> Floats:
@@ -52,7 +52,7 @@ class Sketch:
 
         `gradients` may come without Hessians.
         """
-        if self._changes_nothing:
+        if self.changes_nothing:
             return gradients
         draws = draw(key, self.shared)
         dealt = np.argsort(draws)

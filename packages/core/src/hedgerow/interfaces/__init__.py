@@ -38,6 +38,7 @@ from .errors import (
     PluginError,
 )
 from .exporter import FeatureCoding, Link, PortableModel
+from .fused import GrownTrees, Growth, NewtonRounds
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
@@ -86,6 +87,8 @@ __all__ = [
     "Flags",
     "Floats",
     "ForScheduler",
+    "GrownTrees",
+    "Growth",
     "HedgerowError",
     "HistogramPlan",
     "Histograms",
@@ -99,6 +102,7 @@ __all__ = [
     "Metric",
     "Mixture",
     "ModelFileError",
+    "NewtonRounds",
     "Objective",
     "Outcome",
     "Outcomes",

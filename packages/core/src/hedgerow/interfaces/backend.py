@@ -11,7 +11,8 @@ from scipy.sparse import issparse
 
 from .arrays import ArrayOps
 from .bins import Cuts, FeatureBins
-from .dtypes import Array, Features, Floats, Indices, Sums, Words
+from .dtypes import Array, Features, Flags, Floats, Indices, Sums, Words
+from .fused import GrownTrees, Growth, NewtonRounds
 from .histograms import HistogramPlan, Histograms
 from .numerics import draw, ordered_sum
 from .objectives import Objective
@@ -65,6 +66,29 @@ class BinnedRows(ABC):
 
         Deep trees use it for nodes of few rows or few allowed features.
         """
+        return None
+
+    def grow_tree(
+        self, evaluator: SplitEvaluator, growth: Growth, root: SplitSearch, keys: Words, pure: bool
+    ) -> GrownTrees | None:
+        """Optional: after `start_tree`, make every split that the core's grower would, on one rank.
+
+        `keys` are the tree's: for its rows, its features, its levels' features and its root. With
+        `pure`, each row's gradients are either zero or its Hessians. None declines.
+        """
+        return None
+
+    def boost(
+        self, evaluator: SplitEvaluator, growth: Growth, rounds: NewtonRounds, keys: Words
+    ) -> GrownTrees | None:
+        """Optional: run the first of the rounds that have these `keys`, (rounds, 4), or several.
+
+        It stops before a round whose gradients or leaves are not finite. None declines.
+        """
+        return None
+
+    def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
+        """Optional: `row_nodes` for a finished tree, given each node's left child and split."""
         return None
 
     @abstractmethod
@@ -170,6 +194,12 @@ class TreeBackend(ArrayOps):
         """(rows, 1) float32: how many of the limits are above ``draw(key, first_row + row)``."""
         draws = draw(np.uint64(key), first_row + np.arange(n_rows))
         return self.to_device((draws[:, None] < limits).sum(1, keepdims=True).astype(np.float32))
+
+    def draw_features(self, keys: Words, features: Indices, places: range) -> Flags:
+        """(keys, features): those at these places when ordered by ``draw(key, feature)``."""
+        draws = draw(keys[:, None], features)
+        ends = np.sort(draws, axis=1)[:, [places.start, places.stop - 1]]
+        return np.asarray((draws >= ends[:, :1]) & (draws <= ends[:, 1:]))
 
     def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple["TreeBackend", BinnedRows]]:
         """Up to `most` shares of the device and views of `rows`, each for a thread of its own."""

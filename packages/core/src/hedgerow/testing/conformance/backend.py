@@ -3,8 +3,8 @@
 import pytest
 
 from hedgerow import _registry
+from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow.interfaces import Execution, TreeBackend
-from hedgerow.testing.ranks import run_ranks
 
 from .backend_arrays import ArrayTests
 from .backend_trees import GrowthTests, PredictorTests

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from hedgerow import _registry
+from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow.interfaces import (
     MANY_CATEGORIES,
     Collective,
@@ -19,7 +20,6 @@ from hedgerow.interfaces import (
     SplitCandidates,
     SplitEvaluator,
 )
-from hedgerow.testing.ranks import run_ranks
 from hedgerow.testing.reference_splits import ReferenceEvaluator
 
 from .fits import FITS, X, file_of, reference

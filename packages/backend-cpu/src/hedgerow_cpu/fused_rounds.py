@@ -1,0 +1,181 @@
+"""Running whole rounds of boosting in compiled code: the memory and steps of `kernels.boosting`."""
+
+from typing import Any, Final
+
+import numpy as np
+
+from hedgerow.interfaces import INDEX, VALUE, GrownTrees, NewtonRounds, SplitCandidates, Words
+
+from .fused_trees import FusedTrees, doubled
+from .kernels import boosting, round_steps, steps
+from .kernels.compiling import fixed_if_narrow
+from .kernels.vectors import WIDTH
+from .kernels.workspace import Workspace
+from .memory import aligned_empty, aligned_zeros
+from .objectives import softmax_memory
+from .periods import period_of
+from .team import SLICE
+
+#: By an objective's name: its step, and whether it has a Hessian for each output.
+_GRADIENTS: Final = {
+    "reg:squarederror": (round_steps.squared_error_shard, False),
+    "binary:logistic": (round_steps.logistic_shard, True),
+    "multi:softprob": (round_steps.softmax_shard, True),
+}
+
+_PLANNER_FIELDS: Final = """
+    largest counts totals noise leaf_sums terms scales limits sum_scales sum_bits reg_lambda
+    first_hessian cat_penalty learning_rate max_step allowance keys n_trees n_kept results leaves
+    values
+"""
+_STEP_FIELDS: Final = {
+    steps.SAMPLE: "sample sample_limits row_weights weights",
+    steps.GRADIENTS: "labels margins weights fixed_outputs lanes lane_bits largest_bits powers",
+    steps.QUANTISE: "lanes scales limit limits sample gradients counts totals periods coarse",
+    steps.SUM_NOISE: "lanes sum_scales cat_penalty noise periods",
+    steps.SUM_LEAVES: "lanes sum_scales fixed_lanes leaves row_nodes leaf_sums",
+    steps.ADD_LEAVES: "margins fixed_outputs row_nodes values",
+}
+
+#: The trees of one call have room for this many times the nodes of one.
+_KEPT_TREES: Final = 32
+
+#: And for this many trees.
+_MOST_TREES: Final = 256
+
+
+def lanes_of(rounds: NewtonRounds) -> int | None:
+    """None if no step gives these gradients."""
+    name, weights = rounds.objective.built_in_name, rounds.weights
+    if name not in _GRADIENTS or (weights is not None and weights.shape[1] > 1):
+        return None
+    return rounds.rules.n_outputs + (rounds.rules.n_outputs if _GRADIENTS[name][1] else 1)
+
+
+class FusedRounds:
+    def __init__(self, trees: FusedTrees, rounds: NewtonRounds, n_lanes: int) -> None:
+        self.rounds, self._trees, self._n_lanes = rounds, trees, n_lanes
+        n_rows, n_outputs = rounds.margins.shape
+        self._lanes = aligned_empty(n_rows * n_lanes, VALUE)
+        sampled = rounds.sample_limits is not None
+        given = None if rounds.weights is None else rounds.weights.reshape(-1)
+        sample = np.empty(n_rows, VALUE) if sampled else None
+        by_shard, n_nodes = len(trees.rows.shards), len(trees.job.nodes)
+        period = period_of(n_lanes)
+        largest = aligned_zeros((by_shard, 1, period), VALUE)
+        self._fields: dict[str, Any] = {
+            "labels": rounds.labels.reshape(-1),
+            "margins": rounds.margins.reshape(-1),
+            "lanes": self._lanes,
+            "lane_bits": self._lanes.view(np.int32),
+            "row_nodes": trees.rows.spare.view(INDEX),
+            # `weights` are the round's: the sample, times `row_weights` if there are any.
+            "sample": sample,
+            "sample_limits": rounds.sample_limits,
+            "row_weights": np.empty(0, VALUE) if given is None else given,
+            "weights": sample if given is None else np.empty_like(given) if sampled else given,
+            "fixed_outputs": fixed_if_narrow(n_outputs),
+            "fixed_lanes": fixed_if_narrow(n_lanes),
+            # What each shard finds, and its working memory.
+            "largest": largest,
+            "largest_bits": largest.view(np.int32),
+            "counts": aligned_zeros((by_shard, 2, period), np.uint32),
+            "totals": aligned_zeros((by_shard, 1, period), np.int64),
+            "noise": aligned_zeros((by_shard, 2, period), np.int64),
+            "periods": aligned_empty((by_shard, 2, period), np.float64),
+            "coarse": aligned_empty((by_shard, period), VALUE),
+            "powers": np.stack([softmax_memory(n_outputs)] * by_shard),
+            "terms": np.zeros(n_outputs + WIDTH),
+            # By lane: to integer steps, the coarse gradients, and to sums of values and of squares.
+            "scales": np.empty(n_lanes),
+            "limits": np.empty(n_lanes),
+            "sum_scales": np.empty((2, n_lanes)),
+            "sum_bits": rounds.sum_bits,
+            "reg_lambda": float(rounds.rules.reg_lambda),
+            "first_hessian": float(rounds.first_hessian or 0),
+            "cat_penalty": float(rounds.cat_penalty),
+            "learning_rate": float(rounds.learning_rate),
+            "max_step": np.full(n_outputs, np.inf) if rounds.bounds is None else rounds.bounds[1],
+            "allowance": SLICE / 2,
+            "keys": np.empty((0, 4), np.uint64),
+            "n_trees": 0,
+            "n_kept": 0,
+            "results": self._new_results(n_nodes * _KEPT_TREES),
+            **self._by_node(n_nodes),
+        }
+        self._planner = Workspace(**self._some(_PLANNER_FIELDS), bits=16, small_sums=True)
+        trees.team.bind(steps.BOOST, boosting.boost, [self._planner])
+        self._bind_row_steps()
+
+    def boost(self, keys: Words) -> GrownTrees | None:
+        trees, rounds = self._trees, self.rounds
+        if trees.rows.gradients is not self._fields["gradients"]:
+            self._bind_row_steps()
+        trees.set_rules(rounds.rules, trees.job.units, rounds.bounds)
+        trees.job.update(after_tree=steps.BOOST, may_be_pure=False)
+        self._planner.update(keys=np.array(keys[:_MOST_TREES]), n_trees=0, n_kept=0)
+        trees.team.run(steps.BOOST, steps.START_ROUND, self._goes_on, linger=True)
+        n_trees, n_nodes = self._planner.n_trees, self._planner.n_kept
+        if n_trees == 0:
+            return None
+        sizes, left, splits, totals, units, values = self._planner.results
+        n_splits = (n_nodes - n_trees) // 2
+        return GrownTrees(
+            *(sizes[:n_trees], left[:n_nodes], SplitCandidates(splits[:n_splits], self._n_lanes)),
+            *(totals[:n_nodes], units[:n_trees], values[: n_nodes - n_splits]),
+        )
+
+    def _goes_on(self, stopped: int) -> bool:
+        goes_on, planner = self._trees.goes_on(stopped), self._planner
+        if stopped == steps.NEEDS_BITS:
+            planner.update(bits=32 if planner.bits == 16 else 16)
+        elif stopped == steps.NEEDS_ROOM:
+            larger = self._by_node(len(self._trees.job.nodes))
+            self._fields |= larger
+            planner.update(**larger)
+            if planner.n_kept + len(self._trees.job.nodes) > len(planner.results[1]):
+                planner.update(results=tuple(map(doubled, planner.results)))
+        if stopped in (steps.NEEDS_BITS, steps.NEEDS_ROOM):
+            self._bind_row_steps()
+        return goes_on
+
+    def _bind_row_steps(self) -> None:
+        """Each gets only the fields that it reads, since it is compiled for all their types."""
+        trees, rounds, bits = self._trees, self.rounds, self._planner.bits
+        trees.use_gradients(gradients := trees.rows.gradients_for(self._lanes.size, bits))
+        self._fields |= {"gradients": gradients, "limit": 2.0 ** (bits - 1) - 1}
+        self._planner.update(small_sums=trees.has_small_sums)
+        needed = {
+            steps.SAMPLE: rounds.sample_limits is not None and round_steps.sample_shard,
+            steps.GRADIENTS: _GRADIENTS[rounds.objective.name][0],
+            steps.QUANTISE: round_steps.quantise_shard,
+            steps.SUM_NOISE: (rounds.first_hessian or rounds.cat_penalty) and round_steps.sum_noise,
+            steps.SUM_LEAVES: round_steps.sum_leaves,
+            steps.ADD_LEAVES: round_steps.add_shard_leaves,
+        }
+        for number, step in needed.items():
+            if step:
+                trees.team.bind(number, step, [Workspace(**self._some(_STEP_FIELDS[number]))])
+
+    def _some(self, names: str) -> dict[str, Any]:
+        return {name: self._fields[name] for name in names.split()}
+
+    def _by_node(self, n_nodes: int) -> dict[str, Any]:
+        shape = len(self._trees.rows.shards), n_nodes, self._n_lanes
+        values = np.empty((n_nodes, self.rounds.rules.n_outputs), VALUE)
+        return {
+            "leaf_sums": aligned_empty(shape, np.int64),
+            "leaves": np.empty(n_nodes, INDEX),
+            "values": values,
+        }
+
+    def _new_results(self, n_nodes: int) -> tuple[Any, ...]:
+        """The arrays of `GrownTrees`."""
+        return (
+            np.empty(_MOST_TREES, INDEX),
+            np.empty(n_nodes, INDEX),
+            np.empty((n_nodes // 2, self._trees.job.records.shape[1]), np.int64),
+            np.empty((n_nodes, self._n_lanes), np.int64),
+            np.empty((_MOST_TREES, self._n_lanes)),
+            np.empty((n_nodes // 2 + _MOST_TREES, self.rounds.rules.n_outputs), VALUE),
+        )

@@ -1,0 +1,81 @@
+"""`hedgerow compile`: small fits that between them need every kernel of a back end."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any, Final
+
+import numpy as np
+from scipy import sparse
+
+import hedgerow as hr
+from hedgerow._distributed.thread_ranks import run_ranks
+from hedgerow.interfaces import Collective
+
+#: Enough for columns that are sorted by radix, and for a second thread.
+_N_ROWS: Final = 4200
+
+
+def small_fits(backend: str) -> list[Callable[[], object]]:
+    """A kernel is compiled for each type of its arguments, so these vary whatever sets a type."""
+    return [partial(_use, backend, *case) for case in _cases()]
+
+
+def _cases() -> Iterator[tuple[Any, ...]]:
+    random = np.random.default_rng(0)
+    X = np.column_stack((random.normal(size=(_N_ROWS, 2)), np.arange(_N_ROWS) % 70))
+    Y = X[:, :2] @ random.normal(size=(2, 3)) + X[:, 2:] % 2
+    # Most of these are so small beside the others that gradients need 32 bits.
+    uneven = np.where(np.arange(_N_ROWS) % 50, 1.0, 1e6)
+    regressor, classifier = hr.BoostingRegressor, hr.BoostingClassifier
+    targets: list[tuple[Any, Any]] = [(regressor, y) for y in (Y[:, 0], Y[:, :2], Y)]
+    targets += [(classifier, y) for y in (Y[:, 0] > 0, Y[:, :2] > 0, Y > 0, Y.argmax(axis=1))]
+
+    for (kind, y), weights, subsample in product(targets, (None, uneven), (1, 0.9)):
+        yield kind, X, y, weights, {"subsample": subsample}
+    for weights in (None, uneven):
+        yield classifier, X, Y[:, 0] > 0, weights, {"objective": "multi:softprob"}
+    tables = [(X, 256), (X, 300), (X.astype("f4"), 256), (sparse.csr_array(X), 256)]
+    forms = product(tables, (Y[:, 0], Y), (None, uneven), (None, [2]))
+    for (features, max_bin), y, weights, categorical in forms:
+        yield (
+            regressor,
+            features,
+            y,
+            weights,
+            {"max_bin": max_bin, "categorical_features": categorical},
+        )
+    for features, max_bin in [*tables, (X.astype("f4"), 300)]:
+        yield regressor, features, Y, None, {"tree_method": "approx", "max_bin": max_bin}
+        yield hr.ForestRegressor, features, Y[:, 0], None, {"max_features": 1, "max_bin": max_bin}
+    for weights in (None, uneven):
+        yield regressor, sparse.csr_array(X), np.tile(Y, 11), weights, {"split_outputs": None}
+    for y in (Y[:, 0] > 0, Y.argmax(axis=1)):
+        yield hr.ForestClassifier, X.astype("f4"), y, None, {}
+    for extra in (
+        {"colsample_bytree": 0.7, "colsample_bynode": 0.5, "split_outputs": 2},
+        {"monotone_constraints": {0: 1}, "interaction_constraints": [[0, 1]]},
+        {"objective": "reg:absoluteerror"},
+    ):
+        yield regressor, X, Y, None, extra
+
+
+def _use(backend: str, kind: Any, X: Any, y: Any, weights: Any, parameters: dict[str, Any]) -> None:
+    """Fit alone and on ranks, which take another path, and then predict and explain."""
+    shared = {"n_estimators": 1, "max_depth": 9, "max_leaves": 130, "verbose": False}
+    parameters = shared | parameters | {"backend": backend}
+    watched = {"eval_set": [(X, y)]} if kind.__name__.startswith("Boosting") else {}
+    model = kind(**parameters).fit(X, y, weights, **watched)
+    for rows in (X, X[:1]):
+        model.predict(rows)
+    model.apply(X)
+    hr.shap_values(model, X[:2])
+
+    def fit_share(by: str, ranks: Collective) -> None:
+        own = [hr.shard(X, ranks.rank, ranks.size, by), y, weights]
+        if by == "row":
+            own[1:] = [a if a is None else hr.shard(a, ranks.rank, ranks.size) for a in own[1:]]
+        kind(**parameters, communicator=ranks, data_split=by).fit(*own)
+
+    for by in ("row", "column"):
+        run_ranks(2, partial(fit_share, by))

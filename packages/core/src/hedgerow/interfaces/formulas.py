@@ -1,0 +1,73 @@
+"""Rules that the core applies to arrays, and that a back end may compile for single numbers.
+
+To compile them, replace `choose`, `clamp` and `exponent_of`, which are NumPy's here.
+"""
+
+from typing import Any, Final
+
+import numpy as np
+
+#: Gradients below this share of the largest keep three bits or fewer out of sixteen.
+COARSE: Final = 2.0**-12
+
+choose: Any = np.where
+clamp: Any = np.clip
+
+
+def exponent_of(values: Any) -> Any:
+    return np.frexp(values)[1]
+
+
+def fixed_scale(magnitude: Any, bits: int) -> Any:
+    """The power of two that brings a finite magnitude just under ``2**bits``."""
+    # The floor keeps the scale of a vanishing magnitude finite.
+    return np.ldexp(1.0, bits - clamp(exponent_of(magnitude), -900, 1024))
+
+
+def needs_32_bits(n_nonzero: Any, n_coarse: Any) -> Any:
+    """Whether 16 bits are too few for a lane, from the counts of `TreeBackend.count_small`."""
+    return 2 * n_coarse > n_nonzero
+
+
+def newton_step(gradient: Any, hessian: Any, reg_lambda: float, reg_alpha: Any) -> Any:
+    """An output with no curvature in a node stays put."""
+    curvature = hessian + reg_lambda
+    shrunk = gradient - clamp(gradient, -reg_alpha, reg_alpha)
+    return -shrunk / choose(curvature > 0, curvature, np.inf)
+
+
+def child_limits(low: Any, high: Any, sign: Any, left: Any, right: Any, both: Any) -> Any:
+    """The left child's least and greatest step, and then the right one's, under a monotone sign.
+
+    They meet halfway between the children's steps or, if those are out of order, at the parent's.
+    """
+    left, right, both = clamp(left, low, high), clamp(right, low, high), clamp(both, low, high)
+    middle = choose((right - left) * sign < 0, both, (left + right) / 2)
+    return (
+        choose(sign < 0, middle, low),
+        choose(sign > 0, middle, high),
+        choose(sign > 0, middle, low),
+        choose(sign < 0, middle, high),
+    )
+
+
+def faded_lambda(reg_lambda: float, hessian: float, first_hessian: float) -> float:
+    return reg_lambda * hessian / first_hessian
+
+
+def noise_gain(squares: Any, hessian: Any) -> Any:
+    """What a split at random gains for one output, on average, from its sums over all rows."""
+    return squares / choose(hessian > 0, hessian, np.inf)
+
+
+def allow_interactions(groups: Any, path: Any, allowed: Any) -> None:
+    """Flag the features on a node's `path`, and those of each group that holds them all."""
+    allowed[:] = len(path) == 0
+    for group in groups:
+        holds_path = True
+        for feature in path:
+            holds_path &= group[feature]
+        if holds_path:
+            np.logical_or(allowed, group, allowed)
+    for feature in path:
+        allowed[feature] = True
