@@ -10,6 +10,7 @@ from importlib import import_module
 import budgets
 import chart
 import scaling
+import sharing
 from defaults import default_losses
 from isolation import PATIENCE, StoppedError, call_once
 from races import LOSS_TOLERANCE, Method, race
@@ -106,6 +107,8 @@ ROWS = {
     "ten-times": budgets.ten_times_the_rows,
     "first-fit": budgets.first_fit,
     "new-process": budgets.new_process,
+    "at-once": sharing.four_fits_at_once,
+    "ctrl-c": sharing.ctrl_c,
     "ranks": scaling.two_ranks,
     "gpu": gpu,
     "accuracy": partial(with_real_sets, "Accuracy on the real sets", default_losses),
