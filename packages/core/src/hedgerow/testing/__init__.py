@@ -6,7 +6,7 @@ The conformance suites need pytest, so they are imported on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hedgerow._distributed.thread_ranks import run_ranks
+from .ranks import run_ranks
 
 if TYPE_CHECKING:
     from .conformance import BackendSuite, CollectiveSuite, EvaluatorSuite
