@@ -1,7 +1,7 @@
 """The models in `saved_models`, which every later release must open, and their predictions.
 
-``python tests/model_archive.py`` adds those that the folder of the current format lacks. Once a
-release has shipped a file, it is never made again.
+``python tests/model_archive.py`` adds those that are lacking, each in the folder of the format
+version that it is written in. Once a release has shipped a file, it is never made again.
 """
 
 import json
@@ -12,11 +12,15 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import hedgerow as hr
-from hedgerow._model.file import FORMAT_VERSION
+from hedgerow._model.access import remember_missing_markers
+from hedgerow._model.file import least_version
 
 TESTS = Path(__file__).parent
 ARCHIVE = TESTS / "saved_models"
-CURRENT = ARCHIVE / f"format-{FORMAT_VERSION}"
+
+
+def path_of(name, model):
+    return ARCHIVE / f"format-{least_version(model._fitted)}" / f"{name}.hrw"
 
 
 def table(rows):
@@ -74,12 +78,14 @@ def fits():
     for task, y in labels.items():
         yield f"boosting-{task}", hr.BoostingClassifier(**small).fit(X, y, eval_set=[(X, y)])
         yield f"forest-{task}", hr.ForestClassifier(**small).fit(X, y)
+    remember_missing_markers(marked := boosted(first), ["-", str(rows_for("")["size"][0])])
+    yield "boosting-missing-markers", marked
     yield "imported", hr.from_xgboost(TESTS / "core/export/xgboost_files/1.7.6-codes.json")
 
 
 if __name__ == "__main__":
-    CURRENT.mkdir(parents=True, exist_ok=True)
     for name, model in fits():
-        if not (path := CURRENT / f"{name}.hrw").exists():
+        if not (path := path_of(name, model)).exists():
+            path.parent.mkdir(exist_ok=True)
             model.save(path)
             path.with_suffix(".json").write_text(json.dumps(answers(model, rows_for(name))) + "\n")

@@ -33,6 +33,8 @@ _COLUMNS = {
     "skewed": lambda r, n: np.floor(r.exponential(size=n) ** 3),
     "gaps": lambda r, n: np.where(r.random(n) < 0.3, np.nan, r.normal(size=n)),
     "extreme": lambda r, n: r.choice([-np.inf, -1e300, -5e-324, 0, 1e-42, 1, np.inf, np.nan], n),
+    "sentinels": lambda r, n: np.where(r.random(n) < 0.02, r.choice([-999, 1e20], n), r.random(n)),
+    "roundings": lambda r, n: np.sin(r.integers(0, 24, n) * (np.pi / 12)),
     "constant": lambda r, n: np.ones(n),
     "empty": lambda r, n: np.full(n, np.nan),
     "category3": lambda r, n: r.choice([0, 10, 20, np.nan], n),
@@ -173,7 +175,12 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None):
         # A spread of 12 needs 32-bit gradients.
         shape = y.shape if by_cell and draw(st.booleans()) else n_rows
         weights = np.exp(random.normal(size=shape) * spread / 2) * (random.random(shape) > 0.1)
-        weights[0] = 1
+        weights[0] = draw(st.sampled_from([1, 1, 1e5]))
+        weights *= draw(st.sampled_from([1, 1, 1e-20, 1 / 300, 1e15]))
+    elif draw(st.sampled_from([False, False, True])):
+        weights = random.integers(1, draw(st.sampled_from([2, 4])), n_rows) * 0.3
+    if task == "regression" and (outlier := draw(st.sampled_from([0, 0, 0, 1e4, -1e12]))):
+        y[:: draw(st.sampled_from([30, 1000]))] = outlier
 
     categorical = [at for at, kind in enumerate(kinds) if "category" in kind]
     if forest:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import hedgerow as hr
-from model_archive import ARCHIVE, CURRENT, answers, fits, rows_for
+from model_archive import ARCHIVE, answers, fits, path_of, rows_for
 from public_surface import COMMAND, lines_of, listed
 
 SAVED = sorted(ARCHIVE.glob("*/*.hrw"))
@@ -19,7 +19,7 @@ def test_a_saved_model_predicts_what_it_did(path, backend):
 
 
 def test_every_kind_of_model_is_saved_in_the_current_format():
-    assert {path.stem for path in CURRENT.glob("*.hrw")} == {name for name, _ in fits()}
+    assert {path_of(name, model) for name, model in fits()} <= set(SAVED)
 
 
 @pytest.mark.parametrize("part", ["hedgerow", "hedgerow.interfaces", "hedgerow.testing", COMMAND])

@@ -62,9 +62,11 @@ def test_nine_quantiles_of_two_targets_cover_and_never_cross(tmp_path):
     assert model.evaluate(features[6000:], labels[6000:]) == {
         "quantile": pytest.approx(np.mean(each))
     }
-    assert model.score(features[6000:], labels[6000:]) == pytest.approx(
-        metrics.r2_score(labels[6000:], predicted[..., 0])
-    )
+    explained = [
+        metrics.d2_pinball_score(labels[6000:], predicted[..., at], alpha=level)
+        for at, level in enumerate(levels)
+    ]
+    assert model.score(features[6000:], labels[6000:]) == pytest.approx(np.mean(explained))
 
 
 @pytest.mark.parametrize(
@@ -225,8 +227,8 @@ def test_approx_puts_its_cuts_where_the_hessians_are():
         trees = model.fit(features, features[:, 0])._fitted.trees
         return sorted(trees.threshold[trees.feature == 0])
 
-    assert thresholds("hist") == [249, 499, 749]
-    assert thresholds("approx") == [25, 50, 75]
+    assert thresholds("hist") == [249.5, 499.5, 749.5]
+    assert thresholds("approx") == [25.5, 50.5, 75.5]
 
 
 def test_cv_is_the_mean_of_ordinary_fits_and_stops_on_that_mean():

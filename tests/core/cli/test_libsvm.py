@@ -72,7 +72,10 @@ def test_lists_of_labels_become_columns_that_a_second_file_shares(read, write):
 @pytest.mark.parametrize(
     ("content", "target", "message"),
     [
-        ("1 2:1 1:1\n", (), "not valid LIBSVM"),
+        ("1 2:1 1:1 2:3\n", (), "no index twice"),
+        ("1:0.5 1:1 2:3\n", (), "'1:0.5'.*label:weight"),
+        ("1:2 3:1\n-1:2 1:1\n", (), "'-1:2'.*label:weight"),
+        ("0:2 1:1\n1:2 3:1\n", (), "label:weight"),
         ("1 1:x\n", (), "not valid LIBSVM"),
         ("1 1:1\n2:1\n", (), "Row 2 needs exactly one label"),
         ("1.5,0.5 1:1\n", (), "several regression targets"),

@@ -29,8 +29,9 @@ def test_selection_over_ranks_is_that_of_a_global_sort(data, width, implied_zero
         own = np.sort(np.array(parts[ranks.rank], f"float{width}"))
         stored = own[own != 0] if implied_zeros else own
         order = GlobalOrder([SortedColumn(stored, len(own) - len(stored))], ranks)
-        values = order.select([np.arange(1, len(expected) + 1)])
-        return values[0], *(counts[0] for counts in order.runs(values))
+        column = np.zeros(len(expected), int)
+        values = order.select(column, np.arange(1, len(expected) + 1))
+        return values, *order.runs(column, values)
 
     for values, below, at_most in run_ranks(len(parts), select):
         assert np.array_equal(values, expected)
@@ -39,21 +40,21 @@ def test_selection_over_ranks_is_that_of_a_global_sort(data, width, implied_zero
 
 
 def test_distinct_values_get_equal_bins():
-    assert edges_of(np.arange(1, 101), 4).tolist() == [25, 50, 75, np.inf]
+    assert edges_of(np.arange(1, 101), 4).tolist() == [25.5, 50.5, 75.5, np.inf]
 
 
 def test_few_values_get_a_bin_each_however_rare():
-    assert edges_of([0] * 10_000 + [1, 2] + [3] * 10_000, 4).tolist() == [0, 1, 2, np.inf]
+    assert edges_of([0] * 10_000 + [1, 2] + [3] * 10_000, 4).tolist() == [0.5, 1.5, 2.5, np.inf]
 
 
 def test_missing_values_take_one_of_the_bins():
     edges = edges_of([*range(1, 91), np.nan], 4)
-    assert np.array_equal(edges, [30, 60, np.inf, np.nan], equal_nan=True)
+    assert np.array_equal(edges, [30.5, 60.5, np.inf, np.nan], equal_nan=True)
 
 
 def test_a_dominant_value_gets_one_bin():
     values = [*range(1, 11), *[50] * 80, *range(91, 101)]
-    assert edges_of(values, 6).tolist() == [5, 10, 50, 95, np.inf]
+    assert edges_of(values, 6).tolist() == [5.5, 30, 70.5, 95.5, np.inf]
 
 
 @pytest.mark.parametrize("max_bin", [2, 3, 16, 256])
@@ -62,4 +63,5 @@ def test_skewed_counts_use_most_bins_and_never_too_many(max_bin, power):
     values = np.floor(np.random.default_rng(0).exponential(size=200_000) ** power * 60 / power**2)
     edges = edges_of(values, max_bin)
     assert 0.65 * max_bin <= len(edges) <= max_bin
-    assert np.isin(edges[:-1], values).all()
+    assert not np.isin(edges, values).any()
+    assert len(np.unique(edges.searchsorted(values))) == len(edges)

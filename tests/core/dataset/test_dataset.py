@@ -114,7 +114,7 @@ def test_a_frame_is_not_joined_into_one_array():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.random((100_000, 80), np.float32)).rename(columns=str)
     frame["wide"], y = random.random(len(frame)), random.random(len(frame))
-    hr.Dataset(frame[:9000], y[:9000])
+    hr.Dataset(frame, y)  # Loading the kernels takes memory too.
     tracemalloc.start()
     hr.Dataset(frame, y)
     peak = tracemalloc.get_traced_memory()[1]
@@ -157,8 +157,9 @@ def test_the_estimator_takes_the_data_set_s_categorical_features():
 
 
 def test_cv_shares_the_bins():
+    resolved = clone(BOOSTING).set_params(**fitted(BOOSTING, DATA).params_)
     fits = [
-        fitted(BOOSTING, DATA.take(train), eval_set=[DATA.take(test)]).evals_result_
+        fitted(resolved, DATA.take(train), eval_set=[DATA.take(test)]).evals_result_
         for train, test in KFold(3).split(X)
     ]
     wanted = np.mean([fit["validation_0"]["rmse"] for fit in fits], axis=0)

@@ -87,17 +87,17 @@ def test_a_number_means_a_class_where_classes_are_numbers():
     [
         (["oak", "ash", "elm", None], "x in {oak}", "yes", "no, missing"),
         (pd.Categorical([70, 10, 20, None]), "x in {70}", "yes", "no, missing"),
-        ([0.7, 2, 3, np.nan], "x ≤ 0.7", "yes", "no, missing"),
+        ([0.7, 2, 3, np.nan], "x ≤ 1.35", "yes", "no, missing"),
         ([np.nan, 1, 2, 3], "x is missing", "yes", "no"),
         ([None, "a", "a", "a"], "x is missing", "yes", "no"),
-        (1.7e9 + np.array([0.25, 1, 2, np.nan]), "x ≤ 1700000000.25", "yes", "no, missing"),
+        (1.7e9 + np.array([0.25, 1.25, 2, np.nan]), "x ≤ 1700000000.75", "yes", "no, missing"),
         (
-            pd.to_datetime(["2024-02-29", "2025-01-01", "2026-01-01", None]),
+            pd.to_datetime(["2024-02-28", "2024-03-01", "2026-01-01", None]),
             "x ≤ 2024-02-29",
             "yes",
             "no, missing",
         ),
-        (pd.to_timedelta([90, 100, 200, None], "s"), "x ≤ 0:01:30", "yes", "no, missing"),
+        (pd.to_timedelta([90, 100, 200, None], "s"), "x ≤ 0:01:35", "yes", "no, missing"),
     ],
 )
 def test_a_split_is_put_in_the_users_terms(values, question, yes, no, sign):
@@ -109,7 +109,7 @@ def test_a_split_is_put_in_the_users_terms(values, question, yes, no, sign):
 def test_a_forests_leaves_are_predictions_and_it_has_no_curves():
     forest = hr.ForestRegressor(n_estimators=9, bootstrap=False)
     ax = hr.plot_tree(forest.fit([[0], [0], [0], [1]], [1000.5, 1000.5, 1000.5, -20]), 8)
-    texts = ["y: 1000.5\ncover 75.0%", "y: -20\ncover 25.0%", "x0 ≤ 0\ncover 100.0%"]
+    texts = ["y: 1000.5\ncover 75.0%", "y: -20\ncover 25.0%", "x0 ≤ 0.5\ncover 100.0%"]
     assert [box.get_text() for box in boxes(ax)] == texts
     with pytest.raises(ParameterError, match="A forest has no learning curves"):
         hr.plot_learning_curves(forest)

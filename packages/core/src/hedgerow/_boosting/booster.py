@@ -16,7 +16,7 @@ from hedgerow._progress import Displays
 from hedgerow._tree.constraints import newton_steps
 from hedgerow._tree.grower import Grower
 from hedgerow._tree.growing_tree import as_trees
-from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles
+from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles, without_outliers
 from hedgerow._tree.quantising import rounded
 from hedgerow._tree.replay import Replay
 from hedgerow._tree.sampling import Purpose, sample_limits, tree_keys
@@ -62,6 +62,7 @@ class BoostingInputs:
     config: BoostingConfig
     callbacks: Displays
     journal: Journal | None
+    warn: Callable[[str], None]
     n_features: int
 
 
@@ -114,7 +115,11 @@ class Booster:
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` rounds, and add their trees to the margins."""
-        rounds, table = self._fusable, self._data.table
+        rounds, table, offsets = self._fusable, self._data.table, self._data.offsets
+        if first_round == 0 and offsets is not None:
+            intercept = self._objective.intercept(self._rows, offsets)
+            if intercept is not None:
+                return self._first_round_with(intercept)
         if rounds is not None and table is not None and self._binned is not None:
             numbers = np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE))
             keys = tree_keys(self._config.random_state, numbers[:, None])[:, :4]
@@ -122,14 +127,24 @@ class Booster:
                 return as_trees(grown, table.cuts, rounds.rules)
         return self._one_round(first_round)
 
+    def _first_round_with(self, intercept: Floats) -> Trees:
+        """The constant goes into the leaves, since XGBoost drops a base score beside a user's."""
+        backend, xp = self._layout.backend, self._layout.backend.xp
+        start = xp.astype(self._margins, xp.float64)
+        self._margins[...] = xp.astype(start + backend.to_device(intercept), xp.float32)
+        trees = self._one_round(0)
+        by_tree = intercept.reshape(len(trees), -1)
+        constants = by_tree.repeat((trees.n_nodes + 1) // 2, axis=0)
+        trees = replace(trees, values=(trees.values + constants).astype(VALUE) + VALUE(0))
+        # So that the margins are rounded as those of a resumed fit are.
+        self._margins[...] = xp.astype(start, xp.float32)
+        self.replay(trees)
+        return trees
+
     def _newton_rounds(self) -> NewtonRounds | None:
         """What to offer the back end, if `_one_round` has only the plain steps to take."""
-        config, rows, objective, (group, *others) = (
-            self._config,
-            self._rows,
-            self._objective,
-            self._groups,
-        )
+        config, rows, objective = self._config, self._rows, self._objective
+        group, *others = self._groups
         is_plain = objective.built_in_name and not objective.leaf_quantiles
         is_plain = is_plain and group.sketch.changes_nothing and group.leaf_rules.monotone is None
         if not is_plain or others or self._layout.ranks.size > 1 or self._data.table is None:
@@ -199,6 +214,8 @@ class Booster:
         if self._objective.leaf_quantiles:
             levels = self._levels[group.outputs]
             steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)
+            if self._objective.is_robust and self._objective.scales_targets:
+                steps = without_outliers(rows, margins, row_nodes, leaves, steps)
         else:
             sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)

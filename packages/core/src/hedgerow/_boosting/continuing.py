@@ -21,7 +21,12 @@ def earlier_model(init_model: Any) -> FittedModel | None:
             model, _ = read_model(file, os.fspath(init_model))
     else:
         model = model_of(init_model, "init_model must be a fitted Hedgerow estimator or a path")
-    return replace(model.first_rounds(model.used_rounds), best_iteration=None, objective=None)
+    return replace(
+        model.first_rounds(model.used_rounds),
+        best_iteration=None,
+        objective=None,
+        objective_settings=None,
+    )
 
 
 def with_earlier_categoricals(
@@ -63,7 +68,7 @@ def continued(
         new = tuple(by_name.get(column.name, column) for column in old)
     elif len(old) != len(new):
         raise DataError(f"X has {len(new)} features, but init_model has {len(old)}.")
-    merged = Schema(tuple(map(_merged, old, new, range(len(old)))))
+    merged = replace(earlier.schema, columns=tuple(map(_merged, old, new, range(len(old)))))
     return replace(earlier, schema=merged, trees=_recoded(earlier.trees, earlier.schema, merged))
 
 

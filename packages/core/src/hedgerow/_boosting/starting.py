@@ -1,6 +1,5 @@
 """From a job and the arguments of `fit` to a boosting fit that is ready for its first round."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,11 +9,13 @@ from hedgerow._dataset.cuts import have_same_edges
 from hedgerow._dataset.dataset import Dataset, dataset_for
 from hedgerow._dataset.loading import GivenLabels, LabelledData, LabelLoader
 from hedgerow._dataset.state import DatasetState
+from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import model_digest
 from hedgerow._params import matching
+from hedgerow._params.cautions import boosting_cautions
 from hedgerow._params.config import BoostingConfig
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
 from hedgerow._params.resolving import match_boosting, resolve_boosting
@@ -92,25 +93,31 @@ def start_training(
         data.append(held_out.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
     loader.check_every_target_has_weight(rows := data[0].rows)
     if data[0].offsets is not None and any(some.offsets is None for some in data):
-        warnings.warn(
+        job.warn(
             "The training set has a base_margin, but an evaluation set has none, so its metrics "
-            "are of the trees alone. Pass it as (X, y, sample_weight, base_margin).",
-            stacklevel=5,
+            "are of the trees alone. Pass it as (X, y, sample_weight, base_margin)."
         )
+    if earlier is not None and earlier.needs_offsets and data[0].offsets is None:
+        job.warn("init_model was trained with a base_margin, but this fit has none.")
 
     sizes = (rows.n_rows, len(dataset.schema), n_outputs), float(rows.total_weights.min())
-    config, resolved = resolve_boosting(parameters | matched.arrays, targets.task, *sizes)
+    # An objective's own split gradients need not grow with the weights.
+    unit = {"weight_unit": 1.0 if objective.has_split_gradients else weight_unit(data[0], job.warn)}
+    config, resolved = resolve_boosting(parameters | matched.arrays | unit, targets.task, *sizes)
+    for caution in boosting_cautions(parameters, config, objective, metrics):
+        job.warn(caution)
     defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}
     resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
     start = replace(
         earlier or job.blank_model(dataset.schema, targets, link, n_outputs),
         parameters=job.stored | matched.stored,
         resolved=resolved,
+        needs_offsets=data[0].offsets is not None,
         objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
     )
     first, *others = _binned(layout, data, config)
     callbacks = parameters["callbacks"] or ()
-    parts = objective, metrics, job.evaluator, config, callbacks, job.journal
+    parts = objective, metrics, job.evaluator, config, callbacks, job.journal, job.warn
     return Training(BoostingInputs(layout, first, others, *parts, len(dataset.schema)), start)
 
 

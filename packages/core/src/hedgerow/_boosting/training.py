@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hedgerow._dataset.fingerprint import fingerprint
 from hedgerow._dataset.scaling import find_scaling, less_offsets
+from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
 from hedgerow._model import Curves, FittedModel, map_curves
 from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._progress import Displays, Progress
@@ -32,26 +34,40 @@ class Training:
 
         # The user's base margin takes the place of ours.
         estimates_base = model.n_rounds == 0 and train.offsets is None
+        train = in_weight_units(train, config.weight_unit)
         if inputs.objective.scales_targets:
             train = less_offsets(train)
             if model.n_rounds == 0:
-                scaling = find_scaling(train.rows, config.scale_targets)
+                scaling = find_scaling(
+                    train, config.scale_targets, inputs.warn, inputs.objective.is_robust
+                )
                 centre = scaling.centre if estimates_base else model.scaling.centre
                 model = replace(model, scaling=replace(scaling, centre=centre))
 
+        scaled = replace(inputs, config=config.in_weight_units())
         known_base = None if estimates_base else model.base_margin
-        self._booster = booster = Booster(inputs, train, model.scaling, known_base)
+        self._booster = booster = Booster(scaled, train, model.scaling, known_base)
         self._evaluation = evaluation = Evaluation(inputs, model.scaling, booster.base_margin)
+        at_start = evaluation.new_curves()
         if model.n_rounds:
             booster.replay(model.trees)
-            evaluation.add_trees(model.trees)
+        if start.n_rounds:
+            evaluation.add_trees(start.trees)
+            if config.early_stopping_rounds:
+                evaluation.extend(at_start)
+        if model.n_rounds > start.n_rounds:
+            evaluation.add_trees(model.rounds(start.n_rounds, model.n_rounds))
         model = replace(model, base_margin=booster.base_margin)
-        self._history = _History(model, start.n_rounds, evaluation.new_curves(), inputs)
+        self._history = _History(model, start.n_rounds, at_start, inputs)
         self.finished = self._history.exhausted or model.n_rounds == self._n_rounds
 
     @property
     def curves(self) -> Curves:
         return self._history.curves
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        return self._history.model_maker()().resolved or {}
 
     @property
     def metrics(self) -> Sequence[Metric]:
@@ -65,7 +81,7 @@ class Training:
         trees = self._booster.boost(history.n_rounds, most)
         self._evaluation.add_trees(trees)
         self._evaluation.extend(history.curves)
-        history.add(trees)
+        history.add(in_users_weights(trees, inputs.config.weight_unit))
         progress = Progress(history.n_rounds - 1, self._n_rounds, history.curves)
         stopped = _call_back(inputs, progress)
         self.finished = stopped or history.exhausted or history.n_rounds == self._n_rounds
@@ -94,18 +110,23 @@ class _History:
     """The trees and curves so far, and what early stopping makes of them."""
 
     def __init__(
-        self, model: FittedModel, first_round: int, curves: Curves, inputs: BoostingInputs
+        self, model: FittedModel, first_round: int, at_start: Curves, inputs: BoostingInputs
     ) -> None:
+        """`at_start` has the metrics of `init_model`, which a new round must beat."""
         self._model = model
         self._parts = [model.trees]
         self.n_rounds = model.n_rounds
         # An earlier fit's curves go on if they are of the same sets and metrics.
-        continues = _names(model.curves) == _names(curves)
-        self.curves = map_curves(model.curves, list) if continues else curves
+        continues = _names(model.curves) == _names(at_start)
+        self.curves = (
+            map_curves(model.curves, list) if continues else map_curves(at_start, lambda _: [])
+        )
         self._stopping = None
         if patience := inputs.config.early_stopping_rounds:
             self._stopping = EarlyStopping(patience, inputs.metrics[-1].higher_is_better)
             self._watched = list(self.curves.values())[-1][inputs.metrics[-1].name]
+            for value in list(at_start.values())[-1][inputs.metrics[-1].name]:
+                self._stopping.observe(first_round - 1, value)
             for round_number in range(first_round, self.n_rounds):
                 self._stopping.observe(round_number, self._watched[round_number - self.n_rounds])
 

@@ -12,12 +12,14 @@ import hedgerow
 from hedgerow._cli import fitting, flags, spreading
 from hedgerow._cli.compiling import small_fits
 from hedgerow._cli.messages import note
-from hedgerow._cli.outputs import check_output, write_table
+from hedgerow._cli.outputs import check_output, check_table_suffix, write_table
 from hedgerow._cli.predictions import prediction_table
 from hedgerow._cli.reading.conforming import read_features, read_labelled
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
+from hedgerow._cli.reading.text import MISSING_MARKERS
 from hedgerow._cli.reading.training import Roles, read_training
+from hedgerow._model.access import remember_missing_markers
 from hedgerow.interfaces import HedgerowError
 
 
@@ -26,7 +28,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+                return super().invoke(ctx)
         except HedgerowError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -41,11 +46,11 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hedgerow")
 def cli() -> None:
-    """Train boosted trees and random forests and predict, on CSV, Parquet and LIBSVM files."""
+    """Train boosted trees and random forests and predict, on CSV, Parquet and other files."""
 
 
 @cli.command()
-@click.argument("data", type=flags.INPUT)
+@click.argument("data", type=flags.DATA)
 @click.option("--target", multiple=True, metavar="COL", help="A column to predict. Repeatable.")
 @click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The model file to write.")
 @click.option(
@@ -61,7 +66,7 @@ def cli() -> None:
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter. Repeatable."
 )
-@click.option("--valid", type=flags.INPUT, help="Held-out rows, for metrics and early stopping.")
+@click.option("--valid", type=flags.DATA, help="Held-out rows, for metrics and early stopping.")
 @click.option("--categorical", multiple=True, metavar="COL", help="A column of categories.")
 @click.option("--numeric", multiple=True, metavar="COL", help="A column of numbers.")
 @click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
@@ -102,6 +107,8 @@ def train(
     parameters |= {name: value for name, value in flagged.items() if value is not None}
     if parameters.get("early_stopping_rounds") and valid is None:
         raise click.ClickException("Early stopping needs held-out rows: pass --valid FILE.")
+    if data == valid == Path("-"):
+        raise click.UsageError("Standard input can be only one of DATA and --valid.")
     task = task or fitting.task_of_objective(parameters.get("objective"))
     roles = Roles(**columns)
 
@@ -121,17 +128,25 @@ def train(
     if ranks.rank:
         return
 
+    # The usual words are missing values in any later file, so the model need not list them.
+    if markers := {text for text in options.missing if text.lower() not in MISSING_MARKERS}:
+        remember_missing_markers(model, sorted(markers))
     model.save(output)
     note(f"{fitting.summary(model, training)} Wrote {output}.")
+    if output.suffix.lower() in (".json", ".onnx"):
+        note("It is in Hedgerow's own format, whatever its suffix. `hedgerow export` converts it.")
     if held_out is not None:
         _print_metrics(model.evaluate(held_out.features, held_out.targets, held_out.weights))
 
 
 @cli.command()
 @click.argument("model_file", metavar="MODEL", type=flags.INPUT)
-@click.argument("data", type=flags.INPUT)
+@click.argument("data", type=flags.DATA)
 @click.option(
-    "-o", "--output", type=flags.OUTPUT, help="A CSV or .parquet file. Default: standard output."
+    "-o",
+    "--output",
+    type=flags.OUTPUT,
+    help="A CSV, .parquet, .feather, .json or .jsonl file. Default: standard output.",
 )
 @click.option("--proba", is_flag=True, help="Give a classifier's probabilities.")
 @flags.backend
@@ -150,6 +165,7 @@ def predict(
         output = None
     if output is not None:
         check_output(output, [model_file, data])
+        check_table_suffix(output)
     model = _load(model_file, backend)
     shape = Shape.of_model(model)
     if proba and shape.targets.task == "regression":
@@ -160,7 +176,7 @@ def predict(
 
 @cli.command()
 @click.argument("model_file", metavar="MODEL", type=flags.INPUT)
-@click.argument("data", type=flags.INPUT)
+@click.argument("data", type=flags.DATA)
 @click.option(
     "--metric", multiple=True, metavar="NAME", help="Repeatable. Default: the model's own."
 )
@@ -204,11 +220,7 @@ def describe(model_file: Path, list_all: bool) -> None:
 def export(model_file: Path, output: Path, format: str | None) -> None:
     """Write a model for XGBoost or an ONNX runtime to serve."""
     check_output(output, [model_file])
-    with warnings.catch_warnings(record=True) as cautions:
-        warnings.simplefilter("always", UserWarning)
-        hedgerow.export(hedgerow.load(model_file), output, format)
-    for caution in cautions:
-        note(str(caution.message))
+    hedgerow.export(hedgerow.load(model_file), output, format)
     note(f"Wrote {output}.")
 
 

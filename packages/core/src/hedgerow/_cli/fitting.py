@@ -1,5 +1,6 @@
 """Chooses the estimator for a dataset and fits it."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -103,7 +104,10 @@ def fit(
         weights = () if valid.weights is None else (valid.weights,)
         arguments["eval_set"] = [(valid.features, valid.targets, *weights)]
     X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
-    return estimator.fit(X, data.targets, data.weights, **arguments)
+    with warnings.catch_warnings():
+        if ranks.rank:
+            warnings.simplefilter("ignore")  # The first rank says the same.
+        return estimator.fit(X, data.targets, data.weights, **arguments)
 
 
 def summary(model: Any, data: FileData) -> str:

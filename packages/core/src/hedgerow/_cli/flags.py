@@ -14,6 +14,7 @@ from hedgerow._cli.reading.dates import DATE_ORDERS
 from hedgerow._cli.reading.options import ReadOptions
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+DATA = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 
 _Command = Callable[..., None]
@@ -42,7 +43,7 @@ def _names(context: click.Context, parameter: click.Parameter, typed: str | None
 _READING = [
     click.option(
         "--format",
-        type=click.Choice(["csv", "parquet", "libsvm"]),
+        type=click.Choice(["csv", "parquet", "feather", "json", "libsvm"]),
         help="The format of DATA, if it is not recognised.",
     ),
     click.option(

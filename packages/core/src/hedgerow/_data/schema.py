@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -31,6 +32,8 @@ class Schema:
     """The features of a model. It depends on the data's values alone, not on how they were held."""
 
     columns: tuple[Feature, ...]
+    #: The texts that meant a missing value in the training file. Numbers among them still do.
+    missing_markers: tuple[str, ...] = ()
 
     @classmethod
     def build(
@@ -68,7 +71,12 @@ class Schema:
     @cached_property
     def absent_is_missing(self) -> HostArray:
         """The features with that rule."""
-        return np.flatnonzero([column.absent_is_missing for column in self.columns])
+        flags = np.array([column.absent_is_missing for column in self.columns], bool)
+        return np.flatnonzero(flags | (self._takes_numbers & (0 in self.missing_numbers)))
+
+    @cached_property
+    def missing_numbers(self) -> HostArray:
+        return marked_numbers(self.missing_markers)
 
     @cached_property
     def _takes_numbers(self) -> Flags:
@@ -99,7 +107,7 @@ class Schema:
         if self._takes_matrix and table.n_columns == len(owned):
             matrix = table.matrix()
             if matrix is not None:
-                return matrix
+                return self._unmarked(matrix, owned)
         return self.encoder(table, unknown_category, owned)(range(len(owned)))
 
     def encoder(self, table: Table, unknown: str, owned: range) -> Callable[[range], Features]:
@@ -113,11 +121,26 @@ class Schema:
 
         def encode(run: range) -> Features:
             if len(run) == 1 < len(owned):
-                return recode(run.start)[:, None]
-            some = slice(run.start, run.stop)
-            return table.features(positions[some], recoded[some], lambda j: recode(run[j]))
+                features = recode(run.start)[:, None]
+            else:
+                some = slice(run.start, run.stop)
+                features = table.features(positions[some], recoded[some], lambda j: recode(run[j]))
+            return self._unmarked(features, owned[run.start : run.stop])
 
         return encode
+
+    def _unmarked(self, features: Features, columns: range) -> Features:
+        """With NaN for the markers. In a categorical column they are unknown categories already."""
+        if not len(self.missing_numbers):
+            return features
+        if not (isinstance(features, np.ndarray) or sparse.issparse(features)):
+            raise DataError("This model has markers of missing values, so copy X to the host.")
+        features, is_plain = features.copy(), self._takes_numbers[columns.start : columns.stop]
+        values = features.data if sparse.issparse(features) else features
+        with np.errstate(over="ignore"):
+            marked = np.isin(values, self.missing_numbers.astype(values.dtype))
+        values[marked & (is_plain[features.indices] if values.ndim == 1 else is_plain)] = np.nan
+        return features
 
     def batches(self, X: Any) -> Iterable[Any]:
         """`X` in runs of rows, if filling all its absent entries at once would take much memory."""
@@ -146,6 +169,7 @@ class Schema:
         }
         return {
             **{rule: features for rule, features in rules.items() if features},
+            **({"missing_markers": list(self.missing_markers)} if self.missing_markers else {}),
             "names": None if self.names is None else list(self.names),
             "kinds": [column.kind for column in self.columns],
             "categories": {
@@ -181,7 +205,19 @@ class Schema:
                 columns[j] = replace(columns[j], **{rule: True})  # type: ignore[arg-type]
         if any(column.takes_codes and not column.categories for column in columns):
             raise ValueError("The schema takes codes for a column without categories.")
-        return cls(tuple(columns))
+        markers = obj.get("missing_markers", [])
+        if not isinstance(markers, list) or not all(type(text) is str for text in markers):
+            raise ValueError("The schema's markers of missing values are not texts.")
+        return cls(tuple(columns), tuple(markers))
+
+
+def marked_numbers(markers: Iterable[str]) -> HostArray:
+    """Those markers of missing values that spell numbers."""
+    numbers = []
+    for marker in markers:
+        with suppress(ValueError):
+            numbers.append(float(marker))
+    return np.array(numbers)
 
 
 def check_json_names(names: list[Any] | None, count: int) -> None:

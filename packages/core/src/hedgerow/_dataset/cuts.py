@@ -1,18 +1,22 @@
 """Choosing each feature's bins from exact global order statistics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import INDEX, Collective, Cuts, FeatureBins, Flags, Floats, Indices, Sums
 
+from .gaps import wide_gaps
 from .order_statistics import GlobalOrder, SortedColumns, order_by_column, without_repeats
+from .thresholds import Neighbours, past_roundings, thresholds_between, without_roundings
 
 #: Each pass sets the dominant values aside, which may make further ones dominant.
 _PASSES = 4
+
+#: Up to this share of a column's bins end at wide gaps.
+_GAP_SHARE = 16
 
 
 def find_cuts(
@@ -32,10 +36,8 @@ def find_cuts(
         for batch, columns in batches:
             missing = layout.row_ranks.allreduce(columns.lengths()) < total
             levels = own_categories[batch]
-            owners, values = _largest_values(
-                columns, (max_bin - missing) * (levels == 0), layout.row_ranks
-            )
-            parts.append((*_edges(owners, values, levels, missing), missing))
+            cuts = _place_cuts(columns, (max_bin - missing) * (levels == 0), layout.row_ranks)
+            parts.append((*_edges(cuts, levels, missing), missing))
             del columns  # Before the next batch is sorted.
 
     gathered = [part for own in layout.column_ranks.allgather_objects(parts) for part in own]
@@ -62,10 +64,11 @@ def have_same_edges(first: Cuts, second: Cuts) -> bool:
     return np.array_equal(ours, theirs)
 
 
-def _edges(owners: Sums, values: Floats, levels: Sums, missing: Flags) -> tuple[Floats, Sums]:
+def _edges(cuts: Neighbours, levels: Sums, missing: Flags) -> tuple[Floats, Sums]:
     """Each column's upper edges end to end, and its number of bins."""
+    owners, values = cuts.columns, thresholds_between(cuts.below, cuts.above)
     counts = np.bincount(owners, minlength=len(levels))
-    n_values = np.where(levels > 0, levels, np.maximum(counts, 1))
+    n_values = np.where(levels > 0, levels, counts + 1)
     starts = np.cumulative_sum(n_values + missing, include_initial=True)
     edges = np.full(starts[-1], np.nan)
     edges[np.arange(len(owners)) + (starts[:-1] - np.cumsum(counts) + counts)[owners]] = values
@@ -73,10 +76,8 @@ def _edges(owners: Sums, values: Floats, levels: Sums, missing: Flags) -> tuple[
     return edges, np.diff(starts)
 
 
-def _largest_values(
-    columns: SortedColumns, budgets: Sums, ranks: Collective
-) -> tuple[Sums, Floats]:
-    """Each bin's column and largest value. Each value has a bin, if its column's budget allows."""
+def _place_cuts(columns: SortedColumns, budgets: Sums, ranks: Collective) -> Neighbours:
+    """Each value has a bin, if its column's budget allows."""
     owners, values = map(
         np.concatenate, zip(*ranks.allgather_objects(columns.distinct(budgets)), strict=True)
     )
@@ -84,26 +85,37 @@ def _largest_values(
         order = order_by_column(owners, values)
         owners, values = without_repeats(owners[order], values[order])
     is_crowded = np.bincount(owners, minlength=len(budgets)) > budgets
+    pairs = np.flatnonzero((owners[1:] == owners[:-1]) & ~is_crowded[owners[1:]])
+    cuts = without_roundings(Neighbours(owners[pairs], values[pairs], values[pairs + 1]))
     if not len(crowded := np.flatnonzero(is_crowded)):
-        return owners, values
+        return cuts
     found = _quantiles(
         GlobalOrder([columns[at] for at in crowded.tolist()], ranks), budgets[crowded]
     )
-    kept = ~is_crowded[owners]
-    owners = np.concatenate((owners[kept], crowded.repeat([len(own) for own in found])))
-    order = owners.argsort(stable=True)
-    return owners[order], np.concatenate((values[kept], *found))[order]
+    found = found._replace(columns=crowded[found.columns])
+    cuts = Neighbours._make(map(np.concatenate, zip(cuts, found, strict=True)))
+    return cuts.take(cuts.columns.argsort(stable=True))
 
 
-def _quantiles(order: GlobalOrder, budgets: Sums) -> list[Floats]:
-    """The largest value of each bin."""
+def _quantiles(order: GlobalOrder, budgets: Sums) -> Neighbours:
+    """Cuts at even steps, around dominant values, and at wide gaps."""
     plan = _BinPlan(order.sizes, budgets)
-    values = order.select(plan.places())
+    owners, places = plan.places()
+    values = order.select(owners, places)
     for _ in range(_PASSES):
-        if not plan.set_dominant_aside(*order.runs(values)):
+        if not plan.set_dominant_aside(owners, *order.runs(owners, values)):
             break
-        values = order.select(plan.places())
-    return [some[np.append(some[1:] != some[:-1], True)] for some in values]
+        owners, places = plan.places()
+        values = order.select(owners, places)
+    if plan.end_at(*wide_gaps(order, *without_repeats(owners, values), plan.room_for_gaps())):
+        owners, places = plan.places()
+        values = order.select(owners, places)
+
+    is_end = np.append(False, owners[1:] == owners[:-1])
+    owners, values = without_repeats(owners[is_end], values[is_end])
+    counts, below, above = order.neighbours(owners, past_roundings(values))
+    is_new = np.append(True, (owners[1:] != owners[:-1]) | (counts[1:] != counts[:-1]))
+    return Neighbours(owners, below, above).take(is_new & (counts < order.sizes[owners]))
 
 
 class _BinPlan:
@@ -120,33 +132,46 @@ class _BinPlan:
         self._sizes, self._budgets = sizes, budgets
         self._bounds = np.cumulative_sum(sizes, include_initial=True)
         # A dominant value's places run from after its start up to its end.
-        self._starts = self._ends = np.zeros(0, np.int64)
+        self._starts = self._ends = self._gaps = np.zeros(0, np.int64)
+        self._shares = self._share_out()
 
-    def places(self) -> list[Sums]:
-        edges, spare, rest = self._shares()
+    def places(self) -> tuple[Sums, Sums]:
+        """Columns, and in each its first place and then the last of each bin."""
+        edges, spare, rest = self._shares
         column = np.arange(len(spare)).repeat(spare - 1)
         steps = np.arange(1, len(column) + 1) - (np.cumsum(spare - 1) - (spare - 1))[column]
         even = (np.cumsum(rest) - rest)[column] - (-steps * rest[column] // spare[column])
         skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
         even += skipped[np.searchsorted(self._starts - skipped[:-1], even)]
-        places = np.sort(np.concatenate((edges, even, self._bounds[1:])))
-        spans = pairwise(np.searchsorted(places, self._bounds, side="right").tolist())
-        return [places[a:b] - start for (a, b), start in zip(spans, self._bounds, strict=False)]
+        places = np.sort(np.concatenate((self._bounds[:-1] + 1, edges, even, self._bounds[1:])))
+        owners = self._bounds.searchsorted(places) - 1
+        return owners, places - self._bounds[owners]
 
-    def set_dominant_aside(self, starts: Sequence[Sums], ends: Sequence[Sums]) -> bool:
+    def set_dominant_aside(self, columns: Sums, starts: Sums, ends: Sums) -> bool:
         """Given the runs of equal values at `places`, note those that fill over two bins."""
-        _, spare, rest = self._shares()
-        column = np.arange(len(starts)).repeat([len(some) for some in starts])
-        first, last = (np.concatenate(side) + self._bounds[column] for side in (starts, ends))
-        dominant = last - first > (2 * rest // spare)[column]
-        known = len(self._starts)
-        self._starts = np.union1d(self._starts, first[dominant])
-        self._ends = np.union1d(self._ends, last[dominant])
-        return len(self._starts) > known
+        _, spare, rest = self._shares
+        dominant = ends - starts > (2 * rest // spare)[columns]
+        first, last = ((side + self._bounds[columns])[dominant] for side in (starts, ends))
+        if np.isin(last, self._ends).all():
+            return False
+        self._starts, self._ends = np.union1d(self._starts, first), np.union1d(self._ends, last)
+        self._shares = self._share_out()
+        return True
 
-    def _shares(self) -> tuple[Sums, Sums, Sums]:
-        """The inner edges of dominant values, and each column's bins and values left over."""
-        edges = np.setdiff1d(np.union1d(self._starts, self._ends), self._bounds)
+    def room_for_gaps(self) -> Sums:
+        return np.minimum(self._budgets // _GAP_SHARE + 2, (self._shares[1] - 1) // 2)
+
+    def end_at(self, columns: Sums, places: Sums) -> bool:
+        """Make bins end at these places too, and say whether that changes any."""
+        self._gaps = places + self._bounds[columns]
+        if np.isin(self._gaps, self._shares[0]).all():
+            return False
+        self._shares = self._share_out()
+        return True
+
+    def _share_out(self) -> tuple[Sums, Sums, Sums]:
+        """The inner edges that are fixed, and each column's bins and values left over."""
+        edges = np.setdiff1d(np.concatenate((self._starts, self._ends, self._gaps)), self._bounds)
         spare = self._budgets - np.diff(np.searchsorted(edges, self._bounds))
         skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
         return (

@@ -1,8 +1,8 @@
 """Exact order statistics of columns whose rows are spread over ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Final, Self
 
 import numpy as np
@@ -45,32 +45,30 @@ class SortedColumn:
             found = self._distinct_of(self.values, limit)
         return np.union1d(found, [0.0]) if self.zeros and len(found) <= limit else found
 
-    def count(self, limits: Floats) -> Sums:
+    def count(self, limits: HostArray) -> Sums:
         """How many values are at most each limit."""
-        narrowed: HostArray = limits
-        if self.values.dtype == np.float32:
-            # Wider limits would make the search convert the whole column.
-            with np.errstate(over="ignore"):
-                narrowed = limits.astype(np.float32)
-                narrowed = np.where(narrowed > limits, np.nextafter(narrowed, -np.inf), narrowed)
-        return self._stored_before(narrowed, "right") + self.zeros * (limits >= 0)
+        stored = self._stored_before(limits, "right")
+        return stored + self.zeros * (limits >= 0) if self.zeros else stored
 
-    def at(self, positions: Sums) -> Floats:
-        """The values at these positions, and infinities beyond either end."""
-        result = np.where(positions < 0, -np.inf, np.inf)
-        stored = (positions >= 0) & (positions < len(self))
-        if self.zeros:
-            past_negatives = positions - self._stored_before(np.zeros(1, self.values.dtype), "left")
-            implied = (past_negatives >= 0) & (past_negatives < self.zeros)
-            result[implied] = 0.0
-            stored &= ~implied
-            positions = positions - self.zeros * (past_negatives >= 0)
+    def at(self, positions: Sums) -> HostArray:
+        if not self.zeros:
+            return self._stored_at(positions)
+        past_negatives = positions - self._stored_before(np.zeros(1, self.values.dtype), "left")
+        values, stored = (
+            np.zeros(len(positions)),
+            (past_negatives < 0) | (past_negatives >= self.zeros),
+        )
         if stored.any():
-            wanted = self._to_device(positions[stored])
-            if self.weight_before is not None:
-                wanted = self._xp.searchsorted(self.weight_before, wanted, side="right") - 1
-            result[stored] = self._to_host(self.values[wanted])
-        return result + 0.0
+            values[stored] = self._stored_at(
+                (positions - self.zeros * (past_negatives >= 0))[stored]
+            )
+        return values
+
+    def _stored_at(self, positions: Sums) -> HostArray:
+        wanted = self._to_device(positions)
+        if self.weight_before is not None:
+            wanted = self._xp.searchsorted(self.weight_before, wanted, side="right") - 1
+        return self._to_host(self.values[wanted])
 
     def _stored_before(self, limits: HostArray, side: str) -> Sums:
         found = self._xp.searchsorted(self.values, self._to_device(limits), side=side)
@@ -158,65 +156,83 @@ def without_repeats(owners: Sums, values: Floats) -> tuple[Sums, Floats]:
 
 
 class GlobalOrder:
-    """Columns as if all ranks' rows were sorted together. Each query is an array per column."""
+    """Columns as if all ranks' rows were sorted together.
+
+    A query has an array of column numbers in ascending order, and a limit or a place for each.
+    """
 
     def __init__(self, columns: Sequence[SortedColumn], ranks: Collective) -> None:
         self._columns = columns
         self._ranks = ranks
-        self.sizes: Sums = ranks.allreduce(np.array([len(column) for column in columns], np.int64))
+        self._own_sizes = np.array([len(column) for column in columns], np.int64)
+        self.sizes: Sums = ranks.allreduce(self._own_sizes)
 
-    def count(self, limits: Sequence[Floats]) -> list[Sums]:
+    def count(self, owners: Sums, limits: Floats) -> Sums:
         """How many values are at most each limit."""
-        local = [column.count(own) for column, own in zip(self._columns, limits, strict=True)]
-        return _split_like(self._ranks.allreduce(np.concatenate(local)), limits)
+        return np.asarray(self._ranks.allreduce(self._own_counts(owners, limits)))
 
-    def runs(self, values: Sequence[Floats]) -> tuple[list[Sums], list[Sums]]:
+    def runs(self, owners: Sums, values: Floats) -> tuple[Sums, Sums]:
         """How many values are below, and how many at most, each of these."""
-        flat = np.concatenate(values)
         with np.errstate(over="ignore"):
-            pairs = np.column_stack((np.nextafter(flat, -np.inf), flat))
-        counts = np.concatenate(self.count([pair.ravel() for pair in _split_like(pairs, values)]))
-        below = np.where(flat > -np.inf, counts[0::2], 0)
-        return _split_like(below, values), _split_like(counts[1::2], values)
+            pairs = np.column_stack((np.nextafter(values, -np.inf), values))
+        counts = self.count(owners.repeat(2), pairs.ravel())
+        return np.where(values > -np.inf, counts[0::2], 0), counts[1::2]
 
-    def select(self, places: Sequence[Sums]) -> list[Floats]:
+    def neighbours(self, owners: Sums, limits: Floats) -> tuple[Sums, Floats, Floats]:
+        """For each limit: the count of values up to it, the last of those, and the next one."""
+        counts = self._own_counts(owners, limits)
+        sides = self._own_values(owners.repeat(2), (counts[:, None] + (-1, 0)).ravel())
+        sides[1::2] *= -1
+        sides = self._ranks.allreduce(sides, "max")
+        return self._ranks.allreduce(counts), sides[0::2] + 0.0, 0.0 - sides[1::2]
+
+    def select(self, owners: Sums, places: Sums) -> Floats:
         """The values at these places, counting from 1."""
-        wanted = np.concatenate(places)
-        owner = np.repeat(np.arange(len(places)), [len(some) for some in places])
-        low, high = self._bracket(places)
+        if self._ranks.size == 1:
+            return self._own_values(owners, places - 1)
+        low, high = self._bracket(owners, places)
         # Both ends are always data values, so the bisection ends long before the bits run out.
         while (unsettled := np.flatnonzero(low < high)).size:
             middle = _midpoint(low[unsettled], high[unsettled])
-            counts = np.empty(len(unsettled), np.int64)
-            below, above = np.empty_like(middle), np.empty_like(middle)
-            ends = np.searchsorted(owner[unsettled], np.arange(len(places) + 1))
-            for index in np.flatnonzero(np.diff(ends)).tolist():
-                column, span = self._columns[index], slice(ends[index], ends[index + 1])
-                counts[span] = column.count(middle[span])
-                below[span], above[span] = column.at(counts[span] - 1), column.at(counts[span])
-            enough = self._ranks.allreduce(counts) >= wanted[unsettled]
-            nearest = self._ranks.allreduce(np.where(enough, below, -above), "max")
-            high[unsettled[enough]] = nearest[enough]
-            low[unsettled[~enough]] = -nearest[~enough]
-        return _split_like(high + 0.0, places)
+            counts, below, above = self.neighbours(owners[unsettled], middle)
+            enough = counts >= places[unsettled]
+            high[unsettled[enough]], low[unsettled[~enough]] = below[enough], above[~enough]
+        return high + 0.0
 
-    def _bracket(self, places: Sequence[Sums]) -> tuple[Floats, Floats]:
+    def _bracket(self, owners: Sums, places: Sums) -> tuple[Floats, Floats]:
         """A global quantile lies between the least and the greatest of the ranks' own."""
-        own = []
-        for column, size, wanted in zip(self._columns, self.sizes.tolist(), places, strict=True):
-            if len(column) < size:
-                # Python's integers where the product may not fit 64 bits.
-                exact = wanted.astype(np.int64 if size < 2**31 else object)
-                wanted = ((exact * len(column) - 1) // size).astype(np.int64) + 1
-            own.append(column.at(wanted - 1) if len(column) else np.full(len(wanted), np.nan))
-        flat = np.concatenate(own)
-        ends = np.where(np.isnan(flat), -np.inf, (-flat, flat))
-        widest = self._ranks.allreduce(ends, "max")
+        own_sizes, sizes = self._own_sizes[owners], self.sizes[owners]
+        # Python's integers where the product may not fit 64 bits.
+        exact = places.astype(np.int64 if self.sizes.max() < 2**31 else object)
+        own = self._own_values(owners, ((exact * own_sizes - 1) // sizes).astype(np.int64))
+        widest = self._ranks.allreduce(np.where(own_sizes > 0, (-own, own), -np.inf), "max")
         return -widest[0], widest[1].copy()
 
+    def _own_counts(self, owners: Sums, limits: Floats) -> Sums:
+        # Wider limits would make a search convert a whole float32 column.
+        with np.errstate(over="ignore", under="ignore"):
+            narrow = limits.astype(np.float32)
+            narrow = np.where(narrow > limits, np.nextafter(narrow, -np.inf), narrow)
+        counts = np.empty(len(limits), np.int64)
+        for column, span in self._spans(owners):
+            is_narrow = column.values.dtype == np.float32
+            counts[span] = column.count((narrow if is_narrow else limits)[span])
+        return counts
 
-def _split_like(flat: HostArray, parts: Sequence[HostArray]) -> list[HostArray]:
-    return [flat[a:b] for a, b in pairwise(accumulate(map(len, parts), initial=0))]
+    def _own_values(self, owners: Sums, positions: Sums) -> Floats:
+        """With infinities beyond either end."""
+        values = np.where(positions < 0, -np.inf, np.inf)
+        inside = np.flatnonzero((positions >= 0) & (positions < self._own_sizes[owners]))
+        positions, found = positions[inside], np.empty(len(inside))
+        for column, span in self._spans(owners[inside]):
+            found[span] = column.at(positions[span])
+        values[inside] = found + 0.0
+        return values
+
+    def _spans(self, owners: Sums) -> Iterator[tuple[SortedColumn, slice]]:
+        ends = owners.searchsorted(np.arange(len(self._columns) + 1)).tolist()
+        pairs = zip(self._columns, pairwise(ends), strict=True)
+        return ((column, slice(start, stop)) for column, (start, stop) in pairs if start < stop)
 
 
 def _midpoint(low: Floats, high: Floats) -> Floats:

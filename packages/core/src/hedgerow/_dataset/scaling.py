@@ -1,14 +1,23 @@
 """Centring and scaling regression targets."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
 from hedgerow._model import TargetScaling
-from hedgerow.interfaces import Array, DataError
+from hedgerow.interfaces import Array, DataError, Flags, Floats, Sums
 
 from .labels import Labels
 from .loading import LabelledData
+from .robust import EXTREME, median_and_spread, row_of_largest
+
+#: A mean that is this many robust spreads from the median is no centre for the labels.
+_FAR: Final = 16
+
+#: An outlier may be any number of robust spreads away, but must stay finite in float32.
+_FARTHEST: Final = 2.0**100
 
 
 def less_offsets(data: LabelledData) -> LabelledData:
@@ -20,30 +29,69 @@ def less_offsets(data: LabelledData) -> LabelledData:
     return replace(data, rows=replace(data.rows, labels=labels), offsets=None)
 
 
-def find_scaling(rows: Labels, each_target: bool) -> TargetScaling:
-    """Each target's weighted mean and standard deviation, or else one deviation for them all."""
-    largest = rows.magnitudes(rows.labels)
-    largest = np.where(largest > 0, largest, 1.0)
-    # Around a rough mean and within [-2, 2], squares neither cancel nor leave the range of floats.
-    divisor = rows.ops.to_device(largest)
-    rough = rows.column_means(lambda labels: labels / divisor) * largest
-    pivot = rows.ops.to_device(rough)
+def find_scaling(
+    data: LabelledData, each_target: bool, warn: Callable[[str], None], is_robust: bool = False
+) -> TargetScaling:
+    """Each target's weighted mean and standard deviation, or else one deviation for them all.
 
-    def offsets(labels: Array) -> Array:
-        return (labels - pivot) / divisor
-
-    def squares(labels: Array) -> Array:
-        offset = offsets(labels)
-        return offset * offset
-
-    first, second = rows.column_means(offsets), rows.column_means(squares)
-    if not np.isfinite(second).all():
-        raise DataError("The labels are too large: their differences overflow float64.")
-    variance = second - first * first
-    spread = np.sqrt(np.where(variance > second * 2.0**-30, variance, 0.0)) * largest
+    A robust loss takes the median and a robust spread. Any other takes the median for a centre
+    if the mean is far from most labels, which float32 could not tell apart there.
+    """
+    centre, spread, is_lopsided = _moments(data.rows)
+    if len(outputs := np.flatnonzero(is_lopsided | is_robust)):
+        medians, spreads = median_and_spread(data.rows, outputs)
+        moves = is_robust | (abs(centre[outputs] - medians) / _FAR > spreads)
+        centre[outputs[moves]] = medians[moves]
+        if is_robust:
+            spread = spreads
+        else:
+            _warn_of_extremes(data, outputs, medians, spreads, warn)
     widest = spread.max() or 1.0
     scale = np.where(spread > 0, spread, widest) if each_target else np.full_like(spread, widest)
-    return TargetScaling(centre=rough + first * largest, scale=scale)
+    return TargetScaling(centre, scale)
+
+
+def _moments(rows: Labels) -> tuple[Floats, Floats, Flags]:
+    """Each mean and deviation, and whether most labels lie on one side of the mean."""
+    ops, largest = rows.ops, rows.magnitudes(rows.labels)
+    largest = np.where(largest > 0, largest, 1.0)
+    # Around the mean and within [-2, 2], squares neither cancel nor leave the range of floats.
+    divisor = ops.to_device(largest)
+    means = rows.column_means(lambda labels: labels / divisor) * largest
+    pivot = ops.to_device(means)
+
+    def squares(labels: Array) -> Array:
+        offset = (labels - pivot) / divisor
+        return offset * offset
+
+    spread = np.sqrt(rows.column_means(squares)) * largest
+    if not np.isfinite(spread).all():
+        raise DataError("The labels are too large: their differences overflow float64.")
+    # Just above the mean, so that outliers which cancel each other are noticed too.
+    limit = ops.to_device(means + spread / 1024)
+    above = rows.column_means(lambda labels: ops.xp.astype(labels > limit, ops.xp.float64))
+    return means, spread, abs(above - 1 / 2) > 1 / 6
+
+
+def _warn_of_extremes(
+    data: LabelledData, outputs: Sums, medians: Floats, spreads: Floats, warn: Callable[[str], None]
+) -> None:
+    rows, xp = data.rows, data.rows.ops.xp
+    reach = rows.magnitudes(rows.labels)[outputs] / EXTREME + abs(medians) / EXTREME
+    for at in np.flatnonzero((reach > spreads) & (spreads > 0)).tolist():
+        own = rows.of_outputs(slice(outputs[at], outputs[at] + 1))
+        distances = abs(xp.astype(own.labels, xp.float64) - float(medians[at]))
+        if own.weights is not None:
+            distances = xp.where(xp.astype(own.weights, xp.float64) > 0, distances, 0.0)
+        row, distance = row_of_largest(data, distances[:, 0])
+        if distance / EXTREME > spreads[at]:
+            target = f" of target {outputs[at]}" if rows.labels.shape[1] > 1 else ""
+            warn(
+                f"The label in row {row}{target} is {distance:.3g} from the median, and most are "
+                f"within {spreads[at]:.3g}. Under squared error it drowns the other rows. Correct "
+                "it, or boost with objective='reg:absoluteerror' or 'reg:pseudohubererror'."
+            )
+            return
 
 
 def scaled_rows(rows: Labels, scaling: TargetScaling) -> Labels:
@@ -54,6 +102,7 @@ def scaled_rows(rows: Labels, scaling: TargetScaling) -> Labels:
     centre, scale = ops.to_device(scaling.centre), ops.to_device(scaling.scale)
 
     def rescale(labels: Array) -> Array:
-        return xp.astype((xp.astype(labels, xp.float64) - centre) / scale, xp.float32)
+        scaled = (xp.astype(labels, xp.float64) - centre) / scale
+        return xp.astype(xp.clip(scaled, -_FARTHEST, _FARTHEST), xp.float32)
 
     return replace(rows, labels=ops.map_rows(rescale, rows.labels))

@@ -1,6 +1,8 @@
 """One rank's part in a fit, before it has seen the data."""
 
-from collections.abc import Mapping
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +47,7 @@ class Job:
     backend: TreeBackend
     evaluator: SplitEvaluator
     journal: Journal | None
+    warn: Callable[[str], None]  #: reaches the user, wherever this rank runs
 
     def check_ranks_agree(self, arguments: Mapping[str, Any]) -> None:
         """On the parameters, and on these facts about the arguments of `fit`."""
@@ -90,7 +93,20 @@ class Job:
         )
 
 
-def open_job(estimator: EstimatorType, raw_parameters: Mapping[str, Any], ranks: Collective) -> Job:
+def warn_user(message: str) -> None:
+    """Warn at the line of the user's program that called Hedgerow."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("hedgerow."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def open_job(
+    estimator: EstimatorType,
+    raw_parameters: Mapping[str, Any],
+    ranks: Collective,
+    warn: Callable[[str], None] = warn_user,
+) -> Job:
     with ranks.together():
         parameters = checked_together(raw_parameters, estimator.is_forest)
         backend = open_backend(parameters["backend"], parameters["n_jobs"], ranks)
@@ -102,4 +118,4 @@ def open_job(estimator: EstimatorType, raw_parameters: Mapping[str, Any], ranks:
         elif evaluator.changes_model:
             stored["split_evaluator"] = choice if named else callable_name(choice)
     journal = open_journal(parameters["checkpoint"], ranks.rank)
-    return Job(estimator, parameters, stored, ranks, backend, evaluator, journal)
+    return Job(estimator, parameters, stored, ranks, backend, evaluator, journal, warn)

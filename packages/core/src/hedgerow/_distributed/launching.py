@@ -1,6 +1,7 @@
 """Running a fit on its ranks: in this process, or through the launcher of a cluster."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 from hedgerow._model.checkpoints import open_journal
@@ -18,7 +19,7 @@ from hedgerow.interfaces import (
     ParameterError,
 )
 
-from .job import EstimatorType, Job, open_job
+from .job import EstimatorType, Job, open_job, warn_user
 
 T = TypeVar("T")
 
@@ -51,7 +52,10 @@ def run_on_cluster(
     journal = open_journal(parameters["checkpoint"], rank=0)
     with progress_bar(parameters["verbose"]) as bar:
         oversight = Oversight(parameters.get("callbacks") or (), bar, journal)
-        return launcher.fit(_Assignment(fit, kind, parameters), arguments, oversight)
+        outcomes = launcher.fit(_Assignment(fit, kind, parameters), arguments, oversight)
+    for caution in outcomes.results[0][1]:
+        warn_user(caution)
+    return replace(outcomes, results=[result for result, _ in outcomes.results])
 
 
 class _Assignment(Assignment):
@@ -73,8 +77,12 @@ class _Assignment(Assignment):
             parameters["checkpoint"] = oversight.journal
         if oversight.callbacks:
             parameters["callbacks"] = oversight.callbacks
+        # Nobody reads a worker's warnings, so they go back with its result.
+        cautions: list[str] = []
         with ranks.aborting():
-            return self._fit(open_job(self._kind, parameters, ranks), arguments, oversight.displays)
+            job = open_job(self._kind, parameters, ranks, cautions.append)
+            outcome = self._fit(job, arguments, oversight.displays)
+        return replace(outcome, result=(outcome.result, cautions))
 
     def stop_after(self, progress: Progress) -> None:
         self._parameters["n_estimators"] -= progress.n_rounds - 1 - progress.iteration

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from hedgerow import _registry
 from hedgerow._data import as_table, is_on_device, on_host, read_margins, table_on
 from hedgerow._dataset.loading import GivenLabels, LabelLoader
-from hedgerow._distributed.job import EstimatorType
+from hedgerow._distributed.job import EstimatorType, warn_user
 from hedgerow._distributed.layout import Layout
 from hedgerow._files import atomic_write
 from hedgerow._model import (
@@ -21,6 +23,7 @@ from hedgerow._model import (
     target_importances,
     write_model,
 )
+from hedgerow._model.objective_settings import settings_of
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend
 from hedgerow._params.losses import choose_metrics
@@ -35,6 +38,7 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
+from .pickling import unwrapped, with_optional_functions
 from .serving import Serving
 
 
@@ -65,6 +69,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file that was at `path` stays whole."""
         model = self._fitted
+        if model.objective is not None and not model.objective.own_parameters():
+            is_known = model.link in _registry.names("objective")
+            remade = model.registered_objective() if is_known else None
+            model = replace(model, objective_settings=settings_of(model.objective, remade))
         with atomic_write(path) as file:
             write_model(file, model)
 
@@ -87,6 +95,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         layout = Layout.of(served.backend, SingleRank(), "row", range(len(model.schema)))
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
         loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
+        self._check_offsets(base_margin)
         margins, given = served.margins(self._encode(X)), GivenLabels(y, sample_weight, base_margin)
         data = loader.load("data to evaluate", given, len(margins))
         margins = margins if data.kept is None else margins[data.kept]
@@ -114,7 +123,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         state = super().__getstate__()
         # Links to other ranks, and a launcher's journal, mean nothing in another process.
         live = [name for name, value in state.items() if isinstance(value, Collective | Journal)]
-        return {**state, **dict.fromkeys(live)}
+        state = {**state, **dict.fromkeys(live)}
+        return with_optional_functions(state) if self.__sklearn_is_fitted__() else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unwrapped(state))
 
     def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
         """Takes the `locals()` of `__init__`. As scikit-learn asks, they are checked in `fit`."""
@@ -174,10 +187,19 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         parts = [served.margins(self._encode(rows)) for rows in model.schema.batches(X)]
         margins = parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
         n_rows, n_outputs = margins.shape
+        if n_rows:
+            self._check_offsets(base_margin)
         offsets = read_margins(
             served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
         )
         return served.backend, margins, offsets
+
+    def _check_offsets(self, base_margin: Any) -> None:
+        if base_margin is None and self._fitted.needs_offsets:
+            warn_user(
+                "The model was trained with a base_margin, but none was given here, so the result "
+                "is that of the trees alone. Pass base_margin, or zeros if that is what you want."
+            )
 
     def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs) values or probabilities."""

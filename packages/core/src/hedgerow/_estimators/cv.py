@@ -1,6 +1,7 @@
 """Cross-validation, with the folds boosted in step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from hedgerow import _registry
 from hedgerow._boosting.evaluation import EarlyStopping
 from hedgerow._boosting.starting import start_training
 from hedgerow._data import plain_classes
-from hedgerow._dataset.dataset import Dataset, parameters_for, refuse_beside_dataset, split_by
+from hedgerow._dataset.dataset import Dataset, parameters_for, split_by
+from hedgerow._dataset.loading import GivenLabels
 from hedgerow._distributed.job import open_job
 from hedgerow._params.checking import checked
 from hedgerow._progress import progress_bar
@@ -29,12 +31,14 @@ def cv(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    base_margin: Any = None,
 ) -> dict[str, Floats]:
     """Each metric's held-out mean and standard deviation over the folds, after each round.
 
     The keys are like ``"test-rmse-mean"`` and ``"test-rmse-std"``. `cv` and `groups` are as in
     scikit-learn. With `early_stopping_rounds`, all folds stop when the mean of the last metric has
     stopped improving, and the arrays end at its best round. `estimator` is not changed.
+    Every fold takes the values that "auto" has in a fit on all the rows.
 
     `X` may be a `Dataset`, whose bins and cuts all folds then share.
     """
@@ -44,14 +48,14 @@ def cv(
         raise ParameterError("cv runs in one process, with no communicator, cluster or checkpoint.")
     patience = checked("early_stopping_rounds", estimator.early_stopping_rounds)
     parameters = parameters_for(X, estimator._parameters) | {"early_stopping_rounds": None}
+    splits = list(_folds(estimator, X, GivenLabels(y, sample_weight, base_margin), cv, groups))
+    job = open_job(estimator._type, parameters, SingleRank())
+    resolved = start_training(job, X, y, sample_weight, base_margin=base_margin).resolved
+    # That fit has given any warning, and with the user's row numbers.
+    job = replace(job, parameters=job.parameters | resolved, warn=lambda message: None)
     folds = [
-        start_training(
-            open_job(estimator._type, parameters, SingleRank()),
-            *train,
-            eval_set=[test],
-            all_labels=y,
-        )
-        for train, test in _folds(estimator, X, y, sample_weight, cv, groups)
+        start_training(job, *train[:3], base_margin=train[3], eval_set=[test], all_labels=y)
+        for train, test in splits
     ]
     if not folds:
         raise ParameterError("cv has no folds. A generator of splits can be used only once.")
@@ -79,12 +83,11 @@ def cv(
 
 
 def _folds(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any
+    estimator: Any, X: Any, given: GivenLabels, cv: Any, groups: Any
 ) -> Iterator[list[list[Any]]]:
-    """For each fold, the first arguments of `fit` on its training rows and on its test rows."""
-    data, rows = X if isinstance(X, Dataset) else None, None
+    """For each fold, `X` and `GivenLabels` of its training rows and of its test rows."""
+    data, rows, y = X if isinstance(X, Dataset) else None, None, given.y
     if data is not None:
-        refuse_beside_dataset({"y": y, "sample_weight": sample_weight})
         X, (y, rows, queries) = np.empty((len(data), 0)), split_by(data)
         if groups is None and queries is not None:
             cv, groups = GroupKFold(cv) if isinstance(cv, int) else cv, queries
@@ -93,9 +96,9 @@ def _folds(
     labels = labels if rows is None else _safe_indexing(*indexable(labels), rows)
     # Stratifying needs one class for each row.
     splitter = check_cv(cv, labels, classifier=classifies and len(np.shape(labels)) == 1)
-    whole = indexable(X, y, sample_weight) if data is None else ()
+    whole = indexable(X, *given) if data is None else ()
     for split in splitter.split(X, labels, groups):
         if data is not None:
-            yield [[data.take(part), None] for part in split]
+            yield [[data.take(part), *given] for part in split]
         else:
             yield [[a if a is None else _safe_indexing(a, part) for a in whole] for part in split]

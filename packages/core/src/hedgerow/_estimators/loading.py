@@ -63,6 +63,7 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_paramete
     # A file from an earlier release lacks the parameters that were added since.
     defaults = storable(kind().get_params())
     estimator._adopt(replace(model, parameters=defaults | model.parameters))
-    if "objective_parameters" in model.parameters and model.link in _registry.names("objective"):
+    has_settings = "objective_parameters" in model.parameters or model.objective_settings
+    if has_settings and model.link in _registry.names("objective"):
         estimator.objective = model.link_objective
     return estimator

@@ -1,12 +1,12 @@
 """What regressors and classifiers make of a model's predictions."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 
 from hedgerow import _registry
 from hedgerow._data import plain_classes, read_weights
@@ -31,6 +31,8 @@ def lazy_on_clusters(
             and not arguments
             and (launcher := _registry.launcher_for(X))
         ):
+            if method.__name__ != "apply":
+                self._check_offsets(keywords.get("base_margin"))
             return launcher.predict(self, method.__name__, X, keywords)
         return method(self, X, *arguments, **keywords)
 
@@ -57,20 +59,24 @@ class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
         """
         return self._shaped(self._predictions(X, iteration_range, base_margin))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """The mean over outputs of R², without the cells whose label is NaN.
 
-        Of several quantiles it takes the one nearest to the median.
+        For quantiles other than the median alone, it is the share of the pinball loss that the
+        model explains: scikit-learn's `d2_pinball_score`.
         """
         y, sample_weight = self._on_host(y), self._on_host(sample_weight)
-        predictions, link = self._predictions(X), self._fitted.link_objective
-        nearest = np.abs(np.subtract(link.leaf_quantiles or (0.5,), 0.5)).argmin()
-        predictions = predictions[:, nearest :: link.outputs_per_target]
+        predictions, link = self._predictions(X, None, base_margin), self._fitted.link_objective
+        measures = [r2_score]
+        if link.leaf_quantiles not in ((), (0.5,)):
+            measures = [partial(d2_pinball_score, alpha=level) for level in link.leaf_quantiles]
         labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
+        by_target = predictions.reshape(*labels.shape, -1).transpose(1, 2, 0)
         scores = [
-            r2_score(label[known], predicted[known], sample_weight=weight[known])
-            for label, predicted, weight in zip(labels.T, predictions.T, weights.T, strict=True)
+            measure(label[known], predicted[known], sample_weight=weight[known])
+            for label, outputs, weight in zip(labels.T, by_target, weights.T, strict=True)
             if (known := weight > 0).any()
+            for measure, predicted in zip(measures, outputs, strict=False)
         ]
         return float(np.mean(scores))
 
@@ -90,16 +96,17 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
         return self._by_class(self._predictions(X, iteration_range, base_margin))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
         y, sample_weight = self._on_host(y), self._on_host(sample_weight)
+        # Not the lazy `predict`, whose result scikit-learn would gather.
+        chances = self._predictions(X, None, base_margin)
         if self._fitted.targets.task != "multilabel":
-            # Not the lazy `predict`, whose result scikit-learn would gather.
-            classes = self._classes(self._predictions(X))
+            classes = self._classes(chances)
             weights = read_weights(sample_weight, len(classes), 1)
             by_row = None if weights is None else weights[:, 0].astype(np.float64)
             return float(accuracy_score(plain_classes(y), classes, sample_weight=by_row))
-        chosen = self._predictions(X) > 0.5
+        chosen = chances > 0.5
         labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
         right = ((chosen == labels) | (weights == 0)).all(axis=1)
         return float(np.average(right, weights=weights.max(axis=1)))

@@ -67,6 +67,10 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     if (score := getattr(estimator, "oob_score_", None)) is not None:
         measure = "R2" if targets.task == "regression" else "accuracy"
         rows.append(("Out-of-bag score", f"{score:.4g} ({measure})"))
+    if markers := model.schema.missing_markers:
+        rows.append(("Read as missing", joined(markers, _LINE)))
+    if model.needs_offsets:
+        rows.append(("Base margin", "the user's, which prediction needs too"))
     defaults = getattr(_estimators, model.estimator)().get_params()
     changed = [
         f"{name}={shortened(repr(value), _LINE - len(name))}"

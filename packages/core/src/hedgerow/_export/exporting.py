@@ -1,6 +1,7 @@
 """From a fitted estimator, through an exporter, to a file."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any, Final
 
@@ -9,6 +10,7 @@ from hedgerow._data import declared_categories
 from hedgerow._files import atomic_write
 from hedgerow._model import FittedModel, model_of
 from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax
+from hedgerow._words import listed
 from hedgerow.interfaces import (
     ExportError,
     HostArray,
@@ -51,6 +53,12 @@ def export(
         )
     declared = fitted.declared_categories if like is None else declared_categories(like)
     content = _registry.create("exporter", format, _portable(fitted, declared or {}))
+    if len(numbers := fitted.schema.missing_numbers):
+        warnings.warn(
+            f"The model reads {listed(numbers.tolist())} as missing, which an export cannot say. "
+            "Pass NaN in their place when you serve it.",
+            stacklevel=2,
+        )
     with atomic_write(path) as file:
         file.write(content)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from hedgerow._dataset.dataset import dataset_for
 from hedgerow._dataset.loading import GivenLabels, LabelLoader
+from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._objectives import Average
 from hedgerow._params import matching
@@ -33,9 +34,10 @@ def start_forest(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> 
     loader = LabelLoader(layout, targets, Average(targets.task), weights)
     data = dataset.for_fit(loader, "training set", parameters["unknown_category"])
     loader.check_every_target_has_weight(data.rows)
+    unit = {"weight_unit": weight_unit(data, job.warn)}
     with ranks.together():
         sizes = data.rows.n_rows, targets.n_outputs
-        config, resolved = resolve_forest(parameters | matched.arrays, *sizes)
+        config, resolved = resolve_forest(parameters | matched.arrays | unit, *sizes)
     start = job.blank_model(dataset.schema, targets, Average.name, targets.n_outputs)
     start = replace(start, parameters=job.stored | matched.stored, resolved=resolved)
     return ForestTraining(job, layout, data, config, start)

@@ -17,6 +17,7 @@ from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._dataset.scaling import find_scaling, scaled_rows
 from hedgerow._dataset.subsets import side_by_side
+from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import OUT_OF_BAG, FittedModel, TargetScaling
@@ -51,8 +52,9 @@ class ForestTraining:
         if config.data_split != "local" or layout.ranks.size == 1:
             data = data.binned(layout, config.max_bin)
         self._journal, self._layout, self._data, self._config = job.journal, layout, data, config
+        data, config = in_weight_units(data, config.weight_unit), config.in_weight_units()
         if task == "regression":
-            start = replace(start, scaling=_scaling(data.rows, config.scale_targets))
+            start = replace(start, scaling=_scaling(data, config.scale_targets, job.warn))
         self._model, self._rows = start, scaled_rows(data.rows, start.scaling)
         weights, config = _fixed_class_weights(self._rows, config, task == "multiclass")
         means = self._rows.column_means(lambda labels: labels)
@@ -131,7 +133,7 @@ class ForestTraining:
             ops = self._layout.backend
             values = ops.xp.take(ops.to_device(tree.node_values()), row_nodes, axis=0)
             self._out_of_bag.add(values, sample)
-        return tree
+        return in_users_weights(tree, self._config.weight_unit)
 
     def _resume(self, trees: Trees) -> int:
         """Take over a checkpoint's trees, and count them."""
@@ -160,9 +162,9 @@ class ForestTraining:
         return GrownForest(replace(model, curves=curves), self._numbers, predictions)
 
 
-def _scaling(rows: Labels, each_target: bool) -> TargetScaling:
+def _scaling(data: LabelledData, each_target: bool, warn: Callable[[str], None]) -> TargetScaling:
     """Scale as boosting does, and then by a power of two that brings every label within [-1, 1]."""
-    scaling = find_scaling(rows, each_target)
+    rows, scaling = data.rows, find_scaling(data, each_target, warn)
     largest = rows.magnitudes(scaled_rows(rows, scaling).labels).max(keepdims=True)
     return replace(scaling, scale=scaling.scale / fixed_scale(largest, 0))
 

@@ -1,5 +1,7 @@
 """The one way from an estimator to its model, for code outside the estimators."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from hedgerow.interfaces import ParameterError
@@ -19,3 +21,9 @@ def model_of(estimator: Any, wanted: str = "Expected a fitted Hedgerow estimator
         )
     model: FittedModel = estimator._fitted
     return model
+
+
+def remember_missing_markers(estimator: Any, markers: Sequence[str]) -> None:
+    """Make a fitted estimator read these as missing values, as its training file was read."""
+    model = model_of(estimator)
+    estimator._adopt(replace(model, schema=replace(model.schema, missing_markers=tuple(markers))))

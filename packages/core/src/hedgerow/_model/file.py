@@ -16,7 +16,7 @@ from .fitted import FittedModel, TargetScaling
 from .soundness import check_model
 
 FORMAT: Final = "hedgerow"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 _HEADER: Final = "header.json"
 _ZIP_MAGIC: Final = b"PK\x03\x04"
@@ -28,7 +28,13 @@ _MOST_ARRAY_HEADER_BYTES: Final = 256
 _PIECE_BYTES: Final = 2**24
 
 #: Entries that the header leaves out when they have these values.
-_OPTIONAL: Final = {"offsets_replace_base": False, "resolved": None, "objective_outputs": 1}
+_OPTIONAL: Final = {
+    "offsets_replace_base": False,
+    "resolved": None,
+    "objective_outputs": 1,
+    "needs_offsets": False,
+    "objective_settings": None,
+}
 
 #: Each array's dtype in the file, and its number of dimensions.
 _ARRAYS: Final = {
@@ -54,7 +60,7 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
     series = [(data, metric) for data, own in model.curves.items() for metric in own]
     header = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": least_version(model),
         "estimator": model.estimator,
         "parameters": model.parameters,
         "schema": model.schema.to_json(),
@@ -110,6 +116,11 @@ def read_model(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
         raise ModelFileError(
             f"{name} is truncated, damaged or not a Hedgerow model: {cause}"
         ) from error
+
+
+def least_version(model: FittedModel) -> int:
+    """A reader of version 1 would pass over these two, and predict otherwise."""
+    return 2 if model.schema.missing_markers or model.objective_settings else 1
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -184,4 +195,6 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
         offsets_replace_base=bool(header.get("offsets_replace_base")),
         resolved=dict(header["resolved"]) if "resolved" in header else None,
         objective_outputs=header.get("objective_outputs", 1),
+        needs_offsets=bool(header.get("needs_offsets")),
+        objective_settings=dict(header.get("objective_settings", {})) or None,
     )

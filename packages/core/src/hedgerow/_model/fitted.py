@@ -14,6 +14,8 @@ from hedgerow._data import Schema, Targets
 from hedgerow._objectives import Average
 from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
+from .objective_settings import with_settings
+
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
 
@@ -60,6 +62,10 @@ class FittedModel:
     resolved: dict[str, Any] | None = None
     #: For each target, if the objective has several outputs that are not quantiles.
     objective_outputs: int = 1
+    #: Whether it was trained on a user's base margin, without which its predictions are off.
+    needs_offsets: bool = False
+    #: The attributes of an `Objective` instance that its plugin's factory would not restore.
+    objective_settings: dict[str, Any] | None = None
 
     # These two are not saved.
     objective: Objective | None = field(default=None, repr=False)  #: if the user passed an object
@@ -79,8 +85,13 @@ class FittedModel:
     def link_objective(self) -> Objective:
         if self.aggregation == "mean":
             return Average(self.targets.task)
+        return self.objective or with_settings(self.registered_objective(), self.objective_settings)
+
+    def registered_objective(self) -> Objective:
+        """What the plugin of the link's name makes of the stored parameters."""
         parameters = self.parameters | self.parameters.get("objective_parameters", {})
-        return self.objective or _registry.create("objective", self.link, parameters)
+        objective: Objective = _registry.create("objective", self.link, parameters)
+        return objective
 
     @property
     def trees_per_round(self) -> int:

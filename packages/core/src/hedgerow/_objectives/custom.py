@@ -19,6 +19,8 @@ from hedgerow.interfaces import (
     pack_gradients,
 )
 
+from .scorers import from_scikit_learn
+
 
 def callable_name(function: Any) -> str:
     """What a model file holds in place of a function: a name that is the same in any process."""
@@ -131,14 +133,15 @@ def _packed(
 class CallableMetric(Metric):
     """``function(y_true, y_pred[, sample_weight])``, on all ranks' rows together.
 
-    Lower is better, unless the function has a true attribute ``higher_is_better``.
+    Lower is better, unless the function has a true attribute ``higher_is_better``. scikit-learn's
+    functions and scorers have their own direction.
     """
 
     def __init__(self, function: Callable[..., Any], task: Task, flat: bool) -> None:
-        self.name = callable_name(function)
+        known = from_scikit_learn(function, task) or (function, callable_name(function), False)
+        self._function, self.name, rises = known
         self.tasks = (task,)
-        self.higher_is_better = bool(getattr(function, "higher_is_better", False))
-        self._function = function
+        self.higher_is_better = bool(getattr(function, "higher_is_better", rises))
         self._shapes = _UserShapes(task, flat)
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:

@@ -41,6 +41,7 @@ class PseudoHuber(Objective):
 
     Where the slope is below a target's spread, the loss is magnified by their ratio. Otherwise
     its Hessians would vanish beside `reg_lambda` and `min_child_weight`, and nothing be learnt.
+    It starts at the median, which is the zero of its scaled targets.
     """
 
     name = "reg:pseudohubererror"
@@ -48,6 +49,7 @@ class PseudoHuber(Objective):
     tasks = ("regression",)
     default_metric = "mphe"
     scales_targets = True
+    is_robust = True
 
     slope: Any = 1.0
 
@@ -62,9 +64,6 @@ class PseudoHuber(Objective):
         shrink = np.minimum(self.slope, 1.0)
         return scale * shrink, scale * np.sqrt(shrink)
 
-    def base_margin(self, rows: LabelledRows) -> Floats:
-        return _mean_labels(rows)
-
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
         slope, errors = np.atleast_1d(self.slope), margins - labels
         ratios = errors / ops.to_device(slope)
@@ -77,6 +76,7 @@ class _Pinball(Objective):
 
     tasks = ("regression",)
     scales_targets = True
+    is_robust = True
 
     def units(self, scale: Floats) -> tuple[Floats, Floats]:
         return np.ones_like(scale), np.ones_like(scale)
@@ -125,6 +125,16 @@ class _LogLink(Objective):
     label_rule = LabelRule("at least 0", lambda labels: labels >= 0)
     # Newton's method overshoots badly where a prediction is far from its label.
     default_max_step = 0.7
+    power: float  #: of the mean, to which the variance is in proportion
+
+    def intercept(self, rows: LabelledRows, offsets: Array) -> Floats | None:
+        ops, level = rows.ops, rows.column_means(lambda _, some: some, offsets)
+        centre, falling, rising = ops.to_device(level), 1 - self.power, 2 - self.power
+        seen = rows.column_means(lambda y, o: y * ops.exp((o - centre) * falling), offsets)
+        expected = rows.column_means(lambda _, o: ops.exp((o - centre) * rising), offsets)
+        if not np.isfinite((seen, expected)).all():
+            return None
+        return numerics.log(np.where(seen > 0, seen / expected, _MIN_RATE)) - level
 
     def base_margin(self, rows: LabelledRows) -> Floats:
         means = _mean_labels(rows)
@@ -138,6 +148,7 @@ class Poisson(_LogLink):
     name = "count:poisson"
     _is_built_in = True
     default_metric = "poisson-deviance"
+    power = 1.0
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
         means = ops.exp(margins)
@@ -148,6 +159,7 @@ class Gamma(_LogLink):
     name = "reg:gamma"
     _is_built_in = True
     default_metric = "gamma-deviance"
+    power = 2.0
     label_rule = LabelRule("above 0", lambda labels: labels > 0)
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:

@@ -1,8 +1,8 @@
 """The resolved parameters of a fit, in the user's units and under the estimator's names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Final, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Final, Self
 
 from hedgerow.interfaces import Flags, Floats, HostArray, SplitRules
 
@@ -35,6 +35,20 @@ class TreeConfig:
     min_weight_fraction_leaf: float = 0.0  #: of the root's weight
     #: A forest's features for each node. A node that finds no split among them draws more.
     node_features: int | None = None
+    weight_unit: float = 1.0  #: the weight of an ordinary row
+
+    #: The parameters that grow with the weights.
+    _WEIGHTY: ClassVar[tuple[str, ...]] = ("min_child_weight",)
+
+    def in_weight_units(self) -> Self:
+        """For weights that were divided by `weight_unit`."""
+        if self.weight_unit == 1:
+            return self
+        # Rounded, so that five rows' weight comes back as 5 and not just above it.
+        divided: dict[str, Any] = {
+            name: float(f"{getattr(self, name) / self.weight_unit:.12g}") for name in self._WEIGHTY
+        }
+        return replace(self, **divided)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -74,3 +88,5 @@ class BoostingConfig(TreeConfig):
     multi_strategy: str
     signs: HostArray | None  #: (features, outputs) int8, from `monotone_constraints`
     feature_groups: Flags | None  #: (groups, features), from `interaction_constraints`
+
+    _WEIGHTY = ("min_child_weight", "reg_lambda", "reg_alpha", "gamma")

@@ -59,16 +59,23 @@ _FEW_FEATURES: Final = 7
 _MOST_UNSKETCHED, _SKETCH_LANES = 32, 15
 
 
+def is_tuned_by_hand(parameters: Mapping[str, Any]) -> bool:
+    return any(parameters[name] != AUTO for name in _TUNED_BY_HAND)
+
+
 def boosting_choices(
     parameters: Mapping[str, Any], task: str, n_rows: int, n_features: int, total_weight: float
 ) -> dict[str, Any]:
     """A value for each "auto". The sizes are of all ranks' data, so that the ranks agree."""
-    chosen = _PLAIN
-    if all(parameters[name] == AUTO for name in _TUNED_BY_HAND):
+    chosen, unit = _PLAIN, parameters["weight_unit"]
+    if not is_tuned_by_hand(parameters):
         recipes = {"regression": _REGRESSION, "binary": _BINARY}.get(task, _CLASSES_OR_LABELS)
         recipe = recipes[max(least for least in recipes if least <= n_rows)]
         chosen = recipe.parameters(_node_share(parameters, n_rows, n_features))
-        chosen["min_child_weight"] = min(recipe.min_child_weight, total_weight / _LEAST_LEAVES)
+        chosen["min_child_weight"] = min(
+            recipe.min_child_weight * unit, total_weight / _LEAST_LEAVES
+        )
+        chosen["reg_lambda"] *= unit
     automatic = {name: chosen[name] for name in AUTOMATIC if parameters[name] == AUTO}
     if "fading_lambda" in automatic and "reg_lambda" not in automatic:
         automatic["fading_lambda"] = False

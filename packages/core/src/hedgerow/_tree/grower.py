@@ -51,6 +51,8 @@ class Grower:
             weight = float(ordered_sum(hessians)) / len(hessians)
             least = max(rules.min_child_weight, fraction * weight)
             context = replace(context, rules=replace(rules, min_child_weight=least))
+        if gradients.least_gain > rules.min_gain:
+            context = replace(context, rules=replace(context.rules, min_gain=gradients.least_gain))
         limits = NodeLimits(constraints, self.growth.groups, context.rules, gradients.units)
         if context.layout.ranks.size == 1:
             search = context.search_of(root, gradients.units, None, limits.bounds(root.ids))

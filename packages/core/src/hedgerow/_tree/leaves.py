@@ -13,6 +13,9 @@ from .constraints import child_bounds
 #: A residual's 32 bits and its node's number share the 53 bits of a float64.
 _NODE_STRIDE, _MAX_NODES = 2.0**32, 2**21
 
+#: A residual of this many spreads is an outlier, unless so many rows of its leaf have one.
+_FAR, _LEAST_FAR_ROWS = 8.0, 10
+
 
 def leaf_sums(
     rows: Labels, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
@@ -68,15 +71,37 @@ def residual_quantiles(
         outputs = range(start, min(start + step, len(levels)))
         columns = [_sorted_keys(rows, margins, weights, row_nodes, output) for output in outputs]
         order = GlobalOrder(columns, rows.collective)
-        ends = np.array(order.count([bases + _NODE_STRIDE / 2] * len(columns)))
+        owners, limits = np.arange(len(columns)).repeat(len(leaves)), np.tile(bases, len(columns))
+        ends = order.count(owners, limits + _NODE_STRIDE / 2).reshape(len(columns), -1)
         sizes = np.diff(ends, prepend=0)
         wanted, filled = sizes * levels[outputs, None], sizes > 0
         for places in (np.ceil(wanted), np.floor(wanted) + 1):
             places = ends - sizes + np.clip(places.astype(np.int64), 1, sizes)
-            keys = order.select([some[kept] for some, kept in zip(places, filled, strict=True)])
-            for output, found, kept in zip(outputs, keys, filled, strict=True):
-                quantiles[output, kept] += _residuals((found - bases[kept]).astype(np.int64)) / 2
+            keys = order.select(owners[filled.ravel()], places[filled]) - limits[filled.ravel()]
+            quantiles[start : outputs.stop][filled] += _residuals(keys.astype(np.int64)) / 2
     return quantiles.T
+
+
+def without_outliers(
+    rows: Labels, margins: Array, row_nodes: Array, leaves: Indices, steps: Floats
+) -> Floats:
+    """`residual_quantiles` of scaled labels, held back where a small leaf's is a lone outlier."""
+    if not (abs(steps) > _FAR).any():
+        return steps
+    xp = rows.ops.xp
+
+    def are_far(labels: Array, own_margins: Array, weights: Array | None) -> Array:
+        residuals = xp.astype(labels, xp.float64) - xp.astype(own_margins, xp.float64)
+        if weights is not None:
+            residuals = xp.where(xp.astype(weights, xp.float64) > 0, residuals, 0.0)
+        return xp.astype(xp.concat((residuals < -_FAR, residuals > _FAR), axis=1), xp.float32)
+
+    flags = rows.ops.map_rows(are_far, rows.labels, margins, rows.weights)
+    counts = leaf_sums(rows, flags, np.ones(flags.shape[1]), row_nodes, leaves)
+    # In a tiny table a few rows are a real group.
+    least = min(_LEAST_FAR_ROWS, rows.n_rows / 20)
+    down, up = np.hsplit(np.where(counts < least, _FAR, np.inf), 2)
+    return np.asarray(steps.clip(-down, up))
 
 
 def _sorted_keys(

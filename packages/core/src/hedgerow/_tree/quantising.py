@@ -18,6 +18,7 @@ class SplitGradients:
     sample: Array | None
     #: Whether each row's gradients are either zero or its Hessians, as for a forest's classes.
     indicators: bool = False
+    least_gain: float = 0.0  #: below which a gain may be rounding alone
 
     def may_split(self, totals: Sums, rules: SplitRules) -> Flags | np.bool_:
         """False for the nodes whose totals alone show that they have no valid split."""

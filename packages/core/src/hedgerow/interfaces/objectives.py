@@ -82,6 +82,9 @@ class Objective(_Configurable, ABC):
     #: leaves are that quantile of its residuals.
     leaf_quantiles: tuple[float, ...] = ()
 
+    #: Whether outliers hardly move the fit. Its targets are then scaled around their median.
+    is_robust: bool = False
+
     label_rule: LabelRule | None = None
 
     #: Stands in for a `max_delta_step` of zero.
@@ -118,6 +121,10 @@ class Objective(_Configurable, ABC):
     def base_margin(self, rows: LabelledRows) -> Floats:
         """(outputs,) the margin before the first tree."""
         return np.zeros(rows.labels.shape[1])
+
+    def intercept(self, rows: LabelledRows, offsets: Array) -> Floats | None:
+        """(outputs,) the best constant beside a user's base margin. The first trees take it in."""
+        return None
 
     @abstractmethod
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:

@@ -11,7 +11,10 @@ from hedgerow._words import shown
 
 
 def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
-    """The column as text, with other spellings of one `known` category replaced by that one."""
+    """The column as text, with other spellings of one `known` category replaced by that one.
+
+    A word such as NA is missing, unless it is a known category.
+    """
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     exact = set(known)
@@ -22,6 +25,8 @@ def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArra
             return None
         spelt = str(value)
         candidates = alike.get(_key(spelt), ())
+        if not candidates and spelt.lower() in text.MISSING_MARKERS:
+            return None
         return candidates[0] if spelt not in exact and len(candidates) == 1 else spelt
 
     return text.mapped(column, match, pa.string())

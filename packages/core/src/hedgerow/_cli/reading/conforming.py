@@ -1,6 +1,7 @@
 """Reads a file with the columns and types of a model, or of the file that is training one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,12 +12,13 @@ from hedgerow._cli.reading.categories import match_texts, note_unseen
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.csv_layout import numbered_name
 from hedgerow._cli.reading.file_data import FileData
-from hedgerow._cli.reading.files import Typed, errors_naming, read_file
+from hedgerow._cli.reading.files import errors_naming, read_file
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
+from hedgerow._cli.reading.typed import Typed
 from hedgerow._data import Feature
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
@@ -47,6 +49,7 @@ def _read(
     path: Path, shape: Shape, options: ReadOptions, targets: Sequence[str], weight: Sequence[str]
 ) -> FileData:
     names = shape.schema.names or ()
+    options = replace(options, missing=(*shape.schema.missing_markers, *options.missing))
     content = read_file(path, options, [*names, *targets])
     if isinstance(content, SparseRows):
         if names or weight:
@@ -110,7 +113,7 @@ def _as_feature(
 ) -> pa.ChunkedArray:
     """Parse text as the feature's kind. The model itself refuses a stored type that is wrong."""
     if feature.kind == "text":
-        read = match_texts(column, feature.categories)
+        column = read = match_texts(column, feature.categories)
     elif not text.is_text(column):
         return column
     else:

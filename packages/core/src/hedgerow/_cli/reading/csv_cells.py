@@ -54,7 +54,10 @@ def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> C
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(body)
         table = _parse(copy, layout)
-    table = _named([trimmed(column, options.missing) for column in table.columns], layout.names)
+    table = _named([trimmed(column, ()) for column in table.columns], layout.names)
+    if options.missing:
+        columns = [trimmed(column, options.missing) for column in table.columns]
+        table = pa.table(columns, names=table.column_names)
     _refuse_repeated_header(table)
     return Cells(table, layout)
 
@@ -126,7 +129,10 @@ def _named(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
     table = pa.table(kept)
     # Rows such as "","","" are as empty as those that were skipped unparsed.
     filled = reduce(pc.or_, map(pc.is_valid, columns))
-    return table if len(columns) == 1 or pc.all(filled).as_py() else table.filter(filled)
+    if len(columns) == 1 or not (n_empty := pc.sum(pc.invert(filled)).as_py()):
+        return table
+    note(f"Skipped {counted(n_empty, 'empty row')}.")
+    return table.filter(filled)
 
 
 def _refuse_repeated_header(table: pa.Table) -> None:

@@ -5,7 +5,13 @@ import pyarrow.compute as pc
 
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.database import connect, query
-from hedgerow._cli.reading.text import first_unread, first_where, matching, without_markers
+from hedgerow._cli.reading.text import (
+    are_mostly_gaps,
+    first_unread,
+    first_where,
+    matching,
+    without_markers,
+)
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -47,7 +53,8 @@ _PARSE = r"""
 
 
 def mostly_dates(cells: pa.ChunkedArray) -> bool:
-    return 2 * matching(cells, _DATE_LIKE) >= max(1, len(cells) - cells.null_count)
+    count, filled = matching(cells, _DATE_LIKE), len(cells) - cells.null_count
+    return count > 0 and (2 * count >= filled or are_mostly_gaps(cells, _DATE_LIKE))
 
 
 def read_dates(

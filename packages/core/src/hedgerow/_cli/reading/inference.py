@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from hedgerow._cli.messages import flag, note
 from hedgerow._cli.reading import dates, numbers, text
 from hedgerow._cli.reading.csv_cells import Cells
-from hedgerow._cli.reading.files import Typed
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.totals import refuse_totals
+from hedgerow._cli.reading.typed import Typed
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -46,7 +46,8 @@ class CellReader:
             return truths
         if self.doubtful_points:
             numbers.refuse_doubtful_points(name, cells)
-        return numbers.read_numbers(name, cells, self.decimal, advice)
+        read = numbers.read_numbers(name, cells, self.decimal, advice)
+        return numbers.without_marked_numbers(read, self.options.missing)
 
     def dates(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
         return dates.read_dates(name, cells, self.options.date_order, advice)
@@ -74,7 +75,7 @@ class CellReader:
         advice = f" If the column holds categories, pass {flag('--categorical', name)}."
         plain = numbers.plain_numbers(cells, self.decimal)
         if plain is not None and not self.doubtful_points and not text.matching(cells, _ZERO_LED):
-            return plain
+            return numbers.without_marked_numbers(plain, self.options.missing)
         values = text.without_markers(cells)
         if dates.mostly_dates(values):
             return self.dates(name, values, advice)

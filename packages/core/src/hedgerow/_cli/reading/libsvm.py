@@ -2,8 +2,11 @@
 
 import codecs
 import io
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +16,14 @@ from sklearn.datasets import load_svmlight_file
 from hedgerow._cli.messages import note
 from hedgerow._data import Schema
 from hedgerow._data.limits import MAX_FEATURES, check_outputs
-from hedgerow._words import counted
+from hedgerow._data.schema import marked_numbers
+from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError
 
-_ROW = re.compile(rb"([-+.,\de]+\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
+_ROW = re.compile(rb"([-+.,\de]+(:[.\de]+)?\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
 _BARE_LABEL = re.compile(rb"[-+.,\de]*", re.I)
 _LABEL = "label"
+_NO_WEIGHTS = "LIBSVM's label:weight is not read. Use CSV or Parquet, with --weight COL."
 _SEVERAL_TARGETS = (
     "Labels joined by commas, such as 0,3, list the classes of a multi-label row. "
     "For several regression targets use CSV or Parquet."
@@ -80,7 +85,7 @@ class SparseRows:
         """
         counts = {len(labels) for labels in self.labels}
         if counts <= {0}:
-            raise DataError("The rows have no labels.")
+            raise DataError(f"The rows have no labels, or labels with weights. {_NO_WEIGHTS}")
         if not multi_label and (max(counts) > 1 or len(names or ()) > 1):
             raise DataError(_SEVERAL_TARGETS)
         if not multi_label or (not names and max(counts) == 1):
@@ -116,18 +121,42 @@ def looks_like_libsvm(start: bytes) -> bool:
     return False
 
 
-def read_libsvm(stream: io.BufferedReader) -> SparseRows:
-    if stream.peek(3).startswith(codecs.BOM_UTF8):
-        stream.read(3)
+def read_libsvm(stream: io.BufferedReader, missing: Sequence[str]) -> SparseRows:
+    if 0 in (marked := marked_numbers(missing)):
+        raise DataError("LIBSVM leaves out its zeros, so 0 cannot mean missing in it.")
+    content = stream.read().removeprefix(codecs.BOM_UTF8)
     try:
-        # scikit-learn's default guesses the base from each file, which shifts every column of
-        # one that happens not to use index 0.
-        features, labels = load_svmlight_file(stream, zero_based=True, multilabel=True)
+        try:
+            features, labels = _parse(content)
+        except ValueError:
+            features, labels = _parse(b"\n".join(map(_by_rising_index, content.split(b"\n"))))
+    except DataError:
+        raise
     except (ValueError, OverflowError) as error:
         raise DataError(
             f"This is not valid LIBSVM ({error}). Each line is a number, then index:value pairs "
-            "by rising index. For a table, pass --format csv."
+            "with no index twice. For a table, pass --format csv."
         ) from error
     if (last := int(features.indices.max(initial=0))) >= MAX_FEATURES:
         raise DataError(f"The file has index {last:,}, and the limit is {MAX_FEATURES:,} features.")
+    features.data[np.isin(features.data, marked)] = np.nan
     return SparseRows(features, labels)
+
+
+def _parse(content: bytes) -> Any:
+    # scikit-learn's default guesses the base from each file, which shifts every column of one
+    # that happens not to use index 0.
+    return load_svmlight_file(io.BytesIO(content), zero_based=True, multilabel=True)
+
+
+def _by_rising_index(line: bytes) -> bytes:
+    fields = line.partition(b"#")[0].split()
+    heads = [field for field in fields[:2] if b":" not in field or field.startswith(b"qid:")]
+    pairs = fields[len(heads) :]
+    if fields and b":" in fields[0] and not heads:
+        index = fields[0].partition(b":")[0]
+        later = [int(pair.partition(b":")[0]) for pair in pairs[1:]]
+        # With no label to mark the start, the first pair may be a label and its weight.
+        if not index.isdigit() or int(index) >= min(later, default=math.inf):
+            raise DataError(f"A line starts with {shown(fields[0].decode())}. {_NO_WEIGHTS}")
+    return b" ".join([*heads, *sorted(pairs, key=lambda pair: int(pair.partition(b":")[0]))])

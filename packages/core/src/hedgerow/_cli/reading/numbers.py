@@ -2,12 +2,21 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._cli.messages import flag
-from hedgerow._cli.reading.text import first_unread, first_where, matching, nulled, without_markers
+from hedgerow._cli.reading.text import (
+    are_mostly_gaps,
+    first_unread,
+    first_where,
+    matching,
+    nulled,
+    without_markers,
+)
+from hedgerow._data.schema import marked_numbers
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -20,6 +29,7 @@ _GROUPING = {".": f"[,{_GAPS}]", ",": f"[.{_GAPS}]"}
 _PLAIN = rf"^{_SIGN}((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _POINT_OR_THOUSANDS = rf"^{_SIGN}[1-9]\d{{0,2}}\.\d{{3}}$"
 _SAMPLE_ROWS = 2000
+_FEW_NAMES = 20
 
 # What a person would take for a number, even with a currency, a percent sign or brackets.
 NUMBER_LIKE = (
@@ -108,10 +118,31 @@ def refuse_doubtful_points(name: str, cells: pa.ChunkedArray) -> None:
         )
 
 
+def without_marked_numbers(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
+    """With nulls for the numbers that a marker names, so that -999 also stands for -999.0."""
+    kind, marked = column.type, marked_numbers(missing)
+    if not len(marked) or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return column
+    wide = column if kind == pa.float32() else column.cast(pa.float64(), safe=False)
+    return nulled(column, pc.is_in(wide, pa.array(marked).cast(wide.type, safe=False)))
+
+
 def mostly_numbers(cells: pa.ChunkedArray) -> bool:
-    """Whether at least half the cells are numbers, bare or followed by one same unit."""
+    """Whether at least half the cells are numbers, bare or followed by one same unit.
+
+    So is a column of varied numbers whose gaps are filled with a dash or a few words.
+    """
     sample = cells.drop_null()[:_SAMPLE_ROWS].to_pylist()
     units = Counter(match[1] for cell in sample if (match := _WITH_UNIT.fullmatch(cell)))
     share_with_unit = max(units.values(), default=0) / max(1, len(sample))
     share_bare = matching(cells, NUMBER_LIKE) / max(1, len(cells) - cells.null_count)
-    return share_bare + share_with_unit >= 0.5
+    if not share_bare and _are_names(sample, share_with_unit):
+        return False
+    return share_bare + share_with_unit >= 0.5 or are_mostly_gaps(cells, NUMBER_LIKE)
+
+
+def _are_names(cells: list[str], share_with_unit: float) -> bool:
+    """Whether these are a few names that start with digits, such as 1Story and 2Story."""
+    distinct = set(cells)
+    are_reused = len(cells) > 2 * len(distinct) and not any(" " in cell for cell in distinct)
+    return len(distinct) <= _FEW_NAMES and (share_with_unit < 1 or are_reused)

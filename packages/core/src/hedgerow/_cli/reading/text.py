@@ -15,6 +15,8 @@ from hedgerow.interfaces import DataError
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"
 # Up to this share of a column, other spellings are taken for typing mistakes.
 _SLIP_SHARE = 0.05
+# Beside this many different values, so few words are more likely marks for a gap than categories.
+_VARIED, _FEW_MARKS = 10, 3
 
 # Matched in any letter case. Text columns keep them, since they may be words (NA is Namibia).
 MISSING_MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
@@ -53,6 +55,14 @@ def without_markers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def matching(cells: pa.ChunkedArray, pattern: str) -> int:
     """How many cells match a regular expression."""
     return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
+
+
+def are_mostly_gaps(cells: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether the cells that do not match look like marks for a gap among those that do."""
+    distinct = pc.unique(cells).drop_null()
+    others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, pattern)))
+    least = _VARIED if matching(others, r"[\pL\pN]") else 1
+    return len(others) <= _FEW_MARKS and len(distinct) - len(others) >= least
 
 
 def first_where(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> str:
