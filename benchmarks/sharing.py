@@ -23,7 +23,7 @@ _ENDLESS_FIT = """
 import contenders, synthetic
 X, y = synthetic.make_data({n_rows}, 28, 1, binary=True)
 model = contenders.{library}(contenders.Job("binary", 2))
-model.fit(X[:5000], y[:5000]).set_params(n_estimators=100_000)
+model.fit(X[:5000], y[:5000]).set_params(n_estimators=1000)
 try:
     print(flush=True)
     model.fit(X, y)

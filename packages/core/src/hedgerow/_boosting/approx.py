@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._dataset.binning import ColumnReader
 from hedgerow._dataset.cuts import find_cuts
 from hedgerow._dataset.labels import Labels, whole_weights
-from hedgerow._dataset.order_statistics import SortedColumn, SortedColumns
+from hedgerow._dataset.order_statistics import BATCH_VALUES, SortedColumn, SortedColumns
 from hedgerow.interfaces import Array, BinnedRows, Cuts, Features, Indices, TreeBackend
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -37,7 +37,7 @@ class HessianBins:
             self._last = None
             batches = (
                 (batch, SortedColumns(self._columns.weighed(weights, own_total, batch)))
-                for batch in self._reader.batches(self._rows.n_rows)
+                for batch in self._reader.batches(self._rows.n_rows, BATCH_VALUES)
             )
             cuts = find_cuts(
                 layout, batches, total, self._reader.schema.n_categories, self._max_bin

@@ -73,7 +73,10 @@ class PandasTable(FrameTable):
         if len(positions) == 1:
             return np.asarray(self._frame.iloc[:, positions[0]])[:, None]
         dtype = np.result_type(*{self._dtypes[position] for position in positions})
-        return np.asarray(self._frame.take(positions, axis=1).to_numpy(dtype))
+        # pandas takes a slice several times as fast as a list.
+        is_run = positions == list(range(positions[0], positions[-1] + 1))
+        chosen = slice(positions[0], positions[-1] + 1) if is_run else positions
+        return np.asarray(self._frame.iloc[:, chosen].to_numpy(dtype))
 
     def _read(self, position: int) -> Column:
         pd, label = get_pandas(), self.label(position)

@@ -65,12 +65,12 @@ class ColumnReader:
         for start in range(0, len(columns), self._width):
             yield self._kept_rows(self._encode(columns[start : start + self._width]))
 
-    def batches(self, all_rows: int) -> Iterator[Indices]:
+    def batches(self, all_rows: int, least_values: int = BATCH_VALUES // 4) -> Iterator[Indices]:
         """Runs of columns that may be held sorted at once, the same on ranks with other rows."""
         ranks, n_columns = self.layout.row_ranks, self.shape[1]
         stored = self.whole.nnz if self.is_sparse else all_rows * n_columns // ranks.size
         stored = int(ranks.allreduce(np.array([stored]), "max")[0])
-        values = min(max(stored // 8, BATCH_VALUES // 4), BATCH_VALUES)
+        values = min(max(stored // 8, least_values), BATCH_VALUES)
         step = min(2**15, max(4, values * n_columns // max(stored, 1)))
         for start in range(0, n_columns, step):
             yield np.arange(start, min(start + step, n_columns), dtype=INDEX)

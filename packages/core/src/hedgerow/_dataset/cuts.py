@@ -152,9 +152,9 @@ class _BinPlan:
         _, spare, rest = self._shares
         dominant = ends - starts > (2 * rest // spare)[columns]
         first, last = ((side + self._bounds[columns])[dominant] for side in (starts, ends))
-        if np.isin(last, self._ends).all():
+        if _are_among(last, self._ends).all():
             return False
-        self._starts, self._ends = np.union1d(self._starts, first), np.union1d(self._ends, last)
+        self._starts, self._ends = _union(self._starts, first), _union(self._ends, last)
         self._shares = self._share_out()
         return True
 
@@ -164,14 +164,15 @@ class _BinPlan:
     def end_at(self, columns: Sums, places: Sums) -> bool:
         """Make bins end at these places too, and say whether that changes any."""
         self._gaps = places + self._bounds[columns]
-        if np.isin(self._gaps, self._shares[0]).all():
+        if _are_among(self._gaps, self._shares[0]).all():
             return False
         self._shares = self._share_out()
         return True
 
     def _share_out(self) -> tuple[Sums, Sums, Sums]:
         """The inner edges that are fixed, and each column's bins and values left over."""
-        edges = np.setdiff1d(np.concatenate((self._starts, self._ends, self._gaps)), self._bounds)
+        edges = _union(self._starts, self._ends, self._gaps)
+        edges = edges[~_are_among(edges, self._bounds)]
         spare = self._budgets - np.diff(np.searchsorted(edges, self._bounds))
         skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
         return (
@@ -179,3 +180,13 @@ class _BinPlan:
             spare,
             self._sizes - np.diff(skipped[np.searchsorted(self._starts, self._bounds)]),
         )
+
+
+# NumPy's set functions take several times as long on short arrays, which a small fit feels.
+def _union(*parts: Sums) -> Sums:
+    places = np.sort(np.concatenate(parts))
+    return np.concatenate((places[:1], places[1:][places[1:] != places[:-1]]))
+
+
+def _are_among(places: Sums, in_order: Sums) -> Flags:
+    return in_order.searchsorted(places) < in_order.searchsorted(places, "right")

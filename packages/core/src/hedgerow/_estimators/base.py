@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -155,7 +156,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._own_class._get_param_names()}
+        kind: Any = self._own_class
+        return {name: getattr(self, name) for name in _parameter_names(kind)}
 
     def _adopt(self, model: FittedModel) -> None:
         self._serving = Serving(model)
@@ -209,3 +211,9 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _shaped(self, values: Floats) -> Floats:
         return values.reshape(len(values), *self._fitted.row_shape)
+
+
+@cache
+def _parameter_names(kind: Any) -> list[str]:
+    """Reading a signature takes a noticeable part of a small fit."""
+    return list(kind._get_param_names())
