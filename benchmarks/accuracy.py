@@ -1,11 +1,14 @@
-"""Held-out loss on the real sets: default boosting, default forests, and published scores."""
+"""Held-out loss with default settings, beside the peers' and beside published scores."""
 
 import argparse
 import json
 import statistics
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import KFold, train_test_split
 
 import real_sets
@@ -46,6 +49,15 @@ def lightgbm(task, X, y, X_test):
         return np.column_stack([lightgbm(one, X, column, X_test) for column in y.T])
     kind = LGBMRegressor if task == "regression" else LGBMClassifier
     return _predict(kind(verbose=-1).fit(X, y), task, X_test)
+
+
+def catboost(task, X, y, X_test):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    kind = CatBoostRegressor if task == "regression" else CatBoostClassifier
+    categorical = list(X.select_dtypes("category"))
+    model = kind(cat_features=categorical, verbose=False, allow_writing_files=False)
+    return _predict(model.fit(_with_codes(X), y), task, _with_codes(X_test))
 
 
 def hedgerow_forest(task, X, y, X_test, **parameters):
@@ -131,6 +143,68 @@ def _peer_losses(data):
     return [held_out_loss(peer, data) for peer in (xgboost, lightgbm)]
 
 
+def _timed_loss(contender, data, repeats=1):
+    """The loss, and the median seconds of a fit and its predictions."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        loss = held_out_loss(contender, data)
+        times.append(time.perf_counter() - start)
+    return loss, statistics.median(times)
+
+
+def compare_everyday(names, recall):
+    ours = {effort: partial(hedgerow, effort=effort) for effort in ("normal", "high", "low")}
+    peers, ratios = {"LightGBM": lightgbm, "XGBoost": xgboost}, []
+    print("Loss, and then time, over CatBoost's")
+    print(f"{'table':12}{'CatBoost':>18}", *(f"{name:>13}" for name in ours | peers))
+    for name in names or real_sets.descriptions("everyday"):
+        data = real_sets.load(name, subfolder="everyday")
+        unit = np.array(recall(f"{name}, CatBoost", _timed_loss, catboost, data))
+        # The median leaves out the run that loads or compiles kernels.
+        found = [_timed_loss(one, data, 3 if key == "normal" else 1) for key, one in ours.items()]
+        found += [recall(f"{name}, {key}", _timed_loss, one, data) for key, one in peers.items()]
+        ratios.append(found / unit)
+        cells = (f"{loss:7.3f}{seconds:6.2f}" for loss, seconds in ratios[-1])
+        print(f"{name:12}{unit[0]:10.4g}{unit[1]:6.1f} s", *cells, flush=True)
+    means = np.exp(np.log(ratios).mean(axis=0))
+    print(f"{'geometric mean':30}", *(f"{loss:7.3f}{seconds:6.2f}" for loss, seconds in means))
+    print(f"{'target':30}{0.985:7.3f}{0.25:6.2f} {0.97:7.3f}{1:6.2f}")
+
+
+def compare_quantiles(names, _):
+    from lightgbm import LGBMRegressor
+
+    import hedgerow as hr
+
+    print("At the levels 0.1, 0.5 and 0.9: our pinball loss over LightGBM's, and our coverage")
+    tables, ratios = real_sets.descriptions("everyday"), []
+    for name in names or [name for name in tables if tables[name]["task"] == "regression"]:
+        data, cells = real_sets.load(name, subfolder="everyday"), []
+        train, (X, y) = map(data.rows, data.splits[0])
+        for level in (0.1, 0.5, 0.9):
+            ours = hr.BoostingRegressor(objective="reg:quantileerror", quantile_alpha=level)
+            peer = LGBMRegressor(objective="quantile", alpha=level, verbose=-1)
+            found = [model.fit(*train).predict(X) for model in (ours, peer)]
+            ratios.append(np.divide(*(mean_pinball_loss(y, own, alpha=level) for own in found)))
+            cells.append(f"{ratios[-1]:8.3f}{np.mean(y <= found[0]):5.0%}")
+        print(f"{name:12}", *cells, flush=True)
+    print(f"geometric mean: {statistics.geometric_mean(ratios):.3f}")
+
+
+def compare_noise(*_):
+    print("Labels of pure noise: our loss over the constant's, the mean and the worst of 8 seeds")
+    for n_rows in (200, 1000, 10_000):
+        ratios = {"regression": [], "binary": []}
+        for random in map(np.random.default_rng, range(8)):
+            X, noise = random.normal(size=(n_rows + 5000, 10)), random.normal(size=n_rows + 5000)
+            for task, y in (("regression", noise), ("binary", noise > 0.5)):
+                found = hedgerow(task, X[:n_rows], y[:n_rows], X[n_rows:]), y[:n_rows].mean()
+                ratios[task].append(np.divide(*(_loss(task, own, y[n_rows:]) for own in found)))
+        cells = (f"{task} {np.mean(own):.4f} {max(own):.4f}" for task, own in ratios.items())
+        print(f"{n_rows:7,} rows", *cells, sep="   ", flush=True)
+
+
 def compare_boosting(names, recall):
     print(f"{'set':20}{'Hedgerow':>10}{'XGBoost':>10}{'LightGBM':>10}  over the better peer")
     ratios = []
@@ -176,6 +250,9 @@ def compare_published(names, _):
 
 
 COMPARISONS = {
+    "everyday": compare_everyday,
+    "quantiles": compare_quantiles,
+    "noise": compare_noise,
     "boosting": compare_boosting,
     "forests": compare_forests,
     "published": compare_published,
@@ -184,7 +261,7 @@ COMPARISONS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("comparison", nargs="?", choices=COMPARISONS, default="boosting")
+    parser.add_argument("comparison", nargs="?", choices=COMPARISONS, default="everyday")
     parser.add_argument("--only", nargs="+", metavar="SET")
     parser.add_argument("--peer-losses", type=Path, help="a JSON file that keeps them between runs")
     arguments = parser.parse_args()

@@ -83,6 +83,28 @@ def _peak_gb_at_depth_8(job, shape):
     return peak_mib() * 2**20 / 1e9
 
 
+def pilots_on_a_large_table(method):
+    n_rows = max(WARM_UP_ROWS, 1_000_000 // method.shrink)
+    default, repeated = call_once(
+        _default_and_params_seconds, n_rows, seconds=PATIENCE * method.cap
+    )
+    note = f"{default:.1f} s; with its params_ {repeated:.1f} s"
+    yield Result("A default fit on 1M x 28", default / repeated, 1.5, note, is_budget=True)
+
+
+def _default_and_params_seconds(n_rows):
+    import hedgerow as hr
+
+    def seconds(model):
+        start = time.perf_counter()
+        model.fit(X, y)
+        return time.perf_counter() - start
+
+    X, y = make_data(n_rows, 28, 1, binary=True)
+    model = hr.BoostingClassifier(verbose=False).fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])
+    return seconds(model), seconds(hr.BoostingClassifier(**model.params_, verbose=False))
+
+
 def ten_times_the_rows(method):
     one = replace(BINARY, job=replace(BINARY.job, n_trees=30)).shrunk(method.shrink)
     ten = replace(one, data=replace(one.data, n_rows=10 * one.data.n_rows))

@@ -105,6 +105,7 @@ ROWS = {
     "frame-memory": budgets.fit_from_a_frame,
     "wide-memory": budgets.wide_with_many_targets,
     "ten-times": budgets.ten_times_the_rows,
+    "pilots": budgets.pilots_on_a_large_table,
     "first-fit": budgets.first_fit,
     "new-process": budgets.new_process,
     "at-once": sharing.four_fits_at_once,

@@ -39,6 +39,7 @@ _COLUMNS = {
     "empty": lambda r, n: np.full(n, np.nan),
     "category3": lambda r, n: r.choice([0, 10, 20, np.nan], n),
     "category9": lambda r, n: r.integers(0, 9, n).astype(float),
+    "category30": lambda r, n: r.integers(0, 30, n).astype(float),
     "category90": lambda r, n: np.where(r.random(n) < 0.1, np.nan, r.integers(0, 90, n)),
 }
 
@@ -64,6 +65,15 @@ _OPTIONS = {
     "tree_method": ["approx"],
     "split_outputs": [1, 2],
     "multi_strategy": ["one_output_per_tree"],
+    "random_thresholds": [True],
+    "warm_up": [2, 50],
+}
+
+#: These draw by a row's number, so the order of the rows matters.
+_BY_ROW_NUMBER = {
+    "subsample": [0.6],
+    "cat_statistics": [True],
+    "blend": [[{"cat_penalty": 0}, {"random_thresholds": True, "subsample": 0.9, "max_depth": 2}]],
 }
 
 _FOREST_OPTIONS = {
@@ -153,8 +163,8 @@ class Problem:
 
 
 @st.composite
-def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None):
-    """Of boosting or forests, unless `forest` says which."""
+def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pilots=False):
+    """Of boosting or forests, unless `forest` says which. `pilots` leaves the trees' shape open."""
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
     forest = draw(st.sampled_from([False, False, True])) if forest is None else forest
     # Full trees have as many nodes as rows, and the naive back end is slow on each.
@@ -189,7 +199,7 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None):
         parameters["categorical_features"] = categorical
         return Problem(kind, parameters, X, y, weights, None, False)
 
-    options = {**_OPTIONS, "subsample": [0.6]} if row_sampling else dict(_OPTIONS)
+    options = _OPTIONS | _BY_ROW_NUMBER if row_sampling else dict(_OPTIONS)
     options["interaction_constraints"] = [[[0, len(kinds) - 1], list(range(1, len(kinds))) or [0]]]
     loss = draw(st.sampled_from(_LOSSES)) if task == "regression" else {}
     if "deviance" in loss.get("eval_metric", ""):
@@ -209,8 +219,16 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None):
     parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS[task], **loss}
     parameters |= {name: draw(st.sampled_from(options[name])) for name in names}
     parameters["categorical_features"] = categorical
+    if parameters.get("tree_method") == "approx":
+        parameters.pop("cat_statistics", None)
     if evaluate := draw(st.booleans()):
         parameters["early_stopping_rounds"] = 1
+    elif row_sampling and n_rows > 12 and draw(st.sampled_from([False, False, True])):
+        parameters |= {"early_stopping_rounds": 2, "validation_fraction": 0.2}
+    if pilots:
+        for name in ("max_depth", "max_leaves", "grow_policy", "blend"):
+            parameters.pop(name, None)
+        parameters |= {"n_estimators": 2, "effort": draw(st.sampled_from(["normal", "high"]))}
     kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
     offsets = random.normal(size=n_rows) if draw(st.sampled_from([False, False, True])) else None
     return Problem(kind, parameters, X, y, weights, offsets, evaluate)

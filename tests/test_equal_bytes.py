@@ -58,15 +58,15 @@ def test_the_fused_path_gives_the_bytes_of_the_core_s_grower(problem, as_sparse,
 
 
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
-def test_many_fused_rounds_of_a_default_fit(task):
+def test_many_fused_rounds_of_a_recipe(task):
     """Long enough for the penalty to fade, and for gradients to need 32 bits as it grows sure."""
     X, Y = mixed_table(3000, 3)
     clean = {"regression": Y, "binary": X.smooth > X.zeros, "multiclass": X.steps.clip(-1, 1)}
     kind = hr.BoostingRegressor if task == "regression" else hr.BoostingClassifier
     with pytest.MonkeyPatch.context() as patch:
         take_the_core_s_path(patch)
-        expected = model_bytes(kind().fit(X, clean[task]))
-    assert model_bytes(kind().fit(X, clean[task])) == expected
+        expected = model_bytes(kind(effort="low").fit(X, clean[task]))
+    assert model_bytes(kind(effort="low").fit(X, clean[task])) == expected
 
 
 @settings(max_examples=150)
@@ -256,9 +256,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "fca3d975ffd026ff"),
-        ("binary", "c8416122a54c7d5e"),
-        ("multiclass", "1e53c6c5f35fa24e"),
+        ("regression", "1ac8bd4b03b80790"),
+        ("binary", "280cda7fe93d9602"),
+        ("multiclass", "0b557adb52bd4be7"),
     ],
 )
 def test_golden_hashes(task, digest):

@@ -190,3 +190,20 @@ def test_an_error_in_reading_the_data_reaches_the_caller():
 def test_unusable_parameters_are_named(parameters):
     with pytest.raises(ParameterError, match=next(iter(parameters))):
         dask_bytes(CASE, **parameters)
+
+
+@both_layouts
+def test_pilots_choose_a_blend_as_they_do_in_one_process(by):
+    seen, model = [], hr.BoostingRegressor(n_estimators=3, effort="high")
+    wanted = model_bytes(model.fit(CASE.X, CASE.y))
+    model.set_params(data_split=by, callbacks=lambda progress: seen.append(progress.iteration))
+    assert (
+        model_bytes(model.fit(*(da.from_array(a, chunks=250) for a in (CASE.X, CASE.y)))) == wanted
+    )
+    assert seen == list(range(12))
+
+
+def test_a_worker_s_warning_reaches_the_caller():
+    model = hr.BoostingRegressor(n_estimators=1, max_depth=2, huber_slope=3)
+    with pytest.warns(UserWarning, match="huber_slope has no effect"):
+        model.fit(*(da.from_array(a, chunks=250) for a in (CASE.X, CASE.y)))

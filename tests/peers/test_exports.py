@@ -55,6 +55,8 @@ BOOSTED = {
     "multiclass apart": (C(**APART), np.digitize(y, [-1, 1]) * 5.0),
     "multilabel": (C(), np.c_[Y > 0, np.zeros(len(Y))]),
     "multilabel apart": (C(**APART), Y > 0),
+    "statistics of categories": (R(cat_statistics=True, cat_penalty=50), Y),
+    "blend": (C(blend=[{"cat_statistics": True}, {"random_thresholds": True}]), y > 1),
     "best round": (R(learning_rate=1.9, early_stopping_rounds=2), Y),
 }
 
@@ -301,3 +303,32 @@ def ladder(depth, missing_left=False, bitset=()):
         bitsets=np.tile(np.uint64(bitset), depth),
         values=np.arange(depth + 1, dtype=np.float32)[:, None],
     )
+
+
+@pytest.mark.parametrize("effort", ["normal", "high"])
+@pytest.mark.parametrize(("kind", "labels"), [(R, Y), (C, words)], ids=["targets", "classes"])
+def test_a_default_model_is_exported_and_explained(kind, labels, effort, tmp_path):
+    model = kind(n_estimators=6, effort=effort).fit(X, labels)
+    assert_close(outputs(in_xgboost(model, tmp_path), X), outputs(model, X))
+    check_onnx(model, X, tmp_path)
+    explained = hr.shap_values(model, X[:40])
+    total = explained.values.sum(axis=1) + explained.base_values
+    np.testing.assert_allclose(total, model.predict_margin(X[:40]), atol=1e-5)
+
+
+def test_the_constant_beside_an_offset_reaches_xgboost(tmp_path):
+    exposure = np.random.default_rng(0).normal(size=len(X)) + 3
+    model = R(objective="count:poisson", n_estimators=8, max_depth=3)
+    ours = model.fit(X, positive[:, 0], base_margin=exposure).predict(X, base_margin=exposure)
+    assert_close(in_xgboost(model, tmp_path).predict(X, base_margin=exposure), ours)
+
+
+def test_a_multiindex_goes_to_xgboost_and_comes_from_it(tmp_path):
+    columns = pd.MultiIndex.from_product([["p", "q"], [1, 2]])
+    frame = X[["smooth", "gappy", "zeros", "steps"]].set_axis(columns, axis=1)
+    model = R(n_estimators=5, max_depth=3).fit(frame, y)
+    assert_close(in_xgboost(model, tmp_path).predict(frame), model.predict(frame))
+    theirs = xgboost.XGBRegressor(n_estimators=5).fit(frame, y)
+    theirs.save_model(tmp_path / "theirs.json")
+    imported = hr.from_xgboost(tmp_path / "theirs.json")
+    assert_close(theirs.predict(frame), imported.predict(frame.iloc[:, ::-1]))

@@ -263,7 +263,7 @@ def test_cv_and_score_take_classes_in_any_form_that_fit_takes(hold):
 
 def test_cv_refuses_splits_that_are_used_up():
     with pytest.raises(ParameterError, match="no folds"):
-        hr.cv(hr.BoostingRegressor(), X, Y, cv=iter(()))
+        hr.cv(hr.BoostingRegressor(n_estimators=2), X, Y, cv=iter(()))
 
 
 def test_cv_takes_a_class_that_a_fold_lacks():

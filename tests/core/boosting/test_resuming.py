@@ -91,7 +91,7 @@ def test_another_file_is_never_overwritten_by_a_checkpoint(path):
 def test_continuing_on_the_same_data_is_one_long_fit(path, by, classify):
     kind = hr.BoostingClassifier if classify else hr.BoostingRegressor
     y = np.digitize(Y[:, 0], [-1, 1]) if classify else Y
-    model, data = kind(subsample=0.7, categorical_features=["steps"]), (X, y)
+    model, data = kind(effort="low", subsample=0.7, categorical_features=["steps"]), (X, y)
     clone(model).set_params(n_estimators=3).fit(*data, eval_set=[data]).save(path)
     model.set_params(n_estimators=4)
     continued = fit_on_ranks(model, by, [3], *data, eval_set=[data], init_model=path)[0]

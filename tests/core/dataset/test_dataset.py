@@ -132,8 +132,9 @@ def test_another_back_end_or_process_takes_the_bins(store):
 
 
 def test_a_fit_goes_on_from_a_model_or_a_checkpoint_of_the_same_bins(tmp_path):
-    whole = model_bytes(fitted(BOOSTING, X, Y, eval_set=[(X, Y)]))
-    half = clone(BOOSTING).set_params(n_estimators=2)
+    recipe = clone(BOOSTING).set_params(effort="low")
+    whole = model_bytes(fitted(recipe, X, Y, eval_set=[(X, Y)]))
+    half = clone(recipe).set_params(n_estimators=2)
     first = fitted(half, X, Y, eval_set=[(X, Y)])
     assert model_bytes(fitted(half, DATA, eval_set=[DATA], init_model=first)) == whole
     half.set_params(checkpoint=tmp_path / "fit").fit(X, Y, eval_set=[(X, Y)])

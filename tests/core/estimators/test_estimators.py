@@ -93,7 +93,7 @@ def test_whole_weights_act_as_repeated_rows():
 
 
 def test_scale_pos_weight_is_a_weight_on_positives():
-    y, model = Y[:, 0] > 1, hr.BoostingClassifier(n_estimators=4)
+    y, model = Y[:, 0] > 1, hr.BoostingClassifier(n_estimators=4, effort="low")
     expected = model.fit(X, y, np.where(y, 4.0, 1.0)).predict_proba(X)
     assert np.array_equal(model.set_params(scale_pos_weight=4).fit(X, y).predict_proba(X), expected)
 
@@ -108,7 +108,7 @@ def test_scale_pos_weight_is_a_weight_on_positives():
     ids=["binary", "multiclass", "multi-label"],
 )
 def test_classifier_outputs(y, classes, n_margins):
-    model = hr.BoostingClassifier(n_estimators=30, learning_rate=0.3).fit(X, y)
+    model = hr.BoostingClassifier(n_estimators=30, learning_rate=0.3, cat_penalty=0).fit(X, y)
     chances, margins = model.predict_proba(X), model.predict_margin(X)
     assert model.classes_.tolist() == classes
     assert (chances.shape, margins.shape) == ((len(X), len(classes)), (len(X), *n_margins))
@@ -155,7 +155,8 @@ def test_callable_objectives_train_as_well_as_the_built_in_ones():
         (hr.BoostingClassifier, multiclass, classes),
     ]:
         models = [
-            kind(n_estimators=30, objective=o).fit(X[TRAIN], y[TRAIN]) for o in (objective, None)
+            kind(n_estimators=30, effort="low", objective=o).fit(X[TRAIN], y[TRAIN])
+            for o in (objective, None)
         ]
         custom, built_in = (model.score(X[VALID], y[VALID]) for model in models)
         assert custom == pytest.approx(built_in, abs=0.03)
@@ -163,12 +164,14 @@ def test_callable_objectives_train_as_well_as_the_built_in_ones():
 
 def test_early_stopping_is_used_by_predict_save_and_importances(tmp_path):
     model = hr.BoostingRegressor(
-        n_estimators=500, early_stopping_rounds=5, eval_metric=["mae", "rmse"]
+        effort="low", n_estimators=500, early_stopping_rounds=5, eval_metric=["mae", "rmse"]
     )
     model.fit(X[TRAIN], Y[TRAIN], eval_set=[(X[TRAIN], Y[TRAIN]), (X[VALID], Y[VALID])])
     curve = model.evals_result_["validation_1"]["rmse"]
     assert model.best_iteration_ == np.argmin(curve) == len(curve) - 6
-    best = hr.BoostingRegressor(n_estimators=model.best_iteration_ + 1).fit(X[TRAIN], Y[TRAIN])
+    best = hr.BoostingRegressor(effort="low", n_estimators=model.best_iteration_ + 1).fit(
+        X[TRAIN], Y[TRAIN]
+    )
     model.save(tmp_path / "model.hrw")
     for same in (model, hr.load(tmp_path / "model.hrw")):
         assert np.array_equal(same.predict(X), best.predict(X))
@@ -191,9 +194,9 @@ def test_a_callback_sees_each_round_and_can_stop():
         seen.append((progress.iteration, len(progress.evals_result["validation_0"]["rmse"])))
         return progress.iteration == 2
 
-    stopped = hr.BoostingRegressor(callbacks=[watch]).fit(X, Y, eval_set=[(X, Y)])
+    stopped = hr.BoostingRegressor(effort="low", callbacks=[watch]).fit(X, Y, eval_set=[(X, Y)])
     assert seen == [(0, 1), (1, 2), (2, 3)]
-    short = hr.BoostingRegressor(n_estimators=3).fit(X, Y, eval_set=[(X, Y)])
+    short = hr.BoostingRegressor(effort="low", n_estimators=3).fit(X, Y, eval_set=[(X, Y)])
     assert model_bytes(stopped) == model_bytes(short)
 
 
@@ -217,7 +220,9 @@ def test_the_progress_bar_is_drawn_only_when_asked_or_on_a_terminal(capsys):
 
 def test_importances_find_the_signal():
     features = np.random.default_rng(0).normal(size=(1000, 4))
-    model = hr.BoostingRegressor(n_estimators=10).fit(features, 3 * features[:, 2] + features[:, 0])
+    model = hr.BoostingRegressor(effort="low", n_estimators=10).fit(
+        features, 3 * features[:, 2] + features[:, 0]
+    )
     assert np.allclose(model.feature_importances_, [0.1, 0, 0.9, 0], atol=0.03)
 
 

@@ -67,7 +67,7 @@ def test_a_model_says_when_its_base_margin_is_lacking(tmp_path):
 @pytest.mark.parametrize("resumes", [False, True])
 def test_the_start_stays_the_best_round_if_no_new_one_helps(resumes, tmp_path):
     start, watched = hr.BoostingRegressor(n_estimators=30).fit(X, Y), [(X, Y)]
-    more = hr.BoostingRegressor(n_estimators=1, early_stopping_rounds=3)
+    more = hr.BoostingRegressor(n_estimators=1, effort="low", early_stopping_rounds=3)
     if resumes:
         more.set_params(checkpoint=tmp_path / "fit").fit(X, -Y, eval_set=watched, init_model=start)
     more.set_params(n_estimators=20).fit(X, -Y, eval_set=watched, init_model=start)

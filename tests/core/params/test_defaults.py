@@ -1,4 +1,4 @@
-"""Boosting's parameters that are left at "auto"."""
+"""The recipes for boosting's parameters that are left at "auto"."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,11 @@ def table(n_rows, n_features):
 
 
 def margins(X, y, **parameters):
-    return hr.BoostingClassifier(n_estimators=4, **parameters).fit(X, y).predict_margin(X)
+    return (
+        hr.BoostingClassifier(n_estimators=4, effort="low", **parameters)
+        .fit(X, y)
+        .predict_margin(X)
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,7 +65,7 @@ def test_auto_means_what_the_manual_says(shape, given, meant):
 
 def test_an_automatic_penalty_fades_with_the_hessians():
     X, y = table(1000, 3)
-    model = hr.BoostingClassifier(n_estimators=40).fit(X, y)
+    model = hr.BoostingClassifier(n_estimators=40, effort="low").fit(X, y)
     before = model.predict_margin(X, iteration_range=(0, 39))
     chances, leaves = 1 / (1 + np.exp(-before)), model.apply(X)[:, -1]
     hessians = chances * (1 - chances)
@@ -86,7 +90,7 @@ def test_ranks_go_by_the_size_of_the_whole_table(by):
 
 def test_a_loaded_model_keeps_auto_and_goes_on_as_one_fit_would(tmp_path):
     X, y = table(1200, 10)
-    first = hr.BoostingClassifier(n_estimators=2).fit(X, y)
+    first = hr.BoostingClassifier(n_estimators=2, effort="low").fit(X, y)
     first.save(tmp_path / "first.hrw")
     loaded = hr.load(tmp_path / "first.hrw")
     assert loaded.get_params() == first.get_params()

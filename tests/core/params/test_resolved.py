@@ -36,7 +36,7 @@ def test_they_have_no_auto_are_saved_and_give_the_same_trees(tmp_path, model, y)
 
 
 def test_the_values_are_the_documented_ones_and_describe_shows_them():
-    model = hr.BoostingClassifier(**SMALL).fit(X, Y[:, 0] > 0)
+    model = hr.BoostingClassifier(effort="low", **SMALL).fit(X, Y[:, 0] > 0)
     wanted = {"learning_rate": 0.05, "max_depth": None, "max_leaves": 20, "reg_lambda": 10.0}
     wanted |= {"fading_lambda": True, "grow_policy": "lossguide", "eval_metric": ["logloss"]}
     assert model.params_.items() >= {**wanted, "objective": "binary:logistic"}.items()

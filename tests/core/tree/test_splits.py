@@ -236,7 +236,9 @@ def test_column_sampling_takes_the_stated_share():
     X = np.random.default_rng(0).normal(size=(3000, 10))
 
     def features_used(**sampling):
-        model = hr.BoostingRegressor(n_estimators=12, **sampling).fit(X, X.sum(axis=1))
+        model = hr.BoostingRegressor(n_estimators=12, effort="low", **sampling).fit(
+            X, X.sum(axis=1)
+        )
         trees = model._fitted.trees
         return [set(trees.between(i, i + 1).feature) - {-1} for i in range(12)]
 

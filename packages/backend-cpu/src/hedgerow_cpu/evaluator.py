@@ -35,7 +35,7 @@ class SearchedFeatures:
         self.bins = bins
         self.arrays = bins.features, bins.offsets, bins.categorical, bins.has_missing
         self.sizes = int(bins.sizes.max(initial=0)), len(bins)
-        self.most_levels = int((bins.sizes - bins.has_missing)[bins.categorical].max(initial=0))
+        self.most_levels = int(bins.levels.max(initial=0))
 
 
 class _Preparations(threading.local):
@@ -60,6 +60,7 @@ class _Preparations(threading.local):
 
 class CpuEvaluator(SplitEvaluator):
     changes_model = False
+    softens_rules = True
 
     def __init__(self) -> None:
         self._scratch, self._prepared = Scratch(), _Preparations()

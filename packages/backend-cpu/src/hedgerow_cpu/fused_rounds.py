@@ -4,7 +4,15 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow.interfaces import INDEX, VALUE, GrownTrees, NewtonRounds, SplitCandidates, Words
+from hedgerow.interfaces import (
+    INDEX,
+    VALUE,
+    Floats,
+    GrownTrees,
+    NewtonRounds,
+    SplitCandidates,
+    Words,
+)
 
 from .fused_trees import FusedTrees, doubled
 from .kernels import boosting, round_steps, steps
@@ -25,7 +33,7 @@ _GRADIENTS: Final = {
 
 _PLANNER_FIELDS: Final = """
     largest counts totals noise leaf_sums terms scales limits sum_scales sum_bits reg_lambda
-    first_hessian cat_penalty learning_rate max_step allowance keys n_trees n_kept results leaves
+    first_hessian cat_penalty rates max_step allowance keys n_trees n_kept results leaves
     values
 """
 _STEP_FIELDS: Final = {
@@ -94,7 +102,7 @@ class FusedRounds:
             "reg_lambda": float(rounds.rules.reg_lambda),
             "first_hessian": float(rounds.first_hessian or 0),
             "cat_penalty": float(rounds.cat_penalty),
-            "learning_rate": float(rounds.learning_rate),
+            "rates": np.empty(0),
             "max_step": np.full(n_outputs, np.inf) if rounds.bounds is None else rounds.bounds[1],
             "allowance": SLICE / 2,
             "keys": np.empty((0, 4), np.uint64),
@@ -107,13 +115,15 @@ class FusedRounds:
         trees.team.bind(steps.BOOST, boosting.boost, [self._planner])
         self._bind_row_steps()
 
-    def boost(self, keys: Words) -> GrownTrees | None:
+    def boost(self, keys: Words, rates: Floats) -> GrownTrees | None:
         trees, rounds = self._trees, self.rounds
         if trees.rows.gradients is not self._fields["gradients"]:
             self._bind_row_steps()
         trees.set_rules(rounds.rules, trees.job.units, rounds.bounds)
         trees.job.update(after_tree=steps.BOOST, may_be_pure=False)
-        self._planner.update(keys=np.array(keys[:_MOST_TREES]), n_trees=0, n_kept=0)
+        self._planner.update(
+            keys=np.array(keys[:_MOST_TREES]), rates=np.array(rates), n_trees=0, n_kept=0
+        )
         trees.team.run(steps.BOOST, steps.START_ROUND, self._goes_on, linger=True)
         n_trees, n_nodes = self._planner.n_trees, self._planner.n_kept
         if n_trees == 0:

@@ -92,6 +92,7 @@ class FusedTrees:
             max_depth=growth.max_depth,
             max_leaves=growth.max_leaves,
             best_first=growth.best_first,
+            random_thresholds=growth.random_thresholds,
             n_outputs=rules.n_outputs,
             n_hessians=n_hessians,
             least_rows=max(2, 2 * rules.min_child_rows),

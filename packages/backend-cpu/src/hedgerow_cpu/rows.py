@@ -153,7 +153,12 @@ class CpuRows(BinnedRows):
         return trees.grow(root, keys, pure) if trees else None
 
     def boost(
-        self, evaluator: SplitEvaluator, growth: Growth, rounds: NewtonRounds, keys: Words
+        self,
+        evaluator: SplitEvaluator,
+        growth: Growth,
+        rounds: NewtonRounds,
+        keys: Words,
+        rates: Floats,
     ) -> GrownTrees | None:
         if self._rounds is None or self._rounds.rounds is not rounds:
             if (n_lanes := lanes_of(rounds)) is None:
@@ -162,7 +167,7 @@ class CpuRows(BinnedRows):
             if trees is None:
                 return None
             self._rounds = FusedRounds(trees, rounds, n_lanes)
-        return self._rounds.boost(keys)
+        return self._rounds.boost(keys, rates)
 
     def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
         spans, bins, table = self.spans_for(len(left)), self.bins, self.routed()

@@ -34,6 +34,7 @@ _MAX_THREADS: Final = 256
 
 class GpuEvaluator(SplitEvaluator):
     changes_model = False
+    softens_rules = True
 
     def __init__(self, tuning: Tuning | None = None) -> None:
         self._tuning = tuning or Tuning()
@@ -153,6 +154,6 @@ def _pack_rules(search: SplitSearch) -> Sums:
     rules = search.rules
     whole = len(search.units), rules.n_outputs, rules.max_cat_threshold, rules.min_child_rows
     limits = rules.reg_lambda, rules.min_gain, rules.min_child_weight
-    smoothing = rules.cat_smooth, rules.min_cat_weight, search.category_cost
+    smoothing = rules.cat_smooth, rules.min_cat_weight, search.category_cost, rules.full_caution
     reals = np.concatenate((limits, smoothing, search.units, rules.reg_alpha))
     return np.concatenate((np.array(whole, SUM), reals.view(SUM)))

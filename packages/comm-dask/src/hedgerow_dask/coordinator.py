@@ -129,6 +129,10 @@ class FitCoordinator:
 
         A round that is trained again after a worker was lost is not reported twice.
         """
+        if progress.iteration < 0 and self._last_reported < 0:
+            # The pilot fits, which callbacks do not see.
+            for display in self._oversight.displays:
+                display(progress)
         if progress.iteration <= self._last_reported:
             return False
         self._last_reported = progress.iteration

@@ -16,7 +16,16 @@ class Progress:
     evals_result: dict[str, dict[str, list[float]]]  #: to read, not to change
 
 
-Displays: TypeAlias = Sequence[Callable[[Progress], object]]
+@dataclass(frozen=True)
+class PilotProgress:
+    """What the displays are told before the first round. No callback is."""
+
+    n_done: int
+    n_planned: int  #: so far, since each stage of pilots plans the next
+    iteration: int = -1
+
+
+Displays: TypeAlias = Sequence[Callable[[Progress | PilotProgress], object]]
 
 
 @contextmanager
@@ -30,7 +39,22 @@ def progress_bar(verbose: bool | None) -> Iterator[Displays]:
     # An unasked bar stays out of the way of short fits.
     with tqdm(unit="round", delay=0 if verbose else 0.5, leave=bool(verbose)) as bar:
 
-        def draw(progress: Progress) -> None:
+        def start_stage(name: str, unit: str, total: int) -> None:
+            bar.unit, bar.total = unit, total
+            bar.set_description_str(name, refresh=False)
+            if verbose or bar.format_dict["elapsed"] >= bar.delay:
+                bar.delay = 0
+                bar.reset()
+
+        def draw(progress: Progress | PilotProgress) -> None:
+            if isinstance(progress, PilotProgress):
+                if bar.unit != "fit":
+                    start_stage("Pilots", "fit", progress.n_planned)
+                bar.total = progress.n_planned
+                bar.update(progress.n_done - bar.n)
+                return
+            if bar.unit != "round":
+                start_stage("Training", "round", progress.n_rounds)
             bar.total = progress.n_rounds
             for curves in list(progress.evals_result.values())[-1:]:
                 bar.set_postfix({name: curves[name][-1] for name in curves}, refresh=False)

@@ -116,7 +116,9 @@ def _set_leaves(job: Any, own: Any, values: Floats) -> bool:
             gradient = _shard_total(own.leaf_sums, node, output) / scales[output]
             hessian = _shard_total(own.leaf_sums, node, lane) / scales[lane]
             value = newton_step(gradient, hessian, reg_lambda, job.reg_alpha[output])
-            value = clamp(value, -own.max_step[output], own.max_step[output]) * own.learning_rate
+            value = (
+                clamp(value, -own.max_step[output], own.max_step[output]) * own.rates[own.n_trees]
+            )
             if abs(value) > _LARGEST_LEAF:
                 return False
             values[node, output] = np.float32(value) + np.float32(0)

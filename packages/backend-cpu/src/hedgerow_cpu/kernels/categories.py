@@ -5,12 +5,14 @@
 
 import numpy as np
 
-from hedgerow.interfaces import MANY_CATEGORIES, POWER_ITERATIONS, Floats, Sums
+from hedgerow.interfaces import POWER_ITERATIONS, Floats, Sums
 
 from .compiling import part, routine, signed, unsigned
+from .formulas import caution, late_caution
 from .scan import try_run
 from .scores import (
     COST,
+    FULL_CAUTION,
     GRADIENT_UNIT,
     HESSIAN_UNIT,
     HESSIANS,
@@ -172,9 +174,10 @@ def try_partitions(
     The arguments are as in `try_run`. `departures`, (outputs, categories), and `directions`, (2,
     outputs), are working memory.
     """
-    n_outputs, many = len(departures), len(own) - has_missing > MANY_CATEGORIES
-    scalars, kept = rules[SCALARS], lists[_KEPT]
-    count = _keep_heavy(own, filled, n_outputs, scalars[MIN_CATEGORY] * many, rules, reals, kept)
+    n_outputs, scalars, kept = len(departures), rules[SCALARS], lists[_KEPT]
+    share = caution(float(len(own) - has_missing), scalars[FULL_CAUTION])
+    late = late_caution(share)
+    count = _keep_heavy(own, filled, n_outputs, scalars[MIN_CATEGORY] * late, rules, reals, kept)
     if count == 0:
         return
     for output in range(n_outputs):
@@ -187,10 +190,10 @@ def try_partitions(
         for index in range(count):
             hessian = own[kept[index], lane] * hessian_unit
             excess = own[kept[index], output] * gradient_unit - hessian * update
-            departures[output, index] = _ratio(excess, hessian + scalars[SMOOTH] * many) * stretch
+            departures[output, index] = _ratio(excess, hessian + scalars[SMOOTH] * late) * stretch
     _principal_direction(departures, count, reals, directions[0])
 
-    scalars[COST] = category_cost * many
+    scalars[COST] = category_cost * share
     run = lists[_RUN, : min(count, signed(scalars[MAX_RUN]))]
     for direction in directions[: min(n_outputs, 2)]:
         _project(departures, direction, count, reals)

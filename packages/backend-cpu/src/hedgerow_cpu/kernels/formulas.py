@@ -31,9 +31,11 @@ def _compiled(rule: Any) -> Callable[..., Any]:
 
 
 allow_interactions = _compiled(formulas.allow_interactions)
+caution = _compiled(formulas.caution)
 child_limits = _compiled(formulas.child_limits)
 faded_lambda = _compiled(formulas.faded_lambda)
 fixed_scale = _compiled(formulas.fixed_scale)
+late_caution = _compiled(formulas.late_caution)
 needs_32_bits = _compiled(formulas.needs_32_bits)
 newton_step = _compiled(formulas.newton_step)
 noise_gain = _compiled(formulas.noise_gain)

@@ -17,7 +17,7 @@ from .vectors import WIDTH, as_floats, if_less, load, small_as_floats, splat, st
 SCALARS, GRADIENT_UNIT, HESSIAN_UNIT, _ALPHA = range(4)
 _LOW, _HIGH, _SIGN, _UNSPLIT, _NODE_GRADIENTS, _NODE_HESSIANS, _N_ROWS = range(4, 11)
 LAMBDA, MIN_GAIN, MIN_WEIGHT, MIN_ROWS, ONE_HOT, MAX_RUN, SMOOTH, MIN_CATEGORY = range(8)
-OUTPUTS, HESSIANS, BOUNDED, SMALL_SUMS, COST, NODE_SCORE = range(8, 14)
+FULL_CAUTION, OUTPUTS, HESSIANS, BOUNDED, SMALL_SUMS, COST, NODE_SCORE = range(8, 15)
 
 # Rows of `sums`: the node's gradients and Hessians, and then the left child's.
 ALL_GRADIENTS, ALL_HESSIANS, GRADIENTS, HESSIAN_STEPS, N_SUMS = range(5)
@@ -38,7 +38,7 @@ def pack_rules(rules: SplitRules, units: Floats, bounded: bool, small_sums: bool
     packed[SCALARS, :COST] = (
         *(rules.reg_lambda, rules.min_gain, rules.min_child_weight, rules.min_child_rows),
         *(rules.max_cat_to_onehot, rules.max_cat_threshold, rules.cat_smooth, rules.min_cat_weight),
-        *(n_outputs, len(hessian_units), bounded, small_sums),
+        *(rules.full_caution, n_outputs, len(hessian_units), bounded, small_sums),
     )
     packed[GRADIENT_UNIT, :used] = units[:n_outputs]
     packed[HESSIAN_UNIT, :used] = hessian_units

@@ -8,7 +8,8 @@ from hedgerow.interfaces import Flags, Floats, HostArray, Indices, SplitCandidat
 
 from .categories import try_partitions
 from .ceilings import ceiling, has_ceilings
-from .compiling import inlined, kernel, routine, signed, unsigned
+from .compiling import inlined, kernel, part, routine, signed, unsigned
+from .draws import draw
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
 from .scores import NODE_SCORE, ONE_HOT, SCALARS, set_signs, start_node
@@ -37,6 +38,22 @@ def _position(features: Indices, first: int, stop: int, feature: int) -> int:
             half = count >> 1
             at, count = at + half * (features[at + half] <= feature), count - half
     return at if features[at] == feature else stop
+
+
+@part
+def _merge_bins(own: Sums, filled: Sums, place: int, has_missing: bool, merged: Sums) -> None:
+    """Sum the `filled` bins up to `place` in that one, and the others in the next.
+
+    `merged` is either zero or `own` itself.
+    """
+    for lane in range(own.shape[1]):
+        left = right = 0
+        for index in range(len(filled)):
+            steps = own[filled[index], lane]
+            left, right = (left + steps, right) if index <= place else (left, right + steps)
+        merged[filled[place], lane], merged[filled[place + 1], lane] = left, right
+        if has_missing:
+            merged[-1, lane] = own[-1, lane]
 
 
 @routine
@@ -85,6 +102,7 @@ def search_node(
     memory: Any,
     sorting: Any,
     category_cost: float,
+    threshold_key: np.uint64,
     record: Sums,
 ) -> None:
     """Update a node's best split, `record`, from the features `first` to `stop` of `bins`.
@@ -93,6 +111,7 @@ def search_node(
     taken off it. Without a slot, its `rows` are summed from the `dense` or `sparse` table.
     `sorting` is the working memory of `try_partitions`. Code is compiled only for the arguments
     that are not None. `allowed` and `signs` are empty instead. Call `start_node` first.
+    `threshold_key` draws one threshold for each numeric feature, unless it is zero.
     """
     features, offsets, categorical, has_missing = bins
     sums, reals, filled, scratch, seen, ceilings = memory
@@ -139,7 +158,14 @@ def search_node(
             kind = feature, categorical[at], has_missing[at]
             rest = totals, rules, sums, reals, record
             if not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
-                try_run(own, filled[:count], not categorical[at], *kind, *rest)
+                run, is_drawn = filled[:count], threshold_key and not categorical[at] and count > 2
+                if is_drawn:
+                    place = signed(draw(threshold_key, feature) % unsigned(count - 1))
+                    _merge_bins(own, run, place, has_missing[at], scratch[: end - begin])
+                    own, run = scratch[: end - begin], filled[place : place + 2]
+                try_run(own, run, not categorical[at], *kind, *rest)
+                if is_drawn:
+                    clear_bins(own, run)
             elif sorting is not None:
                 try_partitions(own, filled[:count], *kind, *rest, *sorting, category_cost)
         if not pooled:
@@ -187,5 +213,5 @@ def search(
         search_node(
             *(node, slot, subtracted, pool, rows, dense, sparse, first_feature),
             *(totals[at], permitted, signs, first, stop, bins, rules, memory),
-            *(sorting, category_cost, records[at]),
+            *(sorting, category_cost, unsigned(0), records[at]),
         )

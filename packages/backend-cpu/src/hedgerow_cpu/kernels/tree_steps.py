@@ -206,6 +206,7 @@ def search_share(job: Any, own: Any, thread: int, task: int, option: int) -> Non
                         unlock(job.locks, node % len(job.locks))
                     slots = (job.nodes[node, SLOT], built) if side else (built, signed(NO_SLOT))
                     start_node(job.totals[node], job.bounds, node, rules, own.memory[0])
+                    key = draw(job.keys[node], 3) if job.random_thresholds else unsigned(0)
                     search_node(
                         *(node, *slots, job.pool, rows, own.dense, own.sparse, 0),
                         *(
@@ -217,7 +218,7 @@ def search_share(job: Any, own: Any, thread: int, task: int, option: int) -> Non
                             job.bins,
                             rules,
                         ),
-                        *(own.memory, own.sorting, job.category_cost, record),
+                        *(own.memory, own.sorting, job.category_cost, key, record),
                     )
                     if not is_whole:
                         _offer(job, node, record)

@@ -14,7 +14,7 @@ __device__ int list_categories(
             const i64* lanes = histogram + category * rules->n_lanes;
             bool listed = category < n_values && any_lane(lanes, (int)rules->n_lanes);
             double weight = listed ? Sums{rules, lanes}.weight() : 0.0;
-            if (n_values > MANY_CATEGORIES && weight < rules->min_cat_weight) listed = false;
+            if (weight < rules->min_cat_weight * rules->late_caution(n_values)) listed = false;
             u32 ballot = __ballot_sync(WHOLE_WARP, listed);
             if (listed) {
                 categories[count + votes_before(ballot)] = category;
@@ -142,7 +142,7 @@ KERNEL order_categories(
 
     auto update = [&](int k) { return ratio(totals.gradient(k), totals.hessian(k)); };
     auto stretch = [&](int k) { return sqrt(totals.hessian(k)); };
-    double smoothing = n_values > MANY_CATEGORIES ? rules->cat_smooth : 0.0;
+    double smoothing = rules->cat_smooth * rules->late_caution(n_values);
     Departures departures{direction + n_outputs, n_outputs, n};
     for (int i = threadIdx.x; i < n; i += blockDim.x) {
         parental[i] = principal[i];

@@ -4,6 +4,15 @@
 struct Rules {
     i64 n_lanes, n_outputs, max_cat_threshold, min_child_rows;
     double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight, category_cost;
+    double full_caution;
+
+    // `formulas.caution` and `formulas.late_caution`.
+    __device__ double caution(double n_categories) const {
+        return n_categories / greater(n_categories, full_caution);
+    }
+    __device__ double late_caution(double n_categories) const {
+        return clip((4.0 * caution(n_categories) - 1.0) / 3.0, 0.0, 1.0);
+    }
 
     __device__ const double* units() const { return (const double*)(this + 1); }  // (lanes,)
     __device__ const double* reg_alpha() const { return units() + n_lanes; }  // (outputs,)

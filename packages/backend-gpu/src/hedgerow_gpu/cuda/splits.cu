@@ -152,12 +152,12 @@ KERNEL search_features(
     const i64* record = nodes + node * (1 + n_lanes);
     if (bounds) bounds += node * 2 * rules->n_outputs;
     if (signs) signs += blockIdx.x % n_features * rules->n_outputs;
-    bool charged = feature.kind == ORDERED && feature.n_values > MANY_CATEGORIES;
+    double share = feature.kind == ORDERED ? rules->caution((double)feature.n_values) : 0.0;
     Search search{
         rules, record + 1, pool + record[0] * slot_size + feature.first_bin * n_lanes,
         (int)n_lanes, (int)feature.n_values,
         scratch + (node * n_bins + feature.first_bin) * n_lanes, finding->left_sums() + n_lanes,
-        finding, bounds, signs, charged ? rules->category_cost : 0.0,
+        finding, bounds, signs, rules->category_cost * share,
         Sums{rules, record + 1}.score(bounds)};
 
     Run run{search.n_values};

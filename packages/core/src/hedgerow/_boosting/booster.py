@@ -1,7 +1,8 @@
 """One round of boosting after another."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -12,10 +13,8 @@ from hedgerow._dataset.scaling import scaled_rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import TargetScaling, contiguous, initial_margins
 from hedgerow._params.config import BoostingConfig
-from hedgerow._progress import Displays
 from hedgerow._tree.constraints import newton_steps
 from hedgerow._tree.grower import Grower
-from hedgerow._tree.growing_tree import as_trees
 from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles, without_outliers
 from hedgerow._tree.quantising import rounded
 from hedgerow._tree.replay import Replay
@@ -30,8 +29,6 @@ from hedgerow.interfaces import (
     DataError,
     Floats,
     HostArray,
-    Journal,
-    Metric,
     NewtonRounds,
     Objective,
     SplitEvaluator,
@@ -42,47 +39,51 @@ from hedgerow.interfaces.formulas import faded_lambda, noise_gain
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .approx import HessianBins
+from .category_statistics import CategoryStatistics, takes_statistics
+from .fusing import FusedRounds, may_fuse
 from .groups import OutputGroup, output_groups
 
 _LARGEST_LEAF = float(np.finfo(VALUE).max)
 
-_ROUNDS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class BoostingInputs:
-    """All that a fit needs, checked and binned."""
-
-    layout: Layout
-    train: LabelledData
-    evaluation: Sequence[LabelledData]
-    objective: Objective
-    metrics: Sequence[Metric]
-    evaluator: SplitEvaluator
-    config: BoostingConfig
-    callbacks: Displays
-    journal: Journal | None
-    warn: Callable[[str], None]
-    n_features: int
-
 
 class Booster:
-    """The training rows with their margins, and what it takes to add trees to them."""
+    """The training rows with their margins, and what it takes to add trees to them.
+
+    With `statistics`, its trees split on that wider table.
+    """
 
     def __init__(
         self,
-        inputs: BoostingInputs,
+        layout: Layout,
         data: LabelledData,
-        scaling: TargetScaling,
-        base_margin: HostArray | None,
+        objective: Objective,
+        evaluator: SplitEvaluator,
+        config: BoostingConfig,
+        start: tuple[TargetScaling, HostArray | None],
+        n_features: int,
     ) -> None:
-        layout, backend, config = inputs.layout, inputs.layout.backend, inputs.config
-        self._layout, self._data, self._evaluator = layout, data, inputs.evaluator
-        self._objective = objective = inputs.objective.scaled(scaling.scale)
-        self._config = config
-        self._rows = rows = _favour_positives(scaled_rows(data.rows, scaling), config)
-        self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
+        """`start` is the targets' scaling, and the base margin unless that is to be found."""
+        backend, (scaling, base_margin) = layout.backend, start
+        self._objective = objective = objective.scaled(scaling.scale)
+        self._rows = rows = favour_positives(scaled_rows(data.rows, scaling), config)
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
+        self._start_margins(base_margin, data.offsets)
+
+        self.statistics, table = None, data.table
+        if config.cat_statistics and table and takes_statistics(table.cuts.bins).any():
+            gradients = objective.weighted_lanes(rows, self.margins)
+            self.statistics = wider = CategoryStatistics(
+                layout, table, rows, gradients, config.random_state
+            )
+            layout, config, n_features = (
+                wider.layout,
+                wider.config_for(config),
+                len(wider.table.cuts.bins),
+            )
+            data = replace(data, table=wider.table, source=None)
+
+        self._layout, self._data, self._evaluator, self._config = layout, data, evaluator, config
+        self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
         self._bins_for: Callable[[Array, int], tuple[Cuts, BinnedRows]]
         self._binned = binned = data.table.new_rows(backend) if data.table else None
         if data.table and binned:
@@ -92,73 +93,71 @@ class Booster:
             values = data.read_values(layout)
             self._bins_for = HessianBins(values, data.rows, config.max_bin).for_tree
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
-        shape = rows.n_rows, inputs.n_features
+        shape = rows.n_rows, n_features
         self._grower = Grower(config, shape, config.feature_groups, layout.histogram_budget())
+        self._fused = self._fused_rounds()
 
-        n_rows, zeros = rows.labels.shape[0], np.zeros(len(scaling.scale), VALUE)
-        if base_margin is None and objective.leaf_quantiles:
+    def _start_margins(self, base_margin: HostArray | None, offsets: Array | None) -> None:
+        rows, backend = self._rows, self._rows.ops
+        n_rows, zeros = rows.labels.shape[0], np.zeros(len(self._levels), VALUE)
+        if base_margin is None and self._objective.leaf_quantiles:
             root = backend.xp.zeros(n_rows, dtype=INDEX), np.zeros(1, INDEX)
             start = initial_margins(backend, zeros, n_rows)
             base_margin = residual_quantiles(rows, start, *root, self._levels)[0]
         elif base_margin is None:
-            base_margin = objective.base_margin(rows)
+            base_margin = self._objective.base_margin(rows)
         self.base_margin = base_margin.astype(VALUE) + zeros
-        self._margins = initial_margins(backend, self.base_margin, n_rows)
-        if data.offsets is not None:
-            wide = backend.xp.astype(self._margins, backend.xp.float64) + data.offsets
-            self._margins = backend.xp.astype(wide, backend.xp.float32)
-        self._fusable = self._newton_rounds()
+        self.margins = initial_margins(backend, self.base_margin, n_rows)
+        if offsets is not None:
+            wide = backend.xp.astype(self.margins, backend.xp.float64) + offsets
+            self.margins = backend.xp.astype(wide, backend.xp.float32)
 
     def replay(self, trees: Trees) -> None:
-        """Add trees that an earlier fit grew."""
-        Replay(self._layout, self._data, self._binned).add_trees(trees, self._margins)
+        """Add trees as `boost` gave them."""
+        Replay(self._layout, self._data, self._binned).add_trees(trees, self.margins)
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` rounds, and add their trees to the margins."""
-        rounds, table, offsets = self._fusable, self._data.table, self._data.offsets
-        if first_round == 0 and offsets is not None:
+        if first_round == 0 and (offsets := self._data.offsets) is not None:
             intercept = self._objective.intercept(self._rows, offsets)
             if intercept is not None:
                 return self._first_round_with(intercept)
-        if rounds is not None and table is not None and self._binned is not None:
-            numbers = np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE))
-            keys = tree_keys(self._config.random_state, numbers[:, None])[:, :4]
-            if grown := self._binned.boost(self._evaluator, self._grower.growth, rounds, keys):
-                return as_trees(grown, table.cuts, rounds.rules)
+        if self._fused is not None and (trees := self._fused.boost(first_round, most)) is not None:
+            return trees
+        # A back end that declines once would go on declining, or the fit is about to fail.
+        self._fused = None
         return self._one_round(first_round)
 
     def _first_round_with(self, intercept: Floats) -> Trees:
         """The constant goes into the leaves, since XGBoost drops a base score beside a user's."""
         backend, xp = self._layout.backend, self._layout.backend.xp
-        start = xp.astype(self._margins, xp.float64)
-        self._margins[...] = xp.astype(start + backend.to_device(intercept), xp.float32)
+        start = xp.astype(self.margins, xp.float64)
+        self.margins[...] = xp.astype(start + backend.to_device(intercept), xp.float32)
         trees = self._one_round(0)
         by_tree = intercept.reshape(len(trees), -1)
         constants = by_tree.repeat((trees.n_nodes + 1) // 2, axis=0)
         trees = replace(trees, values=(trees.values + constants).astype(VALUE) + VALUE(0))
         # So that the margins are rounded as those of a resumed fit are.
-        self._margins[...] = xp.astype(start, xp.float32)
+        self.margins[...] = xp.astype(start, xp.float32)
         self.replay(trees)
         return trees
 
-    def _newton_rounds(self) -> NewtonRounds | None:
-        """What to offer the back end, if `_one_round` has only the plain steps to take."""
-        config, rows, objective = self._config, self._rows, self._objective
-        group, *others = self._groups
-        is_plain = objective.built_in_name and not objective.leaf_quantiles
-        is_plain = is_plain and group.sketch.changes_nothing and group.leaf_rules.monotone is None
-        if not is_plain or others or self._layout.ranks.size > 1 or self._data.table is None:
+    def _fused_rounds(self) -> FusedRounds | None:
+        config, rows, table, group = self._config, self._rows, self._data.table, self._groups[0]
+        if self._layout.ranks.size > 1 or table is None or self._binned is None:
             return None
-        return NewtonRounds(
-            *(objective, rows.labels, rows.weights, self._margins),
+        rounds = NewtonRounds(
+            *(self._objective, rows.labels, rows.weights, self.margins),
             sample_limits=sample_limits(config.subsample) if config.subsample < 1 else None,
             rules=group.split_rules,
             bounds=group.constraints.root_bounds(group.split_rules),
-            learning_rate=config.learning_rate,
             first_hessian=self._first_hessian,
-            cat_penalty=config.cat_penalty * self._data.table.cuts.has_many_categories,
+            cat_penalty=self._cat_penalty(table.cuts),
             sum_bits=sum_bits(rows.n_rows),
         )
+        offer = partial(self._binned.boost, self._evaluator, self._grower.growth)
+        is_plain = may_fuse(config, self._groups, rounds)
+        return FusedRounds(offer, rounds, config, table.cuts) if is_plain else None
 
     def _one_round(self, round_number: int) -> Trees:
         self._round_number = round_number
@@ -170,16 +169,16 @@ class Booster:
             key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._config.subsample)
             sample = backend.sample_rows(key, rows.first_row, rows.labels.shape[0], limits)
             rows = replace(rows, weights=reweighted(rows, sample))
-        gradients = self._objective.weighted_lanes(rows, self._margins)
+        gradients = self._objective.weighted_lanes(rows, self.margins)
         if n_trees == 1:
-            return self._add_tree(self._groups[0], rows, self._margins, gradients, sample, keys[0])
+            return self._add_tree(self._groups[0], rows, self.margins, gradients, sample, keys[0])
 
         trees = []
         for output, group in enumerate(self._groups):
             lanes = np.array([output, min(n_trees + output, gradients.shape[1] - 1)])
             own = xp.ascontiguousarray(xp.take(gradients, backend.to_device(lanes), axis=1))
             some = rows.of_outputs(group.outputs)
-            with contiguous(backend, self._margins, group.outputs) as margins:
+            with contiguous(backend, self.margins, group.outputs) as margins:
                 trees.append(self._add_tree(group, some, margins, own, sample, keys[output]))
         return Trees.concatenate(trees)
 
@@ -203,9 +202,8 @@ class Booster:
         largest = magnitudes if lanes is gradients else self._finite_magnitudes(lanes)
         n_outputs = group.split_rules.n_outputs
         cuts, binned = self._bins_for(lanes, n_outputs)
-        cost = 0.0
-        if self._config.cat_penalty and cuts.has_many_categories:
-            cost = self._config.cat_penalty * _noise(rows, lanes, n_outputs)
+        if cost := self._cat_penalty(cuts):
+            cost *= _noise(rows, lanes, n_outputs)
         context = SplitContext(layout, binned, cuts, self._evaluator, group.split_rules, cost)
         quantised = rounded(rows, lanes, largest, sample)
         tree, leaves = self._grower.grow(context, group.constraints, quantised, keys)
@@ -222,13 +220,18 @@ class Booster:
         steps = steps.clip(-group.max_step, group.max_step)
         if rules.monotone is not None:
             steps = make_monotone(tree, steps, rules.monotone)
-        if float(abs(steps).max()) * self._config.learning_rate > _LARGEST_LEAF:
+        rate = float(self._config.rates(np.array(self._round_number)))
+        if float(abs(steps).max()) * rate > _LARGEST_LEAF:
             self._fail(
                 "a leaf is too large for float32. Lower learning_rate, or set max_delta_step"
             )
-        tree = replace(tree, values=(steps * self._config.learning_rate).astype(VALUE) + VALUE(0))
+        tree = replace(tree, values=(steps * rate).astype(VALUE) + VALUE(0))
         backend.add_leaves(margins, row_nodes, tree.node_values())
         return tree
+
+    def _cat_penalty(self, cuts: Cuts) -> float:
+        """Zero where no split would pay it, which saves a pass over the gradients."""
+        return self._config.cat_penalty * (cuts.most_levels > self._config.max_cat_to_onehot)
 
     def _split_gradients(
         self, group: OutputGroup, gradients: Array, keys: Words
@@ -273,7 +276,7 @@ def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
     return float(ordered_sum(noise_gain(squares, hessians)))
 
 
-def _favour_positives(rows: Labels, config: BoostingConfig) -> Labels:
+def favour_positives(rows: Labels, config: BoostingConfig) -> Labels:
     if config.scale_pos_weight == 1:
         return rows
     xp = rows.ops.xp

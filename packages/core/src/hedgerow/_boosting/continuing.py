@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow._data import Feature, Schema, Table
 from hedgerow._model import FittedModel, model_of, read_model
+from hedgerow._params.defaults import AUTO
 from hedgerow.interfaces import INDEX, DataError, Objective, ParameterError, Trees
 
 
@@ -55,7 +56,7 @@ def continued(
             f"which a {estimator} for {link} cannot continue."
         )
     for name in ("multi_strategy", "quantile_alpha"):
-        if earlier.parameters[name] != parameters[name]:
+        if parameters[name] not in (earlier.parameters[name], AUTO):
             raise ParameterError(f"init_model has {name}={earlier.parameters[name]!r}: keep it.")
     if not (objective.scales_targets or earlier.scaling.is_identity):
         raise ParameterError(

@@ -7,7 +7,7 @@ from hedgerow._model import Curves, TargetScaling, initial_margins, predictions_
 from hedgerow._tree.replay import Replay
 from hedgerow.interfaces import HostArray, Trees
 
-from .booster import BoostingInputs
+from .inputs import BoostingInputs
 
 
 class Evaluation:

@@ -9,6 +9,7 @@ from hedgerow._dataset.cuts import have_same_edges
 from hedgerow._dataset.dataset import Dataset, dataset_for
 from hedgerow._dataset.loading import GivenLabels, LabelledData, LabelLoader
 from hedgerow._dataset.state import DatasetState
+from hedgerow._dataset.strata import Strata
 from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
@@ -16,19 +17,20 @@ from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import model_digest
 from hedgerow._params import matching
 from hedgerow._params.cautions import boosting_cautions
-from hedgerow._params.config import BoostingConfig
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
 from hedgerow._params.resolving import match_boosting, resolve_boosting
 from hedgerow._progress import Displays
-from hedgerow.interfaces import DataError, ParameterError
+from hedgerow._tree.sampling import Purpose, tree_keys
+from hedgerow.interfaces import DataError, ParameterError, Task, Trees
 
-from .booster import BoostingInputs
 from .continuing import continued, earlier_model, with_earlier_categoricals
+from .inputs import BoostingInputs
+from .pilots import Problem, choose_settings
 from .training import Training
 
 
 def train(job: Job, arguments: Mapping[str, Any], displays: Displays) -> FittedModel:
-    return start_training(job, **arguments).run(displays)
+    return start_training(job, **arguments, displays=displays).run(displays)
 
 
 def evaluation_sets(eval_set: Any) -> list[tuple[Any, ...]]:
@@ -54,13 +56,12 @@ def start_training(
     base_margin: Any = None,
     init_model: Any = None,
     all_labels: Any = None,
+    displays: Displays = (),
 ) -> Training:
     """`all_labels`, if given, says what the classes are, of which `y` may lack some."""
     ranks, parameters = job.ranks, job.parameters
     with ranks.together():
         eval_sets, earlier = evaluation_sets(eval_set), earlier_model(init_model)
-        if parameters["early_stopping_rounds"] and not eval_sets:
-            raise ParameterError("early_stopping_rounds needs an eval_set to watch.")
         if earlier is not None and not isinstance(X, Dataset):
             X, chosen = table_on(job.backend, X), parameters["categorical_features"]
             known = {"categorical_features": with_earlier_categoricals(earlier, X, chosen)}
@@ -69,6 +70,7 @@ def start_training(
     job.check_ranks_agree({"the length of eval_set": len(eval_sets), "init_model": digest})
 
     dataset = dataset_for(job, X, GivenLabels(y, sample_weight, base_margin))
+    dataset.warn_of_identifiers(job.warn)
     layout, classifies = dataset.layout(job.backend), job.estimator.classifies
     targets = earlier.targets if earlier else dataset.targets(layout, classifies, all_labels)
     with ranks.together():
@@ -91,7 +93,7 @@ def start_training(
     for at, (features, *labels) in enumerate(eval_sets):
         held_out = dataset_for(job, features, GivenLabels(*labels), like=dataset)
         data.append(held_out.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
-    loader.check_every_target_has_weight(rows := data[0].rows)
+    loader.check_every_target_has_weight(data[0].rows)
     if data[0].offsets is not None and any(some.offsets is None for some in data):
         job.warn(
             "The training set has a base_margin, but an evaluation set has none, so its metrics "
@@ -100,25 +102,36 @@ def start_training(
     if earlier is not None and earlier.needs_offsets and data[0].offsets is None:
         job.warn("init_model was trained with a base_margin, but this fit has none.")
 
-    sizes = (rows.n_rows, len(dataset.schema), n_outputs), float(rows.total_weights.min())
+    train, *evaluation = _binned(layout, data, parameters)
+    if parameters["early_stopping_rounds"] and not evaluation:
+        train, *evaluation = _validation_split(job, train, targets.task)
+        loader.check_every_target_has_weight(train.rows)
+
     # An objective's own split gradients need not grow with the weights.
-    unit = {"weight_unit": 1.0 if objective.has_split_gradients else weight_unit(data[0], job.warn)}
-    config, resolved = resolve_boosting(parameters | matched.arrays | unit, targets.task, *sizes)
-    for caution in boosting_cautions(parameters, config, objective, metrics):
+    unit = 1.0 if objective.has_split_gradients else weight_unit(train, job.warn)
+    given = parameters | matched.arrays | {"weight_unit": unit}
+    problem = Problem(
+        job, layout, train, objective, targets.task, dataset.schema.n_categories, earlier
+    )
+    members, resolved = resolve_boosting(
+        given, choose_settings(problem, given, displays), n_outputs
+    )
+    for caution in boosting_cautions(parameters, members[0], objective, metrics):
         job.warn(caution)
     defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}
     resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
+    strategy = members[0].multi_strategy
+    blank = job.blank_model(dataset.schema, targets, link, n_outputs)
     start = replace(
-        earlier or job.blank_model(dataset.schema, targets, link, n_outputs),
-        parameters=job.stored | matched.stored,
+        earlier
+        or (blank if strategy == "multi_output_tree" else replace(blank, trees=Trees.none(1))),
+        parameters=job.stored | matched.stored | {"multi_strategy": strategy},
         resolved=resolved,
-        needs_offsets=data[0].offsets is not None,
+        needs_offsets=train.offsets is not None,
         objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
     )
-    first, *others = _binned(layout, data, config)
-    callbacks = parameters["callbacks"] or ()
-    parts = objective, metrics, job.evaluator, config, callbacks, job.journal, job.warn
-    return Training(BoostingInputs(layout, first, others, *parts, len(dataset.schema)), start)
+    inputs = BoostingInputs(job, layout, train, evaluation, objective, metrics, members)
+    return Training(inputs, start)
 
 
 def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout) -> DatasetState:
@@ -134,9 +147,26 @@ def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout
     return replace(dataset, schema=earlier.schema)
 
 
-def _binned(layout: Layout, data: list[LabelledData], config: BoostingConfig) -> list[LabelledData]:
+def _validation_split(job: Job, data: LabelledData, task: Task) -> list[LabelledData]:
+    """The rows to train on and those to stop by. Each class keeps one to train on."""
+    key = tree_keys(job.parameters["random_state"], 0)[Purpose.VALIDATION]
+    held_out = Strata(data.rows, task).share(key, job.parameters["validation_fraction"], leave=1)
+    parts = [data.subset(~held_out), data.subset(held_out)]
+    with job.ranks.together():
+        if parts[1].rows.n_rows == 0:
+            raise DataError(
+                "There are too few rows to hold any out for early_stopping_rounds. Pass an "
+                "eval_set, or leave early stopping off."
+            )
+    return parts
+
+
+def _binned(
+    layout: Layout, data: list[LabelledData], parameters: Mapping[str, Any]
+) -> list[LabelledData]:
     """The training set and then the evaluation sets, on the same cuts."""
-    if config.tree_method == "approx":
+    max_bin = parameters["max_bin"]
+    if parameters["tree_method"] == "approx":
         with layout.ranks.together():
             if any(some.table for some in data):
                 raise ParameterError(
@@ -144,7 +174,7 @@ def _binned(layout: Layout, data: list[LabelledData], config: BoostingConfig) ->
                     "only bins. Pass X and y, or use tree_method='hist'."
                 )
         return data
-    first = data[0].binned(layout, config.max_bin)
+    first = data[0].binned(layout, max_bin)
     assert first.table is not None
     with layout.ranks.together():
         for at, some in enumerate(data[1:]):
@@ -153,4 +183,4 @@ def _binned(layout: Layout, data: list[LabelledData], config: BoostingConfig) ->
                     f"eval_set[{at}] is a Dataset with other cuts than the training set. Make it "
                     "with like=the training Dataset, or pass (X, y)."
                 )
-    return [first, *(some.binned(layout, config.max_bin, first.table.cuts) for some in data[1:])]
+    return [first, *(some.binned(layout, max_bin, first.table.cuts) for some in data[1:])]

@@ -15,42 +15,40 @@ from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._progress import Displays, Progress
 from hedgerow.interfaces import Metric, Trees
 
-from .booster import Booster, BoostingInputs
+from .blend import Blend
+from .category_statistics import without_notes
 from .evaluation import EarlyStopping, Evaluation
+from .inputs import BoostingInputs
 
 
 class Training:
     """Adds rounds to `start`. If that has no trees, its scaling and base margin are found here."""
 
     def __init__(self, inputs: BoostingInputs, start: FittedModel) -> None:
-        layout, config, train = inputs.layout, inputs.config, inputs.train
+        layout, config, train, job = inputs.layout, inputs.config, inputs.train, inputs.job
         self._inputs, self._first_round = inputs, start.n_rounds
-        self._n_rounds = start.n_rounds + config.n_estimators
+        self.n_members = len(inputs.members)
+        self._n_rounds = job.most_rounds or start.n_rounds + config.n_estimators * self.n_members
         model, self._checkpoints = start, None
-        if inputs.journal is not None:
+        if job.journal is not None:
             digests = partial(fingerprint, layout, start, [train, *inputs.evaluation])
-            self._checkpoints = Checkpoints(inputs.journal, layout.ranks, digests)
-            model = self._checkpoints.recall(start).first_rounds(self._n_rounds)
+            self._checkpoints = Checkpoints(job.journal, layout.ranks, digests)
+            model = self._checkpoints.recall(start, job.warn).first_rounds(self._n_rounds)
 
-        # The user's base margin takes the place of ours.
-        estimates_base = model.n_rounds == 0 and train.offsets is None
         train = in_weight_units(train, config.weight_unit)
         if inputs.objective.scales_targets:
             train = less_offsets(train)
             if model.n_rounds == 0:
                 scaling = find_scaling(
-                    train, config.scale_targets, inputs.warn, inputs.objective.is_robust
+                    train, config.scale_targets, job.warn, inputs.objective.is_robust
                 )
-                centre = scaling.centre if estimates_base else model.scaling.centre
+                # The user's base margin takes the place of our centre.
+                centre = scaling.centre if inputs.train.offsets is None else model.scaling.centre
                 model = replace(model, scaling=replace(scaling, centre=centre))
 
-        scaled = replace(inputs, config=config.in_weight_units())
-        known_base = None if estimates_base else model.base_margin
-        self._booster = booster = Booster(scaled, train, model.scaling, known_base)
+        self._booster = booster = Blend(inputs, train, model, start.n_rounds)
         self._evaluation = evaluation = Evaluation(inputs, model.scaling, booster.base_margin)
         at_start = evaluation.new_curves()
-        if model.n_rounds:
-            booster.replay(model.trees)
         if start.n_rounds:
             evaluation.add_trees(start.trees)
             if config.early_stopping_rounds:
@@ -76,7 +74,7 @@ class Training:
     def step(self) -> Progress:
         """Run a round, or several if nothing needs to see each one."""
         inputs, history = self._inputs, self._history
-        is_watched = inputs.evaluation or inputs.callbacks or self._checkpoints
+        is_watched = inputs.evaluation or inputs.job.parameters["callbacks"] or self._checkpoints
         most = 1 if is_watched else self._n_rounds - history.n_rounds
         trees = self._booster.boost(history.n_rounds, most)
         self._evaluation.add_trees(trees)
@@ -95,14 +93,15 @@ class Training:
             progress = self.step()
             for display in displays:
                 display(progress)
-        return self._history.model_maker()()
+        model = self._history.model_maker()()
+        return replace(model, trees=without_notes(model.trees))
 
 
 def _call_back(inputs: BoostingInputs, progress: Progress) -> bool:
     """Whether any callback on any rank asks to stop. Ranks may have different callbacks."""
     ranks = inputs.layout.ranks
     with ranks.together():
-        wishes = [bool(callback(progress)) for callback in inputs.callbacks]
+        wishes = [bool(callback(progress)) for callback in inputs.job.parameters["callbacks"] or ()]
     return bool(ranks.allreduce(np.array([any(wishes)], np.int64), "max")[0])
 
 
@@ -123,7 +122,9 @@ class _History:
         )
         self._stopping = None
         if patience := inputs.config.early_stopping_rounds:
-            self._stopping = EarlyStopping(patience, inputs.metrics[-1].higher_is_better)
+            self._stopping = EarlyStopping(
+                patience * len(inputs.members), inputs.metrics[-1].higher_is_better
+            )
             self._watched = list(self.curves.values())[-1][inputs.metrics[-1].name]
             for value in list(at_start.values())[-1][inputs.metrics[-1].name]:
                 self._stopping.observe(first_round - 1, value)

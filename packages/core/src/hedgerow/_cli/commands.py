@@ -105,8 +105,6 @@ def train(
     parameters = fitting.parameters_from(settings, family)
     flagged = {"backend": backend, "communicator": communicator, "data_split": data_split}
     parameters |= {name: value for name, value in flagged.items() if value is not None}
-    if parameters.get("early_stopping_rounds") and valid is None:
-        raise click.ClickException("Early stopping needs held-out rows: pass --valid FILE.")
     if data == valid == Path("-"):
         raise click.UsageError("Standard input can be only one of DATA and --valid.")
     task = task or fitting.task_of_objective(parameters.get("objective"))

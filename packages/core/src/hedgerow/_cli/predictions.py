@@ -13,6 +13,8 @@ def prediction_table(model: Any, features: Any, proba: bool) -> pa.Table:
     shape = Shape.of_model(model)
     names = shape.target_names
     values = model.predict_proba(features) if proba else model.predict(features)
+    if shape.targets.are_intervals and not proba:
+        values = values.astype(str)
     columns = values.reshape(len(values), math.prod(values.shape[1:])).T
     if isinstance(levels := getattr(model, "quantile_alpha", None), list):
         names = [f"{name}_q{level}" for name in names for level in levels]

@@ -48,6 +48,9 @@ class Column:
     #: Whether the column's own type makes it categorical.
     is_category: bool = False
 
+    #: Whether the text stands for pandas' intervals of numbers.
+    holds_intervals: bool = False
+
     @property
     def n_rows(self) -> int:
         return len(self.values if self.codes is None else self.codes)

@@ -1,9 +1,13 @@
 """Column names: reading them, comparing them, and finding columns by them."""
 
+import ast
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from hedgerow._words import listed, suggest
 from hedgerow.interfaces import DataError
@@ -13,10 +17,25 @@ def read_names(headers: Sequence[Any], role: str) -> tuple[str, ...] | None:
     """Column names as text, or None if all headers are integers, as pandas gives an array."""
     if all(isinstance(header, Integral) for header in headers):
         return None
-    names = tuple(map(str, headers))
+    names = tuple(map(name_of, headers))
     if (name := repeated(names)) is not None:
         raise DataError(f"{role} has several columns named {name!r}. Rename or drop the others.")
     return names
+
+
+def name_of(header: Any) -> str:
+    """The levels of a MultiIndex are written as a tuple of Python's own values."""
+    if isinstance(header, tuple):
+        header = tuple(own.item() if isinstance(own, np.generic) else own for own in header)
+    return str(header)
+
+
+def with_levels_joined(name: str) -> str:
+    """XGBoost's name for a column of a MultiIndex. Any other name stays as it is."""
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        if name.startswith("(") and str(levels := ast.literal_eval(name)) == name:
+            return " ".join(map(str, levels)) if isinstance(levels, tuple) else name
+    return name
 
 
 def repeated(names: Sequence[str]) -> str | None:
@@ -26,6 +45,10 @@ def repeated(names: Sequence[str]) -> str | None:
 def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list[int]:
     """The position in `names` of each wanted column."""
     positions = {name: position for position, name in enumerate(names)}
+    if not positions.keys() >= set(wanted) and not repeated(
+        joined := list(map(with_levels_joined, names))
+    ):
+        positions = {name: position for position, name in enumerate(joined)} | positions
     if absent := [name for name in wanted if name not in positions]:
         unused = sorted(set(names).difference(wanted))
         raise DataError(

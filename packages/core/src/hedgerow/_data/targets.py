@@ -2,7 +2,9 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Final, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +22,8 @@ from .schema import check_json_names, is_increasing
 from .tables import ArrayTable, Table, column_label
 from .values import pack
 
+_CLOSED: Final = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
+
 
 @dataclass(frozen=True, eq=False)
 class Targets:
@@ -36,6 +40,18 @@ class Targets:
 
     #: Binary and multiclass labels as they were given, in sorted order.
     classes: HostArray | None = None
+
+    #: Whether `classes` are the text of pandas' intervals. They are then in the intervals' order.
+    are_intervals: bool = False
+
+    def given_classes(self) -> HostArray | None:
+        """Intervals stay text where pandas is not installed."""
+        if self.classes is None or not (self.are_intervals and find_spec("pandas")):
+            return self.classes
+        interval = import_module("pandas").Interval
+        return np.array(
+            [interval(*_interval_parts(text)) for text in self.classes.tolist()], object
+        )
 
     def encode(self, y: Any) -> Array:
         """(rows, outputs), C-contiguous, float32 or float64. NaN is a masked cell."""
@@ -75,6 +91,7 @@ class Targets:
             "flat": self.flat,
             "n_columns": self.n_columns,
             "classes": None if self.classes is None else self.classes.tolist(),
+            **({"are_intervals": True} if self.are_intervals else {}),
         }
 
     @classmethod
@@ -91,14 +108,19 @@ class Targets:
                 check_json_names(names, count)
             case _:
                 raise ValueError("Targets must have a task, names, a shape and classes.")
+        are_intervals = obj.get("are_intervals") is True
         if task in ("regression", "multilabel"):
             is_valid = classes is None
         else:
-            is_valid = count == 1 and classes is not None and _are_classes(classes, task)
+            is_valid = (
+                count == 1 and classes is not None and _are_classes(classes, task, are_intervals)
+            )
         if not is_valid:
             raise ValueError(f"The classes do not suit the task {task!r}.")
         labels = None if classes is None else _class_array(classes)
-        return cls(task, None if names is None else tuple(names), flat, count, labels)
+        return cls(
+            task, None if names is None else tuple(names), flat, count, labels, are_intervals
+        )
 
 
 def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
@@ -106,8 +128,10 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
     with collective.together():
         table, flat = read_labels(y)
         levels: list[Any] = []
+        are_intervals = True
         if table.n_rows and classify and table.n_columns == 1:
-            levels = _class_levels(table.column(0))
+            levels = _class_levels(column := table.column(0))
+            are_intervals = column.holds_intervals
             if not flat and isinstance(table, ArrayTable):
                 warnings.warn(
                     "A column-vector y was passed when a 1d array was expected. It is read as "
@@ -118,8 +142,8 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
         elif table.n_rows:
             every = list(range(table.n_columns))
             _encode_numbers(table, every, "multilabel" if classify else "regression")
-        local = Outline.of(table), flat, levels
-    outlines, flats, parts = zip(*collective.allgather_objects(local), strict=True)
+        local = Outline.of(table), flat, levels, are_intervals
+    outlines, flats, parts, kinds = zip(*collective.allgather_objects(local), strict=True)
 
     with collective.together():
         whole = stack_rows(outlines, "y")
@@ -135,8 +159,10 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
         if not classify or count > 1:
             return Targets("multilabel" if classify else "regression", whole.names, flat, count)
         classes = _pool_classes(parts)
+        if all(kinds):
+            classes = _class_array(sorted(classes.tolist(), key=_interval_parts))
         task: Task = "binary" if len(classes) == 2 else "multiclass"
-        return Targets(task, whole.names, flat, 1, classes)
+        return Targets(task, whole.names, flat, 1, classes, all(kinds))
 
 
 def plain_classes(y: Any) -> Any:
@@ -233,11 +259,21 @@ def _class_array(classes: list[Any]) -> HostArray:
     return pack(classes)
 
 
-def _are_classes(classes: list[Any], task: str) -> bool:
+def _interval_parts(text: str) -> tuple[float, float, str]:
+    """The arguments of `pandas.Interval`, from text such as ``(0, 2.5]``."""
+    left, right = (
+        int(end) if end.lstrip("-").isdigit() else float(end) for end in text[1:-1].split(", ")
+    )
+    if not left <= right:
+        raise ValueError(f"{text!r} is no interval.")
+    return left, right, _CLOSED[text[0] + text[-1]]
+
+
+def _are_classes(classes: list[Any], task: str, are_intervals: bool) -> bool:
     return (
         (len(classes) == 2 or (len(classes) > 2 and task == "multiclass"))
         and set(map(type, classes)) in ({str}, {float}, {int}, {bool})
-        and is_increasing(classes)
+        and is_increasing(list(map(_interval_parts, classes)) if are_intervals else classes)
     )
 
 

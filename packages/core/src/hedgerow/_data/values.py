@@ -77,7 +77,12 @@ def read_levels(
     if not present.all():
         codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).take(codes)
     values = pack([value for found, value in cells if found != "empty"])
-    return Column(label, kind, values, codes, is_category or kind == "text")
+    are_intervals = kind == "text" and all(
+        type(level).__name__ == "Interval" and isinstance(level.left, Real)
+        for (found, _), level in zip(cells, levels, strict=True)
+        if found != "empty"
+    )
+    return Column(label, kind, values, codes, is_category or kind == "text", are_intervals)
 
 
 def pack(values: list[Any]) -> HostArray:

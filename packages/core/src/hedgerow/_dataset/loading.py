@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow._data import Targets, labels_on, on_host, read_margins, weights_on
+from hedgerow._data import Schema, Table, Targets, labels_on, on_host, read_margins, weights_on
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import (
     MAX_ROWS,
@@ -14,6 +14,7 @@ from hedgerow.interfaces import (
     BinnedTable,
     Cuts,
     DataError,
+    Flags,
     Floats,
     HostArray,
     Objective,
@@ -23,6 +24,7 @@ from hedgerow.interfaces import (
 from .binning import ColumnReader
 from .digests import cell_sum
 from .labels import Labels
+from .subsets import TableSubset
 
 
 class GivenLabels(NamedTuple):
@@ -41,8 +43,33 @@ class LabelledData:
     offsets: Array | None  #: (rows, outputs) float64: the user's `base_margin`
     kept: Array | None  #: a flag for each row that was given, if any was dropped
     table: BinnedTable | None = None
-    #: Opens the user's table, on all of a layout's ranks. A `Dataset` has let it go.
-    read_values: Callable[[Layout], ColumnReader] | None = None
+    #: The user's table, with its schema and `unknown_category`. A `Dataset` has let it go.
+    source: tuple[Schema, Table, str] | None = None
+
+    @property
+    def read_values(self) -> Callable[[Layout], ColumnReader] | None:
+        """Opens the user's table, on all of a layout's ranks."""
+        source, n_rows = self.source, len(self.rows.labels)
+        return source and (lambda layout: ColumnReader(layout, *source, self.kept, n_rows))
+
+    def subset(self, chosen: Flags) -> "LabelledData":
+        """The flagged rows, which all ranks number afresh."""
+        rows, ops, places = self.rows, self.rows.ops, np.flatnonzero(chosen)
+        labels, weights, offsets = (
+            own if own is None else ops.xp.take(own, ops.to_device(places), axis=0)
+            for own in (rows.labels, rows.weights, self.offsets)
+        )
+        counts = rows.collective.allgather_objects(len(places))
+        first_row, n_rows = sum(counts[: rows.collective.rank]), sum(counts)
+        kept = np.ones(len(chosen), bool) if self.kept is None else ops.to_host(self.kept).copy()
+        kept[kept] = chosen
+        return LabelledData(
+            replace(rows, labels=labels, weights=weights, first_row=first_row, n_rows=n_rows),
+            offsets,
+            ops.to_device(kept),
+            self.table and TableSubset(self.table, places),
+            self.source,
+        )
 
     def binned(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> "LabelledData":
         """With a `table`, by its own cuts or by those of the training set."""

@@ -1,8 +1,8 @@
 """What a data set holds, and how it gets from the user's table to bins and to a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hedgerow._data import (
 from hedgerow._data.targets import read_labels
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives import Average
+from hedgerow._words import listed
 from hedgerow.interfaces import (
     BinnedTable,
     Collective,
@@ -29,9 +30,11 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .binning import ColumnReader
 from .loading import GivenLabels, LabelledData, LabelLoader
 from .subsets import TableSubset
+
+#: A column of fewer categories may just belong to a tiny table.
+_MANY_LEVELS: Final = 50
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,20 @@ class DatasetState:
     def layout(self, backend: TreeBackend) -> Layout:
         return Layout.of(backend, self.ranks, self.data_split, self.columns)
 
+    def warn_of_identifiers(self, warn: Callable[[str], None]) -> None:
+        """Name the columns in which most rows have a category to themselves."""
+        if (levels := self.schema.n_categories).max(initial=0) < _MANY_LEVELS:
+            return
+        own_rows = self.ranks.allgather_objects(self.n_given or 0)
+        n_rows = max(own_rows) if self.data_split == "column" else sum(own_rows)
+        if columns := np.flatnonzero((levels >= _MANY_LEVELS) & (3 * levels > 2 * n_rows)).tolist():
+            names = listed([self.schema.columns[at].name or at for at in columns])
+            warn(
+                f"Nearly every row has its own category in {names}, so the trees can learn nothing "
+                "there. Drop an identifier, convert numbers or dates that are stored as text, and "
+                "turn free text into numbers, as scikit-learn's TfidfVectorizer does."
+            )
+
     def targets(self, layout: Layout, classifies: bool, y: Any = None) -> Targets:
         """What the labels are on all ranks. A subset has its parent's classes, or those of `y`."""
         with layout.ranks.together():
@@ -98,14 +115,12 @@ class DatasetState:
     def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> LabelledData:
         """The labels in a fit's terms, with the bins or else the way to make them."""
         data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
-        kept, n_rows = data.kept, len(data.rows.labels)
         if source is not None:
-            arguments = self.schema, source, unknown_category, kept, n_rows
-            return replace(data, read_values=lambda layout: ColumnReader(layout, *arguments))
+            return replace(data, source=(self.schema, source, unknown_category))
         with self.ranks.together():
             if self.unknown_categories and unknown_category == "error":
                 raise DataError(self.unknown_categories)
-            flags = None if kept is None else loader.layout.backend.to_host(kept)
+            flags = None if data.kept is None else loader.layout.backend.to_host(data.kept)
             return replace(data, table=self._table_of(flags))
 
     def binned(self, ops: TreeBackend, max_bin: int, like: Cuts | None) -> Self:

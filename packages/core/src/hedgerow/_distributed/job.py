@@ -48,6 +48,7 @@ class Job:
     evaluator: SplitEvaluator
     journal: Journal | None
     warn: Callable[[str], None]  #: reaches the user, wherever this rank runs
+    most_rounds: int | None = None  #: where a callback stopped an earlier attempt at this fit
 
     def check_ranks_agree(self, arguments: Mapping[str, Any]) -> None:
         """On the parameters, and on these facts about the arguments of `fit`."""
@@ -82,12 +83,11 @@ class Job:
 
     def blank_model(self, schema: Schema, targets: Targets, link: str, width: int) -> FittedModel:
         """A model with `width` outputs and no trees."""
-        one_each = self.parameters.get("multi_strategy") == "one_output_per_tree"
         return FittedModel(
             *(self.estimator.name, self.stored, schema, targets, link),
             scaling=TargetScaling.identity(width),
             base_margin=np.zeros(width, VALUE),
-            trees=Trees.none(1 if one_each else width),
+            trees=Trees.none(width),
             best_iteration=None,
             curves={},
         )

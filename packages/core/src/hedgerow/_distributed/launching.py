@@ -68,6 +68,7 @@ class _Assignment(Assignment):
         self._fit, self._kind = fit, kind
         stay_here = dict.fromkeys(parameters.keys() & {"callbacks", "checkpoint"})
         self._parameters = {**parameters, **stay_here}
+        self._most_rounds: int | None = None
 
     def run(
         self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
@@ -81,8 +82,10 @@ class _Assignment(Assignment):
         cautions: list[str] = []
         with ranks.aborting():
             job = open_job(self._kind, parameters, ranks, cautions.append)
-            outcome = self._fit(job, arguments, oversight.displays)
+            outcome = self._fit(
+                replace(job, most_rounds=self._most_rounds), arguments, oversight.displays
+            )
         return replace(outcome, result=(outcome.result, cautions))
 
     def stop_after(self, progress: Progress) -> None:
-        self._parameters["n_estimators"] -= progress.n_rounds - 1 - progress.iteration
+        self._most_rounds = progress.iteration + 1

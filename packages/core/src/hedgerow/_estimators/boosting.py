@@ -33,16 +33,20 @@ class _Boosting(TreeEstimator):
         self,
         *,
         n_estimators: int = 300,
+        effort: str = "normal",
         learning_rate: float | str = "auto",
+        warm_up: int | str = "auto",
         max_depth: int | str | None = "auto",
         max_leaves: int | str | None = "auto",
         grow_policy: str = "auto",
         min_child_weight: float | str = "auto",
         max_bin: int = 256,
-        subsample: float = 1.0,
+        subsample: float | str = "auto",
         colsample_bytree: float = 1.0,
         colsample_bylevel: float = 1.0,
         colsample_bynode: float | str = "auto",
+        random_thresholds: bool | str = "auto",
+        blend: Sequence[Mapping[str, Any]] | None = None,
         random_state: int | None = 0,
         objective: str | Callable[..., Any] | Objective | None = None,
         reg_lambda: float | str = "auto",
@@ -59,8 +63,9 @@ class _Boosting(TreeEstimator):
         interaction_constraints: Sequence[Sequence[str | int]] | str | None = None,
         eval_metric: Any = None,
         early_stopping_rounds: int | None = None,
+        validation_fraction: float = 0.1,
         callbacks: Sequence[Callable[[Any], object]] | None = None,
-        multi_strategy: str = "multi_output_tree",
+        multi_strategy: str = "auto",
         split_outputs: int | str | None = "auto",
         scale_targets: bool = True,
         target_weights: Sequence[float] | Mapping[Any, float] | None = None,
@@ -69,7 +74,8 @@ class _Boosting(TreeEstimator):
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,
         min_cat_weight: float = 3.0,
-        cat_penalty: float = 4.0,
+        cat_penalty: float | str = "auto",
+        cat_statistics: bool | str = "auto",
         unknown_category: str = "missing",
         n_jobs: int | None = None,
         backend: str = "cpu",
@@ -96,9 +102,10 @@ class _Boosting(TreeEstimator):
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
         masks that cell. `eval_set` lists data sets or ``(X, y[, sample_weight[, base_margin]])``;
-        early stopping watches the last metric on the last of them. `base_margin` is each row's
-        margin before the first tree; pass it to `predict` too. `init_model` is a fitted estimator
-        or a model file, to which `n_estimators` more rounds are added.
+        early stopping watches the last metric on the last of them, or else on a
+        `validation_fraction` of the rows. `base_margin` is each row's margin before the first tree;
+        pass it to `predict` too. `init_model` is a fitted estimator or a model file, to which
+        `n_estimators` more rounds are added.
         """
         arguments = {"X": X, "y": y, "sample_weight": sample_weight, "eval_set": eval_set}
         arguments |= {"base_margin": base_margin, "init_model": init_model}
@@ -150,8 +157,8 @@ class BoostingRegressor(_Boosting, Regressor):
     """Gradient-boosted trees for one numeric target or many.
 
     Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. Those left at
-    "auto" follow the task and the table's size, or are XGBoost's once you set the learning rate or
-    the trees' shape. After `fit` there are `params_`, `feature_importances_`, `evals_result_`,
+    "auto" are chosen by short pilot fits, or are XGBoost's once you set the learning rate or the
+    trees' shape. After `fit` there are `params_`, `feature_importances_`, `evals_result_`,
     `best_iteration_`, `target_names_`, `n_features_in_` and, for a data frame, `feature_names_in_`.
     """
 

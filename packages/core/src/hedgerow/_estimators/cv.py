@@ -17,6 +17,7 @@ from hedgerow._dataset.dataset import Dataset, parameters_for, split_by
 from hedgerow._dataset.loading import GivenLabels
 from hedgerow._distributed.job import open_job
 from hedgerow._params.checking import checked
+from hedgerow._params.defaults import planned_rounds
 from hedgerow._progress import progress_bar
 from hedgerow.interfaces import Floats, ParameterError, SingleRank
 
@@ -49,18 +50,20 @@ def cv(
     patience = checked("early_stopping_rounds", estimator.early_stopping_rounds)
     parameters = parameters_for(X, estimator._parameters) | {"early_stopping_rounds": None}
     splits = list(_folds(estimator, X, GivenLabels(y, sample_weight, base_margin), cv, groups))
+    if not splits:
+        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
     job = open_job(estimator._type, parameters, SingleRank())
-    resolved = start_training(job, X, y, sample_weight, base_margin=base_margin).resolved
+    planned = {"n_estimators": planned_rounds(job.parameters["n_estimators"], patience)}
+    whole = replace(job, parameters=job.parameters | planned)
+    resolved = start_training(whole, X, y, sample_weight, base_margin=base_margin).resolved
     # That fit has given any warning, and with the user's row numbers.
     job = replace(job, parameters=job.parameters | resolved, warn=lambda message: None)
     folds = [
         start_training(job, *train[:3], base_margin=train[3], eval_set=[test], all_labels=y)
         for train, test in splits
     ]
-    if not folds:
-        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
     metric = folds[0].metrics[-1]
-    stopping = EarlyStopping(patience or 0, metric.higher_is_better)
+    stopping = EarlyStopping((patience or 0) * folds[0].n_members, metric.higher_is_better)
     with progress_bar(checked("verbose", estimator.verbose)) as displays:
         while not any(fold.finished for fold in folds):
             progress, *_ = [fold.step() for fold in folds]

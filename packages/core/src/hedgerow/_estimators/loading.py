@@ -37,7 +37,7 @@ def from_xgboost(path: str | os.PathLike[str]) -> Any:
         raise ParameterError(
             f"from_xgboost takes the path of a file from save_model, not a {type(path).__name__}."
         )
-    defaults = storable(BoostingRegressor().get_params())
+    defaults = storable(BoostingRegressor(multi_strategy="multi_output_tree").get_params())
     with open(path, "rb") as file:
         model = read_xgboost(file.read(), os.fspath(path), defaults)
     return _estimator_of(model, path, "has a setting that Hedgerow cannot import")
@@ -49,9 +49,9 @@ def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_paramete
         raise ModelFileError(
             f"{path} holds a {model.targets.task} {model.estimator}, unknown to this release."
         )
-    estimator = kind(n_estimators=max(model.n_rounds, 1))
+    estimator = kind(n_estimators=max(model.n_estimators, 1))
     settable = estimator.get_params().keys() - NOT_STORED | {"split_evaluator", "data_split"}
-    for name, value in model.parameters.items():
+    for name, value in model.given_parameters().items():
         if name == "objective_parameters" and isinstance(value, dict):
             continue
         try:

@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         # Not the lazy `predict`, whose result scikit-learn would gather.
         chances = self._predictions(X, None, base_margin)
         if self._fitted.targets.task != "multilabel":
-            classes = self._classes(chances)
+            classes = self._classes(chances, self._fitted.targets.classes)
             weights = read_weights(sample_weight, len(classes), 1)
             by_row = None if weights is None else weights[:, 0].astype(np.float64)
             return float(accuracy_score(plain_classes(y), classes, sample_weight=by_row))
@@ -121,16 +121,16 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         binary = self._fitted.targets.task == "binary"
         return np.concatenate((1 - chances, chances), axis=1) if binary else chances
 
-    def _classes(self, chances: Floats) -> HostArray:
-        targets = self._fitted.targets
+    def _classes(self, chances: Floats, classes: HostArray | None = None) -> HostArray:
+        targets, classes = self._fitted.targets, self.classes_ if classes is None else classes
         if targets.task == "multiclass":
-            return np.asarray(self.classes_[chances.argmax(axis=1)])
+            return np.asarray(classes[chances.argmax(axis=1)])
         chosen = (chances > 0.5).astype(np.int64)
-        return chosen if targets.task == "multilabel" else np.take(self.classes_, chosen[:, 0])
+        return chosen if targets.task == "multilabel" else np.take(classes, chosen[:, 0])
 
     def _adopt(self, model: FittedModel) -> None:
         super()._adopt(model)
-        classes = model.targets.classes
+        classes = model.targets.given_classes()
         self.classes_: HostArray = (
             np.arange(model.targets.n_columns) if classes is None else classes
         )

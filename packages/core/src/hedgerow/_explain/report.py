@@ -74,17 +74,23 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     defaults = getattr(_estimators, model.estimator)().get_params()
     changed = [
         f"{name}={shortened(repr(value), _LINE - len(name))}"
-        for name, value in model.parameters.items()
+        for name, value in model.given_parameters().items()
         # By spelling, since max_features=1 is not max_features=1.0.
         if name != "objective" and repr(value) != repr(defaults.get(name))
     ]
-    resolved = sorted(item for item in (model.resolved or {}).items() if item[0] != "objective")
-    chosen = wrap(
-        ", ".join(f"{k}={shortened(repr(v))}" for k, v in resolved), _LINE, break_on_hyphens=False
-    )
-    for title, lines in (("Parameters", changed), ("Automatic", chosen)):
+    resolved = {k: v for k, v in (model.resolved or {}).items() if k not in ("objective", "blend")}
+    parts = {"Parameters": changed, "Automatic": _settings(resolved)}
+    for number, member in enumerate(model.blend, 1):
+        own = {name: value for name, value in member.items() if resolved.get(name) != value}
+        parts[f"Blend, member {number}"] = _settings(own) or ["as above"]
+    for title, lines in parts.items():
         rows += [("" if at else title, line) for at, line in enumerate(lines)]
     return Section(model.estimator, (), rows)
+
+
+def _settings(values: dict[str, Any]) -> list[str]:
+    text = ", ".join(f"{name}={shortened(repr(values[name]))}" for name in sorted(values))
+    return wrap(text, _LINE, break_on_hyphens=False)
 
 
 def _columns(model: FittedModel, max_rows: int | None) -> Section:

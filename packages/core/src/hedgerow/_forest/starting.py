@@ -20,6 +20,7 @@ def start_forest(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> 
     ranks, parameters = job.ranks, job.parameters
     job.check_ranks_agree({})
     dataset = dataset_for(job, X, GivenLabels(y, sample_weight))
+    dataset.warn_of_identifiers(job.warn)
     layout = dataset.layout(job.backend)
     targets = dataset.targets(layout, job.estimator.classifies)
     job.check_size(layout, dataset.n_rows, targets.n_outputs)

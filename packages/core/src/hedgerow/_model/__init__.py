@@ -7,6 +7,7 @@ from .importances import feature_importances, target_importances
 from .prediction import (
     by_output,
     contiguous,
+    in_turn,
     initial_margins,
     mean_votes,
     predictions_from,
@@ -25,6 +26,7 @@ __all__ = [
     "check_model",
     "contiguous",
     "feature_importances",
+    "in_turn",
     "initial_margins",
     "map_curves",
     "mean_votes",

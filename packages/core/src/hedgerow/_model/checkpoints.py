@@ -7,8 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from hedgerow._files import atomic_write, remove_drafts
+from hedgerow._params.checking import UNSTORED_DEFAULTS
+from hedgerow._params.defaults import AUTO, AUTOMATIC
 from hedgerow.interfaces import Collective, Journal, ParameterError
 
 from .file import read_model, write_model
@@ -71,7 +74,7 @@ class Checkpoints:
         self._journal, self._ranks, self._fingerprint = journal, ranks, fingerprint
         self._digests = fingerprint(False)
 
-    def recall(self, fresh: FittedModel) -> FittedModel:
+    def recall(self, fresh: FittedModel, warn: Callable[[str], None] | None = None) -> FittedModel:
         """The journal's model on every rank, or else `fresh`. It must be of the same job."""
         journal, ranks = self._journal, self._ranks
         with ranks.together():
@@ -86,10 +89,17 @@ class Checkpoints:
                 )
         # The first release wrote no `resolved`, and digests of the values.
         ours = self._fingerprint(True) if model.resolved is None else self._digests
+        chosen = fresh.resolved or {}
+        if model.resolved is None:
+            now_automatic = chosen.keys() & {"subsample", "cat_penalty", "multi_strategy"}
+            model = replace(
+                model, resolved={name: model.parameters[name] for name in now_automatic}
+            )
+        then, now = _given(model), _given(fresh)
         differences = [
-            f"{name}={model.parameters.get(name)!r}, not {fresh.parameters.get(name)!r}"
-            for name in sorted(model.parameters | fresh.parameters)
-            if model.parameters.get(name) != fresh.parameters.get(name)
+            f"{name}={then.get(name)!r}, not {now.get(name)!r}"
+            for name in sorted(then | now)
+            if then.get(name) != now.get(name)
         ]
         parts = [part for part in ours if theirs.get(part) != ours[part]]
         # Other features give other cuts, and so change the bins of an unchanged evaluation set.
@@ -101,9 +111,22 @@ class Checkpoints:
                     f"The checkpoint {journal} was made with {'; '.join(differences)}. "
                     "Delete it, or choose another path, to start afresh."
                 )
-        return replace(model, resolved=fresh.resolved)
+        if any(chosen.get(name) != value for name, value in (model.resolved or {}).items()):
+            if warn is not None:
+                warn(
+                    f"The checkpoint {journal} was made with other automatic settings, so the fit "
+                    "starts afresh. They follow n_estimators: to add rounds, start from params_."
+                )
+            return fresh
+        return replace(model, parameters=fresh.parameters, resolved=fresh.resolved)
 
     def record(self, rounds: int, make_model: Callable[[], FittedModel], *, final: bool) -> None:
         digests = self._digests
         with self._ranks.together():
             self._journal.record(rounds, lambda: model_bytes(make_model(), digests), final=final)
+
+
+def _given(model: FittedModel) -> dict[str, Any]:
+    given = UNSTORED_DEFAULTS | model.given_parameters()
+    chosen = (model.resolved or {}).keys() & AUTOMATIC
+    return given | dict.fromkeys(chosen, AUTO)

@@ -119,8 +119,9 @@ def read_model(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
 
 
 def least_version(model: FittedModel) -> int:
-    """A reader of version 1 would pass over these two, and predict otherwise."""
-    return 2 if model.schema.missing_markers or model.objective_settings else 1
+    """A reader of version 1 would pass over these, and predict otherwise."""
+    unread = model.schema.missing_markers, model.objective_settings, model.targets.are_intervals
+    return 2 if any(unread) else 1
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

@@ -12,6 +12,7 @@ import numpy as np
 from hedgerow import _registry
 from hedgerow._data import Schema, Targets
 from hedgerow._objectives import Average
+from hedgerow._params.checking import UNSTORED_DEFAULTS
 from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
 from .objective_settings import with_settings
@@ -124,9 +125,25 @@ class FittedModel:
         """The rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
 
+    @property
+    def blend(self) -> list[dict[str, Any]]:
+        """The settings of each member, if the rounds are several models' in turn."""
+        return (self.resolved or {}).get("blend") or self.parameters.get("blend") or []
+
+    @property
+    def n_estimators(self) -> int:
+        """The rounds, or in a blend those of each member."""
+        return -(-self.n_rounds // max(len(self.blend), 1))
+
+    def given_parameters(self) -> dict[str, Any]:
+        """As the user had them. `parameters` always says how the trees are laid out."""
+        is_automatic = "multi_strategy" in (self.resolved or {})
+        return self.parameters | {"multi_strategy": "auto"} if is_automatic else self.parameters
+
     def used_parameters(self) -> dict[str, Any]:
         """A model from the first release, or from XGBoost, lacks those that were "auto"."""
-        used = {"n_estimators": self.n_rounds, **self.parameters, **(self.resolved or {})}
+        used = {"n_estimators": self.n_estimators, **self.parameters, **(self.resolved or {})}
+        used = UNSTORED_DEFAULTS | used if self.aggregation == "sum" else used
         used.pop("objective_parameters", None)
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 

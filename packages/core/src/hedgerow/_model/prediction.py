@@ -1,6 +1,6 @@
 """From margins to predictions, by one route in training and after it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hedgerow.interfaces import VOTE_SCALE, Array, ArrayOps, HostArray, Objective, Trees
@@ -25,6 +25,12 @@ def by_output(trees: Trees, n_outputs: int) -> list[tuple[slice, Trees]]:
     if trees.values.shape[1] == n_outputs:
         return [(slice(0, n_outputs), trees)]
     return [(slice(at, at + 1), trees.every(n_outputs, at)) for at in range(n_outputs)]
+
+
+def in_turn(parts: Sequence[Trees], size: int) -> Trees:
+    """From sequences of one length: `size` trees of each, then the next of each, and so on."""
+    starts = range(0, len(parts[0]), size)
+    return Trees.concatenate([own.between(at, at + size) for at in starts for own in parts])
 
 
 @contextmanager

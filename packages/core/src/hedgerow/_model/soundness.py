@@ -22,6 +22,9 @@ def check_model(model: FittedModel) -> None:
         sizes == {n_outputs} and model.trees.values.shape[1] == (n_outputs if together else 1) > 0,
         "its numbers of outputs disagree",
     )
+    blend = model.blend
+    is_list = isinstance(blend, list) and all(isinstance(member, dict) for member in blend)
+    _require(is_list, "its blend is not a list of settings")
     _require(type(model.objective_outputs) is int, "its number of outputs is not whole")
     _require(len(model.trees) == model.n_rounds * model.trees_per_round > 0, "a round is not whole")
     numbers = (model.base_margin, scaling.centre, scaling.scale, model.trees.values)

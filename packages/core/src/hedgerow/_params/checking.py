@@ -46,6 +46,14 @@ NOT_STORED: Final = frozenset(
     | {"data_split", "gather_trees", "checkpoint", "timeout", "verbose"}
 )
 
+#: A file leaves out these values, which the first release does not know, so that it can read it.
+UNSTORED_DEFAULTS: Final = {
+    **dict.fromkeys(("fading_lambda", "subsample", "random_thresholds"), AUTO),
+    **dict.fromkeys(("warm_up", "cat_penalty", "cat_statistics"), AUTO),
+    "effort": "normal",
+    "validation_fraction": 0.1,
+    "blend": None,
+}
 
 _POSITIVE = real("a finite number above 0", lambda value: 0 < value < math.inf)
 _NOT_NEGATIVE = real("a finite number of at least 0", lambda value: 0 <= value < math.inf)
@@ -63,9 +71,19 @@ _BY_CLASS = Rule(
     lambda v: {label: _NOT_NEGATIVE.normalise(item) for label, item in v.items()},
 )
 
-_RULES: Final = {
+_BY_MEMBER: Final = AUTOMATIC - {"multi_strategy"}
+
+
+def _is_member(member: Any) -> bool:
+    return isinstance(member, dict) and all(
+        name in _BY_MEMBER and _RULES[name].accepts(value) for name, value in member.items()
+    )
+
+
+_RULES: Final[dict[str, Rule]] = {
     "n_estimators": whole(1),
     "learning_rate": _POSITIVE,
+    "warm_up": whole(0),
     "max_depth": _LIMIT,
     "max_leaves": _LIMIT,
     "grow_policy": one_of("depthwise", "lossguide"),
@@ -130,6 +148,19 @@ _RULES: Final = {
             "least 0, or a list of such mappings with one for each label",
         )
     ),
+    "cat_statistics": _FLAG,
+    "random_thresholds": _FLAG,
+    "effort": one_of("low", "normal", "high"),
+    "validation_fraction": _LEVEL,
+    "blend": optional(
+        Rule(
+            f"a list of 2, 4 or 8 dicts with values for some of {', '.join(sorted(_BY_MEMBER))}",
+            lambda v: (
+                isinstance(v, list | tuple) and len(v) in (2, 4, 8) and all(map(_is_member, v))
+            ),
+            lambda v: [{name: checked(name, own[name]) for name in sorted(own)} for own in v],
+        )
+    ),
     "unknown_category": one_of("missing", "error"),
     "n_jobs": optional(
         Rule("a whole number other than 0", lambda v: is_number(v, Integral) and v != 0, int)
@@ -180,9 +211,7 @@ def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
     names = parameters.keys() - NOT_STORED
     if parameters["data_split"] == "local":
         names.add("data_split")
-    # Models that need neither of these keep the files that the first release wrote and reads.
-    if parameters.get("fading_lambda") == AUTO:
-        names.remove("fading_lambda")
+    names -= {name for name, usual in UNSTORED_DEFAULTS.items() if parameters.get(name) == usual}
     stored = {name: _as_json(parameters[name]) for name in sorted(names)}
     objective = parameters.get("objective")
     if isinstance(objective, Objective) and (own := objective.own_parameters()):

@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Final, Self
 
+import numpy as np
+
 from hedgerow.interfaces import Flags, Floats, HostArray, SplitRules
 
 #: The values of `data_split` under which each rank grows whole trees alone.
 TREE_PARALLEL: Final = ("broadcast", "local")
+
+#: A column of fewer categories than this is held back less, in proportion.
+FULL_CAUTION: Final = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,7 @@ class TreeConfig:
     min_weight_fraction_leaf: float = 0.0  #: of the root's weight
     #: A forest's features for each node. A node that finds no split among them draws more.
     node_features: int | None = None
+    random_thresholds: bool = False
     weight_unit: float = 1.0  #: the weight of an ordinary row
 
     #: The parameters that grow with the weights.
@@ -62,6 +68,7 @@ class TreeConfig:
             *(reg_lambda, reg_alpha, monotone, min_gain, self.min_child_weight),
             *(self.max_cat_to_onehot, self.max_cat_threshold, self.cat_smooth, self.min_cat_weight),
             min_child_rows=self.min_samples_leaf if self.min_samples_leaf > 1 else 0,
+            full_caution=FULL_CAUTION,
         )
 
 
@@ -76,6 +83,7 @@ class ForestConfig(TreeConfig):
 @dataclass(frozen=True, kw_only=True)
 class BoostingConfig(TreeConfig):
     learning_rate: float
+    warm_up: int  #: the rounds over which the rate rises to `learning_rate`
     reg_lambda: float
     fading_lambda: bool  #: whether `reg_lambda` falls in proportion to the sum of the Hessians
     reg_alpha: float
@@ -84,9 +92,19 @@ class BoostingConfig(TreeConfig):
     early_stopping_rounds: int | None
     scale_pos_weight: float
     cat_penalty: float
+    cat_statistics: bool
     tree_method: str
     multi_strategy: str
     signs: HostArray | None  #: (features, outputs) int8, from `monotone_constraints`
     feature_groups: Flags | None  #: (groups, features), from `interaction_constraints`
 
     _WEIGHTY = ("min_child_weight", "reg_lambda", "reg_alpha", "gamma")
+
+    def rates(self, rounds: HostArray) -> Floats:
+        """The learning rate of each of these rounds, which count from zero."""
+        return self.learning_rate * warmth(rounds, self.warm_up)
+
+
+def warmth(rounds: HostArray, warm_up: int) -> Floats:
+    """The share of the full rate: a tenth at first, and then more in even steps."""
+    return np.where(rounds < warm_up, 0.1 + 0.9 * rounds / max(warm_up, 1), 1.0)

@@ -3,7 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
+from hedgerow.interfaces import Sums
+from hedgerow.interfaces.formulas import caution, late_caution
+
+from .config import FULL_CAUTION
+
 AUTO: Final = "auto"
+
+_IN_EVERY_RECIPE: Final = {
+    "warm_up": 0,
+    "subsample": 1.0,
+    "random_thresholds": False,
+    "cat_penalty": 4.0,
+    "cat_statistics": False,
+    "multi_strategy": "multi_output_tree",
+}
 
 
 class _Recipe(NamedTuple):
@@ -16,7 +30,8 @@ class _Recipe(NamedTuple):
 
     def parameters(self, colsample_bynode: float) -> dict[str, Any]:
         policy = "lossguide" if self.max_leaves else "depthwise"
-        return self._asdict() | {"grow_policy": policy, "colsample_bynode": colsample_bynode}
+        sampling = {"grow_policy": policy, "colsample_bynode": colsample_bynode}
+        return self._asdict() | sampling | _IN_EVERY_RECIPE
 
 
 #: XGBoost's, but for a rate that suits three times its rounds.
@@ -55,6 +70,8 @@ _FEATURE_SHARES: Final = (0.1, 0.5)
 #: Up to this many features, each is too likely to be needed for a node to go without it.
 _FEW_FEATURES: Final = 7
 
+_USUAL_ROUNDS: Final = 300
+
 #: With the Hessian, a sketch of this many lanes fills a vector of 16.
 _MOST_UNSKETCHED, _SKETCH_LANES = 32, 15
 
@@ -63,15 +80,23 @@ def is_tuned_by_hand(parameters: Mapping[str, Any]) -> bool:
     return any(parameters[name] != AUTO for name in _TUNED_BY_HAND)
 
 
+def planned_rounds(n_estimators: int, early_stopping_rounds: int | None) -> int:
+    """What the rate is chosen for. Under early stopping, `n_estimators` is only a cap."""
+    return min(n_estimators, _USUAL_ROUNDS) if early_stopping_rounds else n_estimators
+
+
 def boosting_choices(
-    parameters: Mapping[str, Any], task: str, n_rows: int, n_features: int, total_weight: float
+    parameters: Mapping[str, Any], task: str, n_rows: int, n_categories: Sums, total_weight: float
 ) -> dict[str, Any]:
     """A value for each "auto". The sizes are of all ranks' data, so that the ranks agree."""
-    chosen, unit = _PLAIN, parameters["weight_unit"]
+    # XGBoost has no such penalty, so a table of short columns gets none.
+    share = float(late_caution(caution(int(n_categories.max(initial=1)), FULL_CAUTION)))
+    chosen = _PLAIN | {"cat_penalty": round(_PLAIN["cat_penalty"] * share, 2)}
+    unit, n_features = parameters["weight_unit"], len(n_categories)
     if not is_tuned_by_hand(parameters):
         recipes = {"regression": _REGRESSION, "binary": _BINARY}.get(task, _CLASSES_OR_LABELS)
         recipe = recipes[max(least for least in recipes if least <= n_rows)]
-        chosen = recipe.parameters(_node_share(parameters, n_rows, n_features))
+        chosen = recipe.parameters(feature_share(parameters, n_rows, n_features))
         chosen["min_child_weight"] = min(
             recipe.min_child_weight * unit, total_weight / _LEAST_LEAVES
         )
@@ -89,9 +114,15 @@ def sketch_choice(parameters: Mapping[str, Any], n_free_outputs: int) -> dict[st
     return {"split_outputs": _SKETCH_LANES if n_free_outputs > _MOST_UNSKETCHED else None}
 
 
-def _node_share(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> float:
+def feature_share(
+    parameters: Mapping[str, Any],
+    n_rows: int,
+    n_features: int,
+    most: float = _FEATURE_SHARES[1],
+    few: int = _FEW_FEATURES,
+) -> float:
+    """For `colsample_bynode`."""
     is_sampled = min(parameters["colsample_bytree"], parameters["colsample_bylevel"]) < 1
-    if is_sampled or n_features <= _FEW_FEATURES:
+    if is_sampled or n_features <= few:
         return 1.0
-    least, most = _FEATURE_SHARES
-    return min(max(n_rows / (_ROWS_PER_FEATURE * n_features), least), most)
+    return min(max(n_rows / (_ROWS_PER_FEATURE * n_features), _FEATURE_SHARES[0]), most)

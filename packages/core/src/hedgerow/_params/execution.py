@@ -22,11 +22,15 @@ def open_collective(communicator: Any, timeout: Any) -> Collective:
     return communicator or SingleRank()
 
 
-def open_backend(name: Any, n_jobs: Any, ranks: Collective = _ALONE) -> TreeBackend:
+def thread_count(n_jobs: Any, ranks: Collective) -> int:
     """By default the ranks on one machine share its cores. A negative `n_jobs` counts back."""
     n_threads = checked("n_jobs", n_jobs) or -1
     if n_threads < 0:
         n_threads += joblib.cpu_count() // ranks.local_size + 1
-    execution = Execution(min(max(n_threads, 1), _MAX_THREADS), ranks.local_rank)
+    return min(max(n_threads, 1), _MAX_THREADS)
+
+
+def open_backend(name: Any, n_jobs: Any, ranks: Collective = _ALONE) -> TreeBackend:
+    execution = Execution(thread_count(n_jobs, ranks), ranks.local_rank)
     backend: TreeBackend = _registry.create("backend", checked("backend", name), execution)
     return backend

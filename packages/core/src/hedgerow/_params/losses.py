@@ -63,7 +63,12 @@ def check_combination(
         raise ParameterError(
             f"scale_pos_weight is not for {targets.task} targets: use sample_weight."
         )
-    if parameters["fading_lambda"] is True and targets.task != "binary":
+    members = [parameters, *(parameters["blend"] or ())]
+    if parameters["tree_method"] == "approx" and any(
+        own.get("cat_statistics") is True for own in members
+    ):
+        raise ParameterError("cat_statistics needs tree_method='hist', whose bins stay the same.")
+    if any(own.get("fading_lambda") is True for own in members) and targets.task != "binary":
         raise ParameterError(f"fading_lambda is for one binary target, not {targets.task} ones.")
     for_metric = isinstance(levels, float) and any(metric.name == "quantile" for metric in metrics)
     unmet = levels is not None or len(objective.leaf_quantiles) > 1

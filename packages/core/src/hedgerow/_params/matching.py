@@ -83,7 +83,7 @@ def class_weights(choice: Any, targets: Targets) -> Floats | str | None:
         raise ParameterError(
             f"class_weight has {len(each)} entries, but there are {targets.n_columns} targets."
         )
-    classes = [0, 1] if targets.classes is None else targets.classes.tolist()
+    classes = [0, 1] if (known := targets.given_classes()) is None else known.tolist()
     weights = np.ones((len(each), len(classes)))
     for own, given in zip(weights, each, strict=True):
         if not isinstance(given, Mapping):

@@ -9,7 +9,7 @@ from hedgerow.interfaces import Objective, ParameterError
 
 from . import matching
 from .config import BoostingConfig, ForestConfig
-from .defaults import boosting_choices, sketch_choice
+from .defaults import sketch_choice
 
 
 class Matched(NamedTuple):
@@ -45,17 +45,25 @@ def match_forest(parameters: Mapping[str, Any], schema: Schema, targets: Targets
 
 
 def resolve_boosting(
-    parameters: Mapping[str, Any], task: str, shape: tuple[int, int, int], total_weight: float
-) -> tuple[BoostingConfig, dict[str, Any]]:
-    """The config, and what each "auto" became. `shape` is all ranks' rows, features and outputs."""
-    (n_rows, n_features, n_free), signs = shape, parameters["signs"]
-    if parameters["multi_strategy"] == "one_output_per_tree":
+    parameters: Mapping[str, Any], chosen: Mapping[str, Any], n_outputs: int
+) -> tuple[list[BoostingConfig], dict[str, Any]]:
+    """The config, or one for each member of a blend; and what each "auto" became.
+
+    `chosen` has the values of a recipe or of the pilots.
+    """
+    values, n_free = {**parameters, **chosen}, n_outputs
+    if values["multi_strategy"] == "one_output_per_tree":
         n_free = 1
-    elif signs is not None:
-        n_free -= int(signs.any(axis=0).sum())
-    chosen = boosting_choices(parameters, task, n_rows, n_features, total_weight)
-    chosen |= sketch_choice(parameters, n_free)
-    return BoostingConfig.of({**parameters, **chosen}), chosen
+    elif values["signs"] is not None:
+        n_free -= int(values["signs"].any(axis=0).sum())
+    sketch = sketch_choice(parameters, n_free)
+    configs = [
+        BoostingConfig.of(
+            values | sketch | own | {"random_state": (values["random_state"] + at) % 2**64}
+        )
+        for at, own in enumerate(values["blend"] or [{}])
+    ]
+    return configs, {**chosen, **sketch}
 
 
 def resolve_forest(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Final
 
+from hedgerow._data.names import name_of
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -81,8 +83,8 @@ def sequence(rule: Rule) -> Rule:
 
 COLUMN: Final = Rule(
     "a column's name or index",
-    lambda value: isinstance(value, str) or is_number(value, Integral),
-    lambda value: str(value) if isinstance(value, str) else int(value),
+    lambda value: isinstance(value, str | tuple) or is_number(value, Integral),
+    lambda value: name_of(value) if isinstance(value, str | tuple) else int(value),
 )
 
 

@@ -33,6 +33,7 @@ class Grower:
             groups=groups,
             histogram_budget=budget,
             check_cancelled=partial(_check_cancelled, cancelled := Event()),
+            random_thresholds=config.random_thresholds,
         )
         #: From another thread: give up the tree that is growing.
         self.cancel = cancelled.set

@@ -19,6 +19,9 @@ class Purpose(IntEnum):
     NODES = 3
     SKETCH = 4
     BOOTSTRAP = 5
+    VALIDATION = 6
+    PILOTS = 7
+    STATISTICS = 8
 
 
 _SIDES: Final = np.arange(2, dtype=WORD)

@@ -23,6 +23,7 @@ from hedgerow.interfaces import (
 )
 
 from .constraints import NodeLimits
+from .evaluators import with_all_rules
 from .pool import Pool
 from .quantising import SplitGradients
 from .sampling import FeatureSampler
@@ -95,7 +96,9 @@ class TreeSearch:
         bins_each = self._bins.n_bins / max(len(self._bins), 1)
         self._pooled_rows = np.inf if few_features else _ROWS_PER_BIN * bins_each
         self._row_search = None
-        if (few_features or widest_level > _SHALLOW) and context.layout.row_ranks.size == 1:
+        self._evaluator = with_all_rules(context.evaluator, bins, growth.random_thresholds)
+        is_direct = self._evaluator is context.evaluator and context.layout.row_ranks.size == 1
+        if is_direct and (few_features or widest_level > _SHALLOW):
             self._row_search = context.rows.row_search(context.evaluator)
 
     def root(self, root: Nodes, keep: bool) -> SplitCandidates:
@@ -176,4 +179,4 @@ class TreeSearch:
     def _evaluate(self, plan: HistogramPlan, search: SplitSearch) -> SplitCandidates:
         histograms = self._context.rows.histograms(plan)
         self._context.layout.reduce(histograms)
-        return self._context.evaluator.evaluate(histograms, search)
+        return self._evaluator.evaluate(histograms, search)

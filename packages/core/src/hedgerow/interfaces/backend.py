@@ -79,11 +79,17 @@ class BinnedRows(ABC):
         return None
 
     def boost(
-        self, evaluator: SplitEvaluator, growth: Growth, rounds: NewtonRounds, keys: Words
+        self,
+        evaluator: SplitEvaluator,
+        growth: Growth,
+        rounds: NewtonRounds,
+        keys: Words,
+        rates: Floats,
     ) -> GrownTrees | None:
         """Optional: run the first of the rounds that have these `keys`, (rounds, 4), or several.
 
-        It stops before a round whose gradients or leaves are not finite. None declines.
+        `rates` are their learning rates. It stops before a round whose gradients or leaves are not
+        finite. None declines.
         """
         return None
 

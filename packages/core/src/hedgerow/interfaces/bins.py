@@ -8,8 +8,9 @@ import numpy as np
 
 from .dtypes import Flags, Floats, HostArray, Indices, Sums
 
-#: A column with more categories than this tends to overfit, so its splits are regularised.
-MANY_CATEGORIES: Final = 64
+#: The rules on categories apply to a column with more of them than this, which is any. The core
+#: softens them for a short one: see `SplitRules.full_caution`.
+MANY_CATEGORIES: Final = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class FeatureBins:
         """Bins per feature, the missing one included."""
         return self.offsets[1:] - self.offsets[:-1]
 
+    @property
+    def levels(self) -> Sums:
+        """Categories per feature: zero for a numeric one."""
+        return (self.sizes - self.has_missing) * self.categorical
+
     def take(self, positions: HostArray | slice) -> Self:
         """The features at these positions, with their bins laid end to end again."""
         return type(self)(
@@ -62,8 +68,12 @@ class Cuts:
     @cached_property
     def has_many_categories(self) -> bool:
         """Whether any feature has more than `MANY_CATEGORIES`."""
-        levels = (self.bins.sizes - self.bins.has_missing)[self.bins.categorical]
-        return bool((levels > MANY_CATEGORIES).any())
+        return self.most_levels > MANY_CATEGORIES
+
+    @cached_property
+    def most_levels(self) -> int:
+        """The categories of the feature that has the most."""
+        return int(self.bins.levels.max(initial=0))
 
     @cached_property
     def category_words(self) -> int:

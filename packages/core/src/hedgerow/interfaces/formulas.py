@@ -55,6 +55,16 @@ def faded_lambda(reg_lambda: float, hessian: float, first_hessian: float) -> flo
     return reg_lambda * hessian / first_hessian
 
 
+def caution(n_categories: Any, full_caution: Any) -> Any:
+    """The share of the category cost that a column pays. Fewer categories overfit less."""
+    return n_categories / choose(n_categories < full_caution, full_caution, n_categories)
+
+
+def late_caution(share: Any) -> Any:
+    """From `caution`, the share of `cat_smooth` and `min_cat_weight`: none up to a quarter."""
+    return clamp((4.0 * share - 1.0) / 3.0, 0.0, 1.0)
+
+
 def noise_gain(squares: Any, hessian: Any) -> Any:
     """What a split at random gains for one output, on average, from its sums over all rows."""
     return squares / choose(hessian > 0, hessian, np.inf)

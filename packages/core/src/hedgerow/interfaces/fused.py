@@ -24,6 +24,7 @@ class Growth:
     histogram_budget: int  #: in bytes
     #: To be called several times a second. It raises if nobody waits for the tree any more.
     check_cancelled: Callable[[], None]
+    random_thresholds: bool = False  #: whether a node tries one for each numeric feature
 
     @property
     def widest_level(self) -> int:
@@ -42,7 +43,6 @@ class NewtonRounds:
     sample_limits: Words | None  #: for `TreeBackend.sample_rows`
     rules: SplitRules
     bounds: Floats | None  #: (2, outputs) the root's, as in `SplitSearch`
-    learning_rate: float
     first_hessian: float | None  #: for `formulas.faded_lambda`, if `reg_lambda` fades
     cat_penalty: float  #: times the sum of `formulas.noise_gain` is a search's `category_cost`
     sum_bits: int  #: for the scales of sums over all rows

@@ -32,6 +32,9 @@ class SplitRules:
     min_cat_weight: float
     #: The fewest rows in a child. Unless it is zero, one more lane, the last, counts rows.
     min_child_rows: int = 0
+    #: A column of fewer categories than this is held back less: see `formulas.caution` and
+    #: `late_caution`. Only an evaluator that `softens_rules` reads it.
+    full_caution: int = 0
 
     @property
     def n_outputs(self) -> int:
@@ -62,7 +65,7 @@ class SplitSearch:
     #: (nodes, 2, outputs) the least and greatest step. None where there is no bound, `reg_alpha` or
     #: monotone sign, so that a leaf is just ``-G / (H + lambda)`` and the short score applies.
     bounds: Floats | None
-    #: Taken off a partition's gain for each category that it sends left, if the column has many.
+    #: Taken off a partition's gain for each category that it sends left.
     category_cost: float
     category_words: int
 
@@ -163,6 +166,10 @@ class SplitEvaluator(ABC):
     #: False only for an evaluator that gives the bytes of the reference one. Any other evaluator
     #: is part of the model, and its name is stored in the file.
     changes_model: bool = True
+
+    #: Whether it follows `SplitRules.full_caution`. If not, the core softens the rules for it, and
+    #: shows it the columns in groups.
+    softens_rules: bool = False
 
     @abstractmethod
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:

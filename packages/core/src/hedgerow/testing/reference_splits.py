@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow.interfaces import (
-    MANY_CATEGORIES,
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
     Floats,
@@ -17,6 +16,7 @@ from hedgerow.interfaces import (
     SplitSearch,
     Sums,
 )
+from hedgerow.interfaces.formulas import caution, late_caution
 from hedgerow.interfaces.numerics import ordered_sum
 
 
@@ -27,6 +27,7 @@ class ReferenceEvaluator(SplitEvaluator):
     """
 
     changes_model = False
+    softens_rules = True
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
         bins, sums = histograms.bins, histograms.to_array()
@@ -60,12 +61,12 @@ class _Node:
         filled = np.flatnonzero(values.any(axis=1))
         one_hot = categorical and len(values) <= self.rules.max_cat_to_onehot
         orders = self._orders(values, filled) if categorical and not one_hot else [filled]
-        charged = categorical and not one_hot and len(values) > MANY_CATEGORIES
+        share = caution(len(values), self.rules.full_caution) if categorical and not one_hot else 0
         for order in orders:
             present = values[order] if one_hot else np.cumsum(values[order], axis=0)
             lefts = np.stack((present, present + missing), axis=1).reshape(-1, len(missing))
             costs = np.arange(1.0, len(order) + 1, dtype=np.float64).repeat(2) * (
-                self.category_cost if charged else 0.0
+                self.category_cost * share
             )
             gains = self._gains(lefts, costs, feature)
             if len(gains) == 0 or not gains.max() > best.gain[0]:
@@ -138,10 +139,9 @@ class _Node:
 
     def _orders(self, values: Sums, filled: Sums) -> Iterator[Sums]:
         """Yield sorted runs of categories to send left. A category in no run always goes right."""
-        rules, smoothing = self.rules, 0.0
-        if len(values) > MANY_CATEGORIES:
-            smoothing = rules.cat_smooth
-            filled = filled[self._weight(values[filled]) >= rules.min_cat_weight]
+        rules, share = self.rules, late_caution(caution(len(values), self.rules.full_caution))
+        smoothing = rules.cat_smooth * share
+        filled = filled[self._weight(values[filled]) >= rules.min_cat_weight * share]
         if len(filled) == 0:
             return
         gradients, hessians = self._real(values[filled])

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from hedgerow._data.names import repeated, with_levels_joined
 from hedgerow.interfaces import LEAF, ExportError, Floats, HostArray, PortableModel
 
 from ..common import (
@@ -77,13 +78,19 @@ def to_xgboost(model: PortableModel) -> bytes:
 
 
 def _feature_names(model: PortableModel) -> list[str]:
-    names = [feature.name for feature in model.features if feature.name is not None]
+    names = [
+        with_levels_joined(feature.name) for feature in model.features if feature.name is not None
+    ]
     for index, name in enumerate(names):
         if _UNREADABLE.search(name):
             raise ExportError(
                 f"XGBoost cannot read the control character in the name of "
                 f"{feature_label(model, index)}. Rename it and train again."
             )
+    if (twice := repeated(names)) is not None:
+        raise ExportError(
+            f"XGBoost would name several columns {twice!r}. Rename one and train again."
+        )
     return names
 
 

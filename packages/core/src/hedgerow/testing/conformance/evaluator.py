@@ -13,13 +13,14 @@ import pytest
 
 from hedgerow import _registry
 from hedgerow._distributed.thread_ranks import run_ranks
+from hedgerow._tree.evaluators import Softened
 from hedgerow.interfaces import (
-    MANY_CATEGORIES,
     Collective,
     ParameterError,
     SplitCandidates,
     SplitEvaluator,
 )
+from hedgerow.interfaces.formulas import caution, late_caution
 from hedgerow.testing.reference_splits import ReferenceEvaluator
 
 from .fits import FITS, X, file_of, reference
@@ -93,6 +94,14 @@ class EvaluatorSuite:
             sizes = 6 * n_categories, n_categories
             batch = draw_batch(bins, *lanes, sizes, reg_lambda=0.0, max_cat_threshold=3000)
             assert _checked_splits(evaluator, batch).categories.any()
+
+    @pytest.mark.parametrize("lanes", [(1, 1), (3, 3)], ids=str)
+    def test_rules_are_softened_for_few_categories(
+        self, evaluator: SplitEvaluator, lanes: tuple[int, int]
+    ) -> None:
+        batch = draw_batch(MIXED, *lanes, category_cost=0.3, min_cat_weight=20.0, full_caution=64)
+        shown = evaluator if evaluator.softens_rules else Softened(evaluator)
+        assert _checked_splits(shown, batch.one_feature_a_node()).categories.any()
 
     def test_nothing_to_split(self, evaluator: SplitEvaluator) -> None:
         assert not draw_batch(MIXED, 2, 1, sizes=(0, 1)).evaluate(evaluator).records.any()
@@ -176,9 +185,10 @@ def _check_split(split: SplitCandidates, node: Batch) -> None:
         assert split.bin[0] == 0, "A categorical split has zero for its bin."
         assert len(left) <= (1 if one_hot else rules.max_cat_threshold), "Too many go left."
         assert (left < len(values)).all(), "The bitset holds an unknown category."
-        if len(values) > MANY_CATEGORIES:
+        if not one_hot:
             weights = (values[left] * search.units)[:, rules.hessian_lanes].mean(axis=1)
-            assert (weights >= rules.min_cat_weight * (1 - 1e-12)).all(), "Too light to go left."
+            least = rules.min_cat_weight * late_caution(caution(len(values), rules.full_caution))
+            assert (weights >= least * (1 - 1e-12)).all(), "Too light to go left."
     else:
         assert len(left) == 0, "A numeric split has no categories."
         assert 0 <= split.bin[0] < len(values), "The bin is not one of the feature's."

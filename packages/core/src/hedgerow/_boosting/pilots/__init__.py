@@ -1,0 +1,6 @@
+"""Short fits on folds of the training rows, which choose the parameters that are "auto"."""
+
+from .choosing import choose_settings
+from .sample import Problem
+
+__all__ = ["Problem", "choose_settings"]

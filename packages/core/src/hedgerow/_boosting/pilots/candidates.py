@@ -1,0 +1,106 @@
+"""The settings that the pilots try. `benchmarks/accuracy.py` measures the choice."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Final, Self
+
+from hedgerow._params.defaults import AUTO, AUTOMATIC, feature_share
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Its penalties count in ordinary rows, so that they suit any loss and any weights."""
+
+    depth: int | None = None
+    leaves: int | None = None  #: a tree with such a limit grows best first
+    random_thresholds: bool = False
+    lambda_rows: float = 15
+    child_rows: float = 8
+    is_sampled: bool = True  #: whether a tree draws its rows, and a node its features
+    cat_penalty: float = 3
+    cat_statistics: bool = False
+    tree_for_each: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.leaves or 1 << (self.depth or 0)
+
+    def treated_as(self, other: "Candidate") -> Self:
+        """With the other's treatment of categories and outputs."""
+        names = "cat_penalty", "cat_statistics", "tree_for_each"
+        return replace(self, **{name: getattr(other, name) for name in names})
+
+    def with_penalties(self, factor: float) -> Self:
+        """A child of a few rows is already no limit, so that falls more slowly."""
+        child_rows = self.child_rows * max(factor, math.sqrt(factor))
+        return replace(self, lambda_rows=self.lambda_rows * factor, child_rows=child_rows)
+
+
+#: Best and random thresholds, which differ the most. Their losses say which others to try.
+MIDDLING: Final = Candidate(leaves=24), Candidate(leaves=24, random_thresholds=True)
+SMALL: Final = (
+    Candidate(depth=4),
+    Candidate(depth=3, random_thresholds=True, lambda_rows=30),
+    Candidate(depth=2, lambda_rows=30),
+)
+LARGE: Final = Candidate(leaves=96), Candidate(leaves=96, random_thresholds=True, child_rows=2)
+
+_ROW_SHARE, _FEATURE_SHARE = 0.8, 0.6
+
+#: Up to this many features, each is too likely to be needed for a node to go without it.
+_FEW_FEATURES: Final = 4
+
+#: A classifier's Hessians vanish as it grows sure, so a child must be allowed far less than at
+#: first. With rare classes they are so small from the start that a penalty needs a floor.
+_SURE, _LEAST_LAMBDA = 0.05, 0.3
+
+#: A leaf has rows enough for this many beyond its most extreme quantile.
+_TAIL_ROWS: Final = 3
+
+
+@dataclass(frozen=True)
+class Translator:
+    """From a candidate to values for the parameters that the user left at "auto"."""
+
+    parameters: Mapping[str, Any]
+    classifies: bool
+    shape: tuple[int, int]  #: rows and features
+    hessian: float  #: of an ordinary row before the first tree
+    quantiles: tuple[float, ...]
+    has_thresholds: bool  #: whether any numeric feature has several to draw from
+
+    def __call__(self, own: Candidate, learning_rate: float, warm_up: int) -> dict[str, Any]:
+        reg_lambda, child_weight = own.lambda_rows * self.hessian, own.child_rows * self.hessian
+        if self.classifies:
+            reg_lambda = own.lambda_rows * max(self.hessian, _LEAST_LAMBDA / Candidate.lambda_rows)
+            child_weight *= _SURE
+        for level in self.quantiles:
+            needed = _TAIL_ROWS / min(level, 1 - level) * own.child_rows / Candidate.child_rows
+            child_weight = max(child_weight, min(needed, self.shape[0] / 10))
+        is_random = own.random_thresholds and self.has_thresholds
+        most = _FEATURE_SHARE if own.is_sampled and not is_random else 1.0
+        share = feature_share(self.parameters, *self.shape, most, _FEW_FEATURES)
+        unit = self.parameters["weight_unit"]
+        values = {
+            "learning_rate": learning_rate,
+            "warm_up": warm_up,
+            "max_depth": own.depth,
+            "max_leaves": own.leaves,
+            "grow_policy": "lossguide" if own.leaves else "depthwise",
+            "random_thresholds": is_random,
+            "reg_lambda": rounded(reg_lambda) * unit,
+            "fading_lambda": False,
+            "min_child_weight": rounded(child_weight) * unit,
+            "subsample": _ROW_SHARE if own.is_sampled else 1.0,
+            "colsample_bynode": rounded(share),
+            "cat_penalty": float(own.cat_penalty),
+            "cat_statistics": own.cat_statistics,
+            "multi_strategy": "one_output_per_tree" if own.tree_for_each else "multi_output_tree",
+        }
+        return {name: values[name] for name in sorted(AUTOMATIC) if self.parameters[name] == AUTO}
+
+
+def rounded(value: float) -> float:
+    """To two digits, which is all that pilots can tell, and all that a reader wants."""
+    return float(f"{value:.2g}")

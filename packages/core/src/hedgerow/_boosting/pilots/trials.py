@@ -1,0 +1,232 @@
+"""Trying settings: a short fit on each fold, until the held-out loss stops falling."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+
+from hedgerow import _registry
+from hedgerow._boosting.booster import Booster, favour_positives
+from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.scaling import find_scaling, less_offsets, scaled_rows
+from hedgerow._dataset.strata import Strata
+from hedgerow._dataset.weight_units import in_weight_units
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import TargetScaling, initial_margins
+from hedgerow._params.config import BoostingConfig
+from hedgerow._params.execution import open_backend, thread_count
+from hedgerow._params.resolving import resolve_boosting
+from hedgerow._tree.sampling import Purpose, tree_keys
+from hedgerow.interfaces import (
+    Array,
+    DataError,
+    HostArray,
+    Metric,
+    PluginError,
+    SingleRank,
+)
+from hedgerow.interfaces.numerics import ordered_sum
+
+from .sample import Problem, draw_sample
+
+#: A value for each parameter that is "auto".
+Settings: TypeAlias = dict[str, Any]
+
+FOLDS: Final = 5
+
+#: Under a robust loss, a held-out label counts as at most this many spreads from the median.
+_FARTHEST: Final = 2.0**20
+
+#: A held-out row weighs at most as much as this many ordinary ones, or one in this many of all.
+_HEAVY: Final = 64.0
+
+
+@dataclass
+class Trial:
+    """The held-out losses of some settings."""
+
+    settings: Settings
+    rounds: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    #: The held-out margins at the least loss, fold after fold, if they were asked for.
+    margins: HostArray | None = None
+
+    @property
+    def loss(self) -> float:
+        return min(self.losses, default=math.inf)
+
+    @property
+    def best_round(self) -> int:
+        return self.rounds[self.losses.index(self.loss)]
+
+
+class Pilots:
+    """The sample in folds. Any rank and any back end finds the same losses on it."""
+
+    def __init__(self, problem: Problem, parameters: Mapping[str, Any]) -> None:
+        self.problem, self._parameters, job = problem, parameters, problem.job
+        self._n_threads, self._backend, self._is_cpu = 1, job.backend, False
+        # Small fits are fastest there, wherever the large one runs.
+        with suppress(PluginError):
+            count = thread_count(parameters["n_jobs"], job.ranks)
+            self._backend, self._n_threads, self._is_cpu = open_backend("cpu", count), count, True
+        sample, self.entries_per_row = draw_sample(problem, self._backend)
+        sample, objective = in_weight_units(sample, parameters["weight_unit"]), problem.objective
+        self.n_rows, self.n_outputs = sample.rows.labels.shape
+        self._scaling = TargetScaling.identity(self.n_outputs)
+        if objective.scales_targets:
+            sample, scale_each = less_offsets(sample), parameters["scale_targets"]
+            self._scaling = find_scaling(sample, scale_each, lambda _: None, objective.is_robust)
+        self.sample, key = sample, tree_keys(parameters["random_state"], 1)[Purpose.PILOTS]
+        self._folds = Strata(sample.rows, problem.task).folds(key, FOLDS)
+        slope = {"huber_slope": parameters["huber_slope"] / float(self._scaling.scale.max())}
+        self._metric: Metric = _registry.create(
+            "metric", objective.default_metric, {**parameters, **slope}
+        )
+        assert sample.table is not None
+        self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
+        self.n_folds = 1
+        self._held_out: list[tuple[Array, Labels]] = []
+
+    def use_folds(self, count: int, config: BoostingConfig) -> None:
+        """Hold out each of the first `count` folds in turn."""
+        rows, self.n_folds = self.sample.rows, count
+        xp, self._held_out = rows.ops.xp, []
+        for fold in range(count):
+            own = self.sample.subset(self._folds == fold).rows
+            own = favour_positives(scaled_rows(own, self._scaling), config)
+            if self.problem.objective.is_robust:
+                own = replace(
+                    own, labels=xp.clip(xp.astype(own.labels, xp.float64), -_FARTHEST, _FARTHEST)
+                )
+            if own.weights is not None:
+                # One heavy row must not be the whole score.
+                heaviest = max(_HEAVY, own.n_rows / _HEAVY)
+                wide = xp.astype(own.weights, xp.float64)
+                own = replace(own, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
+            self._held_out.append((rows.ops.to_device(np.flatnonzero(self._folds == fold)), own))
+
+    @property
+    def n_held_out(self) -> int:
+        return sum(rows.n_rows for _, rows in self._held_out)
+
+    def config_of(self, settings: Settings) -> BoostingConfig:
+        values = {**self._parameters, "tree_method": "hist"}
+        return resolve_boosting(values, settings, self.n_outputs)[0][0].in_weight_units()
+
+    def mean_hessian(self) -> float:
+        """Of a row before the first tree: the unit of the penalties."""
+        rows = scaled_rows(self.sample.rows, self._scaling)
+        objective = self.problem.objective.scaled(self._scaling.scale)
+        margins = initial_margins(
+            rows.ops, objective.base_margin(rows).astype(np.float32), self.n_rows
+        )
+        sums = rows.column_sums(objective.weighted_lanes(rows, margins))[self.n_outputs :]
+        weights = rows.total_weights
+        return float(ordered_sum(sums) / len(sums) / (ordered_sum(weights) / len(weights)))
+
+    def loss_of(self, margins: HostArray) -> float:
+        """`margins` are laid out as a trial's."""
+        ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
+        parts = map(self._backend.to_device, np.split(margins, ends))
+        return _mean([self._fold_loss(*pair) for pair in enumerate(parts)])
+
+    def run(
+        self,
+        candidates: Sequence[Settings],
+        next_round: Callable[[Trial], int | None],
+        keep_margins: bool = False,
+    ) -> list[Trial]:
+        """The ranks share the candidates. `next_round` says where a trial's next loss is taken."""
+        ranks, n_threads, cancelled = self.problem.job.ranks, self._n_threads, Event()
+        trials = [Trial(settings) for settings in candidates[ranks.rank :: ranks.size]]
+        # Each fit has its own memory, so only enough for the threads are under way at once.
+        at_once = -(-2 * n_threads // self.n_folds)
+        with ranks.together(), ThreadPoolExecutor(n_threads) as pool:
+            each = pool.map if n_threads > 1 else map
+            try:
+                for start in range(0, len(trials), at_once):
+                    some = trials[start : start + at_once]
+                    self._run_in_step(some, next_round, keep_margins, each, cancelled)
+            finally:
+                cancelled.set()
+        gathered = ranks.allgather_objects(trials)
+        return [gathered[at % ranks.size][at // ranks.size] for at in range(len(candidates))]
+
+    def _run_in_step(
+        self,
+        trials: list[Trial],
+        next_round: Callable[[Trial], int | None],
+        keep_margins: bool,
+        each: Callable[..., Iterable[Any]],
+        cancelled: Event,
+    ) -> None:
+        pairs = [(trial, fold) for trial in trials for fold in range(self.n_folds)]
+        start = partial(self._start, max(1, self._n_threads // len(pairs)))
+        fits: list[_FoldFit] = list(each(start, *zip(*pairs, strict=True)))
+        while fits:
+            results = list(each(partial(self._advance, cancelled), fits))
+            going = []
+            for first in range(0, len(fits), self.n_folds):
+                own, trial = fits[first : first + self.n_folds], fits[first].trial
+                losses, margins = zip(*results[first : first + self.n_folds], strict=True)
+                if (loss := _mean(losses)) < trial.loss and keep_margins:
+                    trial.margins = np.concatenate(list(map(self._backend.to_host, margins)))
+                trial.rounds.append(own[0].stop)
+                trial.losses.append(loss)
+                if math.isfinite(loss) and (stop := next_round(trial)):
+                    for fit in own:
+                        fit.stop = stop
+                    going += own
+            fits = going
+
+    def _start(self, n_threads: int, trial: Trial, fold: int) -> "_FoldFit":
+        """The held-out rows stay in the table with no weight, so their margins follow for free."""
+        backend = open_backend("cpu", n_threads) if self._is_cpu else self._backend
+        rows, config = replace(self.sample.rows, ops=backend), self.config_of(trial.settings)
+        flags = backend.to_device((self._folds != fold).astype(np.float32)[:, None])
+        data = replace(self.sample, rows=replace(rows, weights=reweighted(rows, flags)))
+        layout = Layout.of(
+            backend, SingleRank(), "row", range(n_features := self.problem.n_features)
+        )
+        base = None if data.offsets is None else np.zeros(self.n_outputs)
+        parts = self.problem.objective, backend.split_evaluator(), config, (self._scaling, base)
+        per_round = self.n_outputs if config.multi_strategy == "one_output_per_tree" else 1
+        return _FoldFit(trial, Booster(layout, data, *parts, n_features), fold, per_round)
+
+    def _advance(self, cancelled: Event, fit: "_FoldFit") -> tuple[float, Array]:
+        try:
+            while fit.n_rounds < fit.stop and not cancelled.is_set():
+                trees = fit.booster.boost(fit.n_rounds, fit.stop - fit.n_rounds)
+                fit.n_rounds += len(trees) // fit.trees_per_round
+        except DataError:
+            # These settings diverge. If all do, the fit itself will say so.
+            return math.inf, None
+        margins = self._backend.xp.take(fit.booster.margins, self._held_out[fit.fold][0], axis=0)
+        return self._fold_loss(fit.fold, margins), margins
+
+    def _fold_loss(self, fold: int, margins: Array) -> float:
+        rows, xp = self._held_out[fold][1], self._backend.xp
+        predictions = self.problem.objective.predict(rows.ops, xp.astype(margins, xp.float64))
+        return self._metric(rows, predictions)
+
+
+@dataclass
+class _FoldFit:
+    trial: Trial
+    booster: Booster
+    fold: int
+    trees_per_round: int
+    n_rounds: int = 0
+    stop: int = 0  #: the round at which its loss is taken next
+
+
+def _mean(losses: Sequence[float]) -> float:
+    mean = float(ordered_sum(np.array(losses))) / len(losses)
+    return math.inf if math.isnan(mean) else mean
