@@ -20,10 +20,12 @@ FEWER_TREES = {"bibtex": 20, "delicious": 5, "flights": 10}
 PUBLISHED = {
     "scm20d": (
         "SketchBoost 85.8, XGBoost 89.1, CatBoost 91.0",
-        {"n_estimators": 1500, "learning_rate": 0.05, "max_depth": 8, "reg_lambda": 10}
-        | {"subsample": 0.7, "colsample_bynode": 0.1, "max_bin": 64, "scale_targets": False},
+        {"n_estimators": 5000, "learning_rate": 0.05, "warm_up": 1000, "reg_lambda": 10}
+        | {"max_leaves": 64, "max_depth": None, "grow_policy": "lossguide", "subsample": 0.8}
+        | {"colsample_bynode": 0.2, "random_thresholds": True}
+        | {"split_outputs": 2, "scale_targets": False},
     ),
-    "delicious": ("SketchBoost 0.0619, CatBoost 0.0614", {"n_estimators": 400}),
+    "delicious": ("SketchBoost 0.0619, CatBoost 0.0614", {"n_estimators": 400, "effort": "low"}),
 }
 
 

@@ -139,6 +139,12 @@ class CategoryStatistics:
             source = int(self._sources[column])
             bins = self._by_level[source][:, column - self._places[source] - 1]
             left = bins <= number - self._cuts.bins.offsets[column]
+            # Only some folds' statistics may lie past a threshold. The nearest category stands
+            # for them, since XGBoost cannot load a split that has none on one side.
+            if not left[:-1].any():
+                left[bins[:-1].argmin()] = True
+            elif left[:-1].all():
+                left[bins[:-1].argmax()] = False
             words = Trees.bitset_of(left[:-1])
             self._sets[number] = words[: np.flatnonzero(words).max(initial=0) + 1], bool(left[-1])
         return self._sets[number]
