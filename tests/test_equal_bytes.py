@@ -258,7 +258,7 @@ def test_equal_parameters_in_other_spellings():
     [
         ("regression", "1ac8bd4b03b80790"),
         ("binary", "280cda7fe93d9602"),
-        ("multiclass", "0b557adb52bd4be7"),
+        ("multiclass", "339811009a6ef1ba"),
     ],
 )
 def test_golden_hashes(task, digest):

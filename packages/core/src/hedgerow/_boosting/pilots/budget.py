@@ -31,7 +31,9 @@ class Budget:
         is_large = pilots.problem.train.rows.n_rows >= _LARGE * pilots.n_rows
         allowance = 0 if is_large else _ALLOWANCE * min(pilots.n_outputs, _MOST_OUTPUTS)
         self._left = factor * max(allowance, _SHARE * fit)
-        wanted = round(_HELD_OUT_ROWS * FOLDS * (1 + is_high) / pilots.n_rows + 0.2)
+        wanted = round(
+            _HELD_OUT_ROWS * FOLDS * (1 + is_high) / (pilots.n_rows * pilots.worth) + 0.2
+        )
         one = pilot_rounds * self._round(MIDDLING[0], pilots.n_rows)
         self.n_folds = max(1, min(FOLDS, wanted, int(self._left / factor / _USUAL_PILOTS / one)))
 

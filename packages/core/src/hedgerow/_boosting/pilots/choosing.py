@@ -106,8 +106,13 @@ class _Search:
         self._try([replace(treated[0], tree_for_each=False), *treated])
 
         gained, best = self._has_clearly_gained(best), self._best
-        larger = [replace(best, leaves=_LARGEST)] if gained and best.size == LARGE[0].size else []
-        self._try([*larger, *self._penalties(best, is_noisy)])
+        further = []
+        if gained and best.size == LARGE[0].size:
+            further = [replace(best, leaves=_LARGEST)]
+        elif best.depth and not is_noisy:
+            # Little noise and small trees: the effects are smooth, and add up.
+            further = [replace(best, depth=best.depth - 1), replace(best, random_thresholds=True)]
+        self._try([*further, *self._penalties(best, is_noisy)])
         for _ in range(_MOST_STEPS):
             if not (self._has_clearly_gained(best) and self._best.lambda_rows < best.lambda_rows):
                 break
@@ -199,7 +204,7 @@ class _Search:
 
     def _length(self, candidate: Candidate) -> float:
         trial = self._trials[candidate]
-        luck = self._usual(trial.loss) * _LUCKY_ROWS / self._pilots.n_held_out
+        luck = self._usual(trial.loss) * _LUCKY_ROWS / self._pilots.n_held_out / self._pilots.worth
         return self._planner.length(trial, luck)
 
     def _for_pilot(self, candidate: Candidate) -> Settings:

@@ -24,6 +24,9 @@ _LOST: Final = 0.45
 #: Gentle first steps pay on a table that bears this length. A shorter fit is gentle throughout.
 _LONG: Final = 20.0
 
+#: For labels that are all noise.
+_SHORTEST: Final = 0.03
+
 #: The best of all pilots and rounds has this many times the luck of one.
 _LUCKIEST: Final = 3
 
@@ -62,7 +65,7 @@ class Planner:
         first = next(rounds for rounds, loss in pairs if loss <= trial.loss + luck)
         gain = trial.losses[0] - trial.loss
         doubt = _LUCKIEST * luck / gain if gain > _LUCKIEST * luck else 1.0
-        return float(max(self._lengths[first] * (1 - doubt * doubt), self._lengths[1]))
+        return float(max(self._lengths[first] * (1 - doubt * doubt), _SHORTEST))
 
     def schedule(self, length: float) -> Schedule:
         """For the fit itself. Where the rate would be too high, the warm-up gives way first."""

@@ -46,6 +46,8 @@ _FARTHEST: Final = 2.0**20
 #: A held-out row weighs at most as much as this many ordinary ones, or one in this many of all.
 _HEAVY: Final = 64.0
 
+_ROWS_PER_EVENT: Final = 8
+
 
 @dataclass
 class Trial:
@@ -91,7 +93,7 @@ class Pilots:
         )
         assert sample.table is not None
         self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
-        self.n_folds = 1
+        self.n_folds, self.worth = 1, self._row_worth()
         self._held_out: list[tuple[Array, Labels]] = []
 
     def use_folds(self, count: int, config: BoostingConfig) -> None:
@@ -111,6 +113,15 @@ class Pilots:
                 wide = xp.astype(own.weights, xp.float64)
                 own = replace(own, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
             self._held_out.append((rows.ops.to_device(np.flatnonzero(self._folds == fold)), own))
+
+    def _row_worth(self) -> float:
+        """What a row tells, as a share of a usual row. With rare events, only those count."""
+        rows, xp = self.sample.rows, self._backend.xp
+        if self.problem.task != "binary" and self.problem.objective.label_rule is None:
+            return 1.0
+        count = int(xp.sum(xp.astype(xp.astype(rows.labels, xp.float64) > 0, xp.int64)))
+        count = min(count, self.n_rows - count) if self.problem.task == "binary" else count
+        return float(min(1.0, _ROWS_PER_EVENT * max(count, 1) / self.n_rows))
 
     @property
     def n_held_out(self) -> int:
