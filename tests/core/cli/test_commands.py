@@ -205,7 +205,6 @@ def test_a_model_of_arrays_takes_columns_by_position(run, write, header):
         ("train data.csv --target sold --task regression -o x", "'sold' holds numbers"),
         ("train data.csv --target price --set max_dept=2 -o x", "Did you mean 'max_depth'"),
         ("train data.csv --target price --set learning_rate=-1 -o x", "learning_rate"),
-        ("train data.csv --target price --set early_stopping_rounds=2 -o x", "--valid"),
         ("train data.csv --target price --backend nope -o x", "No backend named 'nope'"),
         ("train data.csv --target nope -o absent/x", "cannot be written"),
         ("train data.csv --target price -o ./data.csv", "would overwrite"),
@@ -225,6 +224,11 @@ def test_bad_input_gives_a_message_and_changes_no_file(train, run, line, message
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(line, status=1).stderr.partition("Error: ")[2]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_early_stopping_without_a_validation_file_holds_rows_out(train):
+    train(["price"], "--set early_stopping_rounds=2")
+    assert list(load().evals_result_) == ["validation_0"]
 
 
 def test_plugins(run):
