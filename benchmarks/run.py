@@ -9,6 +9,7 @@ from importlib import import_module
 
 import budgets
 import chart
+import out_of_core
 import scaling
 import sharing
 from defaults import default_losses
@@ -105,6 +106,8 @@ ROWS = {
     "frame-memory": budgets.fit_from_a_frame,
     "wide-memory": budgets.wide_with_many_targets,
     "ten-times": budgets.ten_times_the_rows,
+    "parquet": out_of_core.parquet_with_a_cache,
+    "csv": out_of_core.csv_on_a_small_machine,
     "pilots": budgets.pilots_on_a_large_table,
     "first-fit": budgets.first_fit,
     "new-process": budgets.new_process,

@@ -158,6 +158,24 @@ class Problem:
         more = {"eval_set": [hr.Dataset(*own, like=data) for own in held_out]} if held_out else {}
         return model.fit(data, **more)
 
+    def fit_scanned(self, cuts, store=np.asarray, cache=None, **execution):
+        """As `fit_dataset`, from batches of the rows between these cuts."""
+        arguments, model = self.arguments(), self.estimator(**execution)
+        if model.get_params().get("tree_method") == "approx":
+            return model.fit(**arguments)
+
+        def scan(X, *by_row, **keywords):
+            def batches():
+                for rows in map(slice, [0, *cuts], [*cuts, None]):
+                    yield store(X[rows]), *(own if own is None else own[rows] for own in by_row)
+
+            return hr.Dataset.scan(batches, None, cache=cache, **keywords)
+
+        made_with = {n: getattr(model, n) for n in ("categorical_features", "max_bin", "backend")}
+        data = scan(self.X, self.y, self.weights, self.offsets, **made_with)
+        held_out = [scan(*own, like=data) for own in arguments.get("eval_set", [])]
+        return model.fit(data, **({"eval_set": held_out} if held_out else {}))
+
     def fit(self, **execution):
         return self.estimator(**execution).fit(**self.arguments())
 

@@ -12,6 +12,16 @@ def model_bytes(model):
     return checkpoints.model_bytes(model._fitted)
 
 
+def shrink_batches(patch):
+    """So that a small scanned table is spilled, sorted, copied and paged as a large one is."""
+    patch.setattr("hedgerow._dataset.scanning.spill.BATCH_VALUES", 50)
+    patch.setattr("hedgerow._dataset.scanning.spill._LEAST_COLUMNS", 2)
+    patch.setattr("hedgerow._dataset.stored.BATCH_CELLS", 200)
+    patch.setattr("hedgerow._dataset.subsets._MASKED_CELLS", 0)
+    patch.setattr("hedgerow_cpu.paging.PAGE_BYTES", 64)
+    patch.setattr("hedgerow_cpu.paging._LEAST_ROWS", 2)
+
+
 def mixed_table(n_rows, n_outputs=2, seed=0):
     """Numbers with ties, zeros and gaps, and categories of 3, 12 and 150 levels."""
     random = np.random.default_rng(seed)

@@ -23,7 +23,7 @@ from hedgerow_cpu import (
     threads,
 )
 from problems import problems
-from support import fit_on_ranks, mixed_table, model_bytes
+from support import fit_on_ranks, mixed_table, model_bytes, shrink_batches
 
 
 def outputs(model, X):
@@ -125,6 +125,21 @@ def test_storage(problem, store):
 def test_a_dataset(problem, store, backend):
     found = problem.fit_dataset(store(problem.X), backend=backend)
     assert model_bytes(found) == model_bytes(problem.fit())
+
+
+@settings(max_examples=150)
+@given(problems(), st.sampled_from([np.asarray, sparse.csr_array]), st.booleans(), st.data())
+def test_a_scan_of_any_batches(tmp_path_factory, problem, store, is_cached, data):
+    cut = st.one_of(st.just(0), st.integers(0, len(problem.X)))
+    cuts, expected = sorted(data.draw(st.lists(cut, max_size=6))), model_bytes(problem.fit())
+    cache = tmp_path_factory.mktemp("cache") if is_cached else None
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_batches(patch)
+        patch.setattr(rows, "_SHARD_ROWS", 4)
+        patch.setattr(histograms, "GRAIN", 16)
+        assert model_bytes(problem.fit_scanned(cuts, store, cache, n_jobs=3)) == expected
+        if is_cached:
+            assert model_bytes(problem.fit_scanned(cuts, store, cache)) == expected
 
 
 @settings(max_examples=100)

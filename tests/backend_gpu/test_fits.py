@@ -12,11 +12,12 @@ from scipy import sparse
 import hedgerow as hr
 from backend_gpu.helpers import assert_cpu_bytes
 from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, numbers
+from hedgerow.interfaces import PluginError, TreeBackend
 from hedgerow.testing.conformance.samples import TINY, assert_same_bits
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.rows import GpuRows
 from problems import problems
-from support import model_bytes
+from support import mixed_table, model_bytes, shrink_batches
 
 
 def shops(n_categories, n_targets):
@@ -50,6 +51,35 @@ def test_every_training_feature(problem, as_sparse):
         if hasattr(wanted, method):
             assert_same_bits(getattr(found, method)(X), getattr(wanted, method)(X))
     assert_same_bits(found.apply(X), wanted.apply(X))
+
+
+@settings(max_examples=40)
+@given(problems(sizes=(12, 150)), st.sampled_from([np.asarray, sparse.csr_array]), st.data())
+def test_a_scan_of_any_batches(tmp_path_factory, problem, store, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(problem.X)), max_size=4)))
+    cache = tmp_path_factory.mktemp("cache") if data.draw(st.booleans()) else None
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_batches(patch)
+        patch.setattr("hedgerow_gpu.binning._UPLOAD_CELLS", 100)
+        found = problem.fit_scanned(cuts, store, cache, backend="gpu")
+    assert model_bytes(found) == model_bytes(problem.fit())
+
+
+@pytest.mark.parametrize("has_cpu", [True, False])
+def test_no_value_of_a_scanned_table_reaches_the_device(monkeypatch, has_cpu):
+    def refuse(*arguments):
+        raise PluginError("absent")
+
+    for name in ("load_features", "bin_table", "sort_columns"):
+        monkeypatch.delattr(GpuBackend, name)
+        monkeypatch.setattr(TreeBackend, name, refuse)
+    if not has_cpu:
+        monkeypatch.setattr("hedgerow._dataset.scanning.scan.open_backend", refuse)
+    X, Y = mixed_table(200)
+    data = hr.Dataset.scan(lambda: [(X[:70], Y[:70]), (X[70:], Y[70:])], None, backend="gpu")
+    model = hr.BoostingRegressor(n_estimators=2, max_depth=3, backend="gpu")
+    found = model_bytes(model.fit(data))
+    assert found == model_bytes(model.set_params(backend="cpu").fit(X, Y))
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,14 @@ def fit_datasets(by):
     return [model_bytes(CASE.estimator().fit(some)) for some in (data, data, even)]
 
 
+def fit_scanned(by, folder):
+    """On a common folder, without a cache and then twice with one."""
+    spread = {"communicator": "mpi", "data_split": by}
+    caches = None, folder.parent / "cache", folder.parent / "cache"
+    scans = (hr.Dataset.scan(folder, "y", cache=cache, **spread) for cache in caches)
+    return [model_bytes(CASE.estimator().fit(data)) for data in scans]
+
+
 def leave_trees(case, by, execution=()):
     """The answers for this rank's rows, and the saved file."""
     execution = {"communicator": "mpi", "gather_trees": False, **dict(execution)}

@@ -25,9 +25,10 @@ from cluster_cases import (
 from comm_mpi.launching import run
 from hedgerow.interfaces import ParameterError
 from real_tables import data_folder
-from support import model_bytes
+from support import mixed_table, model_bytes
 
 CASE = CASES["vector leaves"]
+SCANNED = mixed_table(200)[0].assign(y=mixed_table(200)[1][:, 0])
 LEFT_STANDING = [("categories", "broadcast"), ("one class on a rank", "local")]
 
 
@@ -69,6 +70,10 @@ def results(size, tmp_path_factory):
     for name, case in (*CASES.items(), *enumerate(drawn_cases())):
         calls |= {(name, by): ("fit", case, by) for by in LAYOUTS}
     calls |= {("datasets", by): ("fit_datasets", by) for by in LAYOUTS}
+    (folder / "parts").mkdir()
+    for number, rows in enumerate((slice(40), slice(40, 45), slice(45, None))):
+        SCANNED[rows].to_parquet(folder / "parts" / f"{number}.parquet", row_group_size=30)
+    calls |= {("scanned", by): ("fit_scanned", by, folder / "parts") for by in LAYOUTS}
     calls |= {("continued", by): ("fit", continued_case(), by) for by in LAYOUTS}
     for name, case in FORESTS.items():
         calls |= {("forest", name, by): ("fit", case, by) for by in forest_splits(size)}
@@ -95,6 +100,12 @@ def test_fits_on_one_dataset(results, size, by):
     even = CASE.estimator().fit(hr.Dataset(CASE.X, CASE.y).take(slice(None, None, 2)))
     whole = model_bytes(CASE.estimator().fit(CASE.X, CASE.y))
     assert results["datasets", by] == [[whole, whole, model_bytes(even)]] * size
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_ranks_share_out_a_folder(results, size, by):
+    whole = model_bytes(CASE.estimator().fit(SCANNED.drop(columns="y"), SCANNED.y))
+    assert results["scanned", by] == [[whole] * 3] * size
 
 
 @pytest.mark.parametrize("name", FORESTS)

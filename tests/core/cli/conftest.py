@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from hedgerow._cli.commands import cli
+from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.training import Roles, read_training
 
@@ -31,7 +32,9 @@ def read(write):
     def read(content, name="data.csv", task=None, target=("y",), **keywords):
         roles = {key: keywords.pop(key) for key in vars(Roles()) if key in keywords}
         roles = Roles(target=target, **roles)
-        return read_training(write(content, name), roles, task, ReadOptions(**keywords))
+        return read_training(
+            DataFiles.at(write(content, name)), roles, task, ReadOptions(**keywords)
+        )
 
     return read
 

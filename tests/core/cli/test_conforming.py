@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hedgerow._cli.reading.conforming import read_features, read_labelled
+from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow.interfaces import DataError
@@ -24,7 +25,7 @@ def shape(read):
 def features(write, shape):
     def features(content, **options):
         path = write(content, "new.csv")
-        return read_features(path, shape, ReadOptions(**options)).features.to_pydict()
+        return read_features(DataFiles.at(path), shape, ReadOptions(**options)).features.to_pydict()
 
     return features
 
@@ -46,7 +47,7 @@ def test_parquet_columns_are_conformed_too(shape, tmp_path):
     pq.write_table(
         pa.table({"zip": [1234], "shop": [20], "size": ["3"], "day": ["2024-03-15"]}), path
     )
-    assert read_features(path, shape, ReadOptions()).features.to_pydict() == EXPECTED
+    assert read_features(DataFiles.at(path), shape, ReadOptions()).features.to_pydict() == EXPECTED
 
 
 def test_new_categories_are_counted(features, capsys):
@@ -80,12 +81,12 @@ def test_without_a_header_only_the_exact_number_of_columns_is_matched(features):
 @pytest.mark.parametrize("content", ["7,8\n", "no,7,8\n"])
 def test_numbered_columns_match_with_or_without_the_target(read, write, content):
     shape = Shape.of_dataset(read("no,1,2\nyes,3,4\n", target=("column1",)), classify=True)
-    found = read_features(write(content), shape, ReadOptions()).features
+    found = read_features(DataFiles.at(write(content)), shape, ReadOptions()).features
     assert found.to_pydict() == {"column2": [7], "column3": [8]}
 
 
 def test_labels_take_the_spelling_of_the_classes(write, shape):
     path = write("zip,shop,size,day,sold\n01234,20,3,,YES\n01234,20,3,,\n01234,20,3,,no.\n")
-    rows = read_labelled(path, shape, ReadOptions(), target=["sold"])
+    rows = read_labelled(DataFiles.at(path), shape, ReadOptions(), target=["sold"])
     assert rows.targets.to_pydict() == {"y": ["yes", "no"]}
     assert rows.features.num_rows == 2

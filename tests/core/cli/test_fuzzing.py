@@ -12,6 +12,7 @@ import pytest
 import hedgerow as hr
 from hedgerow._cli.reading.conforming import read_features
 from hedgerow._cli.reading.csv_layout import find_layout
+from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.settings import parse_settings
@@ -60,7 +61,9 @@ def test_a_mutated_file_is_read_or_refused_by_name(read, write, original, name, 
             n_read += 1
         with suppress(DataError):
             given |= {"shift_index": None if target else chance.choice([None, -1, 0, 1])}
-            features = read_features(write(text, name), shape, ReadOptions(**given)).features
+            features = read_features(
+                DataFiles.at(write(text, name)), shape, ReadOptions(**given)
+            ).features
             if not target:
                 features.check_format()
     assert 0.05 < n_read / (tries * SCALE) < 0.95

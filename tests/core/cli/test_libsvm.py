@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from hedgerow._cli.reading.conforming import read_features, read_labelled
+from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow.interfaces import DataError
@@ -17,7 +18,7 @@ FROM_ONE = "1 1:5 3:7\n0\n0 2:6\n"
 def conformed(read, write):
     def conformed(training, content, **options):
         shape = Shape.of_dataset(read(training, "train.txt", target=()), classify=True)
-        data = read_features(write(content, "new.txt"), shape, ReadOptions(**options))
+        data = read_features(DataFiles.at(write(content, "new.txt")), shape, ReadOptions(**options))
         return data.features.toarray().tolist()
 
     return conformed
@@ -65,7 +66,7 @@ def test_lists_of_labels_become_columns_that_a_second_file_shares(read, write):
     assert data.targets.column_names == ["label1", "label2", "label4"]
     np.testing.assert_array_equal(data.targets.columns, [[1, 0, 0], [0, 0, 1], [1, 0, 0]])
     shape = Shape.of_dataset(data, classify=True)
-    labels = read_labelled(write("4 0:1\n", "new.svm"), shape, ReadOptions()).targets
+    labels = read_labelled(DataFiles.at(write("4 0:1\n", "new.svm")), shape, ReadOptions()).targets
     assert labels.to_pydict() == {"label1": [0], "label2": [0], "label4": [1]}
 
 

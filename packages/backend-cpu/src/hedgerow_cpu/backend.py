@@ -17,6 +17,7 @@ from hedgerow.interfaces import (
     Flags,
     Floats,
     HostArray,
+    HostBins,
     Indices,
     Mixture,
     Objective,
@@ -28,10 +29,11 @@ from hedgerow.interfaces import (
     Words,
 )
 
+from . import paging
 from .evaluator import CpuEvaluator
 from .kernels import columns, draws, elementwise
 from .kernels.compiling import fixed_if_narrow
-from .memory import read_only_flat
+from .memory import as_if_writable, read_only_flat
 from .objectives import FusedObjectives
 from .orders import CpuColumnOrders, gather_columns, sorted_values
 from .periods import accumulate
@@ -104,14 +106,27 @@ class CpuBackend(TreeBackend):
         cells, column = None, 0
         for block in blocks:
             if issparse(block):
-                sparse = SparseTable(block, cuts, first_feature, self.threads)
+                sparse = SparseTable.of(block, cuts, first_feature, self.threads)
                 return CpuTable(sparse, shape, cuts, first_feature)
-            cells = cells or DenseTable(shape, cuts, first_feature)
+            cells = cells or DenseTable.empty(shape, cuts, first_feature)
             cells.search_values(block, column, cuts, self.threads)
             column += block.shape[1]
-        cells = cells or DenseTable(shape, cuts, first_feature)
+        cells = cells or DenseTable.empty(shape, cuts, first_feature)
         cells.fill_rows(self.threads)
         return CpuTable(cells, shape, cuts, first_feature)
+
+    def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable:
+        given = bins.entries or (bins.by_row, bins.by_column)
+        arrays = [as_if_writable(array) for array in given if array is not None]
+        n_bytes = sum(array.nbytes for array in (arrays if bins.entries else arrays[:1]))
+        n_pages = max(1, n_bytes // paging.PAGE_BYTES * bins.is_mapped)
+        store: BinStore
+        if bins.entries:
+            own = range(first_feature, first_feature + bins.shape[1])
+            store = SparseTable(arrays, cuts, own, n_pages)
+        else:
+            store = DenseTable(arrays[0], arrays[1], first_feature, n_pages)
+        return CpuTable(store, bins.shape, cuts, first_feature)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = np.empty(n_rows, VALUE)

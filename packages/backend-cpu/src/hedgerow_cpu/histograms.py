@@ -11,6 +11,7 @@ from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, H
 
 from .builders import Builder, Summands
 from .kernels import histogram
+from .paging import page_edges, sampled_before
 from .tables import BinStore
 from .threads import GRAIN, Threads
 
@@ -44,6 +45,7 @@ class Schedule:
     blocks: list[slice]
     builders: list[Builder]  #: one for each block, or one for all if the table is not divisible
     row_cost: float
+    n_pages: int
 
     @classmethod
     def of(cls, table: BinStore, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
@@ -52,7 +54,7 @@ class Schedule:
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
         builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
         row_cost = table.entries_per_row(bins) * (1.5 + n_lanes / 4)
-        return cls(bins, n_lanes, blocks, builders, row_cost)
+        return cls(bins, n_lanes, blocks, builders, row_cost, table.n_pages)
 
 
 class CpuHistograms(Histograms):
@@ -78,6 +80,10 @@ class CpuHistograms(Histograms):
         self._tasks = np.empty((self.n_built, 4), np.int64)
         histogram.whole_tasks(summands.spans, plan.built, plan.built_slots, self._tasks)
         self._built = False
+        self._page_edges = None
+        if schedule.n_pages > 1:
+            sizes = len(summands.order), self.n_built, int(self._tasks[:, histogram.STOP].sum())
+            self._page_edges = page_edges(schedule.n_pages, *sizes)
 
     def built_parts(self, bounds: Sums) -> list[Array]:
         self._build_by_rows()
@@ -106,6 +112,8 @@ class CpuHistograms(Histograms):
         blocks = schedule.blocks
         if len(self.bins) == 0:
             return
+        if self._page_edges is not None and not self._built:
+            self._build_by_rows()
         node_cost = 2 * _SEARCH_COST * self.bins.n_bins * schedule.n_lanes
         sizes = self._tasks[:, histogram.STOP].tolist()
         costs = [node_cost + size * schedule.row_cost for size in sizes]
@@ -134,21 +142,39 @@ class CpuHistograms(Histograms):
         self._threads.map(finish, pieces, total)
 
     def _build_by_rows(self) -> None:
-        builders, tasks = self._schedule.builders, self._tasks.tolist()
-        n_rows = sum(task[2] for task in tasks)
+        if self._page_edges is None:
+            self._build(self._tasks.tolist())
+        else:
+            self._build_by_pages(self._page_edges)
+        self._built = True
+
+    def _build_by_pages(self, edges: HostArray) -> None:
+        (order, spans, *_), nodes, slots = self._summands, self._plan.built, self._plan.built_slots
+        pool = self.pool[:, : self.bins.n_bins]
+        totals = np.zeros((self.n_built, *pool.shape[1:]), pool.dtype)
+        for firsts, stops in pairwise(sampled_before(order, spans, nodes, edges)):
+            filled = np.flatnonzero(stops > firsts)
+            self._build(np.column_stack((nodes, firsts, stops, slots))[filled].tolist())
+            for at in filled.tolist():
+                totals[at] += pool[slots[at]]
+        pool[slots] = totals
+
+    def _build(self, tasks: list[list[int]]) -> None:
+        builders = self._schedule.builders
+        n_rows = sum(stop - start for _, start, stop, _ in tasks)
         work = n_rows * self._schedule.row_cost
         n_parts = max(1, min(len(self._spare_slots) + 1, int(work // GRAIN), n_rows))
         parts: list[list[tuple[int, ...]]] = [[] for _ in range(n_parts)]
         additions, passed = [], 0
-        for node, _, size, slot in tasks:
-            first, target = 0, slot
+        for node, start, end, slot in tasks:
+            first, target = start, slot
             part = min(n_parts - 1, ((passed + 1) * n_parts - 1) // max(n_rows, 1))
-            while (stop := n_rows * (part + 1) // n_parts - passed) < size:
+            while (stop := start + n_rows * (part + 1) // n_parts - passed) < end:
                 parts[part].append((node, first, stop, target))
                 first, target, part = stop, self._spare_slots[part], part + 1
                 additions.append((slot, target))
-            parts[part].append((node, first, size, target))
-            passed += size
+            parts[part].append((node, first, end, target))
+            passed += end - start
         pieces = [(build, np.array(part)) for build in builders for part in parts if part]
         self._threads.map(lambda piece: piece[0](piece[1], self._summands), pieces, work)
 
@@ -157,7 +183,6 @@ class CpuHistograms(Histograms):
                 self.pool[slot, bins] += self.pool[spare, bins]
 
         self._threads.over_rows(add, (self.bins.n_bins, 3 * len(additions) * self.pool.shape[2]))
-        self._built = True
 
 
 def _runs_costing(costs: list[float], least: float) -> list[tuple[int, int]]:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, Final, TypeVar
 
 import numpy as np
@@ -49,6 +50,14 @@ def read_only_flat(array: HostArray) -> HostArray:
     flat = array.ravel().view()
     flat.flags.writeable = False
     return flat
+
+
+def as_if_writable(array: HostArray) -> HostArray:
+    """A view of a read-only array that no kernel writes, so that numba need not compile again."""
+    if array.flags.writeable:
+        return array
+    facts = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=facts, owner=array))
 
 
 def _aligned(make: Callable[..., HostArray], shape: int | tuple[int, ...], dtype: Any) -> HostArray:

@@ -51,7 +51,7 @@ class CpuColumnOrders(ColumnOrders):
     def bin_rows(self, cuts: Cuts, first_feature: int) -> BinnedRows:
         shape, table = self._features.shape, self._table
         if table is None or table.by_column.dtype != bin_type(cuts, first_feature, shape[1]):
-            table = self._table = DenseTable(shape, cuts, first_feature)
+            table = self._table = DenseTable.empty(shape, cuts, first_feature)
         table.follow_orders(self, cuts, self._threads)
         return CpuRows(table, shape[0], cuts.bins, first_feature, self._threads)
 

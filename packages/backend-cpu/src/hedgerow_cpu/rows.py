@@ -37,6 +37,7 @@ from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .kernels.histogram import PADDING
 from .memory import aligned_empty
+from .paging import page_edges, spans_by_page
 from .periods import accumulate
 from .tables import BinStore, SparseTable
 from .threads import Threads, even_slices
@@ -170,6 +171,8 @@ class CpuRows(BinnedRows):
         return self._rounds.boost(keys, rates)
 
     def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
+        if self.table.n_pages > 1 and self.table.by_column is None:
+            return None
         spans, bins, table = self.spans_for(len(left)), self.bins, self.routed()
         tree = left, splits.records, splits.LEFT_SUMS + splits.n_lanes
         kinds = bins.offsets, bins.categorical, bins.has_missing
@@ -224,8 +227,9 @@ class CpuRows(BinnedRows):
         n_lanes: int,
         bounds: Any,
     ) -> FusedTrees | None:
-        """None for another evaluator, or if a whole histogram is more than the budget allows."""
-        if type(evaluator) is not CpuEvaluator or slots_within(self, growth, n_lanes) < 2:
+        """None for another evaluator, a table of pages, or a histogram that is over the budget."""
+        is_plain = type(evaluator) is CpuEvaluator and self.table.n_pages == 1
+        if not is_plain or slots_within(self, growth, n_lanes) < 2:
             return None
         key = growth, n_lanes, rules.n_outputs, rules.min_child_rows, bounds is not None
         if key not in self._fused:
@@ -267,10 +271,19 @@ class CpuRows(BinnedRows):
         """A byte for each row, to a whole number of words: 1 if it is in `nodes` and goes left."""
         marks = np.zeros(-(-self._n_rows // 64) * 64, np.uint8)
         n_rows, *routing = self._routing(nodes, splits)
-        self._each_shard(
-            lambda shard: self.table.mark(self.order, self.spans[shard], nodes, *routing, marks),
-            n_rows,
-        )
+
+        def mark(spans: Sums, numbers: Indices) -> None:
+            self._each_shard(
+                lambda shard: self.table.mark(self.order, spans[shard], numbers, *routing, marks),
+                n_rows,
+            )
+
+        edges = page_edges(self.table.n_pages, self._n_rows, len(nodes), n_rows)
+        if edges is None:
+            mark(self.spans, nodes)
+        else:
+            for spans in spans_by_page(self.order, self.spans, nodes, edges):
+                mark(spans, np.arange(len(nodes), dtype=nodes.dtype))
         return marks
 
     def _count(self, nodes: Indices) -> Sums:

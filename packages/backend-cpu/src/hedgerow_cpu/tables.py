@@ -1,8 +1,8 @@
 """The binned training rows, dense or sparse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,6 +24,9 @@ _SEARCHED = 1024
 class BinStore(Protocol):
     #: Whether building half of the features costs about half as much.
     divisible: bool
+
+    #: How many pages a mapped file has; else 1. See `paging`.
+    n_pages: int
 
     @property
     def by_column(self) -> HostArray | None:
@@ -58,13 +61,19 @@ class DenseTable:
 
     divisible = True
 
-    def __init__(self, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> None:
-        """Room for the bins, which are not found yet."""
+    def __init__(
+        self, by_row: HostArray, by_column: HostArray, first_feature: int, n_pages: int = 1
+    ) -> None:
+        self.by_row, self.by_column, self.n_pages = by_row, by_column, n_pages
         self._first_feature = first_feature
         self._scratch = Scratch()
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> Self:
+        """Room for the bins, which are not found yet."""
         size, dtype = shape[0] * shape[1], bin_type(cuts, first_feature, shape[1])
-        self.by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
-        self.by_column: HostArray = np.empty(shape[::-1], self.by_row.dtype)
+        by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
+        return cls(by_row, np.empty(shape[::-1], dtype), first_feature)
 
     def search_values(self, block: Features, first: int, cuts: Cuts, threads: Threads) -> None:
         """Bin the columns from `first` on. `fill_rows` follows the last block."""
@@ -120,38 +129,36 @@ class SparseTable:
     by_column: HostArray | None = None
 
     def __init__(
-        self, features: Features, cuts: Cuts, first_feature: int, threads: Threads
+        self, entries: Sequence[HostArray], cuts: Cuts, columns: range, n_pages: int = 1
     ) -> None:
-        n_rows, self._n_columns = features.shape
-        edges, offsets, categorical = _own_cuts(cuts, first_feature, self._n_columns)
-        self._first_feature = first_feature
+        """`entries` are those of `HostBins`."""
+        self._first_feature, self._n_columns, self.n_pages = columns.start, len(columns), n_pages
         self._scratch = Scratch()
-        self._density = features.nnz / max(n_rows, 1)
+        self._density = len(entries[1]) / max(len(entries[0]) - 1, 1)
+        negatives = np.cumulative_sum(cuts.upper_edges < 0, include_initial=True)
+        zero_bins = np.diff(negatives[cuts.bins.offsets[columns.start : columns.stop + 1]])
+        self.entries = *entries, zero_bins.astype(np.int32)
 
-        def bins_of(values: HostArray, starts: Sums, places: HostArray) -> HostArray:
-            """Column by column, so that a column's edges are read into the cache once."""
-            bins = np.empty(len(values), np.int32)
-
-            def bin_columns(some: slice) -> None:
-                own_starts, first = starts[some.start : some.stop + 1], slice(some.start, None)
-                at = places[own_starts[0] : own_starts[-1]]
-                wide, found = values[at].astype(np.float64), np.empty(len(at), np.int64)
-                binning.bin_entries(
-                    wide, own_starts, edges, offsets[first], categorical[first], found
-                )
-                bins[at] = found
-
-            step = max(1, _BINNING_CELLS * self._n_columns // max(len(values), 1))
-            threads.map(bin_columns, blocks_of(self._n_columns, step))
-            return bins
-
+    @classmethod
+    def of(cls, features: Features, cuts: Cuts, first_feature: int, threads: Threads) -> Self:
+        """Bins column by column, so that a column's edges are read into the cache once."""
+        n_columns = features.shape[1]
+        edges, offsets, categorical = _own_cuts(cuts, first_feature, n_columns)
         numbered = np.arange(features.nnz), features.indices, features.indptr
         by_column = csr_array(numbered, features.shape).tocsc()
-        entry_bins = bins_of(features.data, by_column.indptr.astype(np.int64), by_column.data)
-        each = np.arange(self._n_columns + 1)
-        zero_bins = bins_of(np.zeros(self._n_columns), each, each)
-        positions = features.indptr.astype(np.int64), features.indices.astype(np.int32)
-        self.entries = *positions, entry_bins, zero_bins
+        starts, bins = by_column.indptr.astype(np.int64), np.empty(features.nnz, np.int32)
+
+        def bin_columns(some: slice) -> None:
+            own_starts, first = starts[some.start : some.stop + 1], slice(some.start, None)
+            at = by_column.data[own_starts[0] : own_starts[-1]]
+            wide, found = features.data[at].astype(np.float64), np.empty(len(at), np.int64)
+            binning.bin_entries(wide, own_starts, edges, offsets[first], categorical[first], found)
+            bins[at] = found
+
+        step = max(1, _BINNING_CELLS * n_columns // max(features.nnz, 1))
+        threads.map(bin_columns, blocks_of(n_columns, step))
+        entries = features.indptr.astype(np.int64), features.indices.astype(np.int32), bins
+        return cls(entries, cuts, range(first_feature, first_feature + n_columns))
 
     def bins(self, rows: Sums | slice) -> Any:
         starts, columns, bins, _ = self.entries

@@ -17,6 +17,7 @@ from hedgerow.interfaces import (
     Execution,
     Features,
     Floats,
+    HostBins,
     Indices,
     Objective,
     Predictor,
@@ -28,7 +29,7 @@ from hedgerow.interfaces import (
 )
 
 from .arrays import GpuOps
-from .binning import Bins, bin_blocks
+from .binning import Bins, bin_blocks, upload_bins
 from .device import Device, open_device
 from .evaluator import GpuEvaluator
 from .gradients import fused_gradients
@@ -75,6 +76,9 @@ class GpuBackend(GpuOps, TreeBackend):
     ) -> BinnedTable:
         bins = bin_blocks(self.device, map(self._table_of, blocks), shape, cuts, first_feature)
         return GpuTable(self.device, bins, cuts)
+
+    def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable:
+        return GpuTable(self.device, upload_bins(self.device, bins, cuts, first_feature), cuts)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = self.device.empty((n_rows, 1), VALUE)

@@ -1,18 +1,20 @@
 """From features to bins, in the narrowest type that holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
-from hedgerow.interfaces import Array, Cuts, Sums
+from hedgerow.interfaces import Array, Cuts, HostArray, HostBins, Sums
 
 from .device import Device, ceil_div
 from .tables import Table
 
 #: The histogram kernel reads a row's bins in packs of this size.
 PACK_BYTES: Final = 4
+
+_UPLOAD_CELLS: Final = 2**24
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,8 @@ def bin_blocks(
 ) -> Bins:
     """`blocks` are runs of consecutive columns, of which one at a time is on the device."""
     n_rows, n_columns = shape
-    own = slice(first_feature, first_feature + n_columns)
-    bins, first_edges = cuts.bins.take(own), cuts.bins.offsets[own]
-    negatives = np.concatenate(([0], np.cumsum(cuts.upper_edges < 0)))
-    zero_bins = negatives[first_edges + bins.sizes] - negatives[first_edges]
-    n_values = bins.sizes - bins.has_missing
-    columns = device.put(np.column_stack((first_edges, n_values, bins.categorical, zero_bins)))
-    edges = device.put(cuts.upper_edges)
-
-    dtype = np.min_scalar_type(int(bins.sizes.max(initial=1)) - 1)
-    in_pack = PACK_BYTES // dtype.itemsize
-    padded, cells, first = ceil_div(n_columns, in_pack) * in_pack, None, 0
+    columns, zero_bins, dtype, padded = _describe(device, cuts, first_feature, n_columns)
+    edges, cells, first = device.put(cuts.upper_edges), None, 0
     for block in blocks:
         types = {"Cell": block.cells.dtype, "Bin": dtype}
         if block.is_sparse:
@@ -59,3 +52,45 @@ def bin_blocks(
         first += block.shape[1]
     cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
     return Bins(Table(shape, cells), first_feature, columns, zero_bins)
+
+
+def upload_bins(device: Device, bins: HostBins, cuts: Cuts, first_feature: int) -> Bins:
+    """A batch at a time, so that the host holds no copy of a mapped file."""
+    columns, zero_bins, dtype, padded = _describe(device, cuts, first_feature, bins.shape[1])
+    if bins.by_row is not None:
+        table = Table(bins.shape, _upload(device, bins.by_row, padded, dtype))
+    else:
+        assert bins.entries is not None
+        entries: Sequence[HostArray] = bins.entries
+        starts, numbers, cells = (
+            _upload(device, own.reshape(-1, 1), 1, to).reshape(-1)
+            for own, to in zip(entries, (np.int64, np.int32, dtype), strict=True)
+        )
+        table = Table(bins.shape, cells, starts, numbers)
+    return Bins(table, first_feature, columns, zero_bins)
+
+
+def _upload(device: Device, rows: HostArray, width: int, dtype: Any) -> Array:
+    """In that type, and padded with zeros to that width."""
+    result, step = device.empty((len(rows), width), dtype), _UPLOAD_CELLS // max(width, 1) + 1
+    for start in range(0, len(rows), step):
+        batch = np.zeros((len(some := rows[start : start + step]), width), dtype)
+        batch[:, : some.shape[1]] = some
+        device.call(result[start : start + step].set, batch)
+        device.synchronize()
+    return result
+
+
+def _describe(
+    device: Device, cuts: Cuts, first_feature: int, n_columns: int
+) -> tuple[Array, Sums, np.dtype[Any], int]:
+    """The `columns` and `zero_bins` of `Bins`, the type of a bin, and a dense row's length."""
+    own = slice(first_feature, first_feature + n_columns)
+    bins, first_edges = cuts.bins.take(own), cuts.bins.offsets[own]
+    negatives = np.concatenate(([0], np.cumsum(cuts.upper_edges < 0)))
+    zero_bins = negatives[first_edges + bins.sizes] - negatives[first_edges]
+    n_values = bins.sizes - bins.has_missing
+    columns = device.put(np.column_stack((first_edges, n_values, bins.categorical, zero_bins)))
+    dtype = np.min_scalar_type(int(bins.sizes.max(initial=1)) - 1)
+    in_pack = PACK_BYTES // dtype.itemsize
+    return columns, zero_bins, dtype, ceil_div(n_columns, in_pack) * in_pack

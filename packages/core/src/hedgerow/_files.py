@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -40,6 +41,24 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def writing_in(folder: str | os.PathLike[str] | None) -> Iterator[None]:
+    """If the disk fills up, name the folder of these working files. None is the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM or error.filename:
+            raise
+        raise no_room(folder, error.strerror, error.errno) from None
+
+
+def no_room(
+    folder: str | os.PathLike[str] | None, cause: str | None, number: int = errno.ENOSPC
+) -> OSError:
+    remedy = "Free some space, or name a cache folder on a larger disk"
+    return OSError(number, f"{cause}. {remedy}", os.fspath(folder or tempfile.gettempdir()))
 
 
 def remove_drafts(path: str | os.PathLike[str]) -> None:

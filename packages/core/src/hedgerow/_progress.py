@@ -1,10 +1,16 @@
-"""What is told of each round, and the progress bar."""
+"""What is told of each round and each phase: the progress bars and the log."""
 
+import logging
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Final, TypeAlias
+
+from hedgerow._memory import usage
+
+LOG: Final = logging.getLogger("hedgerow")
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ Displays: TypeAlias = Sequence[Callable[[Progress | PilotProgress], object]]
 @contextmanager
 def progress_bar(verbose: bool | None) -> Iterator[Displays]:
     """The callbacks that draw it: none, unless it is asked for or there is a terminal."""
-    if not (sys.stderr is not None and sys.stderr.isatty() if verbose is None else verbose):
+    if not (_has_terminal() if verbose is None else verbose):
         yield []
         return
     from tqdm import tqdm
@@ -61,3 +67,34 @@ def progress_bar(verbose: bool | None) -> Iterator[Displays]:
             bar.update(progress.iteration + 1 - bar.n)
 
         yield [draw]
+
+
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    """Log how long a part of the work took, and the private memory at its end."""
+    start = time.perf_counter()
+    yield
+    if LOG.isEnabledFor(logging.INFO):
+        seconds, mib = time.perf_counter() - start, usage().private / 2**20
+        LOG.info("%s: %.2f s, %.0f MiB of private memory", name, seconds, mib)
+
+
+@contextmanager
+def counted_phase(
+    name: str, total: int | None, unit: str, is_shown: bool
+) -> Iterator[Callable[[int], object]]:
+    """A `phase` that draws a bar on a terminal. It gives the function that counts the work done."""
+    with phase(name):
+        if not (is_shown and _has_terminal()):
+            yield lambda count: None
+            return
+        from tqdm import tqdm
+
+        with tqdm(
+            desc=name, total=total, unit=unit, unit_scale=True, delay=0.5, leave=False
+        ) as bar:
+            yield bar.update
+
+
+def _has_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._dataset.labels import Labels, sum_bits
+from hedgerow._dataset.subsets import mapped_source
 from hedgerow._distributed.layout import Layout
 from hedgerow._params.config import BoostingConfig
 from hedgerow._tree.sampling import Purpose, tree_keys
@@ -36,6 +37,7 @@ from hedgerow.interfaces.formulas import exponent_of, fixed_scale, newton_step
 from hedgerow.interfaces.numerics import draw
 
 _FOLDS: Final = 10
+_ALL: Final = slice(None)
 
 #: A category's step is drawn towards the table's as if it had this many more ordinary rows.
 _PRIOR_ROWS: Final = 2.0
@@ -83,8 +85,17 @@ class CategoryStatistics:
 
         columns = range(*self._places[[layout.columns.start, layout.columns.stop]].tolist())
         self.layout, shape = replace(layout, columns=columns), (table.shape[0], len(columns))
-        blocks = self._widened_values(table, by_row)
-        self.table = layout.backend.bin_table(blocks, shape, self._cuts, columns.start)
+
+        def widened(run: slice) -> BinnedTable:
+            own = len(range(shape[0])[run]), shape[1]
+            blocks = self._widened_values(table, by_row, run)
+            return layout.backend.bin_table(blocks, own, self._cuts, columns.start)
+
+        if mapped := mapped_source(table):
+            place = shape, self._cuts, columns.start
+            self.table: BinnedTable = mapped.derived(*place, lambda run: widened(run).bins(_ALL))
+        else:
+            self.table = widened(_ALL)
 
     def config_for(self, config: BoostingConfig) -> BoostingConfig:
         """A statistic is under the constraints of its column."""
@@ -163,13 +174,13 @@ class CategoryStatistics:
         return Cuts(FeatureBins(numbers, offsets, *flags), edges)
 
     def _widened_values(
-        self, table: BinnedTable, by_row: dict[int, HostArray]
+        self, table: BinnedTable, by_row: dict[int, HostArray], run: slice
     ) -> Iterator[Features]:
-        for features, block in _numbered_blocks(table):
+        for features, block in _numbered_blocks(table, run):
             pieces, start = [], 0
             for feature in sorted(by_row.keys() & features):
                 stop = feature - features.start + 1
-                pieces += [block[:, start:stop], by_row[feature].astype(np.float64)]
+                pieces += [block[:, start:stop], by_row[feature][run].astype(np.float64)]
                 start = stop
             pieces.append(block[:, start:])
             if sparse.issparse(block):
@@ -234,15 +245,15 @@ def _even_bins(steps: Floats, rows: Sums) -> HostArray:
     return np.asarray(edges.searchsorted(steps))
 
 
-def _numbered_blocks(table: BinnedTable) -> Iterator[tuple[range, Features]]:
+def _numbered_blocks(table: BinnedTable, run: slice) -> Iterator[tuple[range, Features]]:
     first = table.first_feature
-    for block in table.values():
+    for block in table.values(run):
         yield range(first, first := first + block.shape[1]), block
 
 
 def _codes(table: BinnedTable, chosen: Flags) -> Iterator[tuple[int, Sums]]:
     """This rank's chosen features, and each row's category. The missing ones come last."""
-    for features, block in _numbered_blocks(table):
+    for features, block in _numbered_blocks(table, _ALL):
         for at in np.flatnonzero(chosen[features.start : features.stop]).tolist():
             column = block[:, [at]].toarray()[:, 0] if sparse.issparse(block) else block[:, at]
             n_levels = table.cuts.bins.levels[features[at]]

@@ -19,7 +19,7 @@ from hedgerow._params import matching
 from hedgerow._params.cautions import boosting_cautions
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
 from hedgerow._params.resolving import match_boosting, resolve_boosting
-from hedgerow._progress import Displays
+from hedgerow._progress import Displays, phase
 from hedgerow._tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import DataError, ParameterError, Task, Trees
 
@@ -30,7 +30,9 @@ from .training import Training
 
 
 def train(job: Job, arguments: Mapping[str, Any], displays: Displays) -> FittedModel:
-    return start_training(job, **arguments, displays=displays).run(displays)
+    training = start_training(job, **arguments, displays=displays)
+    with phase("Training"):
+        return training.run(displays)
 
 
 def evaluation_sets(eval_set: Any) -> list[tuple[Any, ...]]:
@@ -102,7 +104,8 @@ def start_training(
     if earlier is not None and earlier.needs_offsets and data[0].offsets is None:
         job.warn("init_model was trained with a base_margin, but this fit has none.")
 
-    train, *evaluation = _binned(layout, data, parameters)
+    with phase("Preparing the rows"):
+        train, *evaluation = _binned(layout, data, parameters)
     if parameters["early_stopping_rounds"] and not evaluation:
         train, *evaluation = _validation_split(job, train, targets.task)
         loader.check_every_target_has_weight(train.rows)
@@ -113,9 +116,9 @@ def start_training(
     problem = Problem(
         job, layout, train, objective, targets.task, dataset.schema.n_categories, earlier
     )
-    members, resolved = resolve_boosting(
-        given, choose_settings(problem, given, displays), n_outputs
-    )
+    with phase("Choosing settings"):
+        settings = choose_settings(problem, given, displays)
+    members, resolved = resolve_boosting(given, settings, n_outputs)
     for caution in boosting_cautions(parameters, members[0], objective, metrics):
         job.warn(caution)
     defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}

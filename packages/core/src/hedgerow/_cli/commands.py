@@ -7,18 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pyarrow as pa
 
 import hedgerow
 from hedgerow._cli import fitting, flags, spreading
 from hedgerow._cli.compiling import small_fits
-from hedgerow._cli.messages import note
-from hedgerow._cli.outputs import check_output, check_table_suffix, write_table
-from hedgerow._cli.predictions import prediction_table
+from hedgerow._cli.messages import note, showing_the_log
+from hedgerow._cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow._cli.reading.conforming import read_features, read_labelled
+from hedgerow._cli.reading.folders import DataFiles
+from hedgerow._cli.reading.holding import runs_of
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.reading.text import MISSING_MARKERS
 from hedgerow._cli.reading.training import Roles, read_training
+from hedgerow._cli.scanning import Origin
+from hedgerow._estimators.prediction_tables import prediction_table
 from hedgerow._model.access import remember_missing_markers
 from hedgerow.interfaces import HedgerowError
 
@@ -50,7 +54,7 @@ def cli() -> None:
 
 
 @cli.command()
-@click.argument("data", type=flags.DATA)
+@flags.data
 @click.option("--target", multiple=True, metavar="COL", help="A column to predict. Repeatable.")
 @click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The model file to write.")
 @click.option(
@@ -66,7 +70,12 @@ def cli() -> None:
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter. Repeatable."
 )
-@click.option("--valid", type=flags.DATA, help="Held-out rows, for metrics and early stopping.")
+@click.option(
+    "--valid",
+    type=click.Path(),
+    callback=flags.data_files,
+    help="Held-out rows, for metrics and early stopping.",
+)
 @click.option("--categorical", multiple=True, metavar="COL", help="A column of categories.")
 @click.option("--numeric", multiple=True, metavar="COL", help="A column of numbers.")
 @click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
@@ -85,15 +94,21 @@ def cli() -> None:
     type=click.Choice(["merge", "keep"]),
     help="Whether texts such as Oslo and OSLO are one category.",
 )
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Keep the bins here for the next run, and a large table's working files.",
+)
 @flags.shift_index
 @flags.reading
 def train(
-    data: Path,
+    data: DataFiles,
     output: Path,
     family: str,
     task: str | None,
     settings: tuple[str, ...],
-    valid: Path | None,
+    valid: DataFiles | None,
     backend: str | None,
     communicator: str | None,
     scheduler: str | None,
@@ -101,19 +116,24 @@ def train(
     options: ReadOptions,
     **columns: tuple[str, ...],
 ) -> None:
-    """Train a model on DATA."""
+    """Train a model on DATA: files, folders or patterns."""
     parameters = fitting.parameters_from(settings, family)
     flagged = {"backend": backend, "communicator": communicator, "data_split": data_split}
     parameters |= {name: value for name, value in flagged.items() if value is not None}
-    if data == valid == Path("-"):
+    if valid is not None and data.paths == valid.paths == [Path("-")]:
         raise click.UsageError("Standard input can be only one of DATA and --valid.")
     task = task or fitting.task_of_objective(parameters.get("objective"))
-    roles = Roles(**columns)
+    roles, inputs = Roles(**columns), [data] if valid is None else [data, valid]
+    if options.cache and (scheduler or parameters.get("tree_method") == "approx"):
+        raise click.UsageError("--cache keeps only bins, but --scheduler and approx need values.")
 
     ranks = spreading.open_ranks(parameters, scheduler)
     with spreading.in_step(ranks):
         if ranks.rank == 0:
-            check_output(output, [data, valid])
+            check_output(output, [path for own in inputs for path in own.paths])
+        if options.cache:
+            options.cache.mkdir(parents=True, exist_ok=True)
+        origins = [Origin.of(own, options, roles, task) for own in inputs]
         training = read_training(data, roles, task, options)
         task = task or fitting.infer_task(training.targets, training.has_classes)
         held_out = None
@@ -122,7 +142,9 @@ def train(
             held_out = read_labelled(valid, shape, options, weight=roles.weight)
         estimator = fitting.make_estimator(family, task, parameters, training.categorical)
 
-    model = fitting.fit(estimator, training, held_out, ranks, scheduler)
+    with showing_the_log(parameters.get("verbose") and ranks.rank == 0):
+        tables = [training] if held_out is None else [training, held_out]
+        model = fitting.fit(estimator, tables, origins, ranks, scheduler)
     if ranks.rank:
         return
 
@@ -139,7 +161,7 @@ def train(
 
 @cli.command()
 @click.argument("model_file", metavar="MODEL", type=flags.INPUT)
-@click.argument("data", type=flags.DATA)
+@flags.data
 @click.option(
     "-o",
     "--output",
@@ -152,7 +174,7 @@ def train(
 @flags.reading
 def predict(
     model_file: Path,
-    data: Path,
+    data: DataFiles,
     output: Path | None,
     proba: bool,
     backend: str | None,
@@ -162,19 +184,22 @@ def predict(
     if output == Path("-"):
         output = None
     if output is not None:
-        check_output(output, [model_file, data])
+        check_output(output, [model_file, *data.paths])
         check_table_suffix(output)
     model = _load(model_file, backend)
     shape = Shape.of_model(model)
     if proba and shape.targets.task == "regression":
         raise click.ClickException(f"--proba needs a classifier, and {model_file} is a regressor.")
     features = read_features(data, shape, options).features
-    write_table(prediction_table(model, features, proba), output)
+    # Sparse rows are few bytes, however many columns they have.
+    width = shape.targets.n_outputs + (len(shape.schema) if isinstance(features, pa.Table) else 0)
+    runs = runs_of(features.shape[0], width)
+    write_tables((prediction_table(model, features[run], proba, {}) for run in runs), output)
 
 
 @cli.command()
 @click.argument("model_file", metavar="MODEL", type=flags.INPUT)
-@click.argument("data", type=flags.DATA)
+@flags.data
 @click.option(
     "--metric", multiple=True, metavar="NAME", help="Repeatable. Default: the model's own."
 )
@@ -187,7 +212,7 @@ def predict(
 @flags.reading
 def evaluate(
     model_file: Path,
-    data: Path,
+    data: DataFiles,
     metric: tuple[str, ...],
     target: tuple[str, ...],
     weight: tuple[str, ...],

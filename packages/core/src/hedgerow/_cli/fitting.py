@@ -12,9 +12,11 @@ from hedgerow import BoostingClassifier, BoostingRegressor, ForestClassifier, Fo
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.text import is_text
+from hedgerow._cli.scanning import Origin
 from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part
 from hedgerow._model import model_of
+from hedgerow._params.checking import checked_together
 from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 
@@ -96,18 +98,34 @@ def make_estimator(
 
 
 def fit(
-    estimator: Any, data: FileData, valid: FileData | None, ranks: Collective, scheduler: str | None
+    estimator: Any,
+    tables: list[FileData],
+    origins: list[Origin],
+    ranks: Collective,
+    scheduler: str | None,
 ) -> Any:
-    data, arguments = own_part(data, ranks, estimator.data_split), {}
-    if valid is not None and has_fit_parameter(estimator, "eval_set"):
-        valid = own_part(valid, ranks, estimator.data_split)
-        weights = () if valid.weights is None else (valid.weights,)
-        arguments["eval_set"] = [(valid.features, valid.targets, *weights)]
-    X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
+    """`tables` are the training rows, and then any that are held out."""
+    tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
+    data, *held_out = (own_part(table, ranks, estimator.data_split) for table in tables)
+    needs_values = scheduler is not None or getattr(estimator, "tree_method", None) == "approx"
+    train: tuple[Any, ...]
+    if origins[0].is_scanned(tables[0]) and not needs_values:
+        # A bad parameter is refused before the rows are binned.
+        with ranks.together():
+            checked_together(estimator._parameters, estimator._type.is_forest)
+        train = (like := origins[0].scan(data, estimator, ranks, None),)
+        eval_set: list[Any] = [origins[1].scan(own, estimator, ranks, like) for own in held_out]
+    else:
+        X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
+        train = X, data.targets, data.weights
+        eval_set = [
+            (own.features, own.targets, own.weights)[: 2 + (own.weights is not None)]
+            for own in held_out
+        ]
     with warnings.catch_warnings():
         if ranks.rank:
             warnings.simplefilter("ignore")  # The first rank says the same.
-        return estimator.fit(X, data.targets, data.weights, **arguments)
+        return estimator.fit(*train, **({"eval_set": eval_set} if eval_set else {}))
 
 
 def summary(model: Any, data: FileData) -> str:

@@ -11,13 +11,26 @@ from typing import Any
 import click
 
 from hedgerow._cli.reading.dates import DATE_ORDERS
+from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._data.locations import NoFilesError
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-DATA = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 
 _Command = Callable[..., None]
+
+
+def data_files(context: click.Context, parameter: click.Parameter, typed: Any) -> DataFiles | None:
+    """For an argument or an option that takes files, folders and patterns."""
+    try:
+        return (
+            DataFiles.at(*([typed] if isinstance(typed, str) else typed))
+            if typed is not None
+            else None
+        )
+    except NoFilesError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
@@ -74,6 +87,8 @@ _READING = [
         help="The order of day, month and year in dates such as 01/02/2024.",
     ),
 ]
+
+data = click.argument("data", nargs=-1, required=True, type=click.Path(), callback=data_files)
 
 shift_index = click.option(
     "--shift-index",

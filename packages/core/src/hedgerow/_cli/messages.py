@@ -1,16 +1,32 @@
 """Notes on standard error, and helpers that word the command line's messages."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from shlex import quote
 
 import click
 
+from hedgerow._progress import LOG
 from hedgerow._words import listed, nearest, shown
 
 
 def note(message: str) -> None:
     """Tell the user of a choice made for them. Standard output is kept for results."""
     click.echo(message, err=True)
+
+
+@contextmanager
+def showing_the_log(is_shown: object) -> Iterator[None]:
+    handler, level = logging.StreamHandler(), LOG.level
+    if is_shown:
+        LOG.addHandler(handler)
+        LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)
 
 
 def flag(option: str, value: str) -> str:

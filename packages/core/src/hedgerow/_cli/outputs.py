@@ -7,9 +7,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import click
 import pyarrow as pa
@@ -19,7 +20,8 @@ from hedgerow._cli.compression import is_compressed
 from hedgerow._files import atomic_write
 from hedgerow.interfaces import DataError
 
-_BATCH_ROWS = 10_000
+_Batches: TypeAlias = Iterable[pa.RecordBatch]
+
 # CSV under one of these names would mislead whatever opens it.
 _OTHER_FORMATS = frozenset(
     [
@@ -58,7 +60,7 @@ _OTHER_FORMATS = frozenset(
 _FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
 
 
-def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output that would replace an input or that cannot be written."""
     if is_compressed(path):
         raise click.ClickException(f"--output {path}: the file is not compressed; drop the suffix.")
@@ -66,7 +68,7 @@ def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
         return  # Written to in place.
     if path.is_dir():
         raise click.ClickException(f"--output {path} is a folder.")
-    for source in filter(None, inputs):
+    for source in inputs:
         if path.exists() and source.exists() and path.samefile(source):
             raise click.ClickException(f"--output {path} would overwrite the input {source}.")
     try:
@@ -84,17 +86,22 @@ def check_table_suffix(path: Path) -> None:
         )
 
 
-def write_table(table: pa.Table, path: Path | None) -> None:
-    """Write the format that the suffix names, else CSV; without a path, CSV on standard output."""
+def write_tables(tables: Iterable[pa.Table], path: Path | None) -> None:
+    """Write one table or more, with the same columns, as one.
+
+    The suffix names the format, which is otherwise CSV. Without a path it is standard output.
+    """
+    first = next(coming := iter(tables))
+    batches = (some for own in chain([first], coming) for some in own.to_batches())
     if path is None:
-        _write_csv(table, sys.stdout.buffer)
+        _write_csv(first.schema, batches, sys.stdout.buffer)
         return
     with atomic_write(path) as file:
-        _WRITERS.get(path.suffix.lower(), _write_csv)(table, file)
+        _WRITERS.get(path.suffix.lower(), _write_csv)(first.schema, batches, file)
 
 
-def _records(table: pa.Table) -> Iterator[bytes]:
-    for batch in table.to_batches(_BATCH_ROWS):
+def _records(batches: _Batches) -> Iterator[bytes]:
+    for batch in batches:
         for record in batch.to_pylist():
             try:
                 yield json.dumps(record, allow_nan=False).encode()
@@ -102,27 +109,28 @@ def _records(table: pa.Table) -> Iterator[bytes]:
                 raise DataError("JSON cannot hold a prediction that is infinite.") from None
 
 
-def _write_json(table: pa.Table, file: BinaryIO) -> None:
+def _write_json(schema: pa.Schema, batches: _Batches, file: BinaryIO) -> None:
     file.write(b"[")
-    file.writelines(b",\n"[not row :] + record for row, record in enumerate(_records(table)))
+    file.writelines(b",\n"[not row :] + record for row, record in enumerate(_records(batches)))
     file.write(b"\n]\n")
 
 
-def _write_json_lines(table: pa.Table, file: BinaryIO) -> None:
-    file.writelines(record + b"\n" for record in _records(table))
+def _write_json_lines(schema: pa.Schema, batches: _Batches, file: BinaryIO) -> None:
+    file.writelines(record + b"\n" for record in _records(batches))
 
 
-def _write_feather(table: pa.Table, file: BinaryIO) -> None:
-    with pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
+def _write_typed(make: Any, schema: pa.Schema, batches: _Batches, file: BinaryIO) -> None:
+    with make(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
-def _write_csv(table: pa.Table, file: BinaryIO, separator: str = ",") -> None:
+def _write_csv(schema: pa.Schema, batches: _Batches, file: BinaryIO, separator: str = ",") -> None:
     # The csv module quotes a carriage return in a cell only while its lines end in one.
     lines = SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n".encode()))
     writer = csv.writer(lines, delimiter=separator, lineterminator="\r\n")
-    writer.writerow(map(_inert, table.column_names))
-    for batch in table.to_batches(_BATCH_ROWS):
+    writer.writerow(map(_inert, schema.names))
+    for batch in batches:
         writer.writerows(zip(*map(_cells, batch.columns), strict=True))
     file.flush()
 
@@ -137,11 +145,11 @@ def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-_WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {
+_WRITERS: dict[str, Callable[[pa.Schema, _Batches, BinaryIO], None]] = {
     ".csv": _write_csv,
     ".tsv": partial(_write_csv, separator="\t"),
-    **dict.fromkeys((".parquet", ".pq"), pq.write_table),
-    **dict.fromkeys((".feather", ".arrow", ".ipc"), _write_feather),
+    **dict.fromkeys((".parquet", ".pq"), partial(_write_typed, pq.ParquetWriter)),
+    **dict.fromkeys((".feather", ".arrow", ".ipc"), partial(_write_typed, pa.ipc.new_file)),
     ".json": _write_json,
     **dict.fromkeys((".jsonl", ".ndjson"), _write_json_lines),
 }

@@ -10,13 +10,16 @@ from hedgerow._words import listed, suggest
 from hedgerow.interfaces import Collective, DataError, ParameterError
 
 from .limits import check_shape
-from .ranks import Outline, pool_levels, stack_columns, stack_rows
+from .ranks import Outline, Surveyed, pool_levels, stack_columns, stack_rows
 from .schema import Schema
-from .tables import Table, column_label
+from .tables import column_label
 
 
 def agree_schema(
-    table: Table, categorical_features: Iterable[str | int] | None, collective: Collective, by: str
+    table: Surveyed,
+    categorical_features: Iterable[str | int] | None,
+    collective: Collective,
+    by: str,
 ) -> tuple[Schema, range]:
     """The schema of the whole table, and the features that this rank holds.
 
@@ -43,7 +46,7 @@ def agree_schema(
         categorical = pick_columns(categorical_features, whole.names, len(whole.kinds))
         categorical |= whole.categorical
         levels = {
-            j: table.column(j - owned.start).levels()
+            j: table.levels(j - owned.start)
             for j in sorted(categorical)
             if j in owned and table.n_rows
         }

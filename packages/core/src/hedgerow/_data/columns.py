@@ -72,6 +72,14 @@ class Column:
         """The column as one float per row. Its kind must not be text."""
         return self.spread(as_floats(self.values), np.nan)
 
+    def cells(self) -> HostArray:
+        """The column as one value per row, in a type that holds them exactly."""
+        if self.codes is None:
+            return self.values
+        if not len(self.values):
+            return self.floats()
+        return with_missing(self.values.take(self.codes), self.codes < 0)
+
     def levels(self) -> list[Any]:
         """The values that occur, as Python objects in no set order."""
         values = self.coded().values

@@ -6,6 +6,7 @@ category codes, and a wrapper per column is felt on wide frames and single rows.
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Final
 
@@ -150,6 +151,43 @@ class RecordTable(FrameTable):
         if field.ndim > 1:
             return read_objects(field.tolist(), label)
         return read_array(with_missing(np.asarray(field), np.ma.getmaskarray(field)), label)
+
+
+class SomeColumns(FrameTable):
+    """Some of a frame's named columns, in any order."""
+
+    def __init__(self, frame: FrameTable, positions: Sequence[int], role: str) -> None:
+        self._frame, self._positions, names = frame, list(positions), frame.names or ()
+        headers = [names[position] for position in positions]
+        super().__init__(frame.n_rows, headers, frame.plain()[self._positions].tolist(), role)
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        return self._frame._numbers([self._positions[position] for position in positions])
+
+    def _read(self, position: int) -> Column:
+        return replace(self._frame._read(self._positions[position]), label=self.label(position))
+
+
+class ColumnTable(FrameTable):
+    """Columns that were read before, such as the labels of all of a source's batches."""
+
+    def __init__(
+        self, columns: list[Column], names: Sequence[str] | None, is_flat: bool, role: str
+    ) -> None:
+        self.columns, self.is_flat = columns, is_flat
+        plain = [own.codes is None and own.kind in ("number", "empty") for own in columns]
+        n_rows = columns[0].n_rows if columns else 0
+        super().__init__(n_rows, names or range(len(columns)), plain, role)
+
+    def to_array(self) -> HostArray:
+        array = np.column_stack([column.cells() for column in self.columns])
+        return array[:, 0] if self.is_flat else array
+
+    def _numbers(self, positions: list[int]) -> HostArray:
+        return _stack([self.columns[position].values for position in positions])
+
+    def _read(self, position: int) -> Column:
+        return replace(self.columns[position], label=self.label(position))
 
 
 def _stack(columns: list[HostArray]) -> HostArray:

@@ -10,7 +10,7 @@ from scipy import sparse
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import EXACT_INTEGERS, with_missing
-from .frames import ArrowTable, PandasTable, PolarsTable, RecordTable
+from .frames import ArrowTable, ColumnTable, PandasTable, PolarsTable, RecordTable
 from .tables import ArrayTable, DeviceTable, SparseTable, Table
 
 #: DLPack's numbers for ordinary memory, and for host memory pinned by CUDA or ROCm.
@@ -35,6 +35,8 @@ def as_table(X: Any) -> Table:
 def read_table(data: Any, role: str) -> tuple[Table, bool]:
     """A table, and whether the data was 1-D, in which case it is the table's only column."""
     if not isinstance(data, np.ndarray | list | tuple):
+        if isinstance(data, ColumnTable):
+            return data, data.is_flat
         if type(data).__module__.startswith("dask"):
             raise DataError(
                 f"{role} is a Dask collection, and using it here would gather it in this process. "
@@ -88,7 +90,8 @@ def _read_frame(data: Any, role: str) -> tuple[Table, bool] | None:
     frame = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise DataError(
-            f"{role} is a lazy {type(nw.to_native(frame)).__name__}. Collect it into memory first."
+            f"{role} is a lazy {type(nw.to_native(frame)).__name__}. Collect it into memory first, "
+            "or pass it to hedgerow.Dataset.scan or predict_batches."
         )
     if isinstance(frame, nw.DataFrame | nw.Series):
         return _read_frame(frame.to_arrow(), role)

@@ -1,12 +1,8 @@
 """Limits on rows, features, outputs and memory. `docs/limits.md` states them."""
 
-import math
-import os
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Final
 
+from hedgerow._memory import machine_memory
 from hedgerow.interfaces import MAX_ROWS, DataError
 
 #: Prediction packs a feature's number and two flags into 32 bits.
@@ -19,11 +15,6 @@ MAX_LEAVES: Final = 2**30
 
 #: The least that training holds for each output of each row: a label, and a margin or a gradient.
 _BYTES_PER_LABEL: Final = 8
-
-_CONTAINER_LIMITS: Final = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
 
 
 def check_shape(n_rows: int, n_columns: int, role: str) -> None:
@@ -47,15 +38,3 @@ def check_outputs(n_rows: int, n_outputs: int, memory_limit: int | None = None) 
             f"{n_rows:,} rows with {outputs} take at least {needed / 1e9:.3g} GB, and there are "
             f"{limit / 1e9:.3g} GB. Use fewer outputs, or spread the rows over machines. {advice}"
         )
-
-
-@cache
-def machine_memory() -> float:
-    """The machine's memory in bytes, or the container's limit if lower. Infinite if unknown."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0)

@@ -56,3 +56,8 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list
             + suggest(absent[0], unused)
         )
     return [positions[name] for name in wanted]
+
+
+def is_row_index(name: str) -> bool:
+    """pandas stores an unnamed row index under such a name. It is no feature."""
+    return name.startswith("__index_level_")

@@ -2,13 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from hedgerow.interfaces import DataError
 
 from .columns import KIND_WORDS, ColumnKind, check_level_count
 from .names import repeated
-from .tables import Table, column_label
+from .tables import column_label
+
+
+class Surveyed(Protocol):
+    """What a schema is made from: a `Table`, or a summary of all of a source's batches."""
+
+    n_rows: int
+    n_columns: int
+    names: tuple[str, ...] | None
+
+    def survey(self) -> tuple[list[ColumnKind], set[int]]: ...
+
+    def levels(self, position: int) -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +35,7 @@ class Outline:
     categorical: set[int]
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Surveyed) -> Self:
         return cls(table.n_rows, table.names, *table.survey())
 
 

@@ -15,6 +15,7 @@ from hedgerow.interfaces import DataError, Features, Flags, HostArray, Parameter
 
 from .columns import KIND_WORDS, MAX_CATEGORIES, ColumnKind
 from .feature import Feature
+from .inputs import is_arrow
 from .names import find_columns, repeated
 from .tables import Table
 
@@ -143,11 +144,18 @@ class Schema:
         return features
 
     def batches(self, X: Any) -> Iterable[Any]:
-        """`X` in runs of rows, if filling all its absent entries at once would take much memory."""
-        step = _FILLED_CELLS // max(1, len(self.absent_is_missing)) + 1
-        if not (len(self.absent_is_missing) and sparse.issparse(X) and X.shape[0] > step):
+        """`X` in runs of rows, if encoding it at once could take much more memory than it has.
+
+        That is so for an Arrow table, which may be a mapped file, and if absent entries are filled.
+        """
+        if type(X) is np.ndarray:
             return [X]
-        rows = X.tocsr()
+        width = (
+            len(self.absent_is_missing) if sparse.issparse(X) else len(self) * is_arrow(X, "Table")
+        )
+        if not width or X.shape[0] <= (step := _FILLED_CELLS // width + 1):
+            return [X]
+        rows = X.tocsr() if sparse.issparse(X) else X
         return (rows[start : start + step] for start in range(0, X.shape[0], step))
 
     def _find(self, table: Table, part: slice) -> HostArray:

@@ -61,6 +61,9 @@ class Table(ABC):
                 categorical.add(position)
         return kinds, categorical
 
+    def levels(self, position: int) -> list[Any]:
+        return self.column(position).levels()
+
     def numbers(self, positions: Sequence[int], advice: str) -> Features:
         """Columns that must hold numbers, as floats. `advice` ends the error if one does not."""
 

@@ -81,6 +81,13 @@ class Targets:
             return self.n_columns
         return len(self.classes)
 
+    @property
+    def column_names(self) -> list[str]:
+        """For a table of predictions."""
+        count = self.n_columns
+        numbered = ["prediction"] if count == 1 else [f"prediction{i + 1}" for i in range(count)]
+        return list(self.names or numbered)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Targets) and self.to_json() == other.to_json()
 

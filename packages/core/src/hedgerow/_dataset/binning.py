@@ -85,7 +85,7 @@ class ColumnReader:
         """Another table's cuts, with room for this one's missing values."""
         layout, missing = self.layout, np.zeros(len(cuts.bins), np.int64)
         with layout.ranks.together():
-            own = [flag for block in self.blocks() for flag in _has_missing(block)]
+            own = [flag for block in self.blocks() for flag in has_missing(block)]
             missing[layout.columns.start : layout.columns.stop] = own
         return with_missing_bins(cuts, layout.ranks.allreduce(missing, "max") > 0)
 
@@ -121,7 +121,7 @@ class ColumnReader:
         return backend.xp.take(backend.to_device(features), rows, axis=0)
 
 
-def _has_missing(block: Features) -> list[bool]:
+def has_missing(block: Features) -> list[bool]:
     if issparse(block):
         return list(np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1]) > 0)
     return list((block != block).any(0).tolist())

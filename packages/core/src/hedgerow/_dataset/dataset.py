@@ -1,7 +1,9 @@
 """The public `Dataset`, and the checks that one suits a fit."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,13 +11,16 @@ import numpy as np
 
 from hedgerow._data import declared_categories, is_on_device, on_host
 from hedgerow._data.agreement import pick_columns
+from hedgerow._data.frames import ColumnTable
 from hedgerow._distributed.job import Job
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend, open_collective
+from hedgerow._progress import phase
 from hedgerow._words import listed
 from hedgerow.interfaces import Collective, DataError, HostArray, ParameterError, TreeBackend
 
 from .loading import GivenLabels
+from .scanning.scan import Scan, Scratch
 from .state import DatasetState
 from .subsets import row_numbers
 
@@ -48,6 +53,69 @@ class Dataset:
         data_split: str | None = None,
         backend: str | None = None,
     ) -> None:
+        settings = max_bin, categorical_features, communicator, data_split, backend
+        with self._starting(like, *settings) as (ops, ranks, parent):
+            own = self._made_with
+            with ranks.together():
+                self._declared_categories = declared_categories(X)
+                given = GivenLabels(*(_copied(ops, a) for a in (y, sample_weight, base_margin)))
+            if parent is None:
+                spread = ranks, own["data_split"]
+                state = DatasetState.read(ops, *spread, X, given, own["categorical_features"])
+            else:
+                state = parent.read_alike(ops, X, given)
+            cuts = parent.table.cuts if parent and parent.table else None
+            with phase("Binning"):
+                self._state: DatasetState = state.binned(ops, own["max_bin"], cuts)
+            with ranks.together():
+                self._qid = None if qid is None else _read_queries(on_host(ops, qid), len(self))
+
+    @classmethod
+    def scan(
+        cls,
+        source: Any,
+        target: str | Sequence[str] | None,
+        *,
+        weight: str | Sequence[str] | None = None,
+        base_margin: str | Sequence[str] | None = None,
+        qid: str | None = None,
+        drop: str | Sequence[str] = (),
+        categorical_features: Sequence[str | int] | None = None,
+        max_bin: int = _DEFAULT_BINS,
+        cache: str | os.PathLike[str] | Scratch | None = None,
+        like: "Dataset | None" = None,
+        communicator: str | Collective | None = None,
+        data_split: str | None = None,
+        backend: str | None = None,
+    ) -> Self:
+        """A data set from a source that is read a batch at a time. Fits give the in-memory bytes.
+
+        `source` is a Parquet file, folder, pattern, list or URL; a PyArrow dataset; a polars lazy
+        frame; or a function that returns an iterator of frames, or of ``(X, y)`` pairs with
+        ``target=None``. `target`, `weight`, `base_margin`, `qid` and `drop` name columns, and all
+        others are features. With `cache`, a folder, the bins stay in a file there, which the next
+        scan of the same source reuses. `docs/large-data.md` has the details.
+        """
+        data = cls.__new__(cls)
+        columns = {"target": target, "weight": weight, "base_margin": base_margin, "qid": qid}
+        settings = max_bin, categorical_features, communicator, data_split, backend
+        with data._starting(like, *settings) as (ops, ranks, parent):
+            scan = Scan(ops, ranks, data._made_with, parent)
+            found = scan.run(source, columns | {"drop": drop}, cache)
+        data._state, data._qid, data._declared_categories = found
+        return data
+
+    @contextmanager
+    def _starting(
+        self,
+        like: "Dataset | None",
+        max_bin: int,
+        categorical: Sequence[str | int] | None,
+        communicator: str | Collective | None,
+        data_split: str | None,
+        backend: str | None,
+    ) -> Iterator[tuple[TreeBackend, Collective, DatasetState | None]]:
+        """Check the settings on all ranks. An error in the block ends the job on the others."""
         if not isinstance(like, Dataset | None):
             raise ParameterError(f"like must be a Dataset, not a {type(like).__name__}.")
         parent = None if like is None else like._state
@@ -56,7 +124,7 @@ class Dataset:
             with ranks.together():
                 own = {
                     "max_bin": checked("max_bin", max_bin),
-                    "categorical_features": checked("categorical_features", categorical_features),
+                    "categorical_features": checked("categorical_features", categorical),
                     "data_split": checked("data_split", data_split or "row"),
                     "backend": backend or "cpu",
                 }
@@ -67,24 +135,14 @@ class Dataset:
                     like._check_suits(own, ranks, "this data set")
                     own["categorical_features"] = like._made_with["categorical_features"]
                 self._made_with: dict[str, Any] = own
-                self._declared_categories = declared_categories(X)
                 ops = open_backend(own["backend"], None, ranks)
-                given = GivenLabels(*(_copied(ops, a) for a in (y, sample_weight, base_margin)))
             reports = ranks.allgather_objects((own["max_bin"], own["data_split"], parent is None))
             with ranks.together():
                 if len(set(reports)) > 1:
                     raise ParameterError(
                         "Pass the same max_bin, data_split and like on every rank."
                     )
-            if parent is None:
-                spread = ranks, own["data_split"]
-                state = DatasetState.read(ops, *spread, X, given, own["categorical_features"])
-            else:
-                state = parent.read_alike(ops, X, given)
-            cuts = parent.table.cuts if parent and parent.table else None
-            self._state: DatasetState = state.binned(ops, own["max_bin"], cuts)
-            with ranks.together():
-                self._qid = None if qid is None else _read_queries(on_host(ops, qid), len(self))
+            yield ops, ranks, parent
 
     def take(self, rows: Any) -> Self:
         """A data set of these rows, which shares this one's bins and has its cuts and classes.
@@ -196,7 +254,8 @@ def split_by(data: Dataset) -> tuple[Any, HostArray | None, HostArray | None]:
     """For a scikit-learn splitter: the labels as given, the rows in use of those, and queries."""
     if data._state.ranks.size > 1:
         raise ParameterError("cv runs in one process, but this Dataset is spread over ranks.")
-    return data._state.given.y, data._state.taken, data._qid
+    y = data._state.given.y
+    return y.to_array() if isinstance(y, ColumnTable) else y, data._state.taken, data._qid
 
 
 def _copied(ops: TreeBackend, argument: Any) -> Any:

@@ -16,14 +16,20 @@ def cell_sum(table: Features | None, first_row: int = 0, first_column: int = 0) 
     if table is None:
         return 0
     n_rows, n_columns = table.shape
-    row_keys = draw(WORD(1), first_row + np.arange(n_rows)) | WORD(1)
     column_keys = draw(WORD(2), first_column + np.arange(n_columns)) | WORD(1)
+
+    def row_keys(start: int, stop: int) -> Words:
+        return draw(WORD(1), first_row + np.arange(start, min(stop, n_rows))) | WORD(1)
+
     if issparse(table):
         cells = table.tocoo()
-        return int((_bits(cells.data) * row_keys[cells.row]) @ column_keys[cells.col])
+        return int((_bits(cells.data) * row_keys(0, n_rows)[cells.row]) @ column_keys[cells.col])
     step = max(1, _BLOCK_CELLS // max(n_columns, 1))
-    blocks = (slice(start, start + step) for start in range(0, n_rows, step))
-    return sum(int(row_keys[some] @ (_bits(table[some]) @ column_keys)) for some in blocks) % 2**64
+    sums = (
+        row_keys(start, start + step) @ (_bits(table[start : start + step]) @ column_keys)
+        for start in range(0, n_rows, step)
+    )
+    return sum(map(int, sums)) % 2**64
 
 
 def _bits(values: HostArray) -> Words:

@@ -90,6 +90,10 @@ class LabelLoader:
     target_weights: Floats | None = None
     replaced_margin: HostArray | float = 0.0
 
+    @property
+    def n_outputs(self) -> int:
+        return self.targets.n_outputs * self.objective.outputs_per_target
+
     def load(
         self, name: str, given: GivenLabels, n_rows: int | None, taken: Sums | None = None
     ) -> LabelledData:

@@ -24,6 +24,7 @@ from hedgerow.interfaces import (
     Collective,
     Cuts,
     DataError,
+    Flags,
     HostArray,
     SingleRank,
     Sums,
@@ -31,6 +32,8 @@ from hedgerow.interfaces import (
 )
 
 from .loading import GivenLabels, LabelledData, LabelLoader
+from .room import check_memory
+from .stored import StoredTable
 from .subsets import TableSubset
 
 #: A column of fewer categories may just belong to a tiny table.
@@ -114,6 +117,9 @@ class DatasetState:
 
     def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> LabelledData:
         """The labels in a fit's terms, with the bins or else the way to make them."""
+        if isinstance(self.table, StoredTable):
+            with self.ranks.together():
+                check_memory(self.ranks, self.n_rows, loader.n_outputs)
         data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
         if source is not None:
             return replace(data, source=(self.schema, source, unknown_category))
@@ -124,7 +130,24 @@ class DatasetState:
             return replace(data, table=self._table_of(flags))
 
     def binned(self, ops: TreeBackend, max_bin: int, like: Cuts | None) -> Self:
-        """Bin now for any later fit, and let the source go.
+        """Bin now for any later fit, and let the source go."""
+        layout, data = self.rows_to_bin(ops, like)
+
+        def bin_with(unknown_category: str) -> BinnedTable | None:
+            assert self.source is not None
+            source = self.schema, self.source, unknown_category
+            return replace(data, source=source).binned(layout, max_bin, like).table
+
+        try:
+            table, unknown = bin_with("error"), None
+        except DataError as error:
+            # Any other fault is raised again.
+            table, unknown = bin_with("missing"), str(error)
+        kept = None if data.kept is None else ops.to_host(data.kept)
+        return self.with_table(table, kept, unknown)
+
+    def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, LabelledData]:
+        """The ranks that find cuts together, and the rows that get bins.
 
         Whatever the task, a row is dropped if each of its labels is NaN or has no weight.
         """
@@ -137,26 +160,20 @@ class DatasetState:
         loader = LabelLoader(
             layout, Targets("regression", None, flat, width), Average("regression")
         )
-        untyped = replace(self, given=GivenLabels(masks, self.given.sample_weight))
+        data = loader.load("data set", GivenLabels(masks, self.given.sample_weight), self.n_given)
+        if self.data_split != "local" or like:
+            return layout, data
+        return replace(layout, row_ranks=SingleRank()), replace(data, rows=data.rows.alone())
 
-        def bin_with(unknown_category: str) -> LabelledData:
-            data = untyped.for_fit(loader, "data set", unknown_category)
-            if self.data_split != "local" or like:
-                return data.binned(layout, max_bin, like)
-            alone = replace(layout, row_ranks=SingleRank())
-            return replace(data, rows=data.rows.alone()).binned(alone, max_bin)
-
-        try:
-            data, unknown = bin_with("error"), None
-        except DataError as error:
-            # Any other fault is raised again.
-            data, unknown = bin_with("missing"), str(error)
-        places = None
-        if data.kept is not None:
-            kept = ops.to_host(data.kept)
-            places = np.where(kept, np.cumsum(kept) - 1, -1)
-        binned = replace(self, source=None, table=data.table, table_rows=places)
-        return replace(binned, n_given=y.n_rows, unknown_categories=unknown)
+    def with_table(
+        self, table: BinnedTable | None, kept: Flags | None, unknown: str | None
+    ) -> Self:
+        """`kept` flags the given rows that the table has, unless it has all."""
+        assert table is not None
+        places = None if kept is None else np.where(kept, np.cumsum(kept) - 1, -1)
+        binned = replace(self, source=None, table=table, table_rows=places)
+        n_given = table.shape[0] if kept is None else len(kept)
+        return replace(binned, n_given=n_given, unknown_categories=unknown)
 
     def _table_of(self, kept: HostArray | None) -> BinnedTable:
         assert self.table is not None

@@ -1,5 +1,6 @@
 """Some rows of a binned table, which share its memory."""
 
+from collections.abc import Iterator
 from typing import Any, Final
 
 import numpy as np
@@ -9,6 +10,7 @@ from hedgerow.interfaces import (
     BinnedRows,
     BinnedTable,
     DataError,
+    Features,
     Floats,
     GrownTrees,
     Growth,
@@ -23,6 +25,8 @@ from hedgerow.interfaces import (
     TreeBackend,
     Words,
 )
+
+from .stored import StoredTable
 
 #: A fit copies the bins of a smaller subset, which then takes the back end's fastest path.
 _MASKED_CELLS: Final = 2**21
@@ -54,12 +58,21 @@ class TableSubset(BinnedTable):
     def __init__(self, parent: BinnedTable, rows: Sums) -> None:
         super().__init__((len(rows), parent.shape[1]), parent.cuts, parent.first_feature)
         self._parent, self._rows = parent, rows
+        self._in_a_file: BinnedTable | None = None
 
     def bins(self, rows: Sums | slice) -> Any:
         return self._parent.bins(self._rows[rows])
 
+    def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
+        return self._parent.values(self._rows[rows])
+
     def new_rows(self, backend: TreeBackend) -> BinnedRows:
         n_rows, n_all = len(self._rows), self._parent.shape[0]
+        if (mapped := mapped_source(self)) and n_rows * self.shape[1] >= _MASKED_CELLS:
+            # A mask would more than double the memory for each row, where a copy takes only disk.
+            place = self.shape, self.cuts, self.first_feature
+            self._in_a_file = self._in_a_file or mapped.derived(*place, self.bins)
+            return self._in_a_file.new_rows(backend)
         if 2 * n_rows >= n_all and n_rows * self.shape[1] >= _MASKED_CELLS:
             places = np.full(n_all, n_rows)
             places[self._rows] = np.arange(n_rows)
@@ -68,6 +81,13 @@ class TableSubset(BinnedTable):
                 return _MaskedRows(self._parent.new_rows(backend), backend.xp, *maps)
         # A mask cannot repeat a row, and would make a small subset as slow as its parent.
         return super().new_rows(backend)
+
+
+def mapped_source(table: BinnedTable) -> StoredTable | None:
+    """The table in a mapped file that this one is, or is a subset of."""
+    while isinstance(table, TableSubset):
+        table = table._parent
+    return table if isinstance(table, StoredTable) and table.folder is not None else None
 
 
 def side_by_side(

@@ -97,7 +97,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
         loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
         self._check_offsets(base_margin)
-        margins, given = served.margins(self._encode(X)), GivenLabels(y, sample_weight, base_margin)
+        margins, given = self._tree_margins(served, X), GivenLabels(y, sample_weight, base_margin)
         data = loader.load("data to evaluate", given, len(margins))
         margins = margins if data.kept is None else margins[data.kept]
         predictions = predictions_from(served.backend, link, model.scaling, margins, data.offsets)
@@ -186,8 +186,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> tuple[TreeBackend, Array, Array | None]:
         """The back end, and on it the model's margins and the user's."""
         model, served = self._fitted, self._served(iteration_range)
-        parts = [served.margins(self._encode(rows)) for rows in model.schema.batches(X)]
-        margins = parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
+        margins = self._tree_margins(served, X)
         n_rows, n_outputs = margins.shape
         if n_rows:
             self._check_offsets(base_margin)
@@ -195,6 +194,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
         )
         return served.backend, margins, offsets
+
+    def _tree_margins(self, served: ModelPredictor, X: Any) -> Array:
+        parts = [served.margins(self._encode(rows)) for rows in self._fitted.schema.batches(X)]
+        return parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
 
     def _check_offsets(self, base_margin: Any) -> None:
         if base_margin is None and self._fitted.needs_offsets:

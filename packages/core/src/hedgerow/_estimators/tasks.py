@@ -1,6 +1,6 @@
 """What regressors and classifiers make of a model's predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -14,6 +14,7 @@ from hedgerow._model import FittedModel
 from hedgerow.interfaces import DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
+from .prediction_tables import predict_batches
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=TreeEstimator)
@@ -46,6 +47,21 @@ class _Predicting(TreeEstimator):
         features = self._encode(X)
         served = self._served(iteration_range)
         return served.backend.to_host(served.leaves(features))
+
+    def predict_batches(
+        self,
+        source: Any,
+        *,
+        keep: str | Sequence[str] = (),
+        proba: bool = False,
+        base_margin: str | Sequence[str] | None = None,
+    ) -> Iterator[Any]:
+        """An Arrow table of predictions for each batch of a source that `Dataset.scan` takes.
+
+        `keep` names columns to carry over, such as an id, and `base_margin` those of the margins.
+        `proba` gives a classifier's probabilities. The columns have the command line's names.
+        """
+        return predict_batches(self, source, keep, proba, base_margin)
 
 
 class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]

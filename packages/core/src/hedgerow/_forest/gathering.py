@@ -6,10 +6,10 @@ from typing import Any, Final
 import numpy as np
 from scipy import sparse
 
-from hedgerow._data.limits import machine_memory
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._distributed.layout import Layout
+from hedgerow._memory import machine_memory
 from hedgerow.interfaces import Array, Collective, DataError, Features, HostArray, SingleRank, Trees
 from hedgerow.interfaces.tables import HostTable
 

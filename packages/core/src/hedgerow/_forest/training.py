@@ -11,7 +11,6 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from hedgerow._data.limits import machine_memory
 from hedgerow._dataset.fingerprint import fingerprint
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
@@ -20,10 +19,11 @@ from hedgerow._dataset.subsets import side_by_side
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
+from hedgerow._memory import machine_memory
 from hedgerow._model import OUT_OF_BAG, FittedModel, TargetScaling
 from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._params.config import ForestConfig
-from hedgerow._progress import Displays, Progress
+from hedgerow._progress import Displays, Progress, phase
 from hedgerow._tree.replay import Replay
 from hedgerow.interfaces import VALUE, Floats, Trees
 from hedgerow.interfaces.formulas import fixed_scale
@@ -50,7 +50,8 @@ class ForestTraining:
     ) -> None:
         task, self._buffer = start.targets.task, TreeBuffer(len(start.base_margin))
         if config.data_split != "local" or layout.ranks.size == 1:
-            data = data.binned(layout, config.max_bin)
+            with phase("Preparing the rows"):
+                data = data.binned(layout, config.max_bin)
         self._journal, self._layout, self._data, self._config = job.journal, layout, data, config
         data, config = in_weight_units(data, config.weight_unit), config.in_weight_units()
         if task == "regression":
@@ -82,7 +83,7 @@ class ForestTraining:
             checkpoints = Checkpoints(self._journal, layout.ranks, digests)
             done = self._resume(checkpoints.recall(self._model).first_rounds(len(numbers)).trees)
         memory = layout.ranks.memory_limit or machine_memory()
-        with closing(self._trees(numbers[done:])) as trees:
+        with phase("Training"), closing(self._trees(numbers[done:])) as trees:
             for count, tree in enumerate(trees, done + 1):
                 self._buffer.add(tree)
                 self._buffer.check_room(count, len(numbers), memory)

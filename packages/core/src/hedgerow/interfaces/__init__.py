@@ -53,7 +53,7 @@ from .splits import (
     SplitRules,
     SplitSearch,
 )
-from .tables import BinnedTable
+from .tables import BinnedTable, HostBins
 from .trees import LEAF, VOTE_SCALE, Trees
 
 __all__ = [
@@ -93,6 +93,7 @@ __all__ = [
     "HistogramPlan",
     "Histograms",
     "HostArray",
+    "HostBins",
     "Indices",
     "Journal",
     "LabelRule",

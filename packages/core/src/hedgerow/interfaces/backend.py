@@ -19,7 +19,7 @@ from .objectives import Objective
 from .predictors import ArrayPredictor
 from .predictors import Predictor as Predictor
 from .splits import SplitCandidates, SplitEvaluator, SplitSearch
-from .tables import BinnedTable, HostTable
+from .tables import BinnedTable, HostBins, HostTable
 from .trees import Trees
 
 #: The best splits of some nodes among some features, straight from this rank's rows.
@@ -195,6 +195,10 @@ class TreeBackend(ArrayOps):
         """
         on_host = (b if issparse(b) else self.to_host(self.to_device(b)) for b in blocks)
         return HostTable.of(on_host, shape, cuts, first_feature)
+
+    def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable | None:
+        """Optional: take bins as they are. After None, `bin_table` gets a value for each bin."""
+        return None
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         """(rows, 1) float32: how many of the limits are above ``draw(key, first_row + row)``."""

@@ -2,18 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from .bins import Cuts
-from .dtypes import Features, HostArray, Sums
+from .dtypes import Features, HostArray, Indices, Sums
 
 if TYPE_CHECKING:
     from .backend import BinnedRows, TreeBackend
 
 _BLOCK_CELLS: Final = 2**20
+
+
+@dataclass(frozen=True)
+class HostBins:
+    """The bins that `Dataset.scan` found, dense or sparse. The arrays may be read-only."""
+
+    shape: tuple[int, int]
+    #: Whether they are a mapped file. It may be larger than memory, so read it in order.
+    is_mapped: bool
+    #: (rows, columns) unsigned. At least 256 bytes past its end may be read.
+    by_row: HostArray | None = None
+    by_column: HostArray | None = None  #: (columns, rows) the same
+    #: Where each row's entries start, and each entry's column and bin. Any other cell is zero.
+    entries: tuple[Sums, Indices, Indices] | None = None
 
 
 class BinnedTable(ABC):

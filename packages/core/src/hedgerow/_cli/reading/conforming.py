@@ -1,8 +1,8 @@
 """Reads a file with the columns and types of a model, or of the file that is training one."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -12,7 +12,8 @@ from hedgerow._cli.reading.categories import match_texts, note_unseen
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.csv_layout import numbered_name
 from hedgerow._cli.reading.file_data import FileData
-from hedgerow._cli.reading.files import errors_naming, read_file
+from hedgerow._cli.reading.folders import Content, DataFiles, reading
+from hedgerow._cli.reading.holding import held_columns
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
@@ -24,44 +25,52 @@ from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
 
-def read_features(path: Path, shape: Shape, options: ReadOptions) -> FileData:
-    """Read the features of every row of a file, for prediction."""
-    with errors_naming(path):
-        return _read(path, shape, options, targets=[], weight=[])
+def read_features(data: DataFiles, shape: Shape, options: ReadOptions) -> FileData:
+    """Read the features of every row, for prediction."""
+    with _reading(data, shape, options, []) as (content, reader):
+        return _conforming(content, reader, shape, targets=[], weight=[])
 
 
 def read_labelled(
-    path: Path,
+    data: DataFiles,
     shape: Shape,
     options: ReadOptions,
     target: Sequence[str] = (),
     weight: Sequence[str] = (),
 ) -> FileData:
-    """Read the labelled rows of a file. `target` overrides the label columns' names in `shape`."""
-    with errors_naming(path):
-        count = shape.targets.n_columns
-        if target and len(target) != count:
-            raise DataError(f"The model has {counted(count, 'target')}. Pass --target for each.")
-        return _read(path, shape, options, target or shape.target_names, weight).labelled()
+    """Read the labelled rows. `target` overrides the label columns' names in `shape`."""
+    if target and len(target) != (count := shape.targets.n_columns):
+        raise DataError(f"The model has {counted(count, 'target')}. Pass --target for each.")
+    targets = target or shape.targets.column_names
+    with _reading(data, shape, options, targets) as (content, reader):
+        return _conforming(content, reader, shape, targets, weight).labelled(options.cache)
 
 
-def _read(
-    path: Path, shape: Shape, options: ReadOptions, targets: Sequence[str], weight: Sequence[str]
+def _reading(
+    data: DataFiles, shape: Shape, options: ReadOptions, targets: Sequence[str]
+) -> AbstractContextManager[tuple[Content, CellReader]]:
+    options = replace(options, missing=(*shape.schema.missing_markers, *options.missing))
+    return reading(data, options, [*(shape.schema.names or ()), *targets])
+
+
+def _conforming(
+    content: Content,
+    reader: CellReader,
+    shape: Shape,
+    targets: Sequence[str],
+    weight: Sequence[str],
 ) -> FileData:
     names = shape.schema.names or ()
-    options = replace(options, missing=(*shape.schema.missing_markers, *options.missing))
-    content = read_file(path, options, [*names, *targets])
     if isinstance(content, SparseRows):
         if names or weight:
             raise DataError("LIBSVM has no column names, which this model or --weight needs.")
         labels = pa.table({})
         if targets:
             multi_label = shape.targets.task == "multilabel"
-            labels = content.targets(shape.target_names, multi_label=multi_label)
-        features = content.features_for(shape.schema, options.shift_index)
-        return FileData(features, _labels(labels, shape, CellReader(options, None)))
+            labels = content.targets(shape.targets.column_names, multi_label=multi_label)
+        features = content.features_for(shape.schema, reader.options.shift_index)
+        return FileData(features, _labels(labels, shape, reader))
 
-    reader = CellReader.of(content, options)
     table = content.table
     target_columns = find_columns(targets, table.column_names, "the model or --target")
     weight_columns = find_columns(weight, table.column_names, "--weight")
@@ -81,7 +90,7 @@ def _feature_columns(content: Cells | Typed, shape: Shape, taken: list[str]) -> 
     if names and not numbered:
         return find_columns(names, content.table.column_names, "the model")
 
-    labels = shape.target_names
+    labels = shape.targets.column_names
     columns: list[str] = content.table.column_names
     # Without a header, columns are numbered differently when the targets are left out.
     if not taken and len(columns) == count:
@@ -102,10 +111,11 @@ def _feature_columns(content: Cells | Typed, shape: Shape, taken: list[str]) -> 
 
 def _conformed(table: pa.Table, wanted: Sequence[Feature], reader: CellReader) -> pa.Table:
     """Convert each column of `table` to its feature in `wanted`. The table may have no columns."""
-    conformed = {}
-    for feature, name, column in zip(wanted, table.column_names, table.columns, strict=False):
-        conformed[feature.name or name] = _as_feature(feature, name, column, reader)
-    return pa.table(conformed)
+    columns = zip(wanted, table.column_names, table.columns, strict=False)
+    conformed = (
+        (own.name or name, _as_feature(own, name, cells, reader)) for own, name, cells in columns
+    )
+    return held_columns(conformed, reader.options.cache)
 
 
 def _as_feature(

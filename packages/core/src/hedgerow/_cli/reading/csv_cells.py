@@ -16,17 +16,21 @@ import pyarrow.compute as pc
 
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.csv_layout import CsvLayout, find_layout, numbered_name
-from hedgerow._cli.reading.database import connect, query
+from hedgerow._cli.reading.database import connect, query_in_batches
+from hedgerow._cli.reading.holding import changed, filtered, held_rows
 from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import composed, trimmed
+from hedgerow._dataset.scanning.sources import batch_rows
+from hedgerow._files import writing_in
 from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError
 
 _HEAD_LINES = 200
 _READ_CSV = """
-    FROM read_csv(?, delim = ?, columns = ?, quote = '"', escape = '"', header = false,
+    FROM read_csv(getvariable('file'), delim = getvariable('separator'),
+                  columns = getvariable('types'), quote = '"', escape = '"', header = false,
                   auto_detect = false, hive_partitioning = false, max_line_size = 16000000,
-                  store_rejects = true, rejects_limit = 1000)
+                  buffer_size = 16777216, store_rejects = true, rejects_limit = 1000)
 """
 _FIRST_REJECT = "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"
 
@@ -49,15 +53,14 @@ def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> C
     body = _without_empty_rows(chain(head[layout.start :], lines), layout.separator)
     # DuckDB reads a copy, so it meets one encoding and one line end, and never the user's path,
     # which it would take for a pattern or a URL.
-    with TemporaryDirectory(prefix="hedgerow-") as folder:
+    with writing_in(options.cache), TemporaryDirectory("", "hedgerow-", options.cache) as folder:
         copy = Path(folder, "rows.csv")
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(body)
-        table = _parse(copy, layout)
-    table = _named([trimmed(column, ()) for column in table.columns], layout.names)
+        table = _parse(copy, layout, options.cache)
+    table = _named(table.columns, layout.names, options.cache)
     if options.missing:
-        columns = [trimmed(column, options.missing) for column in table.columns]
-        table = pa.table(columns, names=table.column_names)
+        table = changed(table, lambda some: _trimmed(some, options.missing), options.cache)
     _refuse_repeated_header(table)
     return Cells(table, layout)
 
@@ -89,11 +92,17 @@ def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
         note(f"Skipped {counted(skipped, 'empty row')}.")
 
 
-def _parse(path: Path, layout: CsvLayout) -> pa.Table:
+def _trimmed(table: pa.Table, missing: Sequence[str]) -> pa.Table:
+    return pa.table([trimmed(column, missing) for column in table.columns], table.column_names)
+
+
+def _parse(path: Path, layout: CsvLayout, folder: Path | None) -> pa.Table:
     width = len(layout.names)
     columns = {numbered_name(position): "VARCHAR" for position in range(width)}
     with connect() as database:
-        table = query(database, _READ_CSV, [glob.escape(str(path)), layout.separator, columns])
+        values = {"file": glob.escape(str(path)), "separator": layout.separator, "types": columns}
+        batches = query_in_batches(database, _READ_CSV, values, batch_rows(4 * width))
+        table = held_rows((_trimmed(batch, ()) for batch in batches), folder)
         rejects = database.execute(_FIRST_REJECT).fetchall()
     if rejects:
         line, fault, content = rejects[0]
@@ -110,7 +119,7 @@ def _parse(path: Path, layout: CsvLayout) -> pa.Table:
     return table
 
 
-def _named(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
+def _named(columns: list[pa.ChunkedArray], names: list[str], folder: Path | None) -> pa.Table:
     """Name the columns, and drop what a spreadsheet or a data frame leaves around a table."""
     kept = {}
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -132,7 +141,7 @@ def _named(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
     if len(columns) == 1 or not (n_empty := pc.sum(pc.invert(filled)).as_py()):
         return table
     note(f"Skipped {counted(n_empty, 'empty row')}.")
-    return table.filter(filled)
+    return filtered(table, filled, folder)
 
 
 def _refuse_repeated_header(table: pa.Table) -> None:

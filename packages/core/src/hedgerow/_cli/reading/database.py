@@ -1,9 +1,13 @@
 """Opening and querying DuckDB, which parses CSV files and dates."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 
 import duckdb
 import pyarrow as pa
+
+# Each holds its own part of a file in memory.
+_MOST_THREADS = 4
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -13,6 +17,7 @@ def connect() -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": "",
+            "threads": min(os.cpu_count() or 1, _MOST_THREADS),
         }
     )
     database.execute("SET enable_progress_bar = false")
@@ -24,3 +29,16 @@ def connect() -> duckdb.DuckDBPyConnection:
 def query(database: duckdb.DuckDBPyConnection, sql: str, values: Sequence[object]) -> pa.Table:
     """Run constant `sql`. Whatever comes from the user or a file goes in `values`."""
     return pa.table(database.sql(sql, params=list(values)))
+
+
+def query_in_batches(
+    database: duckdb.DuckDBPyConnection, sql: str, variables: Mapping[str, object], n_rows: int
+) -> Iterator[pa.Table]:
+    """As `query`, with one empty table first. `sql` finds a value with ``getvariable``."""
+    # DuckDB 1 holds the whole result of a relation with parameters, and 2 that of `execute`.
+    for name, value in variables.items():
+        database.execute(f"SET VARIABLE {name} = ?", [value])
+    batches = database.sql(sql).to_arrow_reader(n_rows)
+    yield batches.schema.empty_table()
+    for batch in batches:
+        yield pa.Table.from_batches([batch])

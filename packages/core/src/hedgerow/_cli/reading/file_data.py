@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from hedgerow._cli.messages import note
+from hedgerow._cli.reading.holding import filtered
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
@@ -20,7 +22,7 @@ class FileData:
     categorical: tuple[str, ...] = ()  # features that are categories whatever their type
     has_classes: bool = False  # whether the user declared the target categorical
 
-    def labelled(self) -> "FileData":
+    def labelled(self, folder: Path | None) -> "FileData":
         """Drop the rows that have no label, since they can neither train nor test a model."""
         if not self.targets.num_rows:
             raise DataError("There are no data rows.")
@@ -34,7 +36,7 @@ class FileData:
         is_sparse = sparse.issparse(self.features)
         return replace(
             self,
-            features=self.features[keep] if is_sparse else self.features.filter(keep),
-            targets=self.targets.filter(keep),
+            features=self.features[keep] if is_sparse else filtered(self.features, keep, folder),
+            targets=filtered(self.targets, keep, folder),
             weights=None if self.weights is None else self.weights.filter(keep),
         )

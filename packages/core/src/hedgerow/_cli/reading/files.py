@@ -41,7 +41,7 @@ def read_file(
             stream = io.BufferedReader(unpacked(path, file), _PEEKED_BYTES)
             match options.format or _format(path, stream.peek(_PEEKED_BYTES)):
                 case name if name in TYPED_FORMATS:
-                    return read_typed(name, stream, options.missing)
+                    return read_typed(name, stream, options)
                 case "libsvm":
                     return read_libsvm(stream, options.missing)
                 case _:
@@ -57,14 +57,14 @@ def read_file(
 
 
 @contextmanager
-def errors_naming(path: Path) -> Iterator[None]:
+def errors_naming(name: object) -> Iterator[None]:
     """Prefix data errors with the file's path, since a command may read two files."""
     try:
         yield
     except DataError as error:
-        raise DataError(f"{path}: {error}") from error
+        raise DataError(f"{name}: {error}") from error
     except pa.ArrowNotImplementedError as error:
-        raise DataError(f"{path}: A column has a type that cannot be used: {error}") from error
+        raise DataError(f"{name}: A column has a type that cannot be used: {error}") from error
 
 
 def _format(path: Path, start: bytes) -> str:

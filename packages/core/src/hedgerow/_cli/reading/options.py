@@ -1,6 +1,7 @@
 """The command-line options that say how to read a data file."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,4 @@ class ReadOptions:
     date_order: str | None = None
     spellings: str | None = None
     shift_index: int | None = None
+    cache: Path | None = None  #: also the folder for working files

@@ -26,17 +26,11 @@ class Shape:
         return cls(schema, agree_targets(data.targets, classify, alone))
 
     @property
-    def target_names(self) -> list[str]:
-        if self.targets.names:
-            return list(self.targets.names)
-        count = self.targets.n_columns
-        return ["prediction"] if count == 1 else [f"prediction{i + 1}" for i in range(count)]
-
-    @property
     def labels(self) -> list[Feature]:
         """The target columns, with the classes as their categories."""
         classes = () if self.targets.classes is None else tuple(self.targets.classes.tolist())
         is_text = any(isinstance(label, str) for label in classes)
         return [
-            Feature(name, "text" if is_text else "number", classes) for name in self.target_names
+            Feature(name, "text" if is_text else "number", classes)
+            for name in self.targets.column_names
         ]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +21,9 @@ _VARIED, _FEW_MARKS = 10, 3
 
 # Matched in any letter case. Text columns keep them, since they may be words (NA is Namibia).
 MISSING_MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
+
+#: While a table of several files is read: the row at which each starts, and its name.
+FILE_STARTS: ContextVar[Sequence[tuple[int, str]]] = ContextVar("FILE_STARTS", default=())
 
 
 def composed(text: str) -> str:
@@ -68,7 +72,9 @@ def are_mostly_gaps(cells: pa.ChunkedArray, pattern: str) -> bool:
 def first_where(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> str:
     """Describe the first cell at which `where` is true, and its row, for a message."""
     row = pc.index(where, True).as_py()
-    return f"{shown(cells[row].as_py())} in data row {row + 1:,}"
+    starts = [(start, f" of {name}") for start, name in FILE_STARTS.get() if start <= row]
+    start, of_file = starts[-1] if starts else (0, "")
+    return f"{shown(cells[row].as_py())} in data row {row - start + 1:,}{of_file}"
 
 
 def first_unread(cells: pa.ChunkedArray, read: pa.ChunkedArray) -> str:

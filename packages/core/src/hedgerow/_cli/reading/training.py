@@ -1,7 +1,8 @@
 """Reads a file to train on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +12,8 @@ from hedgerow._cli.messages import flag
 from hedgerow._cli.reading import text
 from hedgerow._cli.reading.csv_cells import Cells
 from hedgerow._cli.reading.file_data import FileData
-from hedgerow._cli.reading.files import errors_naming, read_file
+from hedgerow._cli.reading.folders import DataFiles, reading
+from hedgerow._cli.reading.holding import held_columns
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
@@ -48,17 +50,19 @@ class Roles:
         return Roles(**found)
 
 
-def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> FileData:
+def read_training(
+    data: DataFiles, roles: Roles, task: str | None, options: ReadOptions
+) -> FileData:
     """Read a training file. `task` ("regression", "classification" or None) types the targets."""
-    with errors_naming(path):
-        content = read_file(path, options, roles.target)
+    folder = options.cache
+    with reading(data, options, roles.target) as (content, reader):
         if isinstance(content, SparseRows):
             if roles != Roles():
                 option = next(option for option, names in vars(roles).items() if names)
                 raise DataError(f"LIBSVM has its label first and no names. Leave out --{option}.")
             labels = content.targets(multi_label=task != "regression")
-            labels = _each_column(labels, lambda _, column: _whole(column))
-            return FileData(content.features_to_train(), labels).labelled()
+            labels = _each_column(labels, lambda _, column: _whole(column), folder)
+            return FileData(content.features_to_train(), labels).labelled(folder)
 
         columns = content.table.column_names
         if not roles.target:
@@ -68,11 +72,20 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
         features = table.drop_columns([*roles.target, *roles.weight]).column_names
         if not features:
             raise DataError("No column is left to predict from.")
-        reader = CellReader.of(content, options)
         if isinstance(content, Cells):
-            table = _each_column(table, lambda *column: _typed(reader, roles, task, *column))
+            table = _each_column(
+                table, lambda *column: _typed(reader, roles, task, *column), folder
+            )
         else:
-            table = _each_column(table, lambda *column: _as_stored(reader, roles, *column))
+            texts = [
+                name
+                for name in roles.numeric
+                if name in table.column_names and text.is_text(table[name])
+            ]
+            parsed = _each_column(table.select(texts), partial(_from_text, reader), folder)
+            table = pa.table(
+                {name: (parsed if name in texts else table)[name] for name in table.column_names}
+            )
         for field in table.select(roles.target).schema:
             if pa.types.is_temporal(field.type) or pa.types.is_nested(field.type):
                 raise DataError(
@@ -84,24 +97,27 @@ def read_training(path: Path, roles: Roles, task: str | None, options: ReadOptio
             table[roles.weight[0]] if roles.weight else None,
             tuple(name for name in features if name in roles.categorical),
             has_classes=any(name in roles.categorical for name in roles.target),
-        ).labelled()
+        ).labelled(folder)
 
 
 def _each_column(
-    table: pa.Table, convert: Callable[[str, pa.ChunkedArray], pa.ChunkedArray]
+    table: pa.Table, convert: Callable[[str, pa.ChunkedArray], pa.ChunkedArray], folder: Path | None
 ) -> pa.Table:
     """Convert every column, and report several columns' errors at once to save the user reruns."""
-    columns, faults = {}, []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        try:
-            columns[name] = convert(name, column)
-        except DataError as fault:
-            faults.append(str(fault))
-            if len(faults) == _MOST_FAULTS:
-                break
-    if faults:
-        raise DataError("\n".join(faults))
-    return pa.table(columns)
+
+    def columns() -> Iterator[tuple[str, pa.ChunkedArray]]:
+        faults = []
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            try:
+                yield name, convert(name, column)
+            except DataError as fault:
+                faults.append(str(fault))
+                if len(faults) == _MOST_FAULTS:
+                    break
+        if faults:
+            raise DataError("\n".join(faults))
+
+    return held_columns(columns(), folder)
 
 
 def _typed(
@@ -128,12 +144,8 @@ def _whole(labels: pa.ChunkedArray) -> pa.ChunkedArray:
         return labels
 
 
-def _as_stored(
-    reader: CellReader, roles: Roles, name: str, column: pa.ChunkedArray
-) -> pa.ChunkedArray:
-    if name in roles.numeric and text.is_text(column):
-        return reader.numbers(name, text.trimmed(column, reader.options.missing))
-    return column
+def _from_text(reader: CellReader, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return reader.numbers(name, text.trimmed(column, reader.options.missing))
 
 
 def _refuse_markers(name: str, labels: pa.ChunkedArray) -> None:

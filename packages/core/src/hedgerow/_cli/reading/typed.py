@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,8 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
+from hedgerow._cli.reading.holding import held_rows
 from hedgerow._cli.reading.numbers import without_marked_numbers
+from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import nulled
+from hedgerow._data.names import is_row_index
+from hedgerow._dataset.scanning.sources import batch_rows
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
@@ -27,38 +31,55 @@ def _seekable(stream: io.BufferedReader) -> io.BufferedReader | pa.BufferReader:
     return stream if stream.seekable() else pa.BufferReader(stream.read())
 
 
-def _read_json(stream: io.BufferedReader) -> pa.Table:
+def _read_json(stream: io.BufferedReader) -> Iterator[pa.Table]:
     """A record on each line, or one list of records."""
     if not stream.peek().lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-        return pyarrow.json.read_json(stream)
-    try:
-        return pa.Table.from_struct_array(pa.array(json.load(stream)))
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise DataError(f"This is not a JSON list of records: {error}") from error
-
-
-TYPED_FORMATS: dict[str, Callable[[io.BufferedReader], pa.Table]] = {
-    "parquet": lambda stream: pq.ParquetFile(_seekable(stream)).read(),
-    "feather": lambda stream: pa.ipc.open_file(_seekable(stream)).read_all(),
-    "json": _read_json,
-}
-
-
-def read_typed(format: str, stream: io.BufferedReader, missing: Sequence[str]) -> Typed:
-    table = TYPED_FORMATS[format](stream)
-    if len(set(table.column_names)) < table.num_columns:
-        raise DataError("Two columns have the same name. Rename one.")
-    if format == "json" and table.num_rows == 1:
+        table = pyarrow.json.read_json(stream)
+    else:
+        try:
+            table = pa.Table.from_struct_array(pa.array(json.load(stream)))
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise DataError(f"This is not a JSON list of records: {error}") from error
+    if table.num_rows == 1:
         for field in filter(lambda field: pa.types.is_nested(field.type), table.schema):
             raise DataError(
                 f"{shown(field.name)} holds many values. JSON must have one record for each row, "
                 'as pandas writes with orient="records".'
             )
-    # pandas stores an unnamed row index under such names; it is no feature.
-    index = [name for name in table.column_names if name.startswith("__index_level_")]
-    table = table.drop_columns(index)
-    columns = [_plain(column, missing) for column in table.columns]
-    return Typed(pa.table(columns, names=table.column_names))
+    yield table
+
+
+def _read_parquet(stream: io.BufferedReader) -> Iterator[pa.Table]:
+    # Without a buffer, PyArrow reads a whole row group at once.
+    file = pq.ParquetFile(_seekable(stream), buffer_size=2**16, pre_buffer=False)
+    yield file.schema_arrow.empty_table()
+    for batch in file.iter_batches(batch_rows(len(file.schema_arrow))):
+        yield pa.Table.from_batches([batch])
+
+
+def _read_feather(stream: io.BufferedReader) -> Iterator[pa.Table]:
+    file = pa.ipc.open_file(_seekable(stream))
+    yield file.schema.empty_table()
+    for at in range(file.num_record_batches):
+        yield pa.Table.from_batches([file.get_batch(at)])
+
+
+#: Each gives a file's rows in one table or more.
+TYPED_FORMATS: dict[str, Callable[[io.BufferedReader], Iterator[pa.Table]]] = {
+    "parquet": _read_parquet,
+    "feather": _read_feather,
+    "json": _read_json,
+}
+
+
+def read_typed(format: str, stream: io.BufferedReader, options: ReadOptions) -> Typed:
+    def tidied(table: pa.Table) -> pa.Table:
+        if len(set(table.column_names)) < table.num_columns:
+            raise DataError("Two columns have the same name. Rename one.")
+        table = table.drop_columns(list(filter(is_row_index, table.column_names)))
+        return pa.table([_plain(own, options.missing) for own in table.columns], table.column_names)
+
+    return Typed(held_rows(map(tidied, TYPED_FORMATS[format](stream)), options.cache))
 
 
 def _plain(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:

@@ -1,0 +1,281 @@
+"""The steps of a scan, which all ranks take together."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile, gettempdir
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow._data import Schema, agree_schema
+from hedgerow._data.frames import ColumnTable
+from hedgerow._dataset.array_file import ArrayFile
+from hedgerow._dataset.cuts import find_cuts, with_missing_bins
+from hedgerow._dataset.loading import GivenLabels
+from hedgerow._dataset.room import check_disk, check_memory
+from hedgerow._dataset.state import DatasetState
+from hedgerow._dataset.stored import Extent, StoredTable
+from hedgerow._distributed.layout import Layout
+from hedgerow._files import writing_in
+from hedgerow._params.execution import open_backend
+from hedgerow._progress import LOG, counted_phase, phase
+from hedgerow.interfaces import (
+    Collective,
+    Cuts,
+    Flags,
+    HostArray,
+    ParameterError,
+    PluginError,
+    TreeBackend,
+)
+from hedgerow.interfaces.tables import HostTable
+
+from .cache import CacheFile, Content, digest, remove_abandoned_drafts
+from .findings import Findings
+from .opening import open_source
+from .passes import Passes
+from .roles import Roles
+from .sources import Source
+from .spill import Spill
+from .survey import KnownFeatures, NewFeatures
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """In place of a cache: bins in a file of this folder that lasts as long as the data set."""
+
+    folder: str | os.PathLike[str] | None = None
+
+
+class Scanned(NamedTuple):
+    state: DatasetState
+    qid: HostArray | None
+    declared_categories: dict[str, HostArray]
+
+
+class Scan:
+    """`made_with` are the checked parameters of the `Dataset`, and `like` is its parent."""
+
+    def __init__(
+        self,
+        ops: TreeBackend,
+        ranks: Collective,
+        made_with: Mapping[str, Any],
+        like: DatasetState | None,
+    ) -> None:
+        self._ops, self._ranks, self._made_with, self._like = ops, ranks, made_with, like
+        self._like_cuts = like.table.cuts if like and like.table else None
+        self._split = like.data_split if like else made_with["data_split"]
+        self._by = "column" if self._split == "column" else "row"
+
+    def run(self, given: Any, arguments: Mapping[str, Any], cache: Any) -> Scanned:
+        """`arguments` are those of `Dataset.scan` that name columns."""
+        ranks, is_cached = self._ranks, not isinstance(cache, Scratch | None)
+        with ranks.together():
+            self._roles, self._folder = Roles.of(**arguments), _folder_of(cache)
+            source = open_source(given)
+        self._source = source = self._own_share(source, is_cached)
+
+        file = None
+        if is_cached and source.stamp is not None:
+            file, content = self._look_up(source.address, source.stamp)
+            if content:
+                return self._from_cache(content, {})
+        with ExitStack() as stack:
+            with ranks.together():
+                self._check_known_size()
+                passes = Passes(source, self._roles, ranks, self._wanted_names())
+                spill = Spill(stack.enter_context(TemporaryFile(buffering=0, dir=self._folder)))
+            features = self._features(passes, spill)
+            with ranks.together(), writing_in(self._folder):
+                labels = passes.survey(features, self._check_memory)
+            schema, columns = self._schema(features)
+            if is_cached and file is None:
+                stamp = passes.tally, schema.to_json(), {r: _types(t) for r, t in labels.items()}
+                file, content = self._look_up(passes.first_digests, stamp)
+                if content:
+                    return self._from_cache(content, passes.declared)
+            found = self._findings(
+                passes, features, spill, self._state(schema, columns, labels), labels
+            )
+        return self._keep_bins(passes, found, columns, file)
+
+    def _own_share(self, source: Source, is_cached: bool) -> Source:
+        kind = type(source).__name__, source.stamp is None, is_cached
+        kinds = set(self._ranks.allgather_objects(kind))
+        with self._ranks.together():
+            if len(kinds) > 1:
+                raise ParameterError(
+                    "Give every rank the same kind of source, and all a cache or none."
+                )
+        return source.share(self._ranks, self._by)
+
+    def _keep_bins(
+        self, passes: Passes, found: Findings, columns: range, file: CacheFile | None
+    ) -> Scanned:
+        """The second pass."""
+        batches, extent = self._bins(passes, found, columns), found.extent
+
+        def fill(arrays: ArrayFile) -> dict[str, Any]:
+            extent.write(batches, arrays.new)
+            return found.store(arrays)
+
+        with self._ranks.together():
+            n_outputs = found.labels["y"].n_columns if found.labels else 1
+            self._check_memory(passes.tally.n_rows, n_outputs, extent.n_bytes)
+            if self._folder is not None:
+                check_disk(self._folder, extent.n_bytes)
+            kept = file.write(fill) if file else StoredTable.of(extent, batches, self._folder)
+        if isinstance(kept, StoredTable):
+            return self._scanned(found, kept, passes.declared)
+        return self._from_cache(kept, passes.declared)
+
+    def _look_up(self, address: object, stamp: object) -> tuple[CacheFile, Content | None]:
+        """The cuts rest on every rank's rows, so all ranks use their files or none does."""
+        ranks, like, cuts = self._ranks, self._like, self._like_cuts
+        settings = [self._made_with[name] for name in ("max_bin", "categorical_features")]
+        roles = self._roles.named, sorted(self._roles.flat)
+        address = address, settings, roles, self._split, ranks.rank, ranks.size, like is None
+        if like and cuts:
+            stamp = (
+                stamp,
+                like.schema.to_json(),
+                like.columns,
+                cuts.bins.offsets.tobytes(),
+                cuts.upper_edges.tobytes(),
+            )
+        stamps = ranks.allgather_objects(digest(stamp))
+        with ranks.together(), phase("Checking the cache"):
+            assert self._folder is not None
+            remove_abandoned_drafts(self._folder)
+            file = CacheFile(self._folder, address, stamps)
+            content = file.load()
+        if not all(ranks.allgather_objects(content is not None)):
+            return file, None
+        LOG.info("Reusing the bins in %s", file.path)
+        return file, content
+
+    def _check_known_size(self) -> None:
+        n_rows, names = self._source.n_rows, self._source.names
+        if n_rows is None or names is None:
+            return
+        n_cells = n_rows * len(self._wanted_names() or self._roles.features_among(names))
+        n_cells //= self._ranks.size if self._source.is_common and not self._like else 1
+        self._check_memory(n_rows, len(self._roles.named.get("target", "y")), 2 * n_cells)
+        # The spill has four bytes for each cell, or more. It is gone before the bins are written.
+        check_disk(self._folder, n_cells * (4 if not self._like else 2 * bool(self._folder)))
+
+    def _check_memory(self, n_rows: int, n_outputs: int, bin_bytes: int) -> None:
+        check_memory(self._ranks, n_rows, n_outputs, 0 if self._folder else bin_bytes)
+
+    def _wanted_names(self) -> list[str] | None:
+        if self._like is None or self._like.schema.names is None:
+            return None
+        return [self._like.schema.names[at] for at in self._like.columns]
+
+    def _features(self, passes: Passes, spill: Spill) -> NewFeatures | KnownFeatures:
+        if self._like is not None:
+            return KnownFeatures(self._like.schema, self._like.columns)
+        chosen = self._made_with["categorical_features"]
+        return NewFeatures(spill, passes.own_categoricals(chosen, self._by))
+
+    def _schema(self, features: NewFeatures | KnownFeatures) -> tuple[Schema, range]:
+        if isinstance(features, KnownFeatures):
+            return features.schema, features.columns
+        chosen = self._made_with["categorical_features"]
+        return agree_schema(features, chosen, self._ranks, self._by)
+
+    def _state(
+        self, schema: Schema, columns: range, labels: dict[str, ColumnTable]
+    ) -> DatasetState:
+        """A rank with no rows has no labels, and passes empty ones where the others have some."""
+        has_margins = any(self._ranks.allgather_objects("base_margin" in labels))
+        given = GivenLabels(np.empty(0), None, np.empty(0) if has_margins else None)
+        if labels:
+            given = GivenLabels(*(labels.get(role) for role in GivenLabels._fields))
+        return DatasetState(self._ranks, self._split, columns, schema, given, None, None)
+
+    def _findings(
+        self,
+        passes: Passes,
+        features: NewFeatures | KnownFeatures,
+        spill: Spill,
+        state: DatasetState,
+        labels: dict[str, ColumnTable],
+    ) -> Findings:
+        layout, data = state.rows_to_bin(self._ops, self._like_cuts)
+        kept = None if data.kept is None else self._ops.to_host(data.kept)
+        shape, all_rows = (len(data.rows.labels), len(state.columns)), data.rows.n_rows
+        del data
+        unknown, n_entries = None, passes.n_entries
+        if isinstance(features, KnownFeatures):
+            assert self._like_cuts is not None
+            needed = self._ranks.allreduce(features.has_missing, "max") > 0
+            cuts = with_missing_bins(self._like_cuts, needed)
+            unknown = next(filter(None, self._ranks.allgather_objects(features.unknown)), None)
+        else:
+            cuts = self._cuts(layout, spill, kept, all_rows, state.schema)
+            if n_entries is not None:
+                # A category's code may be stored where its value, zero, was not.
+                own = state.schema.n_categories[state.columns.start : state.columns.stop]
+                n_entries += passes.tally.n_rows * int(np.count_nonzero(own))
+        extent = Extent(shape, cuts, state.columns.start, n_entries)
+        return Findings(state.schema, extent, labels, kept, unknown)
+
+    def _cuts(
+        self, layout: Layout, spill: Spill, kept: Flags | None, all_rows: int, schema: Schema
+    ) -> Cuts:
+        n_columns, max_bin = len(layout.columns), self._made_with["max_bin"]
+        with counted_phase("Finding cuts", n_columns, "column", self._ranks.rank == 0) as advance:
+            batches = spill.sorted_columns(n_columns, kept, layout.row_ranks, advance)
+            return find_cuts(layout, batches, all_rows, schema.n_categories, max_bin)
+
+    def _bins(self, passes: Passes, found: Findings, columns: range) -> Iterator[Any]:
+        """On the host, so that no value reaches a device."""
+        bin_table = self._ops.bin_table if self._ops.xp is np else HostTable.of
+        if self._ops.xp is not np:
+            with suppress(PluginError):
+                bin_table = open_backend("cpu", None, self._ranks).bin_table
+        for values in passes.encoded(found.schema, columns, found.kept, found.extent.most_entries):
+            if values.shape[0]:
+                table = bin_table([values], values.shape, found.extent.cuts, columns.start)
+                yield table.bins(slice(None))
+
+    def _from_cache(self, content: Content, declared: dict[str, HostArray]) -> Scanned:
+        found = Findings.load(*content)
+        return self._scanned(found, StoredTable(found.extent, content[1], self._folder), declared)
+
+    def _scanned(
+        self, found: Findings, table: StoredTable, declared: dict[str, HostArray]
+    ) -> Scanned:
+        columns = range(table.first_feature, table.first_feature + table.shape[1])
+        state = self._state(found.schema, columns, found.labels)
+        qid = found.labels["qid"].to_array().ravel() if "qid" in found.labels else None
+        return Scanned(state.with_table(table, found.kept, found.unknown), qid, declared)
+
+
+def _folder_of(cache: Any) -> Path | None:
+    if isinstance(cache, Scratch):
+        cache = cache.folder or gettempdir()
+    if cache is None:
+        return None
+    if not isinstance(cache, str | os.PathLike) or "://" in os.fspath(cache):
+        raise ParameterError(f"cache must be the path of a folder on this machine, not {cache!r}.")
+    folder = Path(cache).expanduser().absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _types(labels: ColumnTable) -> object:
+    """What a digest of the values leaves out: 1 and True, for one, are different classes."""
+    columns = labels.columns
+    kinds = [(own.kind, own.values.dtype.kind, own.holds_intervals) for own in columns]
+    return (
+        labels.is_flat,
+        labels.names,
+        kinds,
+        [own.values.tolist() for own in columns if own.codes is not None],
+    )

@@ -1,0 +1,100 @@
+"""What the first pass learns of the features, whether their schema is new or already known."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow._data import Schema, Table
+from hedgerow._data.columns import Column, ColumnKind, check_level_count
+from hedgerow._dataset.binning import has_missing
+from hedgerow.interfaces import DataError, Features, HostArray
+
+from .joining import SameColumns
+from .spill import Spill
+
+
+class NewFeatures:
+    """A `Surveyed` table, whose values go to a spill."""
+
+    def __init__(self, spill: Spill, chosen: set[int]) -> None:
+        """`chosen` are the columns that `categorical_features` names."""
+        self.n_rows = self.n_columns = 0
+        self.names: tuple[str, ...] | None = None
+        self._spill, self._chosen = spill, chosen
+        self._same: SameColumns | None = None
+        self._levels: dict[int, set[Any]] = {}
+
+    def aligned(self, table: Table, origin: str) -> Table:
+        self._same = self._same or SameColumns(table, origin)
+        return self._same.aligned(table)
+
+    def values_of(self, table: Table) -> Features:
+        """As floats, before any category has its code."""
+        every = np.arange(table.n_columns)
+        return table.features(every, ~table.plain(), lambda at: as_numbers(table.column(at)))
+
+    def add(self, table: Table, values: Features, origin: str) -> None:
+        assert self._same is not None
+        self._same.add(table, origin)
+        self.names, self.n_columns = table.names, table.n_columns
+        self.n_rows += table.n_rows
+        for at in self._chosen | self._same.categorical:
+            levels = self._levels.setdefault(at, set())
+            levels.update(table.levels(at))
+            check_level_count(len(levels), table.label(at))
+        self._spill.add(values)
+
+    def survey(self) -> tuple[list[ColumnKind], set[int]]:
+        return (self._same.kinds, self._same.categorical) if self._same else ([], set())
+
+    def levels(self, position: int) -> list[Any]:
+        if position not in self._levels and self.survey()[0][position] != "empty":
+            name = self.names[position] if self.names else position
+            raise DataError(
+                f"The column {name!r} has a categorical type on only some ranks. Name it in "
+                "categorical_features, or give it one type."
+            )
+        return list(self._levels.get(position, ()))
+
+
+class KnownFeatures:
+    """Features that take another data set's schema and cuts."""
+
+    def __init__(self, schema: Schema, columns: range) -> None:
+        self.schema, self.columns = schema, columns
+        self.has_missing = np.zeros(len(schema), np.int64)
+        #: As `DatasetState.unknown_categories`.
+        self.unknown: str | None = None
+
+    def aligned(self, table: Table, origin: str) -> Table:
+        return table
+
+    def values_of(self, table: Table) -> Features:
+        if not self.columns:
+            return np.empty((table.n_rows, 0), np.float32)
+        try:
+            return self.schema.encode(table, "missing" if self.unknown else "error", self.columns)
+        except DataError as error:
+            # Any other fault is raised again.
+            values, self.unknown = self.schema.encode(table, "missing", self.columns), str(error)
+            return values
+
+    def add(self, table: Table, values: Features, origin: str) -> None:
+        own = slice(self.columns.start, self.columns.stop)
+        self.has_missing[own] |= np.array(has_missing(values), bool)
+
+
+def as_numbers(column: Column) -> HostArray:
+    """Text becomes a digest, which is the same in any batch and is exact in a float32."""
+    if column.kind != "text":
+        return column.floats()
+    texts = (text.encode(errors="surrogatepass") for text in column.values.tolist())
+    return column.spread(np.array([zlib.crc32(text) >> 8 for text in texts], np.float32), np.nan)
+
+
+def stored_as(values: Features, is_sparse: bool) -> Features:
+    if sparse.issparse(values) == is_sparse:
+        return values
+    return sparse.csr_array(values) if is_sparse else values.toarray()

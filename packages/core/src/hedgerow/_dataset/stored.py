@@ -1,0 +1,138 @@
+"""Bins that were found a batch of rows at a time, and lie in memory or in a mapped file."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, Final, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hedgerow._files import writing_in
+from hedgerow.interfaces import (
+    INDEX,
+    BinnedRows,
+    BinnedTable,
+    Cuts,
+    Features,
+    HostArray,
+    HostBins,
+    Sums,
+    TreeBackend,
+)
+
+from .array_file import SPARE_BYTES, ArrayFile
+
+#: A batch of rows has about this many cells, or entries if it is sparse.
+BATCH_CELLS: Final = 2**22
+
+#: Gives an array with a name, a shape and a type.
+Allocate: TypeAlias = Callable[[str, tuple[int, ...], Any], HostArray]
+
+
+class Extent(NamedTuple):
+    """What a table of bins will hold."""
+
+    shape: tuple[int, int]
+    cuts: Cuts
+    first_feature: int
+    most_entries: int | None  #: None if it is dense
+
+    @property
+    def bin_type(self) -> np.dtype[Any]:
+        sizes = self.cuts.bins.sizes[self.first_feature :][: self.shape[1]]
+        return np.min_scalar_type(sizes.max(initial=1) - 1)
+
+    @property
+    def n_bytes(self) -> int:
+        if self.most_entries is None:
+            return 2 * math.prod(self.shape) * self.bin_type.itemsize
+        return 8 * (self.shape[0] + self.most_entries)
+
+    def write(self, batches: Iterable[Any], allocate: Allocate) -> dict[str, HostArray]:
+        """The arrays of a `StoredTable`, from `BinnedTable.bins` of each batch of rows."""
+        row = 0
+        if self.most_entries is None:
+            by_row = allocate("by_row", self.shape, self.bin_type)
+            by_column = allocate("by_column", self.shape[::-1], self.bin_type)
+            for bins in batches:
+                rows = slice(row, row := row + len(bins))
+                by_row[rows], by_column[:, rows] = bins, bins.T
+            return {"by_row": by_row, "by_column": by_column}
+        starts = allocate("row_starts", (self.shape[0] + 1,), np.int64)
+        columns, found = (allocate(n, (self.most_entries,), INDEX) for n in ("columns", "bins"))
+        starts[0] = 0
+        for bins in batches:
+            own = slice(first := int(starts[row]), first + bins.nnz)
+            starts[row : (row := row + bins.shape[0]) + 1] = bins.indptr + np.int64(first)
+            columns[own], found[own] = bins.indices, bins.data
+        return {"row_starts": starts, "columns": columns, "bins": found}
+
+
+class StoredTable(BinnedTable):
+    def __init__(
+        self, extent: Extent, arrays: Mapping[str, HostArray], folder: Path | None
+    ) -> None:
+        """`folder` is that of the mapped file, if there is one."""
+        super().__init__(extent.shape, extent.cuts, extent.first_feature)
+        self.folder, entries = folder, None
+        if "row_starts" in arrays:
+            used = slice(arrays["row_starts"][-1])
+            entries = arrays["row_starts"], arrays["columns"][used], arrays["bins"][used]
+        dense = arrays.get("by_row"), arrays.get("by_column")
+        self._bins = HostBins(self.shape, folder is not None, *dense, entries)
+
+    @classmethod
+    def of(cls, extent: Extent, batches: Iterable[Any], folder: Path | None) -> Self:
+        """In memory, or in a file of that folder which has no name, and goes with the table."""
+        if folder is None:
+            return cls(extent, extent.write(batches, _in_memory), None)
+        with writing_in(folder), TemporaryFile(buffering=0, dir=folder) as file:
+            return cls(extent, extent.write(batches, ArrayFile(file).new), folder)
+
+    def batches_of(self, n_rows: int) -> list[slice]:
+        """Runs of that many rows like these, each small enough to hold."""
+        entries = self._bins.entries
+        width = self.shape[1] if entries is None else len(entries[1]) // max(self.shape[0], 1)
+        step = BATCH_CELLS // (width + 1) + 1
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+    def derived(
+        self, shape: tuple[int, int], cuts: Cuts, first: int, bins_of: Callable[[slice], Any]
+    ) -> "StoredTable":
+        """Another table, stored as this one is. `bins_of` gives those of a run of its rows."""
+        runs = self.batches_of(shape[0])
+        entries = None if self._bins.entries is None else sum(bins_of(run).nnz for run in runs)
+        return self.of(Extent(shape, cuts, first, entries), map(bins_of, runs), self.folder)
+
+    def bins(self, rows: Sums | slice) -> Any:
+        if self._bins.by_row is not None:
+            return self._bins.by_row[rows]
+        assert self._bins.entries is not None
+        # SciPy would first copy all the entries into its own types.
+        starts, columns, bins = self._bins.entries
+        firsts, counts = starts[:-1][rows], starts[1:][rows] - starts[:-1][rows]
+        ends = np.cumulative_sum(counts, include_initial=True)
+        places = (firsts - ends[:-1]).repeat(counts) + np.arange(ends[-1])
+        return csr_array((bins[places], columns[places], ends), (len(counts), self.shape[1]))
+
+    def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
+        if (by_column := self._bins.by_column) is None:
+            yield from super().values(rows)
+            return
+        firsts = self.cuts.bins.offsets[self.first_feature :][: self.shape[1], None]
+        n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
+        step = BATCH_CELLS // (4 * n_rows + 1) + 1
+        for start in range(0, self.shape[1], step):
+            some = slice(start, start + step)
+            yield self.cuts.stand_ins[firsts[some] + by_column[some][:, rows]].T
+
+    def new_rows(self, backend: TreeBackend) -> BinnedRows:
+        table = backend.load_bins(self._bins, self.cuts, self.first_feature)
+        return super().new_rows(backend) if table is None else table.new_rows(backend)
+
+
+def _in_memory(name: str, shape: tuple[int, ...], dtype: Any) -> HostArray:
+    size = math.prod(shape)
+    return np.zeros(size + SPARE_BYTES, dtype)[:size].reshape(shape)

@@ -1,0 +1,50 @@
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import hedgerow as hr
+from core.dataset.scanning.helpers import FEATURES
+from hedgerow.interfaces import DataError, ParameterError
+
+SMALL = {"n_estimators": 3, "max_depth": 3}
+
+
+def test_kept_columns_stay_beside_their_predictions(frame, parts):
+    model = hr.BoostingRegressor(**SMALL).fit(frame[FEATURES], frame[["y", "z"]])
+    shuffled = frame.set_index(frame.id[::-1].to_numpy())
+    for source in (parts, pl.from_pandas(frame).lazy(), lambda: [shuffled[:9], shuffled[9:]]):
+        table = pa.concat_tables(model.predict_batches(source, keep=["id", "y"]))
+        assert table.column_names == ["id", "y", "y_predicted", "z"]
+        assert np.array_equal(table.to_pandas(), np.c_[frame.id, frame.y, model.predict(frame)])
+
+
+@pytest.mark.parametrize("kind", [hr.BoostingClassifier, hr.ForestClassifier])
+def test_classes_and_probabilities(frame, parts, kind):
+    model = kind(**SMALL).fit(frame[FEATURES], frame.grade)
+    classes = pa.concat_tables(model.predict_batches(parts))
+    assert classes.to_pydict() == {"grade": model.predict(frame).tolist()}
+    chances = pa.concat_tables(model.predict_batches(parts, proba=True))
+    assert chances.column_names == ["grade_high", "grade_low", "grade_mid"]
+    assert np.array_equal(chances.to_pandas(), model.predict_proba(frame))
+
+
+def test_margins_and_a_model_without_names(frame):
+    X = frame[FEATURES[:4]].to_numpy()
+    model = hr.BoostingRegressor(**SMALL).fit(X, frame.y.to_numpy(), base_margin=frame.z)
+    frame[["id", *FEATURES[:4], "z"]].to_parquet("new.parquet")
+    (table,) = model.predict_batches("new.parquet", keep="id", base_margin="z")
+    assert np.array_equal(table["prediction"], model.predict(X, base_margin=frame.z))
+
+
+def test_faults_name_the_file_and_the_cause(frame, parts):
+    model = hr.BoostingRegressor(**SMALL).fit(frame[FEATURES], frame.y)
+    with pytest.raises(DataError, match="No files match"):
+        model.predict_batches("*.parquet")
+    with pytest.raises(ParameterError, match="needs a classifier"):
+        model.predict_batches(parts, proba=True)
+    with pytest.raises(DataError, match=r"no column 'idd', which keep names.*'id'"):
+        list(model.predict_batches(parts, keep=["idd"]))
+    frame.drop(columns="few").to_parquet(parts / "part-9.parquet")
+    with pytest.raises(DataError, match=r"part-9\.parquet: X lacks .*'few'"):
+        list(model.predict_batches(parts))
