@@ -70,16 +70,16 @@ def test_no_value_of_a_scanned_table_reaches_the_device(monkeypatch, has_cpu):
     def refuse(*arguments):
         raise PluginError("absent")
 
+    X, Y = mixed_table(200)
+    model = hr.BoostingRegressor(n_estimators=2, max_depth=3)
+    wanted = model_bytes(model.fit(X, Y))
     for name in ("load_features", "bin_table", "sort_columns"):
         monkeypatch.delattr(GpuBackend, name)
         monkeypatch.setattr(TreeBackend, name, refuse)
     if not has_cpu:
         monkeypatch.setattr("hedgerow._dataset.scanning.scan.open_backend", refuse)
-    X, Y = mixed_table(200)
     data = hr.Dataset.scan(lambda: [(X[:70], Y[:70]), (X[70:], Y[70:])], None, backend="gpu")
-    model = hr.BoostingRegressor(n_estimators=2, max_depth=3, backend="gpu")
-    found = model_bytes(model.fit(data))
-    assert found == model_bytes(model.set_params(backend="cpu").fit(X, Y))
+    assert model_bytes(model.set_params(backend="gpu").fit(data)) == wanted
 
 
 @pytest.mark.parametrize(
