@@ -1,9 +1,11 @@
 """How much memory this process has, and how much more it may take."""
 
 import math
+import mmap
 import os
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -11,6 +13,10 @@ _CONTAINER_LIMITS: Final = (
     "/sys/fs/cgroup/memory.max",
     "/sys/fs/cgroup/memory/memory.limit_in_bytes",
 )
+
+#: What PyArrow's allocator reserves when it runs out, and what it takes if that is refused.
+_ARROW_RESERVE: Final = 2**30
+_SMALL_ARROW_RESERVE: Final = 2**27
 
 
 class Usage(NamedTuple):
@@ -41,10 +47,30 @@ def machine_memory() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def free_memory(share: float) -> float:
-    """What is left of this process's share of the machine, and under its own limits."""
-    used = usage()
-    room = [share - used.private]
+def free_memory(limit: float | None, n_processes: int) -> float:
+    """What is left of `limit`, or of an equal share of the machine, and under ``ulimit``."""
+    share = limit or machine_memory() / n_processes
+    return max(0.0, min(share - usage().private, _left_under_limits()))
+
+
+def keep_arrow_from_taking_the_limit() -> None:
+    """Have PyArrow reserve a little now, by hiding most of what is free while it does.
+
+    ``ulimit -d`` and ``-v`` count a reservation in full, however little of it is used. PyArrow's
+    own switch for this is read on import, which may be long past.
+    """
+    if not _ARROW_RESERVE < _left_under_limits() < 4 * _ARROW_RESERVE:
+        return
+    with suppress(ImportError, OSError):
+        allocate = import_module("pyarrow").allocate_buffer
+        hidden = int(_left_under_limits()) - _ARROW_RESERVE // 2
+        with mmap.mmap(-1, max(hidden, 1), mmap.MAP_PRIVATE):
+            # Two reserves, which is what reading in batches takes.
+            _ = [allocate(2**20) for _ in range(_SMALL_ARROW_RESERVE * 3 // 2**21)]
+
+
+def _left_under_limits() -> float:
+    used, room = usage(), [math.inf]
     with suppress(ImportError):
         import resource
 
@@ -54,4 +80,4 @@ def free_memory(share: float) -> float:
         ):
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 room.append(limit - taken)
-    return max(0.0, min(room))
+    return min(room)

@@ -3,6 +3,8 @@
 import sys
 from importlib.util import find_spec
 
+from hedgerow._memory import keep_arrow_from_taking_the_limit
+
 _EXTRA = ("click", "duckdb", "pyarrow")
 
 
@@ -13,6 +15,7 @@ def main() -> None:
             f"Error: the command line needs {', '.join(absent)}. "
             "Install with: pip install 'hedgerow[cli]'"
         )
+    keep_arrow_from_taking_the_limit()
     from hedgerow._cli.commands import cli
 
     cli(prog_name="hedgerow")

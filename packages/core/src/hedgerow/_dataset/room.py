@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from hedgerow._files import no_room
-from hedgerow._memory import free_memory, machine_memory
+from hedgerow._memory import free_memory
 from hedgerow._words import counted
 from hedgerow.interfaces import Collective, DataError
 
@@ -19,8 +19,7 @@ _OUTPUT_BYTES: Final = 14
 
 def memory_left(ranks: Collective, n_rows: int, n_outputs: int) -> float:
     """What would be free during a fit on this rank's rows. It is negative if they do not fit."""
-    share = ranks.memory_limit or machine_memory() / ranks.local_size
-    return free_memory(share) - _fit_bytes(n_rows, n_outputs)
+    return free_memory(ranks.memory_limit, ranks.local_size) - _fit_bytes(n_rows, n_outputs)
 
 
 def check_memory(ranks: Collective, n_rows: int, n_outputs: int, bin_bytes: int = 0) -> None:

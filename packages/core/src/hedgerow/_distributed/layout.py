@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from hedgerow._memory import free_memory
 from hedgerow.interfaces import (
     BinnedRows,
     Collective,
@@ -15,6 +16,8 @@ from hedgerow.interfaces import (
     Sums,
     TreeBackend,
 )
+
+_LEAST_HISTOGRAM_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,12 @@ class Layout:
 
     def histogram_budget(self) -> int:
         """The least of the ranks', so that all make the same batches."""
-        return -int(self.ranks.allreduce(np.array([-self.backend.histogram_budget]), "max")[0])
+        budget = self.backend.histogram_budget
+        if self.backend.xp is np:
+            # The rows' arrays are still to come, and pilots may run side by side.
+            free = free_memory(self.ranks.memory_limit, self.ranks.local_size)
+            budget = int(min(budget, max(free / 6, _LEAST_HISTOGRAM_BYTES)))
+        return -int(self.ranks.allreduce(np.array([-budget]), "max")[0])
 
     def reduce(self, histograms: Histograms) -> None:
         """Leave this rank with the global histograms of its share of the features."""
