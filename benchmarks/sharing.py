@@ -20,7 +20,8 @@ from synthetic import make_data
 _N_FITS = 4
 
 _ENDLESS_FIT = """
-import contenders, synthetic
+import contenders, signal, synthetic
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 X, y = synthetic.make_data({n_rows}, 28, 1, binary=True)
 model = contenders.{library}(contenders.Job("binary", 2))
 model.fit(X[:5000], y[:5000]).set_params(n_estimators=1000)
