@@ -121,10 +121,13 @@ def ten_times_the_rows(method):
 
 
 def first_fit(method):
-    with tempfile.TemporaryDirectory() as empty:
-        seconds = _script_seconds(hedgerow, 10_000, method, NUMBA_CACHE_DIR=empty)
-    note = "import, fit 10,000 rows, predict; one run"
-    yield Result("First fit, compiling included", seconds, 25, note, unit=" s", is_budget=True)
+    times = []
+    for _ in range(method.repeats):
+        with tempfile.TemporaryDirectory() as empty:
+            times.append(_script_seconds(hedgerow, 10_000, method, NUMBA_CACHE_DIR=empty))
+    title, seconds = "First fit, compiling included", statistics.median(times)
+    note = f"import, fit 10,000 rows, predict; {min(times):.1f} to {max(times):.1f} s"
+    yield Result(title, seconds, 25, note, unit=" s", is_budget=True)
 
 
 def new_process(method):
