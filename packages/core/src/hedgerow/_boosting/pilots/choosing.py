@@ -29,7 +29,7 @@ _REFIT: Final = 1.45
 
 #: A tree for each output makes a slower model, so it must gain this share of the loss for each
 #: doubling of the outputs.
-_SLOWER: Final = 0.005
+_SLOWER: Final = 0.001
 
 #: After a step that leaves this share of the loss, the next one in that direction is tried too.
 _CLEAR_GAIN: Final = 0.95
