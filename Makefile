@@ -12,7 +12,7 @@ test: $(TOX)
 	$(TOX) run $(if $(ENV),-e $(ENV),-m quick)
 
 matrix: $(TOX)
-	HEDGEROW_KILLS=20 $(TOX) run
+	HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 $(TOX) run
 
 demo: $(TOX)
 	@$(TOX) run -qq -e demo

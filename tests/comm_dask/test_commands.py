@@ -1,6 +1,7 @@
 """The command line and the example, on Dask workers."""
 
 import socket
+from contextlib import suppress
 from itertools import product
 
 import pytest
@@ -9,9 +10,12 @@ from cluster_cases import (
     LAYOUTS,
     check_agaricus_example,
     check_agaricus_example_on_penguins,
+    table,
     train,
     training_commands,
 )
+from hedgerow._dataset.scanning.file_rows import FileRows
+from hedgerow_dask.rank_group import RankGroup
 from real_tables import data_folder
 
 
@@ -26,8 +30,51 @@ def test_a_scheduler_gives_the_local_file_and_output(client, tmp_path, name, by)
     assert train(arguments + remote, tmp_path / "remote") == local
 
 
+@pytest.fixture
+def parquet_command(tmp_path):
+    """For a folder in which some rows have no label."""
+    X, Y = table(3000)
+    frame = X.assign(sales=Y["sales"].where(X["count"] > 0), weight=X["count"] + 1)
+    (tmp_path / "data").mkdir()
+    for number in range(5):
+        frame[600 * number : 600 * (number + 1)].to_parquet(tmp_path / f"data/{number}.parquet")
+    settings = ["--set", "n_estimators=3", "--set", "max_depth=3"]
+    return [tmp_path / "data", "--target", "sales", "--weight", "weight", *settings]
+
+
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_workers_read_parquet_themselves(client, tmp_path, parquet_command, monkeypatch, by):
+    def note(self, rank, method, *arguments, real=RankGroup._start_call):
+        if method == "start":
+            sent.extend(type(arguments[0].inputs.tables[name]) for name in "Xy")
+        return real(self, rank, method, *arguments)
+
+    sent = []
+    monkeypatch.setattr(RankGroup, "_start_call", note)
+    remote = ["--scheduler", client.scheduler.address, "--data-split", by]
+    local = train(parquet_command, tmp_path / "local")
+    assert train(parquet_command + remote, tmp_path / "remote") == local
+    assert local[0] == 0
+    assert sent == [FileRows] * 6
+
+
+def test_workers_that_lack_the_files_are_sent_the_rows(
+    client, tmp_path, parquet_command, monkeypatch
+):
+    def hide_the_files(self, *arguments, real=RankGroup.__init__):
+        with suppress(FileNotFoundError):
+            (tmp_path / "data").rename(tmp_path / "elsewhere")
+        real(self, *arguments)
+
+    _, _, wanted = train(parquet_command, tmp_path / "local")
+    monkeypatch.setattr(RankGroup, "__init__", hide_the_files)
+    remote = ["--scheduler", client.scheduler.address]
+    _, output, found = train(parquet_command + remote, tmp_path / "remote")
+    assert "go through the scheduler" in output
+    assert found == wanted
+
+
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path):
-    pytest.importorskip("hedgerow_dask")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
@@ -45,10 +92,8 @@ def test_a_scheduler_excludes_a_communicator(tmp_path):
 
 
 def test_the_agaricus_example():
-    pytest.importorskip("hedgerow_dask")
     check_agaricus_example("dask", data_folder())
 
 
 def test_the_agaricus_example_on_penguins(tmp_path):
-    pytest.importorskip("hedgerow_dask")
     check_agaricus_example_on_penguins("dask", tmp_path)

@@ -203,6 +203,9 @@ def test_broadcast_says_that_the_data_does_not_fit(client):
         client.run(limit, before)
 
 
-def test_scoring_says_what_to_do_instead_of_gathering(client):
-    with pytest.raises(DataError, match="lazy result of predict"):
-        CASE.fit().score(spread(CASE.X), spread(CASE.y))
+def test_scores_on_the_workers_are_the_local_ones_wherever_the_trees_are(client, received):
+    wanted, lazy = CASE.fit(), (spread(CASE.X), spread(CASE.y, 3))
+    for model in (left_standing(CASE), wanted):
+        assert model.score(*lazy) == wanted.score(CASE.X, CASE.y)
+        assert model.evaluate(*lazy) == wanted.evaluate(CASE.X, CASE.y)
+    assert received == []

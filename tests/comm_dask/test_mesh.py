@@ -59,6 +59,12 @@ class TestConformance(CollectiveSuite):
         return lambda function: [future.result() for future in on_mesh(networks, function)]
 
 
+@pytest.mark.parametrize(("size", "n_links"), [(2, 1), (5, 4), (16, 7), (33, 12)])
+def test_links_grow_with_the_logarithm_of_the_ranks(size, n_links):
+    futures = on_mesh([network()] * size, lambda m: (len(m._sockets), m.allreduce(np.ones(1, int))))
+    assert [future.result() for future in futures] == [(n_links, size)] * size
+
+
 def test_ranks_know_that_they_share_a_machine():
     futures = on_mesh([network()] * 3, lambda ranks: (ranks.local_rank, ranks.local_size))
     assert [future.result() for future in futures] == [(0, 3), (1, 3), (2, 3)]

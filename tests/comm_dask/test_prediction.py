@@ -1,13 +1,17 @@
-"""Lazy predictions."""
+"""Lazy predictions, and scores on the workers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from cluster_cases import CASES
-from comm_dask.clusters import da, spread
+import hedgerow as hr
+from cluster_cases import CASES, table
+from comm_dask.clusters import da, dd, spread
 from hedgerow.interfaces import DataError, ParameterError
+from support import model_bytes
 
 CASE = CASES["vector leaves"]
+FEATURES = ["price", "late", "colour", "count"]
 
 
 @pytest.mark.parametrize(
@@ -56,12 +60,101 @@ def test_a_missing_column_is_named_at_once():
         case.fit().predict(spread(case.X.drop(columns="shop")))
 
 
-@pytest.mark.parametrize("method", ["score", "evaluate"])
-@pytest.mark.parametrize("name", ["categories", "multiclass"])
-def test_scoring_says_what_to_do_instead_of_gathering(name, method):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "categories",
+        "multiclass",
+        "one class on a rank",
+        "weights and masks",
+        "quantiles and approx",
+    ],
+)
+def test_scores_and_metrics_on_the_workers_are_the_local_ones(client, name):
     case = CASES[name]
-    with pytest.raises(DataError, match="eval_set"):
-        getattr(case.fit(), method)(spread(case.X), spread(case.y))
+    model, lazy = case.fit(), (spread(case.X), spread(case.y, 3))
+    for method in (model.score, model.evaluate):
+        wanted = method(case.X, case.y, sample_weight=case.weights)
+        assert method(*lazy, sample_weight=case.weights) == wanted
+
+
+def test_a_metric_of_all_rows_and_one_for_each_target(client):
+    case = CASES["one class on a rank"]
+    options = {"metrics": ["auc", "logloss"], "per_target": True}
+    found = case.fit().evaluate(spread(case.X), case.y, **options)
+    np.testing.assert_equal(found, case.fit().evaluate(case.X, case.y, **options))
+
+
+@pytest.fixture(scope="module")
+def trips(tmp_path_factory):
+    """A folder of 12 Parquet files, whose indexes all start at zero, and a model of them."""
+    folder, (X, Y) = tmp_path_factory.mktemp("trips"), table(1200)
+    frame = X.drop(columns="shop").assign(id=range(1200), note="n", other=1.0, **Y)
+    for number in range(12):
+        part = frame[100 * number : 100 * (number + 1)].reset_index(drop=True)
+        part.to_parquet(folder / f"{number:02}.parquet")
+    return folder, CASE.estimator().fit(frame[FEATURES], frame["sales"])
+
+
+def merged(frame, **options):
+    regions = pd.DataFrame({"id": range(0, 1200, 2), "region": 7})
+    return frame.merge(dd.from_pandas(regions, npartitions=5), on="id", **options)
+
+
+STEPS = {
+    "as read": lambda frame: frame,
+    "filter": lambda frame: frame[frame["price"] > 0.3],
+    "filter that empties files": lambda frame: frame[frame["id"] > 650],
+    "merge": lambda frame: merged(frame, broadcast=False),
+    "broadcast merge": lambda frame: merged(frame, broadcast=True),
+    "shuffle": lambda frame: frame.shuffle("count"),
+}
+
+
+@pytest.mark.parametrize("reader", [None, "arrow"])
+@pytest.mark.parametrize("method", ["predict", "predict_frame"])
+@pytest.mark.parametrize("step", STEPS)
+def test_each_prediction_stays_beside_its_row(client, trips, step, method, reader):
+    folder, model = trips
+    frame = STEPS[step](dd.read_parquet(folder, **({"filesystem": reader} if reader else {})))
+    lazy = getattr(model, method)(frame[FEATURES])
+    assert lazy.npartitions == frame.npartitions
+    scored = frame.assign(p=lazy if method == "predict" else lazy["sales"])
+    whole = pd.read_parquet(folder)
+    wanted = pd.Series(model.predict(whole[FEATURES]), whole["id"])
+    for selected in (scored, scored[["id", "p"]], scored[scored["count"] > 1][["p", "id"]]):
+        found = client.compute(selected).result()
+        assert len(found) > 100
+        np.testing.assert_array_equal(found["p"], wanted[found["id"]])
+
+
+def test_one_class_s_probability_stays_beside_its_row(client, trips):
+    whole, frame = pd.read_parquet(trips[0]), merged(dd.read_parquet(trips[0]), broadcast=False)
+    model = hr.BoostingClassifier(n_estimators=3, max_depth=3).fit(whole[FEATURES], whole["colour"])
+    scored = frame.assign(
+        red=model.predict_proba(frame[FEATURES])[:, 2],
+        blue=model.predict_frame(frame[FEATURES], proba=True)["colour_blue"],
+        label=model.predict(frame[FEATURES]),
+    )
+    found = client.compute(scored).result()
+    np.testing.assert_array_equal(found[["blue", "red"]], model.predict_proba(found)[:, ::2])
+    assert found["label"].tolist() == found["colour"].tolist()
+
+
+def test_from_a_folder_to_a_folder(client, trips, tmp_path):
+    frame, whole = dd.read_parquet(trips[0]), pd.read_parquet(trips[0])
+    model = CASE.estimator().fit(frame[FEATURES], frame["sales"])
+    assert model_bytes(model) == model_bytes(trips[1])
+    frame[["id"]].assign(sales=model.predict_frame(frame)["sales"]).to_parquet(tmp_path)
+    found = pd.read_parquet(tmp_path).sort_values("id")
+    np.testing.assert_array_equal(found["sales"], model.predict(whole))
+
+
+def test_predictions_that_were_changed_in_place_are_assigned_as_they_are(trips):
+    frame = spread(pd.read_parquet(trips[0]).reset_index(drop=True))
+    lazy = trips[1].predict(frame)
+    lazy[lazy < 1] = 1
+    assert frame.assign(p=lazy).compute(scheduler="synchronous")["p"].min() == 1
 
 
 def test_fit_needs_a_client():

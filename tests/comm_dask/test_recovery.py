@@ -59,8 +59,8 @@ def test_training_goes_on_from_the_last_round_when_a_worker_dies(client, tmp_pat
     checkpoint = {"checkpoint": tmp_path / "checkpoint"} if rank else {}
     callbacks = [heard.append, at_round(4, kill_rank)]
     found = dask_bytes(case, data_split=by, callbacks=callbacks, **checkpoint)
-    # Only the round that was under way is trained again.
-    assert (tmp_path / str(pids[1])).stat().st_size == 9
+    # Only a round that was under way is trained again. The loss may be noticed between two.
+    assert (tmp_path / str(pids[1])).stat().st_size in (8, 9)
     assert [progress.iteration for progress in heard] == list(range(8))
     assert found == case.local_bytes()
     if checkpoint:

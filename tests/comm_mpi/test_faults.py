@@ -64,10 +64,25 @@ def test_a_missing_library_says_what_to_install(tmp_path):
     assert "hedgerow-mpi[mpich]" in python(code, MPI4PY_LIBMPI=str(tmp_path / "none.so")).stderr
 
 
-def test_the_launcher_of_another_mpi_is_noticed(monkeypatch):
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"OMPI_COMM_WORLD_SIZE": "4"}, "started 4 ranks"),
+        ({"PMI_SIZE": "2"}, "started 2 ranks"),
+        ({"SLURM_NTASKS": "8"}, r"started 8 ranks \(SLURM_NTASKS\)"),
+        ({"SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "3"}, "started 3 ranks"),
+        ({"PMIX_RANK": "1"}, "started several ranks"),
+        ({"SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "1"}, None),
+        ({"SLURM_NTASKS": "8", "PMI_SIZE": "1"}, None),
+    ],
+)
+def test_a_lone_rank_is_refused_where_the_launcher_started_several(monkeypatch, variables, message):
     library = pytest.importorskip("hedgerow_mpi.library")
     alone = SimpleNamespace(COMM_WORLD=SimpleNamespace(size=1))
     monkeypatch.setattr(library, "load_mpi", lambda: alone)
-    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
-    with pytest.raises(PluginError, match="started 4 ranks"):
-        library.world()
+    monkeypatch.setattr(library.os, "environ", variables)
+    if message is None:
+        assert library.world() is alone.COMM_WORLD
+    else:
+        with pytest.raises(PluginError, match=message):
+            library.world()

@@ -12,11 +12,11 @@ from contextlib import suppress
 from typing import Any, Final, TypeVar
 
 from distributed import get_worker
-from distributed.protocol.serialize import to_serialize
-from distributed.utils import sync
 
 from hedgerow.interfaces import CommunicationError, Outcome, Parts
 
+from . import internals
+from .errors import SilenceError
 from .rpc import find_runner
 
 T = TypeVar("T")
@@ -59,10 +59,7 @@ def _lost_part_error(worker: str) -> CommunicationError:
 
 
 class WorkerParts(Parts):
-    """A handle on every rank's `PartActor`, for use on the client or inside a task.
-
-    It sends the actor calls itself, since Dask's own handles wait for ever for a dead worker.
-    """
+    """A handle on every rank's `PartActor`, for use on the client or inside a task."""
 
     def __init__(
         self, actors: Sequence[Any], workers: Sequence[str], lease: Any, timeout: float | None
@@ -88,7 +85,12 @@ class WorkerParts(Parts):
                 "The model is on Dask workers, and the client that fitted it was closed or has "
                 "lost its scheduler. Fit again, and save the model before closing the client."
             )
-        return list(sync(caller.loop, self._map, caller, function))
+        loop = internals.event_loop(caller)
+        call = asyncio.run_coroutine_threadsafe(self._map(caller, function), loop)
+        try:
+            return call.result()
+        finally:
+            call.cancel()
 
     async def _map(self, caller: Any, function: Callable[[Any], T]) -> list[T]:
         calls = [asyncio.ensure_future(self._call(caller, *at, function)) for at in self._locations]
@@ -105,36 +107,29 @@ class WorkerParts(Parts):
                 silent = {
                     at[1] for at, c in zip(self._locations, calls, strict=True) if c in waiting
                 }
-                if gone := silent - (await caller.scheduler.ncores()).keys():
+                if gone := silent - await internals.worker_addresses(caller):
                     raise _lost_part_error(f"The worker {min(gone)}")
                 if self._timeout and time.monotonic() - start > self._timeout:
-                    raise CommunicationError(
-                        f"Nothing came from {min(silent)} for timeout={self._timeout:g} seconds. "
-                        "That worker is frozen, or far slower than the others."
-                    )
+                    raise SilenceError.of(list(silent), self._timeout)
         finally:
             for call in calls:
                 call.cancel()
 
     async def _call(self, caller: Any, key: str, worker: str, function: Callable[[Any], T]) -> T:
-        message = {"actor": key, "function": "apply", "args": [to_serialize(function)]}
+        result: T
         try:
-            if self.lease:
-                # A client often cannot reach the workers.
-                message["op"] = "actor_execute"
-                reply = await caller.scheduler.proxy(worker=worker, msg=message)
-            else:
-                reply = await caller.rpc(worker).actor_execute(**message)
-        except (OSError, KeyError) as error:
-            raise _lost_part_error(f"The worker {worker}") from error
-        if reply["status"] != "OK":
-            raise reply["exception"]
-        result: T = reply["result"]
+            result, error = await internals.call_actor(
+                caller, worker, key, "apply", function, is_client=self.lease is not None
+            )
+        except (OSError, KeyError) as failure:
+            raise _lost_part_error(f"The worker {worker}") from failure
+        if error is not None:
+            raise error
         return result
 
 
 async def _hold_actors(client: Any, lease: str, actors: Sequence[Any]) -> None:
     """Keep the actors alive, by holding their futures, until no task needs the lease."""
     with suppress(OSError):
-        while client.status == "running" and (await client.scheduler.who_has(keys=[lease]))[lease]:
+        while client.status == "running" and await internals.is_in_memory(client, lease):
             await asyncio.sleep(_SECONDS_BETWEEN_WORKER_CHECKS)

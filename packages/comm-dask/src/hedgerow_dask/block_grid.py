@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 from dask.base import is_dask_collection
+from dask.sizeof import sizeof
 from distributed import futures_of
 
 from hedgerow.interfaces import DataError
 
-from .blocks import column_names, in_memory, shape_of
-from .errors import RankLostError
+from . import internals
+from .blocks import column_names, in_memory, overlaps, shape_of
+from .errors import RankLostError, WorkerPausedError
 from .monitor import ClusterMonitor
+from .stowing import StowedBlock, stow
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class BlockRef:
     data: Any  #: a future, or a table in the client's memory
     holder: str | None  #: the address of a worker that has it, or None for the client
     shape: tuple[int, ...]
+    n_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,8 @@ class BlockSlice:
 
     @property
     def is_whole(self) -> bool:
-        return self.columns is None and self.rows == slice(0, self.block.shape[0])
+        has_all_columns = self.columns is None or self.columns == slice(0, _width(self.block))
+        return has_all_columns and self.rows == slice(0, self.block.shape[0])
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class BlockGrid:
         """
         heights = [band[0].shape[0] for band in self.bands]
         # A rank with no rows still needs a table that has the columns.
-        spans = list(_overlaps(heights, rows)) or [(0, slice(0, 0))]
+        spans = overlaps(heights, rows) or [(0, slice(0, 0))]
         return [list(_slice_band(self.bands[index], span, columns)) for index, span in spans]
 
 
@@ -78,25 +84,25 @@ def check_collection(name: str, table: Any) -> None:
 
 
 def persist_tables(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[str, BlockGrid]:
-    """Persist the Dask collections on the workers, and return the block grid of every table."""
+    """Compute the Dask collections onto the workers' disks. Return the grid of every table."""
     lazy = {name: table for name, table in tables.items() if is_dask_collection(table)}
     futures = _persist(monitor, lazy)
     everything = [future for bands in futures.values() for band in bands for future in band]
-    holders = monitor.client.who_has(everything)
+    holders = monitor.ask(lambda: monitor.client.who_has(everything))
     if not all(holders.values()):
         raise RankLostError("A partition was lost with its worker.")
     # Declared chunk sizes may be unknown, or wrong.
     held: dict[str, list[Any]] = {}
     for future in everything:
         held.setdefault(min(holders[future.key]), []).append(future)
-    found = monitor.results([monitor.submit(worker, _shapes_of, held[worker]) for worker in held])
-    shapes = dict(zip((f.key for f in chain(*held.values())), chain(*found), strict=True))
+    found = monitor.results([monitor.submit(worker, _measure, held[worker]) for worker in held])
+    sizes = dict(zip((f.key for f in chain(*held.values())), chain(*found), strict=True))
 
     grids = {}
     for name, table in tables.items():
         if name in lazy:
             bands = [
-                [BlockRef(f, min(holders[f.key]), shapes[f.key]) for f in band]
+                [BlockRef(f, min(holders[f.key]), *sizes[f.key]) for f in band]
                 for band in futures[name]
             ]
         else:
@@ -106,8 +112,9 @@ def persist_tables(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[s
     return grids
 
 
-def _shapes_of(blocks: list[Any]) -> list[tuple[int, ...]]:
-    return list(map(shape_of, blocks))
+def _measure(blocks: list[Any]) -> list[tuple[tuple[int, ...], int]]:
+    """The shape and the bytes of each."""
+    return [(shape_of(b), b.n_bytes if isinstance(b, StowedBlock) else sizeof(b)) for b in blocks]
 
 
 def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
@@ -115,14 +122,20 @@ def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list
     for name, table in lazy.items():
         check_collection(name, table)
     futures: dict[str, list[list[Any]]] = {}
+    # Blocks of an earlier attempt may be on a worker that this one must do without.
+    label = uuid4().hex
     try:
         # X and y are optimised together, so that what they share is computed once: a shuffle that
         # ran twice could order their rows differently. Dask cannot do that across the two kinds.
         for is_array in (True, False):
             kind = {name: t for name, t in lazy.items() if isinstance(t, da.Array) == is_array}
-            persisted = monitor.client.persist(list(kind.values())) if kind else []
+            stowed = [_stowed(table, label) for table in kind.values()]
+            persisted = monitor.client.persist(stowed, **monitor.preference()) if kind else []
             futures |= zip(kind, map(_futures_by_band, persisted), strict=True)
-        monitor.wait(future for bands in futures.values() for band in bands for future in band)
+        everything = [future for bands in futures.values() for band in bands for future in band]
+        monitor.wait(monitor.adopt(everything))
+    except WorkerPausedError:
+        raise
     except (CancelledError, RankLostError) as error:
         raise DataError(
             "Part of the data is lost and cannot be recomputed. Scattered data goes with its "
@@ -130,6 +143,14 @@ def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list
             f"Dask reported: {error}"
         ) from error
     return futures
+
+
+def _stowed(table: Any, label: str) -> Any:
+    """The collection with each block replaced by what `stow` makes of it."""
+    meta = internals.no_rows(table)
+    if isinstance(table, da.Array):
+        return table.map_blocks(stow, (*table.numblocks, 1)[1], label, meta=meta)
+    return table.map_partitions(stow, 1, label, meta=meta, enforce_metadata=False)
 
 
 def _futures_by_band(persisted: Any) -> list[list[Any]]:
@@ -153,21 +174,10 @@ def _slice_band(
     band: list[BlockRef], rows: slice, columns: range | list[str] | None
 ) -> Iterator[BlockSlice]:
     if isinstance(columns, range):
-        for index, span in _overlaps([_width(block) for block in band], columns):
+        for index, span in overlaps([_width(block) for block in band], columns):
             yield BlockSlice(band[index], rows, span)
     else:
         yield from (BlockSlice(block, rows, columns) for block in band)
-
-
-def _overlaps(lengths: list[int], wanted: range) -> Iterator[tuple[int, slice]]:
-    """The index of each block that overlaps `wanted`, and the overlap as a slice of that block.
-
-    `lengths` are those of consecutive blocks along one axis.
-    """
-    for index, (start, stop) in enumerate(pairwise(accumulate(lengths, initial=0))):
-        first, last = max(start, wanted.start), min(stop, wanted.stop)
-        if first < last:
-            yield index, slice(first - start, last - start)
 
 
 def _width(block: BlockRef) -> int:

@@ -3,11 +3,14 @@
 A block keeps its type, so one that is on a GPU stays there.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from dask.array.dispatch import concatenate_lookup
 from scipy import sparse
+
+from hedgerow.interfaces import DivisibleBatches
 
 
 def in_memory(data: Any) -> Any:
@@ -31,6 +34,8 @@ def column_names(table: Any) -> list[str] | None:
 
 def cut(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
     """Slice a block's rows and columns. `columns` are positions, names, or None for all."""
+    if isinstance(block, DivisibleBatches):
+        return block.part(rows, columns)
     if _is_arrow(block):
         if isinstance(columns, slice):
             block = block.select(range(block.num_columns)[columns])
@@ -49,6 +54,18 @@ def cut(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
 def join(pieces: list[list[Any]]) -> Any:
     """Concatenate a 2-D list of blocks into one table. Each inner list lies side by side."""
     return _concatenate([_concatenate(band, axis=1) for band in pieces], axis=0)
+
+
+def overlaps(lengths: list[int], wanted: range) -> list[tuple[int, slice]]:
+    """The index of each block that overlaps `wanted`, and the overlap as a slice of that block.
+
+    `lengths` are those of consecutive blocks along one axis.
+    """
+    return [
+        (index, slice(first - start, last - start))
+        for index, (start, stop) in enumerate(pairwise(accumulate(lengths, initial=0)))
+        if (first := max(start, wanted.start)) < (last := min(stop, wanted.stop))
+    ]
 
 
 def _concatenate(pieces: list[Any], axis: int) -> Any:

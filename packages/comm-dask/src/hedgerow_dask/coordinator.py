@@ -1,6 +1,5 @@
 """The client's side of a fit: callbacks, checkpoints, and recovery from lost workers."""
 
-import logging
 import secrets
 import time
 from contextlib import suppress
@@ -10,30 +9,26 @@ import dask.config
 
 from hedgerow.interfaces import (
     Assignment,
+    CheckpointMismatchError,
     CommunicationError,
     DataError,
     Outcomes,
     Oversight,
-    ParameterError,
 )
 
-from .errors import RankLostError
+from .errors import RankLostError, RankStoppedError, SilenceError
 from .inputs import FitInputs
 from .monitor import ClusterMonitor
 from .placement import place
 from .rank import RankConfig, RankStatus
 from .rank_group import RankGroup
-
-logger: Final = logging.getLogger("hedgerow.dask")
+from .roster import logger, wait_for_workers, warn_if_more_may_come
 
 #: After copying a snapshot to the client, a fit works this many times as long before the next.
 _WORK_PER_COPY: Final = 20
 
 #: With no checkpoint to write, the client's copy only matters if all workers are lost at once.
 _SECONDS_BETWEEN_SPARE_COPIES: Final = 2.0
-
-#: What error messages call a snapshot that came from an earlier attempt, not from a checkpoint.
-_OWN_SNAPSHOT: Final = "that this fit took before it lost a worker"
 
 
 class FitCoordinator:
@@ -52,15 +47,16 @@ class FitCoordinator:
         self._assignment = assignment
         self._size: int | None = None
         self._snapshot = oversight.journal.recall() if oversight.journal else None
-        self._snapshot_name = str(oversight.journal)
+        self._is_own_snapshot = False
         self._rounds_saved = 0
         self._last_reported = -1
+        self._may_warn = assignment.min_workers is None and not assignment.workers
 
     def run(self) -> Outcomes:
         failures = 0
+        wait_for_workers(self._new_monitor(), self._assignment.min_workers)
         while True:
-            rounds_before = self._rounds_saved
-            monitor = ClusterMonitor(self._client, self._assignment.timeout)
+            rounds_before, monitor = self._rounds_saved, self._new_monitor()
             try:
                 return self._attempt(monitor)
             except RankLostError as loss:
@@ -75,10 +71,16 @@ class FitCoordinator:
             finally:
                 monitor.release_all_except([], [])
 
+    def _new_monitor(self) -> ClusterMonitor:
+        return ClusterMonitor(self._client, self._assignment.timeout, self._assignment.workers)
+
     def _attempt(self, monitor: ClusterMonitor) -> Outcomes:
         if self._assignment.keeps_size and self._size is None:
             self._size = len(monitor.running_workers())
         placed = place(monitor, self._inputs, self._assignment.by, self._size)
+        if self._may_warn:
+            self._may_warn = False
+            warn_if_more_may_come(self._client, len(monitor.running_workers()))
         group = RankGroup(monitor, placed)
         peers, secret = group.peers(), secrets.token_bytes(32)
 
@@ -89,7 +91,7 @@ class FitCoordinator:
                 peers,
                 secret,
                 self._snapshot if rank == 0 else None,
-                self._snapshot_name,
+                str(self._oversight.journal),
                 lockstep=bool(self._oversight.callbacks),
             )
 
@@ -148,7 +150,7 @@ class FitCoordinator:
         """Keep a snapshot for the next attempt, and write it to the checkpoint if there is one."""
         if snapshot is None:
             return
-        self._snapshot, self._snapshot_name, self._rounds_saved = snapshot, _OWN_SNAPSHOT, rounds
+        self._snapshot, self._is_own_snapshot, self._rounds_saved = snapshot, True, rounds
         if self._oversight.journal:
             self._oversight.journal.record(rounds, lambda: snapshot, final=final)
 
@@ -162,13 +164,18 @@ class FitCoordinator:
         reports = group.halt()
         cause = symptom
         if isinstance(symptom, RankLostError):
-            cause = min([*(e for _, e in reports.values() if e), symptom], key=_distance_from_cause)
+            errors = [(own.error, own.is_copy) for own in reports.values() if own.error]
+            cause = min([*errors, (symptom, False)], key=_distance_from_cause)[0]
+        # A rank that times out names its partner, which may only be waiting for another.
+        stuck = [w for n, w in enumerate(group.workers) if n not in reports or reports[n].is_busy]
+        if isinstance(cause, SilenceError) and stuck:
+            cause = SilenceError.of(stuck, self._assignment.timeout)
         goes_on = isinstance(cause, RankLostError)
         if reports and (goes_on or self._oversight.journal):
-            furthest = max(reports, key=lambda rank: reports[rank][0])
+            furthest = max(reports, key=lambda rank: reports[rank].rounds)
             with suppress(CommunicationError):
                 self._save_snapshot(*group.call_survivor(furthest, "snapshot"), final=not goes_on)
-        if isinstance(cause, ParameterError) and _OWN_SNAPSHOT in str(cause):
+        if isinstance(cause, CheckpointMismatchError) and self._is_own_snapshot:
             return DataError(
                 "A worker was lost, and its data cannot be recomputed: computing it again gave "
                 "other values, or another order. Write it to files first, and train from those."
@@ -176,10 +183,11 @@ class FitCoordinator:
         return cause
 
 
-def _distance_from_cause(error: BaseException) -> tuple[bool, ...]:
+def _distance_from_cause(failure: tuple[BaseException, bool]) -> tuple[bool, ...]:
     """A sort key that puts the original error before those that it caused on other ranks.
 
     Those ranks see only a copy of the error, its text, or a closed link.
     """
-    is_copy = any(note.startswith("Raised on rank") for note in getattr(error, "__notes__", ()))
-    return isinstance(error, RankLostError), isinstance(error, CommunicationError), is_copy
+    error, is_copy = failure
+    kinds = RankStoppedError, RankLostError, CommunicationError
+    return *(isinstance(error, kind) for kind in kinds), is_copy

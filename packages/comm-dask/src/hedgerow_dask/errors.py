@@ -1,7 +1,26 @@
-"""The failure that a fit recovers from."""
+"""The failures that the client tells apart."""
 
 from hedgerow.interfaces import CommunicationError
 
 
 class RankLostError(CommunicationError):
     """A rank died or was stopped. The fit is retried, unless a rank reports another cause."""
+
+
+class RankStoppedError(RankLostError):
+    """The client stopped a rank, so the cause lies elsewhere."""
+
+
+class WorkerPausedError(RankLostError):
+    """A worker starts no tasks, since it is short of memory. The fit is retried without it."""
+
+
+class SilenceError(CommunicationError):
+    """Nothing came from some workers within the timeout."""
+
+    @classmethod
+    def of(cls, workers: list[str], timeout: float | None) -> "SilenceError":
+        return cls(
+            f"Nothing came from {', '.join(sorted(workers))} for timeout={timeout:g} seconds. "
+            "A worker is frozen, cut off, or far slower than the others."
+        )

@@ -1,11 +1,13 @@
 """The launcher that the core calls to fit and predict when `X` is a Dask collection."""
 
+from asyncio import CancelledError
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from distributed import Client, get_client, get_worker, worker_client
+from distributed.comm.core import CommClosedError
 
 from hedgerow.interfaces import (
     Assignment,
@@ -21,17 +23,25 @@ from hedgerow.interfaces import (
 from .actors import WorkerParts
 from .coordinator import FitCoordinator
 from .inputs import FitInputs
+from .monitor import closed_client_error
 from .prediction import predict_lazily
+from .roster import holding_workers
 
 
 class DaskLauncher(Launcher):
+    takes_batches = True
+
     def fit(
         self, assignment: Assignment, arguments: Mapping[str, Any], oversight: Oversight
     ) -> Outcomes:
         X = arguments["X"]
         table, address = (X.table, X.address) if isinstance(X, ForScheduler) else (X, None)
         inputs = FitInputs.of({**arguments, "X": table})
-        with _client(address, assignment.timeout) as client:
+        with (
+            _client(address, assignment.timeout) as client,
+            _naming_a_closed_client(client),
+            holding_workers(client, assignment.min_workers),
+        ):
             outcomes = FitCoordinator(client, assignment, inputs, oversight).run()
         # Closing a temporary client releases the per-row output that was left on the workers.
         return outcomes if address is None else replace(outcomes, rows=None)
@@ -63,6 +73,17 @@ def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
         raise CommunicationError(f"No Dask scheduler answers at {address!r}: {error}") from error
     with client:
         yield client
+
+
+@contextmanager
+def _naming_a_closed_client(client: Any) -> Iterator[None]:
+    """Whichever call is under way when a client closes fails in a way of its own."""
+    try:
+        yield
+    except (Exception, CancelledError) as error:
+        if client.status != "running" or isinstance(error, CommClosedError):
+            raise closed_client_error() from error
+        raise
 
 
 def _is_in_task() -> bool:

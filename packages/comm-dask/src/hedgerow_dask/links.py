@@ -1,4 +1,4 @@
-"""Opening a link, an authenticated TCP connection, between every two ranks of a fit.
+"""Opening a link, an authenticated TCP connection, between two ranks of a fit.
 
 The links use the workers' own network interface and TLS settings.
 """
@@ -7,7 +7,7 @@ import hmac
 import os
 import socket
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from selectors import EVENT_READ, EVENT_WRITE
@@ -18,6 +18,10 @@ from distributed.comm.addressing import get_address_host, parse_address
 from .transfers import Transfer, TransferLoop, Waits, read, when_ready, write
 
 _ENCRYPTED_SCHEMES: Final = ("tls", "wss")
+
+#: An idle link whose other end has stopped answering fails after half a minute. A limit on unsent
+#: data (`TCP_USER_TIMEOUT`) would also fail a link to a rank that is merely busy.
+_KEEPALIVE: Final = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 10}
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class PeerAddress:
 
 
 class PeerLinks:
-    """One rank's sockets to the other ranks. It listens from creation until all are connected."""
+    """One rank's sockets to its partners. It listens from creation until all are connected."""
 
     def __init__(self, network: NetworkConfig, worker: str) -> None:
         self._network = network
@@ -65,19 +69,18 @@ class PeerLinks:
         self.own = PeerAddress(worker, network.contact_host, self._listener.getsockname()[1])
 
     def connect_all(
-        self, rank: int, peers: Sequence[PeerAddress], secret: bytes, loop: TransferLoop
+        self, rank: int, partners: Mapping[int, PeerAddress], secret: bytes, loop: TransferLoop
     ) -> dict[int, socket.socket]:
         """Connect to the lower ranks and accept the higher ones. Return the sockets by rank."""
-        tokens = {
-            _auth_token(secret, caller, rank): caller for caller in range(rank + 1, len(peers))
-        }
-        later = ", ".join(peer.worker for peer in peers[rank + 1 :])
+        lower = [other for other in partners if other < rank]
+        tokens = {_auth_token(secret, other, rank): other for other in partners if other > rank}
+        callers = ", ".join(partners[other].worker for other in tokens.values())
         calls = [
-            (peer.worker, self._connect(peer, _auth_token(secret, rank, called)))
-            for called, peer in enumerate(peers[:rank])
+            (partners[n].worker, self._connect(partners[n], _auth_token(secret, rank, n)))
+            for n in lower
         ]
-        admitted, *called = loop.run([(later, self._accept_all(tokens)), *calls])
-        links: dict[int, socket.socket] = dict(enumerate(called)) | admitted
+        admitted, *called = loop.run([(callers, self._accept_all(tokens)), *calls])
+        links: dict[int, socket.socket] = dict(zip(lower, called, strict=True)) | admitted
         for other in set(self._sockets) - set(links.values()):
             other.close()
         return links
@@ -135,10 +138,13 @@ class PeerLinks:
         link.close()
 
     def _configure(self, link: socket.socket) -> socket.socket:
-        """Make a socket non-blocking, turn off Nagle's algorithm, and track it for `close`."""
+        """Set a new socket's options, and track it for `close`."""
         self._sockets.append(link)
         link.setblocking(False)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in _KEEPALIVE.keys() & vars(socket):
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
         return link
 
     def _start_tls(

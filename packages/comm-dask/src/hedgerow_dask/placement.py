@@ -1,10 +1,10 @@
 """Giving each rank an equal run of rows, or of columns, and moving it to the rank's worker."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, cycle
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from hedgerow.interfaces import DataError
 
@@ -12,9 +12,13 @@ from .block_grid import BlockGrid, BlockSlice, persist_tables
 from .blocks import cut, join
 from .inputs import FitInputs
 from .monitor import ClusterMonitor
+from .stowing import read_piece, stow
 
-#: One rank's share of the data: for each table, the block slices to join, band by band.
+#: One rank's share of the data: for each table, its block slices, band by band.
 _Share: TypeAlias = dict[str, list[list[BlockSlice]]]
+
+#: What travels to one rank at once, unless a single block is larger. It is in memory meanwhile.
+_BYTES_UNDER_WAY: Final = 2**24
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class RankData:
     """The worker that one rank runs on, and that rank's share of every table."""
 
     worker: str
-    futures: dict[str, Any]  #: the tables that are on the worker
+    futures: dict[str, list[list[Any]]]  #: by table, its pieces on the worker, band by band
     inputs: FitInputs  #: with the tables that the client has still to send
 
 
@@ -38,13 +42,19 @@ def place(monitor: ClusterMonitor, inputs: FitInputs, by: str, size: int | None)
     X = grids["X"]
     size = max(1, min(size or len(workers), X.n_rows if by == "row" else X.n_columns))
     shares = [_share_of_rank(grids, inputs, by, rank, size) for rank in range(size)]
-    placed = [
-        _move_to_worker(monitor, share, worker, inputs)
-        for share, worker in zip(shares, _choose_workers(shares, workers), strict=True)
-    ]
-    futures = [future for own in placed for future in own.futures.values()]
-    monitor.wait(futures)
-    monitor.release_all_except(futures, (own.worker for own in placed))
+    workers = _choose_workers(shares, workers)
+    moved = _move(monitor, shares, workers)
+    placed = []
+    for share, worker, own in zip(shares, workers, moved, strict=True):
+        futures, from_client = {}, {}
+        for name, bands in share.items():
+            if bands[0][0].block.holder is None:
+                pieces = [[cut(p.block.data, p.rows, p.columns) for p in band] for band in bands]
+                from_client[name] = join(pieces)
+            else:
+                futures[name] = [[own[id(piece)] for piece in band] for band in bands]
+        placed.append(RankData(worker, futures, replace(inputs, tables=from_client)))
+    monitor.release_all_except([future for own in moved for future in own.values()], workers)
     return placed
 
 
@@ -105,24 +115,37 @@ def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
     return [chosen.get(rank) or next(spare) for rank in range(len(shares))]
 
 
-def _move_to_worker(
-    monitor: ClusterMonitor, share: _Share, worker: str, inputs: FitInputs
-) -> RankData:
-    """Slice each block where it is, and submit the tasks that join the slices on `worker`."""
+def _move(
+    monitor: ClusterMonitor, shares: list[_Share], workers: list[str]
+) -> list[dict[int, Any]]:
+    """Bring each rank's pieces to its worker's disk, a few at a time.
 
-    def cut_at_source(piece: BlockSlice) -> Any:
-        # Only what the rank needs crosses the network, and that copy goes once it is joined.
-        arguments = piece.block.data, piece.rows, piece.columns
-        holder = piece.block.holder
-        if holder is not None and piece.is_whole:
-            return piece.block.data
-        return cut(*arguments) if holder is None else monitor.submit(holder, cut, *arguments)
-
-    futures, from_client = {}, {}
-    for name, bands in share.items():
-        pieces = [[cut_at_source(piece) for piece in band] for band in bands]
-        if bands[0][0].block.holder is None:
-            from_client[name] = join(pieces)
-        else:
-            futures[name] = monitor.submit(worker, join, pieces)
-    return RankData(worker, futures, replace(inputs, tables=from_client))
+    For each rank, return the future of each piece under the `id` of its `BlockSlice`.
+    """
+    moved: list[dict[int, Any]] = [{} for _ in shares]
+    queues = [
+        deque((p, len(band)) for bands in share.values() for band in bands for p in band)
+        for share in shares
+    ]
+    # Under column split, all ranks would otherwise ask one worker for its first block at once.
+    for rank, queue in enumerate(queues):
+        queue.rotate(-len(queue) * rank // len(queues))
+    while any(queues):
+        in_memory, arrivals = [], []
+        for queue, worker, own in zip(queues, workers, moved, strict=True):
+            n_bytes = 0
+            while queue and n_bytes < _BYTES_UNDER_WAY:
+                piece, n_side_by_side = queue.popleft()
+                block, own[id(piece)] = piece.block, piece.block.data
+                if block.holder is None:
+                    del own[id(piece)]
+                elif block.holder != worker or not piece.is_whole:
+                    # Cut where it is, so that only what the rank needs crosses the network.
+                    arguments = block.data, piece.rows, piece.columns
+                    in_memory.append(monitor.submit(block.holder, read_piece, *arguments))
+                    own[id(piece)] = monitor.submit(worker, stow, in_memory[-1], n_side_by_side)
+                    arrivals.append(own[id(piece)])
+                    n_bytes += block.n_bytes
+        monitor.wait(arrivals)
+        monitor.release(in_memory)
+    return moved

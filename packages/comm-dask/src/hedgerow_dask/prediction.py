@@ -6,19 +6,24 @@ from typing import Any
 from uuid import uuid4
 
 import dask.array as da
+import dask.config
 import numpy as np
 from dask.delayed import delayed
 
 from hedgerow.interfaces import DataError
 
+from . import internals
 from .block_grid import check_collection
 from .blocks import join
+from .row_predictions import RowPredictions
 
 
 def predict_lazily(
     estimator: Any, method: str, X: Any, arguments: Mapping[str, Any], lease: Any
 ) -> Any:
-    """Apply a prediction method of the estimator to each partition of `X`, as a lazy Dask array.
+    """Apply a prediction method of the estimator to each partition of `X`, lazily.
+
+    The result is a Dask array, or a Dask frame from `predict_frame`.
 
     `lease` is None, or the `WorkerParts.lease` that keeps the model's parts on the workers until
     every task has run.
@@ -33,7 +38,7 @@ def predict_lazily(
     # Predicting no rows checks the columns and gives the result's type. The NumPy back end does
     # that without compiling, and without a GPU on the client.
     width = estimator.n_features_in_ if is_array and np.isnan(X.shape[1]) else X.shape[1]
-    no_rows = np.empty((0, width), X.dtype) if is_array else X._meta
+    no_rows = np.empty((0, width), X.dtype) if is_array else internals.no_rows(X)
     probe = copy.copy(estimator).set_params(backend="reference")
     meta = _predict(no_rows, probe, method, None, None, **arguments)
 
@@ -44,14 +49,27 @@ def predict_lazily(
     # Under one key, so that it travels once to each worker.
     model = delayed(frozen, name=f"hedgerow-model-{uuid4().hex}", traverse=False)
     if not is_array:
-        options = {"meta": meta, "enforce_metadata": False}
-        return X.map_partitions(_predict, model, method, margins, lease, **options, **arguments)
+        options, operands = (
+            {"enforce_metadata": False, **arguments},
+            (model, method, margins, lease),
+        )
+        if method == "predict_frame":
+            return X.map_partitions(_predict, *operands, meta=meta, **options)
+        # Dask would merge the partitions of Parquet files of which only some columns are read.
+        with dask.config.set({"optimization.tune.active": False}):
+            array = X.map_partitions(_predict, *operands, meta=meta, **options)
+
+        def column(index: tuple[int, ...]) -> Any:
+            no_values = _as_column(no_rows, meta, index)
+            return X.map_partitions(_predict_column, index, *operands, meta=no_values, **options)
+
+        return RowPredictions.of(array, column)
     new_axes = dict(zip("kl", meta.shape[1:], strict=False))
-    operands = X, "ij", model, None, method, None, margins, None if margins is None else "im"
+    indexed = X, "ij", model, None, method, None, margins, None if margins is None else "im"
     return da.blockwise(
         _predict,
         ("i", *new_axes),
-        *operands,
+        *indexed,
         lease,
         None,
         new_axes=new_axes,
@@ -85,3 +103,12 @@ def _predict(
     if margins is not None:
         arguments["base_margin"] = margins
     return getattr(estimator, method)(table, **arguments)
+
+
+def _predict_column(rows: Any, index: tuple[int, ...], *operands: Any, **arguments: Any) -> Any:
+    return _as_column(rows, _predict(rows, *operands, **arguments), index)
+
+
+def _as_column(rows: Any, predictions: Any, index: tuple[int, ...]) -> Any:
+    """A series with the index of `rows`, and of their library."""
+    return type(rows.iloc[:, 0])(predictions[:, *index], index=rows.index)

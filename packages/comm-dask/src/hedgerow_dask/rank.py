@@ -3,21 +3,25 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Final
 
 import cloudpickle
-from distributed import Status, get_worker, secede
+from distributed import get_worker, secede
 from tblib import pickling_support
 
-from hedgerow.interfaces import Assignment, CommunicationError, Journal, Outcome, Oversight
+from hedgerow.interfaces import Assignment, Batches, CommunicationError, Journal, Outcome, Oversight
 
+from . import internals
 from .allocator import keeping_freed_memory
-from .errors import RankLostError
+from .errors import RankLostError, RankStoppedError
 from .inputs import FitInputs
 from .links import NetworkConfig, PeerAddress, PeerLinks
 from .mesh import MeshCollective
-from .rpc import registered
+from .rpc import NoSuchRankError, find_runner, registered
+from .stowing import as_share
 from .transfers import TransferLoop
+from .worker_memory import make_room, usable_memory
 
 _SECONDS_BETWEEN_CHECKS: Final = 0.05
 _SECONDS_BETWEEN_POLLS: Final = 0.25
@@ -49,6 +53,16 @@ class RankStatus:
 
 
 @dataclass(frozen=True)
+class HaltReport:
+    """What a rank tells the client when it is stopped."""
+
+    rounds: int
+    error: BaseException | None
+    is_copy: bool  #: whether the error is a copy of another rank's
+    is_busy: bool  #: whether it is in a long step, and has yet to notice
+
+
+@dataclass(frozen=True)
 class OutcomeSummary:
     """A rank's outcome, with only a description of what stays on its worker."""
 
@@ -57,25 +71,23 @@ class OutcomeSummary:
     rows: tuple[tuple[int, ...], Any] | None  #: the shape and dtype of `Outcome.rows`
 
 
-def run_rank(group_id: str, rank: int, tables: Mapping[str, Any]) -> None:
+def run_rank(group_id: str, rank: int) -> None:
     """The Dask task that runs one rank. It lasts until the client releases its future."""
     worker = get_worker()
-    key = worker.get_current_task()
+    # This also detects a dead client.
+    is_wanted = partial(internals.is_wanted, worker, worker.get_current_task())
     # Two fits could otherwise each hold a thread that the other is waiting for.
     secede()
-
-    def is_wanted() -> bool:
-        # Dask does not interrupt a cancelled task, so it polls. This also detects a dead client.
-        state = getattr(worker.state.tasks.get(key), "state", None)
-        closing = worker.status in (Status.closing, Status.closed)
-        return state in ("executing", "long-running") and not closing
-
-    links = PeerLinks(NetworkConfig.of(worker), worker.address)
-    runner = RankRunner(
-        rank, links, worker.state.nthreads, worker.memory_manager.memory_limit, is_wanted
-    )
+    runner = RankRunner(rank, worker, is_wanted)
     with registered(group_id, rank, runner):
-        runner.run(tables)
+        runner.run()
+
+
+def hand_over(group_id: str, rank: int, pieces: Mapping[str, list[list[Any]]]) -> None:
+    """The task that gives a rank its data. Dask would keep the inputs of `run_rank` to the end."""
+    if (runner := find_runner(group_id, rank)) is None:
+        raise NoSuchRankError("A rank is no longer running on its worker.")
+    runner.tables = {name: as_share(bands) for name, bands in pieces.items()}
 
 
 class RankRunner(Journal):
@@ -86,18 +98,12 @@ class RankRunner(Journal):
     rank's `Journal`: it keeps the latest snapshot in memory for the client to fetch.
     """
 
-    def __init__(
-        self,
-        rank: int,
-        links: PeerLinks,
-        n_threads: int,
-        memory_limit: int | None,
-        is_wanted: Callable[[], bool],
-    ) -> None:
+    def __init__(self, rank: int, worker: Any, is_wanted: Callable[[], bool]) -> None:
+        self.tables: dict[str, Any] = {}
         self._rank = rank
-        self._links = links
-        self._n_threads = n_threads
-        self._memory_limit = memory_limit
+        self._worker = worker
+        self._links = PeerLinks(NetworkConfig.of(worker), worker.address)
+        self._mesh: MeshCollective | None = None
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
         self._config: RankConfig
@@ -108,13 +114,14 @@ class RankRunner(Journal):
         self.outcome: Outcome | None = None
         self._error: BaseException | None = None
 
-    def run(self, tables: Mapping[str, Any]) -> None:
+    def run(self) -> None:
         try:
             self._wait_until(lambda: self._started)
-            self.outcome = self._fit(tables)
+            self.outcome = self._fit()
         except BaseException as error:
             self._error = _picklable(error)
         self._links.close()
+        self.tables = {}
         self._set_and_notify(_ended=True)
         # Stay alive, since the client may still ask for this rank's error, snapshot or outcome.
         with self._changed:
@@ -153,12 +160,12 @@ class RankRunner(Journal):
         rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
         return OutcomeSummary(outcome.result, outcome.part is not None, rows)
 
-    def halt(self) -> tuple[int, BaseException | None]:
-        """Stop this rank. Return its number of finished rounds, and its error if any."""
+    def halt(self) -> HaltReport:
         self._set_and_notify(_halted=True)
         with self._changed:
             self._changed.wait_for(lambda: self._ended, _SECONDS_TO_STOP)
-            return self._recorded[0], self._error
+            is_copy = self._mesh is not None and self._mesh.raised_a_copy
+            return HaltReport(self._recorded[0], self._error, is_copy, not self._ended)
 
     def snapshot(self) -> tuple[int, bytes | None]:
         """The number of finished rounds, and the serialised training state if any was recorded."""
@@ -175,18 +182,21 @@ class RankRunner(Journal):
     def __str__(self) -> str:
         return self._config.snapshot_name
 
-    def _fit(self, tables: Mapping[str, Any]) -> Outcome:
-        config = self._config
+    def _fit(self) -> Outcome:
+        config, worker = self._config, self._worker
+        inputs = config.inputs.with_tables(self.tables)
+        make_room(worker, sum(t.n_bytes for t in inputs.tables.values() if isinstance(t, Batches)))
         loop = TransferLoop(config.assignment.timeout, self._raise_if_stopped)
         mesh = MeshCollective(self._links, self._rank, config.peers, config.secret, loop)
-        if self._memory_limit:
+        self._mesh, mesh.scratch_folder = mesh, worker.local_directory
+        if limit := usable_memory(worker):
             workers = [peer.worker for peer in config.peers]
-            mesh.memory_limit = self._memory_limit // workers.count(workers[self._rank])
+            mesh.memory_limit = limit // workers.count(workers[self._rank])
         callbacks = [self._run_client_callbacks] if config.lockstep and self._rank == 0 else []
         oversight = Oversight(callbacks, [self._record_progress], self)
-        arguments = config.inputs.with_tables(tables).arguments()
+        n_threads = internals.thread_count(worker)
         with keeping_freed_memory():
-            return config.assignment.run(mesh, self._n_threads, arguments, oversight)
+            return config.assignment.run(mesh, n_threads, inputs.arguments(), oversight)
 
     def _record_progress(self, progress: Any) -> None:
         self._progress = progress
@@ -211,7 +221,7 @@ class RankRunner(Journal):
 
     def _raise_if_stopped(self) -> None:
         if self._halted or not self._is_wanted():
-            raise RankLostError(f"The rank on {self._links.own.worker} was stopped.")
+            raise RankStoppedError(f"The rank on {self._links.own.worker} was stopped.")
 
 
 def _picklable(error: BaseException) -> BaseException:

@@ -17,7 +17,7 @@ from .actors import PartActor, WorkerParts, outcome_rows
 from .links import PeerAddress
 from .monitor import ClusterMonitor
 from .placement import RankData
-from .rank import OutcomeSummary, run_rank
+from .rank import HaltReport, OutcomeSummary, hand_over, run_rank
 
 #: How long the client waits for the ranks to report their rounds and errors after a failure.
 _SECONDS_TO_REPORT: Final = 3.0
@@ -32,23 +32,36 @@ class RankGroup:
 
     def __init__(self, monitor: ClusterMonitor, placed: Sequence[RankData]) -> None:
         self._monitor = monitor
-        self._workers = [own.worker for own in placed]
+        self._placed = placed
+        self.workers = [own.worker for own in placed]
         self._group_id = secrets.token_hex(8)
-        monitor.wait([monitor.submit(worker, rpc.install_handler) for worker in self._workers])
-        for rank, own in enumerate(placed):
-            monitor.submit(own.worker, run_rank, self._group_id, rank, own.futures)
+        monitor.wait([monitor.submit(worker, rpc.install_handler) for worker in self.workers])
+        self._tasks = [
+            monitor.submit(worker, run_rank, self._group_id, rank)
+            for rank, worker in enumerate(self.workers)
+        ]
 
     def peers(self) -> list[PeerAddress]:
         """The address that each rank listens on. This waits until every rank's task has begun."""
-        peers: list[PeerAddress] = []
-        while len(peers) < len(self._workers):
-            with suppress(rpc.NoSuchRankError):
-                peers.append(self.call(len(peers), "address"))
-        return peers
+        peers: dict[int, PeerAddress] = {}
+        since, ranks = time.monotonic(), range(len(self.workers))
+        while calls := {n: self._start_call(n, "address") for n in ranks if n not in peers}:
+            for rank, call in calls.items():
+                with suppress(rpc.NoSuchRankError):
+                    peers[rank] = self._monitor.wait_for_call(call)
+            self._monitor.check_not_held_up(since)
+        return [peers[rank] for rank in ranks]
 
     def start(self, config_of: Callable[[int], Any]) -> None:
-        """Send each rank its `RankConfig`, which starts its training."""
-        calls = [self._start_call(n, "start", config_of(n)) for n in range(len(self._workers))]
+        """Give each rank its data and then its `RankConfig`, which starts its training."""
+        self._monitor.wait(
+            [
+                self._monitor.submit(own.worker, hand_over, self._group_id, rank, own.futures)
+                for rank, own in enumerate(self._placed)
+            ]
+        )
+        self._monitor.release_all_except(self._tasks, self.workers)
+        calls = [self._start_call(n, "start", config_of(n)) for n in range(len(self.workers))]
         for call in calls:
             self._monitor.wait_for_call(call)
 
@@ -59,19 +72,19 @@ class RankGroup:
         per-row output into a chunk of a Dask array.
         """
         monitor, group_id = self._monitor, self._group_id
-        calls = [self._start_call(rank, "outcome_summary") for rank in range(len(self._workers))]
+        calls = [self._start_call(rank, "outcome_summary") for rank in range(len(self.workers))]
         summaries: list[OutcomeSummary] = [monitor.wait_for_call(call) for call in calls]
         parts = rows = None
         if summaries[0].has_part:
             actors = [
                 monitor.submit(worker, PartActor, group_id, rank, actor=True)
-                for rank, worker in enumerate(self._workers)
+                for rank, worker in enumerate(self.workers)
             ]
-            lease = monitor.submit(self._workers[0], str, group_id)
+            lease = monitor.submit(self.workers[0], str, group_id)
             monitor.detach([*actors, lease])
-            parts = WorkerParts(actors, self._workers, lease, monitor.timeout)
+            parts = WorkerParts(actors, self.workers, lease, monitor.timeout)
         if chunks := {
-            monitor.submit(self._workers[rank], outcome_rows, group_id, rank): summary.rows
+            monitor.submit(self.workers[rank], outcome_rows, group_id, rank): summary.rows
             for rank, summary in enumerate(summaries)
             if summary.rows is not None
         }:
@@ -83,25 +96,25 @@ class RankGroup:
         """Call a method of one rank's `RankRunner`, and wait for its result."""
         return self._monitor.wait_for_call(self._start_call(rank, method, *args))
 
-    def halt(self) -> dict[int, tuple[int, BaseException | None]]:
-        """Stop the ranks. Return the finished rounds and the error of each rank that answers."""
-        calls = [self._start_call(rank, "halt") for rank in range(len(self._workers))]
+    def halt(self) -> dict[int, HaltReport]:
+        """Stop the ranks. Return the report of each that answers."""
+        calls = [self._start_call(rank, "halt") for rank in range(len(self.workers))]
         deadline = time.monotonic() + _SECONDS_TO_REPORT
         awaited = calls
         while concurrent.futures.wait(awaited, 0.1).not_done and time.monotonic() < deadline:
             # The scheduler goes on trying to reach a dead worker long after it has dropped it.
-            present = self._monitor.client.nthreads()
-            awaited = [c for c, w in zip(calls, self._workers, strict=True) if w in present]
+            present = self._monitor.ask(self._monitor.client.nthreads)
+            awaited = [c for c, w in zip(calls, self.workers, strict=True) if w in present]
         return {n: c.result() for n, c in enumerate(calls) if not c.cancel() and not c.exception()}
 
     def call_survivor(self, rank: int, method: str) -> Any:
         """Like `call`, but it does not fail if the workers of other ranks are lost."""
-        return self._monitor.for_worker(self._workers[rank]).wait_for_call(
+        return self._monitor.for_worker(self.workers[rank]).wait_for_call(
             self._start_call(rank, method)
         )
 
     def _start_call(self, rank: int, method: str, *args: Any) -> concurrent.futures.Future[Any]:
-        client, worker = self._monitor.client, self._workers[rank]
+        client, worker = self._monitor.client, self.workers[rank]
         request = cloudpickle.dumps((method, args))
         return self._monitor.start_call(
             lambda: rpc.call(client, worker, self._group_id, rank, request)

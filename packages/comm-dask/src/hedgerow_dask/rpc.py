@@ -5,14 +5,15 @@ same route, but would write a line to the worker's log for every round.
 """
 
 import asyncio
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
 import cloudpickle
 from distributed import get_worker
-from distributed.protocol.serialize import to_serialize
 
+from . import internals
 from .errors import RankLostError
 
 _OPERATION: Final = "hedgerow_call"
@@ -29,7 +30,7 @@ class NoSuchRankError(RankLostError):
 
 def install_handler() -> None:
     """The task that adds the handler for these calls to its worker."""
-    get_worker().handlers[_OPERATION] = _handle_request
+    internals.serve(get_worker(), _OPERATION, _handle_request)
 
 
 @contextmanager
@@ -49,29 +50,25 @@ def find_runner(group_id: str, rank: int) -> Any:
 
 async def call(client: Any, worker: str, group_id: str, rank: int, request: bytes) -> Any:
     """Call a method of a rank's runner. `request` is the pickle of its name and its arguments."""
-    message = {
-        "op": _OPERATION,
-        "group_id": group_id,
-        "rank": rank,
-        "request": to_serialize(request),
-    }
-    replies = await client.scheduler.broadcast(msg=message, workers=[worker], on_error="ignore")
-    if worker not in replies:
+    reply = await internals.request(
+        client, worker, _OPERATION, pickle.dumps((group_id, rank, request))
+    )
+    if reply is None:
         raise RankLostError(f"The worker {worker} cannot be reached.")
-    result, error = await asyncio.to_thread(cloudpickle.loads, replies[worker]["reply"])
+    result, error = await asyncio.to_thread(cloudpickle.loads, reply)
     if error is not None:
         raise error
     return result
 
 
-async def _handle_request(group_id: str, rank: int, request: bytes) -> dict[str, Any]:
+async def _handle_request(content: bytes) -> bytes:
     """The worker's handler: wait briefly for the rank to register, then call it on a thread."""
+    group_id, rank, request = pickle.loads(content)
     for _ in range(_POLLS_FOR_A_RANK):
         if (group_id, rank) in _RUNNERS:
             break
         await asyncio.sleep(_POLL_SECONDS)
-    reply = await asyncio.to_thread(_invoke, find_runner(group_id, rank), request)
-    return {"reply": to_serialize(reply)}
+    return await asyncio.to_thread(_invoke, find_runner(group_id, rank), request)
 
 
 def _invoke(runner: Any, request: bytes) -> bytes:

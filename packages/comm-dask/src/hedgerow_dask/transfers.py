@@ -18,9 +18,9 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
-from hedgerow.interfaces import CommunicationError, HostArray
+from hedgerow.interfaces import HostArray
 
-from .errors import RankLostError
+from .errors import RankLostError, SilenceError
 
 T = TypeVar("T")
 #: The sockets that a transfer is blocked on, each with the selector event that it needs.
@@ -114,11 +114,8 @@ class TransferLoop:
                 if not blocked:
                     return results
                 if not (runnable := self._wait(blocked)):
-                    silent = ", ".join(sorted({transfers[index][0] for index in blocked}))
-                    raise CommunicationError(
-                        f"Nothing came from {silent} for timeout={self.timeout:g} seconds. "
-                        "A worker is frozen, or far slower than the others."
-                    )
+                    silent = {transfers[index][0] for index in blocked}
+                    raise SilenceError.of(list(silent), self.timeout)
         finally:
             for _, transfer in transfers:
                 transfer.close()

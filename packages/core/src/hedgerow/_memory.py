@@ -3,11 +3,14 @@
 import math
 import mmap
 import os
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Final, NamedTuple
+from weakref import WeakSet
 
 _CONTAINER_LIMITS: Final = (
     "/sys/fs/cgroup/memory.max",
@@ -18,6 +21,13 @@ _CONTAINER_LIMITS: Final = (
 _ARROW_RESERVE: Final = 2**30
 _SMALL_ARROW_RESERVE: Final = 2**27
 
+#: The shared mappings of this process's scratch files. Unmapping their pages loses nothing.
+MAPPED_FILES: Final[WeakSet[mmap.mmap]] = WeakSet()
+
+#: At some gigabytes a second, a fit maps some tens of megabytes between two looks.
+_SECONDS_BETWEEN_LOOKS: Final = 0.005
+_RESIDENT_SHARE: Final = 0.75
+
 
 class Usage(NamedTuple):
     """In bytes. Zeros where the system does not say."""
@@ -25,12 +35,13 @@ class Usage(NamedTuple):
     private: int = 0  #: in use, without mapped files
     reserved: int = 0  #: what ``ulimit -d`` counts
     addresses: int = 0  #: what ``ulimit -v`` counts
+    mapped: int = 0  #: the pages of files that are in use
 
 
 def usage() -> Usage:
     with suppress(OSError):
         size, resident, shared, _, _, data, _ = Path("/proc/self/statm").read_text().split()
-        pages = int(resident) - int(shared), int(data), int(size)
+        pages = int(resident) - int(shared), int(data), int(size), int(shared)
         return Usage(*(count * os.sysconf("SC_PAGE_SIZE") for count in pages))
     return Usage()
 
@@ -51,6 +62,31 @@ def free_memory(limit: float | None, n_processes: int) -> float:
     """What is left of `limit`, or of an equal share of the machine, and under ``ulimit``."""
     share = limit or machine_memory() / n_processes
     return max(0.0, min(share - usage().private, _left_under_limits()))
+
+
+@contextmanager
+def mapping_within(limit: int | None) -> Iterator[None]:
+    """Give the pages of `MAPPED_FILES` back to the system's cache whenever they near the limit.
+
+    The system would do that by itself, but a worker's monitor counts them, and kills the process.
+    """
+    if limit is None or not hasattr(mmap, "MADV_DONTNEED"):
+        yield
+        return
+    most, done = _RESIDENT_SHARE * limit + usage().mapped, threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS * (1 if MAPPED_FILES else 10)):
+            if MAPPED_FILES and (now := usage()).private + now.mapped > most:
+                with suppress(RuntimeError):  # Another thread added one. The next look will do.
+                    for content in list(MAPPED_FILES):
+                        content.madvise(mmap.MADV_DONTNEED)
+
+    threading.Thread(target=watch, name="hedgerow-memory", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def keep_arrow_from_taking_the_limit() -> None:

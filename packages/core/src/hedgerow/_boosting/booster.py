@@ -96,6 +96,7 @@ class Booster:
         shape = rows.n_rows, n_features
         self._grower = Grower(config, shape, config.feature_groups, layout.histogram_budget())
         self._fused = self._fused_rounds()
+        self._shares_gradients = self._gains_by_sharing_gradients()
 
     def _start_margins(self, base_margin: HostArray | None, offsets: Array | None) -> None:
         rows, backend = self._rows, self._rows.ops
@@ -159,6 +160,18 @@ class Booster:
         is_plain = may_fuse(config, self._groups, rounds)
         return FusedRounds(offer, rounds, config, table.cuts) if is_plain else None
 
+    def _gains_by_sharing_gradients(self) -> bool:
+        """Whether, under column split, a rank keeps margins and gradients for its part of the rows.
+
+        The ranks then send each other the split gradients. That costs less than computing them
+        again only if a sketch has made them narrow.
+        """
+        (group, *others), objective = self._groups, self._objective
+        # A user's function may rest on seeing all rows.
+        if self._rows.peers.size == 1 or others or objective.built_in_name is None:
+            return False
+        return 2 * (group.split_rules.n_outputs + 1) <= group.leaf_rules.n_outputs
+
     def _one_round(self, round_number: int) -> Trees:
         self._round_number = round_number
         backend, xp, rows = self._layout.backend, self._layout.backend.xp, self._rows
@@ -169,9 +182,12 @@ class Booster:
             key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._config.subsample)
             sample = backend.sample_rows(key, rows.first_row, rows.labels.shape[0], limits)
             rows = replace(rows, weights=reweighted(rows, sample))
-        gradients = self._objective.weighted_lanes(rows, self.margins)
+        margins = self.margins
+        if self._shares_gradients:
+            rows, margins = rows.own_part(), rows.part(margins)
+        gradients = self._objective.weighted_lanes(rows, margins)
         if n_trees == 1:
-            return self._add_tree(self._groups[0], rows, self.margins, gradients, sample, keys[0])
+            return self._add_tree(self._groups[0], rows, margins, gradients, sample, keys[0])
 
         trees = []
         for output, group in enumerate(self._groups):
@@ -192,23 +208,26 @@ class Booster:
         keys: Words,
     ) -> Trees:
         layout, backend = self._layout, self._layout.backend
-        magnitudes = self._finite_magnitudes(gradients)
+        magnitudes = self._finite_magnitudes(rows, gradients)
         if self._first_hessian:
-            hessian = float(self._rows.column_sums(gradients)[-1])
+            hessian = float(rows.column_sums(gradients)[-1])
             group = group.with_lambda(
                 faded_lambda(self._config.reg_lambda, hessian, self._first_hessian)
             )
         group, lanes = self._split_gradients(group, gradients, keys)
-        largest = magnitudes if lanes is gradients else self._finite_magnitudes(lanes)
-        n_outputs = group.split_rules.n_outputs
-        cuts, binned = self._bins_for(lanes, n_outputs)
+        largest = magnitudes if lanes is gradients else self._finite_magnitudes(rows, lanes)
+        n_outputs, quantised = group.split_rules.n_outputs, rounded(rows, lanes, largest, sample)
+        if self._shares_gradients:
+            parts = rows.collective.allgather(backend.to_host(lanes))
+            quantised = replace(quantised, values=backend.to_device(np.concatenate(parts)))
+        cuts, binned = self._bins_for(quantised.values, n_outputs)
         if cost := self._cat_penalty(cuts):
             cost *= _noise(rows, lanes, n_outputs)
         context = SplitContext(layout, binned, cuts, self._evaluator, group.split_rules, cost)
-        quantised = rounded(rows, lanes, largest, sample)
-        tree, leaves = self._grower.grow(context, group.constraints, quantised, keys)
+        tree, leaves, row_nodes = self._grower.grow(context, group.constraints, quantised, keys)
 
-        row_nodes, rules = binned.row_nodes(leaves), group.leaf_rules
+        rules = group.leaf_rules
+        row_nodes = self._rows.part(row_nodes) if self._shares_gradients else row_nodes
         if self._objective.leaf_quantiles:
             levels = self._levels[group.outputs]
             steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)
@@ -242,8 +261,8 @@ class Booster:
             return group.with_lanes(count), lanes
         return group, group.sketch.apply(self._layout.backend, gradients, keys[Purpose.SKETCH])
 
-    def _finite_magnitudes(self, gradients: Array) -> Floats:
-        magnitudes = self._rows.magnitudes(gradients)
+    def _finite_magnitudes(self, rows: Labels, gradients: Array) -> Floats:
+        magnitudes = rows.magnitudes(gradients)
         if not np.isfinite(magnitudes).all():
             self._fail(
                 f"the objective {self._objective.name} gave a gradient or Hessian that is not "

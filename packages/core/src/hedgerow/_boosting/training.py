@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from hedgerow._dataset.fingerprint import fingerprint
 from hedgerow._dataset.scaling import find_scaling, less_offsets
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
@@ -99,10 +97,9 @@ class Training:
 
 def _call_back(inputs: BoostingInputs, progress: Progress) -> bool:
     """Whether any callback on any rank asks to stop. Ranks may have different callbacks."""
-    ranks = inputs.layout.ranks
-    with ranks.together():
-        wishes = [bool(callback(progress)) for callback in inputs.job.parameters["callbacks"] or ()]
-    return bool(ranks.allreduce(np.array([any(wishes)], np.int64), "max")[0])
+    callbacks = inputs.job.parameters["callbacks"] or ()
+    wishes = inputs.layout.ranks.allgather_results(lambda: [bool(c(progress)) for c in callbacks])
+    return any(map(any, wishes))
 
 
 class _History:

@@ -144,7 +144,12 @@ def train(
 
     with showing_the_log(parameters.get("verbose") and ranks.rank == 0):
         tables = [training] if held_out is None else [training, held_out]
-        model = fitting.fit(estimator, tables, origins, ranks, scheduler)
+        if scheduler is None:
+            model = fitting.fit(estimator, tables, origins, ranks)
+        else:
+            # Only this process can make held-out rows match the training file's types.
+            sources = [spreading.parquet_for_workers(data, options, roles), None]
+            model = fitting.fit_on_scheduler(estimator, tables, sources, scheduler)
     if ranks.rank:
         return
 

@@ -8,13 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils.validation import has_fit_parameter
 
-from hedgerow import BoostingClassifier, BoostingRegressor, ForestClassifier, ForestRegressor
+from hedgerow import (
+    BoostingClassifier,
+    BoostingRegressor,
+    ForestClassifier,
+    ForestRegressor,
+    _registry,
+)
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.text import is_text
 from hedgerow._cli.scanning import Origin
 from hedgerow._cli.settings import parse_settings
-from hedgerow._cli.spreading import own_part
+from hedgerow._cli.spreading import own_part, read_by_workers
+from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
+from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._model import model_of
 from hedgerow._params.checking import checked_together
 from hedgerow._words import counted, listed, shown
@@ -97,35 +105,41 @@ def make_estimator(
     return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
 
 
-def fit(
-    estimator: Any,
-    tables: list[FileData],
-    origins: list[Origin],
-    ranks: Collective,
-    scheduler: str | None,
-) -> Any:
+def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Any:
     """`tables` are the training rows, and then any that are held out."""
     tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
-    data, *held_out = (own_part(table, ranks, estimator.data_split) for table in tables)
-    needs_values = scheduler is not None or getattr(estimator, "tree_method", None) == "approx"
-    train: tuple[Any, ...]
-    if origins[0].is_scanned(tables[0]) and not needs_values:
+    data, *held_out = parts = [own_part(table, ranks, estimator.data_split) for table in tables]
+    sets: list[Any] = [(own.features, own.targets, own.weights) for own in parts]
+    if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
         # A bad parameter is refused before the rows are binned.
         with ranks.together():
             checked_together(estimator._parameters, estimator._type.is_forest)
-        train = (like := origins[0].scan(data, estimator, ranks, None),)
-        eval_set: list[Any] = [origins[1].scan(own, estimator, ranks, like) for own in held_out]
-    else:
-        X = data.features if scheduler is None else ForScheduler(data.features, scheduler)
-        train = X, data.targets, data.weights
-        eval_set = [
-            (own.features, own.targets, own.weights)[: 2 + (own.weights is not None)]
-            for own in held_out
-        ]
+        like = origins[0].scan(data, estimator, ranks, None)
+        sets = [(like,), *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
     with warnings.catch_warnings():
         if ranks.rank:
             warnings.simplefilter("ignore")  # The first rank says the same.
-        return estimator.fit(*train, **({"eval_set": eval_set} if eval_set else {}))
+        return _fit_sets(estimator, *sets)
+
+
+def fit_on_scheduler(
+    estimator: Any, tables: list[FileData], sources: list[ParquetFiles | None], address: str
+) -> Any:
+    """The workers read `sources`, where they can. Any other table is sent from this process."""
+    launcher = _registry.launcher_for(ForScheduler(None, address))
+    if launcher is None or not launcher.takes_batches:
+        sources = [None] * len(tables)
+    (X, *labels), *held_out = map(read_by_workers, tables, sources)
+    held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
+    try:
+        return _fit_sets(estimator, (ForScheduler(X, address), *labels), *held_out)
+    except FilesNotSharedError as error:
+        note(f"{error} So the rows go through the scheduler, which is slower.")
+        return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
+
+
+def _fit_sets(estimator: Any, train: tuple[Any, ...], *held_out: Any) -> Any:
+    return estimator.fit(*train, **({"eval_set": list(held_out)} if held_out else {}))
 
 
 def summary(model: Any, data: FileData) -> str:

@@ -10,8 +10,14 @@ import click
 
 from hedgerow import shard
 from hedgerow._cli.reading.file_data import FileData
+from hedgerow._cli.reading.folders import DataFiles
+from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.training import Roles
+from hedgerow._data.locations import find_files
+from hedgerow._dataset.scanning.file_rows import FileRows
+from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._params.execution import open_collective
-from hedgerow.interfaces import Collective
+from hedgerow.interfaces import Collective, DataError
 
 
 def open_ranks(parameters: dict[str, Any], scheduler: str | None) -> Collective:
@@ -40,3 +46,24 @@ def own_part(data: FileData, ranks: Collective, by: str) -> FileData:
     weights = None if data.weights is None else shard(data.weights, ranks.rank, ranks.size)
     targets = shard(data.targets, ranks.rank, ranks.size)
     return replace(data, features=features, targets=targets, weights=weights)
+
+
+def parquet_for_workers(data: DataFiles, options: ReadOptions, roles: Roles) -> ParquetFiles | None:
+    """The files, if a worker that reads them plainly gets the values that the command line does."""
+    if options.missing or roles.numeric or options.format not in (None, "parquet"):
+        return None
+    if data.stamp is None:
+        return None  # A pipe is read only once.
+    try:
+        files = [own if own.system else find_files([own.path])[0] for own in data.files]
+        return ParquetFiles.of(files, data.label)
+    except DataError:
+        return None
+
+
+def read_by_workers(data: FileData, files: ParquetFiles | None) -> tuple[Any, Any, Any]:
+    """The features, targets and weights. With `files`, the first two stay in them."""
+    if files is None:
+        return data.features, data.targets, data.weights
+    X, y = (FileRows.like(table, files, data.kept) for table in (data.features, data.targets))
+    return X, y, data.weights

@@ -40,8 +40,8 @@ def read_table(data: Any, role: str) -> tuple[Table, bool]:
         if type(data).__module__.startswith("dask"):
             raise DataError(
                 f"{role} is a Dask collection, and using it here would gather it in this process. "
-                "Only fit with a Dask X, and the predict methods, leave data on the workers: pass "
-                "it as eval_set to measure it there, or call .compute() on it first."
+                "Only fit, score, evaluate and the predict methods leave data on the workers, and "
+                "only if X is a Dask collection too. Otherwise call .compute() on it first."
             )
         if sparse.issparse(data):
             flat = _check_array(data, data.shape, role)

@@ -17,10 +17,18 @@ from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend, open_collective
 from hedgerow._progress import phase
 from hedgerow._words import listed
-from hedgerow.interfaces import Collective, DataError, HostArray, ParameterError, TreeBackend
+from hedgerow.interfaces import (
+    Batches,
+    Collective,
+    DataError,
+    HostArray,
+    ParameterError,
+    TreeBackend,
+)
 
 from .loading import GivenLabels
 from .scanning.scan import Scan, Scratch
+from .scanning.sources import Launched
 from .state import DatasetState
 from .subsets import row_numbers
 
@@ -231,6 +239,9 @@ def dataset_for(
                 )
     if isinstance(X, Dataset):
         return replace(X._state, ranks=ranks)
+    if isinstance(X, Batches):
+        scratch = Scratch(ranks.scratch_folder, is_last_resort=True)
+        return Scan(job.backend, ranks, parameters, like).run(Launched(X, given), {}, scratch).state
     if like is not None:
         return like.read_alike(job.backend, X, given)
     split, categorical = parameters["data_split"], parameters["categorical_features"]

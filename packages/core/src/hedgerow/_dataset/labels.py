@@ -53,6 +53,13 @@ class Labels:
         n_rows, rank, size = array.shape[0], self.peers.rank, self.peers.size
         return array[n_rows * rank // size : n_rows * (rank + 1) // size]
 
+    def own_part(self) -> Self:
+        """This rank's `part` of the rows, as if its peers held only the other parts."""
+        first_row = self.n_rows * self.peers.rank // self.peers.size
+        labels, weights = self.part(self.labels), self.part(self.weights)
+        own = replace(self, labels=labels, weights=weights, first_row=first_row)
+        return replace(own, collective=self.peers, peers=SingleRank())
+
     def combined(self, own: Array, reduction: Reduction = "sum") -> Array:
         """The sum or maximum over all ranks of what each found in its `part`."""
         return self.peers.allreduce(self.collective.allreduce(own, reduction), reduction)

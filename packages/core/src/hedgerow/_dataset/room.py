@@ -16,6 +16,9 @@ _ROW_BYTES: Final = 14
 #: And for each of its outputs: a label, a margin, and a gradient as a float and as an integer.
 _OUTPUT_BYTES: Final = 14
 
+#: Preparing the labels takes this many times as much, for a moment.
+_PEAK_OVER_LEAST: Final = 2
+
 
 def memory_left(ranks: Collective, n_rows: int, n_outputs: int) -> float:
     """What would be free during a fit on this rank's rows. It is negative if they do not fit."""
@@ -35,6 +38,27 @@ def check_memory(ranks: Collective, n_rows: int, n_outputs: int, bin_bytes: int 
         remedy = "Use fewer rows or outputs, or spread the rows over several machines"
         remedy += ", and pass cache=a folder for the bins." if bin_bytes else "."
     raise DataError(f"A fit on {job} takes {sizes}. {remedy}")
+
+
+def check_joining(
+    ranks: Collective, n_rows: int, n_outputs: int, label_bytes: int, feature_bytes: int
+) -> None:
+    """For a worker, which is killed at its limit, before it joins these bytes from their batches.
+
+    So this counts what a fit takes at its peak, where `check_memory` counts the least.
+    """
+    # Joining holds the pieces beside the whole.
+    needed = _PEAK_OVER_LEAST * _fit_bytes(n_rows, n_outputs) + label_bytes
+    free = free_memory(ranks.memory_limit, ranks.local_size)
+    if (total := needed + 2 * feature_bytes) <= free:
+        return
+    remedy = "Use more workers, or give each more memory"
+    if needed <= free:
+        remedy += ", or do without init_model and tree_method='approx', which keep the values"
+    raise DataError(
+        f"A worker's share of {counted(n_rows, 'row')} with {counted(n_outputs, 'output')} takes "
+        f"about {_size(total)} of memory, and {_size(free)} are free. {remedy}."
+    )
 
 
 def check_disk(folder: Path | None, n_bytes: int) -> None:

@@ -1,11 +1,12 @@
 """Running a fit on its ranks: in this process, or through the launcher of a cluster."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
+from hedgerow._memory import mapping_within
 from hedgerow._model.checkpoints import open_journal
-from hedgerow._params.checking import checked_together
+from hedgerow._params.checking import checked, checked_together
 from hedgerow._params.config import TREE_PARALLEL
 from hedgerow._params.execution import open_collective
 from hedgerow._progress import Displays, Progress, progress_bar
@@ -65,6 +66,7 @@ class _Assignment(Assignment):
         self.by = "column" if parameters["data_split"] == "column" else "row"
         self.keeps_size = parameters["data_split"] == "local"
         self.timeout = parameters["timeout"]
+        self.min_workers, self.workers = parameters["min_workers"], parameters["workers"]
         self._fit, self._kind = fit, kind
         stay_here = dict.fromkeys(parameters.keys() & {"callbacks", "checkpoint"})
         self._parameters = {**parameters, **stay_here}
@@ -80,7 +82,7 @@ class _Assignment(Assignment):
             parameters["callbacks"] = oversight.callbacks
         # Nobody reads a worker's warnings, so they go back with its result.
         cautions: list[str] = []
-        with ranks.aborting():
+        with ranks.aborting(), mapping_within(ranks.memory_limit):
             job = open_job(self._kind, parameters, ranks, cautions.append)
             outcome = self._fit(
                 replace(job, most_rounds=self._most_rounds), arguments, oversight.displays
@@ -89,3 +91,33 @@ class _Assignment(Assignment):
 
     def stop_after(self, progress: Progress) -> None:
         self._most_rounds = progress.iteration + 1
+
+
+def measure_on_cluster(
+    launcher: Launcher,
+    measure: Callable[[Collective, int, Mapping[str, Any]], T],
+    raw: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> T:
+    """Call `measure` on every worker, with its threads and its rows. All must find the same."""
+    assignment = _Measurement(measure, *(checked(n, raw[n]) for n in ("timeout", "workers")))
+    found: T = launcher.fit(assignment, arguments, Oversight((), (), None)).results[0]
+    return found
+
+
+@dataclass
+class _Measurement(Assignment):
+    measure: Callable[[Collective, int, Mapping[str, Any]], Any]
+    timeout: float | None
+    workers: Sequence[str | int] | None
+
+    by, keeps_size, min_workers = "row", False, 1
+
+    def run(
+        self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
+    ) -> Outcome:
+        with ranks.aborting():
+            return Outcome(self.measure(ranks, n_threads, arguments))
+
+    def stop_after(self, progress: Progress) -> None:
+        """It has no rounds."""

@@ -64,8 +64,12 @@ class Layout:
 
     def agree(self, candidates: SplitCandidates) -> SplitCandidates:
         """The winners among all ranks' candidates."""
-        gathered = self.ranks.allgather(candidates.records)
-        return SplitCandidates.best_of([SplitCandidates(r, candidates.n_lanes) for r in gathered])
+        # With more ranks than features, most have nothing to send.
+        own = candidates.records if candidates.gain.any() else candidates.records[:0]
+        found = [
+            SplitCandidates(r, candidates.n_lanes) for r in self.ranks.allgather(own) if len(r)
+        ]
+        return SplitCandidates.best_of(found or [candidates])
 
     def partition(
         self, rows: BinnedRows, nodes: Indices, first_child: int, splits: SplitCandidates

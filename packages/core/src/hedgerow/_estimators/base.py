@@ -1,10 +1,11 @@
 """What every estimator does once it is fitted."""
 
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,8 +13,10 @@ from sklearn.exceptions import NotFittedError
 
 from hedgerow import _registry
 from hedgerow._data import as_table, is_on_device, on_host, read_margins, table_on
+from hedgerow._dataset.launched import joined
 from hedgerow._dataset.loading import GivenLabels, LabelLoader
 from hedgerow._distributed.job import EstimatorType, warn_user
+from hedgerow._distributed.launching import measure_on_cluster
 from hedgerow._distributed.layout import Layout
 from hedgerow._files import atomic_write
 from hedgerow._model import (
@@ -31,6 +34,7 @@ from hedgerow._params.losses import choose_metrics
 from hedgerow._params.matching import target_weights
 from hedgerow.interfaces import (
     Array,
+    Batches,
     Collective,
     Features,
     Floats,
@@ -41,6 +45,11 @@ from hedgerow.interfaces import (
 
 from .pickling import unwrapped, with_optional_functions
 from .serving import Serving
+
+T = TypeVar("T")
+
+#: Finds a value for all ranks' labelled rows, from an estimator and this rank's.
+Measure: TypeAlias = Callable[[Any, Collective, Any, GivenLabels], T]
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -91,13 +100,29 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
         With `per_target`, each is an array with a value for each column of `y`.
         """
+        measure = partial(TreeEstimator._evaluate, metrics=metrics, per_target=per_target)
+        return self._measured(measure, X, GivenLabels(y, sample_weight, base_margin))
+
+    def _measured(self, measure: "Measure[T]", X: Any, given: GivenLabels) -> T:
+        """Apply `measure` here, or on the workers if the rows are on a cluster."""
+        self._check_offsets(given.base_margin)
+        if (launcher := _registry.launcher_for(X)) is None:
+            return measure(self, SingleRank(), X, given)
+        envoy = copy.copy(self)
+        if hasattr(envoy, "callbacks"):
+            envoy.callbacks = None
+        on_rank = partial(_measure_share, measure, envoy)
+        return measure_on_cluster(launcher, on_rank, self._parameters, {"X": X, **given._asdict()})
+
+    def _evaluate(
+        self, ranks: Collective, X: Any, given: GivenLabels, metrics: Any, per_target: bool
+    ) -> dict[str, Any]:
         model, served = self._fitted, self._served(None)
         link, choices = model.link_objective, checked("eval_metric", metrics) or self._own_metrics()
-        layout = Layout.of(served.backend, SingleRank(), "row", range(len(model.schema)))
+        layout = Layout.of(served.backend, ranks, "row", range(len(model.schema)))
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
         loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
-        self._check_offsets(base_margin)
-        margins, given = self._tree_margins(served, X), GivenLabels(y, sample_weight, base_margin)
+        margins = self._tree_margins(served, X)
         data = loader.load("data to evaluate", given, len(margins))
         margins = margins if data.kept is None else margins[data.kept]
         predictions = predictions_from(served.backend, link, model.scaling, margins, data.offsets)
@@ -182,13 +207,13 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return open_backend(self.backend, self.n_jobs)
 
     def _margins(
-        self, X: Any, iteration_range: Any, base_margin: Any
+        self, X: Any, iteration_range: Any, base_margin: Any, warns: bool = True
     ) -> tuple[TreeBackend, Array, Array | None]:
         """The back end, and on it the model's margins and the user's."""
         model, served = self._fitted, self._served(iteration_range)
         margins = self._tree_margins(served, X)
         n_rows, n_outputs = margins.shape
-        if n_rows:
+        if n_rows and warns:
             self._check_offsets(base_margin)
         offsets = read_margins(
             served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
@@ -196,7 +221,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return served.backend, margins, offsets
 
     def _tree_margins(self, served: ModelPredictor, X: Any) -> Array:
-        parts = [served.margins(self._encode(rows)) for rows in self._fitted.schema.batches(X)]
+        tables, schema = X if isinstance(X, Batches) else [X], self._fitted.schema
+        parts = [served.margins(self._encode(rows)) for t in tables for rows in schema.batches(t)]
         return parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
 
     def _check_offsets(self, base_margin: Any) -> None:
@@ -206,14 +232,28 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
                 "is that of the trees alone. Pass base_margin, or zeros if that is what you want."
             )
 
-    def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
+    def _predictions(
+        self, X: Any, iteration_range: Any = None, base_margin: Any = None, warns: bool = True
+    ) -> Floats:
         """(rows, outputs) values or probabilities."""
-        backend, *margins = self._margins(X, iteration_range, base_margin)
+        backend, *margins = self._margins(X, iteration_range, base_margin, warns)
         link, scaling = self._fitted.link_objective, self._fitted.scaling
         return backend.to_host(predictions_from(backend, link, scaling, *margins))
 
     def _shaped(self, values: Floats) -> Floats:
         return values.reshape(len(values), *self._fitted.row_shape)
+
+
+def _measure_share(
+    measure: Measure[T],
+    estimator: TreeEstimator,
+    ranks: Collective,
+    n_threads: int,
+    arguments: Mapping[str, Any],
+) -> T:
+    estimator.n_jobs = estimator.n_jobs or n_threads
+    given = GivenLabels(*(joined(arguments[name]) for name in GivenLabels._fields))
+    return measure(estimator, ranks, arguments["X"], given)
 
 
 @cache

@@ -9,6 +9,7 @@ from hedgerow import _registry
 from hedgerow._boosting.continuing import earlier_model
 from hedgerow._boosting.starting import evaluation_sets, train
 from hedgerow._dataset.dataset import Dataset, categories_declared_by, parameters_for
+from hedgerow._dataset.launched import ready_to_fit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.launching import run_here, run_on_cluster
 from hedgerow._model import FittedModel, map_curves, unscaled
@@ -84,6 +85,8 @@ class _Boosting(TreeEstimator):
         data_split: str = "row",
         checkpoint: str | os.PathLike[str] | Journal | None = None,
         timeout: float | None = None,
+        min_workers: int | None = None,
+        workers: Sequence[str | int] | None = None,
         verbose: bool | None = None,
     ) -> None:
         self._set_parameters(locals())
@@ -149,7 +152,7 @@ class _Boosting(TreeEstimator):
 
 
 def _train_launched(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:
-    model = train(job, arguments, displays)
+    model = train(job, ready_to_fit(job, arguments), displays)
     return Outcome(None if job.ranks.rank else model)
 
 

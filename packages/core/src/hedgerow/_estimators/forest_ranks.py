@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from hedgerow._dataset.launched import ready_to_fit
 from hedgerow._distributed.job import EstimatorType, Job
 from hedgerow._distributed.launching import run_on_cluster
 from hedgerow._forest.gathering import all_trees
@@ -52,7 +53,7 @@ def fit_on_cluster(
 
 def _fit_launched_rank(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:
     """Each tree goes to the caller once, or not at all."""
-    grown = start_forest(job, **arguments).run(displays)
+    grown = start_forest(job, **ready_to_fit(job, arguments)).run(displays)
     split, is_first = job.parameters["data_split"], job.ranks.rank == 0
     rows = grown.out_of_bag if is_first or split != "column" else None
     if job.parameters["gather_trees"]:

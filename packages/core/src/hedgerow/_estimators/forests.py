@@ -47,6 +47,7 @@ class _Forest(TreeEstimator):
         return self
 
     apply = wherever_the_trees_are(Regressor.apply)
+    predict_frame = wherever_the_trees_are(Regressor.predict_frame)
     evaluate = wherever_the_trees_are(TreeEstimator.evaluate)
 
     @property
@@ -106,11 +107,11 @@ class _Forest(TreeEstimator):
         raise NotImplementedError
 
     def _margins(
-        self, X: Any, iteration_range: Any, base_margin: Any
+        self, X: Any, iteration_range: Any, base_margin: Any, warns: bool = True
     ) -> tuple[TreeBackend, Array, Array | None]:
         if base_margin is not None:
             raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
-        return super()._margins(X, iteration_range, None)
+        return super()._margins(X, iteration_range, None, warns)
 
 
 class ForestRegressor(_Forest, Regressor):
@@ -158,6 +159,8 @@ class ForestRegressor(_Forest, Regressor):
         gather_trees: bool = True,
         checkpoint: str | os.PathLike[str] | Journal | None = None,
         timeout: float | None = None,
+        min_workers: int | None = None,
+        workers: Sequence[str | int] | None = None,
         verbose: bool | None = None,
     ) -> None:
         self._set_parameters(locals())
@@ -214,6 +217,8 @@ class ForestClassifier(_Forest, Classifier):
         gather_trees: bool = True,
         checkpoint: str | os.PathLike[str] | Journal | None = None,
         timeout: float | None = None,
+        min_workers: int | None = None,
+        workers: Sequence[str | int] | None = None,
         verbose: bool | None = None,
     ) -> None:
         self._set_parameters(locals())

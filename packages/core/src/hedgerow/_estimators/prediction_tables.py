@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
 from hedgerow._data.locations import require_pyarrow
 from hedgerow._data.names import repeated
@@ -13,7 +14,7 @@ from hedgerow._dataset.scanning.roles import check_names, frame_of, names_in
 from hedgerow._dataset.scanning.sources import naming
 from hedgerow._model import model_of
 from hedgerow._progress import counted_phase
-from hedgerow.interfaces import HostArray, ParameterError
+from hedgerow.interfaces import DataError, HostArray, ParameterError
 
 
 def prediction_columns(model: Any, X: Any, proba: bool, **keywords: Any) -> dict[str, HostArray]:
@@ -43,6 +44,25 @@ def prediction_table(model: Any, X: Any, proba: bool, kept: dict[str, Any], **ke
     return require_pyarrow().table(columns)
 
 
+def prediction_frame(model: Any, X: Any, proba: bool, **keywords: Any) -> Any:
+    """In the library of `X`, and with its index if it has one."""
+    _check_proba(model, proba)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            f"predict_frame takes a pandas, polars, Arrow or Dask frame, not a {type(X).__name__}. "
+            "Use predict for an array, and predict_batches for a lazy frame."
+        )
+    # polars would keep objects as they are, where it should find text or numbers.
+    columns = {
+        name: np.array(values.tolist() or [""])[: len(values)] if values.dtype == object else values
+        for name, values in prediction_columns(model, X, proba, **keywords).items()
+    }
+    predicted = nw.from_dict(columns, backend=frame.implementation).to_native()
+    index = nw.maybe_get_index(frame)
+    return predicted if index is None else predicted.set_axis(index)
+
+
 def predict_batches(
     model: Any, given: Any, keep: Any, proba: bool, base_margin: Any
 ) -> Iterator[Any]:
@@ -54,8 +74,7 @@ def predict_batches(
     }
     if (name := repeated(named["keep"])) is not None:
         raise ParameterError(f"keep names the column {name!r} twice.")
-    if proba and not hasattr(model, "predict_proba"):
-        raise ParameterError("proba=True needs a classifier.")
+    _check_proba(model, proba)
     require_pyarrow()
     source, others = open_source(given), {name for own in named.values() for name in own}
     if source.names is not None:
@@ -85,6 +104,11 @@ def predict_batches(
                 advance(table.n_rows)
 
     return tables()
+
+
+def _check_proba(model: Any, proba: bool) -> None:
+    if proba and not hasattr(model, "predict_proba"):
+        raise ParameterError("proba=True needs a classifier.")
 
 
 def _spelt(label: object) -> str:

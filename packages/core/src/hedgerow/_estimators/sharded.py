@@ -19,7 +19,6 @@ from hedgerow.interfaces import (
     SUM,
     Array,
     Collective,
-    DataError,
     Features,
     Floats,
     ParameterError,
@@ -132,16 +131,13 @@ def wherever_the_trees_are(method: F) -> F:
     def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
         name, serving = method.__name__, vars(self).get("_serving")
         launcher = None if serving is None else _registry.launcher_for(X)
-        if launcher and name in ("score", "evaluate"):
-            raise DataError(
-                f"X is on a cluster, and {name} would gather it in this process. Compute the "
-                "metric from the lazy result of predict, use oob_score, or gather X yourself."
-            )
         if not isinstance(serving, ShardedServing):
             return method(self, X, *arguments, **keywords)
-        if launcher and not arguments and isinstance(serving.shards, WorkerShards):
+        if launcher and isinstance(serving.shards, WorkerShards):
             envoy = copy.copy(self)
             envoy._serving = ShardedServing(serving.summary, serving.shards, travels=True)
+            if name in ("score", "evaluate") or arguments:
+                return method(envoy, X, *arguments, **keywords)
             return launcher.predict(envoy, name, X, keywords, serving.shards.parts)
         with serving.shards.calling(name):
             return method(self, X, *arguments, **keywords)

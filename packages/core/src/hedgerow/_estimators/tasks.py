@@ -1,20 +1,23 @@
 """What regressors and classifiers make of a model's predictions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import unique_labels
 
 from hedgerow import _registry
 from hedgerow._data import plain_classes, read_weights
+from hedgerow._dataset.loading import GivenLabels
 from hedgerow._model import FittedModel
-from hedgerow.interfaces import DataError, Floats, HostArray, Indices
+from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
-from .prediction_tables import predict_batches
+from .prediction_tables import predict_batches, prediction_frame
+from .scores import ScoredRows
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=TreeEstimator)
@@ -63,6 +66,32 @@ class _Predicting(TreeEstimator):
         """
         return predict_batches(self, source, keep, proba, base_margin)
 
+    @lazy_on_clusters
+    def predict_frame(
+        self,
+        X: Any,
+        *,
+        proba: bool = False,
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+    ) -> Any:
+        """The predictions as a frame like `X`, of pandas, polars, Arrow or Dask.
+
+        It has the index and partitions of `X`, and the command line's column names. `proba` gives a
+        classifier's probabilities.
+        """
+        options = {"iteration_range": iteration_range, "base_margin": base_margin}
+        return prediction_frame(self, X, proba, **options)
+
+    def _labels_and_weights(self, n_rows: int, given: GivenLabels) -> tuple[Floats, Floats]:
+        """Both (rows, outputs). A masked cell has no weight."""
+        labels = self._fitted.targets.encode(self._on_host(given.y))
+        if len(labels) != n_rows:
+            raise DataError(f"X has {n_rows:,} rows, but y has {len(labels):,}.")
+        weights = read_weights(self._on_host(given.sample_weight), *labels.shape)
+        weights = np.where(np.isnan(labels), 0.0, 1.0 if weights is None else weights)
+        return labels.astype(np.float64), weights.astype(np.float64)
+
 
 class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
     @lazy_on_clusters
@@ -81,20 +110,16 @@ class Regressor(RegressorMixin, _Predicting):  # type: ignore[misc]
         For quantiles other than the median alone, it is the share of the pinball loss that the
         model explains: scikit-learn's `d2_pinball_score`.
         """
-        y, sample_weight = self._on_host(y), self._on_host(sample_weight)
-        predictions, link = self._predictions(X, None, base_margin), self._fitted.link_objective
-        measures = [r2_score]
-        if link.leaf_quantiles not in ((), (0.5,)):
-            measures = [partial(d2_pinball_score, alpha=level) for level in link.leaf_quantiles]
-        labels, weights = _labels_and_weights(self._fitted, predictions, y, sample_weight)
-        by_target = predictions.reshape(*labels.shape, -1).transpose(1, 2, 0)
-        scores = [
-            measure(label[known], predicted[known], sample_weight=weight[known])
-            for label, outputs, weight in zip(labels.T, by_target, weights.T, strict=True)
-            if (known := weight > 0).any()
-            for measure, predicted in zip(measures, outputs, strict=False)
-        ]
-        return float(np.mean(scores))
+        return self._measured(Regressor._score, X, GivenLabels(y, sample_weight, base_margin))
+
+    def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
+        predictions = self._predictions(X, None, given.base_margin, warns=False)
+        labels, weights = self._labels_and_weights(len(predictions), given)
+        rows = ScoredRows(self._served(None).backend, ranks, labels, weights)
+        by_target = predictions.reshape(*labels.shape, -1)
+        if (levels := self._fitted.link_objective.leaf_quantiles) not in ((), (0.5,)):
+            return rows.d2_pinball(by_target, levels)
+        return rows.r2(by_target[:, :, 0])
 
 
 class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
@@ -114,18 +139,24 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
-        y, sample_weight = self._on_host(y), self._on_host(sample_weight)
-        # Not the lazy `predict`, whose result scikit-learn would gather.
-        chances = self._predictions(X, None, base_margin)
-        if self._fitted.targets.task != "multilabel":
-            classes = self._classes(chances, self._fitted.targets.classes)
-            weights = read_weights(sample_weight, len(classes), 1)
-            by_row = None if weights is None else weights[:, 0].astype(np.float64)
-            return float(accuracy_score(plain_classes(y), classes, sample_weight=by_row))
-        chosen = chances > 0.5
-        labels, weights = _labels_and_weights(self._fitted, chosen, y, sample_weight)
-        right = ((chosen == labels) | (weights == 0)).all(axis=1)
-        return float(np.average(right, weights=weights.max(axis=1)))
+        return self._measured(Classifier._score, X, GivenLabels(y, sample_weight, base_margin))
+
+    def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
+        chances = self._predictions(X, None, given.base_margin, warns=False)
+        if self._fitted.targets.task == "multilabel":
+            labels, weights = self._labels_and_weights(len(chances), given)
+            is_right = (((chances > 0.5) == labels) | (weights == 0)).all(axis=1)
+            weights = weights.max(axis=1, keepdims=True)
+        else:
+            chosen = self._classes(chances, self._fitted.targets.classes)
+            classes = column_or_1d(plain_classes(self._on_host(given.y)))
+            check_consistent_length(classes, chosen)
+            unique_labels(classes, chosen)  # It refuses labels of another kind than the classes.
+            by_row = read_weights(self._on_host(given.sample_weight), len(chosen), 1)
+            is_right = classes == chosen
+            weights = np.ones((len(chosen), 1)) if by_row is None else by_row.astype(np.float64)
+        rows = ScoredRows(self._served(None).backend, ranks, weights, weights)
+        return rows.accuracy(is_right[:, None])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -150,17 +181,3 @@ class Classifier(ClassifierMixin, _Predicting):  # type: ignore[misc]
         self.classes_: HostArray = (
             np.arange(model.targets.n_columns) if classes is None else classes
         )
-
-
-def _labels_and_weights(
-    model: FittedModel, predictions: HostArray, y: Any, sample_weight: Any
-) -> tuple[HostArray, HostArray]:
-    """Both (rows, outputs). A masked cell has no weight."""
-    labels = model.targets.encode(y)
-    if len(labels) != len(predictions):
-        raise DataError(f"X has {len(predictions):,} rows, but y has {len(labels):,}.")
-    weights = read_weights(sample_weight, *labels.shape)
-    weights = np.where(np.isnan(labels), 0.0, 1.0 if weights is None else weights)
-    if not weights.any():
-        raise DataError("There is no label with a weight above zero to score against.")
-    return labels.astype(np.float64), weights

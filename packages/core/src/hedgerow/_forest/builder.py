@@ -75,9 +75,10 @@ class ForestTreeBuilder:
             lanes = self._lanes_of(rows)
         keys = tree_keys(forest.config.random_state, number)
         gradients = lanes.for_tree(sample, keys[Purpose.SKETCH])
-        tree, leaves = self._grower.grow(self._context, self._constraints, gradients, keys)
+        tree, leaves, row_nodes = self._grower.grow(
+            self._context, self._constraints, gradients, keys
+        )
 
-        row_nodes = self._context.rows.row_nodes(leaves)
         weights = _drawn(rows, sample).weights
         # At a margin of zero these are the weighted labels, negated, and the weights.
         terms = rows.ops.gradients(SquaredError(), rows.labels, self._zeros, weights)

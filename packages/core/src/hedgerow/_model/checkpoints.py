@@ -12,7 +12,7 @@ from typing import Any
 from hedgerow._files import atomic_write, remove_drafts
 from hedgerow._params.checking import UNSTORED_DEFAULTS
 from hedgerow._params.defaults import AUTO, AUTOMATIC
-from hedgerow.interfaces import Collective, Journal, ParameterError
+from hedgerow.interfaces import CheckpointMismatchError, Collective, Journal, ParameterError
 
 from .file import read_model, write_model
 from .fitted import FittedModel
@@ -107,7 +107,7 @@ class Checkpoints:
         differences += [f"other {part}" for part in parts if part != follows]
         with ranks.together():
             if differences:
-                raise ParameterError(
+                raise CheckpointMismatchError(
                     f"The checkpoint {journal} was made with {'; '.join(differences)}. "
                     "Delete it, or choose another path, to start afresh."
                 )

@@ -44,6 +44,7 @@ MAX_BIN: Final = 65_536
 NOT_STORED: Final = frozenset(
     {"n_estimators", "callbacks", "n_jobs", "backend", "split_evaluator", "communicator"}
     | {"data_split", "gather_trees", "checkpoint", "timeout", "verbose"}
+    | {"min_workers", "workers"}
 )
 
 #: A file leaves out these values, which the first release does not know, so that it can read it.
@@ -172,6 +173,8 @@ _RULES: Final[dict[str, Rule]] = {
     "gather_trees": _FLAG,
     "checkpoint": optional(instance("a path", str, os.PathLike, Journal)),
     "timeout": optional(_POSITIVE),
+    "min_workers": optional(whole(1)),
+    "workers": optional(list_of(either(instance("a worker's name or address", str), whole(0)))),
     "verbose": optional(Rule("True or False", lambda v: isinstance(v, int | np.bool_), bool)),
 }
 

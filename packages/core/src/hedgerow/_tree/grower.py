@@ -8,9 +8,10 @@ from threading import Event
 import numpy as np
 
 from hedgerow._params.config import TreeConfig
-from hedgerow.interfaces import INDEX, Flags, GrownTrees, Growth, Indices, Trees, Words
+from hedgerow.interfaces import INDEX, Array, Flags, GrownTrees, Growth, Indices, Trees, Words
 from hedgerow.interfaces.numerics import ordered_sum
 
+from .child_sizes import ChildSizes
 from .constraints import Constraints, NodeLimits
 from .frontier import BestFirst, DepthWise
 from .growing_tree import GrowingTree, as_trees
@@ -37,6 +38,7 @@ class Grower:
         )
         #: From another thread: give up the tree that is growing.
         self.cancel = cancelled.set
+        self._sizes = ChildSizes(n_rows)
 
     def grow(
         self,
@@ -44,9 +46,9 @@ class Grower:
         constraints: Constraints,
         gradients: SplitGradients,
         keys: Words,
-    ) -> tuple[Trees, Indices]:
-        """A tree with no outputs in its leaves yet, and the numbers of those."""
-        root, rules, grown = _start_root(context, gradients, keys), context.rules, None
+    ) -> tuple[Trees, Indices, Array]:
+        """A tree with no outputs in its leaves yet, the numbers of those, and each row's."""
+        root, rules, grown = self._start_root(context, gradients, keys), context.rules, None
         if fraction := self._config.min_weight_fraction_leaf:
             hessians = (root.totals[0] * gradients.units)[rules.hessian_lanes]
             weight = float(ordered_sum(hessians)) / len(hessians)
@@ -59,54 +61,62 @@ class Grower:
             search = context.search_of(root, gradients.units, None, limits.bounds(root.ids))
             offer = context.evaluator, self.growth, search, keys[:4], gradients.indicators
             grown = context.rows.grow_tree(*offer)
-        grown = grown or self._level_by_level(context, limits, gradients, root, keys)
+        row_nodes = None
+        if grown is None:
+            grown, row_nodes = self._batch_by_batch(context, limits, gradients, root, keys)
         leaves = (grown.left == 0).nonzero()[0].astype(INDEX)
-        return as_trees(grown, context.cuts, rules), leaves
+        row_nodes = context.rows.row_nodes(leaves) if row_nodes is None else row_nodes
+        return as_trees(grown, context.cuts, rules), leaves, row_nodes
 
-    def _level_by_level(
+    def _batch_by_batch(
         self,
         context: SplitContext,
         limits: NodeLimits,
         gradients: SplitGradients,
         root: Nodes,
         keys: Words,
-    ) -> GrownTrees:
+    ) -> tuple[GrownTrees, Array]:
         """The definition of a tree. A back end's fused path must give the same."""
         growth, layout = self.growth, context.layout
         tree = GrowingTree(root, gradients.units, context.cuts)
         sampler = FeatureSampler(layout.backend, growth, len(context.cuts.bins), keys)
         search = TreeSearch(context, sampler, limits, gradients, growth)
 
-        frontier = BestFirst() if growth.best_first else DepthWise()
+        frontier = (BestFirst if growth.best_first else DepthWise)(growth.max_leaves)
         frontier.push(root, search.root(root, keep=growth.max_depth > 1))
-        while frontier and tree.n_leaves < growth.max_leaves:
+        while batch := frontier.pop():
             growth.check_cancelled()
-            parents, splits = frontier.pop(growth.max_leaves - tree.n_leaves)
+            parents, splits = batch
             own = layout.partition(context.rows, parents.ids, tree.n_nodes, splits)
             children = tree.split(parents, splits)
-            if children.depth < growth.max_depth and tree.n_leaves < growth.max_leaves:
+            is_open = children.depths < growth.max_depth
+            if frontier.wants_children and is_open.any():
                 limits.split(parents.ids, children.ids, splits.feature, children.totals)
-                counts, keep = (
-                    layout.row_ranks.allreduce(own),
-                    children.depth + 1 < growth.max_depth,
-                )
-                frontier.push(children, search.children(parents.ids, children, counts, keep))
-        return tree.finish()
+                children, pairs = children.take(is_open.nonzero()[0]), is_open[::2]
+                hessians = children.totals[:, context.rules.hessian_lanes]
+                counts = self._sizes.of(layout.row_ranks, own[pairs], hessians)
+                keep = int(children.depths.min()) + 1 < growth.max_depth
+                frontier.push(children, search.children(parents.ids[pairs], children, counts, keep))
+
+        (grown, numbers), ops = tree.finish(frontier.kept), layout.backend
+        row_nodes = context.rows.row_nodes(tree.leaves())
+        return grown, row_nodes if numbers is None else ops.xp.take(
+            ops.to_device(numbers), row_nodes
+        )
+
+    def _start_root(self, context: SplitContext, gradients: SplitGradients, keys: Words) -> Nodes:
+        """Quantise the gradients, and return the root."""
+        own = context.rows.start_tree(
+            gradients.values,
+            gradients.scales,
+            context.rules.n_outputs,
+            gradients.bits,
+            gradients.sample,
+        )
+        totals, zero = self._sizes.root_totals(context.layout.row_ranks, own), np.zeros(1, INDEX)
+        return Nodes(zero, keys[Purpose.NODES, None], totals[None], zero)
 
 
 def _check_cancelled(cancelled: Event) -> None:
     if cancelled.is_set():
         raise CancelledError
-
-
-def _start_root(context: SplitContext, gradients: SplitGradients, keys: Words) -> Nodes:
-    """Quantise the gradients, and return the root."""
-    own = context.rows.start_tree(
-        gradients.values,
-        gradients.scales,
-        context.rules.n_outputs,
-        gradients.bits,
-        gradients.sample,
-    )
-    totals = context.layout.row_ranks.allreduce(own)[None]
-    return Nodes(np.zeros(1, INDEX), keys[Purpose.NODES, None], totals, 0)

@@ -11,6 +11,7 @@ from hedgerow.interfaces import (
     Floats,
     GrownTrees,
     HostArray,
+    Indices,
     SplitCandidates,
     SplitRules,
     Trees,
@@ -31,10 +32,6 @@ class GrowingTree:
         self._parents = [root.ids[:0]]
         self._records = [SplitCandidates.none(0, len(units), cuts.category_words).records]
 
-    @property
-    def n_leaves(self) -> int:
-        return (self.n_nodes + 1) // 2
-
     def split(self, parents: Nodes, splits: SplitCandidates) -> Nodes:
         """Record the splits, and return the left and right child of each in turn."""
         totals, left_sums = parents.totals.repeat(2, axis=0), splits.left_sums
@@ -45,14 +42,35 @@ class GrowingTree:
         self._totals.append(totals)
         self._parents.append(parents.ids)
         self._records.append(splits.records)
-        return Nodes(ids, child_keys(parents.keys), totals, parents.depth + 1)
+        return Nodes(ids, child_keys(parents.keys), totals, parents.depths.repeat(2) + 1)
 
-    def finish(self) -> GrownTrees:
-        parents, left = np.concatenate(self._parents), np.zeros(self.n_nodes, INDEX)
-        left[parents] = np.arange(1, self.n_nodes, 2)
-        splits = SplitCandidates(np.concatenate(self._records)[parents.argsort()], len(self._units))
-        n_nodes = np.array([self.n_nodes], INDEX)
-        return GrownTrees(n_nodes, left, splits, np.concatenate(self._totals), self._units[None])
+    def leaves(self) -> Indices:
+        is_leaf = np.ones(self.n_nodes, bool)
+        is_leaf[np.concatenate(self._parents)] = False
+        return is_leaf.nonzero()[0].astype(INDEX)
+
+    def finish(self, kept: list[int] | None) -> tuple[GrownTrees, Indices | None]:
+        """The tree of the `kept` splits, as if only they had been made, and in that order.
+
+        With it comes the new number of each node, or of the leaf that takes its rows, unless `kept`
+        is None, which stands for all splits.
+        """
+        parents, records = np.concatenate(self._parents), np.concatenate(self._records)
+        totals = np.concatenate(self._totals)
+        numbers = None
+        if kept is not None:
+            order = np.array(kept, INDEX)
+            remaining = np.concatenate(([0], (2 * order[:, None] + [1, 2]).ravel()))
+            numbers = np.zeros(self.n_nodes, INDEX)
+            numbers[remaining] = np.arange(len(remaining))
+            for undone in np.setdiff1d(np.arange(len(parents)), order).tolist():
+                numbers[2 * undone + 1 : 2 * undone + 3] = numbers[parents[undone]]
+            parents, records, totals = numbers[parents[order]], records[order], totals[remaining]
+        left = np.zeros(len(totals), INDEX)
+        left[parents] = np.arange(1, len(totals), 2)
+        splits = SplitCandidates(records[parents.argsort()], len(self._units))
+        n_nodes = np.array([len(totals)], INDEX)
+        return GrownTrees(n_nodes, left, splits, totals, self._units[None]), numbers
 
 
 def as_trees(grown: GrownTrees, cuts: Cuts, rules: SplitRules) -> Trees:

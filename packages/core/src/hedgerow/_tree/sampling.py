@@ -79,17 +79,19 @@ class FeatureSampler:
         """How much of the tree's histogram a node needs at first."""
         return len(self.attempts[0]) / len(self.features)
 
-    def allowed(self, depth: int, node_keys: Words, attempt: range) -> Flags | None:
+    def allowed(self, depths: Indices, node_keys: Words, attempt: range) -> Flags | None:
         """(nodes, all features), or None where each node may use all the tree's features."""
         if len(attempt) == len(self.features):
             return None
-        level = self._first(draw(self._level_key, depth), self.features, self._level_count)
         # Counters 0 and 1 under a node's key are its children's.
-        chosen = self._backend.draw_features(draw(node_keys, 2), level, attempt)
-        if len(level) == self._n_features:
-            return chosen
-        allowed = np.zeros((len(node_keys), self._n_features), bool)
-        allowed[:, level] = chosen
+        keys = draw(node_keys, 2)
+        if self._level_count == self._n_features:
+            return self._backend.draw_features(keys, self.features, attempt)
+        allowed = np.zeros((len(keys), self._n_features), bool)
+        for depth in set(depths.tolist()):
+            level = self._first(draw(self._level_key, depth), self.features, self._level_count)
+            own = (depths == depth).nonzero()[0]
+            allowed[np.ix_(own, level)] = self._backend.draw_features(keys[own], level, attempt)
         return allowed
 
     def _first(self, key: Words, features: Indices, count: int) -> Indices:

@@ -39,16 +39,16 @@ _MASK_CELLS: Final = 2**18
 
 
 class Nodes(NamedTuple):
-    """Nodes of one depth."""
+    """A batch of nodes of one tree."""
 
     ids: Indices
     keys: Words
     totals: Sums  #: (nodes, lanes)
-    depth: int
+    depths: Indices
 
     def take(self, positions: Sums) -> "Nodes":
         totals = self.totals.take(positions, axis=0)
-        return Nodes(self.ids[positions], self.keys[positions], totals, self.depth)
+        return Nodes(self.ids[positions], self.keys[positions], totals, self.depths[positions])
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class TreeSearch:
         return found
 
     def _rules_for(self, nodes: Nodes, attempt: range) -> SplitSearch:
-        allowed = self._sampler.allowed(nodes.depth, nodes.keys, attempt)
+        allowed = self._sampler.allowed(nodes.depths, nodes.keys, attempt)
         if (permitted := self._limits.allowed(nodes.ids)) is not None:
             allowed = permitted if allowed is None else allowed & permitted
         bounds = self._limits.bounds(nodes.ids)

@@ -29,6 +29,7 @@ from .dtypes import (
     Words,
 )
 from .errors import (
+    CheckpointMismatchError,
     CommunicationError,
     DataError,
     ExportError,
@@ -42,7 +43,17 @@ from .fused import GrownTrees, Growth, NewtonRounds
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
-from .launcher import Assignment, ForScheduler, Launcher, Outcome, Outcomes, Oversight, Parts
+from .launcher import (
+    Assignment,
+    Batches,
+    DivisibleBatches,
+    ForScheduler,
+    Launcher,
+    Outcome,
+    Outcomes,
+    Oversight,
+    Parts,
+)
 from .objectives import LabelledRows, LabelRule, Metric, Objective, Task
 from .predictors import Predictor
 from .splits import (
@@ -53,6 +64,7 @@ from .splits import (
     SplitRules,
     SplitSearch,
 )
+from .stepwise import StepwiseCollective
 from .tables import BinnedTable, HostBins
 from .trees import LEAF, VOTE_SCALE, Trees
 
@@ -72,13 +84,16 @@ __all__ = [
     "Array",
     "ArrayOps",
     "Assignment",
+    "Batches",
     "BinnedRows",
     "BinnedTable",
+    "CheckpointMismatchError",
     "Collective",
     "ColumnOrders",
     "CommunicationError",
     "Cuts",
     "DataError",
+    "DivisibleBatches",
     "Execution",
     "ExportError",
     "FeatureBins",
@@ -121,6 +136,7 @@ __all__ = [
     "SplitEvaluator",
     "SplitRules",
     "SplitSearch",
+    "StepwiseCollective",
     "Sums",
     "Task",
     "TreeBackend",

@@ -2,7 +2,7 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
@@ -33,6 +33,12 @@ class Collective(ABC):
 
     #: This rank's memory limit in bytes, or None if only its share of the machine limits it.
     memory_limit: int | None = None
+
+    #: A folder on this rank's machine for temporary files, or None for the system's.
+    scratch_folder: str | None = None
+
+    #: Whether the last error that came out of `together` was a copy of another rank's.
+    raised_a_copy: bool = False
 
     #: Whether `allreduce` and `reduce_scatter` take device arrays. If not, the core stages them.
     takes_device_buffers: bool = False
@@ -74,13 +80,17 @@ class Collective(ABC):
             if self.size == 1:
                 raise
             failure = error
-        for rank, reported in enumerate(self.allgather_objects(_portable(failure))):
-            if reported is not None:
-                if failure is None:
-                    failure = reported
-                    failure.add_note(f"Raised on rank {rank} of {self.size}.")
-                setattr(failure, _RAISED_TOGETHER, True)
-                raise failure
+        self._share_outcome(None, failure)
+
+    def allgather_results(self, work: Callable[[], T]) -> list[T]:
+        """Run local work as `together` does, and return each rank's result, all in one call."""
+        try:
+            result = work()
+        except Exception as error:
+            if self.size == 1:
+                raise
+            return self._share_outcome(None, error)
+        return self._share_outcome(result, None)
 
     @contextmanager
     def aborting(self) -> Iterator[None]:
@@ -91,6 +101,18 @@ class Collective(ABC):
             if not getattr(error, _RAISED_TOGETHER, False):
                 self.abort(error)
             raise
+
+    def _share_outcome(self, result: Any, failure: Exception | None) -> list[Any]:
+        outcomes = self.allgather_objects((result, _portable(failure)))
+        for rank, (_, reported) in enumerate(outcomes):
+            if reported is not None:
+                self.raised_a_copy = failure is None
+                if failure is None:
+                    failure = reported
+                    failure.add_note(f"Raised on rank {rank} of {self.size}.")
+                setattr(failure, _RAISED_TOGETHER, True)
+                raise failure
+        return [own for own, _ in outcomes]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # A collective holds open connections, so scikit-learn's `clone` must share it.

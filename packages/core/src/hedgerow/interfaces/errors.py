@@ -13,6 +13,10 @@ class ParameterError(HedgerowError, ValueError):
     """A parameter is out of range, or does not fit the data or another parameter."""
 
 
+class CheckpointMismatchError(ParameterError):
+    """A checkpoint was made with other data or parameters."""
+
+
 class ModelFileError(HedgerowError, ValueError):
     """A file is not a whole model that this release can read."""
 

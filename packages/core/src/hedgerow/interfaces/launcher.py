@@ -1,7 +1,7 @@
 """Training and predicting on a collection that lives on a cluster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -26,9 +26,36 @@ class Oversight:
     journal: Journal | None
 
 
+class Batches(ABC):
+    """A table that is read a run of rows at a time, so that it need never be in memory at once.
+
+    A launcher may give a rank one in place of any per-row argument. The core then bins the features
+    batch by batch, and joins only what it must.
+    """
+
+    shape: tuple[int, ...]
+    n_bytes: int  #: roughly what it takes when it is joined
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Any]:
+        """The runs of rows in order, each in a container that `fit` takes."""
+
+    @abstractmethod
+    def joined(self) -> Any:
+        """All the rows in one such container."""
+
+
+class DivisibleBatches(Batches):
+    """Batches that any process can read, such as rows of files, for a launcher to share out."""
+
+    @abstractmethod
+    def part(self, rows: slice, columns: slice | list[str] | None) -> Batches:
+        """Some rows and columns. `columns` are positions, names, or None for all."""
+
+
 @dataclass(frozen=True)
 class ForScheduler:
-    """An in-memory table to pass as `X` in `fit`, to be sent to the cluster at `address`."""
+    """A table of this process to pass as `X` in `fit`, to train on the cluster at `address`."""
 
     table: Any
     address: str
@@ -52,6 +79,9 @@ class Assignment(ABC):
     keeps_size: bool
     #: Seconds to wait for another process.
     timeout: float | None
+    #: How many workers to wait for before starting, and the only ones to use, by name or address.
+    min_workers: int | None = None
+    workers: Sequence[str | int] | None = None
 
     @abstractmethod
     def run(
@@ -86,6 +116,9 @@ class Outcomes:
 
 class Launcher(ABC):
     """Runs fits and predictions on a cluster, with a share of a distributed collection per rank."""
+
+    #: Whether the tables that go with a `ForScheduler` may be `DivisibleBatches`.
+    takes_batches: bool = False
 
     @abstractmethod
     def fit(

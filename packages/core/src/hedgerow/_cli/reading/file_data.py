@@ -11,7 +11,7 @@ from scipy import sparse
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.holding import filtered
 from hedgerow._words import counted
-from hedgerow.interfaces import DataError
+from hedgerow.interfaces import DataError, Flags
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class FileData:
     weights: pa.ChunkedArray | None = None
     categorical: tuple[str, ...] = ()  # features that are categories whatever their type
     has_classes: bool = False  # whether the user declared the target categorical
+    kept: Flags | None = None  # a flag for each row of the files, if some had no label
 
     def labelled(self, folder: Path | None) -> "FileData":
         """Drop the rows that have no label, since they can neither train nor test a model."""
@@ -39,4 +40,5 @@ class FileData:
             features=self.features[keep] if is_sparse else filtered(self.features, keep, folder),
             targets=filtered(self.targets, keep, folder),
             weights=None if self.weights is None else self.weights.filter(keep),
+            kept=keep,
         )

@@ -22,6 +22,7 @@ from hedgerow._cli.reading.options import ReadOptions
 from hedgerow._cli.reading.text import FILE_STARTS
 from hedgerow._cli.reading.typed import Typed
 from hedgerow._data.locations import DataFile, NoFilesError, find_files
+from hedgerow._dataset.scanning.file_rows import as_types
 from hedgerow._words import listed, shown
 from hedgerow.interfaces import DataError
 
@@ -167,16 +168,10 @@ def _joined(files: list[DataFile], tables: list[pa.Table], folder: Path | None) 
                 ) from None
         fields.append((name, common.types[0]))
 
-    def cast(some: pa.Table) -> pa.Table:
-        columns = {
-            name: pa.nulls(len(some), to)
-            if some[name].null_count == len(some)
-            else some[name].cast(to, safe=False)
-            for name, to in fields
-        }
-        return pa.table(columns)
-
-    return held_rows((cast(t[run]) for t in tables for run in runs_of(*t.shape)), folder)
+    schema = pa.schema(fields)
+    return held_rows(
+        (as_types(t[run], schema) for t in tables for run in runs_of(*t.shape)), folder
+    )
 
 
 def _common_reader(readers: dict[str, CellReader]) -> CellReader:

@@ -81,10 +81,14 @@ class ParquetFiles(Source):
     @classmethod
     def at(cls, locations: Sequence[Location]) -> Self:
         require_pyarrow()
-        with ThreadPoolExecutor(_OPENED_AT_ONCE) as threads:
-            parts = list(threads.map(_Part.of, find_files(locations)))
         texts = [os.fspath(location) for location in locations]
         address = [text if "://" in text else os.path.abspath(text) for text in texts]
+        return cls.of(find_files(locations), address)
+
+    @classmethod
+    def of(cls, files: Sequence[DataFile], address: object) -> Self:
+        with ThreadPoolExecutor(_OPENED_AT_ONCE) as threads:
+            parts = list(threads.map(_Part.of, files))
         first = next((part for part in parts if part.rows), parts[0])
         return cls(parts, address, list(dict.fromkeys([*first.names, *first.file.partition])))
 
@@ -109,10 +113,26 @@ class ParquetFiles(Source):
             self.is_common = True
             return self
         start, stop = ((self.n_rows or 0) * (ranks.rank + end) // ranks.size for end in (0, 1))
+        return self.rows(start, stop)
+
+    def rows(self, start: int, stop: int) -> Self:
         parts = []
         for part in self._parts:
             parts.append(replace(part, rows=part.rows[max(start, 0) : max(stop, 0)]))
             start, stop = start - len(part.rows), stop - len(part.rows)
+        return type(self)(parts, self.address, self.names or [])
+
+    def reopened(self) -> Self | None:
+        """The same rows on another machine, or None unless it has the same files at these paths."""
+        parts = []
+        for part in [part for part in self._parts if part.rows] or self._parts[:1]:
+            try:
+                here = _Part.of(part.file)
+            except (OSError, DataError):
+                return None
+            if here.footer != part.footer:
+                return None
+            parts.append(replace(here, rows=part.rows))
         return type(self)(parts, self.address, self.names or [])
 
 

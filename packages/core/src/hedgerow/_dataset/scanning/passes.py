@@ -88,7 +88,7 @@ class Passes:
                     values = stored_as(values, self.n_entries is not None)
                     features.add(table, values, batch.origin)
                     self._add_labels(labels, batch.origin)
-                self._count(tally, values, labels)
+                self._count(tally, table.n_rows, values, labels)
                 self.first_digests = self.first_digests or repr(tally)
                 self._add_declared(declared_categories(batch.frame))
                 if self.n_entries is not None:
@@ -98,7 +98,7 @@ class Passes:
                     if self.n_entries is None
                     else 8 * self.n_entries
                 )
-                check_room(tally.n_rows, labels["y"][0].n_columns, least)
+                check_room(tally.n_rows, labels["y"][0].n_columns if labels else 1, least)
                 advance(table.n_rows)
         return {role: joined.finish() for role, joined in self._labels.items()}
 
@@ -118,7 +118,8 @@ class Passes:
                     values = schema.encode(table, unknown, columns)
                 except DataError as error:
                     raise self._other_rows(f"other columns or values in {batch.origin}") from error
-                self._count(tally, features.values_of(table) if self._is_digested else None, labels)
+                digested = features.values_of(table) if self._is_digested else None
+                self._count(tally, table.n_rows, digested, labels)
                 values = stored_as(values, self.n_entries is not None)
                 if most_entries is not None and (most_entries := most_entries - values.nnz) < 0:
                     raise self._other_rows("more entries")
@@ -142,8 +143,9 @@ class Passes:
                     continue
                 if is_first:
                     roles.check(frame.names, roles.named)
-                table, labels, is_first = frame, roles.labels_of(batch, frame), False
-                if frame.names is not None:
+                labels = {} if self._source.labels else roles.labels_of(batch, frame)
+                table, is_first = frame, False
+                if labels and frame.names is not None:
                     names = roles.features_among(frame.names)
                     table = select(frame, [n for n in names if wanted is None or n in needed], "X")
             yield batch, table, labels
@@ -153,7 +155,11 @@ class Passes:
         return self._source.stamp is None
 
     def _count(
-        self, tally: Tally, values: Features | None, labels: dict[str, tuple[Table, bool]]
+        self,
+        tally: Tally,
+        n_rows: int,
+        values: Features | None,
+        labels: dict[str, tuple[Table, bool]],
     ) -> None:
         if self._is_digested:
             tally.add_values("X", values)
@@ -161,7 +167,7 @@ class Passes:
                 for at in range(table.n_columns):
                     name = f"{role} {table.names[at] if table.names else at}"
                     tally.add_values(name, as_numbers(table.column(at))[:, None])
-        tally.n_rows += labels["y"][0].n_rows
+        tally.n_rows += n_rows
 
     def _start_labels(self, labels: dict[str, tuple[Table, bool]], origin: str) -> None:
         self._labels = {role: JoinedColumns(*own, origin) for role, own in labels.items()}

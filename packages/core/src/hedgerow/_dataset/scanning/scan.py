@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hedgerow._data.frames import ColumnTable
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
 from hedgerow._dataset.loading import GivenLabels
-from hedgerow._dataset.room import check_disk, check_memory
+from hedgerow._dataset.room import check_disk, check_memory, memory_left
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.stored import Extent, StoredTable
 from hedgerow._distributed.layout import Layout
@@ -42,12 +42,18 @@ from .sources import Source
 from .spill import Spill
 from .survey import KnownFeatures, NewFeatures
 
+#: How many times their size must be free for bins to stay in memory, where there is a choice. The
+#: classes, and so the size of the gradients, are not known yet.
+_ROOM_FOR_BINS: Final = 3
+
 
 @dataclass(frozen=True)
 class Scratch:
     """In place of a cache: bins in a file of this folder that lasts as long as the data set."""
 
     folder: str | os.PathLike[str] | None = None
+    #: Whether bins that leave room to spare stay in memory.
+    is_last_resort: bool = False
 
 
 class Scanned(NamedTuple):
@@ -74,6 +80,7 @@ class Scan:
     def run(self, given: Any, arguments: Mapping[str, Any], cache: Any) -> Scanned:
         """`arguments` are those of `Dataset.scan` that name columns."""
         ranks, is_cached = self._ranks, not isinstance(cache, Scratch | None)
+        self._prefers_memory = isinstance(cache, Scratch) and cache.is_last_resort
         with ranks.together():
             self._roles, self._folder = Roles.of(**arguments), _folder_of(cache)
             source = open_source(given)
@@ -126,9 +133,12 @@ class Scan:
         with self._ranks.together():
             n_outputs = found.labels["y"].n_columns if found.labels else 1
             self._check_memory(passes.tally.n_rows, n_outputs, extent.n_bytes)
-            if self._folder is not None:
-                check_disk(self._folder, extent.n_bytes)
-            kept = file.write(fill) if file else StoredTable.of(extent, batches, self._folder)
+            folder, left = self._folder, memory_left(self._ranks, passes.tally.n_rows, n_outputs)
+            if self._prefers_memory and _ROOM_FOR_BINS * extent.n_bytes < left:
+                folder = None
+            if folder is not None:
+                check_disk(folder, extent.n_bytes)
+            kept = file.write(fill) if file else StoredTable.of(extent, batches, folder)
         if isinstance(kept, StoredTable):
             return self._scanned(found, kept, passes.declared)
         return self._from_cache(kept, passes.declared)
@@ -196,6 +206,7 @@ class Scan:
         given = GivenLabels(np.empty(0), None, np.empty(0) if has_margins else None)
         if labels:
             given = GivenLabels(*(labels.get(role) for role in GivenLabels._fields))
+        given = self._source.labels or given
         return DatasetState(self._ranks, self._split, columns, schema, given, None, None)
 
     def _findings(

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from hedgerow._data.inputs import is_arrow
 from hedgerow._data.locations import require_pyarrow
+from hedgerow._dataset.loading import GivenLabels
 from hedgerow._dataset.stored import BATCH_CELLS
-from hedgerow.interfaces import Collective, DataError
+from hedgerow.interfaces import Batches, Collective, DataError
 
 #: Whether a column of that name is needed. A source may give the others too.
 Needed: TypeAlias = Callable[[str], bool]
@@ -34,6 +35,9 @@ class Source(ABC):
 
     #: Whether all ranks read the same rows, of which each is to take some columns.
     is_common = False
+
+    #: This rank's `y`, weights and margins, if they came whole. Every column is then a feature.
+    labels: GivenLabels | None = None
 
     @abstractmethod
     def batches(self, needed: Needed) -> Iterator[Batch]: ...
@@ -61,6 +65,21 @@ class Repeatable(Source):
             if is_arrow(frame, "RecordBatch"):
                 frame = require_pyarrow().Table.from_batches([frame])
             yield Batch(f"batch {number} of {self.label}", frame, tuple(labels))
+
+
+class Launched(Source):
+    """The share of a table that a launcher gave to this rank."""
+
+    label, stamp = "the partitions", ()
+
+    def __init__(self, features: Batches, labels: GivenLabels) -> None:
+        self._features, self.labels, self.n_rows = features, labels, features.shape[0]
+
+    def batches(self, needed: Needed) -> Iterator[Batch]:
+        row = 0
+        for table in self._features:
+            yield Batch(f"the partition at row {row:,} of a worker's share", table)
+            row += table.shape[0]
 
 
 def batch_rows(n_columns: int) -> int:

@@ -1,0 +1,106 @@
+"""Every use of a part of Dask that is not in its documented interface.
+
+Each function has a test of its own, so a release of Dask that changes one fails under its name.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from distributed import Status, scheduler
+from distributed.protocol.serialize import to_serialize
+
+
+def event_loop(node: Any) -> asyncio.AbstractEventLoop:
+    """The loop that a client or a worker runs on."""
+    loop: asyncio.AbstractEventLoop = node.loop.asyncio_loop
+    return loop
+
+
+def no_rows(frame: Any) -> Any:
+    """A frame or array with the columns and types of a Dask collection, and no rows."""
+    return frame._meta
+
+
+def heartbeat_seconds(n_workers: int) -> float:
+    return float(scheduler.heartbeat_interval(n_workers))
+
+
+def adaptive_scaler(client: Any) -> Any:
+    """The `Adaptive` that scales the client's cluster, if this process runs one. Else None."""
+    scaler = getattr(client.cluster, "_adaptive", None)
+    return scaler if getattr(scaler, "periodic_callback", None) else None
+
+
+async def worker_states(node: Any) -> dict[str, dict[str, Any]]:
+    """The workers of `Client.scheduler_info`, which would wait for ever for a closed client."""
+    return dict((await node.scheduler.identity(n_workers=-1))["workers"])
+
+
+async def worker_addresses(node: Any) -> set[str]:
+    """As a client or a worker is told by the scheduler."""
+    return set(await node.scheduler.ncores())
+
+
+async def is_in_memory(client: Any, key: str) -> bool:
+    """Unlike `Client.who_has`, this needs no future, which would itself keep the result."""
+    return bool((await client.scheduler.who_has(keys=[key]))[key])
+
+
+async def unpin(client: Any, keys: Iterable[str]) -> None:
+    """Let tasks that were submitted to one worker run on any."""
+    await client.scheduler.set_restrictions(worker=dict.fromkeys(keys))
+
+
+def serve(worker: Any, operation: str, handler: Callable[[bytes], Awaitable[bytes]]) -> None:
+    """Have a worker answer `request`."""
+
+    async def handle(content: bytes) -> dict[str, Any]:
+        return {"content": to_serialize(await handler(content))}
+
+    worker.handlers[operation] = handle
+
+
+async def request(client: Any, worker: str, operation: str, content: bytes) -> bytes | None:
+    """Call a worker through the scheduler. The reply is None if it cannot be reached."""
+    message = {"op": operation, "content": to_serialize(content)}
+    replies = await client.scheduler.broadcast(msg=message, workers=[worker], on_error="ignore")
+    return replies[worker]["content"] if worker in replies else None
+
+
+async def call_actor(
+    node: Any, worker: str, key: str, method: str, argument: Any, *, is_client: bool
+) -> tuple[Any, BaseException | None]:
+    """The method's result or its error. Dask's own handles wait for ever for a dead worker."""
+    message = {"actor": key, "function": method, "args": [to_serialize(argument)]}
+    if is_client:
+        # A client often cannot reach the workers.
+        reply = await node.scheduler.proxy(worker=worker, msg={"op": "actor_execute", **message})
+    else:
+        reply = await node.rpc(worker).actor_execute(**message)
+    return (reply["result"], None) if reply["status"] == "OK" else (None, reply["exception"])
+
+
+def is_wanted(worker: Any, key: Any) -> bool:
+    """Whether a running task's result is still awaited. Dask does not interrupt one that is not."""
+    state = getattr(worker.state.tasks.get(key), "state", None)
+    is_closing = worker.status in (Status.closing, Status.closed)
+    return state in ("executing", "long-running") and not is_closing
+
+
+def thread_count(worker: Any) -> int:
+    return int(worker.state.nthreads)
+
+
+def memory_limit(worker: Any) -> int | None:
+    return worker.memory_manager.memory_limit or None
+
+
+def spillable_bytes(worker: Any) -> int:
+    """The size of the results that a worker has in memory and could move to its disk."""
+    return int(getattr(getattr(worker.data, "fast", None), "total_weight", 0))
+
+
+def spill_one(worker: Any) -> bool:
+    """Move the result that was used longest ago to disk, if possible. Call it on the event loop."""
+    return bool(worker.data.evict() >= 0)
