@@ -1,6 +1,7 @@
 """How much of its worker's memory a rank may take, and freeing some for it."""
 
 import asyncio
+import sys
 from typing import Any, Final
 
 import psutil
@@ -30,6 +31,9 @@ def make_room(worker: Any, n_bytes: int) -> None:
 
     Dask would do it only once the memory was taken, too late for a rank that takes it fast.
     """
+    if arrow := sys.modules.get("pyarrow"):
+        # Its allocator keeps what reading the partitions took, and a rank cannot use that.
+        arrow.default_memory_pool().release_unused()
     if (limit := internals.memory_limit(worker)) is None:
         return
 
