@@ -114,6 +114,8 @@ ROWS = {
     "at-once": sharing.four_fits_at_once,
     "ctrl-c": sharing.ctrl_c,
     "ranks": scaling.two_ranks,
+    "worker-memory": scaling.peak_from_parquet,
+    "traffic": lambda method: import_module("traffic").cluster_rows(method.shrink),
     "gpu": gpu,
     "accuracy": partial(with_real_sets, "Accuracy on the real sets", default_losses),
 }

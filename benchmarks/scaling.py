@@ -1,4 +1,4 @@
-"""Measure training on several ranks of this machine: its speed, its memory and its traffic.
+"""Measure training on several ranks of this machine: its speed and its memory.
 
 Run it on an idle Linux machine with at least two cores.
 """
@@ -13,7 +13,9 @@ import sys
 import time
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
@@ -33,6 +35,7 @@ NAMES = {"mpi": "MPI", "dask": "Dask"}
 TREES = 30
 ROWS_PER_RANK = 400_000
 PARTITIONS_PER_WORKER = 4
+PARQUET_SHAPE, PARQUET_FILES = (3_000_000, 50), 24
 
 
 def new_model(trees, **execution):
@@ -150,20 +153,42 @@ def dask_peak(size):
         return max(peak - before[w] for w, peak in client.run(peak_mib).items())
 
 
-def bytes_per_tree(data, size, by):
-    """What a rank writes to its links, on average, for each tree after the first."""
-    from hedgerow_dask import mesh
+def peak_from_parquet(method):
+    """A worker's peak above what it held when idle, over its share of the table as float32."""
+    import dask.dataframe as dd
+    import pandas as pd
 
-    send_message, sent, totals = mesh.send_message, [], []
+    def fit(path):
+        frame = dd.read_parquet(path)
+        new_model(10).fit(frame.drop(columns="target"), frame["target"])
 
-    def counted(link, content):
-        sent.append(len(content) + 8)
-        return send_message(link, content)
+    n_rows, n_columns = PARQUET_SHAPE[0] // method.shrink // PARQUET_FILES, PARQUET_SHAPE[1]
+    with TemporaryDirectory() as folder, dask_workers(2) as client:
+        for number in range(PARQUET_FILES):
+            X, y = make_data(n_rows, n_columns, 1, rows_seed=number)
+            frame = pd.DataFrame(X).add_prefix("x").assign(target=y)
+            frame.to_parquet(f"{folder}/{number:02}.parquet")
+        fit(f"{folder}/00.parquet")  # It loads the libraries and the kernels.
+        before = client.run(reset_peak)
+        fit(folder)
+        peak = max(peak - before[worker] for worker, peak in client.run(peak_mib).items())
+    share = X.nbytes * PARQUET_FILES / 2 / 2**20
+    title, note = "A Dask worker's peak over its raw share", f"{peak:.0f} of {share:.0f} MiB"
+    yield Result(title, peak / share, 1, note, is_budget=True)
 
-    model = new_model(3, data_split=by, callbacks=[lambda progress: totals.append(sum(sent))])
-    with mock.patch.object(mesh, "send_message", counted):
-        model.fit(*data)
-    return (totals[-1] - totals[0]) / (len(totals) - 1) / size
+
+def seconds_on_hosts():
+    """Print the time for a tree on four hosts, without and with delay. Needs a private network."""
+    from hosts import dask_on_hosts
+
+    with dask_on_hosts(4) as (client, router):
+        data = on_workers(client, *make_data(*SHAPE))
+        for by, delay in product(LAYOUTS, (0, 0.001)):
+            router.delay.value, ends = delay, []
+            callbacks = [lambda progress, ends=ends: ends.append(time.perf_counter())]
+            new_model(TREES // 2, data_split=by, callbacks=callbacks).fit(*data)
+            seconds = duration(statistics.median(np.diff(ends)))
+            print(f"by {by:7}{delay * 1000:.0f} ms each way: {seconds} for a tree", flush=True)
 
 
 def two_ranks(method, kinds=tuple(TARGETS)):
@@ -196,31 +221,25 @@ def report_memory(options):
             print(f"{kind:5}{size} ranks {peak:5.0f} MiB", flush=True)
 
 
-def report_traffic(options):
-    print(f"\nMB that a rank sends per tree, measured on {options.ranks} Dask workers")
-    tables, sent = make_data(*SHAPE), {by: [] for by in LAYOUTS}
-    for size in options.ranks:
-        with dask_workers(size, processes=False) as client:
-            data = on_workers(client, *tables)
-            for by in LAYOUTS:
-                sent[by].append(bytes_per_tree(data, size, by) / 1e6)
-    # Large arrays are shared out among the ranks. Small ones go whole to each of them.
-    terms = [((size - 1) / size, size - 1) for size in options.ranks]
-    for by in LAYOUTS:
-        shared, each = np.linalg.lstsq(terms, sent[by])[0]
-        print(
-            f"by {by:7}{''.join(f'{megabytes:8.2f}' for megabytes in sent[by])}  fits "
-            f"{shared:.2f} (p - 1) / p + {each:.4f} (p - 1), which projects to "
-            f"{shared * 0.999 + each * 999:.0f} at 1,000 ranks"
-        )
+def report_parquet(options):
+    print_table(peak_from_parquet(Method(options.repeats)))
+
+
+def report_hosts(options):
+    import hosts
+
+    print("\nFour Dask workers, each in a network namespace of this machine", flush=True)
+    program = [sys.executable, "-c", "import scaling; scaling.seconds_on_hosts()"]
+    subprocess.run([*hosts.PRIVATE_NETWORK, *program], cwd=Path(__file__).parent, check=True)
 
 
 def main():
-    reports = {"speed": report_speed, "memory": report_memory, "traffic": report_traffic}
+    reports = {"speed": report_speed, "memory": report_memory}
+    reports |= {"parquet": report_parquet, "hosts": report_hosts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
     parser.add_argument("--on", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4, 8], help="not for speed")
+    parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4], help="for memory")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
