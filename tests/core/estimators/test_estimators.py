@@ -135,7 +135,7 @@ def test_two_classes_may_use_softmax():
 
 
 def test_regressor_shapes_and_names():
-    model = hr.BoostingRegressor(n_estimators=2)
+    model = hr.BoostingRegressor(n_estimators=2, multi_strategy="multi_output_tree")
     assert model.fit(X, Y[:, 0]).predict(X).shape == (len(X),)
     assert model.fit(X, Y[:, :1]).predict(X).shape == (len(X), 1)
     model.fit(X, pd.DataFrame(Y, columns=["p", "q", "r"]))

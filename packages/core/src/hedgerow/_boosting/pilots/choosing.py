@@ -28,8 +28,8 @@ _LUCKY_ROWS: Final = 1.5
 _REFIT: Final = 1.45
 
 #: A tree for each output makes a slower model, so it must gain this share of the loss for each
-#: doubling of the outputs.
-_SLOWER: Final = 0.001
+#: doubling of the outputs. Under the second share, a gain is too often luck.
+_SLOWER, _LEAST_GAIN = 0.001, 0.005
 
 #: After a step that leaves this share of the loss, the next one in that direction is tried too.
 _CLEAR_GAIN: Final = 0.95
@@ -171,7 +171,7 @@ class _Search:
 
     @property
     def _best(self) -> Candidate:
-        handicap = _SLOWER * int(self._pilots.n_outputs).bit_length()
+        handicap = max(_SLOWER * int(self._pilots.n_outputs).bit_length(), _LEAST_GAIN)
 
         def handicapped(candidate: Candidate) -> float:
             loss = self._trials[candidate].loss
