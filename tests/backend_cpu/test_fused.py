@@ -55,7 +55,7 @@ def test_a_default_fit_runs_whole_rounds(monkeypatch, task, store):
     ],
 )
 def test_other_fits_grow_whole_trees(monkeypatch, model):
-    forbid(monkeypatch, Grower, "_level_by_level")
+    forbid(monkeypatch, Grower, "_batch_by_batch")
     assert model.set_params(n_estimators=3).fit(X, Y).predict(X).std() > 0
 
 

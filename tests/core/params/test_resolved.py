@@ -26,7 +26,7 @@ def test_they_have_no_auto_are_saved_and_give_the_same_trees(tmp_path, model, y)
     used = model.fit(X, y).params_
     assert "auto" not in used.values()
     execution = {"n_jobs", "backend", "split_evaluator", "communicator", "data_split", "timeout"}
-    execution |= {"gather_trees", "checkpoint", "verbose", "callbacks"}
+    execution |= {"gather_trees", "checkpoint", "verbose", "callbacks", "min_workers", "workers"}
     assert used.keys() == model.get_params().keys() - execution
     model.save(tmp_path / "model")
     assert hr.load(tmp_path / "model").params_ == used

@@ -100,9 +100,9 @@ class Grower:
 
         (grown, numbers), ops = tree.finish(frontier.kept), layout.backend
         row_nodes = context.rows.row_nodes(tree.leaves())
-        return grown, row_nodes if numbers is None else ops.xp.take(
-            ops.to_device(numbers), row_nodes
-        )
+        if numbers is not None:
+            row_nodes = ops.xp.take(ops.to_device(numbers), row_nodes)
+        return grown, row_nodes
 
     def _start_root(self, context: SplitContext, gradients: SplitGradients, keys: Words) -> Nodes:
         """Quantise the gradients, and return the root."""
