@@ -120,7 +120,7 @@ class FitCoordinator:
                     self._save_snapshot(*group.call(0, "snapshot"), final=True)
                 return
             if status.ended:
-                raise RankLostError("Rank 0 has failed.")
+                raise RankStoppedError("Rank 0 has failed.")
             if status.rounds > self._rounds_saved and (start := time.monotonic()) >= next_copy:
                 self._save_snapshot(*group.call(0, "snapshot"), final=False)
                 now = time.monotonic()
@@ -165,7 +165,8 @@ class FitCoordinator:
         cause = symptom
         if isinstance(symptom, RankLostError):
             errors = [(own.error, own.is_copy) for own in reports.values() if own.error]
-            cause = min([*errors, (symptom, False)], key=_distance_from_cause)[0]
+            # What the client saw comes first: stopping the ranks closes healthy links too.
+            cause = min([(symptom, False), *errors], key=_distance_from_cause)[0]
         # A rank that times out names its partner, which may only be waiting for another.
         stuck = [w for n, w in enumerate(group.workers) if n not in reports or reports[n].is_busy]
         if isinstance(cause, SilenceError) and stuck:

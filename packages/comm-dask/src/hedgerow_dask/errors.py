@@ -8,7 +8,7 @@ class RankLostError(CommunicationError):
 
 
 class RankStoppedError(RankLostError):
-    """The client stopped a rank, so the cause lies elsewhere."""
+    """A rank has stopped, and another error says why."""
 
 
 class WorkerPausedError(RankLostError):

@@ -14,7 +14,7 @@ from hedgerow.interfaces import Assignment, Batches, CommunicationError, Journal
 
 from . import internals
 from .allocator import keeping_freed_memory
-from .errors import RankLostError, RankStoppedError
+from .errors import RankStoppedError
 from .inputs import FitInputs
 from .links import NetworkConfig, PeerAddress, PeerLinks
 from .mesh import MeshCollective
@@ -156,7 +156,7 @@ class RankRunner(Journal):
         """Wait for this rank to end, and summarise its outcome for the client."""
         self._wait_until(lambda: self._ended)
         if (outcome := self.outcome) is None:
-            raise RankLostError(f"Rank {self._rank} has failed.")
+            raise RankStoppedError(f"Rank {self._rank} has failed.")
         rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
         return OutcomeSummary(outcome.result, outcome.part is not None, rows)
 
