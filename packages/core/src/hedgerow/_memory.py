@@ -8,14 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Final, NamedTuple
 from weakref import WeakSet
-
-_CONTAINER_LIMITS: Final = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
 
 #: What PyArrow's allocator reserves when it runs out, and what it takes if that is refused.
 _ARROW_RESERVE: Final = 2**30
@@ -48,14 +43,36 @@ def usage() -> Usage:
 
 @cache
 def machine_memory() -> float:
-    """The machine's memory in bytes, or the container's limit if lower. Infinite if unknown."""
+    """The machine's memory in bytes, or its control group's limit if lower, or else infinity."""
     limits = [math.inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0)
+    return min(limit for limit in (*limits, cgroup_limit(Path("/"))) if limit > 0)
+
+
+def cgroup_limit(root: Path) -> float:
+    """Return the least memory limit of this process's control group and of those above it.
+
+    `root` is the folder that holds ``proc`` and ``sys``. Without a limit the result is infinite.
+    """
+    # A container sees its own group at the top of the mount, whatever path the kernel gives.
+    version_1 = version_2 = PurePosixPath("/")
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers:
+                version_2 = PurePosixPath(path)
+            elif "memory" in controllers.split(","):
+                version_1 = PurePosixPath(path)
+    limits = [math.inf]
+    for mount, group, name in (
+        ("sys/fs/cgroup/memory", version_1, "memory.limit_in_bytes"),
+        ("sys/fs/cgroup", version_2, "memory.max"),
+    ):
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # Version 2 writes "max" for no limit.
+                limits.append(int(root.joinpath(mount, *folder.parts[1:], name).read_text()))
+    return min(limits)
 
 
 def free_memory(limit: float | None, n_processes: int) -> float:
