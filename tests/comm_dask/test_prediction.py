@@ -1,5 +1,8 @@
 """Lazy predictions, and scores on the workers."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,6 +151,60 @@ def test_from_a_folder_to_a_folder(client, trips, tmp_path):
     frame[["id"]].assign(sales=model.predict_frame(frame)["sales"]).to_parquet(tmp_path)
     found = pd.read_parquet(tmp_path).sort_values("id")
     np.testing.assert_array_equal(found["sales"], model.predict(whole))
+
+
+def test_the_pipeline_of_the_docs_runs_on_several_files(client, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/distributed.md").read_text()
+    code = re.sub(r"client = .*", "", page.split("```python")[1].split("```")[0])
+    code = code.replace("s3://bucket/", "").replace("min_workers=4", "n_estimators=3, max_depth=2")
+    monkeypatch.chdir(tmp_path)
+    values = np.random.default_rng(0).normal(size=(600, 3))
+    whole = pd.DataFrame(values, columns=["km", "dep_delay", "arr_delay"])
+    whole = whole.assign(id=range(600), month=np.arange(600) % 12 + 1)
+    for folder in ("flights", "planned"):
+        dd.from_pandas(whole, npartitions=6).to_parquet(tmp_path / folder, write_index=False)
+    exec(re.sub(r'"(\w+)/"', rf'"{tmp_path}/\1"', code), {})
+    found = pd.read_parquet("delays").set_index("id").sort_index()
+    np.testing.assert_array_equal(found, hr.load("delays.hrw").predict(whole))
+
+
+def test_a_base_margin_is_a_name_a_number_or_a_series(client, trips):
+    frame, whole = dd.read_parquet(trips[0]), pd.read_parquet(trips[0])
+    model = CASE.estimator().fit(whole[FEATURES], whole["sales"], base_margin=whole["id"])
+    for lazy, local in [("id", "id"), (["id"], "id"), (2, 2), (frame["id"], whole["id"])]:
+        wanted = model.predict(whole, base_margin=local)
+        np.testing.assert_array_equal(model.predict(frame, base_margin=lazy).compute(), wanted)
+        found = model.predict_frame(frame, base_margin=lazy).compute()
+        np.testing.assert_array_equal(found["sales"], wanted)
+    wanted = model.score(whole, whole["sales"], base_margin="id")
+    assert model.score(frame, frame["sales"], base_margin="id") == wanted
+    for method in (model.predict, model.predict_frame):
+        with pytest.raises(DataError, match="trained with a base_margin"):
+            method(frame)
+
+
+def test_an_array_for_a_model_with_names_is_warned_of_on_the_client(client):
+    frame = pd.DataFrame(CASE.X).add_prefix("x")
+    model = CASE.estimator().fit(frame, CASE.y)
+    for call in (model.predict, lambda X: model.score(X, CASE.y)):
+        with pytest.warns(UserWarning, match="does not have valid feature names"):
+            call(spread(CASE.X))
+
+
+def test_arithmetic_on_predictions_stays_beside_its_rows(client, trips):
+    model, frame = trips[1], merged(dd.read_parquet(trips[0]), broadcast=False)
+    changes = {
+        "scaled": lambda p: 1 - 2 * p,
+        "flag": lambda p: (p > 1).astype(int),
+        "mixed": lambda p: np.exp(-p).clip(0.1, 0.9).round(3) / (p + 9),
+        "chosen": lambda p: np.where(p > 1, p, 0),
+    }
+    lazy = model.predict(frame[FEATURES])
+    scored = frame.assign(**{name: change(lazy) for name, change in changes.items()})
+    found = client.compute(scored).result()
+    for name, change in changes.items():
+        assert isinstance(change(lazy), type(lazy))
+        np.testing.assert_allclose(found[name], change(model.predict(found)), rtol=1e-12)
 
 
 def test_predictions_that_were_changed_in_place_are_assigned_as_they_are(trips):

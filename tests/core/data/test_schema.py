@@ -175,7 +175,7 @@ def test_large_integer_categories_stay_apart(X):
 
 
 @pytest.mark.parametrize(
-    ("category", "dtype"), [(2**24 + 1, np.float32), (2**60 + 1, np.float64), (0.1, np.float32)]
+    ("category", "dtype"), [(2**24 + 1, np.float32), (2**60 + 1, np.float64), (0.1, np.float16)]
 )
 def test_a_rounded_category_is_refused(category, dtype):
     schema = schema_of(np.array([[category], [1]]), [0])

@@ -39,14 +39,20 @@ def predict_lazily(
         raise DataError("X must be 2-D, with a column for each feature.")
     is_array = isinstance(X, da.Array)
     arguments = dict(arguments)
-    margins = _partition_like(X, arguments.pop("base_margin", None))
+    margins = None
+    if _has_rows(arguments.get("base_margin")):
+        if is_array:
+            margins = _chunked_like(X, arguments.pop("base_margin"))
+        else:
+            X, arguments["base_margin"] = _with_margin_columns(X, arguments["base_margin"])
 
     # Predicting no rows checks the columns and gives the result's type. The NumPy back end does
     # that without compiling, and without a GPU on the client.
     width = estimator.n_features_in_ if is_array and np.isnan(X.shape[1]) else X.shape[1]
     no_rows = np.empty((0, width), X.dtype) if is_array else internals.no_rows(X)
     probe = copy.copy(estimator).set_params(backend="reference")
-    meta = getattr(probe, method)(no_rows, **arguments)
+    stand_in = {} if margins is None else {"base_margin": 0}
+    meta = getattr(probe, method)(no_rows, **arguments, **stand_in)
 
     # A copy, which a later fit does not change. Dask already runs a partition on each thread.
     frozen = copy.copy(estimator).set_params(n_jobs=estimator.n_jobs or 1)
@@ -87,14 +93,37 @@ def predict_lazily(
     )
 
 
-def _partition_like(X: Any, margins: Any) -> Any:
-    """`base_margin`, partitioned like the rows of `X`."""
-    if margins is None:
-        return None
-    if not isinstance(X, da.Array):
-        if getattr(margins, "divisions", None) != X.divisions:
-            raise DataError("base_margin must be a Dask series or frame, partitioned like X.")
-        return margins
+def _has_rows(margins: Any) -> bool:
+    """Return whether `base_margin` has a value for each row. Names and one number do not."""
+    if isinstance(margins, list | tuple):
+        return not all(isinstance(name, str) for name in margins)
+    return bool(getattr(margins, "ndim", 0))
+
+
+def _with_margin_columns(X: Any, margins: Any) -> tuple[Any, list[str]]:
+    """Return the frame with the margins as further columns, and the names of those.
+
+    Dask's optimizer fails on an array that is made from a frame and one of that frame's columns.
+    """
+    if getattr(margins, "divisions", None) != X.divisions:
+        raise DataError(
+            "base_margin must name columns of X, or be one number, or a Dask series or frame that "
+            "is partitioned like X."
+        )
+    margins = margins.to_frame() if margins.ndim == 1 else margins
+    names = [f"__base_margin_{at}__" for at in range(len(margins.columns))]
+    meta = _beside(internals.no_rows(X), internals.no_rows(margins), names)
+    return X.map_partitions(_beside, margins, names=names, meta=meta, enforce_metadata=False), names
+
+
+def _beside(rows: Any, margins: Any, names: list[str]) -> Any:
+    if len(margins) != len(rows):
+        raise DataError(f"A partition of X has {len(rows)} rows, and its margins {len(margins)}.")
+    return rows.assign(**{name: margins.iloc[:, at].values for at, name in enumerate(names)})
+
+
+def _chunked_like(X: Any, margins: Any) -> Any:
+    """Return `base_margin` as an array with the chunks of the rows of `X`."""
     margins = da.asarray(margins)
     if margins.shape[:1] != X.shape[:1]:
         raise DataError("base_margin must have a row for each row of X, in chunks of known size.")

@@ -1,6 +1,8 @@
 """A lazy array of predictions that can safely become a column of the frame it was made from."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import dask.array as da
@@ -15,7 +17,7 @@ class RowPredictions(da.Array):
 
     An array has a graph of its own, so Dask would compute the frame twice. After a merge or a
     shuffle, the two could have their rows in different orders. A function can give a series
-    instead, which stays in the frame's expression.
+    instead, which stays in the frame's expression. Arithmetic on each value keeps that function.
     """
 
     _column: Callable[[tuple[int, ...]], Any]
@@ -38,6 +40,26 @@ class RowPredictions(da.Array):
             return self.of(part, lambda index: self._column((*fixed, *index)))
         return part
 
+    def __array_ufunc__(self, numpy_ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        result = da.Array.__array_ufunc__(self, numpy_ufunc, method, *inputs, **kwargs)
+        is_plain = method == "__call__" and numpy_ufunc.signature is None and not kwargs
+        return _derived(result, numpy_ufunc, inputs) if is_plain else result
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        result = da.Array.__array_function__(self, function, types, operands, options)
+        is_plain = function in (np.where, np.clip, np.round) and not options
+        return _derived(result, function, operands) if is_plain else result
+
+    def astype(self, dtype: Any, **options: Any) -> Any:
+        result = da.Array.astype(self, dtype, **options)
+        return _derived(result, operator.methodcaller("astype", dtype), [self])
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return _derived(da.Array.clip(self, min, max), np.clip, [self, min, max])
+
+    def round(self, decimals: int = 0) -> Any:
+        return _derived(da.Array.round(self, decimals), np.round, [self, decimals])
+
     def __call__(self, frame: Any) -> Any:
         if not is_dask_collection(frame):
             return da.Array.compute(self)
@@ -56,6 +78,56 @@ class RowPredictions(da.Array):
     def _is_unchanged(self) -> bool:
         """Assigning to an array's items changes it in place."""
         return bool(self.name == getattr(self, "_original_name", None))
+
+
+def _derived(result: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Return Dask's result of an elementwise function, as `RowPredictions` where that can be."""
+
+    def is_known(operand: Any) -> bool:
+        if isinstance(operand, RowPredictions):
+            return operand._is_unchanged and operand.shape[1:] == result.shape[1:]
+        return operand is None or np.isscalar(operand)
+
+    if not isinstance(result, da.Array) or not all(map(is_known, operands)):
+        return result
+    # The operands may be changed in place before a column is asked for.
+    columns = [own._column for own in operands if isinstance(own, RowPredictions)]
+    constants = {at: own for at, own in enumerate(operands) if not isinstance(own, RowPredictions)}
+    on_series = partial(_on_series, function, constants)
+
+    def column(index: tuple[int, ...]) -> Any:
+        first, *others = series = [own(index) for own in columns]
+        meta = on_series(*map(internals.no_rows, series))
+        return first.map_partitions(on_series, *others, meta=meta, enforce_metadata=False)
+
+    return RowPredictions.of(result, column)
+
+
+def _on_series(function: Callable[..., Any], constants: dict[int, Any], *series: Any) -> Any:
+    """Apply a function to the series' values, with constants at these positions among them."""
+    operands = [own.to_numpy() for own in series]
+    for position, constant in constants.items():
+        operands.insert(position, constant)
+    return type(series[0])(function(*operands), index=series[0].index)
+
+
+def _add_operator(name: str, *, is_reflected: bool) -> None:
+    """Give `RowPredictions` the method for one of Python's operators, such as "add"."""
+    method = f"__r{name}__" if is_reflected else f"__{name}__"
+
+    def apply(*operands: Any) -> Any:
+        result = getattr(da.Array, method)(*operands)
+        in_order = operands[::-1] if is_reflected else operands
+        return _derived(result, getattr(operator, f"__{name}__"), in_order)
+
+    setattr(RowPredictions, method, apply)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    _add_operator(_name, is_reflected=False)
+    _add_operator(_name, is_reflected=True)
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+    _add_operator(_name, is_reflected=False)
 
 
 def _by_position(rows: Any, values: Any) -> Any:

@@ -2,9 +2,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import hedgerow as hr
 from core.dataset.scanning.helpers import FEATURES
+from hedgerow._dataset.scanning import sources
 from hedgerow.interfaces import DataError, ParameterError
 
 SMALL = {"n_estimators": 3, "max_depth": 3}
@@ -33,7 +35,8 @@ def test_margins_and_a_model_without_names(frame):
     X = frame[FEATURES[:4]].to_numpy()
     model = hr.BoostingRegressor(**SMALL).fit(X, frame.y.to_numpy(), base_margin=frame.z)
     frame[["id", *FEATURES[:4], "z"]].to_parquet("new.parquet")
-    (table,) = model.predict_batches("new.parquet", keep="id", base_margin="z")
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        (table,) = model.predict_batches("new.parquet", keep="id", base_margin="z")
     assert np.array_equal(table["prediction"], model.predict(X, base_margin=frame.z))
 
 
@@ -48,3 +51,18 @@ def test_faults_name_the_file_and_the_cause(frame, parts):
     frame.drop(columns="few").to_parquet(parts / "part-9.parquet")
     with pytest.raises(DataError, match=r"part-9\.parquet: X lacks .*'few'"):
         list(model.predict_batches(parts))
+
+
+def test_many_outputs_make_smaller_batches(frame, monkeypatch):
+    monkeypatch.setattr(sources, "BATCH_CELLS", 100 * 40)
+    X, rows = frame[FEATURES[:4]][:250], frame[:250]
+    model = hr.BoostingClassifier(**SMALL).fit(X, np.arange(250) % 40)
+    for batch in (rows, pl.from_pandas(rows), pa.table(rows)):
+        tables = list(model.predict_batches([batch].copy, keep="id", proba=True))
+        assert [table.num_rows for table in tables] == [100, 100, 50]
+        found = pa.concat_tables(tables).to_pandas()
+        assert np.array_equal(found, np.c_[rows.id, model.predict_proba(X)])
+    model.fit(matrix := sparse.coo_array(X.to_numpy()), np.arange(250) % 40)
+    tables = list(model.predict_batches(lambda: [matrix]))
+    assert len(tables) == 3
+    assert np.array_equal(pa.concat_tables(tables).column(0), model.predict(matrix))

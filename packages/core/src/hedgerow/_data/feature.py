@@ -1,5 +1,7 @@
 """A feature as it was seen in training, and the encoding of new columns to match it."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -50,6 +52,8 @@ class Feature:
         self._check_precision(column)
         found = map(self.positions.get, column.values.tolist(), repeat(np.nan))
         positions = np.fromiter(found, np.float32, len(column.values))
+        if column.kind == "number" and (unseen := np.isnan(positions)).any():
+            positions[unseen] = self._positions_across_widths(column.values[unseen])
         if unknown_category == "error" and np.isnan(positions).any():
             raise DataError(
                 f"Found categories in {column.label} that training did not see: "
@@ -73,6 +77,32 @@ class Feature:
         return {category: position for position, category in enumerate(self.categories)}
 
     @cached_property
+    def _fractions_in_float32(self) -> dict[float, int]:
+        """Map a fraction in float32 to the code of the only category that rounds to it.
+
+        Whole numbers are left out: they are often identifiers, whose neighbours are other things.
+        """
+        if not any(type(category) is float for category in self.categories):
+            return {}
+        rounded = _in_float32(self.categories)
+        counts = Counter(rounded)
+        return {
+            value: code
+            for code, value in enumerate(rounded)
+            if counts[value] == 1 and math.isfinite(value) and not value.is_integer()
+        }
+
+    def _positions_across_widths(self, values: HostArray) -> HostArray:
+        """Return the codes of values such as 0.1 that are float32 either here or in training."""
+        positions = np.full(len(values), np.nan, np.float32)
+        if fractions := self._fractions_in_float32:
+            for at, rounded in enumerate(_in_float32(values)):
+                code = fractions.get(rounded)
+                if code is not None and rounded in (float(values[at]), self.categories[code]):
+                    positions[at] = code
+        return positions
+
+    @cached_property
     def _rounded(self) -> dict[np.dtype[Any], dict[float, Any]]:
         """A cache by float dtype: each category that it cannot hold, keyed by its rounded value."""
         return {}
@@ -86,13 +116,21 @@ class Feature:
             with np.errstate(over="ignore"):
                 rounded = np.array(self.categories, np.float64).astype(dtype).tolist()
             pairs = zip(rounded, self.categories, strict=True)
-            self._rounded[dtype] = {value: exact for value, exact in pairs if value != exact}
+            matched = self._fractions_in_float32 if dtype == np.float32 else {}
+            self._rounded[dtype] = {
+                value: exact for value, exact in pairs if value != exact and value not in matched
+            }
         lost = self._rounded[dtype]
         if lost and (hit := lost.keys() & column.values.tolist()):
             raise DataError(
                 f"The category {lost[min(hit)]!r} does not fit the {dtype} of {column.label}. "
                 "Pass the column with the type that it had in training."
             )
+
+
+def _in_float32(numbers: Any) -> list[float]:
+    with np.errstate(over="ignore"):
+        return list(np.array(numbers, np.float64).astype(np.float32).tolist())
 
 
 def _advice(trained: ColumnKind, arrived: ColumnKind) -> str:

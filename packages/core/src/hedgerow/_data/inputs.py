@@ -11,6 +11,7 @@ from hedgerow.interfaces import DataError, HostArray
 
 from .columns import EXACT_INTEGERS, with_missing
 from .frames import ArrowTable, ColumnTable, PandasTable, PolarsTable, RecordTable
+from .named_rows import has_names, table_of_rows
 from .tables import ArrayTable, DeviceTable, SparseTable, Table
 
 #: DLPack's numbers for ordinary memory, and for host memory pinned by CUDA or ROCm.
@@ -57,6 +58,8 @@ def read_table(data: Any, role: str) -> tuple[Table, bool]:
 
     if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         return RecordTable(data, role), False
+    if isinstance(data, list | tuple) and data and has_names(data[0]):
+        return table_of_rows(data, role), False
     array = _as_array(data, role)
     flat = _check_array(array, array.shape, role)
     return ArrayTable(array[:, None] if flat else array, role), flat

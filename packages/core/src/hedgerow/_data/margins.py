@@ -1,23 +1,74 @@
 """Reading a user's base margins."""
 
 import math
+from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 
+from hedgerow._words import suggest
 from hedgerow.interfaces import Array, ArrayOps, DataError, HostArray
 
 from .devices import on_host
 from .inputs import read_table
+from .names import column_names_in
+from .records import records_in
+from .schema import Schema
+
+
+def is_one_number(base_margin: Any) -> bool:
+    """Return whether a `base_margin` is a single number, which stands for every row."""
+    if isinstance(base_margin, np.ndarray) and base_margin.ndim == 0:
+        base_margin = base_margin.item()
+    return isinstance(base_margin, Real) and not isinstance(base_margin, bool)
+
+
+def with_named_margins(X: Any, base_margin: Any, schema: Schema) -> tuple[Any, Any]:
+    """Return the features and the margins, which `base_margin` either is or names in `X`."""
+    if (names := column_names_in(base_margin)) is None:
+        return X, base_margin
+    if records := records_in(X, schema):
+        for record in records:
+            _check_named(names, list(record))
+        return X, [[record[name] for name in names] for record in records]
+    # A model with names passes over other columns by itself, so they need not be dropped.
+    if is_dask_dataframe(X):  # narwhals is giving up its support for Dask.
+        _check_named(names, list(X.columns))
+        return X if schema.names else X.drop(columns=names), X[names]
+    frame = nw.from_native(X, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            f"base_margin names the column {names[0]!r}, but X is a {type(X).__name__}. Pass a "
+            "data frame, or the margins themselves."
+        )
+    _check_named(names, frame.columns)
+    features = X if schema.names else frame.drop(names).to_native()
+    return features, frame.select(names).to_native()
+
+
+def _check_named(names: list[str], present: list[Any]) -> None:
+    for name in names:
+        if name not in present:
+            raise DataError(
+                f"base_margin names the column {name!r}, which X does not have."
+                + suggest(name, list(map(str, present)))
+            )
 
 
 def read_margins(
     ops: ArrayOps, base_margin: Any, n_rows: int, n_outputs: int, less: HostArray | float
 ) -> Array | None:
-    """(rows, outputs) float64 on the device, minus `less`. One column serves every output."""
+    """Return the margins minus `less`, as (rows, outputs) float64 on the device.
+
+    One column serves every output, and one number every row too.
+    """
     if base_margin is None:
         return None
     base_margin = on_host(ops, base_margin)
+    if is_one_number(base_margin):
+        base_margin = np.full(n_rows, base_margin, np.float64)
     if isinstance(base_margin, np.ndarray) and base_margin.ndim == 3:
         base_margin = base_margin.reshape(len(base_margin), math.prod(base_margin.shape[1:]))
     table, flat = read_table(base_margin, "base_margin")

@@ -58,6 +58,15 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list
     return [positions[name] for name in wanted]
 
 
+def column_names_in(argument: Any) -> list[str] | None:
+    """Return the names if an argument is a column's name or a list of names, and else None."""
+    if isinstance(argument, str):
+        return [argument]
+    if isinstance(argument, list | tuple) and argument:
+        return list(argument) if all(isinstance(name, str) for name in argument) else None
+    return None
+
+
 def is_row_index(name: str) -> bool:
     """pandas stores an unnamed row index under such a name. It is no feature."""
     return name.startswith("__index_level_")

@@ -1,4 +1,4 @@
-"""Rows that come as Python objects: a dict, a list of dicts, or one row of a pandas frame."""
+"""Rows that come as Python objects: dicts, named tuples or pandas rows, alone or in a list."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,8 @@ from hedgerow.interfaces import DataError, Features
 
 from .feature import Feature
 from .frames import ColumnTable
-from .names import find_columns, name_of, repeated
+from .named_rows import as_record, has_names, keys_of, values_by_name
+from .names import name_of
 from .schema import Schema
 from .values import read_objects, read_value
 
@@ -23,9 +24,6 @@ _FEW: Final = 64
 #: A float of this size may be the rounding of another whole category.
 _LEAST_ROUNDED: Final = 2.0**53
 
-_MOST_KEPT_KEYS: Final = 10_000
-_last_index: list[tuple[Any, list[Any]]] = []
-
 
 def records_in(X: Any, schema: Schema) -> Sequence[Mapping[Any, Any]] | None:
     """The records that `X` holds, or None if it is something else."""
@@ -34,32 +32,22 @@ def records_in(X: Any, schema: Schema) -> Sequence[Mapping[Any, Any]] | None:
     if isinstance(X, np.ndarray):
         return None
     if isinstance(X, list | tuple):
-        return X if X and isinstance(X[0], Mapping) else None
-    if isinstance(X, Mapping):
+        if not X:
+            return None
+        if isinstance(X[0], Mapping) or (schema.names and has_names(X[0])):
+            return [as_record(row, at, "X") for at, row in enumerate(X)]
+    elif isinstance(X, Mapping):
         return None if issparse(X) else [X]  # SciPy's DOK format is a dict.
-    if not is_pandas_series(X):
+    elif not is_pandas_series(X):
+        return None
+    if (keys := keys_of(X)) is None:
         return None
     # A series may also be a column, whose index has numbers and no feature's name.
-    keys = _keys_of(X.index)
-    if tuple(keys) == schema.names:
-        return [dict(zip(keys, X.tolist(), strict=True))]
     if schema.names is None:
         is_row = len(schema) > 1 and keys == list(range(len(schema)))
     else:
-        is_row = not set(schema.names).isdisjoint(map(name_of, keys))
-    if is_row and len(set(keys)) < len(keys):
-        raise DataError(f"X has several values named {repeated(keys)!r}. Drop the others.")
-    return [dict(zip(keys, X.tolist(), strict=True))] if is_row else None
-
-
-def _keys_of(index: Any) -> list[Any]:
-    """The rows of one frame share an index, which is slow to read beside one prediction."""
-    for known, keys in _last_index[:]:
-        if known.is_(index):
-            return keys
-    keys = list(index.tolist())
-    _last_index[:] = [(index, keys)] if len(keys) <= _MOST_KEPT_KEYS else []
-    return keys
+        is_row = tuple(keys) == schema.names or not set(schema.names).isdisjoint(map(name_of, keys))
+    return [as_record(X, 0, "X")] if is_row else None
 
 
 def encode_records(
@@ -82,23 +70,16 @@ def encode_records(
     return schema.encode(ColumnTable(columns, schema.names, False, "X"), unknown_category)
 
 
-def _values(record: Any, number: int, schema: Schema) -> list[Any]:
-    """In the order of the features."""
-    if not isinstance(record, Mapping):
-        raise DataError(
-            f"X is a list of dicts, but its item {number} is a {type(record).__name__}."
-        )
-    keys = schema.names or range(len(schema))
-    # A `defaultdict` would make up a value for a key that it lacks.
-    if all(map(record.__contains__, keys)):
-        return [record[key] for key in keys]
-    if schema.names is None:
+def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]:
+    """Return the record's values in the order of the features."""
+    if schema.names is not None:
+        return values_by_name(record, schema.names, f"Record {number} of X")
+    if not all(map(record.__contains__, range(len(schema)))):
         raise DataError(
             "The model was trained on columns without names, so it cannot match those of a dict. "
             "Pass a list of rows, each a list of values in the order of training."
         )
-    values, names = list(record.values()), list(map(name_of, record))
-    return [values[at] for at in find_columns(schema.names, names, f"Record {number} of X")]
+    return [record[position] for position in range(len(schema))]
 
 
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:

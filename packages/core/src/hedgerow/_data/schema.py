@@ -158,6 +158,20 @@ class Schema:
         rows = X.tocsr() if sparse.issparse(X) else X
         return (rows[start : start + step] for start in range(0, X.shape[0], step))
 
+    def position_warning(self, names: Sequence[str] | None, estimator: str) -> str | None:
+        """Return scikit-learn's warning if only one of a table and the model has column names."""
+        if (names is None) == (self.names is None):
+            return None
+        # A file cannot be without names, so an array's columns are saved as "0", "1" and so on.
+        if all(name == str(at) for at, name in enumerate(names or self.names or ())):
+            return None
+        if names is None:
+            return (
+                f"X does not have valid feature names, but {estimator} was fitted with feature "
+                "names"
+            )
+        return f"X has feature names, but {estimator} was fitted without feature names"
+
     def _find(self, table: Table, part: slice) -> HostArray:
         if self.names is not None and table.names is not None:
             return np.array(find_columns(self.names[part], table.names, table.role), np.intp)

@@ -44,13 +44,23 @@ def read_array(values: HostArray, label: str, *, utc: bool = False) -> Column:
 def read_objects(items: list[Any], label: str) -> Column:
     if isinstance(next(iter(items), None), float) and set(map(type, items)) <= {float, NoneType}:
         return read_array(np.array(items, np.float64), label)
-    positions: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
+        codes, levels = _numbered(items)
     except TypeError:
         # Reading each cell either names the one that cannot be hashed, or finds it missing.
         return read_levels(np.arange(len(items)), items, label)
-    return read_levels(codes, list(positions), label)
+    if any(issubclass(own, dt.datetime) for own in set(map(type, levels))):
+        # When clocks go back an hour comes twice, and Python takes its two moments for equal.
+        codes, pairs = _numbered([(item, getattr(item, "fold", 0)) for item in items])
+        levels = [item for item, _ in pairs]
+    return read_levels(codes, levels, label)
+
+
+def _numbered(items: list[Any]) -> tuple[HostArray, list[Any]]:
+    """Return each item's position among the distinct items, and those."""
+    positions: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
+    return codes, list(positions)
 
 
 def read_levels(

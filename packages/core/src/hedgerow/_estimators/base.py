@@ -20,6 +20,8 @@ from hedgerow._data import (
     records_in,
     table_on,
 )
+from hedgerow._data.margins import with_named_margins
+from hedgerow._data.names import read_names
 from hedgerow._dataset.launched import joined
 from hedgerow._dataset.loading import GivenLabels, LabelLoader
 from hedgerow._distributed.job import EstimatorType, warn_user
@@ -43,9 +45,11 @@ from hedgerow.interfaces import (
     Array,
     Batches,
     Collective,
+    DataError,
     Features,
     Floats,
     Journal,
+    ParameterError,
     SingleRank,
     Task,
     TreeBackend,
@@ -117,9 +121,12 @@ class TreeEstimator(AdvisingEstimator):
 
     def _measured(self, measure: "Measure[T]", X: Any, given: GivenLabels) -> T:
         """Apply `measure` here, or on the workers if the rows are on a cluster."""
-        self._check_offsets(given.base_margin)
+        X, base_margin = self._with_offsets(X, given.base_margin)
+        given = given._replace(base_margin=base_margin)
         if (launcher := _registry.launcher_for(X)) is None:
             return measure(self, SingleRank(), X, given)
+        # Nobody reads a worker's warnings.
+        self._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
         envoy = copy.copy(self)
         if hasattr(envoy, "callbacks"):
             envoy.callbacks = None
@@ -217,7 +224,15 @@ class TreeEstimator(AdvisingEstimator):
         if records := records_in(X, schema):
             return encode_records(records, schema, unknown)
         table = table_on(self._open_backend(), X) if is_on_device(X) else as_table(X)
-        return schema.encode(table, unknown)
+        features = schema.encode(table, unknown)
+        if table.names is not schema.names and not table.is_blank:
+            self._warn_of_positions(table.names)
+        return features
+
+    def _warn_of_positions(self, names: Sequence[str] | None) -> None:
+        """Warn if columns with these names, or with none, can only be matched by position."""
+        if message := self._fitted.schema.position_warning(names, type(self).__name__):
+            warn_user(message)
 
     def _on_host(self, data: Any) -> Any:
         return on_host(self._open_backend(), data) if is_on_device(data) else data
@@ -230,10 +245,10 @@ class TreeEstimator(AdvisingEstimator):
     ) -> tuple[TreeBackend, Array, Array | None]:
         """The back end, and on it the model's margins and the user's."""
         model, served = self._fitted, self._served(iteration_range)
+        if base_margin is not None or model.needs_offsets:
+            X, base_margin = self._with_offsets(X, base_margin)
         margins = self._tree_margins(served, X)
         n_rows, n_outputs = margins.shape
-        if n_rows and warns:
-            self._check_offsets(base_margin)
         offsets = read_margins(
             served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
         )
@@ -246,18 +261,25 @@ class TreeEstimator(AdvisingEstimator):
         parts = [served.margins(self._encode(rows)) for t in tables for rows in schema.batches(t)]
         return parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
 
-    def _check_offsets(self, base_margin: Any) -> None:
-        if base_margin is None and self._fitted.needs_offsets:
-            warn_user(
-                "The model was trained with a base_margin, but none was given here, so the result "
-                "is that of the trees alone. Pass base_margin, or zeros if that is what you want."
-            )
+    def _with_offsets(self, X: Any, base_margin: Any) -> tuple[Any, Any]:
+        """Return the features and the user's margins, which may have been columns of `X`."""
+        self._check_offsets(base_margin)
+        return with_named_margins(X, base_margin, self._fitted.schema)
 
-    def _predictions(
-        self, X: Any, iteration_range: Any = None, base_margin: Any = None, warns: bool = True
-    ) -> Floats:
+    def _check_offsets(self, base_margin: Any) -> None:
+        """Raise if the model needs a `base_margin` and has none, or has one and cannot use it."""
+        if base_margin is None and self._fitted.needs_offsets:
+            raise DataError(
+                "The model was trained with a base_margin, and its results are wrong without one. "
+                "Pass base_margin as each row's margin or as the name of its column, or pass "
+                "base_margin=0 for the trees alone."
+            )
+        if base_margin is not None and self._fitted.aggregation == "mean":
+            raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
+
+    def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs) values or probabilities."""
-        backend, *margins = self._margins(X, iteration_range, base_margin, warns)
+        backend, *margins = self._margins(X, iteration_range, base_margin)
         link, scaling = self._fitted.link_objective, self._fitted.scaling
         return backend.to_host(predictions_from(backend, link, scaling, *margins))
 

@@ -1,17 +1,19 @@
 """Predictions as Arrow tables with named columns, for one table or for a source's batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy.sparse import issparse
 
 from hedgerow._data.locations import require_pyarrow
-from hedgerow._data.names import repeated
+from hedgerow._data.margins import is_one_number
+from hedgerow._data.names import column_names_in, repeated
 from hedgerow._dataset.scanning.opening import open_source
 from hedgerow._dataset.scanning.roles import check_names, frame_of, names_in
-from hedgerow._dataset.scanning.sources import naming
+from hedgerow._dataset.scanning.sources import batch_rows, naming
 from hedgerow._model import model_of
 from hedgerow._progress import counted_phase
 from hedgerow.interfaces import DataError, HostArray, ParameterError
@@ -39,53 +41,66 @@ def prediction_columns(model: Any, X: Any, proba: bool, **keywords: Any) -> dict
 
 
 def prediction_table(model: Any, X: Any, proba: bool, kept: dict[str, Any], **keywords: Any) -> Any:
-    """After the `kept` columns. A prediction whose name is taken by one of those gets a suffix."""
-    columns = dict(kept)
-    for name, values in prediction_columns(model, X, proba, **keywords).items():
-        while name in columns:
-            name += "_predicted"
-        columns[name] = values
-    return require_pyarrow().table(columns)
+    """Return an Arrow table of the `kept` columns and then the predictions."""
+    predicted = prediction_columns(model, X, proba, **keywords)
+    return require_pyarrow().table(kept | _renamed_apart(predicted, kept))
 
 
-def prediction_frame(model: Any, X: Any, proba: bool, **keywords: Any) -> Any:
-    """In the library of `X`, and with its index if it has one."""
+def prediction_frame(
+    model: Any, X: Any, keep: Any, proba: bool, iteration_range: Any, base_margin: Any
+) -> Any:
+    """Return the kept columns and the predictions in the library of `X`, with its index if any."""
     _check_proba(model, proba)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame, kept = nw.from_native(X, eager_only=True, pass_through=True), _kept_names(keep)
     if not isinstance(frame, nw.DataFrame):
         raise DataError(
             f"predict_frame takes a pandas, polars, Arrow or Dask frame, not a {type(X).__name__}. "
             "Use predict for an array, and predict_batches for a lazy frame."
         )
+    check_names("keep", kept, list(map(str, frame.columns)))
+    predicted = prediction_columns(
+        model,
+        _features(model, X, kept, base_margin),
+        proba,
+        iteration_range=iteration_range,
+        base_margin=base_margin,
+    )
     # polars would keep objects as they are, where it should find text or numbers.
     columns = {
         name: np.array(values.tolist() or [""])[: len(values)] if values.dtype == object else values
-        for name, values in prediction_columns(model, X, proba, **keywords).items()
+        for name, values in _renamed_apart(predicted, kept).items()
     }
-    predicted = nw.from_dict(columns, backend=frame.implementation).to_native()
+    result = nw.from_dict(columns, backend=frame.implementation)
+    if kept:
+        # pandas would pair the rows by their index.
+        result = nw.concat([nw.maybe_reset_index(frame.select(kept)), result], how="horizontal")
     index = nw.maybe_get_index(frame)
-    return predicted if index is None else predicted.set_axis(index)
+    return result.to_native() if index is None else result.to_native().set_axis(index)
 
 
 def predict_batches(
     model: Any, given: Any, keep: Any, proba: bool, base_margin: Any
 ) -> Iterator[Any]:
     """The arguments are checked now, and the source is read as the result is."""
-    features = model_of(model).schema.names
-    named = {
-        "keep": names_in("keep", keep),
-        "base_margin": names_in("base_margin", base_margin or ()),
-    }
-    if (name := repeated(named["keep"])) is not None:
-        raise ParameterError(f"keep names the column {name!r} twice.")
+    fitted, kept = model_of(model), _kept_names(keep)
+    model._check_offsets(base_margin)
+    is_named = base_margin is not None and not is_one_number(base_margin)
+    named = {"keep": kept, "base_margin": names_in("base_margin", base_margin) if is_named else []}
     _check_proba(model, proba)
     require_pyarrow()
-    source, others = open_source(given), {name for own in named.values() for name in own}
+    source, features = open_source(given), fitted.schema.names
     if source.names is not None:
         with naming(source.label):
             for argument, names in named.items():
                 check_names(argument, names, source.names)
-    needed = {*others, *(features or ())}
+    needed = {*kept, *named["base_margin"], *(features or ())}
+    # A source sizes its batches by its own columns, and there may be far more outputs than those.
+    most_rows = batch_rows(len(fitted.base_margin))
+
+    def predicted(X: Any) -> Any:
+        copied = {name: nw.from_native(X, eager_only=True)[name].to_arrow() for name in kept}
+        X = _features(model, X, kept, base_margin)
+        return prediction_table(model, X, proba, copied, base_margin=base_margin)
 
     def tables() -> Iterator[Any]:
         with counted_phase("Predicting", source.n_rows, "row", True) as advance:
@@ -93,21 +108,47 @@ def predict_batches(
                 with naming(batch.origin):
                     if not (table := frame_of(batch)).n_rows:
                         continue
-                    X, kept, keywords = batch.frame, {}, {}
                     for argument, names in named.items():
                         check_names(argument, names, table.names)
-                    if others:
-                        frame = nw.from_native(X, eager_only=True)
-                        kept = {name: frame[name].to_arrow() for name in named["keep"]}
-                        if named["base_margin"]:
-                            keywords["base_margin"] = frame[named["base_margin"]].to_native()
-                        if features is None:
-                            X = frame.drop(others).to_native()
-                    predicted = prediction_table(model, X, proba, kept, **keywords)
-                yield predicted
+                    yield from map(predicted, _runs(batch.frame, table.n_rows, most_rows))
                 advance(table.n_rows)
 
     return tables()
+
+
+def _runs(X: Any, n_rows: int, most_rows: int) -> Iterable[Any]:
+    """Return `X` in runs of consecutive rows."""
+    if n_rows <= most_rows:
+        return [X]
+    rows = X.tocsr() if issparse(X) else nw.from_native(X, eager_only=True, pass_through=True)
+    starts = range(0, n_rows, most_rows)
+    return (nw.to_native(rows[at : at + most_rows], pass_through=True) for at in starts)
+
+
+def _kept_names(keep: Any) -> list[str]:
+    names = names_in("keep", keep)
+    if (name := repeated(names)) is not None:
+        raise ParameterError(f"keep names the column {name!r} twice.")
+    return names
+
+
+def _features(model: Any, X: Any, kept: list[str], base_margin: Any) -> Any:
+    """Drop the kept columns for a model without names, which would take them for features."""
+    if not kept or model_of(model).schema.names:
+        return X
+    # Predicting takes the margins out itself.
+    dropped = set(kept).difference(column_names_in(base_margin) or ())
+    return nw.from_native(X, eager_only=True).drop(dropped).to_native()
+
+
+def _renamed_apart(predicted: dict[str, HostArray], kept: Collection[str]) -> dict[str, HostArray]:
+    """Add a suffix to each prediction whose name is taken by a kept column."""
+    renamed: dict[str, HostArray] = {}
+    for name, values in predicted.items():
+        while name in kept or name in renamed:
+            name += "_predicted"
+        renamed[name] = values
+    return renamed
 
 
 def _check_proba(model: Any, proba: bool) -> None:

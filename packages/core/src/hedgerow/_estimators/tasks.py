@@ -35,8 +35,6 @@ def lazy_on_clusters(
             and not arguments
             and (launcher := _registry.launcher_for(X))
         ):
-            if method.__name__ != "apply":
-                self._check_offsets(keywords.get("base_margin"))
             return launcher.predict(self, method.__name__, X, keywords)
         return method(self, X, *arguments, **keywords)
 
@@ -57,12 +55,13 @@ class Predicting(TreeEstimator):
         *,
         keep: str | Sequence[str] = (),
         proba: bool = False,
-        base_margin: str | Sequence[str] | None = None,
+        base_margin: str | Sequence[str] | float | None = None,
     ) -> Iterator[Any]:
         """An Arrow table of predictions for each batch of a source that `Dataset.scan` takes.
 
-        `keep` names columns to carry over, such as an id, and `base_margin` those of the margins.
-        `proba` gives a classifier's probabilities. The columns have the command line's names.
+        `keep` names columns to carry over, such as an id. `base_margin` names those of the margins,
+        or is one number. `proba` gives a classifier's probabilities. The columns have the command
+        line's names. A batch of the source gives several tables if the model has many outputs.
         """
         return predict_batches(self, source, keep, proba, base_margin)
 
@@ -71,17 +70,17 @@ class Predicting(TreeEstimator):
         self,
         X: Any,
         *,
+        keep: str | Sequence[str] = (),
         proba: bool = False,
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
     ) -> Any:
         """The predictions as a frame like `X`, of pandas, polars, Arrow or Dask.
 
-        It has the index and partitions of `X`, and the command line's column names. `proba` gives a
-        classifier's probabilities.
+        It has the index and partitions of `X`, and the command line's column names. `keep` names
+        columns of `X` to copy, such as an id. `proba` gives a classifier's probabilities.
         """
-        options = {"iteration_range": iteration_range, "base_margin": base_margin}
-        return prediction_frame(self, X, proba, **options)
+        return prediction_frame(self, X, keep, proba, iteration_range, base_margin)
 
     def _labels_and_weights(self, n_rows: int, given: GivenLabels) -> tuple[Floats, Floats]:
         """Both (rows, outputs). A masked cell has no weight."""
@@ -117,7 +116,7 @@ class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
         return self._measured(Regressor._score, X, GivenLabels(y, sample_weight, base_margin))
 
     def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
-        predictions = self._predictions(X, None, given.base_margin, warns=False)
+        predictions = self._predictions(X, None, given.base_margin)
         labels, weights = self._labels_and_weights(len(predictions), given)
         rows = ScoredRows(self._served(None).backend, ranks, labels, weights)
         by_target = predictions.reshape(*labels.shape, -1)
@@ -146,7 +145,7 @@ class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
         return self._measured(Classifier._score, X, GivenLabels(y, sample_weight, base_margin))
 
     def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
-        chances = self._predictions(X, None, given.base_margin, warns=False)
+        chances = self._predictions(X, None, given.base_margin)
         if self._fitted.targets.task == "multilabel":
             labels, weights = self._labels_and_weights(len(chances), given)
             is_right = (((chances > 0.5) == labels) | (weights == 0)).all(axis=1)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow._data import Schema, encode_records, on_host, read_margins, records_in, table_on
+from hedgerow._data import Schema, on_host, read_margins
 from hedgerow._model import by_output, model_of
 from hedgerow._model.levels import expected_sum
-from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend
-from hedgerow.interfaces import Features, Floats, HostArray, ParameterError, TreeBackend
+from hedgerow.interfaces import Features, Floats, HostArray, TreeBackend
 
 from .arguments import optional_library, position
 from .words import feature_name, output_labels, spelt
@@ -54,14 +53,9 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     one output, for its second class. `base_margin` goes into the base values.
     """
     fitted = model_of(model)
-    if fitted.aggregation == "mean" and base_margin is not None:
-        raise ParameterError("base_margin is for boosting: a forest's values add up without one.")
+    X, base_margin = model._with_offsets(X, base_margin)
     backend = open_backend(model.backend, model.n_jobs)
-    unknown = checked("unknown_category", model.unknown_category)
-    if records := records_in(X, fitted.schema):
-        features = encode_records(records, fitted.schema, unknown)
-    else:
-        features = on_host(backend, fitted.schema.encode(table_on(backend, X), unknown))
+    features = on_host(backend, model._encode(X))
     n_rows, n_outputs = features.shape[0], len(fitted.base_margin)
     scale, centre = fitted.scaling.scale, fitted.scaling.centre
     base_values = np.tile(fitted.base_margin * scale + centre, (n_rows, 1))
