@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 import hedgerow as hr
+from hedgerow._model.access import remember_missing_markers
 from hedgerow.interfaces import ExportError, Trees
 from problems import squared_error
 from support import mixed_table
@@ -91,7 +92,11 @@ def in_onnx(model, folder):
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     session = onnxruntime.InferenceSession(str(folder / "model.onnx"))
     about = json.loads(session.get_modelmeta().custom_metadata_map["hedgerow"])
-    return lambda matrix: session.run(None, {"X": np.asarray(matrix, np.float32)}), about
+
+    def run(matrix, **others):
+        return session.run(None, {"X": np.asarray(matrix, np.float32), **others})
+
+    return run, about
 
 
 def coded(frame, about):
@@ -204,15 +209,16 @@ def test_xgboost_takes_small_whole_categories_as_plain_numbers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("levels", "dtype"), [([-5, 3, 10**12], "int64"), ([0.5, 2, np.inf], "text")]
+    ("levels", "dtype"), [([-5, 3, 10**12], "integers"), ([0.5, 2, np.inf], "text")]
 )
 def test_other_numeric_categories_need_a_category_column(levels, dtype, tmp_path):
     frame = pd.DataFrame({"c": np.take(levels, np.digitize(y, [-1, 1]))})
     model = R(n_estimators=3, categorical_features=["c"]).fit(frame, y)
-    with pytest.warns(UserWarning, match=f"'c' as a data frame's category column, of {dtype}"):
-        served = in_xgboost(model, tmp_path)
+    with pytest.raises(ExportError, match=f"'c' as codes .* category column, of {dtype}"):
+        in_xgboost(model, tmp_path)
     named = frame.c.astype("category")
-    named = named.cat.rename_categories(levels if dtype == "int64" else list(map(str, levels)))
+    named = named.cat.rename_categories(list(map(str, levels)) if dtype == "text" else levels)
+    served = in_xgboost(model, tmp_path, like=named.to_frame())
     assert_close(served.predict(named.to_frame()), model.predict(frame))
 
 
@@ -328,7 +334,41 @@ def test_the_constant_beside_an_offset_reaches_xgboost(tmp_path):
     exposure = np.random.default_rng(0).normal(size=len(X)) + 3
     model = R(objective="count:poisson", n_estimators=8, max_depth=3)
     ours = model.fit(X, positive[:, 0], base_margin=exposure).predict(X, base_margin=exposure)
-    assert_close(in_xgboost(model, tmp_path).predict(X, base_margin=exposure), ours)
+    assert_close(in_xgboost(model, tmp_path, base_margin=0).predict(X, base_margin=exposure), ours)
+
+
+@pytest.mark.parametrize("name", ["one target", "quantiles", "poisson", "binary", "multiclass"])
+def test_a_base_margin_is_an_input_of_the_graph(name, tmp_path):
+    model, labels = BOOSTED[name]
+    width = {"one target": 1, "binary": 1, "multiclass": 4}.get(name, 3)
+    margins, rows = np.random.default_rng(0).normal(size=(len(y), width)), Y.astype(np.float32)
+    model = clone(model).set_params(n_estimators=3, max_depth=2, early_stopping_rounds=None)
+    model.fit(rows, labels, base_margin=margins)
+    ours = getattr(model, "predict_proba", model.predict)(rows, base_margin=margins)
+    run, _ = in_onnx(model, tmp_path)
+    assert_close(run(rows, base_margin=margins)[-1], ours)
+    with pytest.raises(ValueError, match="base_margin"):
+        run(rows)
+    if name != "quantiles" and not is_classifier(model):
+        served = in_xgboost(model, tmp_path, base_margin=0)
+        assert_close(served.predict(rows, base_margin=margins), ours)
+
+
+@pytest.mark.parametrize("model", [R(), R(**QUANTILES), hr.ForestRegressor()])
+def test_a_target_far_from_zero_keeps_its_digits_in_onnx(model, tmp_path):
+    rows = Y.astype(np.float32)
+    model.set_params(n_estimators=3, max_depth=3).fit(rows, y + 1e9)
+    (values,) = in_onnx(model, tmp_path)[0](rows)
+    np.testing.assert_allclose(values, model.predict(rows), rtol=0, atol=1e-5)
+
+
+def test_markers_of_missing_values_are_part_of_the_graph(tmp_path):
+    rows = np.c_[np.where(y > 1, np.nan, y), Y[:, 1] > 0].astype(np.float32)
+    model = R(n_estimators=5, max_depth=3, categorical_features=[1]).fit(rows, Y)
+    wanted = model.predict(rows)
+    remember_missing_markers(model, ["-999", "1"])
+    rows[y > 1, 0] = np.resize([-999, 1], (y > 1).sum())
+    assert_close(in_onnx(model, tmp_path)[0](rows)[0], wanted)
 
 
 def test_a_multiindex_goes_to_xgboost_and_comes_from_it(tmp_path):

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 import hedgerow as hr
 from hedgerow import _registry
 from hedgerow._cli.commands import cli
+from hedgerow._model.access import remember_missing_markers
 from hedgerow._objectives.losses import Poisson
 from hedgerow.interfaces import ExportError, ParameterError, Plugin, PluginError
 from support import mixed_table
@@ -39,6 +40,9 @@ class Doubled(Poisson):
         (lambda: boosted(X.assign(smooth=1.7e9 + 10 * y)), "merge the thresholds .* 'smooth'"),
         (lambda: boosted(1e-60 * Y), "merge the thresholds .* feature 0"),
         (lambda: boosted(X.assign(smooth=1e300 * y)), "'smooth' has the threshold .* too large"),
+        (lambda: boosted(labels=y + 1e9), r"steps of 64 near 1e\+09"),
+        (lambda: boosted().fit(X, y, base_margin=y / 2), "trained with a base_margin"),
+        (lambda: boosted(10**6 * (Y > 0), categorical_features=[0]), "misread .* feature 0"),
         (lambda: boosted(labels=1e60 * y), "targets are too large"),
         (lambda: boosted(X.rename(columns={"few": "a\x01"})), "control character"),
         (lambda: boosted(objective="reg:quantileerror", quantile_alpha=[0.9, 0.1]), "rising order"),
@@ -53,9 +57,25 @@ def test_a_refusal_names_the_cause_and_keeps_the_old_file(train, cause, tmp_path
     assert [file.read_text() for file in tmp_path.iterdir()] == ["the old model"]
 
 
-def test_targets_that_float32_blurs_get_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match=r"steps of 64 near 1e\+09"):
-        hr.export(boosted(labels=y + 1e9), tmp_path / "model.json")
+def test_a_marker_is_exported_where_every_split_sends_it_the_way_of_missing_values(tmp_path):
+    model = boosted(np.array([[np.nan], [0], [1], [2]] * 20), [0, 0, 0, 1] * 20, max_depth=1)
+    remember_missing_markers(model, ["-999", "nan"])
+    hr.export(model, tmp_path / "model.json")
+    served = hr.from_xgboost(tmp_path / "model.json")
+    np.testing.assert_allclose(served.predict([[-999]]), model.predict([[np.nan]]), atol=1e-6)
+    remember_missing_markers(model, ["999"])
+    with pytest.raises(ExportError, match=r"reads 999 as missing.* feature 0"):
+        hr.export(model, tmp_path / "model.json")
+
+
+def test_a_constant_base_margin_is_built_in(tmp_path):
+    model, path = hr.BoostingRegressor(n_estimators=3).fit(X, y, base_margin=y / 2), tmp_path / "m"
+    for margin in (0, 3.0):
+        hr.export(model, path, "xgboost", base_margin=margin)
+        wanted = model.predict(X, base_margin=margin)
+        np.testing.assert_allclose(hr.from_xgboost(path).predict(X), wanted, atol=1e-5)
+    with pytest.raises(ParameterError, match="one finite number"):
+        hr.export(model, path, "xgboost", base_margin=y)
 
 
 def test_an_objective_object_with_a_known_link_is_exported(tmp_path):
@@ -109,7 +129,7 @@ def test_the_command(tmp_path, monkeypatch):
     assert run("model.hrw --format xgboost --output served") == (0, "Wrote served.\n")
     np.testing.assert_allclose(hr.from_xgboost("served").predict(X), model.predict(X), atol=1e-6)
     for line, expected, words in [
-        ("far.hrw -o far.json", 0, "The format predicts in float32"),
+        ("far.hrw -o far.json", 1, "XGBoost predicts in float32"),
         ("fine.hrw -o fine.json", 1, "'smooth'"),
         ("model.hrw -o model.hrw --format xgboost", 1, "would overwrite"),
     ]:

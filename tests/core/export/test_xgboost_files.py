@@ -64,9 +64,11 @@ def test_each_release_is_read(name):
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 
-def test_vector_leaves_without_statistics_get_a_warning():
+def test_vector_leaves_without_statistics_get_a_warning_and_no_shap_values():
     with pytest.warns(UserWarning, match="no gains or covers"):
-        hr.from_xgboost(FILES / "2.1.4-vectors.json")
+        model = hr.from_xgboost(FILES / "2.1.4-vectors.json")
+    with pytest.raises(ModelFileError, match="SHAP values need"):
+        hr.shap_values(model, np.zeros((1, model.n_features_in_)))
 
 
 def test_ubjson_gives_the_same_model():

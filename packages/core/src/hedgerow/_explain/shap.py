@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hedgerow._data import Schema, on_host, read_margins
-from hedgerow._model import by_output, model_of
+from hedgerow._model import FittedModel, by_output, model_of
 from hedgerow._model.levels import expected_sum
 from hedgerow._params.execution import open_backend
-from hedgerow.interfaces import Features, Floats, HostArray, TreeBackend
+from hedgerow.interfaces import LEAF, Features, Floats, HostArray, ModelFileError, TreeBackend
 
 from .arguments import optional_library, position
 from .words import feature_name, output_labels, spelt
@@ -53,6 +53,12 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     one output, for its second class. `base_margin` goes into the base values.
     """
     fitted = model_of(model)
+    if _lacks_covers(fitted):
+        raise ModelFileError(
+            "SHAP values need the share of the training rows that reached each node, and the "
+            "XGBoost release that saved this model left those out for vector leaves. Train it "
+            "again, with Hedgerow or a later XGBoost."
+        )
     X, base_margin = model._with_offsets(X, base_margin)
     backend = open_backend(model.backend, model.n_jobs)
     features = on_host(backend, model._encode(X))
@@ -73,6 +79,14 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
 
     names = [feature_name(fitted, feature) for feature in range(len(fitted.schema))]
     return ShapValues(values, base_values, names, output_labels(fitted), features, fitted.schema)
+
+
+def _lacks_covers(model: FittedModel) -> bool:
+    """Return whether the model was imported without statistics, and so has ones in their place."""
+    if not model.offsets_replace_base:
+        return False
+    trees, is_split = model.trees, model.trees.feature != LEAF
+    return bool(is_split.any() and (np.where(is_split, trees.gain, trees.cover) == 1).all())
 
 
 def _readable(schema: Schema, data: HostArray) -> HostArray | None:

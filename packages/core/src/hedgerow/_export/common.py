@@ -1,19 +1,23 @@
 """Helpers for the XGBoost and ONNX exporters: float32 checks, category sides and metadata."""
 
-import warnings
 from typing import Any, Final
 
 import numpy as np
 
 from hedgerow.interfaces import LEAF, ExportError, Flags, HostArray, PortableModel
 
-#: The share of a target's spread that float32 may lose without a warning.
+#: The share of a target's spread that an export may lose by rounding to float32.
 _TOLERATED_ROUNDING: Final = 1e-3
 
 
 def feature_label(model: PortableModel, index: int) -> str:
     name = model.features[index].name
     return f"the feature {int(index) if name is None else name!r}"
+
+
+def takes_numbers(model: PortableModel) -> Flags:
+    """Return whether each feature is a plain number, and neither a category nor a time."""
+    return np.array([own.kind == "number" and not own.categories for own in model.features])
 
 
 def as_float32(values: Any) -> HostArray:
@@ -45,23 +49,19 @@ def float32_thresholds(model: PortableModel) -> HostArray:
     return rounded
 
 
-def check_float32_outputs(model: PortableModel) -> None:
-    """Raise if the targets overflow float32, and warn if it rounds them too coarsely."""
+def float32_output_fault(model: PortableModel) -> str | None:
+    """Say why float32 cannot hold the model's margins, or return None if it can."""
     sizes = as_float32(np.abs(model.centre) + model.scale)
     if np.isinf(sizes).any():
-        raise ExportError(
-            "The format predicts in float32, and the targets are too large for that. Rescale them "
-            "and train again."
-        )
+        return "the targets are too large for that"
     steps = np.spacing(sizes)
-    if (coarse := np.flatnonzero(steps > _TOLERATED_ROUNDING * model.scale)).size:
-        at = coarse[0]
-        warnings.warn(
-            f"The format predicts in float32, which has steps of {steps[at]:.3g} near "
-            f"{model.centre[at]:.3g}, where output {at} has a spread of {model.scale[at]:.3g}. "
-            "For closer predictions, centre and rescale that target before training.",
-            stacklevel=2,
-        )
+    if not (coarse := np.flatnonzero(steps > _TOLERATED_ROUNDING * model.scale)).size:
+        return None
+    at = coarse[0]
+    return (
+        f"that has steps of {steps[at]:.3g} near {model.centre[at]:.3g}, where output {at} has a "
+        f"spread of {model.scale[at]:.3g}"
+    )
 
 
 def category_sides(model: PortableModel, node: int) -> tuple[Flags, bool]:

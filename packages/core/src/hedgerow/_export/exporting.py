@@ -1,17 +1,20 @@
 """From a fitted estimator, through an exporter, to a file."""
 
+import math
 import os
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
+import numpy as np
+
 from hedgerow import _registry
 from hedgerow._data import declared_categories
+from hedgerow._data.margins import is_one_number
 from hedgerow._files import atomic_write
 from hedgerow._model import FittedModel, model_of
 from hedgerow._objectives.cox import Cox
 from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax, SquaredLogError
-from hedgerow._words import listed
 from hedgerow.interfaces import (
     ExportError,
     HostArray,
@@ -20,6 +23,8 @@ from hedgerow.interfaces import (
     ParameterError,
     PortableModel,
 )
+
+from .common import feature_label, takes_numbers
 
 _FORMATS_BY_SUFFIX: Final = {".json": "xgboost", ".onnx": "onnx"}
 
@@ -36,7 +41,12 @@ _LINKS: Final[dict[Any, Link]] = {
 
 
 def export(
-    model: Any, path: str | os.PathLike[str], format: str | None = None, *, like: Any = None
+    model: Any,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    like: Any = None,
+    base_margin: float | None = None,
 ) -> None:
     """Write a fitted estimator for another library to serve. `docs/serving.md` has the details.
 
@@ -46,6 +56,9 @@ def export(
 
     XGBoost must know every category that a served frame's types declare. `like` is a frame with
     those types. The default is the one that `fit` got, which a loaded model does not have.
+
+    If the model was trained with a `base_margin`, an ONNX graph takes it as a second input. Other
+    formats need a number here, which is built into the file: 0 exports the trees alone.
     """
     fitted = model_of(model, "export takes a fitted Hedgerow estimator")
     format = format or _FORMATS_BY_SUFFIX.get(Path(path).suffix.lower())
@@ -55,15 +68,47 @@ def export(
             f"{', '.join(_registry.names('exporter'))}."
         )
     declared = fitted.declared_categories if like is None else declared_categories(like)
-    content = _registry.create("exporter", format, _portable(fitted, declared or {}))
-    if len(numbers := fitted.schema.missing_numbers):
-        warnings.warn(
-            f"The model reads {listed(numbers.tolist())} as missing, which an export cannot say. "
-            "Pass NaN in their place when you serve it.",
-            stacklevel=2,
-        )
+    portable = _portable(fitted, declared or {})
+    if base_margin is not None:
+        portable = _with_constant_margin(portable, base_margin, fitted.replaced_margin)
+    if format != "onnx":
+        portable = _as_trees_alone(portable, format)
+    content = _registry.create("exporter", format, portable)
     with atomic_write(path) as file:
         file.write(content)
+
+
+def _with_constant_margin(
+    model: PortableModel, margin: float, replaced: HostArray | float
+) -> PortableModel:
+    """Return the model with this margin for every row. `replaced` is what the margin replaces."""
+    if model.is_forest:
+        raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
+    if not (is_one_number(margin) and math.isfinite(margin)):
+        raise ParameterError(f"An export's base_margin is one finite number, not {margin!r:.60}.")
+    return replace(model, centre=model.centre + float(margin) - replaced, takes_base_margin=False)
+
+
+def _as_trees_alone(model: PortableModel, format: str) -> PortableModel:
+    """Return the model for a format that can neither demand a margin nor recode its input."""
+    if model.takes_base_margin:
+        raise ExportError(
+            f"The model was trained with a base_margin, and a file in the {format} format would "
+            "predict wrongly, with no error, wherever that is left out. Export as onnx, which "
+            "makes it an input. Or pass base_margin=0 to export the trees alone, and give the "
+            "margins to the library that serves them."
+        )
+    trees = model.trees
+    splits = np.flatnonzero(np.isin(trees.feature, np.flatnonzero(takes_numbers(model))))
+    for marker in model.missing_numbers:
+        astray = splits[(marker <= trees.threshold[splits]) != trees.missing_left[splits]]
+        if astray.size and not math.isnan(marker):
+            raise ExportError(
+                f"The model reads {marker:g} as missing, and the {format} format would take it for "
+                f"a number in {feature_label(model, trees.feature[astray[0]])}. Export as onnx, or "
+                "train and serve with empty cells or NaN in its place."
+            )
+    return replace(model, missing_numbers=())
 
 
 def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableModel:
@@ -99,4 +144,6 @@ def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableMod
         quantiles=objective.leaf_quantiles if predict is Quantile.predict else (),
         objective=model.link,
         parameters=model.loss_parameters,
+        takes_base_margin=model.needs_offsets,
+        missing_numbers=tuple(model.schema.missing_numbers.tolist()),
     )

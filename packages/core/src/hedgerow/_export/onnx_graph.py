@@ -10,7 +10,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from hedgerow.interfaces import FeatureCoding, HostArray, PortableModel
 
-from .common import as_float32, check_float32_outputs, describe_outputs
+from .common import as_float32, describe_outputs, float32_output_fault, takes_numbers
 from .onnx_trees import ensemble_attributes
 
 #: Old enough for the runtimes in use. Later sets drop the tree operator with vector leaves.
@@ -18,6 +18,10 @@ _IR_VERSION: Final = 8
 _OPERATOR_SETS: Final = {"": 17, "ai.onnx.ml": 3}
 
 _INPUT: Final = "X"
+_MARGIN_INPUT: Final = "base_margin"
+
+#: The tasks whose output is a number for each target, and no class.
+_VALUE_TASKS: Final = ("regression", "ranking", "survival")
 
 
 class _Graph:
@@ -44,6 +48,11 @@ class _Graph:
         node.attribute.extend(_attribute(*item) for item in attributes.items())
         return name
 
+    def input(self, name: str, element: int, *shape: int) -> str:
+        """Give the graph another input, with this shape for each row, and return its name."""
+        self.model.graph.input.append(_rows(name, element, *shape))
+        return name
+
     def output(self, name: str, value: str, element: int, *shape: int) -> None:
         """Make `value` the graph's output `name`, with this shape for each row."""
         self.add("Reshape", value, np.array([-1, *shape], np.int64))
@@ -59,13 +68,13 @@ class _Graph:
 
 
 def to_onnx(model: PortableModel) -> bytes:
-    check_float32_outputs(model)
+    # A margin from the user may be as far from zero as any target.
+    is_wide = model.link == "identity" and (model.takes_base_margin or float32_output_fault(model))
+    dtype = np.dtype(np.float64 if is_wide and model.task in _VALUE_TASKS else np.float32)
     graph = _Graph(len(model.features))
-    predictions = _linked(graph, model, _margins(graph, model))
-    if model.task in ("regression", "ranking", "survival"):
-        graph.output(
-            "values", _uncrossed(graph, model, predictions), TensorProto.FLOAT, *model.shape
-        )
+    predictions = _linked(graph, model, _margins(graph, model, dtype))
+    if model.task in _VALUE_TASKS:
+        graph.output("values", _uncrossed(graph, model, predictions), _element(dtype), *model.shape)
     else:
         _classify(graph, model, predictions)
     about = {"features": list(map(_describe, model.features)), **describe_outputs(model)}
@@ -73,12 +82,31 @@ def to_onnx(model: PortableModel) -> bytes:
     return bytes(graph.model.SerializeToString())
 
 
-def _margins(graph: _Graph, model: PortableModel) -> str:
-    total = graph.add("TreeEnsembleRegressor", _INPUT, **ensemble_attributes(model))
+def _features(graph: _Graph, model: PortableModel) -> str:
+    """Return the input with NaN in place of the model's markers of missing values."""
+    features = _INPUT
+    for marker in model.missing_numbers:
+        # NaN equals nothing, so it spares the codes of categories and the times.
+        markers = as_float32(np.where(takes_numbers(model), marker, np.nan))
+        is_marked = graph.add("Equal", features, markers)
+        features = graph.add("Where", is_marked, as_float32(np.nan), features)
+    return features
+
+
+def _margins(graph: _Graph, model: PortableModel, dtype: np.dtype[Any]) -> str:
+    features = _features(graph, model)
+    total = graph.add("TreeEnsembleRegressor", features, **ensemble_attributes(model))
     if model.is_forest:
         total = graph.add("Div", total, as_float32(len(model.trees)))
-    scaled = graph.add("Mul", total, as_float32(model.scale))
-    return graph.add("Add", scaled, as_float32(model.base_margin * model.scale + model.centre))
+    if dtype != np.float32:
+        total = graph.add("Cast", total, to=_element(dtype))
+    start = model.base_margin * model.scale + model.centre
+    scaled = graph.add("Mul", total, model.scale.astype(dtype))
+    margins = graph.add("Add", scaled, start.astype(dtype))
+    if not model.takes_base_margin:
+        return margins
+    given = graph.input(_MARGIN_INPUT, TensorProto.DOUBLE, len(model.base_margin))
+    return graph.add("Add", margins, graph.add("Cast", given, to=_element(dtype)))
 
 
 def _linked(graph: _Graph, model: PortableModel, margins: str) -> str:
@@ -119,7 +147,7 @@ def _classify(graph: _Graph, model: PortableModel, chances: str) -> None:
     if classes.dtype.kind in "UO":
         classes = np.array(list(map(str, classes)), object)
     labels = graph.add("Gather", classes, graph.add("ArgMax", chances, axis=1))
-    graph.output("label", labels, helper.np_dtype_to_tensor_dtype(classes.dtype))
+    graph.output("label", labels, _element(classes.dtype))
     graph.output("probabilities", chances, TensorProto.FLOAT, len(classes))
 
 
@@ -128,6 +156,10 @@ def _describe(feature: FeatureCoding) -> dict[str, Any]:
     levels = [str(c) if c in (math.inf, -math.inf) else c for c in feature.categories]
     coded = bool(levels) and not feature.takes_codes
     return {"name": feature.name, "kind": feature.kind, "categories": levels if coded else None}
+
+
+def _element(dtype: np.dtype[Any]) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
 def _rows(name: str, element: int, *shape: int) -> onnx.ValueInfoProto:

@@ -57,3 +57,9 @@ class PortableModel:
 
     objective: str  #: the objective's name
     parameters: Mapping[str, Any]
+
+    # Only the ONNX exporter is given a model with either of these. Others are refused beforehand.
+    #: Whether each row's own margin must be added before the link.
+    takes_base_margin: bool = False
+    #: Numbers that mean a missing value in the features of plain numbers, such as -999.
+    missing_numbers: tuple[float, ...] = ()

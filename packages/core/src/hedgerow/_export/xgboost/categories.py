@@ -1,13 +1,12 @@
 """The category names that XGBoost stores since 3.1, by which it re-codes a data frame."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray, PortableModel, Sums
+from hedgerow.interfaces import ExportError, HostArray, PortableModel, Sums
 
 from ..common import feature_label
 from .document import Field
@@ -41,8 +40,11 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
     if not levels or feature.takes_codes:
         return Vocabulary(_NO_NAMES, positions)
     if not _fit(levels, np.dtype(np.int64)):
-        _warn_of_plain_numbers(model, index, f"text such as {str(levels[0])!r}")
-        return Vocabulary(np.array(list(map(str, levels)), object), positions)
+        texts = list(map(str, levels))
+        given = {name for name in declared if isinstance(name, str)}
+        if not given.issuperset(texts):
+            _refuse_plain_numbers(model, index, f"text that has every level, such as {texts[0]!r}")
+        return Vocabulary(np.array([*texts, *sorted(given.difference(texts))], object), positions)
 
     is_declared = declared.dtype in _ARRAY_TYPES and _fit(levels, declared.dtype)
     seen = np.array(levels, declared.dtype if is_declared else np.int64)
@@ -51,7 +53,7 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
         # XGBoost takes plain numbers for codes, so this suits an array as well as a frame.
         names = np.arange(int(names[-1]) + 1).astype(names.dtype)
     elif not is_declared:
-        _warn_of_plain_numbers(model, index, "int64")
+        _refuse_plain_numbers(model, index, "integers")
     return Vocabulary(names, np.searchsorted(names, seen))
 
 
@@ -60,12 +62,14 @@ def _fit(levels: Sequence[Any], dtype: np.dtype[Any]) -> bool:
     return set(map(type, levels)) == {int} and limits.min <= levels[0] <= levels[-1] <= limits.max
 
 
-def _warn_of_plain_numbers(model: PortableModel, index: int, wanted: str) -> None:
-    warnings.warn(
-        f"XGBoost must get {feature_label(model, index)} as a data frame's category column, of "
-        f"{wanted}. It would misread plain numbers.",
-        stacklevel=2,
-    )
+def _refuse_plain_numbers(model: PortableModel, index: int, wanted: str) -> None:
+    """Raise if a tree splits on this feature, whose values XGBoost would take for its own codes."""
+    if index in model.trees.feature:
+        raise ExportError(
+            f"XGBoost would misread the plain numbers of {feature_label(model, index)} as codes of "
+            f"categories. Serve it as a data frame's category column, of {wanted}, and pass such a "
+            "frame as like. Or export as onnx."
+        )
 
 
 def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:

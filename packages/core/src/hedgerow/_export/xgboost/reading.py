@@ -71,7 +71,7 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
     if not all(one.has_statistics for one in read):
         warnings.warn(
             "This XGBoost release saved no gains or covers for vector leaves. Predictions are "
-            "right, but importances and SHAP values will count all splits and all leaves alike.",
+            "right, but importances will count all splits alike, and there are no SHAP values.",
             stacklevel=4,
         )
     return FittedModel(

@@ -13,9 +13,9 @@ from hedgerow.interfaces import LEAF, ExportError, Floats, HostArray, PortableMo
 from ..common import (
     as_float32,
     category_sides,
-    check_float32_outputs,
     describe_outputs,
     feature_label,
+    float32_output_fault,
     float32_thresholds,
 )
 from .categories import Vocabulary, vocabulary_of, write_vocabularies
@@ -40,7 +40,11 @@ _ESTIMATOR_TYPES: Final = {"regression": "regressor", "survival": "regressor", "
 def to_xgboost(model: PortableModel) -> bytes:
     if model.is_forest:
         raise ExportError("The xgboost format is for boosting. Export a forest as onnx.")
-    check_float32_outputs(model)
+    if fault := float32_output_fault(model):
+        raise ExportError(
+            f"XGBoost predicts in float32, and {fault}. Export as onnx, or centre and rescale the "
+            "target and train again."
+        )
     n_outputs, n_trees = len(model.base_margin), len(model.trees)
     per_round = n_outputs // model.trees.values.shape[1]
     objective, names = write_objective(model), _feature_names(model)
