@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, Final, Generic, Protocol, TypeVar
@@ -27,34 +28,46 @@ class Work(Protocol):
 
 
 class _Job(Generic[T, R]):
-    """Tasks that any number of threads take one at a time."""
+    """Tasks that any number of threads take one at a time.
+
+    A helper may still hold the job after `finish` has returned. By then neither the job nor that
+    thread refers to the function, a task or a result, any of which may hold the user's data.
+    """
 
     def __init__(self, function: Callable[[T], R], tasks: Sequence[T]) -> None:
-        self._function = function
-        self._waiting = list(enumerate(tasks))[::-1]
-        self._context = contextvars.copy_context()
-        self._outcomes: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+        calls = [partial(contextvars.copy_context().run, function, task) for task in tasks]
+        self._waiting = list(enumerate(calls))[::-1]
+        self._outcomes: list[tuple[int, Any, BaseException | None]] = []
+        self._finished: SimpleQueue[None] = SimpleQueue()
         self._n_tasks = len(tasks)
 
     def work(self, reported: type[BaseException]) -> None:
         """Run tasks until none is left. Errors of type `reported` are kept for `finish`."""
-        while True:
-            try:
-                index, task = self._waiting.pop()
-            except IndexError:
-                return
-            try:
-                self._outcomes.put((index, self._context.copy().run(self._function, task), None))
-            except reported as error:
-                self._outcomes.put((index, None, error))
+        while self._run_next(reported):
+            self._finished.put(None)
+
+    def _run_next(self, reported: type[BaseException]) -> bool:
+        """Run a task if one is left. Returning lets go of it before it is reported as finished."""
+        try:
+            index, call = self._waiting.pop()
+        except IndexError:
+            return False
+        try:
+            self._outcomes.append((index, call(), None))
+        except reported as error:
+            self._outcomes.append((index, None, error))
+        return True
 
     def finish(self) -> list[R]:
         """Run tasks here too, in case all helper threads are busy, and return all results."""
         try:
             self.work(Exception)
-            outcomes = sorted(self._outcomes.get() for _ in range(self._n_tasks))
+            for _ in range(self._n_tasks):
+                self._finished.get()
+            outcomes = sorted(self._outcomes)
         finally:
             self._waiting.clear()
+            self._outcomes.clear()
         for _, _, error in outcomes:
             if error is not None:
                 raise error
