@@ -17,10 +17,8 @@ _last_index: list[tuple[Any, list[Any]]] = []
 
 def keys_of(row: Any) -> Sequence[Any] | None:
     """Return the labels of a named tuple's or a pandas row's values, or None for anything else."""
-    if type(row) is list:  # The commonest row, for which the tests below would be felt.
-        return None
     if not is_pandas_series(row):
-        return getattr(row, "_fields", None)
+        return getattr(type(row), "_fields", None)
     # The rows of one frame share an index, which is slow to read beside one prediction.
     index = row.index
     for known, keys in _last_index[:]:
@@ -33,20 +31,25 @@ def keys_of(row: Any) -> Sequence[Any] | None:
 
 def has_names(row: Any) -> bool:
     """Return whether the row labels its values with names. pandas' integer labels are none."""
-    keys = keys_of(row)
+    keys = None if type(row) is list else keys_of(row)  # One row's prediction would feel the call.
     return keys is not None and not all(isinstance(key, int) for key in keys)
 
 
 def as_record(row: Any, number: int, role: str) -> Mapping[Any, Any]:
     """Return the values of a list's item by name. `number` is its position, for errors."""
-    if isinstance(row, Mapping):
+    if type(row) is dict or isinstance(row, Mapping):
         return row
     if (keys := keys_of(row)) is None:
         raise DataError(
             f"{role} is a list of rows with named values, but its item {number} is a "
             f"{type(row).__name__}."
         )
-    record = dict(zip(keys, row.tolist() if is_pandas_series(row) else row, strict=True))
+    return labelled_values(row, keys, role)
+
+
+def labelled_values(row: Any, keys: Sequence[Any], role: str) -> dict[Any, Any]:
+    """Return the values of a named tuple or a pandas row under the row's `keys_of`."""
+    record = dict(zip(keys, row.tolist() if hasattr(row, "iloc") else row, strict=True))
     if len(record) < len(keys):
         raise DataError(f"{role} has several values named {repeated(keys)!r}. Drop the others.")
     return record

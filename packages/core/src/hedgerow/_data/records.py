@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import Any, Final
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series
 from scipy.sparse import issparse
 
 from hedgerow.interfaces import DataError, Features
 
 from .feature import Feature
 from .frames import ColumnTable
-from .named_rows import as_record, has_names, keys_of, values_by_name
+from .named_rows import as_record, has_names, keys_of, labelled_values, values_by_name
 from .names import name_of
 from .schema import Schema
 from .values import read_objects, read_value
@@ -32,22 +31,19 @@ def records_in(X: Any, schema: Schema) -> Sequence[Mapping[Any, Any]] | None:
     if isinstance(X, np.ndarray):
         return None
     if isinstance(X, list | tuple):
-        if not X:
+        if not X or type(first := X[0]) is list:
             return None
-        if isinstance(X[0], Mapping) or (schema.names and has_names(X[0])):
+        if type(first) is dict or isinstance(first, Mapping) or (schema.names and has_names(first)):
             return [as_record(row, at, "X") for at, row in enumerate(X)]
-    elif isinstance(X, Mapping):
-        return None if issparse(X) else [X]  # SciPy's DOK format is a dict.
-    elif not is_pandas_series(X):
-        return None
     if (keys := keys_of(X)) is None:
-        return None
+        # SciPy's DOK format is a dict.
+        return [X] if isinstance(X, Mapping) and not issparse(X) else None
     # A series may also be a column, whose index has numbers and no feature's name.
     if schema.names is None:
         is_row = len(schema) > 1 and keys == list(range(len(schema)))
     else:
         is_row = tuple(keys) == schema.names or not set(schema.names).isdisjoint(map(name_of, keys))
-    return [as_record(X, 0, "X")] if is_row else None
+    return [labelled_values(X, keys, "X")] if is_row else None
 
 
 def encode_records(
