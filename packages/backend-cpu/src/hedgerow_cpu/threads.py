@@ -35,7 +35,9 @@ class _Job(Generic[T, R]):
     """
 
     def __init__(self, function: Callable[[T], R], tasks: Sequence[T]) -> None:
-        calls = [partial(contextvars.copy_context().run, function, task) for task in tasks]
+        calls: list[Callable[[], R]] = [
+            partial(contextvars.copy_context().run, function, task) for task in tasks
+        ]
         self._waiting = list(enumerate(calls))[::-1]
         self._outcomes: list[tuple[int, Any, BaseException | None]] = []
         self._finished: SimpleQueue[None] = SimpleQueue()
