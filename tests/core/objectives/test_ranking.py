@@ -1,5 +1,7 @@
 """Ranking, against brute force and scikit-learn."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,13 +99,64 @@ def test_ndcg_is_scikit_learns_with_ties_too(cut, digits):
     assert metric(labelled(grades, qid), scores) == pytest.approx(np.mean(wanted), abs=1e-7)
 
 
-@pytest.mark.parametrize("digits", [0, 6])
-def test_map_is_scikit_learns_with_ties_too(digits):
+def test_map_is_scikit_learns_where_no_scores_tie():
     X, grades, qid = searches()
-    scores = np.round(X[:, :1], digits)
+    scores = X[:, :1]
     wanted = [average_precision_score(grades[qid == q] > 0, scores[qid == q, 0]) for q in range(40)]
     found = metric_named("map", {})(labelled(grades, qid), scores)
     assert found == pytest.approx(np.mean(wanted), abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["map", "map@1", "map@4", "ndcg", "ndcg@1", "ndcg@4"])
+def test_tied_rows_give_the_mean_over_all_their_orders(name):
+    metric, random = metric_named(name, {}), np.random.default_rng(0)
+    orders = np.array(list(permutations(range(6))))
+    for scores in random.integers(0, 3, (8, 6)):
+        grades = random.permutation([0, 0, 1, 2, *random.integers(0, 2, 2)])
+        # Each way to break the ties is a query of its own.
+        every = labelled(np.tile(grades, len(orders)), np.arange(len(orders)).repeat(6))
+        wanted = metric(every, (scores + orders / 10).reshape(-1, 1))
+        found = metric(labelled(grades, [0] * 6), scores[:, None] * 1.0)
+        assert found == pytest.approx(wanted, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["map@1", "ndcg@1"])
+def test_the_top_of_four_tied_rows_is_relevant_half_of_the_time(name):
+    assert metric_named(name, {})(labelled([1, 0, 1, 0], [0] * 4), np.zeros((4, 1))) == 0.5
+
+
+@pytest.mark.parametrize("settings", [{}, QUICK, {"effort": "low"}])
+def test_a_fit_with_nothing_to_order_names_the_cause(settings):
+    X, grades, qid = searches()
+    for name in OBJECTIVES:
+        model = hr.BoostingRanker(objective=name, **settings)
+        with pytest.raises(DataError, match="each query has one row"):
+            model.fit(X, grades, qid=np.arange(len(qid)))
+        with pytest.raises(DataError, match="all rows have the same grade"):
+            model.fit(X, qid % 3, qid=qid)
+        with pytest.raises(DataError, match="all rows have the same grade"):
+            model.fit(X, grades, grades == 1, qid=qid, base_margin=X[:, 0])
+    with pytest.raises(DataError, match="every grade above 0 as relevant"):
+        hr.BoostingRanker(objective="rank:map", **settings).fit(X, grades + 1, qid=qid)
+
+
+def test_one_query_on_one_rank_is_enough_to_order():
+    X, _, _ = searches()
+    qid, grades = np.arange(len(X)) // 4, np.arange(len(X)) == 0
+    model = hr.BoostingRanker(n_estimators=3)
+    wanted = model_bytes(model.fit(X, grades, qid=qid))
+    fits = fit_on_ranks(model, "row", [200], X, grades, qid=qid)
+    assert all(model_bytes(own) == wanted for own in fits)
+
+
+def test_a_metric_that_no_scores_could_move_is_nan():
+    X, grades, qid = searches()
+    model = hr.BoostingRanker(**QUICK).fit(X, grades + 1, qid=qid)
+    found = model.evaluate(X, grades + 1, metrics=["map", "ndcg"], qid=qid)
+    assert np.isnan(found["map"])
+    assert 0.9 < found["ndcg"] < 1
+    assert np.isnan(model.score(X, grades, qid=np.arange(len(qid))))
+    assert np.isnan(model.score(X, qid % 3, qid=qid))
 
 
 def test_a_cut_map_and_queries_with_nothing_to_order():

@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.interfaces import Floats, HostArray, LabelledRows, Sums, numerics
+from hedgerow.interfaces import Flags, Floats, HostArray, LabelledRows, Sums, numerics
 from hedgerow.interfaces.ranking import query_of_entries
 
 #: Sums within a query are of whole multiples of this, so that their order does not matter.
@@ -55,6 +55,9 @@ class Queries:
         gains = numerics.exp((self.grades - best[self.query]) * _LN2) - floor
         self.gains = gains / np.where(floor < 1, 1 - floor, 1.0)
 
+        variety = [self.sizes > 1, self.vary(self.grades), self.vary(self.grades > 0)]
+        self._variety = ranks.allreduce(np.array([own.any() for own in variety], np.int64), "max")
+
     def completed(self, values: HostArray) -> HostArray:
         """A value for each of this rank's rows, and then for the others of its queries."""
         if not self._any_straddle:
@@ -68,6 +71,31 @@ class Queries:
         return np.asarray(
             np.diff(np.cumulative_sum(whole, include_initial=True)[self.starts]) * _UNIT
         )
+
+    def vary(self, values: Floats | Flags) -> Flags:
+        """Return whether each query's entries differ in a value that rises with their grade."""
+        return np.asarray(values[self.starts[:-1]] < values[self.starts[1:] - 1])
+
+    def why_no_order(self, by_relevance: bool) -> str | None:
+        """Return the cause if no query of any rank has a better and a worse order, or else None.
+
+        With `by_relevance`, all that counts of a grade is whether it is above zero.
+        """
+        has_two_rows, has_two_grades, has_both_kinds = self._variety
+        if not has_two_rows:
+            return (
+                "each query has one row, and one sample cannot be ranked. Give the same qid to the "
+                "rows that compete"
+            )
+        if not has_two_grades:
+            return "within each query, all rows have the same grade. Check y and qid"
+        if by_relevance and not has_both_kinds:
+            return (
+                "it counts every grade above 0 as relevant, and no query has both a relevant row "
+                "and one of grade 0. Give irrelevant rows the grade 0, as y >= 4 does for grades "
+                "of 1 to 5, or use objective='rank:ndcg'"
+            )
+        return None
 
     def ideal_gain(self, cut: float = np.inf) -> Floats:
         """Each query's discounted gain down to that place, in its best order."""

@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from hedgerow.interfaces import Array, ArrayOps, Floats, LabelledRows, LabelRule, Objective
+from hedgerow.interfaces import (
+    Array,
+    ArrayOps,
+    DataError,
+    Floats,
+    LabelledRows,
+    LabelRule,
+    Objective,
+)
 from hedgerow.interfaces.ranking import (
     ANCHORS,
     BY_GAIN,
@@ -44,8 +52,11 @@ class _Pairwise(Objective):
     @classmethod
     def _lists(cls, rows: LabelledRows) -> RankedLists:
         queries = rows.prepared(Queries)
+        if cause := queries.why_no_order(by_relevance=cls._kind == BY_PRECISION):
+            with rows.ranks.together():
+                raise DataError(f"The objective {cls.name} has nothing to learn: {cause}.")
         gains, divisors, worth = cls._measure(queries)
-        has_pairs = gains[queries.starts[:-1]] < gains[queries.starts[1:] - 1]
+        has_pairs = queries.vary(gains)
         norms = has_pairs / np.where(has_pairs, divisors, 1.0)
         return RankedLists(cls._kind, queries.starts, queries.rows, gains, norms, worth)
 
@@ -56,7 +67,7 @@ class _Pairwise(Objective):
 
     def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         # Of whole lists, which is steadier than that of their tops.
-        return 1 - NormalisedGain()(rows, predictions)
+        return 1 - NormalisedGain().mean_of_queries(rows, predictions)
 
 
 class LambdaGain(_Pairwise):
@@ -81,7 +92,7 @@ class LambdaPrecision(_Pairwise):
         return is_relevant, queries.sums(is_relevant), queries.reciprocals
 
     def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
-        return 1 - MeanAveragePrecision()(rows, predictions)
+        return 1 - MeanAveragePrecision().mean_of_queries(rows, predictions)
 
 
 class PairOrder(_Pairwise):

@@ -1,4 +1,4 @@
-"""Metrics that are a mean over queries. Rows of equal score count as in scikit-learn."""
+"""Metrics that are a mean over queries. Tied rows give the mean over all their orders."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 class QueryMetric(Metric):
-    """A query weighs as its rows do on average. One with no relevant row scores 1."""
+    """A query weighs as its rows do on average. One with no relevant row scores 1.
+
+    The metric is NaN if any scores at all would make it 1.
+    """
 
     tasks = ("ranking",)
     higher_is_better = True
+
+    #: Whether it asks of a grade only if it is above zero.
+    _by_relevance = False
 
     def __init__(self, cut: int | None = None) -> None:
         """`cut` is the last place that counts."""
@@ -30,6 +36,12 @@ class QueryMetric(Metric):
         return cls(parameters.get("cut"))
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
+        if rows.prepared(Queries).why_no_order(self._by_relevance):
+            return np.nan
+        return self.mean_of_queries(rows, predictions)
+
+    def mean_of_queries(self, rows: LabelledRows, predictions: Array) -> float:
+        """Return the metric, even of rows with nothing to order, as a pilot's fold may be."""
         backend, queries = cast("TreeBackend", rows.ops), rows.prepared(Queries)
         scores = queries.completed(backend.to_host(predictions)[:, 0])[queries.rows]
         order = backend.order_in_queries(scores, queries.starts)
@@ -67,15 +79,21 @@ class NormalisedGain(QueryMetric):
 
 
 class MeanAveragePrecision(QueryMetric):
-    """Any grade above zero is relevant. Tied rows all have the precision at the last of them."""
+    """The mean precision at the relevant rows, which are those with a grade above zero."""
 
     name = "map"
+    _by_relevance = True
 
     def _reached_and_best(self, queries: Queries, order: Sums, ties: Sums) -> tuple[Floats, Floats]:
         is_relevant, places = queries.grades[order] > 0, queries.places
         ones = is_relevant.astype(np.float64)
         lengths = np.diff(ties, append=len(order))
-        precisions = running_sums(is_relevant, queries.starts) / (places + 1)
-        at_last = precisions[ties + lengths - 1].repeat(lengths)
-        found = _over_ties(ones, ties) * (places < self._cut)
-        return queries.sums(found * at_last), np.minimum(queries.sums(ones), self._cut)
+        first, n_tied = ties.repeat(lengths), lengths.repeat(lengths)
+        chances = _over_ties(ones, ties)
+        # If a place has a relevant row, the run's other relevant rows are spread over its other
+        # places. Those above it count towards its precision, as do those of earlier runs.
+        others = (chances * n_tied - 1) / np.maximum(n_tied - 1, 1)
+        earlier = (running_sums(is_relevant, queries.starts) - is_relevant)[first]
+        precisions = (earlier + 1 + others * (places - places[first])) / (places + 1)
+        reached = queries.sums(chances * precisions * (places < self._cut))
+        return reached, np.minimum(queries.sums(ones), self._cut)
