@@ -74,18 +74,24 @@ def read_bounds(y: Any) -> Floats:
     if table.n_rows == 0:
         return np.empty((0, 2))
     names = [name.lower() for name in table.names or ()]
-    if len(names) == 2:
-        if holds_bounds(table):
-            lower = names.index("lower")
-            return _checked_bounds(_numbers(table, lower), _numbers(table, 1 - lower), False)
-        flags = [table.column(at).values.dtype == bool for at in range(2)]
-        for is_event in ([n == "event" for n in names], flags, [n != "time" for n in names]):
-            if sum(is_event) == 1:
-                event = is_event.index(True)
-                return _checked_bounds(_numbers(table, 1 - event), _numbers(table, event), True)
+    if holds_bounds(table):
+        lower = names.index("lower")
+        return _checked_bounds(_numbers(table, lower), _numbers(table, 1 - lower), False)
+    if len(names) == 2 and names.count("event") == 1:
+        event = names.index("event")
+        return _checked_bounds(_numbers(table, 1 - event), _numbers(table, event), True)
+    # No type, place or other name tells an event from its opposite: published tables use "cens"
+    # and "status" for both.
+    found = ""
+    if table.names and len(names) == 2:
+        found = (
+            f"y has the columns {table.names[0]!r} and {table.names[1]!r}, and neither is named "
+            "'event', so it does not say whether a true flag means an event or a censored row. "
+        )
     raise DataError(
-        "Survival needs y from hedgerow.censored(time, event) or censored(lower=, upper=), or two "
-        "columns with those names, or scikit-survival's array."
+        f"{found}Survival needs y=hedgerow.censored(time, event=...), where event is true or 1 if "
+        "it happened at that time, and false or 0 if the row is censored. Or pass "
+        "censored(lower=..., upper=...), or two columns with either pair of names."
     )
 
 

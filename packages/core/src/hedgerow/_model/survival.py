@@ -5,7 +5,7 @@ import numpy as np
 from hedgerow._objectives.aft import AcceleratedFailure
 from hedgerow._objectives.hosted import HostMath
 from hedgerow._objectives.noise import LOG_LN2
-from hedgerow.interfaces import ArrayOps, Floats, ParameterError
+from hedgerow.interfaces import ArrayOps, DataError, Floats, ParameterError
 
 from .fitted import FittedModel
 
@@ -15,6 +15,9 @@ class SurvivalCurves:
         self._link, self._ops, self._math = model.link_objective, ops, HostMath(ops)
         if model.baseline is not None:
             self._steps, self._log_hazards = model.baseline.T
+            # A repeated last time marks the end of the follow-up. A file need not have one.
+            has_end = len(self._steps) > 1 and self._steps[-1] == self._steps[-2]
+            self._end = self._steps[-1] if has_end else np.inf
         elif not isinstance(self._link, AcceleratedFailure):
             raise ParameterError(
                 "This model gives only risks: it has no baseline hazard. A survival:cox fit adds "
@@ -25,6 +28,12 @@ class SurvivalCurves:
         """(rows, times): the chance that the event is later."""
         if isinstance(self._link, AcceleratedFailure):
             return self._link.survival(self._ops, margins, times)
+        if (times > self._end).any():
+            raise DataError(
+                f"No training row was followed past time {self._end:.15g}, so a Cox model does not "
+                f"know the chance of lasting to {times.max():.15g}. Ask for earlier times, or use "
+                "objective='survival:aft', whose curves go on."
+            )
         reached = self._steps.searchsorted(times, side="right")
         logs = margins[:, None] + np.append(0.0, self._log_hazards)[reached]
         chances = self._math.exp(-self._math.exp(logs.ravel())).reshape(logs.shape)

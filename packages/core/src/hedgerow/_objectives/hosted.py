@@ -21,6 +21,12 @@ class HostMath:
             self._ops.to_host(self._ops.log(self._ops.to_device(values))) if len(values) else values
         )
 
+    def log_complement(self, x: Floats) -> Floats:
+        """Return `log(1 - exp(-x))`, with all its digits where `x` is small."""
+        small = np.clip(x, 1e-300, 1e-3)
+        series = small * (1 - small / 2 * (1 - small / 3 * (1 - small / 4)))
+        return self.log(np.where(x < 1e-3, series, 1 - self.exp(-x)))
+
 
 def column_on_host(rows: LabelledRows, values: Array) -> Floats:
     return rows.ops.to_host(values)[:, 0].astype(np.float64)
@@ -35,6 +41,11 @@ def mean_over(rows: LabelledRows, values: Floats) -> float:
 
 
 def lanes_of(rows: LabelledRows, gradients: Floats, hessians: Floats) -> Array:
-    lanes = np.column_stack((gradients, hessians)) * weights_on_host(rows)[:, None]
+    """Return the weighted gradients and Hessians on the fit's device, as (rows, 2) float32."""
+    if rows.weights is not None:
+        weights = weights_on_host(rows)
+        gradients, hessians = gradients * weights, hessians * weights
+    lanes = np.empty((len(gradients), 2), np.float32)
     with np.errstate(over="ignore"):
-        return rows.ops.to_device(lanes.astype(np.float32))
+        lanes[:, 0], lanes[:, 1] = gradients, hessians
+    return rows.ops.to_device(lanes)

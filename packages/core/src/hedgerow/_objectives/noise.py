@@ -60,13 +60,7 @@ class Noise(HostMath, ABC):
         is_late = low > 0
         larger = np.where(is_late, self.log_above(low), self.log_below(high))
         smaller = np.where(is_late, self.log_above(high), self.log_below(low))
-        return larger + self._log_complement(larger - smaller)
-
-    def _log_complement(self, x: Floats) -> Floats:
-        """log(1 - exp(-x))."""
-        small = np.clip(x, 1e-300, 1e-3)
-        series = small * (1 - small / 2 * (1 - small / 3 * (1 - small / 4)))
-        return self.log(np.where(x < 1e-3, series, 1 - self.exp(-x)))
+        return larger + self.log_complement(larger - smaller)
 
 
 class _Normal(Noise):
@@ -113,7 +107,7 @@ class _Extreme(Noise):
         return -self.exp(z + LOG_LN2)
 
     def log_below(self, z: Floats) -> Floats:
-        return self._log_complement(-self.log_above(z))
+        return self.log_complement(-self.log_above(z))
 
 
 NOISES: Final[dict[str, type[Noise]]] = {

@@ -14,7 +14,7 @@ from hedgerow._objectives.noise import NOISES
 from hedgerow._params.defaults import AUTO, AUTOMATIC
 from hedgerow.interfaces import Floats
 
-from .choosing import has_enough, held_out_margins
+from .choosing import held_out_margins
 from .sample import Problem, draw_sample
 
 _NAMES: Final = ("aft_loss_distribution", "aft_loss_distribution_scale")
@@ -25,6 +25,10 @@ _LEAST_SCALE, _MOST_SCALE = 0.01, 100.0
 
 #: Two numbers need no more events than this, nor more rows.
 _ENOUGH_EVENTS, _MOST_ROWS = 2000, 20_000
+
+#: Pilots run at any effort, since a scale without the features would count their effects as noise.
+#: They need only enough rows to hold some out.
+_LEAST_ROWS: Final = 10
 
 _MOST_PILOTS: Final = 3
 _USUAL: Final = {"n_estimators": 100, "blend": None, "effort": "normal"}
@@ -46,7 +50,7 @@ def choose_noise(problem: Problem, parameters: Mapping[str, Any]) -> dict[str, A
     best = _likeliest(rows, margins, parameters)
     # The scale is a property of the data, which settings of the user's own should not move.
     usual = {**parameters, **dict.fromkeys(AUTOMATIC, AUTO), **_USUAL}
-    for _ in range(_MOST_PILOTS if has_enough(rows) and parameters["effort"] != "low" else 0):
+    for _ in range(_MOST_PILOTS if rows.n_rows >= _LEAST_ROWS else 0):
         if (held_out := held_out_margins(replace(problem, objective=best), usual)) is None:
             break
         before, best = best, _likeliest(held_out[0], held_out[1][:, 0], parameters)
