@@ -1,6 +1,6 @@
-"""How good a bare fit is at ranking, survival and intervals, by cross-validation.
+"""How good a bare fit is at ranking, survival, intervals and quantiles, by cross-validation.
 
-    python benchmarks/tasks.py ranking survival intervals
+    python benchmarks/tasks.py ranking survival intervals quantiles
 
 The tables flchain and rotterdam are from R's survival package, by Terry Therneau (LGPL).
 """
@@ -94,21 +94,39 @@ def _patients():
 
 
 def intervals(seed):
-    """The share of held-out labels within the 90% interval, and the means' error."""
-    for table, about in real_sets.descriptions("everyday").items():
-        if about["task"] != "regression":
-            continue
-        data = real_sets.load(table, seed, "everyday")
-        train, (X, y) = data.rows(data.splits[0][0]), data.rows(data.splits[0][1])
+    """The share of held-out labels within the 90% interval, their likelihood, and the RMSE."""
+    for table, train, (X, y) in _regression_tables(seed):
         model = hr.BoostingRegressor(objective="reg:normal", verbose=False).fit(*train)
         means, spreads = model.predict(X, return_std=True)
         plain = hr.BoostingRegressor(verbose=False).fit(*train).predict(X)
         yield table, "reg:normal", "coverage", np.mean(abs(y - means) <= REACH * spreads)
+        yield table, "reg:normal", "nloglik", model.evaluate(X, y)["normal-nloglik"]
         for name, values in (("reg:normal", means), ("reg:squarederror", plain)):
             yield table, name, "RMSE", np.sqrt(np.mean((y - values) ** 2))
 
 
-TASKS = {task.__name__: task for task in (ranking, survival, intervals)}
+def quantiles(seed):
+    """The share of held-out labels between the 0.1 and 0.9 quantiles, and the pinball loss."""
+    for table, train, (X, y) in _regression_tables(seed):
+        model = hr.BoostingRegressor(
+            objective="reg:quantileerror", quantile_alpha=[0.1, 0.9], verbose=False
+        ).fit(*train)
+        same_trees = hr.BoostingRegressor(**model.params_).fit(*train)
+        for name, own in (("calibrated", model), ("uncalibrated", same_trees)):
+            low, high = own.predict(X).T
+            yield table, name, "coverage", np.mean((low <= y) & (y <= high))
+            yield table, name, "pinball", own.evaluate(X, y)["quantile"]
+
+
+def _regression_tables(seed):
+    """Each table's name, its training rows and its held-out rows."""
+    for table, about in real_sets.descriptions("everyday").items():
+        if about["task"] == "regression":
+            data = real_sets.load(table, seed, "everyday")
+            yield table, *map(data.rows, data.splits[0])
+
+
+TASKS = {task.__name__: task for task in (ranking, survival, intervals, quantiles)}
 
 
 def main():

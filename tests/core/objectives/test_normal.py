@@ -8,7 +8,7 @@ from scipy import stats
 import hedgerow as hr
 from hedgerow._objectives.normal import Normal
 from hedgerow._params.execution import open_backend
-from hedgerow.interfaces import ExportError, ParameterError
+from hedgerow.interfaces import DataError, ExportError, ParameterError
 from support import explained, model_bytes
 
 QUICK = {"objective": "reg:normal", "n_estimators": 40, "max_depth": 3}
@@ -19,6 +19,12 @@ def noisy(n_rows, seed=0):
     X = random.normal(size=(n_rows, 3))
     errors = random.normal(size=(n_rows, 2)) * np.exp(X[:, 1:] / 2)
     return X, (2 * X[:, :1] + errors) * [1e4, 0.01] + [1e6, 0]
+
+
+def log_factors(model, X):
+    """By how much the calibration has raised each target's mean log spread."""
+    scaling, logs = model._fitted.scaling, model.predict_margin(X)[..., 1].mean(axis=0)
+    return logs - (logs - scaling.centre[1::2]) / scaling.scale[1::2]
 
 
 def test_gradients_are_the_likelihoods():
@@ -51,6 +57,50 @@ def test_intervals_cover_what_they_say_even_when_the_trees_overfit(settings, mos
     assert all(np.corrcoef(np.log(spreads[:, at]), X[:, at + 1])[0, 1] > 0.6 for at in range(2))
 
 
+def assert_intervals_hold(noise, labels, means, spreads):
+    for size in np.unique(noise):
+        own = noise == size
+        share = np.mean(abs(labels - means)[own] < 1.645 * spreads[own])
+        if size:
+            assert 0.85 < share < 0.95
+            assert 0.8 * size < np.median(spreads[own]) < 1.3 * size
+        else:
+            assert share > 0.99
+            assert np.median(spreads[own]) < 0.01
+
+
+def test_rows_without_noise_leave_the_others_their_spread():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(23_000, 4))
+    noise = 10.0 * (X[:, 0] > 1.405)
+    y = noise * random.normal(size=len(X))
+    model = hr.BoostingRegressor(objective="reg:normal", n_estimators=100).fit(X[:3000], y[:3000])
+    assert_intervals_hold(noise[3000:], y[3000:], *model.predict(X[3000:], return_std=True))
+
+
+def test_spreads_hold_across_orders_of_magnitude_with_several_targets_and_weights():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 6, size=(20_000, 3))
+    first, second = np.array([[0.01, 0.01, 0.01, 1, 1, 100], [0, 0, 0, 0, 0, 5]])
+    noise = np.column_stack((first[X[:, 0]], second[X[:, 1]]))
+    Y = noise * random.normal(size=noise.shape)
+    model = hr.BoostingRegressor(objective="reg:normal", n_estimators=100)
+    model.set_params(learning_rate=0.3, max_depth=2, multi_strategy="one_output_per_tree")
+    model.fit(X[:7000], Y[:7000], sample_weight=random.uniform(0.8, 1.2, 7000))
+    means, spreads = model.predict(X[7000:], return_std=True)
+    for at in range(2):
+        assert_intervals_hold(noise[7000:, at], Y[7000:, at], means[:, at], spreads[:, at])
+
+
+@pytest.mark.parametrize("n_rows", [8, 60])
+def test_a_small_table_gets_spreads_of_the_size_of_its_errors(n_rows):
+    X, Y = noisy(2000)
+    model = hr.BoostingRegressor(objective="reg:normal", n_estimators=100)
+    means, spreads = model.fit(X[:n_rows], Y[:n_rows, 0]).predict(X[n_rows:], return_std=True)
+    ratios = spreads / np.sqrt(np.mean((Y[n_rows:, 0] - means) ** 2))
+    assert 0.5 < ratios.min() <= ratios.max() < 2
+
+
 def test_every_method_agrees_on_the_means_and_spreads(tmp_path):
     X, Y = noisy(300)
     X, y = pd.DataFrame(X, columns=list("abc")), pd.Series(Y[:, 0], name="price")
@@ -79,7 +129,7 @@ def test_more_rounds_go_on_from_the_spreads_before_calibration(tmp_path):
     model = hr.BoostingRegressor(**QUICK, checkpoint=tmp_path / "checkpoint").fit(X, Y)
     longer = hr.BoostingRegressor(**QUICK).fit(X, Y, init_model=model)
     np.testing.assert_array_equal(longer.predict(X), wanted.predict(X))
-    assert (longer._fitted.scaling.centre[1::2] >= model._fitted.scaling.centre[1::2]).all()
+    assert (log_factors(longer, X) >= log_factors(model, X) - 1e-9).all()
     assert model_bytes(model.set_params(n_estimators=80).fit(X, Y)) == model_bytes(wanted)
 
 
@@ -87,6 +137,8 @@ def test_what_is_refused(tmp_path):
     X, Y = noisy(50)
     with pytest.raises(ExportError, match="reg:normal"):
         hr.export(hr.BoostingRegressor(**QUICK).fit(X, Y), tmp_path / "model.json")
+    with pytest.raises(DataError, match="at least 3 held-out labels"):
+        hr.BoostingRegressor(objective="reg:normal", n_estimators=2).fit(X[:2], Y[:2])
     plain = hr.BoostingRegressor(n_estimators=2).fit(X, Y)
     with pytest.raises(ParameterError, match="reg:normal"):
         plain.predict(X, return_std=True)

@@ -10,7 +10,10 @@ from hedgerow.interfaces import Array, ArrayOps, Floats, LabelledRows, Metric, O
 from .noise import LOG_ROOT_TWO_PI
 
 #: The logarithm of a spread stays this near to that of the whole target's.
-_LEAST, _MOST = -7.0, 7.0
+_LEAST, _MOST = -10.0, 7.0
+
+#: Pilots see no gain under this, or they would overfit the noisy rows to narrow the others further.
+_LEAST_IN_PILOTS: Final = -7.0
 
 #: A row further out, in its own spreads, counts as this far, so that it does not drown the rest.
 _FARTHEST: Final = 30.0
@@ -73,7 +76,8 @@ class Normal(Objective):
 
         def squares_and_logs(labels: Array, values: Array) -> Array:
             margins = _paired(ops, values[:, ::2], ops.log(xp.ascontiguousarray(values[:, 1::2])))
-            logs = xp.clip(self._scaled_logs(ops, errors := margins - labels), _LEAST, _MOST)
+            errors = margins - labels
+            logs = xp.clip(self._scaled_logs(ops, errors), _LEAST_IN_PILOTS, _MOST)
             z = xp.clip(errors[:, ::2] * ops.exp(-logs), -_FARTHEST, _FARTHEST)
             return _paired(ops, z * z, logs)
 
