@@ -161,8 +161,14 @@ def test_penalties_that_were_set_are_in_the_weights_own_units():
     assert model_bytes(clone(plain).fit(X, y, np.ones(3000))) == model_bytes(plain)
 
 
-def test_light_weights_under_xgboost_s_penalties_get_a_warning():
+@pytest.mark.parametrize("total", [1, 3e9])
+@pytest.mark.parametrize(
+    "settings",
+    [{"learning_rate": 0.3}, {"max_depth": 3}, {"max_leaves": 9}, {"grow_policy": "lossguide"}],
+)
+def test_an_automatic_penalty_follows_the_weights_in_a_fit_tuned_by_hand(settings, total):
     X, y, _ = smooth()
-    with pytest.warns(UserWarning, match="min_child_weight and reg_lambda is worth 3,000 rows"):
-        model = hr.BoostingRegressor(n_estimators=1, max_depth=3).fit(X, y, np.full(3000, 1 / 3000))
-    assert model.params_["reg_lambda"] == 1
+    model = hr.BoostingRegressor(n_estimators=5, **settings)
+    plain = model.fit(X, y).predict(X)
+    np.testing.assert_allclose(model.fit(X, y, np.full(3000, total / 3000)).predict(X), plain, 1e-6)
+    assert model.params_["reg_lambda"] == pytest.approx(total / 3000)

@@ -102,8 +102,6 @@ def test_cv_takes_a_base_margin():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"max_leaves": 255}, "max_depth is 6"),
-        ({"max_leaves": 255, "grow_policy": "lossguide"}, "max_depth=None"),
         ({"huber_slope": 3}, "huber_slope has no effect on reg:squarederror"),
         ({"tweedie_variance_power": 1.2, "objective": "count:poisson"}, "It is for reg:tweedie"),
     ],
@@ -124,6 +122,21 @@ def test_a_setting_without_effect_is_named(parameters, message):
 def test_a_setting_with_an_effect_passes_in_silence(parameters):
     model = hr.BoostingRegressor(n_estimators=1, **parameters).fit(X, Y)
     assert all(model.params_[name] is not None for name in parameters.keys() - {"max_depth"})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "n_leaves"),
+    [
+        ({"max_leaves": 255}, 255),
+        ({"max_leaves": 255, "grow_policy": "lossguide"}, 255),
+        ({"max_leaves": 64, "grow_policy": "lossguide", "min_child_weight": 20}, 64),
+        ({"blend": [{"max_leaves": 255}] * 2}, 255),
+        ({"max_leaves": 255, "max_depth": 3}, 8),
+    ],
+)
+def test_only_a_depth_that_was_set_cuts_the_leaves_short(parameters, n_leaves):
+    model = hr.BoostingRegressor(n_estimators=1, reg_lambda=0, **parameters).fit(X, Y)
+    assert len(np.unique(model.apply(X)[:, 0])) == n_leaves
 
 
 THREE = np.digitize(Y, [0.2, 1])

@@ -54,7 +54,7 @@ def margins(X, y, **parameters):
         ((1000, 8), {"reg_lambda": 9}, MEDIUM | {"colsample_bynode": 0.5}),
         ((1000, 8), {"learning_rate": 0.3}, XGBOOST),
         ((1000, 8), {"max_depth": None}, XGBOOST | {"learning_rate": 0.1}),
-        ((1000, 8), {"max_leaves": 9}, XGBOOST | {"learning_rate": 0.1}),
+        ((1000, 8), {"max_leaves": 99}, XGBOOST | {"learning_rate": 0.1, "max_depth": None}),
         ((1000, 8), {"grow_policy": "depthwise"}, XGBOOST | {"learning_rate": 0.1}),
     ],
 )

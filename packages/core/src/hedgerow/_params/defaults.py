@@ -100,14 +100,18 @@ def boosting_choices(
     share = float(late_caution(caution(int(n_categories.max(initial=1)), FULL_CAUTION)))
     chosen = _PLAIN | {"cat_penalty": round(_PLAIN["cat_penalty"] * share, 2)}
     unit, n_features = parameters["weight_unit"], len(n_categories)
-    if not is_tuned_by_hand(parameters):
+    if is_tuned_by_hand(parameters):
+        chosen["min_child_weight"] *= unit
+        if parameters["max_leaves"] not in (AUTO, None):
+            chosen["max_depth"] = None
+    else:
         recipes = _RECIPES.get(task, _CLASSES_OR_LABELS)
         recipe = recipes[max(least for least in recipes if least <= n_rows)]
         chosen = recipe.parameters(feature_share(parameters, n_rows, n_features))
         chosen["min_child_weight"] = min(
             recipe.min_child_weight * unit, total_weight / _LEAST_LEAVES
         )
-        chosen["reg_lambda"] *= unit
+    chosen["reg_lambda"] *= unit
     automatic = {name: chosen[name] for name in AUTOMATIC if parameters[name] == AUTO}
     if "fading_lambda" in automatic and "reg_lambda" not in automatic:
         automatic["fading_lambda"] = False

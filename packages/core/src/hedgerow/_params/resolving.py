@@ -9,7 +9,7 @@ from hedgerow.interfaces import HostArray, Objective, ParameterError
 
 from . import matching
 from .config import BoostingConfig, ForestConfig
-from .defaults import sketch_choice
+from .defaults import AUTO, sketch_choice
 
 
 class Matched(NamedTuple):
@@ -73,11 +73,20 @@ def resolve_boosting(
     sketch = sketch_choice(parameters, n_free)
     configs = [
         BoostingConfig.of(
-            values | sketch | own | {"random_state": (values["random_state"] + at) % 2**64}
+            values
+            | sketch
+            | _with_room_for_leaves(own, parameters)
+            | {"random_state": (values["random_state"] + at) % 2**64}
         )
         for at, own in enumerate(values["blend"] or [{}])
     ]
     return configs, {**chosen, **sketch}
+
+
+def _with_room_for_leaves(member: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a blend member's settings, with no "auto" depth to cut its own `max_leaves` short."""
+    has_own_limit = member.get("max_leaves") and parameters["max_depth"] == AUTO
+    return {"max_depth": None} | member if has_own_limit else member
 
 
 def resolve_forest(

@@ -287,6 +287,9 @@ DEFAULTS: Final[dict[str, dict[str, Any]]] = {
         "n_estimators": 100,
         "learning_rate": 0.3,
         "max_depth": 6,
+        # Unlike an "auto" penalty, XGBoost's do not follow the sample weights.
+        "min_child_weight": 1.0,
+        "reg_lambda": 1.0,
         "multi_strategy": "one_output_per_tree",
     },
 }
