@@ -65,7 +65,7 @@ EDITS = {
         [
             entry('"metric": "auc"', "eval_metric", "'auc'"),
             entry('"min_data_in_leaf": 15', "min_samples_leaf", 15),
-            entry('"feature_fraction": 0.8', "colsample_bytree", 0.8),
+            entry('"feature_fraction": 0.8', "colsample_bytree", {"nearest": 0.8}),
             entry('"bagging_fraction": 0.8', "subsample", 0.8),
             entry('"lambda_l2": 1.0', "reg_lambda", 1.0),
             entry('"seed": 7', "random_state", 7),
@@ -192,7 +192,7 @@ SETTINGS = {
 EVERYDAY = "amazon bank bike concrete credit ctg grid satellite telescope traffic wine"
 
 
-def loss_ratio(table, settings, **changed):
+def loss_ratio(table, settings):
     """Hedgerow's held-out loss over the peer's, with every row held out once."""
     folder = data_folder() / "everyday"
     about = json.loads((folder / "datasets.json").read_text())[table]
@@ -202,22 +202,19 @@ def loss_ratio(table, settings, **changed):
     X.columns = [f"x{at}" for at in range(X.shape[1])]
     y, library = frame[about["targets"][0]].to_numpy(), settings.partition("-")[0]
     kind, method, loss = "Regressor", "predict", root_mean_squared_error
-    params = dict(SETTINGS[settings])
     if about["task"] != "regression":
         kind, method, loss = "Classifier", "predict_proba", log_loss
         y = np.unique(y, return_inverse=True)[1]
-    if about["task"] == "multiclass" and library == "lightgbm":
-        params |= {"objective": "multiclass", "num_class": y.max() + 1}
     peer = (
         getattr(lightgbm, f"LGBM{kind}")
         if library == "lightgbm"
         else getattr(xgboost, f"XGB{kind}")
     )
-    theirs = peer(**params)
+    theirs = peer(**SETTINGS[settings], n_jobs=1)
     given = theirs.get_params()
     if about["task"] == "multiclass" and library == "xgboost":
         del given["objective"]  # As the error says: until it is fitted, it lists the binary one.
-    ours = getattr(hr, f"Boosting{kind}")(**hr.translate(given, library) | changed)
+    ours = getattr(hr, f"Boosting{kind}")(**hr.translate(given, library))
     # A small table's loss varies by more than the tolerance from one split to the next.
     splits = [
         split
@@ -231,15 +228,7 @@ def loss_ratio(table, settings, **changed):
     return losses[0] / losses[1]
 
 
-#: Where the target is missed, with the share that gives LightGBM's own number of columns.
-ROUNDED_UP = {("grid", "lightgbm-tuned"): 10 / 12, ("satellite", "lightgbm-tuned"): 29 / 36}
-
-
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("table", EVERYDAY.split())
 def test_translated_settings_lose_at_most_one_and_a_half_percent(table, settings):
-    ratio = loss_ratio(table, settings)
-    if ratio >= 1.015 and (share := ROUNDED_UP.get((table, settings))):
-        assert loss_ratio(table, settings, colsample_bytree=share) < 1.015
-        pytest.xfail("LightGBM rounds its number of columns to the nearest, and Hedgerow down.")
-    assert ratio < 1.015
+    assert loss_ratio(table, settings) < 1.015

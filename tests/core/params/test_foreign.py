@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 import hedgerow as hr
 from hedgerow._params.foreign.settings import BY_NAME
 from hedgerow.interfaces import ParameterError
-from support import mixed_table, model_bytes
+from support import fit_on_ranks, mixed_table, model_bytes
 
 X, Y = mixed_table(200, 3)
 SMALL = {"n_estimators": 2, "learning_rate": 0.3}
@@ -25,6 +25,7 @@ SMALL = {"n_estimators": 2, "learning_rate": 0.3}
         ({"eta": 0.05}, "eta: Write learning_rate=0.05."),
         ({"seed": 7}, "seed: Write random_state=7."),
         ({"device": "cuda:0"}, "device: Write backend='gpu'."),
+        ({"device": "cuda:1"}, "device: It has no counterpart here. Set backend"),
         ({"enable_categorical": True}, "enable_categorical: Leave it out."),
         ({"boosting_type": "gbdt"}, "boosting_type: Leave it out."),
         ({"boosting_type": "dart"}, "boosting_type: It has no counterpart"),
@@ -158,9 +159,10 @@ def test_the_table_names_only_parameters_that_exist(library):
         ),
         ("lightgbm", {"eval_at": [1, 5]}, {"eval_metric": ["ndcg@1", "ndcg@5"]}),
         ("lightgbm", {"map_at": "3", "metric": "map"}, {"eval_metric": ["map@3"]}),
-        ("xgboost", {"objective": "survival:aft"}, {"aft_loss_distribution_scale": 1}),
+        ("xgboost", {"device": "cuda:0"}, {"backend": "gpu"}),
+        ("xgboost", {"objective": "survival:cox"}, {"max_delta_step": None, "reg_lambda": 1}),
         ("lightgbm", {"subsample": 0.5}, {"subsample": None}),
-        ("lightgbm", {"subsample": 0.5, "bagging_freq": 5}, {"subsample": 0.5}),
+        ("lightgbm", {"subsample": 0.5, "bagging_freq": 1}, {"subsample": 0.5}),
         ("lightgbm", {"min_child_samples": 20, "min_data_in_leaf": 7}, {"min_samples_leaf": 7}),
         ("lightgbm", {"objective": "quantile"}, {"quantile_alpha": 0.9}),
         ("lightgbm", {"objective": "l2", "alpha": 0.3}, {"quantile_alpha": None}),
@@ -182,6 +184,27 @@ def test_translate(library, params, wanted):
         ("xgboost", {"num_leaves": 3}, "no counterpart of XGBoost's 'num_leaves'"),
         ("xgboost", {"eta": 0.1, "learning_rate": 0.2}, "are one setting"),
         ("lightgbm", {"objective": "huber"}, "nearest is objective='reg:pseudohubererror'"),
+        ("xgboost", {"device": "cuda:1"}, "device='cuda:1' has no .* CUDA_VISIBLE_DEVICES"),
+        *(
+            ("xgboost", {"objective": name}, f"objective='{name}' has no counterpart that trains")
+            for name in (
+                "reg:absoluteerror",
+                "reg:quantileerror",
+                "reg:pseudohubererror",
+                "reg:squaredlogerror",
+                "rank:map",
+                "survival:aft",
+            )
+        ),
+        ("xgboost", {"eval_metric": "tweedie-nloglik@1.2"}, "power of tweedie_variance_power"),
+        ("xgboost", {"objective": "count:poisson", "eta": "low"}, "learning_rate must be a number"),
+        ("lightgbm", {"is_unbalance": True, "scale_pos_weight": 2}, "exclude each other"),
+        ("lightgbm", {"objective": "lambdarank", "early_stopping": 5}, "first_metric_only=True"),
+        ("lightgbm", {"objective": "xentropy", "early_stopping": 5}, "Set a metric"),
+        ("lightgbm", {"objective": "l1", "max_delta_step": 1}, "max_delta_step has no counterpart"),
+        ("lightgbm", {"cat_l2": 50, "min_data_per_group": 5}, "(?s)cat_l2=50 has.*per_group=5 has"),
+        ("lightgbm", {"subsample": 0.5, "bagging_freq": 5}, "bagging_freq=5 has no counterpart"),
+        ("lightgbm", {"extra_trees": True}, "nearest is random_thresholds=True"),
         ("catboost", {}, "'lightgbm' or 'xgboost'"),
         ("xgboost", hr.BoostingRegressor(), r"pass get_params\(\)"),
     ],
@@ -189,3 +212,52 @@ def test_translate(library, params, wanted):
 def test_translate_refuses(library, params, message):
     with pytest.raises(ParameterError, match=message):
         hr.translate(params, library)
+
+
+QUERIES = np.arange(len(X)) % 7
+GRADES = np.digitize(Y[:, 0], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "objective", "y", "plain"),
+    [
+        (hr.BoostingClassifier, "auto:lightgbm", GRADES, "multi:softprob"),
+        (hr.BoostingClassifier, "auto:lightgbm-unbalanced", GRADES > 1, "binary:logistic"),
+        (hr.BoostingClassifier, "binary:xgboost", GRADES > 1, "binary:logistic"),
+        (hr.BoostingRegressor, "reg:lightgbm-l1", Y[:, 0], "reg:absoluteerror"),
+        (hr.BoostingRanker, "auto:lightgbm", GRADES, "rank:ndcg"),
+        (hr.BoostingRanker, "rank:xgboost-pairwise", GRADES, "rank:pairwise"),
+    ],
+)
+def test_a_peer_s_objective_gives_equal_bytes_and_an_ordinary_model(
+    kind, objective, y, plain, tmp_path
+):
+    settings = SMALL | {"objective": objective, "subsample": 0.8, "max_delta_step": None}
+    settings |= {"colsample_bytree": {"nearest": 0.9}}
+    arguments = {"qid": QUERIES} if kind is hr.BoostingRanker else {}
+    model = kind(**settings).fit(X, y, **arguments)
+    others = [
+        kind(**settings, backend="reference").fit(X, y, **arguments),
+        *fit_on_ranks(model, "row", [60, 61], X, y, **arguments),
+        *fit_on_ranks(model, "column", [1], X, y, **arguments),
+    ]
+    resumed = kind(**settings, checkpoint=tmp_path / "fit")
+    for rounds in (1, 2):
+        resumed.set_params(n_estimators=rounds).fit(X, y, **arguments)
+    assert {model_bytes(own) for own in (*others, resumed)} == {model_bytes(model)}
+    model.save(tmp_path / "model")
+    loaded = hr.load(tmp_path / "model")
+    assert np.array_equal(loaded.predict(X), model.predict(X))
+    assert model_bytes(clone(loaded).fit(X, y, **arguments)) == model_bytes(model)
+    assert loaded._fitted.link == plain
+
+
+@pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])
+def test_the_nearest_count_of_columns_is_of_those_that_the_tree_has_drawn(kind):
+    table = np.random.default_rng(0).normal(size=(200, 10))
+    nearest = {"colsample_bytree": {"nearest": 0.46}, "colsample_bynode": {"nearest": 0.55}}
+    found, wanted = (
+        kind(n_estimators=2, max_depth=4, **shares).fit(table, table.sum(axis=1)).predict(table)
+        for shares in (nearest, {"colsample_bytree": 5 / 10, "colsample_bynode": 3 / 5})
+    )
+    assert np.array_equal(found, wanted)

@@ -38,7 +38,8 @@ def output_groups(
 ) -> list[OutputGroup]:
     """One group for each tree of a round. `objective` is already scaled."""
     gradient_unit, gain_root = objective.units(scale)
-    max_step = (config.max_delta_step or objective.default_max_step) / scale
+    cap = objective.default_max_step if config.max_delta_step == 0 else config.max_delta_step
+    max_step = (cap or np.inf) / scale
     together = config.multi_strategy == "multi_output_tree"
     weights = np.ones(len(scale)) if output_weights is None else output_weights
 

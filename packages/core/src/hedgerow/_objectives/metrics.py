@@ -17,9 +17,6 @@ from .losses import quantile_levels
 #: Keeps the loss of a confident mistake finite.
 _MIN_CHANCE: Final = 1e-16
 
-#: As in scikit-learn, the least size of a label by which an error is divided.
-_MIN_DIVISOR: Final = 2.0**-52
-
 #: As in XGBoost, the least that one more than a prediction counts for in a logarithm.
 _MIN_SHIFTED: Final = 1e-6
 
@@ -45,10 +42,19 @@ class MeanAbsolutePercentageError(Metric):
 
     name = "mape"
     tasks = ("regression",)
+    #: The least size of a label by which an error is divided. It is scikit-learn's.
+    least_divisor = 2.0**-52
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
-        clip = rows.ops.xp.clip
-        return rows.mean(lambda y, p: abs(p - y) / clip(abs(y), _MIN_DIVISOR, None), predictions)
+        clip, least = rows.ops.xp.clip, self.least_divisor
+        return rows.mean(lambda y, p: abs(p - y) / clip(abs(y), least, None), predictions)
+
+
+class LightGBMPercentageError(MeanAbsolutePercentageError):
+    """LightGBM's `mape` divides by at least 1, so that a label of zero does not swamp the rest."""
+
+    name = "mape-lightgbm"
+    least_divisor = 1.0
 
 
 class RootMeanSquaredLogError(Metric):
@@ -154,6 +160,7 @@ METRICS: Final[tuple[type[Metric], ...]] = (
     RootMeanSquaredError,
     MeanAbsoluteError,
     MeanAbsolutePercentageError,
+    LightGBMPercentageError,
     RootMeanSquaredLogError,
     RSquared,
     MeanPseudoHuberError,

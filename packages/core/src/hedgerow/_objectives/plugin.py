@@ -11,6 +11,7 @@ from .cox import Cox, CoxLoss
 from .losses import OBJECTIVES
 from .metrics import METRICS
 from .normal import Normal, NormalLoss
+from .peer_variants import PEER_VARIANTS
 from .ranking import LambdaGain, LambdaPrecision, PairOrder
 from .ranking_metrics import MeanAveragePrecision, NormalisedGain
 
@@ -40,7 +41,9 @@ def _plugin(kind: type[T]) -> Plugin[Callable[[Mapping[str, Any]], T]]:
 
 @hookimpl
 def hedgerow_objectives() -> Iterable[Plugin[Callable[[Mapping[str, Any]], Objective]]]:
-    return map(_plugin, (*OBJECTIVES, *_MORE_OBJECTIVES))
+    yield from map(_plugin, (*OBJECTIVES, *_MORE_OBJECTIVES))
+    for name, factory in PEER_VARIANTS.items():
+        yield Plugin(name, factory, interface_version=1)
 
 
 @hookimpl

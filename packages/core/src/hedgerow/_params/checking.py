@@ -21,7 +21,7 @@ from hedgerow.interfaces import (
     SplitEvaluator,
 )
 
-from .config import TREE_PARALLEL
+from .config import COLUMN_SHARES, TREE_PARALLEL
 from .defaults import AUTO, AUTOMATIC
 from .foreign import check_values, own_spelling
 from .rules import (
@@ -38,6 +38,7 @@ from .rules import (
     per_column,
     real,
     sequence,
+    under_key,
     whole,
 )
 
@@ -73,6 +74,9 @@ _LIMIT = optional(
 _SIGN = Rule("-1, 0 or 1", lambda value: is_number(value) and value in (-1, 0, 1), int)
 _LEVEL = real("a number between 0 and 1", lambda value: 0 < value < 1)
 _SHARE = Rule("a share above 0.0 and at most 1.0", _FRACTION.accepts, float)
+_COLUMN_LISTS = also_as_text(
+    either(sequence(sequence(COLUMN)), wanted="a list of lists of columns")
+)
 _BY_CLASS = Rule(
     "a mapping from classes to weights",
     lambda v: hasattr(v, "items") and all(_NOT_NEGATIVE.accepts(item) for _, item in v.items()),
@@ -113,7 +117,7 @@ _RULES: Final[dict[str, Rule]] = {
     "fading_lambda": _FLAG,
     "reg_alpha": _NOT_NEGATIVE,
     "gamma": _NOT_NEGATIVE,
-    "max_delta_step": _NOT_NEGATIVE,
+    "max_delta_step": optional(_NOT_NEGATIVE),
     "scale_pos_weight": _POSITIVE,
     "tree_method": either(
         one_of("hist", "approx"), also(AUTO, "hist"), wanted="'hist' or 'approx'"
@@ -131,9 +135,7 @@ _RULES: Final[dict[str, Rule]] = {
             )
         )
     ),
-    "interaction_constraints": optional(
-        also_as_text(either(sequence(sequence(COLUMN)), wanted="a list of lists of columns"))
-    ),
+    "interaction_constraints": optional(either(_COLUMN_LISTS, under_key("only", _COLUMN_LISTS))),
     "eval_metric": optional(list_of(_named("metric", "a name or a function"))),
     "early_stopping_rounds": _LIMIT,
     "callbacks": optional(list_of(instance("a function", Callable))),
@@ -201,6 +203,8 @@ _RULES: Final[dict[str, Rule]] = {
 def checked(name: str, value: Any, is_forest: bool = False) -> Any:
     """The value in its one spelling."""
     rule = _RULES[name]
+    if name in COLUMN_SHARES:
+        rule = either(rule, under_key("nearest", rule), wanted=rule.wanted)
     if name in AUTOMATIC and not is_forest:
         rule = either(rule, one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
     # A whole number may be too large for a float.

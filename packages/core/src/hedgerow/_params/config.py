@@ -11,6 +11,9 @@ from hedgerow.interfaces import Flags, Floats, HostArray, SplitRules
 #: The values of `data_split` under which each rank grows whole trees alone.
 TREE_PARALLEL: Final = ("broadcast", "local")
 
+#: The shares of the columns, each of which draws from those that the one before it kept.
+COLUMN_SHARES: Final = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+
 #: A column of fewer categories than this is held back less, in proportion.
 FULL_CAUTION: Final = 64
 
@@ -88,7 +91,7 @@ class BoostingConfig(TreeConfig):
     fading_lambda: bool  #: whether `reg_lambda` falls in proportion to the sum of the Hessians
     reg_alpha: float
     gamma: float
-    max_delta_step: float
+    max_delta_step: float | None  #: zero is the objective's own limit, and None is no limit
     early_stopping_rounds: int | None
     scale_pos_weight: float
     cat_penalty: float

@@ -34,7 +34,8 @@ def choose_objective(
     """The objective, the name of the one that predicts, and the targets as it needs them."""
     choice, default = parameters["objective"], _DEFAULT_OBJECTIVES[targets.task]
     if choice is None or isinstance(choice, str):
-        choice = _registry.create("objective", choice or default, parameters)
+        with_task = {**parameters, "task": targets.task}
+        choice = _registry.create("objective", choice or default, with_task)
     if not isinstance(choice, Objective):
         _refuse_function("objective", targets)
         link = _registry.create("objective", default, parameters)

@@ -10,6 +10,9 @@ from hedgerow._words import suggest
 from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
 from hedgerow.interfaces.numerics import ordered_sum
 
+from .config import COLUMN_SHARES
+from .defaults import AUTO
+
 
 def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray | None:
     """(features, targets) int8, or None if no sign is set."""
@@ -41,16 +44,35 @@ def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
     return {name: own for name, own in zip(schema.names, each, strict=True) if own}
 
 
-def feature_groups(choice: Sequence[Sequence[str | int]] | None, schema: Schema) -> Flags | None:
-    """(groups, features)."""
+def feature_groups(choice: Any, schema: Schema) -> Flags | None:
+    """Return `interaction_constraints` as flags of the shape (groups, features)."""
     if choice is None:
         return None
-    groups = np.zeros((len(choice), len(schema)), bool)
-    for group, members in zip(groups, choice, strict=True):
+    is_closed = isinstance(choice, Mapping)
+    lists = choice["only"] if is_closed else choice
+    groups = np.zeros((len(lists), len(schema)), bool)
+    for group, members in zip(groups, lists, strict=True):
         for key in members:
             at = _position("interaction_constraints", key, schema.names, len(schema), "column")
             group[at] = True
+    if is_closed and (unlisted := np.flatnonzero(~groups.any(axis=0)).tolist()):
+        raise ParameterError(
+            "interaction_constraints allows only its lists' columns, but column "
+            f"{schema.columns[unlisted[0]].name or unlisted[0]!r} is in none of them. Drop such "
+            "columns from X."
+        )
     return groups
+
+
+def column_shares(parameters: Mapping[str, Any], n_features: int) -> dict[str, float]:
+    """Return a plain share for each ``{"nearest": share}``, which gives the nearest count."""
+    shares, count = {}, n_features
+    for name in COLUMN_SHARES:
+        if isinstance(share := parameters[name], Mapping):
+            share = shares[name] = max(1, int(share["nearest"] * count + 0.5)) / count
+        if share != AUTO:
+            count = max(1, int(share * count + 1e-9))
+    return shares
 
 
 def target_weights(choice: Any, targets: Targets) -> Floats | None:

@@ -26,6 +26,7 @@ def match_boosting(
     arrays = {
         "signs": None if signs is None else _by_output(signs, objective),
         "feature_groups": matching.feature_groups(parameters["interaction_constraints"], schema),
+        **matching.column_shares(parameters, len(schema)),
     }
     stored = {"monotone_constraints": matching.signs_to_store(signs, schema)}
     classes = _match_classes(parameters, targets)
@@ -41,7 +42,8 @@ def match_forest(parameters: Mapping[str, Any], schema: Schema, targets: Targets
     classes = _match_classes(parameters, targets)
     stored = classes.stored | matching.target_weights_to_store(parameters, targets)
     node_features = _node_features(parameters["max_features"], len(schema))
-    return Matched(classes.arrays | {"node_features": node_features}, stored)
+    shares = matching.column_shares(parameters, len(schema))
+    return Matched(classes.arrays | shares | {"node_features": node_features}, stored)
 
 
 def _match_classes(parameters: Mapping[str, Any], targets: Targets) -> Matched:

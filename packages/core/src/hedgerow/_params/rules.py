@@ -110,6 +110,15 @@ def per_column(rule: Rule, wanted: str) -> Rule:
     return either(mapping, sequence(rule), wanted=wanted)
 
 
+def under_key(key: str, rule: Rule) -> Rule:
+    """Return the rule for a value that is written ``{key: value}``, to give it another meaning."""
+    return Rule(
+        f"{{{key!r}: {rule.wanted}}}",
+        lambda v: isinstance(v, Mapping) and v.keys() == {key} and rule.accepts(v[key]),
+        lambda v: {key: rule.normalise(v[key])},
+    )
+
+
 def also_as_text(rule: Rule) -> Rule:
     """XGBoost takes its constraints as text too, such as ``"(1,0,-1)"``."""
 

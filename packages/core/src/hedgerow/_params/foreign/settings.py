@@ -4,7 +4,7 @@ Error messages, the command line, `translate` and the tables in the docs all com
 """
 
 from collections.abc import Callable, Iterable
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Final, NamedTuple
 
 
@@ -53,11 +53,42 @@ def _lacking(names: str, harmless: tuple[Any, ...], note: str) -> Setting:
 
 
 def _device(names: str) -> Setting:
+    """A fit takes the first GPU that it sees, so the number of another one cannot be passed on."""
+
+    def becomes(value: Any) -> dict[str, Any] | None:
+        if value in ("gpu", "cuda", "gpu:0", "cuda:0"):
+            return {"backend": "gpu"}
+        return {"backend": "cpu"} if value == "cpu" else None
+
     return Setting(
         tuple(names.split()),
-        lambda value: {"backend": "cpu" if value == "cpu" else "gpu"},
-        '`backend="cpu"` or `"gpu"`',
+        becomes,
+        '`backend="cpu"` or `"gpu"`. Choose among GPUs with `CUDA_VISIBLE_DEVICES`.',
+        _ONE_GPU,
     )
+
+
+def _column_share(names: str, ours: str) -> Setting:
+    """LightGBM rounds a share of the columns to the nearest count, and Hedgerow rounds it down."""
+    return Setting(
+        tuple(names.split()),
+        lambda value: {ours: value if value == 1 else {"nearest": value}},
+        f'`{ours}={{"nearest": share}}`',
+    )
+
+
+def _less_one(name: str) -> Setting:
+    """The other library stays below these numbers of categories, and Hedgerow goes up to them."""
+    return Setting(
+        (name,),
+        lambda value: {name: value - 1 if isinstance(value, Integral) else value},
+        f"`{name}`, less one",
+    )
+
+
+def is_on(value: Any) -> bool:
+    """Return whether LightGBM reads the value of a switch as true."""
+    return str(value).lower() in ("true", "+", "1")
 
 
 def _threads(names: str) -> Setting:
@@ -89,20 +120,24 @@ def at_lengths(metric: str, lengths: Any) -> list[str]:
     """From LightGBM's `eval_at`: a number, a list of numbers, or a text of them with commas."""
     if isinstance(lengths, str) or not isinstance(lengths, Iterable):
         lengths = str(lengths).split(",")
-    return [f"{metric}@{str(length).strip()}" for length in lengths]
+    # LightGBM sorts them, which decides the one that `first_metric_only` watches.
+    words = sorted((str(length).strip() for length in lengths), key=lambda word: (len(word), word))
+    return [f"{metric}@{word}" for word in words]
 
 
 _BAR: Final = "Hedgerow prints no log. `verbose` turns its progress bar on or off."
 _TREES_ONLY: Final = "Hedgerow has plain boosted trees, and forests in estimators of their own."
 _EVEN_ROWS: Final = "`subsample` draws rows evenly."
 _ONE_GPU: Final = 'Set `backend="gpu"`, and choose with `CUDA_VISIBLE_DEVICES`.'
-_PAIRS: Final = "A pair counts if one of its rows is among its query's best 32."
+_PAIRS: Final = "Pairs are those of that library's default: each has a row near its query's top."
 _GAINS: Final = "A grade's gain is `2**grade - 1`."
 _SCALED: Final = "Each query's gradients are always scaled."
+_EXACT_BINS: Final = "Bins come from exact quantiles of all rows."
+_MANY_CATEGORIES: Final = "`cat_penalty` and `min_cat_weight` hold back columns of many categories."
 _TUNES_SPEED: Final = "It tunes that library's speed or memory."
 
 _IN_BOTH: Final = [
-    *_kept("max_cat_to_onehot max_cat_threshold interaction_constraints"),
+    _less_one("max_cat_to_onehot"),
     *_needless("num_class", "The classes are counted from `y`."),
     *_needless("verbosity silent", _BAR),
     *_needless(
@@ -146,8 +181,10 @@ LIGHTGBM: Final = [
         lambda value: {},
         note="A `subsample` below 1 draws new rows in every round.",
     ),
-    _renamed("feature_fraction sub_feature colsample_bytree", "colsample_bytree"),
-    _renamed("feature_fraction_bynode sub_feature_bynode colsample_bynode", "colsample_bynode"),
+    _column_share("feature_fraction sub_feature colsample_bytree", "colsample_bytree"),
+    _column_share(
+        "feature_fraction_bynode sub_feature_bynode colsample_bynode", "colsample_bynode"
+    ),
     _renamed("lambda_l1 reg_alpha l1_regularization", "reg_alpha"),
     _renamed("lambda_l2 reg_lambda lambda l2_regularization", "reg_lambda"),
     _renamed("min_gain_to_split min_split_gain", "gamma"),
@@ -166,8 +203,13 @@ LIGHTGBM: Final = [
     _renamed("alpha", "quantile_alpha"),
     Setting(
         ("is_unbalance", "unbalance", "unbalanced_sets"),
-        lambda value: {"class_weight": "balanced"} if value in (True, "true", "True") else {},
-        '`class_weight="balanced"`',
+        lambda value: {"objective": "auto:lightgbm-unbalanced"} if is_on(value) else {},
+        '`objective="auto:lightgbm-unbalanced"`',
+    ),
+    Setting(
+        ("interaction_constraints",),
+        lambda value: {"interaction_constraints": {"only": value}},
+        '`interaction_constraints={"only": lists}`',
     ),
     Setting(
         ("categorical_feature", "cat_feature", "categorical_column", "categorical_features"),
@@ -179,6 +221,7 @@ LIGHTGBM: Final = [
     _device("device_type device"),
     _switch("max_depth", "max_depth", None),
     *_kept("class_weight scale_pos_weight tweedie_variance_power cat_smooth"),
+    *_kept("max_cat_threshold"),
     *_IN_BOTH,
     *_needless("verbose metric_freq is_training_metric", _BAR),
     *_needless(
@@ -189,21 +232,17 @@ LIGHTGBM: Final = [
         "force_col_wise force_row_wise histogram_pool_size feature_pre_filter two_round",
         _TUNES_SPEED,
     ),
-    *_needless(
-        "subsample_for_bin bin_construct_sample_cnt min_data_in_bin",
-        "Bins come from exact quantiles of all rows.",
-    ),
-    *_needless(
-        "cat_l2 min_data_per_group",
-        "`cat_penalty` and `min_cat_weight` hold back columns of many categories.",
-    ),
+    *_needless("subsample_for_bin bin_construct_sample_cnt", _EXACT_BINS),
+    _lacking("min_data_in_bin", (1, 3), _EXACT_BINS),
+    _lacking("cat_l2", (10,), _MANY_CATEGORIES),
+    _lacking("min_data_per_group", (100,), _MANY_CATEGORIES),
     _lacking("boosting boosting_type boost", ("gbdt", "gbrt"), _TREES_ONLY),
     Setting(
         ("eval_at", "ndcg_eval_at", "ndcg_at", "map_eval_at", "map_at"),
         lambda value: {"eval_metric": at_lengths("ndcg", value)},
         '`eval_metric`, as in `["ndcg@5", "map@10"]`',
     ),
-    _lacking("lambdarank_truncation_level", (30, 32), _PAIRS),
+    _lacking("lambdarank_truncation_level", (30,), _PAIRS),
     _lacking("lambdarank_norm", (True,), _SCALED),
     _lacking("label_gain", (), _GAINS),
     _lacking("task", ("train",), "`fit` trains, and `predict` predicts."),
@@ -214,7 +253,11 @@ LIGHTGBM: Final = [
     _lacking("gpu_device_id", (-1, 0), _ONE_GPU),
     _lacking("linear_tree linear_trees", (False,), "Leaves are constants."),
     _lacking("path_smooth", (0,), "The nearest is `reg_lambda`."),
-    _lacking("first_metric_only", (False,), "Early stopping watches the last metric."),
+    Setting(
+        ("first_metric_only",),
+        lambda value: {},
+        note="Early stopping watches the last metric, so list that one last.",
+    ),
     _lacking("boost_from_average", (True,), "To set the start, pass `base_margin` to `fit`."),
     _lacking("zero_as_missing", (False,), "Replace the zeros by NaN."),
     _lacking("use_missing", (True,), "NaN is always a missing value."),
@@ -235,8 +278,9 @@ XGBOOST: Final = [
         "objective eval_metric max_depth max_leaves grow_policy max_bin min_child_weight subsample "
         "colsample_bytree colsample_bylevel colsample_bynode max_delta_step scale_pos_weight "
         "monotone_constraints multi_strategy early_stopping_rounds quantile_alpha huber_slope "
-        "tweedie_variance_power"
+        "tweedie_variance_power interaction_constraints"
     ),
+    _less_one("max_cat_threshold"),
     *_IN_BOTH,
     *_needless("enable_categorical", "Text and category columns are always read as categories."),
     *_needless("use_label_encoder", "Classes may be any labels."),
@@ -277,6 +321,7 @@ DEFAULTS: Final[dict[str, dict[str, Any]]] = {
         "min_samples_leaf": 20,
         "min_child_weight": 0.001,
         "reg_lambda": 0.0,
+        "max_cat_to_onehot": 3,
         "max_cat_threshold": 32,
         # LightGBM has no such thing, but without it we lose up to a sixth more than LightGBM does
         # where categories are thousands.
@@ -290,6 +335,8 @@ DEFAULTS: Final[dict[str, dict[str, Any]]] = {
         # Unlike an "auto" penalty, XGBoost's do not follow the sample weights.
         "min_child_weight": 1.0,
         "reg_lambda": 1.0,
+        "max_cat_to_onehot": 3,
+        "max_cat_threshold": 63,
         "multi_strategy": "one_output_per_tree",
     },
 }

@@ -10,7 +10,7 @@ def _by_spelling(spellings: Mapping[str, str]) -> dict[str, str]:
     return {theirs: ours for ours, words in spellings.items() for theirs in words.split()}
 
 
-#: These mean exactly what ours do, so an estimator takes them as they are.
+#: These name the same losses as ours do, so an estimator takes them as they are.
 SYNONYMS: Final = {
     "objective": _by_spelling(
         {
@@ -64,6 +64,8 @@ OTHER_OBJECTIVES: Final = {
     "binary:hinge": "The nearest is objective='binary:logistic'.",
 }
 
+_NO_METRIC: Final = ("", "None", "na", "null", "custom")
+
 OTHER_TREE_METHODS: Final = {
     "gpu_hist": "Write tree_method='hist', backend='gpu'.",
     "exact": "The nearest is tree_method='hist', with a larger max_bin.",
@@ -79,3 +81,17 @@ def own_spelling(kind: Literal["objective", "metric"], choice: Any) -> Any:
 def similar_metric(name: str) -> str | None:
     """XGBoost writes the Tweedie power after an @."""
     return SIMILAR_METRICS.get(name.partition("@")[0])
+
+
+def own_metrics(choice: Any) -> list[Any]:
+    """Return Hedgerow's metrics for another library's: one, a list, or a text with commas."""
+    names = choice.split(",") if isinstance(choice, str) else choice
+    ours = [
+        SYNONYMS["metric"].get(name) or similar_metric(name) or name
+        if isinstance(name, str)
+        else name
+        for name in (names if isinstance(names, list | tuple | set) else [names])
+        if name not in _NO_METRIC
+    ]
+    # A set's order would change from one run to the next.
+    return list(dict.fromkeys(sorted(ours, key=str) if isinstance(names, set) else ours))
