@@ -26,8 +26,8 @@ from problems import problems
 from support import fit_on_ranks, mixed_table, model_bytes, shrink_batches
 
 
-def outputs(model, X):
-    return getattr(model, "predict_proba", model.predict)(X).tobytes()
+def outputs(model, X, base_margin=None):
+    return getattr(model, "predict_proba", model.predict)(X, base_margin=base_margin).tobytes()
 
 
 def take_the_core_s_path(patch, offers=("boost", "grow_tree", "descend")):
@@ -74,7 +74,7 @@ def test_many_fused_rounds_of_a_recipe(task):
 def test_the_cpu_gives_the_reference_bytes(problem):
     fast, naive = problem.fit(), problem.fit(backend="reference")
     assert model_bytes(fast) == model_bytes(naive)
-    assert outputs(fast, problem.X) == outputs(naive, problem.X)
+    assert outputs(fast, problem.X, problem.offsets) == outputs(naive, problem.X, problem.offsets)
     assert np.array_equal(fast.apply(problem.X), naive.apply(problem.X))
 
 
@@ -96,7 +96,7 @@ def test_threads(problem, n_jobs, as_sparse, is_fused):
         patch.setattr(rows, "_SHARD_ROWS", 4)
         share_everything(patch) if is_fused else take_the_core_s_path(patch)
         shared = problem.estimator(n_jobs=n_jobs).fit(**problem.arguments(X))
-        assert outputs(shared, X) == outputs(alone, problem.X)
+        assert outputs(shared, X, problem.offsets) == outputs(alone, problem.X, problem.offsets)
     assert model_bytes(shared) == model_bytes(alone)
 
 
@@ -113,7 +113,9 @@ def test_row_order(problem, seed):
 def test_storage(problem, store):
     stored, plain = problem.estimator().fit(**problem.arguments(store(problem.X))), problem.fit()
     assert model_bytes(stored) == model_bytes(plain)
-    assert outputs(stored, store(problem.X)) == outputs(plain, problem.X)
+    assert outputs(stored, store(problem.X), problem.offsets) == outputs(
+        plain, problem.X, problem.offsets
+    )
 
 
 @settings(max_examples=100)

@@ -49,7 +49,8 @@ def test_every_training_feature(problem, as_sparse):
     assert model_bytes(found) == model_bytes(wanted)
     for method in ("predict_margin", "predict_proba", "predict"):
         if hasattr(wanted, method):
-            assert_same_bits(getattr(found, method)(X), getattr(wanted, method)(X))
+            both = (getattr(own, method)(X, base_margin=problem.offsets) for own in (found, wanted))
+            assert_same_bits(*both)
     assert_same_bits(found.apply(X), wanted.apply(X))
 
 

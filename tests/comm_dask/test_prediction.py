@@ -178,6 +178,10 @@ def test_a_base_margin_is_a_name_a_number_or_a_series(client, trips):
         np.testing.assert_array_equal(found["sales"], wanted)
     wanted = model.score(whole, whole["sales"], base_margin="id")
     assert model.score(frame, frame["sales"], base_margin="id") == wanted
+    wanted = model.score(whole, whole["sales"], base_margin=0)
+    assert model.score(frame, frame["sales"], base_margin=0) == wanted
+    fits = [CASE.estimator().fit(X[FEATURES], X["sales"], base_margin=2) for X in (frame, whole)]
+    assert model_bytes(fits[0]) == model_bytes(fits[1])
     for method in (model.predict, model.predict_frame):
         with pytest.raises(DataError, match="trained with a base_margin"):
             method(frame)

@@ -13,7 +13,6 @@ from sklearn.metrics import mean_poisson_deviance
 import hedgerow as hr
 from hedgerow._params.foreign.settings import BY_NAME
 from hedgerow._params.foreign.values import SIMILAR_METRICS
-from hedgerow.interfaces import ParameterError
 
 lightgbm = pytest.importorskip("lightgbm")
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
@@ -142,6 +141,7 @@ SAME_TREES = [
         {"max_delta_step": 2},
         {"monotone_constraints": [0, 1, 0, 0, 0, 0], "num_leaves": 4},
         {"interaction_constraints": [[0, 2], [1, 3, 4, 5]]},
+        {"interaction_constraints": [[1, 2]]},
         {"bagging_fraction": 0.3},
         {"objective": "regression", "alpha": 0.3, "scale_pos_weight": 3, "is_unbalance": False},
     ),
@@ -419,11 +419,6 @@ def test_early_stopping_ends_in_the_peer_s_round(library, params):
     assert len(watched) < 60
     # The curve is flat at its lowest, where a near tie between splits can move it by a round.
     assert model.best_iteration_ == pytest.approx(np.argmin(watched), abs=1)
-
-
-def test_lightgbm_s_interaction_constraints_leave_no_other_column_in_use():
-    with pytest.raises(ParameterError, match=r"interaction_constraints .* column 2 is in none"):
-        fit_ours("lightgbm", "amounts", {"interaction_constraints": [[0, 1]]})
 
 
 def test_every_name_of_a_lightgbm_setting_is_one_of_its_aliases():

@@ -266,7 +266,8 @@ def test_early_stopping_holds_out_a_stratified_share(method):
     model = hr.BoostingClassifier(learning_rate=0.5, early_stopping_rounds=3, eval_metric=count)
     model.set_params(tree_method=method).fit(X, y)
     assert held_out[0] == [50, 18, 2, 0]
-    assert model.best_iteration_ == len(held_out) - 4 < 50
+    # The first call scores the constant.
+    assert model.best_iteration_ == len(held_out) - 5 < 50
     held_out.clear()
     model.set_params(validation_fraction=0.5).fit(X, y)
     assert held_out[0] == [250, 90, 10, 0]

@@ -17,7 +17,7 @@ def test_no_fit_compiles_after_it():
     @given(problems(), st.booleans())
     def fit(problem, as_sparse):
         X = sparse.csr_array(problem.X) if as_sparse else problem.X
-        problem.estimator().fit(**problem.arguments(X)).predict(X)
+        problem.estimator().fit(**problem.arguments(X)).predict(X, base_margin=problem.offsets)
 
     with event.install_recorder("numba:compile") as recorder:
         fit()

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import hedgerow as hr
 from hedgerow._cli.commands import cli
-from hedgerow.interfaces import DataError
+from hedgerow.interfaces import DataError, ExportError
 
 RANDOM = np.random.default_rng(0)
 CLEAN = pd.DataFrame({"x": RANDOM.integers(1, 99, 200) / 4, "kind": RANDOM.choice(["a", "b"], 200)})
@@ -51,7 +51,7 @@ def test_the_model_remembers_its_markers(run, clean_predictions, format, marker)
     model, expected = hr.load("m.hrw"), hr.load("clean.hrw").predict(CLEAN)
     assert np.array_equal(model.predict(marked.astype({"x": "float32"})), expected)
     assert str(marker) in hr.describe(model)
-    with pytest.warns(UserWarning, match=f"reads {float(marker)} as missing"):
+    with pytest.raises(ExportError, match=f"reads {marker} as missing"):
         hr.export(model, "m.json")
 
 

@@ -164,7 +164,7 @@ def test_cv_shares_the_bins():
         for train, test in KFold(3).split(X)
     ]
     wanted = np.mean([fit["validation_0"]["rmse"] for fit in fits], axis=0)
-    np.testing.assert_array_equal(hr.cv(BOOSTING, DATA, cv=3)["test-rmse-mean"], wanted)
+    np.testing.assert_array_equal(hr.cv(BOOSTING, DATA, cv=KFold(3))["test-rmse-mean"], wanted)
 
 
 def test_cv_stratifies_a_subset_and_keeps_queries_whole():

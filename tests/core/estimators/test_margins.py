@@ -66,6 +66,8 @@ def test_stages_and_batches_need_it_and_leaves_do_not():
     (table,) = model.predict_batches(lambda: [X], base_margin=0)
     np.testing.assert_array_equal(table.column(0), wanted)
     np.testing.assert_array_equal(list(model.staged_predict(X, base_margin=0))[-1], wanted)
+    last = list(model.staged_predict(FRAME, base_margin="m"))[-1]
+    np.testing.assert_array_equal(last, model.predict(X, base_margin=FRAME.m))
     assert model.apply(X).shape == (len(X), 3)
 
 
@@ -75,6 +77,9 @@ def test_a_fit_takes_one_number():
         for own in (2, np.full(len(X), 2.0))
     ]
     assert fits[0].evals_result_ == fits[1].evals_result_
+    folds = [hr.cv(fits[0], X, y, 2, base_margin=own) for own in (2, np.full(len(X), 2.0))]
+    np.testing.assert_equal(*folds)
+    assert hr.cv(fits[0], hr.Dataset(X, y, base_margin=2), cv=2).keys() == folds[0].keys()
 
 
 def test_names_serve_several_outputs_records_and_a_model_without_names():

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import hedgerow as hr
-from hedgerow.interfaces import ParameterError
+from hedgerow.interfaces import DataError, ParameterError
 from support import fit_on_ranks, model_bytes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -58,7 +58,7 @@ def test_a_model_says_when_its_base_margin_is_lacking(tmp_path):
     labelled = [partial(method, y=LABELS) for method in (model.score, model.evaluate)]
     for call in (model.predict, model.predict_proba, model.predict_margin, *labelled):
         call(X, base_margin=OFFSETS)
-        with pytest.warns(UserWarning, match="trained with a base_margin"):
+        with pytest.raises(DataError, match="trained with a base_margin"):
             call(X)
     with pytest.warns(UserWarning, match="init_model was trained with a base_margin"):
         clone(model).fit(X, LABELS, init_model=model)

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import hedgerow as hr
 from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.strata import Strata
+from hedgerow._dataset.splitting import Splitter, sample_of
 from hedgerow._params.execution import open_backend
 from hedgerow._params.losses import metric_named
 from hedgerow._registry import create
@@ -204,9 +204,10 @@ def test_named_queries_straddle_ranks_under_pilots_and_early_stopping(cuts):
 def test_samples_and_folds_keep_queries_whole():
     _, grades, qid = searches()
     rows, key = labelled(grades, qid), np.array([5], np.uint64)
-    strata = Strata(rows, "ranking")
+    splitter = Splitter(rows, None)
     drawn = rows.sample(3, np.array([2**63], np.uint64))
-    for values in (strata.share(key, 0.3), strata.folds(key, 5), np.ravel(drawn)):
+    held_out = splitter.share(key, 0.3), splitter.folds(key, 5).numbers
+    for values in (*held_out, sample_of(rows, key, 100), np.ravel(drawn)):
         assert len(np.unique(values)) > 1
         assert (pd.Series(values).groupby(qid).nunique() == 1).all()
 

@@ -66,7 +66,9 @@ class Booster:
         """`start` is the targets' scaling, and the base margin unless that is to be found."""
         backend, (scaling, base_margin) = layout.backend, start
         self._objective = objective = objective.scaled(scaling.scale)
-        self._rows = rows = favour_positives(scaled_rows(data.rows, scaling), config)
+        self._rows = rows = favour_positives(
+            scaled_rows(data.rows, scaling), config.scale_pos_weight
+        )
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
         self._start_margins(base_margin, data.offsets)
 
@@ -310,13 +312,14 @@ def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
     return float(ordered_sum(noise_gain(squares, hessians)))
 
 
-def favour_positives(rows: Labels, config: BoostingConfig) -> Labels:
-    if config.scale_pos_weight == 1:
+def favour_positives(rows: Labels, scale_pos_weight: float) -> Labels:
+    """Return the rows with the weight of each positive label multiplied by that factor."""
+    if scale_pos_weight == 1:
         return rows
     xp = rows.ops.xp
 
     def factors(labels: Array) -> Array:
         positive = xp.astype(labels, xp.float64)
-        return positive * config.scale_pos_weight + (1.0 - positive)
+        return positive * scale_pos_weight + (1.0 - positive)
 
     return replace(rows, weights=reweighted(rows, rows.ops.map_rows(factors, rows.labels)))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._dataset.labels import Labels, sum_bits
+from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.subsets import mapped_source
 from hedgerow._distributed.layout import Layout
 from hedgerow._params.config import BoostingConfig
@@ -20,7 +21,6 @@ from hedgerow._tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     INDEX,
     LEAF,
-    WORD,
     Array,
     BinnedTable,
     Cuts,
@@ -34,7 +34,6 @@ from hedgerow.interfaces import (
     Words,
 )
 from hedgerow.interfaces.formulas import exponent_of, fixed_scale, newton_step
-from hedgerow.interfaces.numerics import draw
 
 _FOLDS: Final = 10
 _ALL: Final = slice(None)
@@ -67,7 +66,8 @@ class CategoryStatistics:
     ) -> None:
         """`gradients` are the weighted lanes before the first tree."""
         chosen = takes_statistics(table.cuts.bins)
-        sums = _FoldSums(rows, gradients, seed)
+        key = tree_keys(seed, 0)[Purpose.STATISTICS]
+        sums = _FoldSums(rows, gradients, Splitter.of(rows, table).folds(key, _FOLDS).numbers)
         by_row, by_level = {}, {}
         for feature, codes in _codes(table, chosen):
             cells, bins = sums.binned(codes, int(table.cuts.bins.levels[feature]) + 1)
@@ -197,11 +197,9 @@ def without_notes(trees: Trees) -> Trees:
 class _FoldSums:
     """Sums gradients by fold and category. A row with no weight is in one more fold, the last."""
 
-    def __init__(self, rows: Labels, gradients: Array, seed: int) -> None:
-        self._rows, self._gradients = rows, gradients
+    def __init__(self, rows: Labels, gradients: Array, folds: Sums) -> None:
+        self._rows, self._gradients, self._folds = rows, gradients, folds
         self._scales = fixed_scale(rows.magnitudes(gradients), sum_bits(rows.n_rows))
-        draws = draw(tree_keys(seed, 0)[Purpose.STATISTICS], rows.units)
-        self._folds = (draws % WORD(_FOLDS)).astype(np.int64)
         if rows.weights is not None:
             self._folds[~rows.ops.to_host(rows.weights).any(axis=1)] = _FOLDS
 

@@ -1,7 +1,4 @@
-"""Metrics on the evaluation sets after each round, and early stopping."""
-
-import math
-from dataclasses import dataclass
+"""Metrics on the evaluation sets after each round."""
 
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._distributed.layout import Layout
@@ -46,33 +43,17 @@ class Evaluation:
         for replay, margins in zip(self._replays, self._margins, strict=True):
             replay.add_trees(trees, margins)
 
+    def watched_value(self, position: int) -> float:
+        """Return the present value of the last metric on one of the sets."""
+        return self._metrics[-1](self._datasets[position].rows, self._predictions(position))
+
     def extend(self, curves: Curves) -> None:
         """Append the present value of each metric on each set."""
-        link = self._backend, self._objective, self._scaling
-        for data, margins, own in zip(self._datasets, self._margins, curves.values(), strict=True):
-            predictions = predictions_from(*link, margins, data.offsets)
+        for position, own in enumerate(curves.values()):
+            predictions = self._predictions(position)
             for metric in self._metrics:
-                own[metric.name].append(metric(data.rows, predictions))
+                own[metric.name].append(metric(self._datasets[position].rows, predictions))
 
-
-@dataclass
-class EarlyStopping:
-    """Watches one metric. NaN is worse than any number."""
-
-    patience: int
-    higher_is_better: bool
-    best_round: int | None = None
-    _best_loss: float = math.inf
-    _stale_rounds: int = 0
-
-    def observe(self, round_number: int, value: float) -> None:
-        loss = -value if self.higher_is_better else value
-        if self.best_round is None or loss < self._best_loss:
-            self.best_round, self._stale_rounds = round_number, 0
-            self._best_loss = math.inf if math.isnan(loss) else loss
-        else:
-            self._stale_rounds += 1
-
-    @property
-    def exhausted(self) -> bool:
-        return self._stale_rounds >= self.patience
+    def _predictions(self, position: int) -> Array:
+        margins, offsets = self._margins[position], self._datasets[position].offsets
+        return predictions_from(self._backend, self._objective, self._scaling, margins, offsets)

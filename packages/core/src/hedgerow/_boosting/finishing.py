@@ -8,10 +8,10 @@ import numpy as np
 
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
-from hedgerow._dataset.strata import Strata
+from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel, TargetScaling
-from hedgerow._objectives.cox import Cox, breslow_baseline
+from hedgerow._objectives.cox import Cox, cox_baseline
 from hedgerow._objectives.losses import Quantile
 from hedgerow._params.defaults import is_tuned_by_hand
 from hedgerow._progress import phase
@@ -52,7 +52,7 @@ def finished(training: Training, model: FittedModel, earlier: FittedModel | None
     inputs, objective = training.inputs, training.inputs.objective
     if isinstance(objective, Cox):
         margins = replayed_margins(inputs.layout, model, inputs.train)
-        return replace(model, baseline=breslow_baseline(inputs.train.rows, margins))
+        return replace(model, baseline=cox_baseline(inputs.train.rows, margins))
     if objective._has_spread:
         with phase("Calibrating the spreads"):
             return _with_calibrated_spreads(training, model, earlier)
@@ -217,6 +217,7 @@ def _refit(training: Training, model: FittedModel, rest: LabelledData) -> Fitted
         job=inputs.job.rehearsal(model.used_rounds),
         train=rest,
         evaluation=[],
+        watched=None,
         members=[replace(own, early_stopping_rounds=None) for own in inputs.members],
     )
     return Training(quiet, training.start).run(())
@@ -253,7 +254,8 @@ def _folds(
     wanted *= min(n_rows / _effective_rows(train.rows), _MOST_GROWTH)
     n_folds = max(least_folds, int(n_rows / wanted))
     key = tree_keys(inputs.job.parameters["random_state"], 1)[Purpose.VALIDATION]
-    folds, n_held_out = Strata(train.rows, "regression").folds(key, n_folds), 0
+    splitter = Splitter(train.rows, train.bins(inputs.layout, inputs.config.max_bin))
+    folds, n_held_out = splitter.folds(key, n_folds).numbers, 0
     for number in range(n_folds):
         fold = train.subset(folds == number)
         # A fit without most of the rows would say little about the model.

@@ -9,6 +9,8 @@ from hedgerow._distributed.layout import Layout
 from hedgerow._params.config import BoostingConfig
 from hedgerow.interfaces import Metric, Objective
 
+from .stopping import Watched
+
 
 @dataclass(frozen=True)
 class BoostingInputs:
@@ -21,6 +23,7 @@ class BoostingInputs:
     objective: Objective
     metrics: Sequence[Metric]
     members: Sequence[BoostingConfig]  #: one, unless the model is a blend
+    watched: Watched | None = None  #: set for early stopping
 
     @property
     def config(self) -> BoostingConfig:

@@ -8,9 +8,9 @@ from hedgerow._data import table_on
 from hedgerow._dataset.class_weights import balancing, with_class_weights
 from hedgerow._dataset.cuts import have_same_edges
 from hedgerow._dataset.dataset import Dataset, dataset_for
-from hedgerow._dataset.loading import GivenLabels, LabelledData, LabelLoader
+from hedgerow._dataset.given import GivenLabels, with_named_columns
+from hedgerow._dataset.loading import LabelledData, LabelLoader
 from hedgerow._dataset.state import DatasetState
-from hedgerow._dataset.strata import Strata
 from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
@@ -21,13 +21,14 @@ from hedgerow._params.cautions import boosting_cautions
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
 from hedgerow._params.resolving import match_boosting, resolve_boosting
 from hedgerow._progress import Displays, phase
-from hedgerow._tree.sampling import Purpose, tree_keys
-from hedgerow.interfaces import DataError, Floats, ParameterError, Task, Trees
+from hedgerow.interfaces import DataError, Floats, ParameterError, Trees
 
+from .booster import favour_positives
 from .continuing import continued, earlier_model, with_earlier_categoricals
 from .finishing import finished, with_log_factors
 from .inputs import BoostingInputs
 from .pilots import Problem, choose_noise, choose_settings
+from .stopping import Watched, validation_split, watched_set
 from .training import Training
 
 
@@ -63,6 +64,8 @@ def start_training(
     eval_set: Any = None,
     base_margin: Any = None,
     qid: Any = None,
+    groups: Any = None,
+    timestamps: Any = None,
     init_model: Any = None,
     all_labels: Any = None,
     displays: Displays = (),
@@ -72,14 +75,17 @@ def start_training(
     with ranks.together():
         eval_sets = evaluation_sets(eval_set, job.estimator.task == "ranking")
         earlier = earlier_model(init_model)
-        if earlier is not None and not isinstance(X, Dataset):
+    labels = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
+    if earlier is not None and not isinstance(X, Dataset):
+        X, labels = with_named_columns(X, labels, ranks, parameters["data_split"])
+        with ranks.together():
             X, chosen = table_on(job.backend, X), parameters["categorical_features"]
             known = {"categorical_features": with_earlier_categoricals(earlier, X, chosen)}
             job = replace(job, parameters=parameters | known)
     digest = model_digest(earlier) if earlier and ranks.size > 1 else None
     job.check_ranks_agree({"the length of eval_set": len(eval_sets), "init_model": digest})
 
-    dataset = dataset_for(job, X, GivenLabels(y, sample_weight, base_margin, qid))
+    dataset = dataset_for(job, X, labels)
     dataset.warn_of_identifiers(job.warn)
     layout, kind = dataset.layout(job.backend), job.estimator
     targets = (
@@ -106,41 +112,43 @@ def start_training(
     replaced = earlier.replaced_margin if earlier else 0.0
     loader = LabelLoader(layout, targets, objective, weights, replaced)
     data = [dataset.for_fit(loader, "training set", parameters["unknown_category"])]
-    for at, (features, *labels) in enumerate(eval_sets):
-        held_out = dataset_for(job, features, GivenLabels(*labels), like=dataset)
-        data.append(held_out.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
+    for at, (features, *own) in enumerate(eval_sets):
+        alike = dataset_for(job, features, GivenLabels(*own), like=dataset)
+        data.append(alike.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
     loader.check_every_target_has_weight(data[0].rows)
-    if data[0].offsets is not None and any(some.offsets is None for some in data):
-        job.warn(
-            "The training set has a base_margin, but an evaluation set has none, so its metrics "
-            "are of the trees alone. Pass it as (X, y, sample_weight, base_margin)."
-        )
-    if earlier is not None and earlier.needs_offsets and data[0].offsets is None:
-        job.warn("init_model was trained with a base_margin, but this fit has none.")
+    loader.check_some_can_be_held_out(data[0].rows)
+    with ranks.together():
+        _check_margins(data, earlier)
 
     with phase("Preparing the rows"):
         train, *evaluation = _binned(layout, data, parameters)
     if (by_class := matched.arrays["class_weight"]) is not None:
         train = _weighed_by_class(train, by_class, targets.task == "multiclass")
         loader.check_every_target_has_weight(train.rows)
-    if parameters["early_stopping_rounds"] and not evaluation:
-        train, *evaluation = _validation_split(job, train, targets.task)
-        loader.check_every_target_has_weight(train.rows)
+    watched = None
+    if parameters["early_stopping_rounds"]:
+        watched = watched_set(job, layout, train, evaluation)
+        if watched is None:
+            train, held_out, scheme = validation_split(job, layout, train)
+            loader.check_every_target_has_weight(train.rows)
+            watched = Watched(len(evaluation), scheme)
+            favoured = favour_positives(held_out.rows, parameters["scale_pos_weight"])
+            evaluation.append(replace(held_out, rows=favoured))
 
     # An objective's own split gradients need not grow with the weights.
     unit = 1.0 if objective.has_split_gradients else weight_unit(train, job.warn)
     given = parameters | matched.arrays | {"weight_unit": unit}
-    problem = Problem(
-        job, layout, train, objective, targets.task, dataset.schema.n_categories, earlier
-    )
+    problem = Problem(job, layout, train, objective, targets.task, dataset.schema, earlier)
     with phase("Choosing settings"):
         if noise := choose_noise(problem, given):
             given |= noise
             objective, _, _ = choose_objective(given, targets)
             metrics = choose_metrics(parameters["eval_metric"], given, targets, objective)
-        settings = noise | choose_settings(replace(problem, objective=objective), given, displays)
-    members, resolved = resolve_boosting(given, settings, train.rows.n_rows, n_outputs)
-    for caution in boosting_cautions(parameters, members[0], objective, metrics):
+        choice = choose_settings(replace(problem, objective=objective), given, displays)
+    members, resolved = resolve_boosting(
+        given, noise | choice.settings, dataset.schema, train.rows.n_rows, n_outputs
+    )
+    for caution in boosting_cautions(parameters, objective, metrics):
         job.warn(caution)
     defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}
     resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
@@ -151,10 +159,11 @@ def start_training(
         or (blank if strategy == "multi_output_tree" else replace(blank, trees=Trees.none(1))),
         parameters=job.stored | matched.stored | {"multi_strategy": strategy},
         resolved=resolved,
+        validation=choice.validation,
         needs_offsets=train.offsets is not None,
         objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
     )
-    inputs = BoostingInputs(job, layout, train, evaluation, objective, metrics, members)
+    inputs = BoostingInputs(job, layout, train, evaluation, objective, metrics, members, watched)
     return Training(inputs, start)
 
 
@@ -176,18 +185,20 @@ def _weighed_by_class(data: LabelledData, choice: Floats | str, one_hot: bool) -
     return replace(data, rows=with_class_weights(data.rows, weights, one_hot))
 
 
-def _validation_split(job: Job, data: LabelledData, task: Task) -> list[LabelledData]:
-    """The rows to train on and those to stop by. Each class keeps one to train on."""
-    key = tree_keys(job.parameters["random_state"], 0)[Purpose.VALIDATION]
-    held_out = Strata(data.rows, task).share(key, job.parameters["validation_fraction"], leave=1)
-    parts = [data.subset(~held_out), data.subset(held_out)]
-    with job.ranks.together():
-        if parts[1].rows.n_rows == 0:
+def _check_margins(data: list[LabelledData], earlier: FittedModel | None) -> None:
+    """Raise if trees that were grown on top of a base margin would be used without one."""
+    train, *evaluation = data
+    if earlier is not None and earlier.needs_offsets and train.offsets is None:
+        raise DataError(
+            "init_model was trained with a base_margin, but this fit has none. Pass one, or "
+            "base_margin=0 if that is meant."
+        )
+    for at, some in enumerate(evaluation):
+        if train.offsets is not None and some.offsets is None:
             raise DataError(
-                f"There are too few {'queries' if task == 'ranking' else 'rows'} to hold any out "
-                "for early_stopping_rounds. Pass an eval_set, or leave early stopping off."
+                f"The training set has a base_margin, but eval_set[{at}] has none. Pass it as "
+                "(X, y, sample_weight, base_margin), with a margin of 0 if that is meant."
             )
-    return parts
 
 
 def _binned(

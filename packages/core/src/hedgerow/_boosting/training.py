@@ -8,15 +8,16 @@ from typing import Any
 from hedgerow._dataset.fingerprint import fingerprint
 from hedgerow._dataset.scaling import less_offsets, scaling_for
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
-from hedgerow._model import Curves, FittedModel, map_curves
+from hedgerow._model import Curves, FittedModel, Validation, map_curves
 from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._progress import Displays, Progress
 from hedgerow.interfaces import Metric, Trees
 
 from .blend import Blend
 from .category_statistics import without_notes
-from .evaluation import EarlyStopping, Evaluation
+from .evaluation import Evaluation
 from .inputs import BoostingInputs
+from .stopping import EarlyStopping
 
 
 class Training:
@@ -45,6 +46,16 @@ class Training:
         self._booster = booster = Blend(inputs, train, model, start.n_rounds)
         self._evaluation = evaluation = Evaluation(inputs, model.scaling, booster.base_margin)
         at_start = evaluation.new_curves()
+        if config.early_stopping_rounds and (watched := inputs.watched):
+            constant = evaluation.watched_value(watched.position)
+            found = Validation(
+                metric=inputs.metrics[-1].name,
+                score=constant,
+                baseline=constant,
+                scheme=watched.scheme,
+                rows=inputs.evaluation[watched.position].rows.n_rows,
+            )
+            model = replace(model, validation=found)
         if start.n_rounds:
             evaluation.add_trees(start.trees)
             if config.early_stopping_rounds:
@@ -116,12 +127,13 @@ class _History:
             map_curves(model.curves, list) if continues else map_curves(at_start, lambda _: [])
         )
         self._stopping = None
-        if patience := inputs.config.early_stopping_rounds:
+        if (patience := inputs.config.early_stopping_rounds) and inputs.watched:
             self._stopping = EarlyStopping(
                 patience * len(inputs.members), inputs.metrics[-1].higher_is_better
             )
-            self._watched = list(self.curves.values())[-1][inputs.metrics[-1].name]
-            for value in list(at_start.values())[-1][inputs.metrics[-1].name]:
+            data, metric = list(self.curves)[inputs.watched.position], inputs.metrics[-1].name
+            self._watched = self.curves[data][metric]
+            for value in at_start[data][metric]:
                 self._stopping.observe(first_round - 1, value)
             for round_number in range(first_round, self.n_rounds):
                 self._stopping.observe(round_number, self._watched[round_number - self.n_rounds])
@@ -141,11 +153,15 @@ class _History:
         """Cheap now; when called, it gives the model as of now, however many rounds follow."""
         n_parts = len(self._parts)
         lengths = [len(values) for own in self.curves.values() for values in own.values()]
-        best = self._stopping.best_round if self._stopping else None
+        best, validation = None, self._model.validation
+        if self._stopping and validation:
+            best = self._stopping.best_round
+            validation = replace(validation, score=self._stopping.best_value).if_finite()
         return lambda: replace(
             self._model,
             trees=Trees.concatenate(self._parts[:n_parts]),
             best_iteration=best,
+            validation=validation,
             curves=map_curves(self.curves, lambda values: values[: lengths[0]]),
         )
 

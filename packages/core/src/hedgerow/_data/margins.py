@@ -4,15 +4,13 @@ import math
 from numbers import Real
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_dask_dataframe
 
-from hedgerow._words import suggest
 from hedgerow.interfaces import Array, ArrayOps, DataError, HostArray
 
 from .devices import on_host
 from .inputs import read_table
+from .named_columns import check_named, columns_of, names_of, without_columns
 from .names import column_names_in
 from .records import records_in
 from .schema import Schema
@@ -31,30 +29,11 @@ def with_named_margins(X: Any, base_margin: Any, schema: Schema) -> tuple[Any, A
         return X, base_margin
     if records := records_in(X, schema):
         for record in records:
-            _check_named(names, list(record))
+            check_named("base_margin", names, list(map(str, record)))
         return X, [[record[name] for name in names] for record in records]
+    check_named("base_margin", names, names_of(X))
     # A model with names passes over other columns by itself, so they need not be dropped.
-    if is_dask_dataframe(X):  # narwhals is giving up its support for Dask.
-        _check_named(names, list(X.columns))
-        return X if schema.names else X.drop(columns=names), X[names]
-    frame = nw.from_native(X, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        raise DataError(
-            f"base_margin names the column {names[0]!r}, but X is a {type(X).__name__}. Pass a "
-            "data frame, or the margins themselves."
-        )
-    _check_named(names, frame.columns)
-    features = X if schema.names else frame.drop(names).to_native()
-    return features, frame.select(names).to_native()
-
-
-def _check_named(names: list[str], present: list[Any]) -> None:
-    for name in names:
-        if name not in present:
-            raise DataError(
-                f"base_margin names the column {name!r}, which X does not have."
-                + suggest(name, list(map(str, present)))
-            )
+    return X if schema.names else without_columns(X, names), columns_of(X, names)
 
 
 def read_margins(

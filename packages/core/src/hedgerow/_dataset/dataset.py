@@ -11,8 +11,7 @@ import numpy as np
 
 from hedgerow._data import declared_categories, is_on_device, on_host
 from hedgerow._data.agreement import pick_columns
-from hedgerow._data.frames import ColumnTable
-from hedgerow._data.queries import read_queries, without_queries
+from hedgerow._data.ties import read_queries, read_ties, read_times
 from hedgerow._distributed.job import Job
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend, open_collective
@@ -28,7 +27,7 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .loading import GivenLabels
+from .given import GivenLabels, with_named_columns
 from .scanning.scan import Scan, Scratch
 from .scanning.sources import Launched
 from .state import DatasetState
@@ -43,9 +42,10 @@ class Dataset:
     It keeps the bins and its own copy of the labels, weights and margins, and lets `X` go. Several
     threads may fit on it at once. `docs/data.md` has the details.
 
-    `qid` is or names each row's query, for a ranker and for `cv`. With `like`, the table takes the
-    columns, categories and cuts of that data set, as an evaluation set must. `communicator`,
-    `data_split` and `backend` are the estimators', and by default those of `like`.
+    The arguments up to `qid`, and `groups` and `timestamps`, are those of `fit`, and each may name
+    columns of `X`. With `like`, the table takes the columns, categories and cuts of that data set,
+    as an evaluation set must. `communicator`, `data_split` and `backend` are the estimators', and
+    by default those of `like`.
     """
 
     @advising
@@ -59,6 +59,8 @@ class Dataset:
         categorical_features: Sequence[str | int] | None = None,
         max_bin: int = _DEFAULT_BINS,
         *,
+        groups: Any = None,
+        timestamps: Any = None,
         like: "Dataset | None" = None,
         communicator: str | Collective | None = None,
         data_split: str | None = None,
@@ -67,12 +69,11 @@ class Dataset:
         settings = max_bin, categorical_features, communicator, data_split, backend
         with self._starting(like, *settings) as (ops, ranks, parent):
             own = self._made_with
+            given = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
+            X, given = with_named_columns(X, given, ranks, own["data_split"])
             with ranks.together():
-                X, qid = (X, None) if qid is None else without_queries(X, qid)
                 self._declared_categories = declared_categories(X)
-                given = GivenLabels(
-                    *(_copied(ops, a) for a in (y, sample_weight, base_margin, qid))
-                )
+                given = GivenLabels(*(_copied(ops, argument) for argument in given))
             if parent is None:
                 spread = ranks, own["data_split"]
                 state = DatasetState.read(ops, *spread, X, given, own["categorical_features"])
@@ -81,9 +82,7 @@ class Dataset:
             cuts = parent.table.cuts if parent and parent.table else None
             with phase("Binning"):
                 self._state: DatasetState = state.binned(ops, own["max_bin"], cuts)
-            with ranks.together():
-                if qid is not None:
-                    read_queries(on_host(ops, qid), len(self), "data set")
+            _check_ties(ops, self._state)
 
     @classmethod
     def scan(
@@ -94,6 +93,8 @@ class Dataset:
         weight: str | Sequence[str] | None = None,
         base_margin: str | Sequence[str] | None = None,
         qid: str | None = None,
+        groups: str | None = None,
+        timestamps: str | None = None,
         drop: str | Sequence[str] = (),
         categorical_features: Sequence[str | int] | None = None,
         max_bin: int = _DEFAULT_BINS,
@@ -107,16 +108,19 @@ class Dataset:
 
         `source` is a Parquet file, folder, pattern, list or URL; a PyArrow dataset; a polars lazy
         frame; or a function that returns an iterator of frames, or of ``(X, y)`` pairs with
-        ``target=None``. `target`, `weight`, `base_margin`, `qid` and `drop` name columns, and all
-        others are features. With `cache`, a folder, the bins stay in a file there, which the next
-        scan of the same source reuses. `docs/large-data.md` has the details.
+        ``target=None``. `target`, `weight`, `base_margin`, `qid`, `groups` and `drop` name columns,
+        and all others are features, that of `timestamps` too. With `cache`, a folder, the bins stay
+        in a file there, which the next scan of the same source reuses. `docs/large-data.md` has
+        the details.
         """
         data = cls.__new__(cls)
         columns = {"target": target, "weight": weight, "base_margin": base_margin, "qid": qid}
         settings = max_bin, categorical_features, communicator, data_split, backend
         with data._starting(like, *settings) as (ops, ranks, parent):
             scan = Scan(ops, ranks, data._made_with, parent)
-            found = scan.run(source, columns | {"drop": drop}, cache)
+            columns |= {"groups": groups, "timestamps": timestamps, "drop": drop}
+            found = scan.run(source, columns, cache)
+            _check_ties(ops, found.state)
         data._state, data._declared_categories = found
         return data
 
@@ -245,11 +249,19 @@ def dataset_for(
                 )
     if isinstance(X, Dataset):
         return replace(X._state, ranks=ranks)
+    X, given = with_named_columns(X, given, ranks, parameters["data_split"])
     if isinstance(X, Batches):
         scratch = Scratch(ranks.scratch_folder, is_last_resort=True)
         return Scan(job.backend, ranks, parameters, like).run(Launched(X, given), {}, scratch).state
     if like is not None:
-        return like.read_alike(job.backend, X, given)
+        alike = like.read_alike(job.backend, X, given)
+        if (
+            alike.source
+            and like.columns
+            and (warning := like.schema.position_warning(alike.source.names, job.estimator.name))
+        ):
+            job.warn(warning)
+        return alike
     split, categorical = parameters["data_split"], parameters["categorical_features"]
     return DatasetState.read(job.backend, ranks, split, X, given, categorical)
 
@@ -267,12 +279,44 @@ def refuse_beside_dataset(arguments: Mapping[str, Any]) -> None:
             )
 
 
-def split_by(data: Dataset) -> tuple[Any, Any, HostArray | None]:
-    """For a scikit-learn splitter: the labels and queries as given, and which rows are in use."""
+def state_of(data: Dataset) -> DatasetState:
+    """Return what a data set holds, for holding rows out in one process."""
     if data._state.ranks.size > 1:
         raise ParameterError("cv runs in one process, but this Dataset is spread over ranks.")
-    y, *_, qid = data._state.given
-    return y.to_array() if isinstance(y, ColumnTable) else y, qid, data._state.taken
+    return data._state
+
+
+def with_ties(data: Dataset, groups: Any, timestamps: Any, is_ranked: bool) -> Dataset:
+    """Return a data set for `cv` with the same bins, and with these groups and times if given.
+
+    Unless it is for a ranker, its queries serve as groups.
+    """
+    state, tied, ties = state_of(data), copy.copy(data), dict[str, Any]()
+    if groups is not None:
+        ties["groups"] = read_ties(groups, "groups", len(data), "data set").coded().codes
+    if timestamps is not None:
+        ties["timestamps"] = read_times(timestamps, len(data), "data set")
+    if state.taken is not None:
+        # A subset's arguments are its parent's, from which a fit takes its rows.
+        for argument, own in ties.items():
+            ties[argument] = np.zeros(state.n_given or 0)
+            ties[argument][state.taken] = own
+    if not is_ranked and state.given.groups is None:
+        ties.setdefault("groups", state.given.qid)
+    tied._state = replace(state, given=state.given._replace(**ties))
+    return tied
+
+
+def _check_ties(ops: TreeBackend, state: DatasetState) -> None:
+    """Raise now for bad queries, groups or times, and not only in the first fit."""
+    given, place = state.given, (state.n_rows, "data set")
+    with state.ranks.together():
+        if given.qid is not None:
+            read_queries(on_host(ops, given.qid), *place)
+        if given.groups is not None:
+            read_ties(on_host(ops, given.groups), "groups", *place)
+        if given.timestamps is not None:
+            read_times(on_host(ops, given.timestamps), *place)
 
 
 def _copied(ops: TreeBackend, argument: Any) -> Any:

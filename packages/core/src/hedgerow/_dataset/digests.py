@@ -9,6 +9,8 @@ from scipy.sparse import issparse
 from hedgerow.interfaces import WORD, BinnedTable, Features, HostArray, Words
 from hedgerow.interfaces.numerics import draw
 
+from .subsets import mapped_source
+
 _BLOCK_CELLS: Final = 2**16
 
 _ROWS, _COLUMNS = WORD(1), WORD(2)
@@ -23,25 +25,50 @@ def cell_sum(table: Features | None, first_row: int = 0, first_column: int = 0) 
     if issparse(table):
         cells, row_keys = table.tocoo(), _keys(_ROWS, first_row, n_rows)
         return int((_bits(cells.data) * row_keys[cells.row]) @ column_keys[cells.col])
-    return _over_rows(table, first_row, lambda block: _bits(block) @ column_keys)
+    sums = _by_row(table, lambda block: _bits(block) @ column_keys)
+    return int(_keys(_ROWS, first_row, n_rows) @ sums)
 
 
-def bin_sum(table: BinnedTable, rows: slice, first_row: int) -> int:
-    """`cell_sum` of those rows' `values`, with each bin's term looked up and not worked out."""
-    bins, features = table.bins(rows), table.cuts.bins
-    if issparse(bins):
-        return sum(cell_sum(own, first_row, table.first_feature) for own in table.values(rows))
-    terms = _bits(table.cuts.stand_ins) * _keys(_COLUMNS, 0, len(features)).repeat(features.sizes)
-    firsts = features.offsets[table.first_feature :][: table.shape[1]]
-    return _over_rows(bins, first_row, lambda block: terms.take(firsts + block).sum(axis=1))
+def bin_sum(table: BinnedTable, first_row: int) -> int:
+    """Return the `cell_sum` of the table's `values`, without working those out."""
+    return int(_keys(_ROWS, first_row, table.shape[0]) @ feature_digests(table))
 
 
-def _over_rows(table: HostArray, first_row: int, row_sums: Callable[[HostArray], Words]) -> int:
-    step, total = max(1, _BLOCK_CELLS // max(table.shape[1], 1)), 0
+def feature_digests(table: BinnedTable) -> Words:
+    """Return a digest of each row's bins. Those of ranks with other columns can be added."""
+    bins = table.cuts.bins
+    return bin_totals(
+        table, _bits(table.cuts.stand_ins) * _keys(_COLUMNS, 0, len(bins)).repeat(bins.sizes)
+    )
+
+
+def row_digests(table: HostArray) -> Words:
+    """Return a digest of each row of a dense array."""
+    keys = _keys(_COLUMNS, 0, table.shape[1])
+    return _by_row(table, lambda block: _bits(block) @ keys)
+
+
+def bin_totals(table: BinnedTable, terms: Words) -> Words:
+    """Return each row's sum, modulo 2**64, of the `terms` of its bins. Every bin has a term."""
+    offsets, mapped = table.cuts.bins.offsets, mapped_source(table)
+    own = slice(table.first_feature, table.first_feature + table.shape[1])
+    firsts, totals = offsets[own], np.empty(table.shape[0], WORD)
+    for run in mapped.batches_of(len(totals)) if mapped else [slice(None)]:
+        if not issparse(bins := table.bins(run)):
+            totals[run] = _by_row(bins, lambda block: terms.take(firsts + block).sum(axis=1))
+            continue
+        of_zero = np.add.reduceat(terms * (table.cuts.stand_ins == 0), offsets[:-1])[own]
+        excess = terms[firsts[bins.indices] + bins.data] - of_zero[bins.indices]
+        running = np.cumulative_sum(excess, include_initial=True)
+        totals[run] = np.diff(running[bins.indptr]) + of_zero.sum()
+    return totals
+
+
+def _by_row(table: HostArray, row_sums: Callable[[HostArray], Words]) -> Words:
+    step, sums = max(1, _BLOCK_CELLS // max(table.shape[1], 1)), np.empty(len(table), WORD)
     for start in range(0, len(table), step):
-        sums = row_sums(table[start : start + step])
-        total += int(_keys(_ROWS, first_row + start, len(sums)) @ sums)
-    return total % 2**64
+        sums[start : start + step] = row_sums(table[start : start + step])
+    return sums
 
 
 def _keys(axis: np.uint64, first: int, count: int) -> Words:

@@ -14,7 +14,6 @@ from hedgerow._model.checkpoints import model_digest
 
 from .digests import bin_sum, cell_sum
 from .loading import LabelledData
-from .subsets import mapped_source
 
 
 def fingerprint(
@@ -49,11 +48,9 @@ def _digests(layout: Layout, data: LabelledData, of_values: bool) -> list[Any]:
             own += cell_sum(on_host(ops, block), rows.first_row, column)
             column += block.shape[1]
     elif table:
-        mapped = mapped_source(table)
-        runs = mapped.batches_of(table.shape[0]) if mapped else [slice(0, None)]
-        own = sum(bin_sum(table, run, rows.first_row + run.start) for run in runs)
+        own = bin_sum(table, rows.first_row)
     cells = sum(layout.ranks.allgather_objects(own)) % 2**64
     labels = by_rows(rows.labels)
-    for ties in (rows.queries, rows.bounds):
-        labels += [] if ties is None else by_rows(np.column_stack([ties]).astype(np.float64))
+    for ties in rows.ties.values():
+        labels += by_rows(np.column_stack([ties]).astype(np.float64))
     return [cells, labels, by_rows(rows.weights), by_rows(data.offsets)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hedgerow.interfaces import (
     Reduction,
     SingleRank,
     Sums,
+    Task,
     TreeBackend,
     Words,
 )
@@ -21,6 +22,9 @@ from hedgerow.interfaces.formulas import fixed_scale
 from hedgerow.interfaces.numerics import ordered_sum
 
 T = TypeVar("T")
+
+#: The fields of `Labels` that are None, or a host array with an entry for each row.
+TIES: Final = ("queries", "bounds", "groups", "times")
 
 
 def sum_bits(n_rows: int) -> int:
@@ -43,6 +47,9 @@ class Labels:
     peers: Collective = field(default_factory=SingleRank)
     queries: Sums | None = None
     bounds: Floats | None = None
+    groups: Sums | None = None  #: numbered over all ranks, as the queries are
+    times: Floats | None = None
+    task: Task = "regression"
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
     _totals: list[Floats] = field(default_factory=list, init=False)
@@ -57,13 +64,17 @@ class Labels:
         return self.made[make]  # type: ignore[no-any-return]
 
     @property
-    def units(self) -> Sums:
-        """For each row, the global number of what is drawn as a whole: its query, or itself."""
-        own = self.queries
-        return self.first_row + np.arange(len(self.labels)) if own is None else own
+    def numbers(self) -> Sums:
+        """The global number of each of this rank's rows."""
+        return self.first_row + np.arange(len(self.labels))
+
+    @property
+    def ties(self) -> dict[str, Any]:
+        """Those of `TIES` that these rows have, by name."""
+        return {name: own for name in TIES if (own := getattr(self, name)) is not None}
 
     def sample(self, key: int, limits: Words) -> Array:
-        """`TreeBackend.sample_rows` of the `units`."""
+        """Return `TreeBackend.sample_rows` of these rows, with each query drawn as a whole."""
         ops = self.ops
         if self.queries is None:
             return ops.sample_rows(key, self.first_row, len(self.labels), limits)

@@ -6,7 +6,7 @@ from typing import Any
 from hedgerow._distributed.job import Job
 from hedgerow.interfaces import Batches
 
-from .loading import GivenLabels
+from .given import GivenLabels
 from .room import check_joining
 
 #: A share of this size is one batch anyway, and is read faster without a scan.

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hedgerow._data import Schema, Table, Targets, labels_on, on_host, read_margins, weights_on
 from hedgerow._data.censoring import read_bounds
 from hedgerow._data.columns import Column
-from hedgerow._data.queries import number_queries, read_queries
+from hedgerow._data.ties import number_ties, read_queries, read_ties, read_times
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import (
     MAX_ROWS,
     Array,
     BinnedTable,
+    Collective,
     Cuts,
     DataError,
     Flags,
@@ -27,17 +28,12 @@ from hedgerow.interfaces import (
 
 from .binning import ColumnReader
 from .digests import cell_sum
+from .given import GivenLabels
 from .labels import Labels
 from .subsets import TableSubset
 
-
-class GivenLabels(NamedTuple):
-    """One rank's arguments, in any container."""
-
-    y: Any
-    sample_weight: Any = None
-    base_margin: Any = None
-    qid: Any = None
+#: Each row's query or group as a coded column, or its times as an array.
+Ties: TypeAlias = Column | Floats
 
 
 @dataclass(frozen=True)
@@ -68,11 +64,8 @@ class LabelledData:
         first_row, n_rows = sum(counts[: rows.collective.rank]), sum(counts)
         kept = np.ones(len(chosen), bool) if self.kept is None else ops.to_host(self.kept).copy()
         kept[kept] = chosen
-        queries = None if rows.queries is None else rows.queries[places]
-        bounds = None if rows.bounds is None else rows.bounds[places]
-        some = replace(
-            rows, labels=labels, weights=weights, queries=queries, bounds=bounds, made={}
-        )
+        ties = {name: own[places] for name, own in rows.ties.items()}
+        some = replace(rows, labels=labels, weights=weights, made={}, **ties)
         return LabelledData(
             replace(some, first_row=first_row, n_rows=n_rows),
             offsets,
@@ -88,6 +81,12 @@ class LabelledData:
         reader = self.read_values(layout)
         cuts = reader.cuts_like(like) if like else reader.find_cuts(self.rows.n_rows, max_bin)
         return replace(self, table=reader.bin(cuts))
+
+    def bins(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> BinnedTable:
+        """Return the `table`, or make one for the moment if the fit has none, as under "approx"."""
+        table = self.binned(layout, max_bin, like).table
+        assert table is not None
+        return table
 
 
 @dataclass(frozen=True)
@@ -109,15 +108,19 @@ class LabelLoader:
     ) -> LabelledData:
         """`n_rows` are those of X, if this rank has any columns. `taken` picks some of them."""
         layout, ops, repeats = self.layout, self.layout.backend, self.objective.outputs_per_target
+        reports = layout.ranks.allgather_objects(
+            (given.groups is not None, given.timestamps is not None)
+        )
+        has_groups, has_times = map(any, zip(*reports, strict=True))
         with layout.ranks.together():
             arrays = self._read(name, given, n_rows)
-            column, ties = self._read_ties(name, given, len(arrays[0]))
+            ties = self._read_ties(name, given, len(arrays[0]), has_groups, has_times)
             if taken is not None:
-                ties = ties if ties is None else ties[taken]
+                ties = {field: _of_rows(own, taken) for field, own in ties.items()}
                 rows = ops.to_device(taken)
                 arrays = [a if a is None else ops.xp.take(a, rows, axis=0) for a in arrays]
             self._check_labels(name, arrays[0])
-        self._check_ranks_agree(name, [*arrays, _in_order(column, ties)])
+        self._check_ranks_agree(name, arrays, ties)
         labels, weights, offsets = arrays
         if repeats > 1:
             labels = ops.xp.repeat(labels, repeats, axis=1)
@@ -131,17 +134,20 @@ class LabelLoader:
                 raise DataError(f"The {name} has no rows, or only rows whose weight is zero.")
             if sum(counts) > MAX_ROWS:
                 raise DataError(f"The {name} has {sum(counts):,} rows; the limit is {MAX_ROWS:,}.")
-        if ties is not None and kept is not None:
-            ties = ties[ops.to_host(kept)]
+        if kept is not None:
+            ties = {field: _of_rows(own, ops.to_host(kept)) for field, own in ties.items()}
         by_output = None if self.target_weights is None else self.target_weights.repeat(repeats)
         rows = Labels(
-            *(ops, layout.row_ranks, ops.xp.ascontiguousarray(labels), weights),
+            ops=ops,
+            collective=layout.row_ranks,
+            labels=ops.xp.ascontiguousarray(labels),
+            weights=weights,
             first_row=sum(counts[: layout.row_ranks.rank]),
             n_rows=sum(counts),
             output_weights=by_output,
             peers=layout.column_ranks,
-            queries=number_queries(column, cast(Sums, ties), layout.row_ranks) if column else None,
-            bounds=None if column else ties,
+            task=self.targets.task,
+            **{field: _numbered(own, layout.row_ranks) for field, own in ties.items()},
         )
         return LabelledData(
             rows, offsets if offsets is None or kept is None else offsets[kept], kept
@@ -161,6 +167,19 @@ class LabelLoader:
                     "are censored. Check that an event is 1 or true where it happened."
                 )
 
+    def check_some_can_be_held_out(self, rows: Labels) -> None:
+        """Raise if all rows are of one group, or of one time."""
+        for argument, own in (("groups", rows.groups), ("timestamps", rows.times)):
+            if own is not None:
+                ends = np.array([np.max(sign * own * 1.0, initial=-np.inf) for sign in (1, -1)])
+                last, negated_first = rows.collective.allreduce(ends, "max")
+                with self.layout.ranks.together():
+                    if last == -negated_first:
+                        raise DataError(
+                            f"{argument} has one value for all {rows.n_rows:,} training rows, "
+                            "which is too few to hold any out. Leave it out, or check its column."
+                        )
+
     def _read(self, name: str, given: GivenLabels, n_rows: int | None) -> list[Array]:
         ops = self.layout.backend
         labels = labels_on(ops, self.targets, given.y)
@@ -177,14 +196,24 @@ class LabelLoader:
         return [ops.to_device(labels), None if weights is None else ops.to_device(weights), offsets]
 
     def _read_ties(
-        self, name: str, given: GivenLabels, n_rows: int
-    ) -> tuple[Column | None, HostArray | None]:
-        """What ties a row's loss to other rows: its code in a column of queries, or its times."""
+        self, name: str, given: GivenLabels, n_rows: int, has_groups: bool, has_times: bool
+    ) -> dict[str, Ties]:
+        """Read what ties a row to others, by the name of its field in `Labels`.
+
+        A rank with no rows may lack the groups or times that the others have.
+        """
+        ops, ties = self.layout.backend, dict[str, Ties]()
         if self.targets.task == "ranking":
-            column = read_queries(on_host(self.layout.backend, given.qid), n_rows, name)
-            return column, column.codes
-        if self.targets.task != "survival":
-            return None, None
+            ties["queries"] = read_queries(on_host(ops, given.qid), n_rows, name)
+        if self.targets.task == "survival":
+            ties["bounds"] = self._read_bounds(name, given)
+        if has_groups:
+            ties["groups"] = read_ties(on_host(ops, given.groups), "groups", n_rows, name).coded()
+        if has_times:
+            ties["times"] = read_times(on_host(ops, given.timestamps), n_rows, name)
+        return ties
+
+    def _read_bounds(self, name: str, given: GivenLabels) -> Floats:
         lower, upper = (bounds := read_bounds(given.y)).T
         if (
             not self.objective._takes_intervals
@@ -196,7 +225,7 @@ class LabelLoader:
                 f"{name} has one between {lower[row]:g} and {upper[row]:g} in row {row}. Use "
                 "objective='survival:aft'."
             )
-        return None, bounds
+        return bounds
 
     def _check_labels(self, name: str, labels: Array) -> None:
         ops, xp, rule = self.layout.backend, self.layout.backend.xp, self.objective.label_rule
@@ -211,26 +240,33 @@ class LabelLoader:
                 f"has {float(wide[row, at]):g} in row {row} of target {target!r}."
             )
 
-    def _check_ranks_agree(self, name: str, arrays: list[Array]) -> None:
+    def _check_ranks_agree(self, name: str, arrays: list[Array], ties: dict[str, Ties]) -> None:
         layout, digests = self.layout, None
         if layout.column_ranks.size > 1:
-            digests = tuple(cell_sum(on_host(layout.backend, array)) for array in arrays)
+            tables = [on_host(layout.backend, array) for array in arrays]
+            tables += [np.column_stack([_numbered(own, SingleRank())]) for own in ties.values()]
+            digests = tuple(map(cell_sum, tables))
         reports = layout.ranks.allgather_objects((arrays[2] is not None, digests))
         with layout.ranks.together():
             if len({has_margin for has_margin, _ in reports}) > 1:
                 raise DataError(f"Only some ranks have a base_margin for the {name}.")
             if len(set(reports)) > 1:
                 raise DataError(
-                    f"The ranks have different labels, weights or margins for the {name}. "
-                    "Under data_split='column' each passes all of them, in the same row order."
+                    f"The ranks have different labels, weights or margins for the {name}, or other "
+                    "groups or times. Under data_split='column' each passes all of them, in the "
+                    "same row order."
                 )
 
 
-def _in_order(column: Column | None, ties: HostArray | None) -> HostArray | None:
-    """`ties` as a table that is the same on any rank with those rows."""
-    if column is None or ties is None:
-        return ties
-    return number_queries(column, ties, SingleRank())[:, None].astype(np.float64)
+def _of_rows(ties: Ties, rows: Sums | Flags) -> Ties:
+    if not isinstance(ties, Column):
+        return ties[rows]
+    assert ties.codes is not None
+    return replace(ties, codes=ties.codes[rows])
+
+
+def _numbered(ties: Ties, ranks: Collective) -> Any:
+    return number_ties(ties, ranks) if isinstance(ties, Column) else ties
 
 
 def _masked(layout: Layout, labels: Array, weights: Array | None) -> tuple[Array, Array, Array]:

@@ -33,7 +33,8 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .loading import GivenLabels, LabelledData, LabelLoader
+from .given import GivenLabels
+from .loading import LabelledData, LabelLoader
 from .room import check_memory
 from .stored import StoredTable
 from .subsets import TableSubset

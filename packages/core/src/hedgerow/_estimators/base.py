@@ -22,8 +22,9 @@ from hedgerow._data import (
 )
 from hedgerow._data.margins import with_named_margins
 from hedgerow._data.names import read_names
+from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.launched import joined
-from hedgerow._dataset.loading import GivenLabels, LabelLoader
+from hedgerow._dataset.loading import LabelLoader
 from hedgerow._distributed.job import EstimatorType, warn_user
 from hedgerow._distributed.launching import measure_on_cluster
 from hedgerow._distributed.layout import Layout
@@ -122,7 +123,9 @@ class TreeEstimator(AdvisingEstimator):
     def _measured(self, measure: "Measure[T]", X: Any, given: GivenLabels) -> T:
         """Apply `measure` here, or on the workers if the rows are on a cluster."""
         X, base_margin = self._with_offsets(X, given.base_margin)
-        given = given._replace(base_margin=base_margin)
+        features, given = with_named_columns(X, given._replace(base_margin=base_margin))
+        # A model with names passes over other columns by itself.
+        X = X if self._fitted.schema.names else features
         if (launcher := _registry.launcher_for(X)) is None:
             return measure(self, SingleRank(), X, given)
         # Nobody reads a worker's warnings.
@@ -241,7 +244,7 @@ class TreeEstimator(AdvisingEstimator):
         return open_backend(self.backend, self.n_jobs)
 
     def _margins(
-        self, X: Any, iteration_range: Any, base_margin: Any, warns: bool = True
+        self, X: Any, iteration_range: Any, base_margin: Any
     ) -> tuple[TreeBackend, Array, Array | None]:
         """The back end, and on it the model's margins and the user's."""
         model, served = self._fitted, self._served(iteration_range)

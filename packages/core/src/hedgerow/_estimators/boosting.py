@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from hedgerow import _registry
 from hedgerow._boosting.continuing import earlier_model
 from hedgerow._boosting.starting import evaluation_sets, train
 from hedgerow._data import read_margins
 from hedgerow._dataset.dataset import Dataset, categories_declared_by, parameters_for
+from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.launched import ready_to_fit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.launching import run_here, run_on_cluster
@@ -34,6 +35,9 @@ from .tasks import Classifier, Regressor, lazy_on_clusters
 
 
 class Boosting(TreeEstimator):
+    # With scikit-learn's metadata routing on, a search hands these over without being asked.
+    __metadata_request__fit: ClassVar = {"groups": True, "timestamps": True}
+
     def __init__(
         self,
         *,
@@ -48,9 +52,9 @@ class Boosting(TreeEstimator):
         min_samples_leaf: float = 1,
         max_bin: int = 256,
         subsample: float | str = "auto",
-        colsample_bytree: float = 1.0,
-        colsample_bylevel: float = 1.0,
-        colsample_bynode: float | str = "auto",
+        colsample_bytree: float | Mapping[str, float] = 1.0,
+        colsample_bylevel: float | Mapping[str, float] = 1.0,
+        colsample_bynode: float | Mapping[str, float] | str = "auto",
         random_thresholds: bool | str = "auto",
         blend: Sequence[Mapping[str, Any]] | None = None,
         random_state: int | None = 0,
@@ -59,7 +63,7 @@ class Boosting(TreeEstimator):
         fading_lambda: bool | str = "auto",
         reg_alpha: float = 0.0,
         gamma: float = 0.0,
-        max_delta_step: float = 0.0,
+        max_delta_step: float | None = 0.0,
         scale_pos_weight: float = 1.0,
         class_weight: Any = None,
         tree_method: str = "hist",
@@ -69,7 +73,10 @@ class Boosting(TreeEstimator):
         aft_loss_distribution_scale: float | None = None,
         tweedie_variance_power: float = 1.5,
         monotone_constraints: Any = None,
-        interaction_constraints: Sequence[Sequence[str | int]] | str | None = None,
+        interaction_constraints: Sequence[Sequence[str | int]]
+        | Mapping[str, Any]
+        | str
+        | None = None,
         eval_metric: Any = None,
         early_stopping_rounds: int | None = None,
         validation_fraction: float = 0.1,
@@ -107,33 +114,43 @@ class Boosting(TreeEstimator):
         *,
         eval_set: Any = None,
         base_margin: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
         init_model: Any = None,
     ) -> Self:
         """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
         `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
-        masks that cell. `eval_set` lists data sets or ``(X, y[, sample_weight[, base_margin]])``;
-        early stopping watches the last metric on the last of them, or else on a
-        `validation_fraction` of the rows. `base_margin` is each row's margin before the first tree;
-        pass it to `predict` too. `init_model` is a fitted estimator or a model file, to which
-        `n_estimators` more rounds are added.
-        """
-        arguments = {"X": X, "y": y, "sample_weight": sample_weight, "eval_set": eval_set}
-        return self._fit(arguments | {"base_margin": base_margin, "init_model": init_model})
+        masks that cell. `base_margin` is each row's margin before the first tree; pass it to
+        `predict` too. Pass `groups` if later rows will be of other groups, such as other patients,
+        and `timestamps` if they will be later: the fit then holds rows out in that way. Each of
+        these, and `y`, may name columns of `X`. Of those, only the times stay a feature.
 
-    def _fit(self, arguments: dict[str, Any]) -> Self:
-        X, init_model = arguments["X"], arguments["init_model"]
+        `eval_set` lists data sets or ``(X, y[, sample_weight[, base_margin]])``. Early stopping
+        watches the last metric on the last of them that is not training rows, or else on a
+        `validation_fraction` of the rows. `init_model` is a fitted estimator or a model file, to
+        which `n_estimators` more rounds are added.
+        """
+        given = GivenLabels(y, sample_weight, base_margin, None, groups, timestamps)
+        return self._fit(X, given, eval_set, init_model)
+
+    def _fit(self, X: Any, given: GivenLabels, eval_set: Any, init_model: Any) -> Self:
         kind, parameters = self._type, parameters_for(X, self._parameters)
         if launcher := _registry.launcher_for(X):
-            held_out = evaluation_sets(arguments["eval_set"], "qid" in arguments)
-            if any(isinstance(features, Dataset) for features, *_ in held_out):
-                raise DataError("A Dataset stays in its process. On a cluster, pass (X, y) pairs.")
+            X, given = with_named_columns(X, given)
+            held_out = []
+            for features, *labels in evaluation_sets(eval_set, kind.task == "ranking"):
+                if isinstance(features, Dataset):
+                    raise DataError("A Dataset stays in its process. On a cluster, pass (X, y).")
+                features, own_labels = with_named_columns(features, GivenLabels(*labels))
+                held_out.append((features, *own_labels[: len(labels)]))
             # The workers may not see the client's files.
-            arguments |= {"eval_set": held_out, "init_model": earlier_model(init_model)}
-            model = run_on_cluster(launcher, _train_launched, kind, parameters, arguments).results[
-                0
-            ]
+            options = {"eval_set": held_out, "init_model": earlier_model(init_model)}
+            arguments = {"X": X, **given._asdict(), **options}
+            outcomes = run_on_cluster(launcher, _train_launched, kind, parameters, arguments)
+            model = outcomes.results[0]
         else:
+            arguments = {"X": X, **given._asdict(), "eval_set": eval_set, "init_model": init_model}
             model = run_here(train, kind, parameters, arguments)
         own = self.objective if isinstance(self.objective, Objective) else None
         self._adopt(replace(model, objective=own, declared_categories=categories_declared_by(X)))
@@ -149,13 +166,22 @@ class Boosting(TreeEstimator):
 
     @property
     def best_score_(self) -> float | None:
-        """The last metric on the last evaluation set at `best_iteration_`. None without one."""
+        """The last metric on the watched evaluation set at `best_iteration_`, if there is one."""
         return self._fitted.best_score
+
+    @property
+    def validation_(self) -> dict[str, Any] | None:
+        """How well the fit did on rows that it held out, beside a constant. None if it held none.
+
+        The keys are "metric", "score", "baseline", "scheme" and "rows".
+        """
+        found = self._fitted.validation
+        return None if found is None else found.summary()
 
     def _staged_predictions(self, X: Any, base_margin: Any) -> Iterator[Floats]:
         """`_predictions` after each round. The arguments are checked at once."""
+        X, base_margin = self._with_offsets(X, base_margin)
         model, backend, features = self._fitted, self._open_backend(), self._encode(X)
-        self._check_offsets(base_margin)
         shape = features.shape[0], len(model.base_margin)
         offsets = read_margins(backend, base_margin, *shape, model.replaced_margin)
         link = backend, model.link_objective, model.scaling
@@ -190,8 +216,8 @@ class BoostingRegressor(Boosting, Regressor):
     Parameters keep XGBoost's names and meanings; `docs/parameters.md` lists them. Those left at
     "auto" are chosen by short pilot fits, or are XGBoost's once you set the learning rate or the
     trees' shape. After `fit` there are `params_`, `feature_importances_`, `evals_result_`,
-    `best_iteration_`, `best_score_`, `target_names_`, `n_features_in_` and, for a data frame,
-    `feature_names_in_`.
+    `best_iteration_`, `best_score_`, `validation_`, `target_names_`, `n_features_in_` and, for a
+    data frame, `feature_names_in_`.
     """
 
     def predict(

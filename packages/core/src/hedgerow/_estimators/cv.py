@@ -1,30 +1,33 @@
 """Cross-validation, with the folds boosted in step."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from hedgerow import _registry
-from hedgerow._boosting.evaluation import EarlyStopping
 from hedgerow._boosting.starting import start_training
+from hedgerow._boosting.stopping import EarlyStopping
 from hedgerow._data import plain_classes
-from hedgerow._data.queries import read_queries, without_queries
+from hedgerow._data.frames import ColumnTable
+from hedgerow._data.margins import is_one_number
 from hedgerow._data.targets import read_labels
-from hedgerow._dataset.dataset import Dataset, parameters_for, split_by
-from hedgerow._dataset.loading import GivenLabels
-from hedgerow._distributed.job import open_job
+from hedgerow._data.ties import read_ties
+from hedgerow._dataset.dataset import Dataset, parameters_for, state_of, with_ties
+from hedgerow._dataset.given import GivenLabels, query_column, with_named_columns
+from hedgerow._distributed.job import Job, open_job
 from hedgerow._params.checking import checked
 from hedgerow._params.defaults import planned_rounds
 from hedgerow._params.foreign import advising
 from hedgerow._progress import progress_bar
-from hedgerow.interfaces import Floats, ParameterError, SingleRank
+from hedgerow.interfaces import Floats, ParameterError, SingleRank, Sums
 
 from .boosting import Boosting
+from .holding_out import HeldOutParts
 
 
 @advising
@@ -36,18 +39,20 @@ def cv(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    timestamps: Any = None,
     base_margin: Any = None,
     qid: Any = None,
 ) -> dict[str, Floats]:
     """Each metric's held-out mean and standard deviation over the folds, after each round.
 
-    The keys are like ``"test-rmse-mean"`` and ``"test-rmse-std"``. `cv` and `groups` are as in
-    scikit-learn. With `early_stopping_rounds`, all folds stop when the mean of the last metric has
-    stopped improving, and the arrays end at its best round. `estimator` is not changed.
-    Every fold takes the values that "auto" has in a fit on all the rows.
+    The keys are like ``"test-rmse-mean"`` and ``"test-rmse-std"``. With `early_stopping_rounds`,
+    all folds stop when the mean of the last metric has stopped improving, and the arrays end at its
+    best round. Every fold takes the values that "auto" has in a fit on all the rows, and
+    `estimator` is not changed.
 
-    `X` may be a `Dataset`, whose bins and cuts all folds then share. `qid` is a ranker's, and each
-    query stays in one fold.
+    `cv` is a number of folds, or a scikit-learn splitter. The other arguments are those of `fit`.
+    Folds keep copies, `groups` and queries whole, and with `timestamps` each is tested on later
+    rows than it trained on. `X` may be a `Dataset`, whose bins and cuts all folds then share.
     """
     if not isinstance(estimator, Boosting):
         raise ParameterError(f"cv takes a boosting estimator, not {type(estimator).__name__}.")
@@ -56,23 +61,28 @@ def cv(
     patience = checked("early_stopping_rounds", estimator.early_stopping_rounds)
     parameters = parameters_for(X, estimator._parameters) | {"early_stopping_rounds": None}
     if estimator._task == "ranking":
-        X, qid = without_queries(X, qid)
+        qid = query_column(X, qid) or qid
     elif qid is not None:
-        raise ParameterError("qid is for BoostingRanker. Pass groups, with a GroupKFold as cv.")
-    given = GivenLabels(y, sample_weight, base_margin, qid)
-    splits = list(_folds(estimator, X, given, cv, groups))
-    if not splits:
-        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
+        raise ParameterError("qid is for BoostingRanker. To keep rows together, pass groups.")
+    given = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
+    X, given = with_named_columns(X, given)
+    if isinstance(X, Dataset):
+        X = with_ties(X, given.groups, given.timestamps, estimator._task == "ranking")
+        given = given._replace(groups=None, timestamps=None)
     job = open_job(estimator._type, parameters, SingleRank())
+    splits = _splits(job, estimator, X, given, cv)
     planned = {"n_estimators": planned_rounds(job.parameters["n_estimators"], patience)}
     whole = replace(job, parameters=job.parameters | planned)
     resolved = start_training(whole, X, **given._asdict()).resolved
     # That fit has given any warning, and with the user's row numbers.
     job = replace(job, parameters=job.parameters | resolved, warn=lambda message: None)
-    folds = [
-        start_training(job, features, **GivenLabels(*own)._asdict(), eval_set=[test], all_labels=y)
-        for (features, *own), test in splits
-    ]
+    folds = []
+    for train, test in splits:
+        (features, own), (held_out, labels) = (_of_rows(X, given, rows) for rows in (train, test))
+        eval_set = [(held_out, *labels[: 3 + (estimator._task == "ranking")])]
+        folds.append(
+            start_training(job, features, **own._asdict(), eval_set=eval_set, all_labels=given.y)
+        )
     metric = folds[0].metrics[-1]
     stopping = EarlyStopping((patience or 0) * folds[0].n_members, metric.higher_is_better)
     with progress_bar(checked("verbose", estimator.verbose)) as displays:
@@ -96,36 +106,45 @@ def cv(
     return results
 
 
-def _folds(
-    estimator: Any, X: Any, given: GivenLabels, cv: Any, groups: Any
-) -> Iterator[list[list[Any]]]:
-    """For each fold, `X` and `GivenLabels` of its training rows and of its test rows."""
-    data, rows, y, qid = X if isinstance(X, Dataset) else None, None, given.y, given.qid
-    if data is not None:
-        X, (y, qid, rows) = np.empty((len(data), 0)), split_by(data)
-    queries, ranks = None, estimator._task == "ranking"
-    if qid is not None or ranks:
-        queries = read_queries(estimator._on_host(qid), read_labels(y)[0].n_rows, "table").codes
-        queries = queries if rows is None or queries is None else queries[rows]
-        if groups is None or ranks:
-            cv = GroupKFold(cv) if isinstance(cv, int) else cv
-            groups = queries if groups is None else groups
-    classifies = is_classifier(estimator)
-    labels = plain_classes(estimator._on_host(y)) if classifies else y
+def _splits(
+    job: Job, estimator: Boosting, X: Any, given: GivenLabels, cv: Any
+) -> list[tuple[Sums, Sums]]:
+    """Return the positions of each fold's training rows and of its test rows."""
+    if cv is None or isinstance(cv, Integral):
+        if (count := 5 if cv is None else int(cv)) < 2:
+            raise ParameterError(f"cv must be at least 2 folds, not {count}.")
+        return HeldOutParts(job, X, given).folds(count, f"cv={count}")
+    rows, n_rows = None, len(X) if isinstance(X, Dataset) else read_labels(given.y)[0].n_rows
+    if isinstance(X, Dataset):
+        state = state_of(X)
+        X, given, rows, n_rows = np.empty((len(X), 0)), state.given, state.taken, state.n_given or 0
+    labels = given.y.to_array() if isinstance(given.y, ColumnTable) else given.y
+    labels = plain_classes(estimator._on_host(labels)) if is_classifier(estimator) else labels
     labels = labels if rows is None else _safe_indexing(*indexable(labels), rows)
-    # Stratifying needs one class for each row.
-    splitter = check_cv(cv, labels, classifier=classifies and len(np.shape(labels)) == 1)
-    whole = indexable(X, *given) if data is None else ()
-    for split in splitter.split(X, labels, groups):
-        if ranks and queries is not None and np.isin(*(queries[part] for part in split)).any():
+    whole = {}
+    for argument in ("groups", "qid"):
+        if (own := getattr(given, argument)) is not None:
+            codes = read_ties(estimator._on_host(own), argument, n_rows, "table").coded().codes
+            assert codes is not None
+            whole[argument] = codes if rows is None else codes[rows]
+    splits = list(check_cv(cv).split(X, labels, next(iter(whole.values()), None)))
+    if not splits:
+        raise ParameterError("cv has no folds. A generator of splits can be used only once.")
+    for argument, codes in whole.items():
+        if any(np.isin(codes[train], codes[test]).any() for train, test in splits):
             raise ParameterError(
-                "cv has a fold with rows of one query on both sides. Pass a number of folds, or a "
-                "splitter that takes groups, such as GroupKFold."
+                f"cv has a fold with rows of one {'query' if argument == 'qid' else 'group'} on "
+                "both sides. Pass a number of folds, or a splitter that takes groups, such as "
+                "GroupKFold."
             )
-        train, test = (
-            [data.take(part), *given]
-            if data is not None
-            else [a if a is None else _safe_indexing(a, part) for a in whole]
-            for part in split
-        )
-        yield [train, test if ranks else test[:-1]]
+    return splits
+
+
+def _of_rows(X: Any, given: GivenLabels, rows: Sums) -> tuple[Any, GivenLabels]:
+    if isinstance(X, Dataset):
+        return X.take(rows), given
+    X, *labels = (
+        own if own is None or is_one_number(own) else _safe_indexing(*indexable(own), rows)
+        for own in (X, *given)
+    )
+    return X, GivenLabels(*labels)

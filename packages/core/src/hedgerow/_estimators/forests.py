@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Final, Self
+from typing import Any, ClassVar, Final, Self
 
 from hedgerow import _registry
 from hedgerow._dataset.dataset import parameters_for
+from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._distributed.launching import run_here
 from hedgerow._files import atomic_write
 from hedgerow._model import OUT_OF_BAG, FittedModel, write_model
 from hedgerow.interfaces import (
-    Array,
     Collective,
     Floats,
     Journal,
-    ParameterError,
     SplitEvaluator,
-    TreeBackend,
 )
 
 from .base import TreeEstimator
@@ -28,15 +26,29 @@ _OUT_OF_BAG_ROWS: Final = ("oob_prediction_", "oob_decision_function_")
 
 
 class _Forest(TreeEstimator):
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    # With scikit-learn's metadata routing on, a search hands these over without being asked.
+    __metadata_request__fit: ClassVar = {"groups": True, "timestamps": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        timestamps: Any = None,
+    ) -> Self:
         """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
-        `sample_weight` is (rows,) or (rows, outputs). A NaN in a regression or multi-label target
-        masks that cell.
+        The arguments are those of `BoostingRegressor.fit`. A forest holds no rows out, so `groups`
+        and `timestamps` change nothing, except that a column of groups is not a feature.
         """
-        arguments = {"X": X, "y": y, "sample_weight": sample_weight}
+        given = GivenLabels(y, sample_weight, groups=groups, timestamps=timestamps)
         kind, parameters = self._type, parameters_for(X, self._parameters)
         if launcher := _registry.launcher_for(X):
+            X, given = with_named_columns(X, given)
+        arguments = {"X": X, **given._asdict()}
+        if launcher:
             serving, out_of_bag = fit_on_cluster(launcher, kind, parameters, arguments)
         else:
             serving, out_of_bag = run_here(fit_own_rank, kind, parameters, arguments)
@@ -55,6 +67,11 @@ class _Forest(TreeEstimator):
         """Each feature's share of the total gain."""
         sharded = self._sharded
         return sharded.summary.importances.copy() if sharded else super().feature_importances_
+
+    @property
+    def validation_(self) -> None:
+        """None, since a forest holds no rows out. `oob_score` gives it a score."""
+        _ = self._fitted
 
     def gather(self) -> Self:
         """Bring the trees here, if ``gather_trees=False`` left them where they grew.
@@ -106,13 +123,6 @@ class _Forest(TreeEstimator):
     def _keep_out_of_bag(self, predictions: Floats) -> None:
         raise NotImplementedError
 
-    def _margins(
-        self, X: Any, iteration_range: Any, base_margin: Any, warns: bool = True
-    ) -> tuple[TreeBackend, Array, Array | None]:
-        if base_margin is not None:
-            raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
-        return super()._margins(X, iteration_range, None, warns)
-
 
 class ForestRegressor(_Forest, Regressor):
     """A random forest for one numeric target or many, with scikit-learn's defaults.
@@ -138,9 +148,9 @@ class ForestRegressor(_Forest, Regressor):
         oob_score: bool = False,
         max_bin: int = 256,
         subsample: float = 1.0,
-        colsample_bytree: float = 1.0,
-        colsample_bylevel: float = 1.0,
-        colsample_bynode: float = 1.0,
+        colsample_bytree: float | Mapping[str, float] = 1.0,
+        colsample_bylevel: float | Mapping[str, float] = 1.0,
+        colsample_bynode: float | Mapping[str, float] = 1.0,
         random_state: int | None = 0,
         split_outputs: int | str | None = "auto",
         scale_targets: bool = True,
@@ -196,9 +206,9 @@ class ForestClassifier(_Forest, Classifier):
         class_weight: Any = None,
         max_bin: int = 256,
         subsample: float = 1.0,
-        colsample_bytree: float = 1.0,
-        colsample_bylevel: float = 1.0,
-        colsample_bynode: float = 1.0,
+        colsample_bytree: float | Mapping[str, float] = 1.0,
+        colsample_bylevel: float | Mapping[str, float] = 1.0,
+        colsample_bynode: float | Mapping[str, float] = 1.0,
         random_state: int | None = 0,
         split_outputs: int | str | None = "auto",
         scale_targets: bool = True,

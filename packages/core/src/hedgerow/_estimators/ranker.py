@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from hedgerow._boosting.starting import evaluation_sets
-from hedgerow._data.queries import query_column, without_queries
-from hedgerow._dataset.loading import GivenLabels
+from hedgerow._dataset.given import GivenLabels, query_column
 from hedgerow.interfaces import DataError, Floats, ParameterError
 
 from .base import TreeEstimator
@@ -27,7 +26,7 @@ class BoostingRanker(Boosting, Predicting):
     _query_column: str | None = None
 
     # With scikit-learn's metadata routing on, a search hands over `qid` without being asked.
-    __metadata_request__fit: ClassVar = {"qid": True}
+    __metadata_request__fit: ClassVar = {"qid": True, "groups": True, "timestamps": True}
     __metadata_request__score: ClassVar = {"qid": True}
 
     def fit(
@@ -40,6 +39,8 @@ class BoostingRanker(Boosting, Predicting):
         eval_set: Any = None,
         eval_qid: Sequence[Any] | None = None,
         base_margin: Any = None,
+        groups: Any = None,
+        timestamps: Any = None,
         init_model: Any = None,
     ) -> Self:
         """Train on grades of zero or more, where higher is better. Rows may come in any order.
@@ -57,11 +58,10 @@ class BoostingRanker(Boosting, Predicting):
             )
         eval_set = []
         for (features, *labels), own in zip(held_out, eval_qid, strict=True):
-            features, own = without_queries(features, own)
-            eval_set.append((features, *GivenLabels(*labels)._replace(qid=own)))
-        X, qid = without_queries(X, qid)
-        given = GivenLabels(y, sample_weight, base_margin, qid)._asdict()
-        self._fit({"X": X, **given, "eval_set": eval_set, "init_model": init_model})
+            own = query_column(features, own) or own
+            eval_set.append((features, *GivenLabels(*labels)[:3], own))
+        given = GivenLabels(y, sample_weight, base_margin, column or qid, groups, timestamps)
+        self._fit(X, given, eval_set, init_model)
         self._query_column = column
         return self
 
@@ -95,7 +95,8 @@ class BoostingRanker(Boosting, Predicting):
         per_target: bool = False,
     ) -> dict[str, Any]:
         """Metrics on graded queries, by name: by default those that training would report."""
-        X, qid = without_queries(X, self._query_column if qid is None else qid)
+        qid = self._query_column if qid is None else qid
+        qid = query_column(X, qid) or qid
         if qid is None and self.__sklearn_is_fitted__():
             raise DataError(
                 "Scoring a ranker needs each row's query: pass qid. In a scikit-learn search, keep "

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import unique_labels
 
 from hedgerow import _registry
 from hedgerow._data import plain_classes, read_weights
-from hedgerow._dataset.loading import GivenLabels
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._model import FittedModel
 from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 

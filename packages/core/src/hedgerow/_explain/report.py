@@ -10,6 +10,8 @@ from hedgerow._data import Feature
 from hedgerow._data.columns import KIND_WORDS
 from hedgerow._model import FittedModel, feature_importances, model_of, target_importances
 from hedgerow._model.levels import levels
+from hedgerow._params.checking import checked
+from hedgerow._params.matching import feature_groups
 from hedgerow._words import counted
 
 from .arguments import limit
@@ -28,6 +30,7 @@ _TASKS: Final = {
 _CURVE_ROUNDS: Final = 11
 _FEATURES_PER_TARGET: Final = 3
 _LINE: Final = 70
+_SHOWN_APART: Final = ("objective", "blend", "interaction_constraints")
 
 
 def describe(model: Any, *, max_rows: int | None = 20) -> Report:
@@ -69,6 +72,11 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     if (score := getattr(estimator, "oob_score_", None)) is not None:
         measure = "R2" if targets.task == "regression" else "accuracy"
         rows.append(("Out-of-bag score", f"{score:.4g} ({measure})"))
+    if model.validation is not None:
+        lines = [line for own in model.validation.sentences() for line in wrap(own, _LINE)]
+        rows += [("" if at else "Held out", line) for at, line in enumerate(lines)]
+    if left_out := _left_out(model):
+        rows.append(("Clocks left out", joined(left_out, _LINE)))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:
@@ -80,7 +88,7 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
         # By spelling, since max_features=1 is not max_features=1.0.
         if name != "objective" and repr(value) != repr(defaults.get(name))
     ]
-    resolved = {k: v for k, v in (model.resolved or {}).items() if k not in ("objective", "blend")}
+    resolved = {k: v for k, v in (model.resolved or {}).items() if k not in _SHOWN_APART}
     parts = {"Parameters": changed, "Automatic": _settings(resolved)}
     for number, member in enumerate(model.blend, 1):
         own = {name: value for name, value in member.items() if resolved.get(name) != value}
@@ -88,6 +96,14 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     for title, lines in parts.items():
         rows += [("" if at else title, line) for at, line in enumerate(lines)]
     return Section(model.estimator, (), rows)
+
+
+def _left_out(model: FittedModel) -> list[str]:
+    """Return the names of the columns that only tell the time, if the pilots left them out."""
+    chosen = (model.resolved or {}).get("interaction_constraints")
+    if (groups := feature_groups(checked("interaction_constraints", chosen), model.schema)) is None:
+        return []
+    return [feature_name(model, at) for at in np.flatnonzero(~groups.any(axis=0)).tolist()]
 
 
 def _settings(values: dict[str, Any]) -> list[str]:

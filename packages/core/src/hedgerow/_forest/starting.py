@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from hedgerow._dataset.dataset import dataset_for
-from hedgerow._dataset.loading import GivenLabels, LabelLoader
+from hedgerow._dataset.given import GivenLabels
+from hedgerow._dataset.loading import LabelLoader
 from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._objectives import Average
@@ -16,10 +17,11 @@ from hedgerow.interfaces import ParameterError
 from .training import ForestTraining
 
 
-def start_forest(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> ForestTraining:
+def start_forest(job: Job, X: Any, **given: Any) -> ForestTraining:
+    """Check and load one rank's data. The keywords are those of `GivenLabels`."""
     ranks, parameters = job.ranks, job.parameters
     job.check_ranks_agree({})
-    dataset = dataset_for(job, X, GivenLabels(y, sample_weight))
+    dataset = dataset_for(job, X, GivenLabels(**given))
     dataset.warn_of_identifiers(job.warn)
     layout = dataset.layout(job.backend)
     targets = dataset.targets(layout, job.estimator.classifies)
@@ -35,6 +37,13 @@ def start_forest(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> 
     loader = LabelLoader(layout, targets, Average(targets.task), weights)
     data = dataset.for_fit(loader, "training set", parameters["unknown_category"])
     loader.check_every_target_has_weight(data.rows)
+    loader.check_some_can_be_held_out(data.rows)
+    with ranks.together():
+        if parameters["oob_score"] and data.rows.ties:
+            raise ParameterError(
+                "oob_score leaves out single rows, so it would flatter a model for new groups or "
+                "later times. Leave it off, and score the forest on rows that you hold out."
+            )
     unit = {"weight_unit": weight_unit(data, job.warn)}
     with ranks.together():
         sizes = data.rows.n_rows, targets.n_outputs

@@ -15,6 +15,7 @@ from .prediction import (
 )
 from .predictor import ModelPredictor, staged_margins
 from .soundness import check_model
+from .validation import Validation
 
 __all__ = [
     "OUT_OF_BAG",
@@ -22,6 +23,7 @@ __all__ = [
     "FittedModel",
     "ModelPredictor",
     "TargetScaling",
+    "Validation",
     "by_output",
     "check_model",
     "contiguous",

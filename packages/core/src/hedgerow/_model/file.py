@@ -14,6 +14,7 @@ from hedgerow.interfaces import HostArray, ModelFileError, Trees
 
 from .fitted import FittedModel, TargetScaling
 from .soundness import check_model
+from .validation import Validation
 
 FORMAT: Final = "hedgerow"
 FORMAT_VERSION: Final = 2
@@ -71,6 +72,7 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "curves": series,
         "checkpoint": checkpoint,
         **({} if model.baseline is None else {"has_baseline": True}),
+        **({} if model.validation is None else {"validation": vars(model.validation)}),
         **{
             key: value
             for key, usual in _OPTIONAL.items()
@@ -208,4 +210,5 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
         needs_offsets=bool(header.get("needs_offsets")),
         objective_settings=dict(header.get("objective_settings", {})) or None,
         baseline=arrays.get("baseline"),
+        validation=Validation.from_json(header["validation"]) if "validation" in header else None,
     )

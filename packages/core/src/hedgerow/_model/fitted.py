@@ -16,6 +16,7 @@ from hedgerow._params.checking import UNSTORED_IN_BOOSTING
 from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
 from .objective_settings import with_settings
+from .validation import Validation
 
 #: For each evaluation set, each metric's value after each round.
 Curves: TypeAlias = dict[str, dict[str, list[float]]]
@@ -69,6 +70,8 @@ class FittedModel:
     objective_settings: dict[str, Any] | None = None
     #: Of a Cox model: (steps, 2) times, and the logarithm of the cumulative hazard at each.
     baseline: Floats | None = None
+    #: What early stopping found on held-out rows, or else the pilots.
+    validation: Validation | None = None
 
     # These two are not saved.
     objective: Objective | None = field(default=None, repr=False)  #: if the user passed an object
@@ -136,6 +139,8 @@ class FittedModel:
     @property
     def best_score(self) -> float | None:
         """The value that early stopping watches, at the last round that predicts."""
+        if self.best_iteration is not None and self.validation is not None:
+            return self.validation.score
         curves = [values for own in self.curves.values() for values in own.values()]
         # Curves end with the model, but may start after the rounds of an `init_model`.
         from_end = self.n_rounds - self.used_rounds + 1

@@ -54,7 +54,7 @@ class CoxLoss(Metric):
         return mean_over(rows, Hazards(rows, margins).losses()) / events
 
 
-def breslow_baseline(rows: LabelledRows, margins: Array) -> Floats:
+def cox_baseline(rows: LabelledRows, margins: Array) -> Floats:
     """Return (steps, 2): times, and the logarithm of the cumulative hazard at a margin of zero.
 
     The last two rows are equal. They mark the latest time to which any row was followed.

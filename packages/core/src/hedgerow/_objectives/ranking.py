@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from hedgerow.interfaces import TreeBackend
 
 
+class NothingToOrderError(DataError):
+    """No query has two rows that the objective would put in an order."""
+
+
 class _Pairwise(Objective):
     tasks = ("ranking",)
     default_metric = "ndcg@10"
@@ -54,7 +58,9 @@ class _Pairwise(Objective):
         queries = rows.prepared(Queries)
         if cause := queries.why_no_order(by_relevance=cls._kind == BY_PRECISION):
             with rows.ranks.together():
-                raise DataError(f"The objective {cls.name} has nothing to learn: {cause}.")
+                raise NothingToOrderError(
+                    f"The objective {cls.name} has nothing to learn: {cause}."
+                )
         gains, divisors, worth = cls._measure(queries)
         has_pairs = queries.vary(gains)
         norms = has_pairs / np.where(has_pairs, divisors, 1.0)

@@ -5,8 +5,6 @@ from typing import Any, Final
 
 from hedgerow.interfaces import Metric, Objective
 
-from .config import BoostingConfig
-
 #: A loss's own parameter: its default, and the objective and the metric that read it.
 _READERS: Final = {
     "huber_slope": (1.0, "reg:pseudohubererror", "mphe"),
@@ -18,7 +16,6 @@ _READERS: Final = {
 
 def boosting_cautions(
     parameters: Mapping[str, Any],
-    config: BoostingConfig,
     objective: Objective,
     metrics: Sequence[Metric],
 ) -> Iterator[str]:

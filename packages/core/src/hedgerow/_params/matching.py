@@ -55,13 +55,7 @@ def feature_groups(choice: Any, schema: Schema) -> Flags | None:
         for key in members:
             at = _position("interaction_constraints", key, schema.names, len(schema), "column")
             group[at] = True
-    if is_closed and (unlisted := np.flatnonzero(~groups.any(axis=0)).tolist()):
-        raise ParameterError(
-            "interaction_constraints allows only its lists' columns, but column "
-            f"{schema.columns[unlisted[0]].name or unlisted[0]!r} is in none of them. Drop such "
-            "columns from X."
-        )
-    return groups
+    return np.vstack((np.zeros(len(schema), bool), groups)) if is_closed else groups
 
 
 def column_shares(parameters: Mapping[str, Any], n_features: int) -> dict[str, float]:

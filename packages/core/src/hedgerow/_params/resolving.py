@@ -22,10 +22,11 @@ class Matched(NamedTuple):
 def match_boosting(
     parameters: Mapping[str, Any], schema: Schema, targets: Targets, objective: Objective
 ) -> Matched:
+    # Only checked here, since the pilots may yet choose a value.
+    matching.feature_groups(parameters["interaction_constraints"], schema)
     signs = matching.monotone_signs(parameters["monotone_constraints"], schema, targets)
     arrays = {
         "signs": None if signs is None else _by_output(signs, objective),
-        "feature_groups": matching.feature_groups(parameters["interaction_constraints"], schema),
         **matching.column_shares(parameters, len(schema)),
     }
     stored = {"monotone_constraints": matching.signs_to_store(signs, schema)}
@@ -60,13 +61,18 @@ def _by_output(signs: HostArray, objective: Objective) -> HostArray:
 
 
 def resolve_boosting(
-    parameters: Mapping[str, Any], chosen: Mapping[str, Any], n_rows: int, n_outputs: int
+    parameters: Mapping[str, Any],
+    chosen: Mapping[str, Any],
+    schema: Schema,
+    n_rows: int,
+    n_outputs: int,
 ) -> tuple[list[BoostingConfig], dict[str, Any]]:
     """The config, or one for each member of a blend; and what each "auto" became.
 
     `chosen` has the values of a recipe or of the pilots.
     """
     values, n_free = {**parameters, **chosen}, n_outputs
+    values["feature_groups"] = matching.feature_groups(values["interaction_constraints"], schema)
     values["min_samples_leaf"] = _leaf_rows(parameters, n_rows)
     if values["multi_strategy"] == "one_output_per_tree":
         n_free = 1

@@ -71,8 +71,11 @@ def noise_gain(squares: Any, hessian: Any) -> Any:
 
 
 def allow_interactions(groups: Any, path: Any, allowed: Any) -> None:
-    """Flag the features on a node's `path`, and those of each group that holds them all."""
-    allowed[:] = len(path) == 0
+    """Flag the features on a node's `path`, and those of each group that holds them all.
+
+    A feature that is in no group may be the root's, unless the first group is empty.
+    """
+    allowed[:] = len(path) == 0 and groups[0].any()
     for group in groups:
         holds_path = True
         for feature in path:

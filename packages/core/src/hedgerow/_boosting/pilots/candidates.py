@@ -21,15 +21,23 @@ class Candidate:
     cat_penalty: float = 3
     cat_statistics: bool = False
     tree_for_each: bool = False
+    ignores_clocks: bool = False  #: whether the columns that only tell the time are left out
 
     @property
     def size(self) -> int:
         return self.leaves or 1 << (self.depth or 0)
 
     def treated_as(self, other: "Candidate") -> Self:
-        """With the other's treatment of categories and outputs."""
-        names = "cat_penalty", "cat_statistics", "tree_for_each"
+        """With the other's treatment of categories, outputs and clocks."""
+        names = "cat_penalty", "cat_statistics", "tree_for_each", "ignores_clocks"
         return replace(self, **{name: getattr(other, name) for name in names})
+
+    def may_blend_with(self, other: "Candidate") -> bool:
+        """Return whether the two agree on the parameters that a blend's members must share."""
+        return (self.tree_for_each, self.ignores_clocks) == (
+            other.tree_for_each,
+            other.ignores_clocks,
+        )
 
     def with_penalties(self, factor: float) -> Self:
         """A child of a few rows is already no limit, so that falls more slowly."""
@@ -69,6 +77,7 @@ class Translator:
     hessian: float  #: of an ordinary row before the first tree
     quantiles: tuple[float, ...]
     has_thresholds: bool  #: whether any numeric feature has several to draw from
+    timeless_columns: list[str | int]  #: those that a candidate which ignores clocks may use
 
     def __call__(self, own: Candidate, learning_rate: float, warm_up: int) -> dict[str, Any]:
         reg_lambda, child_weight = own.lambda_rows * self.hessian, own.child_rows * self.hessian
@@ -98,7 +107,10 @@ class Translator:
             "cat_statistics": own.cat_statistics,
             "multi_strategy": "one_output_per_tree" if own.tree_for_each else "multi_output_tree",
         }
-        return {name: values[name] for name in sorted(AUTOMATIC) if self.parameters[name] == AUTO}
+        chosen = {name: values[name] for name in sorted(AUTOMATIC) if self.parameters[name] == AUTO}
+        if own.ignores_clocks:
+            chosen["interaction_constraints"] = {"only": [self.timeless_columns]}
+        return chosen
 
 
 def rounded(value: float) -> float:

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from hedgerow._boosting.category_statistics import takes_statistics
 from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.splitting import LEAST_QUERIES
+from hedgerow._model import Validation
 from hedgerow._objectives.queries import query_sizes
+from hedgerow._objectives.ranking import NothingToOrderError
 from hedgerow._params.defaults import AUTO, boosting_choices, is_tuned_by_hand, planned_rounds
 from hedgerow._progress import Displays, PilotProgress
 from hedgerow.interfaces import Floats
 
 from .budget import Budget
 from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
-from .sample import LEAST_QUERIES, Problem
+from .clocks import find_clocks
+from .sample import Problem
 from .schedule import Planner
 from .trials import Pilots, Settings, Trial
 
@@ -42,14 +47,20 @@ _MOST_STEPS: Final = 2
 
 _MEMBERS: Final = 4
 
+#: The members of a blend have these parameters in common.
+_SHARED: Final = ("multi_strategy", "interaction_constraints")
+
 #: The most leaves of a pilot, and of a fit on many more rows than the sample has.
 _LARGEST, _MOST_LEAVES = 256, 512
 
 
-def choose_settings(
-    problem: Problem, parameters: Mapping[str, Any], displays: Displays
-) -> Settings:
-    """A value for each "auto", and at high effort the `blend`."""
+class Choice(NamedTuple):
+    settings: Settings  #: a value for each "auto", and at high effort the `blend`
+    validation: Validation | None = None  #: how well the best pilot did, if any ran
+
+
+def choose_settings(problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> Choice:
+    """Choose by pilot fits where they can run, and otherwise by the size of the table."""
     rows, earlier = problem.train.rows, problem.earlier
     fixed = {}
     if earlier is not None and parameters["multi_strategy"] == AUTO:
@@ -58,12 +69,13 @@ def choose_settings(
         if obstacle := _obstacle(problem, parameters):
             if parameters["effort"] == "high":
                 problem.job.warn(f"effort='high' has no effect, since {obstacle}.")
-        elif has_enough(rows) and (
-            chosen := _Search(problem, {**parameters, **fixed}, displays).run()
-        ):
-            return chosen | fixed
-    sizes = rows.n_rows, problem.n_categories, float(rows.total_weights.min())
-    return boosting_choices(parameters, problem.task, *sizes) | fixed
+        elif has_enough(rows):
+            # A sample may lack the few queries that have an order. If all do, the fit will say so.
+            with suppress(NothingToOrderError):
+                if chosen := _Search(problem, {**parameters, **fixed}, displays).run():
+                    return Choice(chosen.settings | fixed, chosen.validation)
+    sizes = rows.n_rows, problem.schema.n_categories, float(rows.total_weights.min())
+    return Choice(boosting_choices(parameters, problem.task, *sizes) | fixed)
 
 
 def has_enough(rows: Labels) -> bool:
@@ -101,24 +113,28 @@ class _Search:
         )
         self._pilots = pilots = Pilots(problem, parameters)
         self._budget = Budget(pilots, n_rounds, self._planner.pilot_rounds, self._is_high)
+        bins = pilots.bins
         self._translate = Translator(
-            *(
-                parameters,
-                problem.task not in ("regression", "survival"),
-                (pilots.n_rows, problem.n_features),
-            ),
-            *(pilots.mean_hessian(), problem.objective.leaf_quantiles),
-            bool(((bins := pilots.bins).sizes - bins.has_missing - bins.levels > 2).any()),
+            parameters=parameters,
+            classifies=problem.task not in ("regression", "survival"),
+            shape=(pilots.n_rows, problem.n_features),
+            hessian=pilots.mean_hessian(),
+            quantiles=problem.objective.leaf_quantiles,
+            has_thresholds=bool((bins.sizes - bins.has_missing - bins.levels > 2).any()),
+            timeless_columns=self._timeless_columns(),
         )
-        pilots.use_folds(self._budget.n_folds, pilots.config_of(self._for_pilot(MIDDLING[0])))
+        pilots.use_folds(self._budget.n_folds)
         self._trials: dict[Candidate, Trial] = {}
 
-    def run(self) -> Settings | None:
+    def run(self) -> Choice | None:
         """None if no pilot has a finite loss."""
         self._budget.reserve(MIDDLING)
         self._try(MIDDLING)
         if not math.isfinite(self._trials[self._best].loss):
             return None
+        if self._translate.timeless_columns:
+            self._budget.reserve((timeless := replace(self._best, ignores_clocks=True),))
+            self._try([timeless])
         self._try(list(self._treatments(self._best)))
         is_noisy = self._length(best := self._best) < _SHORT
         shapes = SMALL if is_noisy else (LARGE[best.random_thresholds], SMALL[0])
@@ -140,16 +156,27 @@ class _Search:
                 break
             best = self._best
             self._try([best.with_penalties(1 / 36), best.with_penalties(1 / 6)])
+        validation = self._pilots.validation(self._trials[self._best])
         if not self._is_high:
-            return self._for_fit(self._best)
+            return Choice(self._for_fit(self._best), validation)
         members = [self._for_fit(one) for one in self._members()]
-        blend = [{k: v for k, v in own.items() if k != "multi_strategy"} for own in members]
-        return members[0] | {"blend": blend}
+        blend = [{k: v for k, v in own.items() if k not in _SHARED} for own in members]
+        return Choice(members[0] | {"blend": blend}, validation)
 
     def held_out_margins(self) -> tuple[Labels, Floats] | None:
         settings = self._for_pilot(MIDDLING[0])
         margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
         return None if margins is None else self._pilots.held_out(margins)
+
+    def _timeless_columns(self) -> list[str | int]:
+        """Return the columns that are no clocks, if there are clocks and they may be left out."""
+        problem, sample = self._problem, self._pilots.sample
+        is_open = self._parameters["interaction_constraints"] is None and problem.earlier is None
+        if not (is_open and self._pilots.scheme in ("rows", "time")):
+            return []
+        if not (is_clock := find_clocks(sample)).any():
+            return []
+        return [problem.schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss
@@ -212,7 +239,7 @@ class _Search:
         margins = {
             one: trial.margins.astype(float)
             for one, trial in self._trials.items()
-            if trial.margins is not None and one.tree_for_each == members[0].tree_for_each
+            if trial.margins is not None and one.may_blend_with(members[0])
         }
         total = margins[members[0]]
         while len(members) < _MEMBERS:

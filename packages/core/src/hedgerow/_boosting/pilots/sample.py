@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._boosting.evaluation import replayed_margins
+from hedgerow._data import Schema
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
-from hedgerow._dataset.strata import Strata
+from hedgerow._dataset.splitting import sample_of
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel
@@ -20,7 +21,6 @@ from hedgerow.interfaces import (
     Features,
     Objective,
     SingleRank,
-    Sums,
     Task,
     TreeBackend,
 )
@@ -30,9 +30,6 @@ _USUAL_ROWS, _SHARE, _MOST_ROWS = 50_000, 1 / 24, 250_000
 
 #: A sample's nonzero features and labels, unless that leaves it under the least rows.
 _MOST_CELLS, _LEAST_ROWS = 2**23, 2000
-
-#: Fewer queries say too little about any settings.
-LEAST_QUERIES: Final = 20
 
 #: The zeros of a wide table are counted on about this many rows.
 _PROBED_ROWS: Final = 128
@@ -47,12 +44,12 @@ class Problem:
     train: LabelledData
     objective: Objective
     task: Task
-    n_categories: Sums  #: of each feature
+    schema: Schema
     earlier: FittedModel | None  #: `init_model`
 
     @property
     def n_features(self) -> int:
-        return len(self.n_categories)
+        return len(self.schema)
 
 
 def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[LabelledData, float]:
@@ -61,18 +58,19 @@ def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[LabelledData, f
     key, n_rows = tree_keys(job.parameters["random_state"], 0)[Purpose.PILOTS], data.rows.n_rows
     wanted = min(max(_USUAL_ROWS, n_rows * _SHARE), _MOST_ROWS)
 
-    def some(count: float, least: int = 1) -> LabelledData:
+    def some(count: float) -> LabelledData:
         if count >= n_rows:
             return data.binned(layout, job.parameters["max_bin"])
-        chosen = Strata(data.rows, problem.task).share(key, count / n_rows, least=least)
-        return data.subset(chosen).binned(layout, job.parameters["max_bin"])
+        return data.subset(sample_of(data.rows, key, count)).binned(
+            layout, job.parameters["max_bin"]
+        )
 
     n_outputs = data.rows.labels.shape[1]
     if wanted * (problem.n_features + n_outputs) > _MOST_CELLS:
         probe = some(_PROBED_ROWS)
         width = _entries(_whole_table(layout, probe.table)) / probe.rows.n_rows + n_outputs
         wanted = min(wanted, max(_MOST_CELLS / width, _LEAST_ROWS))
-    sample = some(wanted, 1 if data.rows.queries is None else LEAST_QUERIES)
+    sample = some(wanted)
     assert sample.table is not None
     values, rows = _whole_table(layout, sample.table), sample.rows
     labels, weights, offsets = (
@@ -81,12 +79,9 @@ def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[LabelledData, f
         else backend.to_device(_joined(layout.row_ranks, rows.ops.to_host(own), 0))
         for own in (rows.labels, rows.weights, _offsets(problem, sample))
     )
-    queries, bounds = (
-        None if own is None else _joined(layout.row_ranks, own, 0)
-        for own in (rows.queries, rows.bounds)
-    )
+    ties = {name: _joined(layout.row_ranks, own, 0) for name, own in rows.ties.items()}
     alone = Labels(backend, SingleRank(), labels, weights, 0, rows.n_rows, rows.output_weights)
-    alone = replace(alone, queries=queries, bounds=bounds)
+    alone = replace(alone, task=rows.task, **ties)
     table = backend.bin_table([values], values.shape, sample.table.cuts, 0)
     return LabelledData(alone, offsets, None, table), _entries(values) / rows.n_rows
 

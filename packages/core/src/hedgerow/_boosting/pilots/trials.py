@@ -14,10 +14,11 @@ import numpy as np
 from hedgerow._boosting.booster import Booster, favour_positives
 from hedgerow._dataset.labels import Labels, reweighted
 from hedgerow._dataset.scaling import less_offsets, scaled_rows, scaling_for
-from hedgerow._dataset.strata import Strata
+from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.weight_units import in_weight_units
 from hedgerow._distributed.layout import Layout
-from hedgerow._model import TargetScaling, initial_margins
+from hedgerow._model import TargetScaling, Validation, initial_margins, predictions_from
+from hedgerow._objectives.normal import OfMeans
 from hedgerow._params.config import BoostingConfig
 from hedgerow._params.execution import open_backend, thread_count
 from hedgerow._params.losses import metric_named
@@ -26,13 +27,16 @@ from hedgerow._tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     Array,
     DataError,
+    Flags,
     Floats,
     HostArray,
+    Metric,
     PluginError,
     SingleRank,
 )
 from hedgerow.interfaces.numerics import ordered_sum
 
+from .findings import validation_of
 from .sample import Problem, draw_sample
 
 #: A value for each parameter that is "auto".
@@ -46,8 +50,8 @@ _FARTHEST: Final = 2.0**20
 #: A held-out row weighs at most as much as this many ordinary ones, or one in this many of all.
 _HEAVY: Final = 64.0
 
-_ROWS_PER_EVENT: Final = 8
-_ROWS_PER_QUERY: Final = 2
+#: A rare event, a query and a group each tell at most as much as this many usual rows.
+_ROWS_PER_EVENT, _ROWS_PER_QUERY, _ROWS_PER_GROUP = 8, 2, 4
 
 
 @dataclass
@@ -57,7 +61,8 @@ class Trial:
     settings: Settings
     rounds: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
-    #: The held-out margins at the least loss, fold after fold, if they were asked for.
+    #: The held-out margins at the least loss, fold after fold. Only the rank that ran the
+    #: trial has them, unless they were asked for.
     margins: HostArray | None = None
 
     @property
@@ -89,21 +94,27 @@ class Pilots:
                 objective, sample, parameters["scale_targets"], lambda _: None
             )
         self.sample, key = sample, tree_keys(parameters["random_state"], 1)[Purpose.PILOTS]
-        self._folds = Strata(sample.rows, problem.task).folds(key, FOLDS)
+        self._splitter = Splitter.of(sample.rows, sample.table)
+        self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
+        # Few groups or times may leave a fold empty, which then comes last.
+        self._folds = np.unique_inverse(self._dealt.numbers).inverse_indices
         slope = {"huber_slope": parameters["huber_slope"] / float(self._scaling.scale.max())}
         self._metric = metric_named(objective.default_metric, {**parameters, **slope})
         assert sample.table is not None
         self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
         self.n_folds, self.worth = 1, self._row_worth()
         self._held_out: list[tuple[Array, Labels]] = []
+        self._first_margins: HostArray | None = None  # The held-out ones, before any tree.
 
-    def use_folds(self, count: int, config: BoostingConfig) -> None:
-        """Hold out each of the first `count` folds in turn."""
-        rows, self.n_folds = self.sample.rows, count
+    def use_folds(self, count: int) -> None:
+        """Hold out each of the first `count` folds in turn, or as many as there are."""
+        rows, self.n_folds = self.sample.rows, min(count, int(self._folds.max()) + 1)
         xp, self._held_out = rows.ops.xp, []
-        for fold in range(count):
+        for fold in range(self.n_folds):
             own = self.sample.subset(self._folds == fold).rows
-            own = favour_positives(scaled_rows(own, self._scaling), config)
+            own = favour_positives(
+                scaled_rows(own, self._scaling), self._parameters["scale_pos_weight"]
+            )
             if self.problem.objective.is_robust:
                 own = replace(
                     own, labels=xp.clip(xp.astype(own.labels, xp.float64), -_FARTHEST, _FARTHEST)
@@ -118,16 +129,19 @@ class Pilots:
     def _row_worth(self) -> float:
         """What a row tells, as a share of a usual row. With rare events, only those count."""
         rows, xp = self.sample.rows, self._backend.xp
+        share: float = self._splitter.n_units / self.n_rows
         if rows.queries is not None:
-            return min(1.0, _ROWS_PER_QUERY * len(np.unique(rows.queries)) / self.n_rows)
+            return min(1.0, _ROWS_PER_QUERY * share)
+        if rows.groups is not None:
+            share = min(1.0, _ROWS_PER_GROUP * share)
         if (
             self.problem.task not in ("binary", "survival")
             and self.problem.objective.label_rule is None
         ):
-            return 1.0
+            return share
         count = int(xp.sum(xp.astype(xp.astype(rows.labels, xp.float64) > 0, xp.int64)))
         count = min(count, self.n_rows - count) if self.problem.task == "binary" else count
-        return float(min(1.0, _ROWS_PER_EVENT * max(count, 1) / self.n_rows))
+        return float(min(share, _ROWS_PER_EVENT * max(count, 1) / self.n_rows))
 
     @property
     def n_held_out(self) -> int:
@@ -135,7 +149,9 @@ class Pilots:
 
     def config_of(self, settings: Settings) -> BoostingConfig:
         values = {**self._parameters, "tree_method": "hist"}
-        configs, _ = resolve_boosting(values, settings, self.n_rows, self.n_outputs)
+        configs, _ = resolve_boosting(
+            values, settings, self.problem.schema, self.n_rows, self.n_outputs
+        )
         return configs[0].in_weight_units()
 
     def mean_hessian(self) -> float:
@@ -151,22 +167,57 @@ class Pilots:
 
     def held_out(self, margins: HostArray) -> tuple[Labels, Floats]:
         """The rows that were held out, and a trial's margins in their order."""
-        is_held = self._folds < self.n_folds
+        return self.sample.subset(self._is_held).rows, self._in_order(margins)
+
+    def validation(self, trial: Trial) -> Validation | None:
+        """Return how well a trial did beside a constant, in the user's units. All ranks call it."""
+
+        def find() -> Validation | None:
+            if trial.margins is None or self._first_margins is None:
+                return None
+            link = self._backend, self.problem.objective, self._scaling
+            model, constant = (
+                predictions_from(*link, self._backend.to_device(self._in_order(own)))
+                for own in (trial.margins, self._first_margins)
+            )
+            return validation_of(
+                data=self.sample.subset(self._is_held),
+                folds=self._dealt.of_rows(self._is_held),
+                scheme=self.scheme,
+                metric=self._reported_metric(),
+                predictions=(model, constant),
+                worth=self.worth,
+            )
+
+        return next(filter(None, self.problem.job.ranks.allgather_results(find)), None)
+
+    def _reported_metric(self) -> Metric:
+        """A pilot's spreads are not calibrated as the model's will be, so its means are judged."""
+        objective = self.problem.objective
+        if objective._has_spread:
+            return OfMeans(metric_named("rmse", self._parameters))
+        return metric_named(objective.default_metric, self._parameters)
+
+    @property
+    def _is_held(self) -> Flags:
+        return self._folds < self.n_folds
+
+    def _in_order(self, margins: HostArray) -> Floats:
         ordered = np.empty(margins.shape)
-        ordered[self._folds[is_held].argsort(stable=True)] = margins
-        return self.sample.subset(is_held).rows, ordered
+        ordered[self._folds[self._is_held].argsort(stable=True)] = margins
+        return ordered
 
     def loss_of(self, margins: HostArray) -> float:
         """`margins` are laid out as a trial's."""
         ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
         parts = map(self._backend.to_device, np.split(margins, ends))
-        return _mean([self._fold_loss(*pair) for pair in enumerate(parts)])
+        return self._mean([self._fold_loss(*pair) for pair in enumerate(parts)])
 
     def run(
         self,
         candidates: Sequence[Settings],
         next_round: Callable[[Trial], int | None],
-        keep_margins: bool = False,
+        share_margins: bool = False,
     ) -> list[Trial]:
         """The ranks share the candidates. `next_round` says where a trial's next loss is taken."""
         ranks, n_threads, cancelled = self.problem.job.ranks, self._n_threads, Event()
@@ -178,17 +229,18 @@ class Pilots:
             try:
                 for start in range(0, len(trials), at_once):
                     some = trials[start : start + at_once]
-                    self._run_in_step(some, next_round, keep_margins, each, cancelled)
+                    self._run_in_step(some, next_round, each, cancelled)
             finally:
                 cancelled.set()
-        gathered = ranks.allgather_objects(trials)
+        shared = trials if share_margins else [replace(own, margins=None) for own in trials]
+        gathered = ranks.allgather_objects(shared)
+        gathered[ranks.rank] = trials
         return [gathered[at % ranks.size][at // ranks.size] for at in range(len(candidates))]
 
     def _run_in_step(
         self,
         trials: list[Trial],
         next_round: Callable[[Trial], int | None],
-        keep_margins: bool,
         each: Callable[..., Iterable[Any]],
         cancelled: Event,
     ) -> None:
@@ -201,8 +253,10 @@ class Pilots:
             for first in range(0, len(fits), self.n_folds):
                 own, trial = fits[first : first + self.n_folds], fits[first].trial
                 losses, margins = zip(*results[first : first + self.n_folds], strict=True)
-                if (loss := _mean(losses)) < trial.loss and keep_margins:
+                if (loss := self._mean(losses)) < trial.loss:
                     trial.margins = np.concatenate(list(map(self._backend.to_host, margins)))
+                    if not trial.rounds:
+                        self._first_margins = trial.margins
                 trial.rounds.append(own[0].stop)
                 trial.losses.append(loss)
                 if math.isfinite(loss) and (stop := next_round(trial)):
@@ -243,6 +297,12 @@ class Pilots:
         own = objective.scaled(self._scaling.scale)._pilot_loss(rows, predictions)
         return self._metric(rows, predictions) if own is None else own
 
+    def _mean(self, losses: Sequence[float]) -> float:
+        """Return the mean of the folds' losses, each weighted by its rows."""
+        sizes = np.array([rows.n_rows for _, rows in self._held_out])
+        mean = float(ordered_sum(np.array(losses) * sizes)) / self.n_held_out
+        return math.inf if math.isnan(mean) else mean
+
 
 @dataclass
 class _FoldFit:
@@ -252,8 +312,3 @@ class _FoldFit:
     trees_per_round: int
     n_rounds: int = 0
     stop: int = 0  #: the round at which its loss is taken next
-
-
-def _mean(losses: Sequence[float]) -> float:
-    mean = float(ordered_sum(np.array(losses))) / len(losses)
-    return math.inf if math.isnan(mean) else mean

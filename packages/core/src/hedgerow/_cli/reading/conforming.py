@@ -151,7 +151,8 @@ def _conformed(table: pa.Table, wanted: Sequence[Feature], reader: CellReader) -
     """Convert each column of `table` to its feature in `wanted`. The table may have no columns."""
     columns = zip(wanted, table.column_names, table.columns, strict=False)
     conformed = (
-        (own.name or name, _as_feature(own, name, cells, reader)) for own, name, cells in columns
+        (own.name or str(at), _as_feature(own, name, cells, reader))
+        for at, (own, name, cells) in enumerate(columns)
     )
     return held_columns(conformed, reader.options.cache)
 

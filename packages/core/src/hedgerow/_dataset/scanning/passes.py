@@ -133,7 +133,9 @@ class Passes:
     def _read(self) -> Iterator[tuple[Batch, Table, dict[str, tuple[Table, bool]]]]:
         """Each batch that has rows, with its features and its labels."""
         roles, wanted = self._roles, self._wanted
-        dropped, needed = set(roles.named.get("drop", ())), {*roles.read, *(wanted or ())}
+        dropped = set(roles.named.get("drop", ())) - roles.read
+        own = set(wanted or ())
+        needed = roles.read | own
         is_first = self._source.names is None
         for batch in self._source.batches(
             lambda name: name not in dropped if wanted is None else name in needed
@@ -147,7 +149,7 @@ class Passes:
                 table, is_first = frame, False
                 if labels and frame.names is not None:
                     names = roles.features_among(frame.names)
-                    table = select(frame, [n for n in names if wanted is None or n in needed], "X")
+                    table = select(frame, [n for n in names if wanted is None or n in own], "X")
             yield batch, table, labels
 
     @property

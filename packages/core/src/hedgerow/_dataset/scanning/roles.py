@@ -1,4 +1,4 @@
-"""Which columns of a batch are features, and which are labels, weights, margins and queries."""
+"""Which columns of a batch are features, and which are labels, weights and their like."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,10 @@ ROLES: Final = {
     "weight": "sample_weight",
     "base_margin": "base_margin",
     "qid": "qid",
+    "groups": "groups",
+    "timestamps": "timestamps",
 }
+_OF_ONE_COLUMN: Final = ("qid", "groups", "timestamps")
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,12 @@ class Roles:
     def of(cls, **arguments: Any) -> Self:
         named = {a: names_in(a, value) for a, value in arguments.items() if value is not None}
         for argument, names in named.items():
-            if argument != "drop" and (not names or (argument == "qid" and len(names) > 1)):
+            if argument != "drop" and (
+                not names or (argument in _OF_ONE_COLUMN and len(names) > 1)
+            ):
                 raise ParameterError(f"{argument} names {len(names)} columns.")
-        every = [name for argument, own in named.items() for name in own]
+        # The column of the times is a feature like any other, which may be dropped.
+        every = [name for argument in named if argument != "timestamps" for name in named[argument]]
         if (name := repeated(every)) is not None:
             users = " and ".join(argument for argument, own in named.items() if name in own)
             raise ParameterError(f"The column {name!r} is named twice, by {users}.")
@@ -41,11 +47,11 @@ class Roles:
 
     @property
     def read(self) -> set[str]:
-        """The columns that are read but are no features."""
+        """The columns that are read for a role."""
         return {name for argument in ROLES for name in self.named.get(argument, ())}
 
     def features_among(self, names: Iterable[str]) -> list[str]:
-        taken = {*self.read, *self.named.get("drop", ())}
+        taken = {name for role, own in self.named.items() if role != "timestamps" for name in own}
         return [name for name in names if name not in taken and not is_row_index(name)]
 
     def check(self, names: Collection[str] | None, arguments: Iterable[str]) -> None:

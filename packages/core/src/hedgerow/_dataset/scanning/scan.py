@@ -14,7 +14,7 @@ from hedgerow._data import Schema, agree_schema
 from hedgerow._data.frames import ColumnTable
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
-from hedgerow._dataset.loading import GivenLabels
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.room import check_disk, check_memory, memory_left
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.stored import Extent, StoredTable

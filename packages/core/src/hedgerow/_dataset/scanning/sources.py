@@ -3,22 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Final, NamedTuple, Self, TypeAlias
 
 from hedgerow._data.inputs import is_arrow
 from hedgerow._data.locations import require_pyarrow
-from hedgerow._dataset.loading import GivenLabels
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.stored import BATCH_CELLS
 from hedgerow.interfaces import Batches, Collective, DataError
 
 #: Whether a column of that name is needed. A source may give the others too.
 Needed: TypeAlias = Callable[[str], bool]
 
+#: A function's batch may be a tuple of `X` and then the first few of `GivenLabels`.
+_LENGTHS: Final = range(2, 2 + len(GivenLabels._fields))
+
 
 class Batch(NamedTuple):
     origin: str  #: its file or its number, for messages
     frame: Any
-    labels: tuple[Any, ...] = ()  #: `y`, `sample_weight` and `base_margin`, if they came beside it
+    labels: tuple[Any, ...] = ()  #: the first few of `GivenLabels`, if they came beside it
 
 
 class Source(ABC):
@@ -61,7 +64,7 @@ class Repeatable(Source):
                 "frames or of (X, y) pairs, as a function with yield does."
             )
         for number, item in enumerate(items):
-            frame, *labels = item if isinstance(item, tuple) and 2 <= len(item) <= 5 else (item,)
+            frame, *labels = item if isinstance(item, tuple) and len(item) in _LENGTHS else (item,)
             if is_arrow(frame, "RecordBatch"):
                 frame = require_pyarrow().Table.from_batches([frame])
             yield Batch(f"batch {number} of {self.label}", frame, tuple(labels))

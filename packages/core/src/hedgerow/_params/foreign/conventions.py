@@ -54,7 +54,8 @@ def follow_lightgbm(ours: dict[str, Any], given: Mapping[str, Any]) -> Iterator[
     if ours.get("objective") == "quantile":
         ours["objective"] = "reg:quantileerror"
     objective = ours.get("objective")
-    yield from _follow_lightgbm_draws(ours, given)
+    if not given.get("bagging_freq"):
+        ours.pop("subsample", None)  # LightGBM then ignores it.
     if any(ours[name] != DEFAULTS["lightgbm"][name] for name in _CATEGORY_LIMITS):
         # A split on the categories' statistics would get round the limit that was asked for.
         ours["cat_statistics"] = False
@@ -72,22 +73,6 @@ def follow_lightgbm(ours: dict[str, Any], given: Mapping[str, Any]) -> Iterator[
         _multiply_hessians(ours, math.exp(_POISSON_DAMPING))
     _lift_default_cap(ours)
     yield from _choose_lightgbm_variant(ours, given)
-
-
-def _follow_lightgbm_draws(ours: dict[str, Any], given: Mapping[str, Any]) -> Iterator[str]:
-    """Drop a sample of rows that LightGBM ignores, and refuse the draws that it makes otherwise."""
-    if not (period := given.get("bagging_freq")):
-        ours.pop("subsample", None)
-    elif period != 1 and ours.get("subsample", 1) != 1:
-        yield (
-            f"bagging_freq={shown(period)} has no counterpart. Hedgerow draws new rows in every "
-            "round, so set it to 1."
-        )
-    if is_on(ours.pop("random_thresholds", False)):
-        yield (
-            "extra_trees has no counterpart that trains alike. The nearest is "
-            "random_thresholds=True: take extra_trees out, and merge that into the result."
-        )
 
 
 def _choose_lightgbm_variant(ours: dict[str, Any], given: Mapping[str, Any]) -> Iterator[str]:

@@ -1,0 +1,41 @@
+"""Taking columns out of the user's frame by name, in its own library and without reading them."""
+
+from typing import Any
+
+import narwhals as nw
+from narwhals.dependencies import is_dask_dataframe
+
+from hedgerow._words import suggest
+from hedgerow.interfaces import DataError
+
+
+def names_of(X: Any) -> list[str]:
+    """Return the names of a frame's columns that are text. Any other table has none."""
+    if not is_dask_dataframe(X):  # narwhals is giving up its support for Dask.
+        X = nw.from_native(X, pass_through=True) if hasattr(X, "columns") else None
+        if not isinstance(X, nw.DataFrame):
+            return []
+    return [name for name in X.columns if isinstance(name, str)]
+
+
+def check_named(argument: str, wanted: list[str], names: list[str]) -> None:
+    """Raise if `X`, which has these `names`, lacks a column that the argument names."""
+    for name in wanted:
+        if name not in names:
+            hint = suggest(name, names) if names else " Pass a data frame, or an array of values."
+            raise DataError(f"{argument} names the column {name!r}, which X does not have.{hint}")
+
+
+def columns_of(X: Any, names: str | list[str]) -> Any:
+    """Return one column of a frame as a series, or a list of them as a frame."""
+    if isinstance(names, str) or is_dask_dataframe(X):
+        return X[names]
+    return nw.from_native(X).select(names).to_native()
+
+
+def without_columns(X: Any, names: list[str]) -> Any:
+    if not names:
+        return X
+    return (
+        X.drop(columns=names) if is_dask_dataframe(X) else nw.from_native(X).drop(names).to_native()
+    )

@@ -1,0 +1,65 @@
+"""The parts of a table on which `cv` and the command line score a model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow._dataset.dataset import dataset_for
+from hedgerow._dataset.given import GivenLabels
+from hedgerow._dataset.loading import LabelLoader
+from hedgerow._dataset.splitting import Splitter
+from hedgerow._distributed.job import Job
+from hedgerow._objectives import Average
+from hedgerow._objectives.aft import AcceleratedFailure
+from hedgerow._tree.sampling import Purpose, tree_keys
+from hedgerow.interfaces import DataError, Flags, Objective, Sums
+
+
+class HeldOutParts:
+    """Splits a table or `Dataset` in one process, as a fit would. No part has a weightless row."""
+
+    def __init__(self, job: Job, X: Any, given: GivenLabels) -> None:
+        dataset, kind = dataset_for(job, X, given), job.estimator
+        layout = dataset.layout(job.backend)
+        targets = dataset.targets(layout, kind.classifies, task=kind.task)
+        # These two take any labels of their task.
+        lenient: Objective = (
+            AcceleratedFailure() if kind.task == "survival" else Average(targets.task)
+        )
+        dataset = replace(dataset, given=dataset.given._replace(base_margin=None))
+        loader = LabelLoader(layout, targets, lenient)
+        data = dataset.for_fit(loader, "table", "missing")
+        loader.check_some_can_be_held_out(data.rows)
+        self._splitter = Splitter(data.rows, data.bins(layout, job.parameters["max_bin"]))
+        self._key = tree_keys(job.parameters["random_state"], 2)[Purpose.VALIDATION]
+        self.rows, self.scheme = data.rows, self._splitter.scheme
+        #: The position in the table of each of `rows`.
+        self.positions: Sums = np.arange(dataset.n_rows)
+        if data.kept is not None:
+            self.positions = self.positions[job.backend.to_host(data.kept)]
+
+    def folds(self, count: int, argument: str) -> list[tuple[Sums, Sums]]:
+        """Return the positions of each fold's training and test rows. Errors name `argument`."""
+        if count > self._splitter.n_units:
+            raise self._too_few(argument)
+        return self._checked(self._splitter.cross_validation(self._key, count), argument)
+
+    def share(self, fraction: float, argument: str) -> tuple[Sums, Sums]:
+        """Return the positions of the training rows, and of that share of test rows."""
+        is_held = self._splitter.share(self._key, fraction)
+        return self._checked([(~is_held, is_held)], argument)[0]
+
+    def _checked(self, parts: list[tuple[Flags, Flags]], argument: str) -> list[tuple[Sums, Sums]]:
+        for train, test in parts:
+            hints = (own[train] for own in (self.rows.groups, self.rows.times) if own is not None)
+            if not (train.any() and test.any()) or any(own.min() == own.max() for own in hints):
+                raise self._too_few(argument)
+        return [(self.positions[train], self.positions[test]) for train, test in parts]
+
+    def _too_few(self, argument: str) -> DataError:
+        noun: str = self.scheme
+        count = self._splitter.n_units
+        if self.scheme == "time" and self.rows.times is not None:
+            noun, count = "distinct timestamps", len(np.unique(self.rows.times))
+        return DataError(f"There are too few {noun}, {count:,}, for {argument}.")

@@ -1,0 +1,66 @@
+"""How well a fit did on rows that it held out."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Final, Self
+
+#: For each way to hold rows out, what was held out, in words.
+SCHEMES: Final = {
+    "rows": "held out singly and in runs",
+    "groups": "of groups that were held out whole",
+    "queries": "of queries that were held out whole",
+    "time": "that are the latest",
+    "eval_set": "of the eval_set",
+}
+
+
+@dataclass(frozen=True)
+class Validation:
+    metric: str
+    score: float
+    baseline: float  #: the score of the constant that boosting starts from
+    scheme: str  #: a key of `SCHEMES`
+    rows: int
+    #: The scores of the rows held out in runs and of those held out singly, if the first is so much
+    #: worse that neighbouring rows must be alike.
+    neighbours: tuple[float, float] | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Raise `ValueError`, `TypeError` or `KeyError` if the entry of a model file is unsound."""
+        if stored["scheme"] not in SCHEMES:
+            raise ValueError("its held-out score has an unknown scheme")
+        neighbours = None
+        if stored["neighbours"] is not None:
+            in_runs, singly = map(float, stored["neighbours"])
+            neighbours = in_runs, singly
+        return cls(
+            metric=str(stored["metric"]),
+            score=float(stored["score"]),
+            baseline=float(stored["baseline"]),
+            scheme=stored["scheme"],
+            rows=int(stored["rows"]),
+            neighbours=neighbours,
+        )
+
+    def if_finite(self) -> Self | None:
+        """Return this, or None if the metric had no value, as AUC has none for a single class."""
+        return self if math.isfinite(self.score) and math.isfinite(self.baseline) else None
+
+    def summary(self) -> dict[str, Any]:
+        """Return what an estimator shows as `validation_`."""
+        return {name: value for name, value in vars(self).items() if name != "neighbours"}
+
+    def sentences(self) -> list[str]:
+        """Return the finding in words, with advice if neighbouring rows are alike."""
+        found = [
+            f"The {self.metric} is {self.score:.4g}, where a constant has {self.baseline:.4g}, on "
+            f"{self.rows:,} rows {SCHEMES[self.scheme]}."
+        ]
+        if self.neighbours is not None:
+            found.append(
+                f"Neighbouring rows are much alike: it is {self.neighbours[0]:.4g} in the runs, "
+                f"and {self.neighbours[1]:.4g} on single rows. If new rows will be of other "
+                "groups, pass groups. If they will be later, pass timestamps."
+            )
+        return found
