@@ -32,6 +32,13 @@ def descriptions(subfolder=""):
     return json.loads((_folder() / subfolder / "datasets.json").read_text())
 
 
+def frame(name, subfolder=""):
+    """Return a table with its targets, its own names, and its categories declared."""
+    about = descriptions(subfolder)[name]
+    table = pd.read_parquet(_folder() / subfolder / about["file"]).drop(columns=about["drop"])
+    return table.astype(dict.fromkeys(about["categorical"], "category"))
+
+
 def load(name, seed=0, subfolder=""):
     """`seed` draws the held-out rows of a set that has no published split."""
     about, folder = descriptions(subfolder)[name], _folder() / subfolder
@@ -41,9 +48,8 @@ def load(name, seed=0, subfolder=""):
         n_train, X, y = len(y), np.vstack((X.toarray(), X_test.toarray())), np.r_[y, y_test]
     else:
         # The peers take no missing labels.
-        table = pd.read_parquet(folder / about["file"]).dropna(subset=about["targets"])
-        X = table.drop(columns=about["targets"] + about["drop"])
-        X = X.astype(dict.fromkeys(about["categorical"], "category"))
+        table = frame(name, subfolder).dropna(subset=about["targets"])
+        X = table.drop(columns=about["targets"])
         X.columns = [f"x{index}" for index in range(X.shape[1])]
         n_train, y = about.get("train_rows"), table[about["targets"]].to_numpy().squeeze()
     if about["task"] == "multilabel":
