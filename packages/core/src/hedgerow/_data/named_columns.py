@@ -1,4 +1,4 @@
-"""Taking columns out of the user's frame by name, in its own library and without reading them."""
+"""Taking columns out of the user's frame by name, in the frame's own library."""
 
 from typing import Any
 
@@ -7,6 +7,9 @@ from narwhals.dependencies import is_dask_dataframe
 
 from hedgerow._words import suggest
 from hedgerow.interfaces import DataError
+
+from .frames import ColumnTable
+from .inputs import is_arrow, read_table
 
 
 def names_of(X: Any) -> list[str]:
@@ -31,6 +34,14 @@ def columns_of(X: Any, names: str | list[str]) -> Any:
     if isinstance(names, str) or is_dask_dataframe(X):
         return X[names]
     return nw.from_native(X).select(names).to_native()
+
+
+def labels_of(X: Any, names: str | list[str]) -> Any:
+    """Return `columns_of` in a form that keeps the name, as one column of Arrow does not."""
+    if not (isinstance(names, str) and is_arrow(X, "Table")):
+        return columns_of(X, names)
+    table, _ = read_table(columns_of(X, [names]), "y")
+    return ColumnTable([table.column(0)], [names], is_flat=True, role="y")
 
 
 def without_columns(X: Any, names: list[str]) -> Any:

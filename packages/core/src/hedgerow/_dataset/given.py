@@ -2,9 +2,16 @@
 
 from typing import Any, Final, NamedTuple
 
+import numpy as np
 from narwhals import dependencies as libraries
 
-from hedgerow._data.named_columns import check_named, columns_of, names_of, without_columns
+from hedgerow._data.named_columns import (
+    check_named,
+    columns_of,
+    labels_of,
+    names_of,
+    without_columns,
+)
 from hedgerow._data.names import column_names_in
 from hedgerow.interfaces import Collective, DataError, SingleRank
 
@@ -42,15 +49,19 @@ def with_named_columns(
     sharing = ranks if data_split == "column" else SingleRank()
     own_names = names_of(X)
     names = list(dict.fromkeys(n for own in sharing.allgather_objects(own_names) for n in own))
-    named, columns = {}, {}
+    named, columns = {}, dict[str, Any]()
+    is_blank = ranks.size > sharing.size and _is_blank(X)
     with ranks.together():
         for argument, value in given._asdict().items():
             _check_index(X, argument, value)
-            if wanted := _names_in(value, X, names):
+            if is_blank and column_names_in(value):
+                columns[argument] = np.empty(0)
+            elif wanted := _names_in(value, X, names):
                 check_named(argument, wanted, names)
                 named[argument] = wanted
                 if set(wanted) <= set(own_names):
-                    columns[argument] = columns_of(X, value if isinstance(value, str) else wanted)
+                    take = labels_of if argument == "y" else columns_of
+                    columns[argument] = take(X, value if isinstance(value, str) else wanted)
     for part in sharing.allgather_objects(columns):
         columns = part | columns
     with ranks.together():
@@ -61,14 +72,24 @@ def with_named_columns(
     return features, given._replace(**columns)
 
 
+def _is_blank(X: Any) -> bool:
+    """Return whether this is ``[]`` or the like, which a rank with no rows may pass for a frame."""
+    return not X if isinstance(X, list | tuple) else getattr(X, "shape", None) == (0, 0)
+
+
 def _names_in(value: Any, X: Any, names: list[str]) -> list[str] | None:
-    """Return the columns that an argument names. A list with a text for each row names none."""
-    n_rows = getattr(X, "shape", [None])[0] if names and isinstance(value, list | tuple) else None
-    if isinstance(value, list | tuple) and (
-        len(value) > len(names) or (isinstance(n_rows, int) and len(value) == n_rows)
-    ):
+    """Return the columns that an argument names, unless it is a list with a text for each row.
+
+    A list of different columns always names them, since a rank may have just as many rows.
+    """
+    if not isinstance(value, list | tuple):
+        return column_names_in(value)
+    if len(value) > len(names) or not (wanted := column_names_in(value)):
         return None
-    return column_names_in(value)
+    n_rows = getattr(X, "shape", [None])[0]
+    has_one_for_each_row = isinstance(n_rows, int) and n_rows == len(wanted)
+    are_columns = len(set(wanted) & set(names)) == len(wanted)
+    return wanted if are_columns or not has_one_for_each_row else None
 
 
 def _check_index(X: Any, argument: str, value: Any) -> None:
@@ -76,7 +97,10 @@ def _check_index(X: Any, argument: str, value: Any) -> None:
     is_pandas = libraries.is_pandas_series(value) or libraries.is_pandas_dataframe(value)
     if not (is_pandas and libraries.is_pandas_dataframe(X)) or len(X) != len(value):
         return
-    if not X.index.equals(value.index) and value.index.isin(X.index).all():
+    ours, theirs = X.index, value.index
+    if ours.nlevels != theirs.nlevels or ours.equals(theirs):
+        return
+    if theirs.isin(ours).all() and ours.isin(theirs).all():
         raise DataError(
             f"{argument} has the index of X in another order, but rows are matched by position. "
             f"Pass {argument}.loc[X.index] to match them by index, or {argument}.to_numpy() if "

@@ -118,14 +118,15 @@ def _splits(
     if isinstance(X, Dataset):
         state = state_of(X)
         X, given, rows, n_rows = np.empty((len(X), 0)), state.given, state.taken, state.n_given or 0
-    labels = given.y.to_array() if isinstance(given.y, ColumnTable) else given.y
+    labels = _indexable(given.y)
     labels = plain_classes(estimator._on_host(labels)) if is_classifier(estimator) else labels
     labels = labels if rows is None else _safe_indexing(*indexable(labels), rows)
     whole = {}
     for argument in ("groups", "qid"):
         if (own := getattr(given, argument)) is not None:
-            codes = read_ties(estimator._on_host(own), argument, n_rows, "table").coded().codes
-            assert codes is not None
+            column = read_ties(estimator._on_host(own), argument, n_rows, "table").coded()
+            # A splitter goes by the order of the groups, so their numbers must keep it.
+            codes = column.spread(column.values.argsort().argsort(), -1)
             whole[argument] = codes if rows is None else codes[rows]
     splits = list(check_cv(cv).split(X, labels, next(iter(whole.values()), None)))
     if not splits:
@@ -144,7 +145,12 @@ def _of_rows(X: Any, given: GivenLabels, rows: Sums) -> tuple[Any, GivenLabels]:
     if isinstance(X, Dataset):
         return X.take(rows), given
     X, *labels = (
-        own if own is None or is_one_number(own) else _safe_indexing(*indexable(own), rows)
+        own if own is None or is_one_number(own) else _safe_indexing(_indexable(own), rows)
         for own in (X, *given)
     )
     return X, GivenLabels(*labels)
+
+
+def _indexable(table: Any) -> Any:
+    """Return a table in a form from which scikit-learn can take rows."""
+    return table.to_array() if isinstance(table, ColumnTable) else indexable(table)[0]
