@@ -98,7 +98,7 @@ def test_mistaken_margins_are_named():
     for features, margin, message in [
         (X, "m", "names the column 'm', which X does not have"),
         ({"a": 1, "b": 2}, "m", "names the column 'm', which X does not have"),
-        (X.to_numpy(), "m", "X is a ndarray"),
+        (X.to_numpy(), "m", "which X does not have. Pass a data frame, or an array of values"),
         (X, np.nan, "finite"),
         (X, True, "not True"),
     ]:

@@ -60,7 +60,7 @@ def test_a_model_says_when_its_base_margin_is_lacking(tmp_path):
         call(X, base_margin=OFFSETS)
         with pytest.raises(DataError, match="trained with a base_margin"):
             call(X)
-    with pytest.warns(UserWarning, match="init_model was trained with a base_margin"):
+    with pytest.raises(DataError, match="init_model was trained with a base_margin"):
         clone(model).fit(X, LABELS, init_model=model)
 
 
