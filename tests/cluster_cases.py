@@ -37,20 +37,26 @@ class Case:
     eval_set: list = field(default_factory=list)
     init_model: object = None
     base_margin: object = None
+    groups: object = None
+    timestamps: object = None
 
     def estimator(self, **execution):
         return self.kind(**{"n_estimators": 4, "max_depth": 3, **self.parameters, **execution})
 
     def fit(self, features=lambda X: X, labels=lambda y: y, **execution):
         """`features` and `labels` cut or convert each table, and each set of labels or weights."""
-        weights = None if self.weights is None else labels(self.weights)
-        eval_set = [(features(X), *map(labels, rest)) for X, *rest in self.eval_set]
+
+        def by_row(own):
+            return own if own is None or isinstance(own, str) else labels(own)
+
+        eval_set = [(features(X), *map(by_row, rest)) for X, *rest in self.eval_set]
         estimator = self.estimator(**execution)
         more = {"eval_set": eval_set, "init_model": self.init_model}
         more = {name: value for name, value in more.items() if value}
-        if self.base_margin is not None:
-            more["base_margin"] = labels(self.base_margin)
-        return estimator.fit(features(self.X), labels(self.y), weights, **more)
+        for name in ("base_margin", "groups", "timestamps"):
+            if (own := getattr(self, name)) is not None:
+                more[name] = by_row(own)
+        return estimator.fit(features(self.X), by_row(self.y), by_row(self.weights), **more)
 
     def fit_share(self, rank, size, by, convert=lambda part: part, **execution):
         """As one of several ranks."""
@@ -179,7 +185,36 @@ def _cases():
     }
 
 
-CASES = _cases()
+def _cases_that_hold_rows_out():
+    random = np.random.default_rng(3)
+    rows = random.integers(200, size=260)  # Many rows are copies of others.
+    X, Y = (own.iloc[rows].reset_index(drop=True) for own in table(200))
+    days = np.datetime64("2026-01-01", "s") + (rows // 4).astype("timedelta64[D]")
+    whole = X.assign(day=days, sales=Y["sales"], till=[f"till {row % 40}" for row in rows])
+    whole = whole.assign(weight=rows % 7, start=Y["returns"] / 2)
+    piloted = {"max_depth": "auto", "n_estimators": 2}
+    stopped = {"early_stopping_rounds": 2, "validation_fraction": 0.2, "cat_statistics": True}
+    regressor = hr.BoostingRegressor
+    return {
+        "copies and pilots": Case(regressor, X, Y["sales"], piloted | stopped),
+        "groups and times": Case(
+            regressor, X, Y, stopped, eval_set=[(X, Y)], groups=rows % 40, timestamps=days
+        ),
+        "named columns": Case(
+            regressor,
+            whole,
+            "sales",
+            piloted | stopped,
+            weights="weight",
+            eval_set=[(whole[:90], "sales", "weight", "start")],
+            base_margin="start",
+            groups="till",
+            timestamps="day",
+        ),
+    }
+
+
+CASES = _cases() | _cases_that_hold_rows_out()
 
 
 def _forest(name, **parameters):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy import sparse
 
 import hedgerow as hr
 
@@ -157,8 +158,11 @@ class Problem:
     y: np.ndarray = field(repr=False)
     weights: np.ndarray | None = field(repr=False)
     offsets: np.ndarray | None = field(repr=False)
-    evaluate: bool
+    #: The features of an evaluation set, which has the labels of every second training row.
+    eval_X: np.ndarray | None = field(default=None, repr=False)
     queries: np.ndarray | None = field(default=None, repr=False)
+    groups: np.ndarray | None = field(default=None, repr=False)
+    timestamps: np.ndarray | None = field(default=None, repr=False)
 
     def estimator(self, **execution):
         return self.kind(**self.parameters, **execution)
@@ -167,14 +171,15 @@ class Problem:
         """Of `fit`, for the same data in another form or order."""
         X = self.X if X is None else X
         by_row = {"X": X, "y": self.y, "sample_weight": self.weights, "base_margin": self.offsets}
-        by_row["qid"] = self.queries
-        offsets = None if self.offsets is None else self.offsets[::2]
-        eval_set = [(X[::2], self.y[::2], None, offsets)] if self.evaluate else None
-        some = {name: None if data is None else data[rows] for name, data in by_row.items()}
-        given = some | {"eval_set": eval_set}
-        if self.evaluate and self.queries is not None:
-            given["eval_qid"] = [self.queries[::2]]
-        return {name: data for name, data in given.items() if data is not None}
+        by_row |= {"qid": self.queries, "groups": self.groups, "timestamps": self.timestamps}
+        given = {name: data[rows] for name, data in by_row.items() if data is not None}
+        if self.eval_X is not None:
+            eval_X = type(X)(self.eval_X) if sparse.issparse(X) else self.eval_X
+            offsets = None if self.offsets is None else self.offsets[::2]
+            given["eval_set"] = [(eval_X, self.y[::2], None, offsets)]
+            if self.queries is not None:
+                given["eval_qid"] = [self.queries[::2]]
+        return given
 
     def fit_dataset(self, X=None, **execution):
         """As `fit`, through a `Dataset`. `approx` needs the values, so it takes the table."""
@@ -201,7 +206,8 @@ class Problem:
             return hr.Dataset.scan(batches, None, cache=cache, **keywords)
 
         made_with = {n: getattr(model, n) for n in ("categorical_features", "max_bin", "backend")}
-        data = scan(self.X, self.y, self.weights, self.offsets, self.queries, **made_with)
+        by_row = self.y, self.weights, self.offsets, self.queries, self.groups, self.timestamps
+        data = scan(self.X, *by_row, **made_with)
         pairs = zip(arguments.get("eval_set", []), arguments.get("eval_qid", [None]), strict=False)
         held_out = [scan(*own, queries, like=data) for own, queries in pairs]
         return model.fit(data, **({"eval_set": held_out} if held_out else {}))
@@ -219,13 +225,15 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
     n_rows = min(draw(st.sampled_from(sizes)), 90 if forest else 2**31)
     kinds = ["normal", *draw(st.lists(st.sampled_from(sorted(_COLUMNS)), max_size=5))]
     X = np.column_stack([_COLUMNS[kind](random, n_rows) for kind in kinds])
+    originals = _originals(random, n_rows, draw(st.sampled_from([0, 0, 0.4])))
+    X = X[originals]
     # Rows of equal score and grade are ranked in the table's order.
     tied = [] if forest else ["survival", *["ranking"] * row_sampling]
     task = draw(st.sampled_from(["regression", "regression", *_METRICS, *tied]))
     n_outputs = draw(st.sampled_from([1, 2, 3, 9, 18] if task == "regression" else [2, 3, 9]))
     signals = np.sin(np.nan_to_num(np.clip(X, -2e9, 2e9), nan=1.0))
     y = signals @ random.normal(size=(len(kinds), n_outputs))
-    y = _labels(task, y + 0.3 * random.normal(size=y.shape))
+    y = _labels(task, y + 0.3 * random.normal(size=y.shape)[originals])
 
     weights = None
     by_cell = task in ("regression", "multilabel") and y.ndim == 2
@@ -247,7 +255,8 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
         parameters = _forest_parameters(draw, task, y.size // n_rows, row_sampling)
         kind = hr.ForestRegressor if task == "regression" else hr.ForestClassifier
         parameters["categorical_features"] = categorical
-        return Problem(kind, parameters, X, y, weights, None, False)
+        hints = {} if parameters.get("oob_score") else _hints(draw, random, n_rows, None)
+        return Problem(kind, parameters, X, y, weights, None, **hints)
 
     options = _OPTIONS | _BY_ROW_NUMBER if row_sampling else dict(_OPTIONS)
     options["interaction_constraints"] = [[[0, len(kinds) - 1], list(range(1, len(kinds))) or [0]]]
@@ -255,7 +264,7 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
     loss = draw(st.sampled_from(losses)) if task == "regression" else {}
     if task in tied:
         loss = draw(st.sampled_from(_TIED_LOSSES[task]))
-        y = y if task == "ranking" else _censored(y, loss["objective"], random)
+        y = y if task == "ranking" else _censored(y, loss["objective"], random)[originals]
     elif loss.get("eval_metric", "").endswith(("deviance", "rmsle")):
         y = np.abs(y) + 0.01
     elif loss.get("objective") == "reg:logistic":
@@ -279,10 +288,15 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
     parameters["categorical_features"] = categorical
     if parameters.get("tree_method") == "approx":
         parameters.pop("cat_statistics", None)
-    if evaluate := draw(st.booleans()):
+    eval_X = None
+    if draw(st.booleans()):
         parameters["early_stopping_rounds"] = 1
-    elif row_sampling and n_rows > 12 and draw(st.sampled_from([False, False, True])):
+        eval_X = X[::2].copy()
+        eval_X[:, 0] += random.normal(size=len(eval_X))
+    elif row_sampling and n_rows > 12 and draw(st.booleans()):
         parameters |= {"early_stopping_rounds": 2, "validation_fraction": 0.2}
+        # Early stopping passes over an evaluation set of training rows.
+        eval_X = X[::2] if draw(st.booleans()) else None
     if pilots:
         for name in ("max_depth", "max_leaves", "grow_policy", "blend"):
             parameters.pop(name, None)
@@ -293,7 +307,39 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
     if task == "ranking":
         queries = random.integers(0, max(n_rows // draw(st.sampled_from([3, 40])), 5), n_rows)
         queries = np.sort(queries) if draw(st.booleans()) else queries
-    return Problem(kind, parameters, X, y, weights, offsets, evaluate, queries)
+        # A ranker refuses a table in which no query has two grades.
+        ends = [y.argmin(), y.argmax()]
+        queries[ends] = queries[ends[0]]
+        if weights is not None:
+            weights[ends] = weights.max()
+    hints = _hints(draw, random, n_rows, queries)
+    return Problem(kind, parameters, X, y, weights, offsets, eval_X, queries, **hints)
+
+
+def _originals(random, n_rows, share):
+    """Return the row that each row repeats. About that share repeat an earlier one."""
+    originals = np.arange(n_rows)
+    for row in np.flatnonzero(random.random(n_rows) < share):
+        originals[row] = originals[random.integers(row + 1)]
+    return originals
+
+
+def _hints(draw, random, n_rows, queries):
+    """Return `groups`, `timestamps`, both or neither, scattered over the table or in its order."""
+
+    def numbers(rows_for_each):
+        found = random.permutation(n_rows) % max(n_rows // rows_for_each, 6)
+        return np.sort(found) if draw(st.booleans()) else found
+
+    hints = {}
+    if draw(st.sampled_from([False, False, True])):
+        # A query must lie within one group.
+        groups = numbers(draw(st.sampled_from([2, 20]))) if queries is None else queries * 3 // 4
+        hints["groups"] = groups.astype(draw(st.sampled_from([int, str])))
+    if draw(st.sampled_from([False, False, True])):
+        days = numbers(draw(st.sampled_from([1, 20])))
+        hints["timestamps"] = days.astype(draw(st.sampled_from(["float64", "datetime64[D]"])))
+    return hints
 
 
 def _censored(steps, objective, random):

@@ -29,6 +29,18 @@ def shrink_batches(patch):
     patch.setattr("hedgerow_cpu.paging._LEAST_ROWS", 2)
 
 
+def shrink_samples(patch):
+    """So that rows are held out of a small table by samples and in parts, as of a large one."""
+    patch.setattr("hedgerow._dataset.splitting.units.KEYS_AT_ONCE", 40)
+    patch.setattr("hedgerow._dataset.splitting.copies.KEYS_AT_ONCE", 100)
+    patch.setattr("hedgerow._dataset.splitting.copies._COUNTED_ROWS", 70)
+    patch.setattr("hedgerow._dataset.splitting.copies._COMPARED_ROWS", 20)
+    patch.setattr("hedgerow._dataset.splitting.splitter._TIMED_ROWS", 50)
+    patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_GROUPS", 10)
+    patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_RUNS", 8)
+    patch.setattr("hedgerow._boosting.pilots.sample._USUAL_ROWS", 130)
+
+
 def mixed_table(n_rows, n_outputs=2, seed=0):
     """Numbers with ties, zeros and gaps, and categories of 3, 12 and 150 levels."""
     random = np.random.default_rng(seed)
@@ -71,8 +83,8 @@ def fit_on_ranks(
         *train, offsets = own(X, y, sample_weight, base_margin)
         more = {} if offsets is None else {"base_margin": offsets}
         more |= {"eval_set": [own(*data) for data in eval_set]} if eval_set else {}
-        if "qid" in arguments:
-            more["qid"] = own(X, arguments["qid"])[1]
+        for name in arguments.keys() & {"qid", "groups", "timestamps"}:
+            more[name] = own(X, arguments[name])[1]
         if "eval_qid" in arguments:
             more["eval_qid"] = [own(X, queries)[1] for queries in arguments["eval_qid"]]
         return estimator.fit(*train, **arguments | more)

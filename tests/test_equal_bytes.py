@@ -23,7 +23,7 @@ from hedgerow_cpu import (
     threads,
 )
 from problems import problems
-from support import fit_on_ranks, mixed_table, model_bytes, shrink_batches
+from support import fit_on_ranks, mixed_table, model_bytes, shrink_batches, shrink_samples
 
 
 def outputs(model, X, base_margin=None):
@@ -144,9 +144,7 @@ def test_a_scan_of_any_batches(tmp_path_factory, problem, store, is_cached, data
             assert model_bytes(problem.fit_scanned(cuts, store, cache)) == expected
 
 
-@settings(max_examples=100)
-@given(problems(), st.sampled_from(["row", "column"]), st.booleans(), st.data())
-def test_layouts_with_uneven_and_empty_ranks(problem, by, as_sparse, data):
+def check_on_ranks(problem, by, as_sparse, data):
     length = problem.X.shape[by == "column"]
     cut = st.one_of(st.sampled_from([0, length]), st.integers(0, length))
     cuts = sorted(data.draw(st.lists(cut, min_size=1, max_size=3)))
@@ -154,6 +152,26 @@ def test_layouts_with_uneven_and_empty_ranks(problem, by, as_sparse, data):
     expected = model_bytes(problem.fit())
     for model in fit_on_ranks(problem.estimator(), by, cuts, **arguments):
         assert model_bytes(model) == expected
+
+
+@settings(max_examples=100)
+@given(problems(), st.sampled_from(["row", "column"]), st.booleans(), st.data())
+def test_layouts_with_uneven_and_empty_ranks(problem, by, as_sparse, data):
+    check_on_ranks(problem, by, as_sparse, data)
+
+
+@settings(max_examples=25)
+@given(
+    problems(sizes=(300,), forest=False, pilots=True),
+    st.sampled_from(["row", "column"]),
+    st.booleans(),
+    st.data(),
+)
+def test_rows_that_are_held_out_of_a_large_table(problem, by, as_sparse, data):
+    problem.parameters["effort"] = "normal"
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_samples(patch)
+        check_on_ranks(problem, by, as_sparse, data)
 
 
 @settings(max_examples=30)
