@@ -1,4 +1,4 @@
-"""Queries and tied times that lie across partitions give the local model."""
+"""Queries, groups and tied times that lie across partitions give the local model."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ import pytest
 import hedgerow as hr
 from cluster_cases import LAYOUTS
 from comm_dask.clusters import da, dd
+from hedgerow.interfaces import DataError
 from support import model_bytes
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -68,3 +69,29 @@ def test_spreads():
         return model_bytes(model), [np.asarray(own).tolist() for own in results]
 
     assert fit(dd.from_pandas(TABLE, 5)) == fit(TABLE)
+
+
+@pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])
+def test_columns_that_are_named_for_fitting_and_scoring(kind):
+    def fit(table):
+        named = {"y": ["grade", "died"], "sample_weight": "days"}
+        model = kind(**QUICK).fit(table, **named, groups="search", timestamps="c")
+        assert list(model.feature_names_in_) == FEATURES
+        scores = model.score(table, **named), model.evaluate(table, **named)
+        return model_bytes(model), scores, np.asarray(model.predict(table)).tolist()
+
+    assert fit(dd.from_pandas(TABLE, 5)) == fit(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ("serch", "groups names the column 'serch'.*'search'"),
+        (np.arange(299), "300 rows, but groups has 299"),
+        (np.append(np.arange(299), np.nan), "has no groups in row"),
+        (np.zeros(300), "groups has one value for all 300"),
+    ],
+)
+def test_bad_groups_are_refused(groups, message):
+    with pytest.raises(DataError, match=message):
+        hr.BoostingRegressor(**QUICK).fit(dd.from_pandas(TABLE, 5), "grade", groups=groups)

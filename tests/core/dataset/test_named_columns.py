@@ -1,5 +1,7 @@
 """An argument that names columns of X gives what those columns' values give, or a clear error."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -417,6 +419,26 @@ def test_groups_and_times_are_one_column(argument):
         fitted(FRAME, y="y", **{argument: ["weight", "start"]})
     with pytest.raises(ParameterError, match=f"{argument} names 2 columns"):
         hr.Dataset.scan(lambda: [FRAME], "y", **{argument: ["weight", "start"]})
+
+
+@pytest.mark.parametrize("repeated", ["a", "y"])
+@pytest.mark.parametrize("y", ["y", FRAME["y"]], ids=["name", "values"])
+def test_a_repeated_name_is_refused(repeated, y):
+    names = ["a", "y", repeated]
+    message = f"X has several columns named '{repeated}'"
+    with pytest.raises(DataError, match=message):
+        fitted(pa.table([FRAME[name] for name in names], names), y=y)
+    for raised in errors_on_ranks("column", [FRAME[["b"]], FRAME[names]], lambda X: {"y": y}):
+        raised.match(message)
+
+
+def test_an_arrow_record_batch(expected):
+    assert fitted(pa.RecordBatch.from_pandas(FRAME), **ALL_NAMED) == expected
+
+
+def test_a_pickled_model_does_not_hold_the_names_of_the_groups():
+    frame = FRAME.assign(patient=("Patient " + FRAME["patient"]).astype("category"))
+    assert b"Patient" not in pickle.dumps(clone(MODEL).fit(frame, **ALL_NAMED))
 
 
 def test_an_array_has_no_names():

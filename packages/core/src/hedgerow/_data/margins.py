@@ -11,7 +11,7 @@ from hedgerow.interfaces import Array, ArrayOps, DataError, HostArray
 from .devices import on_host
 from .inputs import read_table
 from .named_columns import check_named, columns_of, names_of, without_columns
-from .names import column_names_in
+from .names import column_names_in, read_names
 from .records import records_in
 from .schema import Schema
 
@@ -31,7 +31,7 @@ def with_named_margins(X: Any, base_margin: Any, schema: Schema) -> tuple[Any, A
         for record in records:
             check_named("base_margin", names, list(map(str, record)))
         return X, [[record[name] for name in names] for record in records]
-    check_named("base_margin", names, names_of(X))
+    check_named("base_margin", names, read_names(names_of(X), "X") or ())
     # A model with names passes over other columns by itself, so they need not be dropped.
     return X if schema.names else without_columns(X, names), columns_of(X, names)
 

@@ -1,9 +1,10 @@
 """Taking columns out of the user's frame by name, in the frame's own library."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
-from narwhals.dependencies import is_dask_dataframe
+from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe
 
 from hedgerow._words import suggest
 from hedgerow.interfaces import DataError
@@ -14,14 +15,17 @@ from .inputs import is_arrow, read_table
 
 def names_of(X: Any) -> list[str]:
     """Return the names of a frame's columns that are text. Any other table has none."""
-    if not is_dask_dataframe(X):  # narwhals is giving up its support for Dask.
-        X = nw.from_native(X, pass_through=True) if hasattr(X, "columns") else None
+    # narwhals raises for a repeated name, which must wait until all ranks can raise together.
+    if _is_arrow_frame(X):
+        return list(X.schema.names)
+    if not _has_pandas_methods(X):
+        X = nw.from_native(X, pass_through=True)
         if not isinstance(X, nw.DataFrame):
             return []
     return [name for name in X.columns if isinstance(name, str)]
 
 
-def check_named(argument: str, wanted: list[str], names: list[str]) -> None:
+def check_named(argument: str, wanted: list[str], names: Sequence[str]) -> None:
     """Raise if `X`, which has these `names`, lacks a column that the argument names."""
     for name in wanted:
         if name not in names:
@@ -31,22 +35,33 @@ def check_named(argument: str, wanted: list[str], names: list[str]) -> None:
 
 def columns_of(X: Any, names: str | list[str]) -> Any:
     """Return one column of a frame as a series, or a list of them as a frame."""
-    if isinstance(names, str) or is_dask_dataframe(X):
+    if isinstance(names, str) or _has_pandas_methods(X):
         return X[names]
-    return nw.from_native(X).select(names).to_native()
+    return X.select(names) if _is_arrow_frame(X) else nw.from_native(X).select(names).to_native()
 
 
 def labels_of(X: Any, names: str | list[str]) -> Any:
     """Return `columns_of` in a form that keeps the name, as one column of Arrow does not."""
-    if not (isinstance(names, str) and is_arrow(X, "Table")):
+    if not (isinstance(names, str) and _is_arrow_frame(X)):
         return columns_of(X, names)
     table, _ = read_table(columns_of(X, [names]), "y")
     return ColumnTable([table.column(0)], [names], is_flat=True, role="y")
 
 
 def without_columns(X: Any, names: list[str]) -> Any:
+    """Return a frame's other columns."""
     if not names:
         return X
-    return (
-        X.drop(columns=names) if is_dask_dataframe(X) else nw.from_native(X).drop(names).to_native()
-    )
+    if _has_pandas_methods(X):
+        return X.drop(columns=names)
+    if _is_arrow_frame(X):
+        return X.select([name for name in names_of(X) if name not in names])
+    return nw.from_native(X).drop(names).to_native()
+
+
+def _has_pandas_methods(X: Any) -> bool:
+    return bool(is_pandas_dataframe(X) or is_dask_dataframe(X))
+
+
+def _is_arrow_frame(X: Any) -> bool:
+    return is_arrow(X, "Table", "RecordBatch")

@@ -266,8 +266,12 @@ def dataset_for(
     return DatasetState.read(job.backend, ranks, split, X, given, categorical)
 
 
-def categories_declared_by(X: Any) -> dict[str, HostArray]:
-    return X._declared_categories if isinstance(X, Dataset) else declared_categories(X)
+def categories_declared_by(X: Any, features: Sequence[str] | None) -> dict[str, HostArray]:
+    """Return the declared categories of these features. A model must not keep those of groups."""
+    declared = X._declared_categories if isinstance(X, Dataset) else declared_categories(X)
+    if features is None:
+        return declared
+    return {name: declared[name] for name in features if name in declared}
 
 
 def refuse_beside_dataset(arguments: Mapping[str, Any]) -> None:

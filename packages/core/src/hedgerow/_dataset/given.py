@@ -12,7 +12,7 @@ from hedgerow._data.named_columns import (
     names_of,
     without_columns,
 )
-from hedgerow._data.names import column_names_in
+from hedgerow._data.names import column_names_in, read_names
 from hedgerow.interfaces import Collective, DataError, SingleRank
 
 #: A column of this name holds a ranker's queries unless others are given, as it does for XGBoost.
@@ -52,6 +52,7 @@ def with_named_columns(
     named, columns = {}, dict[str, Any]()
     is_blank = ranks.size > sharing.size and _is_blank(X)
     with ranks.together():
+        read_names(own_names, "X")  # It refuses a repeated name.
         for argument, value in given._asdict().items():
             _check_index(X, argument, value)
             if is_blank and column_names_in(value):

@@ -153,7 +153,8 @@ class Boosting(TreeEstimator):
             arguments = {"X": X, **given._asdict(), "eval_set": eval_set, "init_model": init_model}
             model = run_here(train, kind, parameters, arguments)
         own = self.objective if isinstance(self.objective, Objective) else None
-        self._adopt(replace(model, objective=own, declared_categories=categories_declared_by(X)))
+        declared = categories_declared_by(X, model.schema.names)
+        self._adopt(replace(model, objective=own, declared_categories=declared))
         return self
 
     @lazy_on_clusters
