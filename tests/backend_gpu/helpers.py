@@ -8,5 +8,6 @@ def assert_cpu_bytes(case, **execution):
     assert model_bytes(found) == model_bytes(wanted)
     assert getattr(found, "evals_result_", None) == getattr(wanted, "evals_result_", None)
     method = "predict_margin" if hasattr(wanted, "predict_margin") else "predict"
-    assert_same_bits(getattr(found, method)(case.X), getattr(wanted, method)(case.X))
+    both = (getattr(own, method)(case.X, base_margin=case.base_margin) for own in (found, wanted))
+    assert_same_bits(*both)
     return found
