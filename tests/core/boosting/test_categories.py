@@ -83,6 +83,31 @@ def test_statistics_are_the_same_on_any_ranks_and_keep_the_constraints(by, cuts)
     assert model_bytes(model.set_params(backend="reference").fit(X, y)) == wanted
 
 
+@pytest.mark.parametrize("settings", [{}, {"objective": "reg:absoluteerror", "max_leaves": 12}])
+def test_statistics_keep_min_samples_leaf_on_any_ranks_and_after_a_resume(settings, tmp_path):
+    X, y = table(1200, 150, effect=1, noise=1)
+    model = hr.BoostingRegressor(n_estimators=8, max_depth=5, min_samples_leaf=50, **settings)
+    wanted = model_bytes(model.set_params(cat_statistics=True, cat_penalty=99).fit(X, y))
+    assert min(np.unique_counts(tree).counts.min() for tree in model.apply(X).T) >= 50
+    trees = model._fitted.trees
+    assert (trees.n_nodes > 9).all()
+    assert (trees.cover[trees.node_offsets[:-1]] == 1200).all()
+    for by, cuts in [("row", [0, 300]), ("column", [3])]:
+        assert model_bytes(fit_on_ranks(model, by, cuts, X, y)[0]) == wanted
+    assert model_bytes(model.set_params(backend="reference").fit(X, y)) == wanted
+    for rounds in (3, 8):
+        model.set_params(n_estimators=rounds, checkpoint=tmp_path / "fit").fit(X, y)
+    assert model_bytes(model) == wanted
+
+
+def test_stumps_do_not_stall_on_a_split_that_leaves_too_few_rows():
+    X, y = table(600, 100, effect=1, noise=1)
+    model = hr.BoostingRegressor(n_estimators=40, max_depth=1, min_samples_leaf=100)
+    model.set_params(cat_statistics=True, cat_penalty=99).fit(X[["level"]], y)
+    counts = [np.unique_counts(tree).counts for tree in model.apply(X[["level"]]).T]
+    assert all(len(own) == 2 and own.min() >= 100 for own in counts)
+
+
 def test_statistics_refuse_approx():
     with pytest.raises(ParameterError, match="cat_statistics needs tree_method='hist'"):
         hr.BoostingRegressor(cat_statistics=True, tree_method="approx").fit(*table(50, 9, 1, 1))

@@ -1,13 +1,12 @@
 """One extreme value sets no scale, and no rule assumes weights near 1."""
 
-import warnings
-
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 import hedgerow as hr
+from hedgerow.interfaces import DataError
 from support import fit_on_ranks, mixed_table, model_bytes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -75,14 +74,19 @@ def test_squared_error_names_the_row_that_drowns_the_others(model, labels):
     X, y, _ = smooth()
     y[1700 : 1700 + len(labels)] = labels
     weights = (np.arange(3000) % 7 > 0) * 1.0
-    with pytest.warns(UserWarning, match="label in row 1700 is 1e\\+12 from") as caught:
+    with pytest.raises(DataError, match="label in row 1700 is 1e\\+12 from"):
         clone(model).fit(X, y, weights)
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with pytest.raises(DataError, match="row 1700 of target 1"):
         fit_on_ranks(model, "row", [1000], X, np.column_stack((X[:, 0], y)), weights)
-    assert all("row 1700 of target 1" in str(warning.message) for warning in caught)
-    assert caught
+
+
+def test_labels_that_span_many_magnitudes_are_fitted():
+    X, _, _ = smooth()
+    y = np.exp(-120 * X[:, 0])
+    with pytest.warns(UserWarning, match="drowns the other rows") as caught:
+        model = hr.BoostingRegressor(n_estimators=60, effort="low").fit(X, y)
+    assert caught[0].filename == __file__
+    assert model.score(X, y) > 0.95
 
 
 @pytest.mark.parametrize("weights", [None, 0.5, "varied", "counts"])
@@ -144,11 +148,11 @@ def test_an_automatic_penalty_follows_the_mean_weight():
 def test_one_heavy_row_does_not_set_the_penalty():
     X, y, truth = smooth()
     weights = np.random.default_rng(0).uniform(0.5, 1.5, 3000)
-    weights[7] = 1e6
-    model = hr.BoostingRegressor().fit(X, y, weights)
-    assert abs(model.predict(X) - truth).mean() < 0.08
+    for weights[7] in (1e6, 1e10):
+        model = hr.BoostingRegressor().fit(X, y, weights)
+        assert abs(model.predict(X) - truth).mean() < 0.08
     weights[7] = 1e12
-    with pytest.warns(UserWarning, match="sample_weight is 1e\\+12 in row 7"):
+    with pytest.raises(DataError, match="sample_weight is 1e\\+12 in row 7"):
         model.set_params(n_estimators=1).fit(X, y, weights)
 
 

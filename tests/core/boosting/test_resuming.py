@@ -1,5 +1,8 @@
 """`checkpoint` and `init_model`."""
 
+import json
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,18 +27,18 @@ def path(tmp_path, monkeypatch):
     return tmp_path / "fit.checkpoint"
 
 
-def interrupt(path, after, model=MODEL):
+def interrupt(path, after, model=MODEL, data=DATA):
     def crash(progress):
         if progress.iteration == after:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        clone(model).set_params(checkpoint=path, callbacks=crash).fit(**DATA)
+        clone(model).set_params(checkpoint=path, callbacks=crash).fit(**data)
 
 
 @pytest.fixture(scope="module")
 def whole():
-    """With pilots, which a resumed fit runs again."""
+    """With pilots, whose choices a resumed fit takes from its checkpoint."""
     return clone(MODEL).set_params(effort="normal").fit(**DATA)
 
 
@@ -79,6 +82,130 @@ def test_a_checkpoint_of_another_job_is_refused_and_kept(path, parameters, data,
     with pytest.raises(ParameterError, match=cause):
         clone(MODEL).set_params(checkpoint=path, **parameters).fit(**DATA | data)
     assert path.read_bytes() == before
+
+
+def test_a_default_fit_goes_on_with_the_settings_of_its_checkpoint(path, monkeypatch):
+    model = hr.BoostingRegressor(n_estimators=8, checkpoint=path)
+    short, seen = clone(model).fit(X, Y[:, 0]), []
+    monkeypatch.setattr("hedgerow._boosting.starting.choose_settings", None)
+    model.set_params(n_estimators=20, callbacks=lambda progress: seen.append(progress.iteration))
+    model.fit(X, Y[:, 0])
+    assert seen == list(range(8, 20))
+    assert model.params_ == short.params_ | {"n_estimators": 20}
+    assert model.validation_ == short.validation_
+    assert np.array_equal(model.predict(X, iteration_range=(0, 8)), short.predict(X))
+
+
+TIMES = np.rec.fromarrays([Y[:300, 1] > -1, np.exp(Y[:300, 0])], names="event,time")
+QUICK = {"n_estimators": 6, "effort": "low"}
+NORMAL = hr.BoostingRegressor(objective="reg:normal", **QUICK)
+QUANTILES = hr.BoostingRegressor(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9], **QUICK)
+SMALL = {"X": X[:300], "y": Y[:300, 0]}
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (NORMAL, SMALL["y"]),
+        (QUANTILES, SMALL["y"]),
+        (hr.BoostingSurvival(objective="survival:cox", cat_statistics=True, **QUICK), TIMES),
+        (hr.BoostingSurvival(objective="survival:aft", **QUICK), TIMES),
+        (hr.ForestRegressor(n_estimators=6, oob_score=True), SMALL["y"]),
+    ],
+)
+def test_a_finished_checkpoint_is_the_model_and_serves_more_or_fewer_rounds(path, model, y):
+    def fitted(n_estimators, checkpoint=None):
+        own = clone(model).set_params(n_estimators=n_estimators, checkpoint=checkpoint)
+        return model_bytes(own.fit(SMALL["X"], y))
+
+    assert fitted(6, path) == model_bytes(hr.load(path))
+    assert fitted(9, path) == fitted(9) == model_bytes(hr.load(path))
+    before = path.read_bytes()
+    assert fitted(4, path) == fitted(4)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("model", [NORMAL, QUANTILES])
+def test_an_unfinished_checkpoint_gives_no_uncalibrated_intervals(path, model):
+    interrupt(path, 3, model, SMALL)
+    with pytest.raises(ModelFileError, match=r"not yet calibrated.*n_estimators=3 "):
+        hr.load(path)
+    with pytest.raises(ModelFileError, match="not yet calibrated"):
+        clone(model).fit(**SMALL, init_model=path)
+    ended = clone(model).set_params(n_estimators=3, checkpoint=path).fit(**SMALL)
+    assert model_bytes(hr.load(path)) == model_bytes(ended)
+
+
+@pytest.mark.parametrize("model", [MODEL, NORMAL])
+def test_a_fit_that_a_callback_stopped_stays_stopped_while_it_has_callbacks(path, model):
+    model = clone(model).set_params(n_estimators=6, early_stopping_rounds=None)
+    again = clone(model).set_params(checkpoint=path, callbacks=lambda p: p.iteration == 2)
+    stopped = model_bytes(again.fit(**SMALL))
+    assert again._fitted.n_rounds == 3
+    assert model_bytes(again.fit(**SMALL)) == stopped
+    assert model_bytes(fit_on_ranks(again, "row", [100], **SMALL)[1]) == stopped
+    again.set_params(callbacks=None)
+    assert model_bytes(again.fit(**SMALL)) == model_bytes(model.fit(**SMALL))
+
+
+def huber(limit):
+    return lambda y, margin: ((margin - y).clip(-limit, limit), np.ones_like(y))
+
+
+def power_error(power):
+    return lambda y, predicted: np.mean(abs(y - predicted) ** power)
+
+
+@pytest.mark.parametrize("cuts", [[], [250]])
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [("objective", huber, "objective"), ("eval_metric", power_error, "metric")],
+)
+def test_an_edited_function_is_refused_and_an_equal_one_is_not(path, name, make, cause, cuts):
+    model = clone(MODEL).set_params(n_estimators=5, **{name: make(2)})
+    interrupt(path, 3, model)
+    before, again = path.read_bytes(), clone(model).set_params(checkpoint=path)
+    with pytest.raises(ParameterError, match=f"another version of the {cause} <lambda>"):
+        fit_on_ranks(again.set_params(**{name: make(3)}), "row", cuts, **DATA)
+    assert path.read_bytes() == before
+    resumed = fit_on_ranks(again.set_params(**{name: make(2)}), "row", cuts, **DATA)[0]
+    assert model_bytes(resumed) == model_bytes(model.fit(**DATA))
+
+
+def test_a_function_that_is_random_or_rests_on_a_rank_s_rows_is_not_taken_for_edited(path):
+    random = np.random.default_rng(0)
+
+    def noisy(y, margin):
+        return margin - y + random.normal(size=y.shape), np.ones_like(y)
+
+    def centred(y, margin):
+        return margin - y + y.mean(), np.ones_like(y)
+
+    for own in (
+        {"objective": noisy},
+        {"objective": centred},
+        {"eval_metric": lambda *_: random.random()},
+    ):
+        model = hr.BoostingRegressor(n_estimators=4, effort="low", **own)
+        interrupt(path, 2, model)
+        resumed = fit_on_ranks(model.set_params(checkpoint=path), "row", [250], **DATA)[0]
+        assert resumed._fitted.n_rounds == 4
+        path.unlink()
+
+
+def test_a_checkpoint_of_an_earlier_release_loads_but_is_not_resumed(path):
+    model = clone(NORMAL).set_params(checkpoint=path).fit(**SMALL)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    header = json.loads(members["header.json"])
+    members["header.json"] = json.dumps(header | {"checkpoint": header["checkpoint"]["digests"]})
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    with pytest.warns(UserWarning, match="never calibrated"):
+        assert np.array_equal(hr.load(path).predict(X), model.predict(X))
+    with pytest.raises(ParameterError, match=r"earlier release.*init_model"):
+        model.fit(**SMALL)
 
 
 def test_another_file_is_never_overwritten_by_a_checkpoint(path):

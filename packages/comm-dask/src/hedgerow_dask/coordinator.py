@@ -94,6 +94,7 @@ class FitCoordinator:
                 secret,
                 self._snapshot if rank == 0 else None,
                 str(self._oversight.journal),
+                self._is_own_snapshot,
                 lockstep=bool(self._oversight.callbacks),
             )
 

@@ -40,6 +40,7 @@ class RankConfig:
     secret: bytes = field(repr=False)
     snapshot: bytes | None
     snapshot_name: str
+    is_own_snapshot: bool  #: whether an earlier attempt at this fit took it
     #: Whether rank 0 waits after each round to hear what the client's callbacks say.
     lockstep: bool
 
@@ -176,6 +177,9 @@ class RankRunner(Journal):
 
     def recall(self) -> bytes | None:
         return self._config.snapshot
+
+    def recalls_this_run(self) -> bool:
+        return self._config.is_own_snapshot
 
     def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
         # Every rank has every tree, so any survivor can serialise the last round when asked.

@@ -49,6 +49,10 @@ class Blend:
     def base_margin(self) -> HostArray:
         return self._members[0].base_margin
 
+    def has_repeatable_gradients(self, on_any_shards: bool) -> bool:
+        """Return what `Booster.has_repeatable_gradients` finds for the members' one objective."""
+        return self._members[0].has_repeatable_gradients(on_any_shards)
+
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` of the model's rounds."""
         count, size = len(self._members), self._trees_per_round

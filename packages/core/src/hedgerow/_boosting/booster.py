@@ -17,6 +17,7 @@ from hedgerow._params.config import BoostingConfig
 from hedgerow._tree.constraints import newton_steps
 from hedgerow._tree.grower import Grower
 from hedgerow._tree.leaves import leaf_sums, make_monotone, residual_quantiles, without_outliers
+from hedgerow._tree.pruning import node_totals
 from hedgerow._tree.quantising import rounded, with_row_counts
 from hedgerow._tree.replay import Replay
 from hedgerow._tree.sampling import Purpose, sample_limits, tree_keys
@@ -43,6 +44,7 @@ from .approx import HessianBins
 from .category_statistics import CategoryStatistics, takes_statistics
 from .fusing import FusedRounds, may_fuse
 from .groups import OutputGroup, output_groups
+from .leaf_sizes import LeafSizes
 
 _LARGEST_LEAF = float(np.finfo(VALUE).max)
 
@@ -72,12 +74,13 @@ class Booster:
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
         self._start_margins(base_margin, data.offsets)
 
-        self.statistics, table = None, data.table
+        self.statistics, table, as_stored = None, data.table, None
         if config.cat_statistics and table and takes_statistics(table.cuts.bins).any():
             gradients = objective.weighted_lanes(rows, self.margins)
             self.statistics = wider = CategoryStatistics(
                 layout, table, rows, gradients, config.random_state
             )
+            as_stored = Replay(layout, data) if config.min_samples_leaf > 1 else None
             layout, config, n_features = (
                 wider.layout,
                 wider.config_for(config),
@@ -85,7 +88,8 @@ class Booster:
             )
             data = replace(data, table=wider.table, source=None)
 
-        config = _counting_by_hessians(config, objective, rows)
+        if as_stored is None:
+            config = _counting_by_hessians(config, objective, rows)
         self._layout, self._data, self._evaluator, self._config = layout, data, evaluator, config
         self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
         self._bins_for: Callable[[Array, int], tuple[Cuts, BinnedRows]]
@@ -96,6 +100,10 @@ class Booster:
         elif data.read_values:
             values = data.read_values(layout)
             self._bins_for = HessianBins(values, data.rows, config.max_bin).for_tree
+        self._leaf_sizes = None
+        if self.statistics and as_stored:
+            as_grown = Replay(layout, data, binned)
+            self._leaf_sizes = LeafSizes(self.statistics, rows, as_stored, as_grown)
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
         shape = rows.n_rows, n_features
         self._grower = Grower(config, shape, config.feature_groups, layout.histogram_budget())
@@ -116,6 +124,22 @@ class Booster:
         if offsets is not None:
             wide = backend.xp.astype(self.margins, backend.xp.float64) + offsets
             self.margins = backend.xp.astype(wide, backend.xp.float32)
+
+    def has_repeatable_gradients(self, on_any_shards: bool) -> bool:
+        """Return whether the objective gives the same gradients when it is asked again.
+
+        With `on_any_shards`, it must also give them to a row whichever others are beside it.
+        """
+        rows, ops, lanes_of = self._rows, self._rows.ops, self._objective.weighted_lanes
+        first = ops.to_host(lanes_of(rows, self.margins)).copy()
+        is_same = np.array_equal(first, ops.to_host(lanes_of(rows, self.margins)))
+        if on_any_shards:
+            half = (len(first) + 1) // 2
+            some = LabelledData(rows, None, None).subset(np.arange(len(first)) < half).rows
+            is_same &= np.array_equal(
+                first[:half], ops.to_host(lanes_of(some, self.margins[:half]))
+            )
+        return all(rows.ranks.allgather_objects(is_same))
 
     def replay(self, trees: Trees) -> None:
         """Add trees as `boost` gave them."""
@@ -230,10 +254,19 @@ class Booster:
         if cost := self._cat_penalty(cuts):
             cost *= _noise(rows, lanes, n_outputs)
         context = SplitContext(layout, binned, cuts, self._evaluator, group.split_rules, cost)
-        tree, leaves, row_nodes = self._grower.grow(context, group.constraints, quantised, keys)
+        grow = partial(
+            self._grower.grow, constraints=group.constraints, gradients=quantised, keys=keys
+        )
+        sizes = self._leaf_sizes
+        tree, leaves, row_nodes = grow(context) if sizes is None else sizes.grow(grow, context)
 
         rules = group.leaf_rules
         row_nodes = self._rows.part(row_nodes) if self._shares_gradients else row_nodes
+        if sizes is not None:
+            hessians = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)[
+                :, rules.n_outputs :
+            ]
+            tree = replace(tree, cover=node_totals(tree, ordered_sum(hessians) / hessians.shape[1]))
         if self._objective.leaf_quantiles:
             levels = self._levels[group.outputs]
             steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)

@@ -189,11 +189,6 @@ class CategoryStatistics:
                 yield np.hstack(pieces)
 
 
-def without_notes(trees: Trees) -> Trees:
-    """Only a checkpoint keeps the notes of `CategoryStatistics.as_sets`."""
-    return replace(trees, threshold=np.where(trees.n_words > 0, 0.0, trees.threshold))
-
-
 class _FoldSums:
     """Sums gradients by fold and category. A row with no weight is in one more fold, the last."""
 

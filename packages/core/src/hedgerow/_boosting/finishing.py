@@ -12,7 +12,6 @@ from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel, TargetScaling
 from hedgerow._objectives.cox import Cox, cox_baseline
-from hedgerow._objectives.losses import Quantile
 from hedgerow._params.defaults import is_tuned_by_hand
 from hedgerow._progress import phase
 from hedgerow._tree.sampling import Purpose, tree_keys
@@ -56,9 +55,7 @@ def finished(training: Training, model: FittedModel, earlier: FittedModel | None
     if objective._has_spread:
         with phase("Calibrating the spreads"):
             return _with_calibrated_spreads(training, model, earlier)
-    # Overfitting pulls quantiles towards the median from both sides, and leaves that where it is.
-    has_tails = isinstance(objective, Quantile) and objective.leaf_quantiles != (0.5,)
-    if has_tails and not is_tuned_by_hand(inputs.job.parameters):
+    if inputs.calibrates:
         with phase("Calibrating the quantiles"):
             return _with_calibrated_quantiles(training, model)
     return model

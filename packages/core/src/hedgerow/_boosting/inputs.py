@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
+from hedgerow._objectives.losses import Quantile
 from hedgerow._params.config import BoostingConfig
+from hedgerow._params.defaults import is_tuned_by_hand
 from hedgerow.interfaces import Metric, Objective
 
 from .stopping import Watched
@@ -29,3 +31,11 @@ class BoostingInputs:
     def config(self) -> BoostingConfig:
         """For the settings that all members share."""
         return self.members[0]
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether the fit ends by calibrating its spreads or its quantiles."""
+        objective = self.objective
+        # Overfitting pulls quantiles towards the median from both sides, and leaves that in place.
+        has_tails = isinstance(objective, Quantile) and objective.leaf_quantiles != (0.5,)
+        return objective._has_spread or (has_tails and not is_tuned_by_hand(self.job.parameters))

@@ -4,18 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from hedgerow._data import table_on
+from hedgerow._data import Targets, table_on
 from hedgerow._dataset.class_weights import balancing, with_class_weights
 from hedgerow._dataset.cuts import have_same_edges
 from hedgerow._dataset.dataset import Dataset, dataset_for
+from hedgerow._dataset.fingerprint import open_checkpoints
 from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.loading import LabelledData, LabelLoader
+from hedgerow._dataset.scaling import less_offsets, refuse_outliers
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
-from hedgerow._model import FittedModel
+from hedgerow._model import FittedModel, Validation
 from hedgerow._model.checkpoints import model_digest
+from hedgerow._objectives.peer_variants import PEER_VARIANTS
 from hedgerow._params import matching
 from hedgerow._params.cautions import boosting_cautions
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
@@ -38,7 +41,10 @@ def train(job: Job, arguments: Mapping[str, Any], displays: Displays) -> FittedM
     training = start_training(job, **{**arguments, "init_model": earlier}, displays=displays)
     with phase("Training"):
         model = training.run(displays)
-    return finished(training, model, earlier)
+    final = finished(training, model, earlier)
+    if final is not model:
+        training.record_finished(final)
+    return final
 
 
 def evaluation_sets(eval_set: Any, has_queries: bool = False) -> list[tuple[Any, ...]]:
@@ -123,8 +129,14 @@ def start_training(
     with phase("Preparing the rows"):
         train, *evaluation = _binned(layout, data, parameters)
     if (by_class := matched.arrays["class_weight"]) is not None:
-        train = _weighed_by_class(train, by_class, targets.task == "multiclass")
+        one_hot = targets.task == "multiclass"
+        by_class = balancing(train.rows, one_hot) if isinstance(by_class, str) else by_class
+        train = _weighed_by_class(train, by_class, one_hot)
         loader.check_every_target_has_weight(train.rows)
+    if weighs_metric := _default_metric_weighs_classes(parameters):
+        if by_class is not None:
+            evaluation = [_weighed_by_class(some, by_class, one_hot) for some in evaluation]
+        evaluation = [_favouring(some, parameters["scale_pos_weight"]) for some in evaluation]
     watched = None
     if parameters["early_stopping_rounds"]:
         watched = watched_set(job, layout, train, evaluation)
@@ -132,39 +144,60 @@ def start_training(
             train, held_out, scheme = validation_split(job, layout, train)
             loader.check_every_target_has_weight(train.rows)
             watched = Watched(len(evaluation), scheme)
-            favoured = favour_positives(held_out.rows, parameters["scale_pos_weight"])
-            evaluation.append(replace(held_out, rows=favoured))
+            evaluation.append(_favouring(held_out, parameters["scale_pos_weight"]))
 
     # An objective's own split gradients need not grow with the weights.
-    unit = 1.0 if objective.has_split_gradients else weight_unit(train, job.warn)
+    unit = 1.0 if objective.has_split_gradients else weight_unit(train)
+    if objective.scales_targets and not objective.is_robust:
+        refuse_outliers(less_offsets(train, objective._has_spread))
     given = parameters | matched.arrays | {"weight_unit": unit}
-    problem = Problem(job, layout, train, objective, targets.task, dataset.schema, earlier)
-    with phase("Choosing settings"):
-        if noise := choose_noise(problem, given):
-            given |= noise
-            objective, _, _ = choose_objective(given, targets)
-            metrics = choose_metrics(parameters["eval_metric"], given, targets, objective)
-        choice = choose_settings(replace(problem, objective=objective), given, displays)
-    members, resolved = resolve_boosting(
-        given, noise | choice.settings, dataset.schema, train.rows.n_rows, n_outputs
-    )
-    for caution in boosting_cautions(parameters, objective, metrics):
-        job.warn(caution)
-    defaults = {"objective": objective.name, "eval_metric": [metrics[0].name]}
-    resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
-    strategy = members[0].multi_strategy
-    blank = job.blank_model(dataset.schema, targets, link, n_outputs)
     start = replace(
-        earlier
-        or (blank if strategy == "multi_output_tree" else replace(blank, trees=Trees.none(1))),
-        parameters=job.stored | matched.stored | {"multi_strategy": strategy},
-        resolved=resolved,
-        validation=choice.validation,
+        earlier or job.blank_model(dataset.schema, targets, link, n_outputs),
+        parameters=job.stored | matched.stored,
         needs_offsets=train.offsets is not None,
         objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
     )
+    checkpoints = open_checkpoints(job, layout, start, [train, *evaluation])
+    if checkpoints is not None and (saved := checkpoints.saved) is not None:
+        # Pilots would choose otherwise for another n_estimators, and the saved rounds not suit.
+        chosen, validation = saved.model.resolved or {}, saved.model.validation
+    else:
+        problem = Problem(job, layout, train, objective, targets.task, dataset.schema, earlier)
+        chosen, validation = _chosen_by_pilots(problem, given, targets, displays)
+    if noise := {name: value for name, value in chosen.items() if name.startswith("aft_")}:
+        objective, _, _ = choose_objective(given | noise, targets)
+        metrics = choose_metrics(parameters["eval_metric"], given | noise, targets, objective)
+    members, resolved = resolve_boosting(
+        given, chosen, dataset.schema, train.rows.n_rows, n_outputs
+    )
+    for caution in boosting_cautions(parameters, objective, metrics):
+        job.warn(caution)
+    # Named in `params_`, the metric would lose its class weights in a fit that is made from those.
+    default_metric = None if weighs_metric else [metrics[0].name]
+    defaults = {"objective": objective.name, "eval_metric": default_metric}
+    resolved |= {name: value for name, value in defaults.items() if parameters[name] is None}
+    strategy = members[0].multi_strategy
+    if earlier is None and strategy != "multi_output_tree":
+        start = replace(start, trees=Trees.none(1))
+    start = replace(
+        start,
+        parameters=start.parameters | {"multi_strategy": strategy},
+        resolved=resolved,
+        validation=validation,
+    )
     inputs = BoostingInputs(job, layout, train, evaluation, objective, metrics, members, watched)
-    return Training(inputs, start)
+    return Training(inputs, start, checkpoints)
+
+
+def _chosen_by_pilots(
+    problem: Problem, given: dict[str, Any], targets: Targets, displays: Displays
+) -> tuple[dict[str, Any], Validation | None]:
+    """Return a value for each setting that was left open, and how well the best pilot did."""
+    with phase("Choosing settings"):
+        if noise := choose_noise(problem, given):
+            problem = replace(problem, objective=choose_objective(given | noise, targets)[0])
+        choice = choose_settings(problem, given | noise, displays)
+    return noise | choice.settings, choice.validation
 
 
 def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout) -> DatasetState:
@@ -180,9 +213,25 @@ def _with_columns_of(earlier: FittedModel, dataset: DatasetState, layout: Layout
     return replace(dataset, schema=earlier.schema)
 
 
-def _weighed_by_class(data: LabelledData, choice: Floats | str, one_hot: bool) -> LabelledData:
-    weights = balancing(data.rows, one_hot) if isinstance(choice, str) else choice
+def _default_metric_weighs_classes(parameters: Mapping[str, Any]) -> bool:
+    """Return whether the evaluation sets get the class weights of the training rows.
+
+    Class weights shift the probabilities on purpose. An unweighted loss counts that as an error,
+    which shrinks as the trees overfit, so early stopping by it would come far too late. A metric
+    that the user names keeps its usual meaning, as do those beside another library's objective.
+    """
+    objective = parameters["objective"]
+    follows_peer = isinstance(objective, str) and objective in PEER_VARIANTS
+    is_weighed = parameters["class_weight"] is not None or parameters["scale_pos_weight"] != 1
+    return is_weighed and parameters["eval_metric"] is None and not follows_peer
+
+
+def _weighed_by_class(data: LabelledData, weights: Floats, one_hot: bool) -> LabelledData:
     return replace(data, rows=with_class_weights(data.rows, weights, one_hot))
+
+
+def _favouring(data: LabelledData, scale_pos_weight: float) -> LabelledData:
+    return replace(data, rows=favour_positives(data.rows, scale_pos_weight))
 
 
 def _check_margins(data: list[LabelledData], earlier: FittedModel | None) -> None:

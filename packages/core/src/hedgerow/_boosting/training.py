@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from hedgerow._dataset.fingerprint import fingerprint
 from hedgerow._dataset.scaling import less_offsets, scaling_for
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
 from hedgerow._model import Curves, FittedModel, Validation, map_curves
 from hedgerow._model.checkpoints import Checkpoints
+from hedgerow._model.file import without_notes
 from hedgerow._progress import Displays, Progress
 from hedgerow.interfaces import Metric, Trees
 
 from .blend import Blend
-from .category_statistics import without_notes
+from .edits import refuse_edited_metrics, refuse_edited_objective
 from .evaluation import Evaluation
 from .inputs import BoostingInputs
 from .stopping import EarlyStopping
@@ -23,16 +22,21 @@ from .stopping import EarlyStopping
 class Training:
     """Adds rounds to `start`. If that has no trees, its scaling and base margin are found here."""
 
-    def __init__(self, inputs: BoostingInputs, start: FittedModel) -> None:
+    def __init__(
+        self, inputs: BoostingInputs, start: FittedModel, checkpoints: Checkpoints | None = None
+    ) -> None:
         layout, config, train, job = inputs.layout, inputs.config, inputs.train, inputs.job
         self.inputs, self.start = inputs, start
         self.n_members = len(inputs.members)
         self._n_rounds = job.most_rounds or start.n_rounds + config.n_estimators * self.n_members
-        model, self._checkpoints = start, None
-        if job.journal is not None:
-            digests = partial(fingerprint, layout, start, [train, *inputs.evaluation])
-            self._checkpoints = Checkpoints(job.journal, layout.ranks, digests)
-            model = self._checkpoints.recall(start, job.warn).first_rounds(self._n_rounds)
+        model, self._checkpoints, self._was_stopped = start, checkpoints, False
+        if checkpoints is not None and (saved := checkpoints.saved) is not None:
+            # A callback's decision stands until the user takes the callbacks away.
+            has_callbacks = any(layout.ranks.allgather_objects(bool(job.parameters["callbacks"])))
+            if saved.was_stopped and has_callbacks:
+                self._was_stopped = True
+                self._n_rounds = min(self._n_rounds, saved.model.n_rounds)
+            model = saved.model.first_rounds(self._n_rounds)
 
         train = in_weight_units(train, config.weight_unit)
         if inputs.objective.scales_targets:
@@ -43,6 +47,8 @@ class Training:
                 centre = scaling.centre if inputs.train.offsets is None else model.scaling.centre
                 model = replace(model, scaling=replace(scaling, centre=centre))
 
+        if checkpoints is not None:
+            refuse_edited_objective(checkpoints, inputs, train, start.n_rounds)
         self._booster = booster = Blend(inputs, train, model, start.n_rounds)
         self._evaluation = evaluation = Evaluation(inputs, model.scaling, booster.base_margin)
         at_start = evaluation.new_curves()
@@ -62,6 +68,8 @@ class Training:
                 evaluation.extend(at_start)
         if model.n_rounds > start.n_rounds:
             evaluation.add_trees(model.rounds(start.n_rounds, model.n_rounds))
+        if checkpoints is not None:
+            refuse_edited_metrics(checkpoints, evaluation, model)
         model = replace(model, base_margin=booster.base_margin)
         self._history = _History(model, start.n_rounds, at_start, inputs)
         self.finished = self._history.exhausted or model.n_rounds == self._n_rounds
@@ -88,11 +96,18 @@ class Training:
         self._evaluation.extend(history.curves)
         history.add(in_users_weights(trees, inputs.config.weight_unit))
         progress = Progress(history.n_rounds - 1, self._n_rounds, history.curves)
-        stopped = _call_back(inputs, progress)
+        # A repeated attempt on a cluster is told the round at which the callbacks stopped.
+        stopped = _call_back(inputs, progress) or history.n_rounds == inputs.job.most_rounds
+        self._was_stopped = stopped
         self.finished = stopped or history.exhausted or history.n_rounds == self._n_rounds
         if self._checkpoints is not None:
-            rounds = history.n_rounds - self.start.n_rounds
-            self._checkpoints.record(rounds, history.model_maker(), final=self.finished)
+            self._checkpoints.record(
+                rounds=history.n_rounds - self.start.n_rounds,
+                make_model=history.model_maker(),
+                final=self.finished,
+                was_stopped=stopped,
+                awaits_calibration=inputs.calibrates,
+            )
         return progress
 
     def run(self, displays: Displays) -> FittedModel:
@@ -102,6 +117,19 @@ class Training:
                 display(progress)
         model = self._history.model_maker()()
         return replace(model, trees=without_notes(model.trees))
+
+    def record_finished(self, model: FittedModel) -> None:
+        """Save the model with what it has learned after its last round, if that loses no rounds."""
+        if self._checkpoints is None or self._checkpoints.has_more_rounds_than(model):
+            return
+        raw = self._history.model_maker()()
+        self._checkpoints.record(
+            rounds=model.n_rounds - self.start.n_rounds,
+            make_model=lambda: replace(model, trees=raw.trees),
+            final=True,
+            was_stopped=self._was_stopped,
+            raw_scaling=raw.scaling,
+        )
 
 
 def _call_back(inputs: BoostingInputs, progress: Progress) -> bool:

@@ -8,34 +8,50 @@ from typing import Any
 import numpy as np
 
 from hedgerow._data import on_host
+from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel
-from hedgerow._model.checkpoints import model_digest
+from hedgerow._model.checkpoints import Checkpoints, model_digest
 
 from .digests import bin_sum, cell_sum
 from .loading import LabelledData
 
 
-def fingerprint(
-    layout: Layout, fresh: FittedModel, data: Sequence[LabelledData], of_values: bool
-) -> dict[str, str]:
-    """`data` is the training set and then the evaluation sets. Features count by their bins,
-    unless they have none, or their values are asked for and still there.
+def open_checkpoints(
+    job: Job, layout: Layout, start: FittedModel, data: Sequence[LabelledData]
+) -> Checkpoints | None:
+    """Return the job's checkpoints, if it keeps any, for a fit that adds rounds to `start`.
+
+    `data` is the training set and then the evaluation sets.
     """
-    (features, labels, weights, offsets), *others = (_digests(layout, d, of_values) for d in data)
-    earlier = replace(fresh, parameters={}, resolved=None)
+    if job.journal is None:
+        return None
+    return Checkpoints(
+        journal=job.journal,
+        ranks=layout.ranks,
+        parameters=start.parameters,
+        digests=_fingerprint(layout, start, data),
+        shards=layout.row_ranks.allgather_objects(len(data[0].rows.labels)),
+    )
+
+
+def _fingerprint(
+    layout: Layout, start: FittedModel, data: Sequence[LabelledData]
+) -> dict[str, str]:
+    """Return a digest of each input. Features count by their bins, unless they have none."""
+    (features, labels, weights, offsets), *others = (_digests(layout, some) for some in data)
     parts: dict[str, Any] = {
-        "data (features)": (fresh.schema.to_json(), features),
-        "data (labels)": (fresh.targets.to_json(), labels),
+        "data (features)": (start.schema.to_json(), features),
+        "data (labels)": (start.targets.to_json(), labels),
         "data (sample weights)": weights,
         "data (base_margin)": offsets,
         "data (eval_set)": others,
-        "init_model": model_digest(earlier) if fresh.n_rounds else None,
+        "init_model": model_digest(replace(start, parameters={})) if start.n_rounds else None,
     }
     return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
-def _digests(layout: Layout, data: LabelledData, of_values: bool) -> list[Any]:
+def _digests(layout: Layout, data: LabelledData) -> list[Any]:
     rows, ops = data.rows, layout.backend
 
     def by_rows(array: Any) -> list[int]:
@@ -43,7 +59,7 @@ def _digests(layout: Layout, data: LabelledData, of_values: bool) -> list[Any]:
         return [rows.n_rows, sum(layout.row_ranks.allgather_objects(own)) % 2**64]
 
     own, table, column = 0, data.table, layout.columns.start
-    if data.read_values and (of_values or not table):
+    if data.read_values and not table:
         for block in data.read_values(layout).blocks():
             own += cell_sum(on_host(ops, block), rows.first_row, column)
             column += block.shape[1]

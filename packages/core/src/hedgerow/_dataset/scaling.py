@@ -1,8 +1,8 @@
 """Centring and scaling regression targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,10 @@ _FAR: Final = 16
 
 #: An outlier may be any number of robust spreads away, but must stay finite in float32.
 _FARTHEST: Final = 2.0**100
+
+#: Extreme labels are the end of a long tail if this share of the labels lies in between: this many
+#: times as far out as most, and as many times nearer than the farthest.
+_TAIL_SHARE, _TAIL_MARGIN = 0.01, 256
 
 
 def less_offsets(data: LabelledData, has_spread: bool = False) -> LabelledData:
@@ -63,11 +67,20 @@ def find_scaling(
         centre[outputs[moves]] = medians[moves]
         if is_robust:
             spread = spreads
-        else:
-            _warn_of_extremes(data, outputs, medians, spreads, warn)
+        elif extreme := next(_extremes(data, outputs, medians, spreads), None):
+            warn(extreme.message)
     widest = spread.max() or 1.0
     scale = np.where(spread > 0, spread, widest) if each_target else np.full_like(spread, widest)
     return TargetScaling(centre, scale)
+
+
+def refuse_outliers(data: LabelledData) -> None:
+    """Raise if a label stands so far apart that squared error would learn nothing from the rest."""
+    if len(outputs := np.flatnonzero(_moments(data.rows)[2])):
+        for extreme in _extremes(data, outputs, *median_and_spread(data.rows, outputs)):
+            if not extreme.ends_a_tail:
+                with data.rows.ranks.together():
+                    raise DataError(extreme.message)
 
 
 def _moments(rows: Labels) -> tuple[Floats, Floats, Flags]:
@@ -92,9 +105,16 @@ def _moments(rows: Labels) -> tuple[Floats, Floats, Flags]:
     return means, spread, abs(above - 1 / 2) > 1 / 6
 
 
-def _warn_of_extremes(
-    data: LabelledData, outputs: Sums, medians: Floats, spreads: Floats, warn: Callable[[str], None]
-) -> None:
+class _Extreme(NamedTuple):
+    """A target's farthest label, beside which most of the others are rounded away."""
+
+    message: str
+    ends_a_tail: bool  #: whether other labels lead up to it, so that it is unlikely to be a mistake
+
+
+def _extremes(
+    data: LabelledData, outputs: Sums, medians: Floats, spreads: Floats
+) -> Iterator[_Extreme]:
     rows, xp = data.rows, data.rows.ops.xp
     reach = rows.magnitudes(rows.labels)[outputs] / EXTREME + abs(medians) / EXTREME
     for at in np.flatnonzero((reach > spreads) & (spreads > 0)).tolist():
@@ -105,12 +125,15 @@ def _warn_of_extremes(
         row, distance = row_of_largest(data, distances[:, 0])
         if distance / EXTREME > spreads[at]:
             target = f" of target {outputs[at]}" if rows.labels.shape[1] > 1 else ""
-            warn(
+            inner, outer = spreads[at] * _TAIL_MARGIN, distance / _TAIL_MARGIN
+            between = xp.astype((distances > float(inner)) & (distances < outer), xp.float64)
+            share = own.column_means(lambda _, flags: flags, between)[0]
+            message = (
                 f"The label in row {row}{target} is {distance:.3g} from the median, and most are "
                 f"within {spreads[at]:.3g}. Under squared error it drowns the other rows. Correct "
                 "it, or boost with objective='reg:absoluteerror' or 'reg:pseudohubererror'."
             )
-            return
+            yield _Extreme(message, ends_a_tail=bool(share >= _TAIL_SHARE))
 
 
 def scaled_rows(rows: Labels, scaling: TargetScaling) -> Labels:

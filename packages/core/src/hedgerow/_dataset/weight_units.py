@@ -6,12 +6,12 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.interfaces import Array, Trees
+from hedgerow.interfaces import Array, DataError, Trees
 from hedgerow.interfaces.numerics import ordered_sum
 
-from .labels import Labels
+from .labels import Labels, sum_bits
 from .loading import LabelledData
-from .robust import EXTREME, quantiles, row_of_largest
+from .robust import quantiles, row_of_largest
 
 #: Whole multiples of the lightest weight are counts of rows, if their mean is at most this.
 _MOST_MEAN_COUNT: Final = 8
@@ -22,8 +22,11 @@ _ROUNDINGS: Final = 2.0**-21
 #: If a weight is this many times the mean, the mean is taken again with the heaviest capped.
 _HEAVY: Final = 64
 
+#: Beside the heaviest weight, an ordinary one must keep this many bits in a sum over the rows.
+_LEAST_BITS: Final = 12
 
-def weight_unit(data: LabelledData, warn: Callable[[str], None]) -> float:
+
+def weight_unit(data: LabelledData) -> float:
     """The weight of an ordinary row: the mean, or the lightest if the weights are counts.
 
     Counts are an exception so that a row of weight 2 stays the same as two rows.
@@ -38,12 +41,14 @@ def weight_unit(data: LabelledData, warn: Callable[[str], None]) -> float:
         level = min(0.99, 1 - 1.5 / count)
         usual = float(quantiles(rows, lambda _: (wide[wide > 0], None), 1, level)[0])
         mean = _total(rows, lambda weights: xp.clip(weights, None, 4 * usual)) / count
-        if heaviest > EXTREME * usual:
+        if heaviest > (most := usual * 2.0 ** (sum_bits(rows.n_rows) - _LEAST_BITS)):
             row, _ = row_of_largest(data, xp.max(wide, axis=1))
-            warn(
-                f"sample_weight is {heaviest:g} in row {row}, and nearly all others are at most "
-                f"{usual:g}. Beside it they are partly lost to rounding: lower that weight."
-            )
+            with rows.ranks.together():
+                raise DataError(
+                    f"sample_weight is {heaviest:g} in row {row}, and nearly all others are at "
+                    f"most {usual:g}. Beside it they would be lost to rounding: lower that "
+                    f"weight to under {most:.2g}."
+                )
     inverse = _largest(rows, lambda weights: 1 / xp.where(weights > 0, weights, heaviest))
     lightest = float(np.float32(1 / inverse))
     if mean <= _MOST_MEAN_COUNT * lightest and not _largest(

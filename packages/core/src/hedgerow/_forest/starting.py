@@ -6,6 +6,7 @@ from typing import Any
 from hedgerow._dataset.dataset import dataset_for
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.loading import LabelLoader
+from hedgerow._dataset.scaling import refuse_outliers
 from hedgerow._dataset.weight_units import weight_unit
 from hedgerow._distributed.job import Job
 from hedgerow._objectives import Average
@@ -44,7 +45,9 @@ def start_forest(job: Job, X: Any, **given: Any) -> ForestTraining:
                 "oob_score leaves out single rows, so it would flatter a model for new groups or "
                 "later times. Leave it off, and score the forest on rows that you hold out."
             )
-    unit = {"weight_unit": weight_unit(data, job.warn)}
+    unit = {"weight_unit": weight_unit(data)}
+    if targets.task == "regression":
+        refuse_outliers(data)
     with ranks.together():
         sizes = data.rows.n_rows, targets.n_outputs
         config, resolved = resolve_forest(parameters | matched.arrays | unit, *sizes)

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from hedgerow._dataset.fingerprint import fingerprint
+from hedgerow._dataset.fingerprint import open_checkpoints
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
 from hedgerow._dataset.scaling import find_scaling, scaled_rows
@@ -21,7 +21,6 @@ from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._memory import machine_memory
 from hedgerow._model import OUT_OF_BAG, FittedModel, TargetScaling
-from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._params.config import ForestConfig
 from hedgerow._progress import Displays, Progress, phase
 from hedgerow._tree.replay import Replay
@@ -52,7 +51,7 @@ class ForestTraining:
         if config.data_split != "local" or layout.ranks.size == 1:
             with phase("Preparing the rows"):
                 data = data.binned(layout, config.max_bin)
-        self._journal, self._layout, self._data, self._config = job.journal, layout, data, config
+        self._job, self._layout, self._data, self._config = job, layout, data, config
         data, config = in_weight_units(data, config.weight_unit), config.in_weight_units()
         if task == "regression":
             start = replace(start, scaling=_scaling(data, config.scale_targets, job.warn))
@@ -77,11 +76,9 @@ class ForestTraining:
 
     def run(self, displays: Displays) -> GrownForest:
         layout, numbers, n_trees = self._layout, self._numbers, self._config.n_estimators
-        checkpoints, done = None, 0
-        if self._journal is not None:
-            digests = partial(fingerprint, layout, self._model, [self._data])
-            checkpoints = Checkpoints(self._journal, layout.ranks, digests)
-            done = self._resume(checkpoints.recall(self._model).first_rounds(len(numbers)).trees)
+        checkpoints, done = open_checkpoints(self._job, layout, self._model, [self._data]), 0
+        if checkpoints is not None and checkpoints.saved is not None:
+            done = self._resume(checkpoints.saved.model.first_rounds(len(numbers)).trees)
         memory = layout.ranks.memory_limit or machine_memory()
         with phase("Training"), closing(self._trees(numbers[done:])) as trees:
             for count, tree in enumerate(trees, done + 1):
@@ -94,7 +91,11 @@ class ForestTraining:
                     # Ranks that grow their own trees are taken to keep pace with this one.
                     display(Progress(count * n_trees // len(numbers) - 1, n_trees, {}))
         self._builders.clear()
-        return self._finish(replace(self._model, trees=self._buffer.finish()))
+        grown = self._finish(replace(self._model, trees=self._buffer.finish()))
+        # The last tree's snapshot lacks the out-of-bag score.
+        if checkpoints and self._out_of_bag and not checkpoints.has_more_rounds_than(grown.model):
+            checkpoints.record(len(numbers), lambda: grown.model, final=True)
+        return grown
 
     def _trees(self, numbers: range) -> Generator[Trees, None, None]:
         """These trees in order, each batch from whichever builder is free."""

@@ -3,8 +3,9 @@
 import io
 import json
 import math
+import warnings
 import zipfile
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, BinaryIO, Final
 
 import numpy as np
@@ -100,7 +101,32 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
 
 
 def read_model(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
-    """The model, checked so that no kernel can read out of bounds, and its checkpoint state."""
+    """Return a file's model, fit to predict with, and the checkpoint entry of its header."""
+    model, entry = read_as_written(file, name)
+    if not isinstance(entry, dict):
+        return model, entry
+    if entry.get("awaits_calibration"):
+        raise ModelFileError(
+            f"{name} is the checkpoint of a fit that has not ended, so its intervals are not yet "
+            "calibrated and would be too narrow. Run that fit again to finish it. With "
+            f"n_estimators={model.n_estimators} or fewer, it returns a model without more rounds."
+        )
+    if "awaits_calibration" not in entry and model.link == "reg:normal":
+        warnings.warn(
+            f"{name} is a checkpoint of an earlier release, whose spreads were never calibrated. "
+            "Its means hold, but its intervals are too narrow: fit the model again.",
+            stacklevel=3,
+        )
+    return replace(model, trees=without_notes(model.trees)), entry
+
+
+def without_notes(trees: Trees) -> Trees:
+    """Clear the thresholds of splits on sets, where a checkpoint notes how each was grown."""
+    return replace(trees, threshold=np.where(trees.n_words > 0, 0.0, trees.threshold))
+
+
+def read_as_written(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
+    """Return the model, checked so that no kernel reads out of bounds, and the checkpoint entry."""
     try:
         if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
             raise ValueError("it is not a zip archive")

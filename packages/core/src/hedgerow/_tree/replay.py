@@ -16,6 +16,7 @@ from hedgerow.interfaces import (
     FeatureBins,
     Floats,
     HostArray,
+    Indices,
     SplitCandidates,
     Sums,
     Trees,
@@ -36,16 +37,24 @@ class Replay:
             with contiguous(backend, margins, outputs) as some:
                 for at in range(len(own)):
                     tree = own.between(at, at + 1) if len(own) > 1 else own
-                    splits, values = _splits_of(tree, cuts, edges), tree.node_values()
-                    has_columns = self._layout.column_ranks.size == 1
-                    if (nodes := rows.descend(tree.left, splits) if has_columns else None) is None:
-                        nodes, values = self._by_levels(tree, splits, rows, len(margins))
-                    backend.add_leaves(some, nodes, values)
+                    nodes, order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
+                    values = tree.node_values()
+                    backend.add_leaves(some, nodes, values if order is None else values[order])
 
-    def _by_levels(
-        self, tree: Trees, splits: SplitCandidates, rows: BinnedRows, n_rows: int
-    ) -> tuple[Array, HostArray]:
-        """Each row's node and each node's values, numbered in the order of their making."""
+    def row_nodes(self, tree: Trees) -> Array:
+        """Return the number of the leaf that each row reaches in one tree."""
+        backend, (cuts, edges, rows) = self._layout.backend, self._bins_for(tree)
+        nodes, order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
+        return nodes if order is None else backend.xp.take(backend.to_device(order), nodes)
+
+    def _descend(
+        self, tree: Trees, splits: SplitCandidates, rows: BinnedRows
+    ) -> tuple[Array, Indices | None]:
+        """Return each row's node, and the tree's number for each node if they are numbered anew."""
+        has_columns = self._layout.column_ranks.size == 1
+        if has_columns and (reached := rows.descend(tree.left, splits)) is not None:
+            return reached, None
+        n_rows = len(self._data.rows.labels)
         xp, by_level, first = self._layout.backend.xp, levels(tree), 0
         rows.start_tree(xp.zeros((n_rows, 2), dtype=xp.float32), np.ones(2), 1, 16, None)
         for nodes in by_level[:-1]:
@@ -54,7 +63,7 @@ class Replay:
             self._layout.partition(rows, parents, first, splits.take(nodes[inner]))
         order = np.concatenate(by_level)
         leaves = np.flatnonzero(tree.feature[order] == LEAF).astype(INDEX)
-        return rows.row_nodes(leaves), tree.node_values()[order]
+        return rows.row_nodes(leaves), order.astype(INDEX)
 
     def _bins_for(self, trees: Trees) -> tuple[Cuts, HostArray, BinnedRows]:
         layout, data, edges = self._layout, self._data, self._edges

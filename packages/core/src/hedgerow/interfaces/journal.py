@@ -12,12 +12,20 @@ class Journal(ABC):
     def recall(self) -> bytes | None:
         """The snapshot to resume from, if there is one. Only rank 0 is asked."""
 
+    def recalls_this_run(self) -> bool:
+        """Return whether the same call of `fit` took that snapshot, as after a lost worker.
+
+        The user's functions cannot have been edited since, so no round is repeated to check them.
+        """
+        return False
+
     @abstractmethod
     def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
         """Called on every rank after each round, with the rounds that this fit has finished.
 
         `snapshot` serialises that state. It takes time in proportion to the model, and may be
-        called later, from any thread, or never.
+        called later, from any thread, or never. A `final` snapshot must be kept. A second one
+        follows it if the model learns more after its last round, as when it is calibrated.
         """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
