@@ -54,3 +54,8 @@ def test_training_rows_never_decide_the_stop(weighing, rows, others):
     model.fit(*TRAIN, eval_set=[*others, seen])
     assert model.best_iteration_ == wanted.best_iteration_ < 100
     assert model.validation_ == wanted.validation_
+
+
+def test_cv_stops_under_class_weights_too():
+    curves = hr.cv(clone(MODEL).set_params(scale_pos_weight=20), *TRAIN, cv=3)
+    assert len(curves["test-logloss-mean"]) < 50
