@@ -58,6 +58,20 @@ def test_workers_read_parquet_themselves(client, tmp_path, parquet_command, monk
     assert sent == [FileRows] * 6
 
 
+@pytest.mark.parametrize("by", LAYOUTS)
+def test_groups_times_and_margins_reach_the_workers(client, tmp_path, by):
+    X, Y = table(300)
+    frame = X.assign(sales=Y["sales"], shop=X.index % 20, day=X.index // 3, start=X.index / 300)
+    frame.astype({"shop": str}).to_parquet(tmp_path / "data.parquet")
+    flags = "--target sales --groups shop --timestamps day --base-margin start --holdout 0.2"
+    settings = "--set n_estimators=3 --set max_depth=2 --set early_stopping_rounds=2"
+    arguments = [tmp_path / "data.parquet", *flags.split(), *settings.split()]
+    local = train(arguments, tmp_path / "local")
+    assert local[0] == 0
+    remote = ["--scheduler", client.scheduler.address, "--data-split", by]
+    assert train(arguments + remote, tmp_path / "remote") == local
+
+
 def test_workers_that_lack_the_files_are_sent_the_rows(
     client, tmp_path, parquet_command, monkeypatch
 ):

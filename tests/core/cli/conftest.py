@@ -6,7 +6,8 @@ from click.testing import CliRunner
 from hedgerow._cli.commands import cli
 from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
-from hedgerow._cli.reading.training import Roles, read_training
+from hedgerow._cli.reading.roles import Roles
+from hedgerow._cli.reading.training import read_training
 
 
 @pytest.fixture(autouse=True)

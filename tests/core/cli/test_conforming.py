@@ -9,6 +9,7 @@ import pytest
 from hedgerow._cli.reading.conforming import read_features, read_labelled
 from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.roles import Roles
 from hedgerow._cli.reading.shape import Shape
 from hedgerow.interfaces import DataError
 
@@ -87,6 +88,6 @@ def test_numbered_columns_match_with_or_without_the_target(read, write, content)
 
 def test_labels_take_the_spelling_of_the_classes(write, shape):
     path = write("zip,shop,size,day,sold\n01234,20,3,,YES\n01234,20,3,,\n01234,20,3,,no.\n")
-    rows = read_labelled(DataFiles.at(path), shape, ReadOptions(), target=["sold"])
+    rows = read_labelled(DataFiles.at(path), shape, ReadOptions(), Roles(target=("sold",)))
     assert rows.targets.to_pydict() == {"y": ["yes", "no"]}
     assert rows.features.num_rows == 2

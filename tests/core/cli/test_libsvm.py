@@ -45,8 +45,9 @@ def test_a_table_of_times_is_not_libsvm(read):
 
 
 def test_narrower_wider_and_unlabelled_files_keep_their_indices(conformed, capsys):
-    assert conformed(FROM_ZERO, "0 1:9\n") == [[0, 9, 0]]
-    assert "no index 0" in capsys.readouterr().err
+    with pytest.raises(DataError, match=r"no index 0.*--shift-index 0"):
+        conformed(FROM_ZERO, "0 1:9\n")
+    assert conformed(FROM_ZERO, "0 1:9\n", shift_index=0) == [[0, 9, 0]]
     assert conformed(FROM_ONE, "2:9 8:1\n") == [[0, 0, 9, 0]]
     assert "Ignored 1 value" in capsys.readouterr().err
 

@@ -186,5 +186,5 @@ def test_libsvm_indices_may_come_in_any_order(read):
 
 
 def test_a_fit_s_warning_is_a_note(run):
-    result = run(f"{TRAIN} m.hrw --set max_leaves=255", saved(CLEAN, "csv"))
-    assert "Warning: max_leaves=255 has no effect" in result.stderr
+    result = run(f"{TRAIN} m.hrw --set huber_slope=3", saved(CLEAN, "csv"))
+    assert "Warning: huber_slope has no effect" in result.stderr

@@ -8,8 +8,11 @@ import pytest
 from sklearn import metrics
 
 import hedgerow as hr
-from hedgerow._cli.scoring import held_out_rows
 from hedgerow._cli.suspects import warnings_about
+from hedgerow._dataset.given import GivenLabels
+from hedgerow._distributed.job import open_job
+from hedgerow._estimators.holding_out import HeldOutParts
+from hedgerow.interfaces import SingleRank
 from real_tables import penguins_file
 
 QUICK = "-o m.hrw --set n_estimators=3 --set max_depth=2"
@@ -27,11 +30,14 @@ def table_of(result):
 @pytest.mark.parametrize(
     ("option", "share", "folds"), [("--holdout 0.25", 0.25, None), ("--cv 3", None, 3)]
 )
-def test_scores_are_those_of_fits_on_the_other_rows(run, read, option, share, folds):
-    data = read(FRAME.assign(y=NUMBERS).to_csv(index=False), weight=("w",))
+def test_scores_are_those_of_fits_on_the_other_rows(run, write, option, share, folds):
+    write(FRAME.assign(y=NUMBERS).to_csv(index=False))
     found = table_of(run(f"train data.csv --target y --weight w {QUICK} {option}"))["rmse"]
     model, scores = hr.BoostingRegressor(n_estimators=3, max_depth=2), []
-    parts = held_out_rows(data, model, share, folds)
+    job = open_job(model._type, model._parameters, SingleRank())
+    held_out = HeldOutParts(job, FRAME[["x"]], GivenLabels(NUMBERS, FRAME.w))
+    positions = [held_out.share(share, "")] if share else held_out.folds(folds, "")
+    parts = [FRAME.index.isin(test) for _, test in positions]
     assert np.sum(parts) == (25 if share else 100)
     assert np.sum(parts, axis=0).max() == 1
     for part in parts:
@@ -53,7 +59,8 @@ def test_scores_are_those_of_fits_on_the_other_rows(run, read, option, share, fo
 
 @pytest.mark.parametrize("family", ["boosting", "forest"])
 def test_the_baseline_predicts_the_commonest_class(run, write, family):
-    write(FRAME.assign(y=np.where(FRAME.x.rank(method="first") > 80, "a", "b")).to_csv(index=False))
+    frame = FRAME[:80]  # Too few rows for runs, so every fold has the same share of each class.
+    write(frame.assign(y=np.where(frame.x.rank(method="first") > 64, "a", "b")).to_csv(index=False))
     found = table_of(run(f"train data.csv --target y --model {family} {QUICK} --cv 4"))
     assert found["error"]["baseline"] == 0.2
     assert found["auc"]["baseline"] == 0.5 < found["auc"]["model"]

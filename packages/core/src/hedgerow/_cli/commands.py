@@ -14,18 +14,21 @@ from sklearn.base import clone
 import hedgerow
 from hedgerow._cli import fitting, flags, scoring, spreading, suspects
 from hedgerow._cli.compiling import small_fits
-from hedgerow._cli.messages import note, showing_the_log
+from hedgerow._cli.messages import note, showing_the_log, with_margin_flag
 from hedgerow._cli.outputs import check_output, check_table_suffix, write_tables
+from hedgerow._cli.parts import plan_scoring
 from hedgerow._cli.reading.conforming import read_features, read_labelled
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.holding import runs_of
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.roles import Roles
 from hedgerow._cli.reading.shape import Shape
 from hedgerow._cli.reading.text import MISSING_MARKERS
-from hedgerow._cli.reading.training import Roles, read_training
+from hedgerow._cli.reading.training import read_training
 from hedgerow._cli.scanning import Origin
 from hedgerow._estimators.prediction_tables import prediction_table
+from hedgerow._model import model_of
 from hedgerow._model.access import remember_missing_markers
 from hedgerow._params.checking import checked
 from hedgerow.interfaces import HedgerowError
@@ -41,7 +44,7 @@ class _Commands(click.Group):
                 warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
                 return super().invoke(ctx)
         except HedgerowError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(with_margin_flag(str(error))) from error
         except MemoryError as error:
             raise click.ClickException(f"Out of memory. {error}") from error
         except OSError as error:
@@ -95,6 +98,9 @@ def cli() -> None:
 @click.option("--numeric", multiple=True, metavar="COL", help="A column of numbers.")
 @click.option("--drop", multiple=True, metavar="COL", help="A column to leave out.")
 @flags.weight
+@flags.groups
+@flags.timestamps
+@flags.base_margin
 @flags.qid
 @flags.time
 @flags.event
@@ -146,6 +152,8 @@ def train(
         raise click.UsageError("Pass only one of --valid, --holdout and --cv.")
     roles, inputs = Roles(**columns), [data] if valid is None else [data, valid]
     task = roles.implied_task(task or fitting.task_of_objective(parameters.get("objective")))
+    if roles.base_margin and family == "forest":
+        raise click.UsageError("--base-margin is for boosting: a forest has no margin to add to.")
     if options.cache and (scheduler or parameters.get("tree_method") == "approx"):
         raise click.UsageError("--cache keeps only bins, but --scheduler and approx need values.")
 
@@ -162,17 +170,23 @@ def train(
         estimator = fitting.make_estimator(family, task, parameters, training.categorical)
         if valid is not None:
             shape = Shape.of_dataset(training, task == "classification", estimator._task)
-            labels = roles.time + roles.event
-            held_out = read_labelled(valid, shape, options, labels, roles.weight, roles.qid)
+            held_out = read_labelled(valid, shape, options, replace(roles, target=()))
         for warning in suspects.warnings_about(training, task == "classification"):
             note(f"Warning: {warning}")
-        parts = scoring.held_out_rows(training, estimator, holdout, cv) if holdout or cv else []
+        plan = None
+        if holdout or cv:
+            # One process scans the rows just as its fit will, so both may use the cache.
+            origin = origins[0] if ranks.size == 1 else origins[0].uncached()
+            plan = plan_scoring(training, origin, estimator, holdout, cv)
 
     def fit_part(rows: FileData) -> Any:
         """The cache and the checkpoint belong to the fit on all rows."""
         trial = clone(estimator).set_params(checkpoint=None, unknown_category="missing")
+        if family == "boosting" and model_of(model).targets.task == "multiclass":
+            # A part with only two of the classes must still suit the parameters and metrics.
+            trial.set_params(objective=trial.objective or "multi:softprob")
         if scheduler is None:
-            return fitting.fit(trial, [rows], [replace(origins[0], cache=None)], ranks)
+            return fitting.fit(trial, [rows], [origins[0].uncached()], ranks)
         return fitting.fit_on_scheduler(trial, [rows], [None], scheduler)
 
     with showing_the_log(checked("verbose", parameters.get("verbose")) and ranks.rank == 0):
@@ -187,9 +201,10 @@ def train(
     with spreading.in_step(ranks):
         if ranks.rank == 0:
             _save(model, training, options, output)
-    scores = list(scoring.scores_of_parts(fit_part, training, parts, options.cache))
-    if ranks.rank == 0 and scores:
-        scoring.print_scores(scores, parts, task)
+    if plan is not None:
+        scores = list(scoring.scores_of_parts(fit_part, model, training, plan.parts, options.cache))
+        if ranks.rank == 0:
+            scoring.print_scores(scores, plan, task, has_margins=bool(roles.base_margin))
     if ranks.rank == 0 and held_out is not None:
         _print_metrics(held_out.scored_by(model))
 
@@ -200,6 +215,11 @@ def _save(model: Any, training: FileData, options: ReadOptions, output: Path) ->
         remember_missing_markers(model, sorted(markers))
     model.save(output)
     note(f"{fitting.summary(model, training)} Wrote {output}.")
+    if (validation := model_of(model).validation) is not None:
+        sentences = validation.sentences(
+            groups="--groups COL", timestamps="--timestamps COL", eval_set="--valid file"
+        )
+        note("\n".join(sentences))
     if output.suffix.lower() in (".json", ".onnx"):
         note("It is in Hedgerow's own format, whatever its suffix. `hedgerow export` converts it.")
 
@@ -217,6 +237,7 @@ def _save(model: Any, training: FileData, options: ReadOptions, output: Path) ->
 @click.option(
     "--keep", multiple=True, metavar="COL", help="A column to copy, such as an id. Repeatable."
 )
+@flags.base_margin
 @flags.backend
 @flags.shift_index
 @flags.reading
@@ -225,6 +246,7 @@ def predict(
     data: DataFiles,
     output: Path | None,
     proba: bool,
+    base_margin: tuple[str, ...],
     backend: str | None,
     options: ReadOptions,
 ) -> None:
@@ -234,18 +256,22 @@ def predict(
     if output is not None:
         check_output(output, [model_file, *data.paths])
         check_table_suffix(output)
-    model = _load(model_file, backend)
+    model = _load(model_file, backend, base_margin)
     shape = Shape.of_model(model)
     if proba and not shape.targets.are_classes:
         kind = "a regressor" if shape.targets.task == "regression" else f"for {shape.targets.task}"
         raise click.ClickException(f"--proba needs a classifier, and {model_file} is {kind}.")
-    rows = read_features(data, shape, options)
+    rows = read_features(data, shape, options, Roles(base_margin=base_margin))
     features = rows.features
     # Sparse rows are few bytes, however many columns they have.
     width = shape.targets.n_outputs + (len(shape.schema) if isinstance(features, pa.Table) else 0)
     tables = (
         prediction_table(
-            model, features[run], proba, {name: own[run] for name, own in rows.carried}
+            model,
+            features[run],
+            proba,
+            kept={name: own[run] for name, own in rows.carried},
+            **{name: own[run] for name, own in rows.arguments.items()},
         )
         for run in runs_of(features.shape[0], width)
     )
@@ -262,6 +288,7 @@ def predict(
     "--target", multiple=True, metavar="COL", help="The labels, if not named as in training."
 )
 @flags.weight
+@flags.base_margin
 @flags.qid
 @flags.time
 @flags.event
@@ -277,12 +304,12 @@ def evaluate(
     **columns: tuple[str, ...],
 ) -> None:
     """Score a model on the labelled rows of DATA."""
-    model = _load(model_file, backend)
+    model = _load(model_file, backend, columns["base_margin"])
     shape, roles = Shape.of_model(model), Roles(**columns)
     if shape.targets.task == "survival" and not roles.target:
         roles = replace(roles, time=roles.time or ("time",), event=roles.event or ("event",))
     roles.implied_task(shape.targets.task)
-    rows = read_labelled(data, shape, options, roles.labels, roles.weight, roles.qid)
+    rows = read_labelled(data, shape, options, roles)
     _print_metrics(rows.scored_by(model, list(metric) or None))
 
 
@@ -301,10 +328,16 @@ def describe(model_file: Path, list_all: bool) -> None:
 @click.option(
     "--format", metavar="NAME", help="xgboost or onnx. Default: by the suffix .json or .onnx."
 )
-def export(model_file: Path, output: Path, format: str | None) -> None:
+@click.option(
+    "--base-margin",
+    type=float,
+    metavar="NUMBER",
+    help="A margin for every row, to build into the file. 0 exports the trees alone.",
+)
+def export(model_file: Path, output: Path, format: str | None, base_margin: float | None) -> None:
     """Write a model for XGBoost or an ONNX runtime to serve."""
     check_output(output, [model_file])
-    hedgerow.export(hedgerow.load(model_file), output, format)
+    hedgerow.export(hedgerow.load(model_file), output, format, base_margin=base_margin)
     note(f"Wrote {output}.")
 
 
@@ -326,8 +359,15 @@ def plugins() -> None:
     click.echo(str(hedgerow.plugins()))
 
 
-def _load(path: Path, backend: str | None) -> Any:
+def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> Any:
+    """Return the model, or raise before any data is read if --base-margin does not suit it."""
     model = hedgerow.load(path)
+    if model_of(model).needs_offsets and not base_margin:
+        raise click.ClickException(
+            f"{path} was trained with a base margin, and its results are wrong without one. Pass "
+            "--base-margin COL, or --base-margin 0 for the trees alone."
+        )
+    model._check_offsets(base_margin or None)
     return model if backend is None else model.set_params(backend=backend)
 
 

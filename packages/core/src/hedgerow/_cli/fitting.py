@@ -23,6 +23,7 @@ from hedgerow._cli.reading.text import is_text
 from hedgerow._cli.scanning import Origin
 from hedgerow._cli.settings import parse_settings
 from hedgerow._cli.spreading import own_part, read_by_workers
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
 from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._model import model_of
@@ -78,7 +79,7 @@ def task_of_objective(objective: object) -> str | None:
 
 def infer_task(data: FileData) -> str:
     """Choose from the labels, and say so."""
-    if data.queries is not None:
+    if "qid" in data.per_row:
         note("Task: ranking, since the rows have a qid. To ignore it, pass --task.")
         return "ranking"
     targets, categorical = data.targets, data.has_classes
@@ -126,19 +127,18 @@ def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Co
     """`tables` are the training rows, and then any that are held out."""
     tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
     data, *held_out = parts = [own_part(table, ranks, estimator.data_split) for table in tables]
-    sets: list[Any] = [(own.features, own.targets, own.weights) for own in parts]
-    queries = [own.queries for own in parts]
+    sets: list[tuple[Any, GivenLabels]] = [(own.features, own.given) for own in parts]
     if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
         # A bad parameter is refused before the rows are binned.
         with ranks.together():
             checked_together(estimator._parameters, estimator._type.is_forest)
         like = origins[0].scan(data, estimator, ranks, None)
-        sets = [(like,), *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
-        queries = [None]
+        scanned = [like, *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
+        sets = [(dataset, GivenLabels(None)) for dataset in scanned]
     with warnings.catch_warnings():
         if ranks.rank:
             warnings.simplefilter("ignore")  # The first rank says the same.
-        return _fit_sets(estimator, queries, *sets)
+        return _fit_sets(estimator, sets[0], sets[1:])
 
 
 def fit_on_scheduler(
@@ -148,21 +148,27 @@ def fit_on_scheduler(
     launcher = _registry.launcher_for(ForScheduler(None, address))
     if launcher is None or not launcher.takes_batches:
         sources = [None] * len(tables)
-    (X, *labels), *held_out = map(read_by_workers, tables, sources)
+    (X, given), *held_out = map(read_by_workers, tables, sources)
     held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
     try:
-        queries = [own.queries for own in tables]
-        return _fit_sets(estimator, queries, (ForScheduler(X, address), *labels), *held_out)
+        return _fit_sets(estimator, (ForScheduler(X, address), given), held_out)
     except FilesNotSharedError as error:
         note(f"{error} So the rows go through the scheduler, which is slower.")
         return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
 
 
-def _fit_sets(estimator: Any, queries: list[Any], train: tuple[Any, ...], *held_out: Any) -> Any:
-    more = {"eval_set": list(held_out)} if held_out else {}
-    if queries[0] is not None:
-        more |= {"qid": queries[0], "eval_qid": queries[1:]}
-    return estimator.fit(*train, **more)
+def _fit_sets(
+    estimator: Any, train: tuple[Any, GivenLabels], held_out: list[tuple[Any, GivenLabels]]
+) -> Any:
+    X, given = train
+    arguments = {name: own for name, own in given._asdict().items() if own is not None}
+    if held_out:
+        arguments["eval_set"] = [
+            (features, own.y, own.sample_weight, own.base_margin) for features, own in held_out
+        ]
+    if given.qid is not None:
+        arguments["eval_qid"] = [own.qid for _, own in held_out]
+    return estimator.fit(X, **arguments)
 
 
 def summary(model: Any, data: FileData) -> str:

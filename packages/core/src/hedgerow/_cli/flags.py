@@ -109,6 +109,14 @@ def _column(flag: str, text: str) -> Callable[[_Command], _Command]:
 
 weight = _column("--weight", "A column of row weights.")
 qid = _column("--qid", "For ranking: the column of each row's query.")
+groups = _column("--groups", "A column such as a patient's id, whose groups are held out whole.")
+timestamps = _column("--timestamps", "A column of dates or numbers. The latest rows are held out.")
+base_margin = click.option(
+    "--base-margin",
+    multiple=True,
+    metavar="COL|NUMBER",
+    help="Each row's margin before the first tree: a column, one for each output, or a number.",
+)
 time = _column("--time", "For survival: the column of the times.")
 event = _column("--event", "For survival: a column of 1 for an event and 0 for a censored time.")
 

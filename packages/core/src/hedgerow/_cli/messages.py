@@ -1,6 +1,7 @@
 """Notes on standard error, and helpers that word the command line's messages."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from shlex import quote
@@ -32,6 +33,14 @@ def showing_the_log(is_shown: object) -> Iterator[None]:
 def flag(option: str, value: str) -> str:
     """An option as the user would type it in a shell."""
     return f"{option} {quote(value)}"
+
+
+def with_margin_flag(message: str) -> str:
+    """Return a message of the library with its argument `base_margin` spelt as the flag."""
+    # A quoted column or a file may have that name too, but not between spaces.
+    return re.sub(r"(?<!\S)base_margin(?=[=, ])", "--base-margin", message).replace(
+        "--base-margin=", "--base-margin "
+    )
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -26,6 +26,7 @@ class Origin:
     address: object
     stamp: object
     cache: Path | None
+    keeps_bins: bool = True  #: if not, `cache` is only the folder for working files
 
     @classmethod
     def of(cls, data: DataFiles, options: ReadOptions, *settings: object) -> Self:
@@ -33,11 +34,15 @@ class Origin:
         address = Path(data.label).absolute(), replace(options, cache=None), settings
         return cls(data.label, address, data.stamp if options.cache else (), options.cache)
 
+    def uncached(self) -> Self:
+        """Return the origin for a scan whose bins must not replace those in the cache."""
+        return replace(self, keeps_bins=False)
+
     def is_scanned(self, table: FileData) -> bool:
         is_large = (
             isinstance(table.features, pa.Table) and table.features.nbytes > holding.HELD_BYTES
         )
-        return is_large or self.cache is not None
+        return is_large or (self.keeps_bins and self.cache is not None)
 
     def scan(
         self, table: FileData, estimator: Any, ranks: Collective, like: Dataset | None
@@ -46,7 +51,7 @@ class Origin:
         return Dataset.scan(
             _Rows(table, self),
             None,
-            cache=self.cache or Scratch(),
+            cache=self.cache if self.cache and self.keeps_bins else Scratch(self.cache),
             like=like,
             communicator=ranks,
             **{name: getattr(estimator, name) for name in settings},
@@ -59,10 +64,9 @@ class _Rows(Source):
         self.label, self.address, self.stamp = origin.label, origin.address, origin.stamp
 
     def batches(self, needed: Needed) -> Iterator[Batch]:
-        X, y, weights = self._table.features, self._table.targets, self._table.weights
+        X, y, labels = self._table.features, self._table.targets, self._table.given
         for run in holding.runs_of(len(y), y.num_columns + getattr(X, "num_columns", 0)):
             own = X[run] if X.shape[1] else np.empty((len(y[run]), 0))
-            labels = y, weights, None, self._table.queries
             yield Batch(
                 self.label, own, tuple(part if part is None else part[run] for part in labels)
             )

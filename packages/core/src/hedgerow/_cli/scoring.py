@@ -8,16 +8,13 @@ from typing import Any, Final, TypeAlias
 
 import click
 import numpy as np
-import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
 from hedgerow import BoostingClassifier, BoostingRegressor
 from hedgerow._cli.messages import note
+from hedgerow._cli.parts import Part, Plan
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._model import model_of
-from hedgerow._params.checking import checked
-from hedgerow._words import counted
-from hedgerow.interfaces import DataError, Flags
 
 #: For each metric, the model's value and the baseline's.
 Scores: TypeAlias = dict[str, tuple[float, float]]
@@ -32,12 +29,17 @@ _PLAIN_METRICS: Final = {
     "survival": ["concordance"],
 }
 
+#: The same metrics for a forest whose training rows have only two of several classes.
+_FOR_TWO_CLASSES: Final = {"mlogloss": "logloss", "merror": "error"}
+
 _BASELINES: Final = {
     "regression": "the mean, or the constant that suits the objective",
     "classification": "the commonest class, with the classes' shares for probabilities",
     "ranking": "the same score, which is as good as a random order",
     "survival": "the same risk",
 }
+
+_STEPS_TO_A_CONSTANT: Final[dict[str, Any]] = {"n_estimators": 40, "learning_rate": 0.5}
 
 #: The parameters on which a constant prediction or its metrics depend.
 _OF_THE_LOSS: Final = (
@@ -50,67 +52,36 @@ _OF_THE_LOSS: Final = (
 )
 
 
-def held_out_rows(
-    data: FileData, estimator: Any, share: float | None, n_folds: int | None
-) -> list[Flags]:
-    """For each fit. They are drawn evenly from each class, and leave it a row to train on.
-
-    A query is drawn whole.
-    """
-    units = np.arange(data.targets.num_rows) if data.queries is None else _numbered(data.queries)
-    n_rows = int(units.max()) + 1
-    classes = np.zeros(n_rows, np.int64)
-    if (
-        is_classifier(estimator) and data.targets.num_columns == 1
-    ) or estimator._task == "survival":
-        classes = _numbered(data.targets.columns[-1])
-    random = np.random.default_rng(checked("random_state", estimator.random_state))
-    order = np.lexsort((random.permutation(n_rows), classes))
-    places, sizes, parts = order.argsort(), np.bincount(classes), []
-    if share is not None:
-        is_drawn = np.floor((places + 1) * share) > np.floor(places * share)
-        for rows in np.split(order, sizes.cumsum()[:-1]):
-            is_drawn[rows[:1]] &= not is_drawn[rows].all()
-        parts = [is_drawn]
-    elif n_folds is not None and n_folds <= n_rows:
-        folds = np.where(sizes[classes] > 1, places % n_folds, -1)
-        parts = [folds == fold for fold in range(n_folds)]
-    if not (parts and all(part.any() for part in parts)):
-        option = f"--cv {n_folds}" if n_folds else f"--holdout {share}"
-        unit = "rows" if data.queries is None else "queries"
-        among = f" in {len(sizes):,} classes" if len(sizes) > 1 else ""
-        raise DataError(f"There are too few {unit}, {n_rows:,}{among}, for {option}.")
-    return [part[units] for part in parts]
-
-
-def _numbered(column: Any) -> Any:
-    return pc.index_in(column, pc.unique(column)).to_numpy()
-
-
 def scores_of_parts(
-    fit: Callable[[FileData], Any], data: FileData, parts: list[Flags], folder: Path | None
+    fit: Callable[[FileData], Any],
+    whole: Any,
+    data: FileData,
+    parts: list[Part],
+    folder: Path | None,
 ) -> Iterator[Scores]:
-    """Fit without each part in turn, and score on it."""
+    """Fit on each part's training rows in turn, and score on its test rows.
+
+    `whole` is the model that trained on all rows.
+    """
     for part in parts:
         # The fit on all rows gives any warning once, and with the file's own row numbers.
         with warnings.catch_warnings(action="ignore"):
-            train, test = data.rows(~part, folder), data.rows(part, folder)
+            train, test = data.rows(part.train, folder), data.rows(part.test, folder)
             model = fit(train)
             metrics, constant = _metrics_of(model), _constant_like(model, train)
             found = test.scored_by(model, metrics)
             usual = replace(test, features=_no_features(test)).scored_by(constant, metrics)
-        yield {name: (found[name], usual[name]) for name in found}
+        if model_of(model).targets.task == model_of(whole).targets.task:
+            yield {name: (found[name], usual[name]) for name in found}
+        else:
+            yield {name: (found[own], usual[own]) for name, own in _FOR_TWO_CLASSES.items()}
 
 
-def print_scores(scores: list[Scores], parts: list[Flags], task: str) -> None:
+def print_scores(scores: list[Scores], plan: Plan, task: str, has_margins: bool) -> None:
     """A table on standard output. Of several folds it has the means, and the model's spread."""
     is_cv = len(scores) > 1
-    rows = counted(int(parts[0].sum()), "held-out row")
-    baseline = _BASELINES[task]
-    note(
-        f"Scores of {f'{len(parts)} folds, each' if is_cv else f'{rows},'} by a model that did not "
-        f"train on {'it' if is_cv else 'them'}. The baseline always predicts {baseline}."
-    )
+    baseline = "the base margin plus the best constant" if has_margins else _BASELINES[task]
+    note(f"{plan.description} The baseline always predicts {baseline}.")
     click.echo("metric\tmodel\tbaseline" + "\tmodel_std" * is_cv)
     for name in scores[0]:
         pairs = np.array([own[name] for own in scores])
@@ -135,8 +106,10 @@ def _constant_like(model: Any, train: FileData) -> Any:
         settings["objective"] = given["objective"]
     kind = BoostingClassifier if is_classifier(model) else BoostingRegressor
     kind = type(model) if model._task else kind
-    constant = kind(n_estimators=1, effort="low", backend=model.backend, verbose=False, **settings)
-    return constant.fit(_no_features(train), train.targets, train.weights, **train.query_argument)
+    # With margins it starts from those instead, and has to find the constant step by step.
+    steps = _STEPS_TO_A_CONSTANT if "base_margin" in train.per_row else {"n_estimators": 1}
+    constant = kind(effort="low", backend=model.backend, verbose=False, **steps, **settings)
+    return constant.fit(_no_features(train), train.targets, **train.without_ties().arguments)
 
 
 def _no_features(data: FileData) -> Any:

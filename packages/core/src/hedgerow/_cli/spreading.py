@@ -12,8 +12,9 @@ from hedgerow import shard
 from hedgerow._cli.reading.file_data import FileData
 from hedgerow._cli.reading.folders import DataFiles
 from hedgerow._cli.reading.options import ReadOptions
-from hedgerow._cli.reading.training import Roles
+from hedgerow._cli.reading.roles import Roles
 from hedgerow._data.locations import find_files
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.file_rows import FileRows
 from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._params.execution import open_collective
@@ -42,12 +43,12 @@ def own_part(data: FileData, ranks: Collective, by: str) -> FileData:
         return data
     if by == "column":
         return replace(data, features=shard(data.features, ranks.rank, ranks.size, by))
-    features = shard(data.features, ranks.rank, ranks.size)
-    targets, weights, queries = (
-        None if own is None else shard(own, ranks.rank, ranks.size)
-        for own in (data.targets, data.weights, data.queries)
+    return replace(
+        data,
+        features=shard(data.features, ranks.rank, ranks.size),
+        targets=shard(data.targets, ranks.rank, ranks.size),
+        per_row={name: shard(own, ranks.rank, ranks.size) for name, own in data.per_row.items()},
     )
-    return replace(data, features=features, targets=targets, weights=weights, queries=queries)
 
 
 def parquet_for_workers(data: DataFiles, options: ReadOptions, roles: Roles) -> ParquetFiles | None:
@@ -65,9 +66,9 @@ def parquet_for_workers(data: DataFiles, options: ReadOptions, roles: Roles) -> 
         return None
 
 
-def read_by_workers(data: FileData, files: ParquetFiles | None) -> tuple[Any, Any, Any]:
-    """The features, targets and weights. With `files`, the first two stay in them."""
+def read_by_workers(data: FileData, files: ParquetFiles | None) -> tuple[Any, GivenLabels]:
+    """Return the features and the labels. With `files`, the features and targets stay in them."""
     if files is None:
-        return data.features, data.targets, data.weights
+        return data.features, data.given
     X, y = (FileRows.like(table, files, data.kept) for table in (data.features, data.targets))
-    return X, y, data.weights
+    return X, data.given._replace(y=y)

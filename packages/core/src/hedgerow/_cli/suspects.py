@@ -38,8 +38,10 @@ def warnings_about(data: FileData, classifies: bool) -> Iterator[str]:
     X, y = (as_table(_taken(table, rows)) for table in (features, data.targets))
     labels = _Labels([y.column(at) for at in range(y.n_columns)], classifies)
     identifiers, leaks = [], {}
+    times = data.per_row.get("timestamps", pa.table({})).column_names
     for at, name in enumerate(features.column_names):
-        if _is_identifier(name, column := X.column(at), n_rows):
+        column = X.column(at)
+        if name not in times and _is_identifier(name, column, n_rows):
             identifiers.append(name)
         elif (told := labels.told_by(column)).any():
             leaks[name] = data.targets.column_names[told.argmax()]

@@ -47,6 +47,8 @@ class HeldOutParts:
 
     def share(self, fraction: float, argument: str) -> tuple[Sums, Sums]:
         """Return the positions of the training rows, and of that share of test rows."""
+        if not fraction * len(self.positions) >= 1:
+            raise DataError(f"There are too few rows, {len(self.positions):,}, for {argument}.")
         is_held = self._splitter.share(self._key, fraction)
         return self._checked([(~is_held, is_held)], argument)[0]
 

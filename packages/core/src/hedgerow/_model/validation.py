@@ -10,7 +10,7 @@ SCHEMES: Final = {
     "groups": "of groups that were held out whole",
     "queries": "of queries that were held out whole",
     "time": "that are the latest",
-    "eval_set": "of the eval_set",
+    "eval_set": "of the {eval_set}",
 }
 
 
@@ -51,16 +51,21 @@ class Validation:
         """Return what an estimator shows as `validation_`."""
         return {name: value for name, value in vars(self).items() if name != "neighbours"}
 
-    def sentences(self) -> list[str]:
-        """Return the finding in words, with advice if neighbouring rows are alike."""
+    def sentences(
+        self, groups: str = "groups", timestamps: str = "timestamps", eval_set: str = "eval_set"
+    ) -> list[str]:
+        """Return the finding in words, with advice if neighbouring rows are alike.
+
+        The arguments are what the reader calls the arguments of `fit` that have their names.
+        """
         found = [
             f"The {self.metric} is {self.score:.4g}, where a constant has {self.baseline:.4g}, on "
-            f"{self.rows:,} rows {SCHEMES[self.scheme]}."
+            f"{self.rows:,} rows {SCHEMES[self.scheme].format(eval_set=eval_set)}."
         ]
         if self.neighbours is not None:
             found.append(
                 f"Neighbouring rows are much alike: it is {self.neighbours[0]:.4g} in the runs, "
                 f"and {self.neighbours[1]:.4g} on single rows. If new rows will be of other "
-                "groups, pass groups. If they will be later, pass timestamps."
+                f"groups, pass {groups}. If they will be later, pass {timestamps}."
             )
         return found

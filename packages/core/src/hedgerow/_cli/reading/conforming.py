@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Final
 
 import pyarrow as pa
 
@@ -18,51 +19,36 @@ from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
 from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.per_row import check_filled, per_sparse_row, read_per_row
+from hedgerow._cli.reading.roles import Roles
 from hedgerow._cli.reading.shape import Shape
-from hedgerow._cli.reading.training import as_queries
 from hedgerow._cli.reading.typed import Typed, plain
 from hedgerow._data import Feature
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
 
+_NO_ROLES: Final = Roles()
 
-def read_features(data: DataFiles, shape: Shape, options: ReadOptions) -> FileData:
-    """Read the features of every row, for prediction."""
+
+def read_features(
+    data: DataFiles, shape: Shape, options: ReadOptions, roles: Roles = _NO_ROLES
+) -> FileData:
+    """Read the features of every row for prediction, and any margins that `roles` name."""
     with _reading(data, shape, options, []) as (content, reader):
-        return _conforming(content, reader, shape, targets=[], weight=[])
+        rows = _conforming(content, reader, shape, [], roles)
+        check_filled(rows.per_row)
+        return rows
 
 
 def read_labelled(
-    data: DataFiles,
-    shape: Shape,
-    options: ReadOptions,
-    target: Sequence[str] = (),
-    weight: Sequence[str] = (),
-    qid: Sequence[str] = (),
+    data: DataFiles, shape: Shape, options: ReadOptions, roles: Roles = _NO_ROLES
 ) -> FileData:
-    """Read the labelled rows. `target` overrides the label columns' names in `shape`."""
-    if target and len(target) != (count := len(shape.label_names)):
+    """Read the labelled rows. Any labels in `roles` override the columns' names in `shape`."""
+    if roles.labels and len(roles.labels) != (count := len(shape.label_names)):
         raise DataError(f"The model has {counted(count, 'target')}. Pass --target for each.")
-    targets = target or shape.label_names
+    targets = roles.labels or shape.label_names
     with _reading(data, shape, options, targets) as (content, reader):
-        queries = None
-        if shape.targets.task == "ranking":
-            queries, qid = _queries(content, reader, qid or ["qid"])
-        rows = _conforming(content, reader, shape, targets, weight, qid)
-        return replace(rows, queries=queries).labelled(options.cache)
-
-
-def _queries(
-    content: Content, reader: CellReader, qid: Sequence[str]
-) -> tuple[pa.ChunkedArray, list[str]]:
-    """With their column, as the file spells it."""
-    if isinstance(content, SparseRows):
-        return content.queries, []
-    names = find_columns(qid, content.table.column_names, "the model or --qid")
-    column = content.table[names[0]]
-    if isinstance(content, Cells):
-        column = text.trimmed(column, reader.options.missing)
-    return as_queries(column), names
+        return _conforming(content, reader, shape, targets, roles).labelled(options.cache)
 
 
 def _reading(
@@ -77,38 +63,40 @@ def _conforming(
     reader: CellReader,
     shape: Shape,
     targets: Sequence[str],
-    weight: Sequence[str],
-    qid: Sequence[str] = (),
+    roles: Roles,
 ) -> FileData:
-    names = shape.schema.names or ()
+    names, is_ranked = shape.schema.names or (), bool(targets) and shape.targets.task == "ranking"
+    roles = Roles(weight=roles.weight, qid=roles.qid, base_margin=roles.base_margin)
     if isinstance(content, SparseRows):
-        if names or weight or reader.options.keep:
+        if names or roles.weight or reader.options.keep:
             option = "--keep" if reader.options.keep else "--weight"
             raise DataError(f"LIBSVM has no column names, which this model or {option} needs.")
+        per_row = per_sparse_row(content, replace(roles, qid=()), is_ranked)
         labels = pa.table({})
         if targets:
             multi_label = shape.targets.task == "multilabel"
             labels = content.targets(shape.label_names, multi_label=multi_label)
         features = content.features_for(shape.schema, reader.options.shift_index)
-        return FileData(features, _labels(labels, shape, reader))
+        return FileData(features, _labels(labels, shape, reader), per_row)
 
     table = content.table
     option = "--time and --event" if shape.targets.task == "survival" else "--target"
     target_columns = find_columns(targets, table.column_names, f"the model or {option}")
-    weight_columns = find_columns(weight, table.column_names, "--weight")
+    if is_ranked:
+        qid = find_columns(roles.qid or ["qid"], table.column_names, "the model or --qid")
+        roles = replace(roles, qid=tuple(qid))
+    roles = roles.spelt_as(table.column_names)
     kept = list(dict.fromkeys(find_columns(reader.options.keep, table.column_names, "--keep")))
-    feature_columns = _feature_columns(
-        content, shape, [*target_columns, *weight_columns, *qid], kept
-    )
+    taken = [*target_columns, *roles.weight, *roles.qid, *roles.columns_of("base_margin")]
+    feature_columns = _feature_columns(content, shape, taken, kept)
     carried = tuple((name, _decoded(table[name])) for name in kept)
     for name in filter(reader.options.keeps, feature_columns if reader.options.missing else ()):
         marked = plain(table[name], reader.options.missing)
         table = table.set_column(table.column_names.index(name), name, marked)
-    weights = _conformed(table.select(weight_columns), [Feature(None, "number")], reader)
     return FileData(
         _conformed(table.select(feature_columns), shape.schema.columns, reader),
         _labels(table.select(target_columns), shape, reader),
-        weights.column(0) if weight else None,
+        read_per_row(content.table, reader, roles),
         carried=carried,
     )
 

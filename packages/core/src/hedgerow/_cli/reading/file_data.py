@@ -1,6 +1,6 @@
-"""The features, targets and weights that were read from a data file."""
+"""The features, targets and other columns that were read from a data file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, Final
@@ -11,6 +11,8 @@ from scipy import sparse
 
 from hedgerow._cli.messages import note
 from hedgerow._cli.reading.holding import filtered
+from hedgerow._cli.reading.per_row import PerRow, check_filled
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError, Flags
 
@@ -22,21 +24,33 @@ TIME_AND_EVENT: Final = ["time", "event"]
 class FileData:
     features: pa.Table | sparse.csr_matrix
     targets: pa.Table  # no columns if only features were asked for
-    weights: pa.ChunkedArray | None = None
+    per_row: PerRow = field(default_factory=dict)
     categorical: tuple[str, ...] = ()  # features that are categories whatever their type
     has_classes: bool = False  # whether the user declared the target categorical
     kept: Flags | None = None  # a flag for each row of the files, if some had no label
     carried: tuple[tuple[str, pa.ChunkedArray], ...] = ()  # the columns of --keep, by name
-    queries: pa.ChunkedArray | None = None  # for ranking
 
     @property
-    def query_argument(self) -> dict[str, pa.ChunkedArray]:
-        """For a ranker's `fit` and `evaluate`."""
-        return {} if self.queries is None else {"qid": self.queries}
+    def arguments(self) -> dict[str, Any]:
+        """The columns of `per_row`, as keyword arguments of `fit`."""
+        return {
+            name: table if name == "base_margin" else table.column(0)
+            for name, table in self.per_row.items()
+        }
+
+    @property
+    def given(self) -> GivenLabels:
+        """The targets together with the `arguments`."""
+        return GivenLabels(self.targets, **self.arguments)
+
+    def without_ties(self) -> "FileData":
+        """Return the rows without their groups and times, which serve only to hold rows out."""
+        needed = [name for name in self.per_row if name not in ("groups", "timestamps")]
+        return replace(self, per_row={name: self.per_row[name] for name in needed})
 
     def scored_by(self, model: Any, metrics: list[str] | None = None) -> dict[str, float]:
-        rows = self.features, self.targets, self.weights
-        return dict(model.evaluate(*rows, metrics, **self.query_argument))
+        arguments = self.without_ties().arguments
+        return dict(model.evaluate(self.features, self.targets, metrics=metrics, **arguments))
 
     def labelled(self, folder: Path | None) -> "FileData":
         """Drop the rows that have no label, since they can neither train nor test a model."""
@@ -44,6 +58,7 @@ class FileData:
             raise DataError("There are no data rows.")
         absent = (pc.is_null(column, nan_is_null=True) for column in self.targets.columns)
         keep = pc.invert(reduce(pc.and_, absent)).to_numpy()
+        check_filled(self.per_row, keep)
         if keep.all():
             return self
         if not keep.any():
@@ -57,6 +72,5 @@ class FileData:
             self,
             features=self.features[keep] if is_sparse else filtered(self.features, keep, folder),
             targets=filtered(self.targets, keep, folder),
-            weights=None if self.weights is None else self.weights.filter(keep),
-            queries=None if self.queries is None else self.queries.filter(keep),
+            per_row={name: filtered(own, keep, folder) for name, own in self.per_row.items()},
         )

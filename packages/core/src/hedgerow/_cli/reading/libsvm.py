@@ -76,14 +76,10 @@ class SparseRows:
                 "counts from 0 where that one counted from 1, or --shift-index 0 if they agree."
             )
         if trained_with_zero and self.features.nnz and not self._has_zero:
-            doubt = (
+            raise DataError(
                 "The model's columns count from 0, and this file has no index 0. Pass "
                 "--shift-index -1 if it counts from 1, or --shift-index 0 if they agree."
             )
-            # A file that counts from 1 would end exactly one index past the model.
-            if self.features.shape[1] == len(schema) + 1:
-                raise DataError(doubt)
-            note(f"{doubt} Assumed that they agree.")
 
     def targets(self, names: list[str] | None = None, *, multi_label: bool) -> pa.Table:
         """One column of labels, or a 0/1 column for each label if rows may and do list several.

@@ -71,10 +71,15 @@ def are_mostly_gaps(cells: pa.ChunkedArray, pattern: str) -> bool:
 
 def first_where(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> str:
     """Describe the first cell at which `where` is true, and its row, for a message."""
+    return f"{shown(cells[pc.index(where, True).as_py()].as_py())} in {first_row(where)}"
+
+
+def first_row(where: pa.ChunkedArray) -> str:
+    """Name the first row at which `where` is true, and its file if there are several."""
     row = pc.index(where, True).as_py()
     starts = [(start, f" of {name}") for start, name in FILE_STARTS.get() if start <= row]
     start, of_file = starts[-1] if starts else (0, "")
-    return f"{shown(cells[row].as_py())} in data row {row - start + 1:,}{of_file}"
+    return f"data row {row - start + 1:,}{of_file}"
 
 
 def first_unread(cells: pa.ChunkedArray, read: pa.ChunkedArray) -> str:

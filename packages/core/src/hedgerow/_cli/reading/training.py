@@ -1,9 +1,7 @@
 """Reads a file to train on."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,51 +16,13 @@ from hedgerow._cli.reading.folders import DataFiles, reading
 from hedgerow._cli.reading.holding import held_columns
 from hedgerow._cli.reading.inference import CellReader
 from hedgerow._cli.reading.libsvm import SparseRows
-from hedgerow._cli.reading.names import find_columns
 from hedgerow._cli.reading.options import ReadOptions
+from hedgerow._cli.reading.per_row import per_sparse_row, read_per_row
+from hedgerow._cli.reading.roles import Roles
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
 
 _MOST_FAULTS = 5
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns named by the flags of these names."""
-
-    target: tuple[str, ...] = ()
-    weight: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    qid: tuple[str, ...] = ()
-    time: tuple[str, ...] = ()
-    event: tuple[str, ...] = ()
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.target + self.time + self.event
-
-    def implied_task(self, task: str | None) -> str | None:
-        """`task` is what --task or the objective says."""
-        is_survival = bool(self.time or self.event or task == "survival")
-        if is_survival and not (self.time and self.event and not self.target and not self.qid):
-            raise DataError("Survival needs --time COL and --event COL, and no --target or --qid.")
-        implied = "survival" if is_survival else "ranking" if self.qid else task
-        if task not in (None, implied):
-            raise DataError(f"--{'qid' if self.qid else 'time'} is for {implied}, not for {task}.")
-        return implied
-
-    def spelt_as(self, columns: list[str]) -> "Roles":
-        found = {
-            option: tuple(dict.fromkeys(find_columns(names, columns, f"--{option}")))
-            for option, names in vars(self).items()
-        }
-        exclusive = combinations(("target", "time", "event", "qid", "weight", "drop"), 2)
-        for one, other in [*exclusive, ("categorical", "numeric")]:
-            if both := set(found[one]) & set(found[other]):
-                raise DataError(f"--{one} and --{other} both name {shown(min(both))}.")
-        return Roles(**found)
 
 
 def read_training(
@@ -72,14 +32,11 @@ def read_training(
     folder = options.cache
     with reading(data, options, roles.labels) as (content, reader):
         if isinstance(content, SparseRows):
-            if roles != Roles():
-                option = next(option for option, names in vars(roles).items() if names)
-                raise DataError(f"LIBSVM has its label first and no names. Leave out --{option}.")
             ranks = task == "ranking" or (task is None and may_rank and content.is_graded)
+            per_row = per_sparse_row(content, roles, ranks)
             labels = content.targets(multi_label=task in (None, "classification"))
             labels = _each_column(labels, lambda _, column: _whole(column), folder)
-            queries = content.queries if ranks else None
-            return FileData(content.features_to_train(), labels, queries=queries).labelled(folder)
+            return FileData(content.features_to_train(), labels, per_row).labelled(folder)
 
         columns = content.table.column_names
         if task == "ranking" and not (roles.qid and len(roles.target) == 1):
@@ -87,16 +44,17 @@ def read_training(
         if not roles.labels:
             raise DataError(f"Name the column to predict, as in {flag('--target', columns[-1])}.")
         roles = roles.spelt_as(columns)
-        table = content.table.drop_columns(list(roles.drop))
-        features = table.drop_columns([*roles.labels, *roles.weight, *roles.qid]).column_names
+        features = [name for name in columns if name not in roles.not_features]
         if not features:
             raise DataError("No column is left to predict from.")
+        per_row = read_per_row(content.table, reader, roles)
+        used = {*features, *roles.labels}
+        table = content.table.select([name for name in columns if name in used])
         if isinstance(content, Cells):
-            table = _each_column(
-                table, lambda *column: _typed(reader, roles, task, *column), folder
-            )
+            times = per_row.get("timestamps")
+            table = _each_column(table, partial(_typed, reader, roles, task, times), folder)
         else:
-            named = {*roles.categorical, *roles.labels, *roles.weight, *roles.qid}
+            named = {*roles.categorical, *roles.labels}
             texts = [
                 name
                 for name in table.column_names
@@ -116,18 +74,27 @@ def read_training(
                     f"The target {shown(field.name)} holds {field.type}, not numbers or classes."
                 )
         targets = table.select(roles.labels)
-        return FileData(
-            table.select(features),
-            targets.rename_columns(TIME_AND_EVENT) if roles.time else targets,
-            table[roles.weight[0]] if roles.weight else None,
-            tuple(name for name in features if name in roles.categorical),
+        rows = FileData(
+            features=table.select(features),
+            targets=targets.rename_columns(TIME_AND_EVENT) if roles.time else targets,
+            per_row=per_row,
+            categorical=tuple(name for name in features if name in roles.categorical),
             has_classes=any(name in roles.categorical for name in roles.target),
-            queries=as_queries(table[roles.qid[0]]) if roles.qid else None,
         ).labelled(folder)
+        _check_ties_vary(rows)
+        return rows
 
 
-def as_queries(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return text.without_markers(column) if text.is_text(column) else column
+def _check_ties_vary(rows: FileData) -> None:
+    """Raise if all rows are of one group or of one time, so that none could be held out."""
+    for role in ("groups", "timestamps"):
+        if role in rows.per_row:
+            column, name = rows.per_row[role].column(0), rows.per_row[role].column_names[0]
+            if pc.all(pc.equal(column, column[0])).as_py():
+                raise DataError(
+                    f"The column {shown(name)} has one value in all rows, which is too few for "
+                    f"--{role} to hold any out. Name another column, or leave out --{role}."
+                )
 
 
 def _each_column(
@@ -151,16 +118,21 @@ def _each_column(
 
 
 def _typed(
-    reader: CellReader, roles: Roles, task: str | None, name: str, cells: pa.ChunkedArray
+    reader: CellReader,
+    roles: Roles,
+    task: str | None,
+    times: pa.Table | None,
+    name: str,
+    cells: pa.ChunkedArray,
 ) -> pa.ChunkedArray:
     is_target = name in roles.target
-    if name in roles.qid:
-        return text.trimmed(cells, reader.options.missing)
     is_number = is_target and task in ("regression", "ranking")
-    if is_number or name in roles.numeric + roles.weight + roles.time:
+    if is_number or name in roles.numeric + roles.time:
         return reader.numbers(name, cells)
     if name in roles.categorical:
         return reader.categories(name, cells)
+    if times is not None and name in roles.timestamps:
+        return times[name]
     if not is_target:
         return reader.infer(name, cells)
     labels = reader.categories(name, cells) if task else reader.infer(name, cells)
