@@ -181,9 +181,11 @@ def test_libsvm(run, zero_based):
     y = np.where(X[:, 1] > 0, 1, -1)
     dump_svmlight_file(X, y, "train.txt", zero_based=zero_based)
     dump_svmlight_file(X * [0, 1, 1, 0], y, "test.txt", zero_based=zero_based)
-    run(f"train train.txt --valid test.txt -o m.hrw {SMALL}")
-    assert list(map(int, columns(run("predict m.hrw test.txt"))["label"])) == y.tolist()
-    assert run("evaluate m.hrw test.txt --metric error").stdout == "error\t0\n"
+    # Without index 0, the test file could as well count from 1.
+    agree = "--shift-index 0" * zero_based
+    run(f"train train.txt --valid test.txt -o m.hrw {SMALL} {agree}")
+    assert list(map(int, columns(run(f"predict m.hrw test.txt {agree}"))["label"])) == y.tolist()
+    assert run(f"evaluate m.hrw test.txt --metric error {agree}").stdout == "error\t0\n"
 
 
 @pytest.mark.parametrize("header", ["", "a,b\n", "0,1\n"])
