@@ -105,10 +105,14 @@ class Booster:
             as_grown = Replay(layout, data, binned)
             self._leaf_sizes = LeafSizes(self.statistics, rows, as_stored, as_grown)
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
-        shape = rows.n_rows, n_features
-        self._grower = Grower(config, shape, config.feature_groups, layout.histogram_budget())
-        self._fused = self._fused_rounds()
+        self._n_features = n_features
+        self._start_grower()
         self._shares_gradients = self._gains_by_sharing_gradients()
+
+    def _start_grower(self) -> None:
+        config, shape = self._config, (self._rows.n_rows, self._n_features)
+        self._grower = Grower(config, shape, config.feature_groups, self._layout.histogram_budget())
+        self._fused = self._fused_rounds()
 
     def _start_margins(self, base_margin: HostArray | None, offsets: Array | None) -> None:
         rows, backend = self._rows, self._rows.ops
@@ -147,6 +151,11 @@ class Booster:
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` rounds, and add their trees to the margins."""
+        if (end := self._config.constrained_rounds) is not None and first_round < end:
+            most = min(most, end - first_round)
+        elif end is not None:
+            self._config = replace(self._config, feature_groups=None, constrained_rounds=None)
+            self._start_grower()
         if first_round == 0 and (offsets := self._data.offsets) is not None:
             intercept = self._objective.intercept(self._rows, offsets)
             if intercept is not None:

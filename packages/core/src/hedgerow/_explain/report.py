@@ -75,8 +75,8 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     if model.validation is not None:
         lines = [line for own in model.validation.sentences() for line in wrap(own, _LINE)]
         rows += [("" if at else "Held out", line) for at, line in enumerate(lines)]
-    if left_out := _left_out(model):
-        rows.append(("Clocks left out", joined(left_out, _LINE)))
+    if chosen := (model.resolved or {}).get("interaction_constraints"):
+        rows.append(("Clocks", _clocks(model, checked("interaction_constraints", chosen))))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:
@@ -98,12 +98,13 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     return Section(model.estimator, (), rows)
 
 
-def _left_out(model: FittedModel) -> list[str]:
-    """Return the names of the columns that only tell the time, if the pilots left them out."""
-    chosen = (model.resolved or {}).get("interaction_constraints")
-    if (groups := feature_groups(checked("interaction_constraints", chosen), model.schema)) is None:
-        return []
-    return [feature_name(model, at) for at in np.flatnonzero(~groups.any(axis=0)).tolist()]
+def _clocks(model: FittedModel, constraints: Any) -> str:
+    """Return what the pilots did with the columns that only tell the time, in words."""
+    groups = feature_groups(constraints, model.schema)
+    assert groups is not None
+    names = [feature_name(model, at) for at in np.flatnonzero(~groups.any(axis=0)).tolist()]
+    first = constraints.get("rounds")
+    return f"{joined(names, _LINE // 2)}, " + (f"used from round {first}" if first else "left out")
 
 
 def _settings(values: dict[str, Any]) -> list[str]:

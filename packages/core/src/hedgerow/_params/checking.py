@@ -38,7 +38,7 @@ from .rules import (
     per_column,
     real,
     sequence,
-    under_key,
+    under_keys,
     whole,
 )
 
@@ -135,7 +135,13 @@ _RULES: Final[dict[str, Rule]] = {
             )
         )
     ),
-    "interaction_constraints": optional(either(_COLUMN_LISTS, under_key("only", _COLUMN_LISTS))),
+    "interaction_constraints": optional(
+        either(
+            _COLUMN_LISTS,
+            under_keys(only=_COLUMN_LISTS),
+            under_keys(only=_COLUMN_LISTS, rounds=whole(1)),
+        )
+    ),
     "eval_metric": optional(list_of(_named("metric", "a name or a function"))),
     "early_stopping_rounds": _LIMIT,
     "callbacks": optional(list_of(instance("a function", Callable))),
@@ -204,7 +210,7 @@ def checked(name: str, value: Any, is_forest: bool = False) -> Any:
     """The value in its one spelling."""
     rule = _RULES[name]
     if name in COLUMN_SHARES:
-        rule = either(rule, under_key("nearest", rule), wanted=rule.wanted)
+        rule = either(rule, under_keys(nearest=rule), wanted=rule.wanted)
     if name in AUTOMATIC and not is_forest:
         rule = either(rule, one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
     # A whole number may be too large for a float.

@@ -100,6 +100,7 @@ class BoostingConfig(TreeConfig):
     multi_strategy: str
     signs: HostArray | None  #: (features, outputs) int8, from `monotone_constraints`
     feature_groups: Flags | None  #: (groups, features), from `interaction_constraints`
+    constrained_rounds: int | None  #: the first rounds, if `feature_groups` hold for those alone
 
     _WEIGHTY = ("min_child_weight", "reg_lambda", "reg_alpha", "gamma")
 

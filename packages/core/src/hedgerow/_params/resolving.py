@@ -72,7 +72,11 @@ def resolve_boosting(
     `chosen` has the values of a recipe or of the pilots.
     """
     values, n_free = {**parameters, **chosen}, n_outputs
-    values["feature_groups"] = matching.feature_groups(values["interaction_constraints"], schema)
+    constraints = values["interaction_constraints"]
+    values["feature_groups"] = matching.feature_groups(constraints, schema)
+    values["constrained_rounds"] = (
+        constraints.get("rounds") if isinstance(constraints, Mapping) else None
+    )
     values["min_samples_leaf"] = _leaf_rows(parameters, n_rows)
     if values["multi_strategy"] == "one_output_per_tree":
         n_free = 1

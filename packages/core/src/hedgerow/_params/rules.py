@@ -110,12 +110,16 @@ def per_column(rule: Rule, wanted: str) -> Rule:
     return either(mapping, sequence(rule), wanted=wanted)
 
 
-def under_key(key: str, rule: Rule) -> Rule:
-    """Return the rule for a value that is written ``{key: value}``, to give it another meaning."""
+def under_keys(**rules: Rule) -> Rule:
+    """Return the rule for a mapping with just these keys, each of whose values has its own rule."""
     return Rule(
-        f"{{{key!r}: {rule.wanted}}}",
-        lambda v: isinstance(v, Mapping) and v.keys() == {key} and rule.accepts(v[key]),
-        lambda v: {key: rule.normalise(v[key])},
+        "{" + ", ".join(f"{key!r}: {rule.wanted}" for key, rule in rules.items()) + "}",
+        lambda value: (
+            isinstance(value, Mapping)
+            and value.keys() == rules.keys()
+            and all(rule.accepts(value[key]) for key, rule in rules.items())
+        ),
+        lambda value: {key: rule.normalise(value[key]) for key, rule in rules.items()},
     )
 
 

@@ -45,6 +45,13 @@ _SLOWER, _LEAST_GAIN = 0.001, 0.005
 _CLEAR_GAIN: Final = 0.95
 _MOST_STEPS: Final = 2
 
+#: Where later rows are known to be later, clocks must gain this share of the loss to be kept, since
+#: even the latest held-out rows are nearer to the training rows than those will be.
+_CLOCKS_GAIN: Final = 0.1
+
+#: Clocks that gain less than the first share of the loss wait for the second share of the rounds.
+_NEARLY, _BEFORE_CLOCKS = 0.3, 0.4
+
 _MEMBERS: Final = 4
 
 #: The members of a blend have these parameters in common.
@@ -111,6 +118,7 @@ class _Search:
         self._planner = Planner(
             n_rounds, warm_up if parameters["warm_up"] == AUTO else parameters["warm_up"]
         )
+        self._n_rounds = n_rounds
         self._pilots = pilots = Pilots(problem, parameters)
         self._budget = Budget(pilots, n_rounds, self._planner.pilot_rounds, self._is_high)
         bins = pilots.bins
@@ -132,9 +140,7 @@ class _Search:
         self._try(MIDDLING)
         if not math.isfinite(self._trials[self._best].loss):
             return None
-        if self._translate.timeless_columns:
-            self._budget.reserve((timeless := replace(self._best, ignores_clocks=True),))
-            self._try([timeless])
+        late_clocks = self._try_without_clocks()
         self._try(list(self._treatments(self._best)))
         is_noisy = self._length(best := self._best) < _SHORT
         shapes = SMALL if is_noisy else (LARGE[best.random_thresholds], SMALL[0])
@@ -158,15 +164,31 @@ class _Search:
             self._try([best.with_penalties(1 / 36), best.with_penalties(1 / 6)])
         validation = self._pilots.validation(self._trials[self._best])
         if not self._is_high:
-            return Choice(self._for_fit(self._best), validation)
+            return Choice(late_clocks | self._for_fit(self._best), validation)
         members = [self._for_fit(one) for one in self._members()]
         blend = [{k: v for k, v in own.items() if k not in _SHARED} for own in members]
-        return Choice(members[0] | {"blend": blend}, validation)
+        return Choice(late_clocks | members[0] | {"blend": blend}, validation)
 
     def held_out_margins(self) -> tuple[Labels, Floats] | None:
         settings = self._for_pilot(MIDDLING[0])
         margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
         return None if margins is None else self._pilots.held_out(margins)
+
+    def _try_without_clocks(self) -> Settings:
+        """Return the constraint for a fit that keeps its clocks, though it could nearly do without.
+
+        The other columns then go first. What they can explain is credited to them, and so carries
+        over to later rows.
+        """
+        if not (columns := self._translate.timeless_columns):
+            return {}
+        best, timeless = self._best, replace(self._best, ignores_clocks=True)
+        self._budget.reserve((timeless,))
+        self._try([timeless])
+        loss, n_first = self._trials[best].loss, round(self._n_rounds * _BEFORE_CLOCKS)
+        if self._trials[timeless].loss > loss + _NEARLY * self._usual(loss) or not n_first:
+            return {}
+        return {"interaction_constraints": {"only": [columns], "rounds": n_first}}
 
     def _timeless_columns(self) -> list[str | int]:
         """Return the columns that are no clocks, if there are clocks and they may be left out."""
@@ -226,10 +248,12 @@ class _Search:
     @property
     def _best(self) -> Candidate:
         handicap = max(_SLOWER * int(self._pilots.n_outputs).bit_length(), _LEAST_GAIN)
+        head_start = _CLOCKS_GAIN * (self._pilots.scheme == "time")
 
         def handicapped(candidate: Candidate) -> float:
             loss = self._trials[candidate].loss
-            return loss + candidate.tree_for_each * handicap * self._usual(loss)
+            share = candidate.tree_for_each * handicap - candidate.ignores_clocks * head_start
+            return loss + share * self._usual(loss)
 
         return min(self._trials, key=handicapped)
 
