@@ -29,7 +29,8 @@ def data_folder():
     return Path(os.environ["HEDGEROW_DATA"])
 
 
-def real_set(name):
+def real_set(name, subfolder=""):
     """The description and the table of one of the larger sets."""
-    about = json.loads((data_folder() / "datasets.json").read_text())[name]
-    return about, pd.read_parquet(data_folder() / about["file"])
+    folder = data_folder() / subfolder
+    about = json.loads((folder / "datasets.json").read_text())[name]
+    return about, pd.read_parquet(folder / about["file"])

@@ -100,8 +100,14 @@ def test_more_effort_gives_a_better_model_and_clean_labels_a_higher_rate():
         (smooth(1500, 0.1, seed) for seed in (0, 1)),
         ("low", "normal", "high"),
     )
-    low, normal, high = (hr.BoostingRegressor(effort=effort).fit(*train) for effort in efforts)
-    assert rmse(high, *later) < rmse(normal, *later) < 0.9 * rmse(low, *later)
+    # One seed's luck is as large as the gain of a blend.
+    fits = [
+        [hr.BoostingRegressor(effort=effort, random_state=seed).fit(*train) for effort in efforts]
+        for seed in (0, 1)
+    ]
+    errors = np.mean([[rmse(model, *later) for model in own] for own in fits], axis=0)
+    assert errors[2] < errors[1] < 0.9 * errors[0]
+    _, normal, high = fits[0]
     assert (normal._fitted.n_rounds, high._fitted.n_rounds) == (300, 1200)
     noisy = hr.BoostingRegressor().fit(*smooth(1500, 4))
     assert noisy.params_["learning_rate"] < normal.params_["learning_rate"] / 3

@@ -98,6 +98,8 @@ class Pilots:
         self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
         # Few groups or times may leave a fold empty, which then comes last.
         self._folds = np.unique_inverse(self._dealt.numbers).inverse_indices
+        # A copy is held out with its original, but is no further evidence, so it is not scored.
+        self._scored_folds = np.where(self._splitter.is_copy, FOLDS, self._folds)
         slope = {"huber_slope": parameters["huber_slope"] / float(self._scaling.scale.max())}
         self._metric = metric_named(objective.default_metric, {**parameters, **slope})
         assert sample.table is not None
@@ -111,7 +113,7 @@ class Pilots:
         rows, self.n_folds = self.sample.rows, min(count, int(self._folds.max()) + 1)
         xp, self._held_out = rows.ops.xp, []
         for fold in range(self.n_folds):
-            own = self.sample.subset(self._folds == fold).rows
+            own = self.sample.subset(self._scored_folds == fold).rows
             own = favour_positives(
                 scaled_rows(own, self._scaling), self._parameters["scale_pos_weight"]
             )
@@ -124,7 +126,9 @@ class Pilots:
                 heaviest = max(_HEAVY, own.n_rows / _HEAVY)
                 wide = xp.astype(own.weights, xp.float64)
                 own = replace(own, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
-            self._held_out.append((rows.ops.to_device(np.flatnonzero(self._folds == fold)), own))
+            self._held_out.append(
+                (rows.ops.to_device(np.flatnonzero(self._scored_folds == fold)), own)
+            )
 
     def _row_worth(self) -> float:
         """What a row tells, as a share of a usual row. With rare events, only those count."""
@@ -145,7 +149,7 @@ class Pilots:
 
     @property
     def n_held_out(self) -> int:
-        return sum(rows.n_rows for _, rows in self._held_out)
+        return int(np.count_nonzero(self._folds < self.n_folds))
 
     def config_of(self, settings: Settings) -> BoostingConfig:
         values = {**self._parameters, "tree_method": "hist"}
@@ -200,7 +204,7 @@ class Pilots:
 
     @property
     def _is_held(self) -> Flags:
-        return self._folds < self.n_folds
+        return self._scored_folds < self.n_folds
 
     def _in_order(self, margins: HostArray) -> Floats:
         ordered = np.empty(margins.shape)
@@ -300,7 +304,7 @@ class Pilots:
     def _mean(self, losses: Sequence[float]) -> float:
         """Return the mean of the folds' losses, each weighted by its rows."""
         sizes = np.array([rows.n_rows for _, rows in self._held_out])
-        mean = float(ordered_sum(np.array(losses) * sizes)) / self.n_held_out
+        mean = float(ordered_sum(np.array(losses) * sizes)) / int(sizes.sum())
         return math.inf if math.isnan(mean) else mean
 
 

@@ -56,8 +56,12 @@ class Splitter:
         self.scheme: Scheme = (
             "rows" if leaders is None else "queries" if rows.groups is None else "groups"
         )
+        #: The rows that only repeat an earlier one. Groups and queries have none.
+        self.is_copy: Flags = np.zeros(len(self._numbers), bool)
         if table is not None and (originals := originals_of(rows, table)) is not None:
             leaders = originals if leaders is None else joined_by_copies(rows, leaders, originals)
+            if self.scheme == "rows":
+                self.is_copy = originals != self._numbers
         self._leaders = leaders
         self._is_leader = (self._numbers if leaders is None else leaders) == self._numbers
         self.n_units = self._count(self._is_leader)
