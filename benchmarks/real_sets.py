@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_files
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 #: Below this, one held-out fifth says too little, so all five take their turn.
 FEW_ROWS = 1000
@@ -60,7 +60,8 @@ def load(name, seed=0, subfolder=""):
 
     rows = np.arange(len(y))
     if len(y) < FEW_ROWS:
-        splits = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(rows, y))
+        kind = KFold if about["task"] == "regression" else StratifiedKFold
+        splits = list(kind(5, shuffle=True, random_state=seed).split(rows, y))
     elif n_train:
         splits = [(rows[:n_train], rows[n_train:])]
     else:

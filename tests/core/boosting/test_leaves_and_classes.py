@@ -74,9 +74,9 @@ def test_class_weights_are_sample_weights(choice, settings, tmp_path):
     assert model_bytes(hr.load(tmp_path / "model.hrw").fit(X, LABELS)) == model_bytes(model)
 
 
-def test_class_weights_leave_an_eval_set_s_metrics_alone():
+def test_class_weights_leave_a_named_metric_alone():
     model = hr.BoostingClassifier(n_estimators=3, max_depth=2, class_weight="balanced")
-    model.fit(X, LABELS, eval_set=[(X, LABELS)])
+    model.set_params(eval_metric="mlogloss").fit(X, LABELS, eval_set=[(X, LABELS)])
     assert model.best_score_ == model.evaluate(X, LABELS)["mlogloss"]
 
 

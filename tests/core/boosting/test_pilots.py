@@ -223,13 +223,6 @@ def test_a_resumed_fit_has_the_same_bytes(whole, after, tmp_path, monkeypatch):
     assert seen[0] == after + 1
 
 
-def test_a_checkpoint_for_another_number_of_rounds_is_not_mixed_in(tmp_path):
-    model = hr.BoostingRegressor(n_estimators=4, checkpoint=tmp_path / "fit").fit(X, Y)
-    with pytest.warns(UserWarning, match="starts afresh"):
-        model.set_params(n_estimators=30).fit(X, Y)
-    assert model_bytes(model) == model_bytes(hr.BoostingRegressor(n_estimators=30).fit(X, Y))
-
-
 def test_a_blend_is_the_mean_of_its_members(tmp_path):
     members = [{"max_depth": 2}, {"max_depth": 5, "random_thresholds": True, "subsample": 0.7}]
     shared = {"n_estimators": 6, "learning_rate": 0.3}

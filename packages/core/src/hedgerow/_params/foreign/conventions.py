@@ -86,7 +86,7 @@ def _choose_lightgbm_variant(ours: dict[str, Any], given: Mapping[str, Any]) -> 
         if isinstance(objective, str):
             ours["objective"] = _LIGHTGBM_VARIANTS.get(objective, objective)
         return
-    elif unbalanced or is_weighed:
+    elif unbalanced or is_weighed or ours.get("class_weight") is not None:
         ours["objective"] = f"binary:lightgbm{unbalanced}"
     if unbalanced and is_weighed:
         yield "is_unbalance and scale_pos_weight exclude each other, as they do in LightGBM."
