@@ -291,9 +291,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "1ac8bd4b03b80790"),
-        ("binary", "280cda7fe93d9602"),
-        ("multiclass", "339811009a6ef1ba"),
+        ("regression", "cfd663f023ac2760"),
+        ("binary", "8f4b81934aa96233"),
+        ("multiclass", "c7c5ba8fa3cb45b6"),
     ],
 )
 def test_golden_hashes(task, digest):
