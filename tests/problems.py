@@ -256,6 +256,7 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
         kind = hr.ForestRegressor if task == "regression" else hr.ForestClassifier
         parameters["categorical_features"] = categorical
         hints = {} if parameters.get("oob_score") else _hints(draw, random, n_rows, None)
+        y = _tolerable(y) if task == "regression" else y
         return Problem(kind, parameters, X, y, weights, None, **hints)
 
     options = _OPTIONS | _BY_ROW_NUMBER if row_sampling else dict(_OPTIONS)
@@ -269,6 +270,8 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
         y = np.abs(y) + 0.01
     elif loss.get("objective") == "reg:logistic":
         y = np.abs(y) / (1 + np.abs(y))
+    elif task == "regression" and loss in ({}, _NORMAL):
+        y = _tolerable(y)
     if task == "regression":
         options["scale_targets"] = [False]
     elif task not in tied:
@@ -314,6 +317,11 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
             weights[ends] = weights.max()
     hints = _hints(draw, random, n_rows, queries)
     return Problem(kind, parameters, X, y, weights, offsets, eval_X, queries, **hints)
+
+
+def _tolerable(y):
+    """Bring in the outliers that squared error refuses, since they would drown the other rows."""
+    return y.clip(min=-1e4)
 
 
 def _originals(random, n_rows, share):
