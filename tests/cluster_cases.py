@@ -307,7 +307,7 @@ def training_commands(folder):
 def train(arguments, output):
     """The exit status, what was printed, and the model file if there is one."""
     # Imported here, so that the cases also run where the command line's libraries are missing.
-    from hedgerow._cli.commands import cli
+    from hedgerow_io.cli.commands import cli
 
     result = CliRunner().invoke(cli, ["train", *map(str, arguments), "--output", str(output)])
     content = output.read_bytes() if output.exists() else None

@@ -57,7 +57,7 @@ def module_lines(module):
 
 
 def command_lines():
-    from hedgerow._cli.commands import cli
+    from hedgerow_io.cli.commands import cli
 
     for name, command in sorted(cli.commands.items()):
         yield f"{COMMAND} {name}"

@@ -38,7 +38,7 @@ def shrink_samples(patch):
     patch.setattr("hedgerow._dataset.splitting.splitter._TIMED_ROWS", 50)
     patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_GROUPS", 10)
     patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_RUNS", 8)
-    patch.setattr("hedgerow._boosting.pilots.sample._USUAL_ROWS", 130)
+    patch.setattr("hedgerow._train.tuning.sample._USUAL_ROWS", 130)
 
 
 def mixed_table(n_rows, n_outputs=2, seed=0):

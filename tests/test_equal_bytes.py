@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._tree import search
+from hedgerow._train.tree import search
 from hedgerow.interfaces import BinnedRows, TreeBackend
 from hedgerow_cpu import (
     backend,

@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._boosting.booster import Booster
-from hedgerow._tree.grower import Grower
-from hedgerow._tree.replay import Replay
+from hedgerow._train.boosting.booster import Booster
+from hedgerow._train.tree.grower import Grower
+from hedgerow._train.tree.replay import Replay
 from hedgerow.interfaces import DataError
 from hedgerow_cpu import rows, team
 from support import mixed_table, model_bytes

@@ -5,8 +5,8 @@ import pytest
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow._boosting import finishing
-from hedgerow._boosting.calibration import quantile_line
+from hedgerow._train.boosting import finishing
+from hedgerow._train.boosting.calibration import quantile_line
 from support import explained, fit_on_ranks, model_bytes
 
 LEVELS = np.array([0.1, 0.9])

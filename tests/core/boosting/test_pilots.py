@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import hedgerow as hr
-from hedgerow._boosting.pilots import sample, trials
 from hedgerow._model import checkpoints
+from hedgerow._train.tuning import sample, trials
 from hedgerow.interfaces import DataError, PluginError
 from problems import problems, squared_error
 from support import fit_on_ranks, mixed_table, model_bytes

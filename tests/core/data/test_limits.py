@@ -10,9 +10,9 @@ from scipy import sparse
 import hedgerow as hr
 from hedgerow._data import columns, limits
 from hedgerow._distributed import job
-from hedgerow._forest import training
 from hedgerow._params import checking
-from hedgerow._tree import leaves
+from hedgerow._train.forest import training
+from hedgerow._train.tree import leaves
 from hedgerow.interfaces import MAX_FOREST_TREES, MAX_ROWS, DataError, ParameterError
 from pages import ROOT
 from support import fit_on_ranks, model_bytes

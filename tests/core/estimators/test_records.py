@@ -58,9 +58,9 @@ def test_records_predict_as_their_frame_does(kind):
 )
 def test_values_are_read_as_a_frame_s_are(model, record, change):
     record = dict(reversed((record | change).items()))
-    wanted = model._encode(pd.DataFrame([record], dtype=object))
+    wanted = model.model_.encode(pd.DataFrame([record], dtype=object))
     for count in (1, 100):
-        assert np.array_equal(model._encode([record] * count)[:1], wanted, equal_nan=True)
+        assert np.array_equal(model.model_.encode([record] * count)[:1], wanted, equal_nan=True)
 
 
 def test_a_record_is_explained(model, record):
@@ -70,7 +70,7 @@ def test_a_record_is_explained(model, record):
 def test_markers_of_missing_values_hold(record):
     model = hr.BoostingRegressor(**SMALL).fit(X, Y)
     remember_missing_markers(model, ["-999"])
-    assert np.isnan(model._encode(record | {"smooth": -999.0})[0, 0])
+    assert np.isnan(model.model_.encode(record | {"smooth": -999.0})[0, 0])
 
 
 def test_faults_name_the_column(model, record):

@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import hedgerow as hr
-from hedgerow._tree.sampling import Purpose, poisson_limits, tree_keys
+from hedgerow._train.tree.sampling import Purpose, poisson_limits, tree_keys
 from hedgerow.interfaces import Journal, ParameterError
 from hedgerow.testing.reference_backend import ReferenceBackend
 from support import fit_on_ranks, mixed_table, model_bytes

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import hedgerow as hr
 from hedgerow._estimators import sharded
-from hedgerow._forest import gathering
+from hedgerow._train.forest import gathering
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow.testing import run_ranks
 from support import mixed_table, model_bytes

@@ -1,34 +1,37 @@
-"""Boosted trees and forests for one output or a thousand: one model wherever it is trained."""
+"""Boosted trees and forests for one output or a thousand: one model wherever it is trained.
 
-from importlib.metadata import version as _version
+Each name is imported on first use, so that a service which only predicts starts at once.
+"""
 
-from ._data import censored, shard
-from ._dataset.dataset import Dataset
-from ._estimators import (
-    BoostingClassifier,
-    BoostingRanker,
-    BoostingRegressor,
-    BoostingSurvival,
-    ForestClassifier,
-    ForestRegressor,
-    cv,
-    from_xgboost,
-    load,
-)
-from ._explain import (
-    describe,
-    plot_importances,
-    plot_learning_curves,
-    plot_tree,
-    shap_values,
-    trees_table,
-)
-from ._export import export
-from ._params.foreign import refuse_name as _refuse_name
-from ._params.foreign import translate
-from ._registry import plugins
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-__version__ = _version("hedgerow")
+if _TYPE_CHECKING:
+    from hedgerow_explain import (
+        describe,
+        plot_importances,
+        plot_learning_curves,
+        plot_tree,
+        shap_values,
+        trees_table,
+    )
+    from hedgerow_interop import export, from_xgboost, translate
+
+    from ._data import censored, shard
+    from ._dataset.dataset import Dataset
+    from ._estimators import (
+        BoostingClassifier,
+        BoostingRanker,
+        BoostingRegressor,
+        BoostingSurvival,
+        ForestClassifier,
+        ForestRegressor,
+        cv,
+        load,
+    )
+    from ._model import Model
+    from ._registry import plugins
 
 __all__ = [
     "BoostingClassifier",
@@ -38,6 +41,7 @@ __all__ = [
     "Dataset",
     "ForestClassifier",
     "ForestRegressor",
+    "Model",
     "censored",
     "cv",
     "describe",
@@ -54,6 +58,44 @@ __all__ = [
     "trees_table",
 ]
 
+#: The module of each name that is not the estimators'.
+_HOMES = {
+    "Dataset": "._dataset.dataset",
+    "Model": "._model",
+    "censored": "._data",
+    "shard": "._data",
+    "plugins": "._registry",
+    "describe": "hedgerow_explain",
+    "plot_importances": "hedgerow_explain",
+    "plot_learning_curves": "hedgerow_explain",
+    "plot_tree": "hedgerow_explain",
+    "shap_values": "hedgerow_explain",
+    "trees_table": "hedgerow_explain",
+    "export": "hedgerow_interop",
+    "from_xgboost": "hedgerow_interop",
+    "translate": "hedgerow_interop",
+}
+
+
+def _look_up(name: str) -> _Any:
+    if name == "__version__":
+        return _import_module("importlib.metadata").version("hedgerow")
+    if name == "interfaces":
+        return _import_module(".interfaces", __name__)
+    if name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        _import_module("._advice", __name__).refuse_name(name)
+    home = _HOMES.get(name, "._estimators")
+    if not home.startswith("."):
+        return _import_module("._companions", __name__).function_of(home, name)
+    globals()[name] = found = getattr(_import_module(home, __name__), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 # Under its own name, it would hide every misspelt attribute from a type checker.
-globals()["__getattr__"] = _refuse_name
+globals()["__getattr__"] = _look_up

@@ -1,5 +1,7 @@
 """Helpers that word counts, values and suggestions in errors, notes and reports."""
 
+import inspect
+import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Final
@@ -35,3 +37,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known names, to end an error with. It may be empty."""
     near = nearest(name, known)
     return f" The nearest names to {name!r} are: {listed(near)}." if near else ""
+
+
+def warn_user(message: str) -> None:
+    """Warn at the line of the user's program that called Hedgerow."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("hedgerow.", "hedgerow_")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -7,7 +7,7 @@ import numpy as np
 
 import hedgerow as hr
 from hedgerow._distributed import layout
-from hedgerow._tree import search
+from hedgerow._train.tree import search
 
 SCAN = """
 import resource, sys

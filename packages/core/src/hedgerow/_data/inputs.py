@@ -5,14 +5,14 @@ from typing import Any, Final
 import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
-from scipy import sparse
 
 from hedgerow.interfaces import DataError, HostArray
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .columns import EXACT_INTEGERS, with_missing
 from .frames import ArrowTable, ColumnTable, PandasTable, PolarsTable, RecordTable
 from .named_rows import has_names, table_of_rows
-from .tables import ArrayTable, DeviceTable, SparseTable, Table
+from .tables import ArrayTable, DeviceTable, Table
 
 #: DLPack's numbers for ordinary memory, and for host memory pinned by CUDA or ROCm.
 _HOST_DEVICES: Final = (1, 3, 11)
@@ -44,7 +44,9 @@ def read_table(data: Any, role: str) -> tuple[Table, bool]:
                 "Only fit, score, evaluate and the predict methods leave data on the workers, and "
                 "only if X is a Dask collection too. Otherwise call .compute() on it first."
             )
-        if sparse.issparse(data):
+        if is_sparse(data):
+            from .sparse_table import SparseTable
+
             flat = _check_array(data, data.shape, role)
             return SparseTable(data.reshape((data.shape[0], 1)) if flat else data, role), flat
         if found := _read_frame(data, role):

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._words import listed, suggest
-from hedgerow.interfaces import DataError
+from hedgerow.interfaces import DataError, ParameterError
 
 
 def read_names(headers: Sequence[Any], role: str) -> tuple[str, ...] | None:
@@ -70,3 +70,24 @@ def column_names_in(argument: Any) -> list[str] | None:
 def is_row_index(name: str) -> bool:
     """pandas stores an unnamed row index under such a name. It is no feature."""
     return name.startswith("__index_level_")
+
+
+def names_in(argument: str, value: Any) -> list[str]:
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise ParameterError(
+            f"{argument} takes a column's name or a list of names, not {value!r:.60}."
+        )
+    return list(map(str, names))
+
+
+def check_names(argument: str, wanted: Iterable[str], names: Collection[str] | None) -> None:
+    known = set(names or ())
+    for name in wanted:
+        if name not in known:
+            hint = (
+                suggest(name, names) or f" The columns are {listed(list(names))}."
+                if names
+                else " The batch has no column names."
+            )
+            raise DataError(f"There is no column {name!r}, which {argument} names.{hint}")

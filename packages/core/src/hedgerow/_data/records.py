@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any, Final
 
 import numpy as np
-from scipy.sparse import issparse
 
 from hedgerow.interfaces import DataError, Features
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .feature import Feature
 from .frames import ColumnTable
@@ -37,7 +37,7 @@ def records_in(X: Any, schema: Schema) -> Sequence[Mapping[Any, Any]] | None:
             return [as_record(row, at, "X") for at, row in enumerate(X)]
     if (keys := keys_of(X)) is None:
         # SciPy's DOK format is a dict.
-        return [X] if isinstance(X, Mapping) and not issparse(X) else None
+        return [X] if isinstance(X, Mapping) and not is_sparse(X) else None
     # A series may also be a column, whose index has numbers and no feature's name.
     if schema.names is None:
         is_row = len(schema) > 1 and keys == list(range(len(schema)))

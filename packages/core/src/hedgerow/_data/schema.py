@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import Any, Final, Literal, Self
 
 import numpy as np
-from scipy import sparse
 
 from hedgerow.interfaces import DataError, Features, Flags, HostArray, ParameterError, Sums
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .columns import KIND_WORDS, MAX_CATEGORIES, ColumnKind
 from .feature import Feature
@@ -134,10 +134,10 @@ class Schema:
         """With NaN for the markers. In a categorical column they are unknown categories already."""
         if not len(self.missing_numbers):
             return features
-        if not (isinstance(features, np.ndarray) or sparse.issparse(features)):
+        if not (isinstance(features, np.ndarray) or is_sparse(features)):
             raise DataError("This model has markers of missing values, so copy X to the host.")
         features, is_plain = features.copy(), self._takes_numbers[columns.start : columns.stop]
-        values = features.data if sparse.issparse(features) else features
+        values = features.data if is_sparse(features) else features
         with np.errstate(over="ignore"):
             marked = np.isin(values, self.missing_numbers.astype(values.dtype))
         values[marked & (is_plain[features.indices] if values.ndim == 1 else is_plain)] = np.nan
@@ -150,12 +150,10 @@ class Schema:
         """
         if type(X) is np.ndarray:
             return [X]
-        width = (
-            len(self.absent_is_missing) if sparse.issparse(X) else len(self) * is_arrow(X, "Table")
-        )
+        width = len(self.absent_is_missing) if is_sparse(X) else len(self) * is_arrow(X, "Table")
         if not width or X.shape[0] <= (step := _FILLED_CELLS // width + 1):
             return [X]
-        rows = X.tocsr() if sparse.issparse(X) else X
+        rows = X.tocsr() if is_sparse(X) else X
         return (rows[start : start + step] for start in range(0, X.shape[0], step))
 
     def position_warning(self, names: Sequence[str] | None, estimator: str) -> str | None:

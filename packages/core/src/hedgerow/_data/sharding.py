@@ -5,9 +5,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from narwhals.dependencies import is_polars_dataframe
-from scipy import sparse
 
 from hedgerow.interfaces import DataError, ParameterError
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .agreement import check_split
 from .inputs import is_arrow
@@ -55,13 +55,13 @@ def _fields(data: Any) -> tuple[str, ...] | None:
 
 
 def _rows(data: Any, part: slice) -> Any:
-    if sparse.issparse(data):
+    if is_sparse(data):
         return data.tocsr()[part].asformat(data.format)
     return data.iloc[part] if hasattr(data, "iloc") else data[part]
 
 
 def _columns(data: Any, part: slice) -> Any:
-    if sparse.issparse(data):
+    if is_sparse(data):
         return data.tocsc()[:, part].asformat(data.format)
     if isinstance(data, list | tuple):
         return type(data)(row[part] for row in data)

@@ -7,11 +7,10 @@ from importlib.util import find_spec
 from typing import Any, Final, Self, get_args
 
 import numpy as np
-from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from hedgerow._words import listed
 from hedgerow.interfaces import Array, Collective, DataError, HostArray, Task
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .censoring import read_bounds
 from .columns import Column
@@ -158,6 +157,8 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
             levels = _class_levels(column := table.column(0))
             are_intervals = column.holds_intervals
             if not flat and isinstance(table, ArrayTable):
+                from sklearn.exceptions import DataConversionWarning
+
                 warnings.warn(
                     "A column-vector y was passed when a 1d array was expected. It is read as "
                     "one class label for each row; pass y.ravel() to say so.",
@@ -216,7 +217,7 @@ def _encode_numbers(table: Table, positions: list[int], task: Task) -> Array:
         if is_multilabel
         else "A regression target must be numbers; for classes, use a classifier.",
     )
-    if sparse.issparse(labels):
+    if is_sparse(labels):
         labels = labels.toarray()
     if not isinstance(labels, np.ndarray):
         return labels  # On a device.

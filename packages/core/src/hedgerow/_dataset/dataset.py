@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from hedgerow._advice import advising
 from hedgerow._data import declared_categories, is_on_device, on_host
 from hedgerow._data.agreement import pick_columns
 from hedgerow._data.ties import read_queries, read_ties, read_times
 from hedgerow._distributed.job import Job
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend, open_collective
-from hedgerow._params.foreign import advising
 from hedgerow._progress import phase
 from hedgerow._words import listed
 from hedgerow.interfaces import (

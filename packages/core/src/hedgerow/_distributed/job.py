@@ -1,7 +1,5 @@
 """One rank's part in a fit, before it has seen the data."""
 
-import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -17,6 +15,7 @@ from hedgerow._objectives import callable_name
 from hedgerow._params.checking import checked_together, storable
 from hedgerow._params.defaults import AUTO
 from hedgerow._params.execution import open_backend
+from hedgerow._words import warn_user
 from hedgerow.interfaces import (
     VALUE,
     Collective,
@@ -99,14 +98,6 @@ class Job:
             best_iteration=None,
             curves={},
         )
-
-
-def warn_user(message: str) -> None:
-    """Warn at the line of the user's program that called Hedgerow."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("hedgerow."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def open_job(

@@ -10,6 +10,7 @@ from hedgerow._params.checking import checked, checked_together
 from hedgerow._params.config import TREE_PARALLEL
 from hedgerow._params.execution import open_collective, take_device
 from hedgerow._progress import Displays, Progress, progress_bar
+from hedgerow._words import warn_user
 from hedgerow.interfaces import (
     Assignment,
     Collective,
@@ -21,7 +22,7 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .job import EstimatorType, Job, open_job, warn_user
+from .job import EstimatorType, Job, open_job
 
 T = TypeVar("T")
 

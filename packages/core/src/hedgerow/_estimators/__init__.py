@@ -3,7 +3,7 @@
 from .boosting import BoostingClassifier, BoostingRegressor
 from .cv import cv
 from .forests import ForestClassifier, ForestRegressor
-from .loading import from_xgboost, load
+from .loading import load
 from .ranker import BoostingRanker
 from .survival import BoostingSurvival
 
@@ -15,6 +15,5 @@ __all__ = [
     "ForestClassifier",
     "ForestRegressor",
     "cv",
-    "from_xgboost",
     "load",
 ]

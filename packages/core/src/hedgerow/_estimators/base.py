@@ -5,60 +5,46 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hedgerow import _registry
+from hedgerow._advice import advice_on_attribute, check_settings
 from hedgerow._data import (
-    as_table,
-    encode_records,
     is_on_device,
     on_host,
-    read_margins,
-    records_in,
-    table_on,
 )
-from hedgerow._data.margins import with_named_margins
 from hedgerow._data.names import read_names
 from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.launched import joined
 from hedgerow._dataset.loading import LabelLoader
-from hedgerow._distributed.job import EstimatorType, warn_user
+from hedgerow._distributed.job import EstimatorType
 from hedgerow._distributed.launching import measure_on_cluster
 from hedgerow._distributed.layout import Layout
-from hedgerow._files import atomic_write
 from hedgerow._model import (
     FittedModel,
-    ModelPredictor,
+    Model,
     feature_importances,
     predictions_from,
     target_importances,
-    write_model,
 )
-from hedgerow._model.objective_settings import settings_of
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import open_backend, take_device
 from hedgerow._params.losses import choose_metrics
 from hedgerow._params.matching import target_weights
 from hedgerow.interfaces import (
-    Array,
-    Batches,
     Collective,
-    DataError,
-    Features,
     Floats,
     Journal,
-    ParameterError,
     SingleRank,
     Task,
     TreeBackend,
 )
 
-from .pasted import AdvisingEstimator
 from .pickling import unwrapped, with_optional_functions
-from .serving import Serving
 
 T = TypeVar("T")
 
@@ -66,7 +52,9 @@ T = TypeVar("T")
 Measure: TypeAlias = Callable[[Any, Collective, Any, GivenLabels], T]
 
 
-class TreeEstimator(AdvisingEstimator):
+class TreeEstimator(BaseEstimator):  # type: ignore[misc]
+    """What all estimators share. Predicting is left to their `Model`."""
+
     backend: str
     communicator: str | Collective | None
     data_split: str
@@ -74,9 +62,15 @@ class TreeEstimator(AdvisingEstimator):
     timeout: float | None
     verbose: bool | None
     unknown_category: str
+    _model: Model
 
     #: If the labels have no say in it.
     _task: ClassVar[Task | None] = None
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model, which predicts without the estimator."""
+        return self._fitted
 
     @property
     def params_(self) -> dict[str, Any]:
@@ -95,13 +89,15 @@ class TreeEstimator(AdvisingEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file that was at `path` stays whole."""
-        model = self._fitted
-        if model.objective is not None and not model.objective.own_parameters():
-            is_known = model.link in _registry.names("objective")
-            remade = model.registered_objective() if is_known else None
-            model = replace(model, objective_settings=settings_of(model.objective, remade))
-        with atomic_write(path) as file:
-            write_model(file, model)
+        self._fitted.save(path)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name, as a search does."""
+        # A name with two underscores is for an object that a user's subclass holds.
+        own = {name: value for name, value in params.items() if "__" not in name}
+        check_settings(type(self).__name__, own, self.get_params(deep=False))
+        super().set_params(**params)
+        return self
 
     def evaluate(
         self,
@@ -122,14 +118,14 @@ class TreeEstimator(AdvisingEstimator):
 
     def _measured(self, measure: "Measure[T]", X: Any, given: GivenLabels) -> T:
         """Apply `measure` here, or on the workers if the rows are on a cluster."""
-        X, base_margin = self._with_offsets(X, given.base_margin)
+        X, base_margin = self._fitted._with_offsets(X, given.base_margin)
         features, given = with_named_columns(X, given._replace(base_margin=base_margin))
         # A model with names passes over other columns by itself.
         X = X if self._fitted.schema.names else features
         if (launcher := _registry.launcher_for(X)) is None:
             return measure(self, SingleRank(), X, given)
         # Nobody reads a worker's warnings.
-        self._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
+        self._fitted._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
         envoy = copy.copy(self)
         if hasattr(envoy, "callbacks"):
             envoy.callbacks = None
@@ -139,19 +135,19 @@ class TreeEstimator(AdvisingEstimator):
     def _evaluate(
         self, ranks: Collective, X: Any, given: GivenLabels, metrics: Any, per_target: bool
     ) -> dict[str, Any]:
-        model, served = self._fitted, self._served(None)
+        model = self._fitted
+        backend, margins = model._tree_margins(X, None)
         link, choices = model.link_objective, checked("eval_metric", metrics) or self._own_metrics()
-        layout = Layout.of(served.backend, ranks, "row", range(len(model.schema)))
+        layout = Layout.of(cast(TreeBackend, backend), ranks, "row", range(len(model.schema)))
         weights = target_weights(model.parameters.get("target_weights"), model.targets)
         loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
-        margins = self._tree_margins(served, X)
         data = loader.load("data to evaluate", given, len(margins))
         margins = margins if data.kept is None else margins[data.kept]
-        predictions = predictions_from(served.backend, link, model.scaling, margins, data.offsets)
+        predictions = predictions_from(backend, link, model.scaling, margins, data.offsets)
         chosen = choose_metrics(choices, model.loss_parameters, model.targets, link)
         if not per_target:
             return {metric.name: metric(data.rows, predictions) for metric in chosen}
-        width, xp = predictions.shape[1] // model.targets.n_columns, served.backend.xp
+        width, xp = predictions.shape[1] // model.targets.n_columns, backend.xp
         spans = [slice(start, start + width) for start in range(0, predictions.shape[1], width)]
         parts = [
             (data.rows.of_outputs(own), xp.ascontiguousarray(predictions[:, own])) for own in spans
@@ -161,8 +157,16 @@ class TreeEstimator(AdvisingEstimator):
     def __hedgerow_take_device__(self, local_rank: int) -> TreeBackend:
         return take_device(self.backend, local_rank)
 
+    if not TYPE_CHECKING:  # It would hide every misspelt attribute from a type checker.
+
+        def __getattr__(self, name):
+            if advice := advice_on_attribute(type(self).__name__, name):
+                raise AttributeError(advice)
+            # This raises the first error again, which may be a property's NotFittedError.
+            return object.__getattribute__(self, name)
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_serving" in self.__dict__
+        return "_model" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -189,10 +193,22 @@ class TreeEstimator(AdvisingEstimator):
         return None
 
     @property
-    def _fitted(self) -> FittedModel:
-        if "_serving" not in self.__dict__:
+    def _fitted(self) -> Model:
+        """The model, set to predict as this estimator's parameters now say."""
+        if "_model" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-        return self._serving.model
+        model = self._model
+        if (
+            model.backend is not self.backend
+            or model.n_jobs is not self.n_jobs
+            or model.unknown_category is not self.unknown_category
+        ):
+            self._model = model = replace(model, **self._execution)
+        return model
+
+    @property
+    def _execution(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("backend", "n_jobs", "unknown_category")}
 
     @property
     def _own_class(self) -> type["TreeEstimator"]:
@@ -212,82 +228,18 @@ class TreeEstimator(AdvisingEstimator):
         return {name: getattr(self, name) for name in _parameter_names(kind)}
 
     def _adopt(self, model: FittedModel) -> None:
-        self._serving = Serving(model)
+        self._model = Model._of(model, **self._execution)
         self.n_features_in_ = len(model.schema)
         self.target_names_ = None if model.targets.names is None else list(model.targets.names)
         self.__dict__.pop("feature_names_in_", None)
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
-    def _served(self, iteration_range: Any) -> ModelPredictor:
-        return self._serving.on(self.backend, self.n_jobs, iteration_range)
-
-    def _encode(self, X: Any) -> Features:
-        schema, unknown = self._fitted.schema, checked("unknown_category", self.unknown_category)
-        if records := records_in(X, schema):
-            return encode_records(records, schema, unknown)
-        table = table_on(self._open_backend(), X) if is_on_device(X) else as_table(X)
-        features = schema.encode(table, unknown)
-        if table.names is not schema.names and not table.is_blank:
-            self._warn_of_positions(table.names)
-        return features
-
-    def _warn_of_positions(self, names: Sequence[str] | None) -> None:
-        """Warn if columns with these names, or with none, can only be matched by position."""
-        if message := self._fitted.schema.position_warning(names, type(self).__name__):
-            warn_user(message)
-
     def _on_host(self, data: Any) -> Any:
         return on_host(self._open_backend(), data) if is_on_device(data) else data
 
     def _open_backend(self) -> TreeBackend:
         return open_backend(self.backend, self.n_jobs)
-
-    def _margins(
-        self, X: Any, iteration_range: Any, base_margin: Any
-    ) -> tuple[TreeBackend, Array, Array | None]:
-        """The back end, and on it the model's margins and the user's."""
-        model, served = self._fitted, self._served(iteration_range)
-        if base_margin is not None or model.needs_offsets:
-            X, base_margin = self._with_offsets(X, base_margin)
-        margins = self._tree_margins(served, X)
-        n_rows, n_outputs = margins.shape
-        offsets = read_margins(
-            served.backend, base_margin, n_rows, n_outputs, model.replaced_margin
-        )
-        return served.backend, margins, offsets
-
-    def _tree_margins(self, served: ModelPredictor, X: Any) -> Array:
-        if type(X) is dict:
-            return served.margins(self._encode(X))
-        tables, schema = X if isinstance(X, Batches) else [X], self._fitted.schema
-        parts = [served.margins(self._encode(rows)) for t in tables for rows in schema.batches(t)]
-        return parts[0] if len(parts) == 1 else served.backend.xp.concat(parts)
-
-    def _with_offsets(self, X: Any, base_margin: Any) -> tuple[Any, Any]:
-        """Return the features and the user's margins, which may have been columns of `X`."""
-        self._check_offsets(base_margin)
-        return with_named_margins(X, base_margin, self._fitted.schema)
-
-    def _check_offsets(self, base_margin: Any) -> None:
-        """Raise if the model needs a `base_margin` and has none, or has one and cannot use it."""
-        if base_margin is None and self._fitted.needs_offsets:
-            raise DataError(
-                "The model was trained with a base_margin, and its results are wrong without one. "
-                "Pass base_margin as each row's margin or as the name of its column, or pass "
-                "base_margin=0 for the trees alone."
-            )
-        if base_margin is not None and self._fitted.aggregation == "mean":
-            raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
-
-    def _predictions(self, X: Any, iteration_range: Any = None, base_margin: Any = None) -> Floats:
-        """(rows, outputs) values or probabilities."""
-        backend, *margins = self._margins(X, iteration_range, base_margin)
-        link, scaling = self._fitted.link_objective, self._fitted.scaling
-        return backend.to_host(predictions_from(backend, link, scaling, *margins))
-
-    def _shaped(self, values: Floats) -> Floats:
-        return values.reshape(len(values), *self._fitted.row_shape)
 
 
 def _measure_share(

@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from hedgerow import _registry
-from hedgerow._boosting.continuing import earlier_model
-from hedgerow._boosting.starting import evaluation_sets, train
-from hedgerow._data import read_margins
+from hedgerow._advice import advising
 from hedgerow._dataset.dataset import Dataset, categories_declared_by, parameters_for
 from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.launched import ready_to_fit
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.launching import run_here, run_on_cluster
-from hedgerow._model import FittedModel, map_curves, predictions_from, staged_margins, unscaled
+from hedgerow._model import FittedModel, map_curves
 from hedgerow._params.checking import checked
 from hedgerow._params.losses import split_cut
 from hedgerow._progress import Displays
+from hedgerow._train.boosting.continuing import earlier_model
+from hedgerow._train.starting import evaluation_sets, train
 from hedgerow.interfaces import (
     Collective,
     DataError,
@@ -26,18 +26,18 @@ from hedgerow.interfaces import (
     Journal,
     Objective,
     Outcome,
-    ParameterError,
     SplitEvaluator,
 )
 
 from .base import TreeEstimator
-from .tasks import Classifier, Regressor, lazy_on_clusters
+from .tasks import Classifier, Predicting, Regressor, lazy_on_clusters
 
 
-class Boosting(TreeEstimator):
+class Boosting(Predicting):
     # With scikit-learn's metadata routing on, a search hands these over without being asked.
     __metadata_request__fit: ClassVar = {"groups": True, "timestamps": True}
 
+    @advising
     def __init__(
         self,
         *,
@@ -106,6 +106,7 @@ class Boosting(TreeEstimator):
     ) -> None:
         self._set_parameters(locals())
 
+    @advising
     def fit(
         self,
         X: Any,
@@ -162,8 +163,13 @@ class Boosting(TreeEstimator):
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Floats:
         """The trees' sum, before the link and before quantiles are sorted."""
-        backend, *margins = self._margins(X, iteration_range, base_margin)
-        return self._shaped(backend.to_host(unscaled(backend, self._fitted.scaling, *margins)))
+        return self._fitted.predict_margin(
+            X, iteration_range=iteration_range, base_margin=base_margin
+        )
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[HostArray]:
+        """Yield what `predict` gives after each round, up to `best_iteration_`."""
+        return self._fitted.staged_predict(X, base_margin=base_margin)
 
     @property
     def best_score_(self) -> float | None:
@@ -178,18 +184,6 @@ class Boosting(TreeEstimator):
         """
         found = self._fitted.validation
         return None if found is None else found.summary()
-
-    def _staged_predictions(self, X: Any, base_margin: Any) -> Iterator[Floats]:
-        """`_predictions` after each round. The arguments are checked at once."""
-        X, base_margin = self._with_offsets(X, base_margin)
-        model, backend, features = self._fitted, self._open_backend(), self._encode(X)
-        shape = features.shape[0], len(model.base_margin)
-        offsets = read_margins(backend, base_margin, *shape, model.replaced_margin)
-        link = backend, model.link_objective, model.scaling
-        return (
-            backend.to_host(predictions_from(*link, margins, offsets))
-            for margins in staged_margins(model, backend, features)
-        )
 
     @property
     def _own_class(self) -> type[TreeEstimator]:
@@ -221,6 +215,7 @@ class BoostingRegressor(Boosting, Regressor):
     data frame, `feature_names_in_`.
     """
 
+    @advising
     def predict(
         self,
         X: Any,
@@ -236,8 +231,6 @@ class BoostingRegressor(Boosting, Regressor):
         """
         if not return_std:
             return super().predict(X, iteration_range=iteration_range, base_margin=base_margin)
-        if not self._fitted.link_objective._has_spread:
-            raise ParameterError("return_std needs a model with objective='reg:normal'.")
         both = self._means_and_spreads(X, iteration_range=iteration_range, base_margin=base_margin)
         return both[..., 0], both[..., 1]
 
@@ -245,11 +238,7 @@ class BoostingRegressor(Boosting, Regressor):
     def _means_and_spreads(
         self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
     ) -> Floats:
-        return self._shaped(self._predictions(X, iteration_range, base_margin))
-
-    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
-        """What `predict` gives after each round, up to `best_iteration_`."""
-        return map(self._estimates, self._staged_predictions(X, base_margin))
+        return self._fitted._means_and_spreads(X, iteration_range, base_margin)
 
 
 class BoostingClassifier(Boosting, Classifier):
@@ -258,10 +247,6 @@ class BoostingClassifier(Boosting, Classifier):
     It has the parameters and attributes of `BoostingRegressor`, and `classes_`.
     """
 
-    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[HostArray]:
-        """What `predict` gives after each round, up to `best_iteration_`."""
-        return map(self._classes, self._staged_predictions(X, base_margin))
-
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
         """What `predict_proba` gives after each round, up to `best_iteration_`."""
-        return map(self._by_class, self._staged_predictions(X, base_margin))
+        return self._fitted.staged_predict_proba(X, base_margin=base_margin)

@@ -10,8 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from hedgerow import _registry
-from hedgerow._boosting.starting import start_training
-from hedgerow._boosting.stopping import EarlyStopping
+from hedgerow._advice import advising
 from hedgerow._data import plain_classes
 from hedgerow._data.frames import ColumnTable
 from hedgerow._data.margins import is_one_number
@@ -22,8 +21,9 @@ from hedgerow._dataset.given import GivenLabels, query_column, with_named_column
 from hedgerow._distributed.job import Job, open_job
 from hedgerow._params.checking import checked
 from hedgerow._params.defaults import planned_rounds
-from hedgerow._params.foreign import advising
 from hedgerow._progress import progress_bar
+from hedgerow._train.boosting.stopping import EarlyStopping
+from hedgerow._train.starting import start_training
 from hedgerow.interfaces import Floats, ParameterError, SingleRank, Sums
 
 from .boosting import Boosting

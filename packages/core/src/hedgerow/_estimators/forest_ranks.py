@@ -7,36 +7,38 @@ from typing import Any
 from hedgerow._dataset.launched import ready_to_fit
 from hedgerow._distributed.job import EstimatorType, Job
 from hedgerow._distributed.launching import run_on_cluster
-from hedgerow._forest.gathering import all_trees
-from hedgerow._forest.shards import ForestShard, RankShards, WorkerShards
-from hedgerow._forest.starting import start_forest
-from hedgerow._forest.training import GrownForest
+from hedgerow._model import FittedModel
 from hedgerow._params.checking import check_forest_checkpoint, checked_together
 from hedgerow._params.config import TREE_PARALLEL
 from hedgerow._params.execution import open_backend
 from hedgerow._progress import Displays
+from hedgerow._train.forest.gathering import all_trees
+from hedgerow._train.forest.shards import ForestShard, RankShards, WorkerShards
+from hedgerow._train.forest.starting import start_forest
+from hedgerow._train.forest.training import GrownForest
 from hedgerow.interfaces import ForScheduler, Launcher, Outcome, ParameterError, Trees
 
-from .serving import Serving
-from .sharded import ForestSummary, ShardedServing
+from .sharded import ForestSummary, ShardedModel
 
 
-def fit_own_rank(job: Job, arguments: Mapping[str, Any], displays: Displays) -> tuple[Serving, Any]:
+def fit_own_rank(
+    job: Job, arguments: Mapping[str, Any], displays: Displays
+) -> tuple[FittedModel, Any]:
     """The forest, and the out-of-bag predictions of this rank's rows."""
     grown, ranks = start_forest(job, **arguments).run(displays), job.ranks
     if job.parameters["data_split"] not in TREE_PARALLEL or ranks.size == 1:
-        serving = Serving(grown.model)
+        model = grown.model
     elif job.parameters["gather_trees"]:
-        serving = Serving(replace(grown.model, trees=all_trees(ranks, grown.model.trees)))
+        model = replace(grown.model, trees=all_trees(ranks, grown.model.trees))
     else:
         summary, shard = _as_shard(job, grown)
-        serving = ShardedServing(summary, RankShards(shard, ranks))
-    return serving, grown.out_of_bag
+        model = ShardedModel.of(summary, RankShards(shard, ranks))
+    return model, grown.out_of_bag
 
 
 def fit_on_cluster(
     launcher: Launcher, kind: EstimatorType, raw: Mapping[str, Any], arguments: Mapping[str, Any]
-) -> tuple[Serving, Any]:
+) -> tuple[FittedModel, Any]:
     """The forest, and the lazy out-of-bag predictions."""
     parameters = checked_together(raw, is_forest=True)
     check_forest_checkpoint(parameters)
@@ -45,10 +47,10 @@ def fit_on_cluster(
     outcomes = run_on_cluster(launcher, _fit_launched_rank, kind, raw, arguments)
     first, *_ = results = outcomes.results
     if outcomes.parts is not None:
-        return ShardedServing(first, WorkerShards(outcomes.parts, len(results))), outcomes.rows
+        return ShardedModel.of(first, WorkerShards(outcomes.parts, len(results))), outcomes.rows
     if parameters["data_split"] in TREE_PARALLEL:
         first = replace(first, trees=Trees.concatenate([own.trees for own in results]))
-    return Serving(first), outcomes.rows
+    return first, outcomes.rows
 
 
 def _fit_launched_rank(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:

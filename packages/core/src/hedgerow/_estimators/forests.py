@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Final, Self
 
 from hedgerow import _registry
+from hedgerow._advice import advising
 from hedgerow._dataset.dataset import parameters_for
 from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._distributed.launching import run_here
-from hedgerow._files import atomic_write
-from hedgerow._model import OUT_OF_BAG, FittedModel, write_model
+from hedgerow._model import OUT_OF_BAG, FittedModel, Model
 from hedgerow.interfaces import (
     Collective,
     Floats,
@@ -19,7 +19,7 @@ from hedgerow.interfaces import (
 
 from .base import TreeEstimator
 from .forest_ranks import fit_on_cluster, fit_own_rank
-from .sharded import ShardedServing, wherever_the_trees_are
+from .sharded import NotGatheredError, ShardedModel, wherever_the_trees_are
 from .tasks import Classifier, Regressor
 
 _OUT_OF_BAG_ROWS: Final = ("oob_prediction_", "oob_decision_function_")
@@ -29,6 +29,7 @@ class _Forest(TreeEstimator):
     # With scikit-learn's metadata routing on, a search hands these over without being asked.
     __metadata_request__fit: ClassVar = {"groups": True, "timestamps": True}
 
+    @advising
     def fit(
         self,
         X: Any,
@@ -49,11 +50,12 @@ class _Forest(TreeEstimator):
             X, given = with_named_columns(X, given)
         arguments = {"X": X, **given._asdict()}
         if launcher:
-            serving, out_of_bag = fit_on_cluster(launcher, kind, parameters, arguments)
+            model, out_of_bag = fit_on_cluster(launcher, kind, parameters, arguments)
         else:
-            serving, out_of_bag = run_here(fit_own_rank, kind, parameters, arguments)
-        self._adopt(serving.model)
-        self._serving = serving
+            model, out_of_bag = run_here(fit_own_rank, kind, parameters, arguments)
+        self._adopt(model)
+        if isinstance(model, ShardedModel):
+            self._model = model
         if out_of_bag is not None:
             self._keep_out_of_bag(out_of_bag)
         return self
@@ -63,10 +65,17 @@ class _Forest(TreeEstimator):
     evaluate = wherever_the_trees_are(TreeEstimator.evaluate)
 
     @property
+    def model_(self) -> Model:
+        """The fitted model, which predicts without the estimator."""
+        if self._sharded:
+            raise NotGatheredError
+        return self._fitted
+
+    @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the total gain."""
         sharded = self._sharded
-        return sharded.summary.importances.copy() if sharded else super().feature_importances_
+        return sharded.importances.copy() if sharded else super().feature_importances_
 
     @property
     def validation_(self) -> None:
@@ -94,9 +103,7 @@ class _Forest(TreeEstimator):
             super().save(path)
             return
         with sharded.shards.calling("save"):
-            model = sharded.gathered()
-            with atomic_write(path) as file:
-                write_model(file, model)
+            sharded.gathered().save(path)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -105,9 +112,9 @@ class _Forest(TreeEstimator):
         return {name: value for name, value in state.items() if name not in lazy}
 
     @property
-    def _sharded(self) -> ShardedServing | None:
-        serving = vars(self).get("_serving")
-        return serving if isinstance(serving, ShardedServing) else None
+    def _sharded(self) -> ShardedModel | None:
+        model = vars(self).get("_model")
+        return model if isinstance(model, ShardedModel) else None
 
     @property
     def _own_class(self) -> type["_Forest"]:
@@ -132,6 +139,7 @@ class ForestRegressor(_Forest, Regressor):
     also `oob_score_` and `oob_prediction_`.
     """
 
+    @advising
     def __init__(
         self,
         *,
@@ -179,7 +187,7 @@ class ForestRegressor(_Forest, Regressor):
     score = wherever_the_trees_are(Regressor.score)
 
     def _keep_out_of_bag(self, predictions: Floats) -> None:
-        self.oob_prediction_ = self._shaped(predictions)
+        self.oob_prediction_ = self._model._shaped(predictions)
 
 
 class ForestClassifier(_Forest, Classifier):
@@ -189,6 +197,7 @@ class ForestClassifier(_Forest, Classifier):
     Its out-of-bag probabilities are `oob_decision_function_`.
     """
 
+    @advising
     def __init__(
         self,
         *,
@@ -238,4 +247,4 @@ class ForestClassifier(_Forest, Classifier):
     score = wherever_the_trees_are(Classifier.score)
 
     def _keep_out_of_bag(self, predictions: Floats) -> None:
-        self.oob_decision_function_ = self._by_class(predictions)
+        self.oob_decision_function_ = self._model._by_class(predictions)

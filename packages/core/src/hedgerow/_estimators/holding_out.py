@@ -12,7 +12,7 @@ from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.job import Job
 from hedgerow._objectives import Average
 from hedgerow._objectives.aft import AcceleratedFailure
-from hedgerow._tree.sampling import Purpose, tree_keys
+from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import DataError, Flags, Objective, Sums
 
 

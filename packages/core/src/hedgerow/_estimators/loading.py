@@ -1,11 +1,10 @@
-"""From a model file, ours or XGBoost's, to a fitted estimator."""
+"""From a model file to a fitted estimator."""
 
 import os
 from dataclasses import replace
 from typing import Any, Final
 
 from hedgerow import _registry
-from hedgerow._export import read_xgboost
 from hedgerow._model import FittedModel, read_model
 from hedgerow._params.checking import NOT_STORED, checked, storable
 from hedgerow.interfaces import ModelFileError, ParameterError
@@ -30,22 +29,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         model, _ = read_model(file, os.fspath(path))
     return _estimator_of(model, path, "is damaged or from a newer Hedgerow")
-
-
-def from_xgboost(path: str | os.PathLike[str]) -> Any:
-    """A fitted estimator from a file that XGBoost's ``save_model`` wrote, as JSON or UBJSON.
-
-    It predicts as XGBoost does: features are rounded to float32, and an absent sparse entry is
-    missing. `docs/from-xgboost.md` has the details. XGBoost need not be installed.
-    """
-    if not isinstance(path, str | os.PathLike):
-        raise ParameterError(
-            f"from_xgboost takes the path of a file from save_model, not a {type(path).__name__}."
-        )
-    defaults = storable(BoostingRegressor(multi_strategy="multi_output_tree").get_params())
-    with open(path, "rb") as file:
-        model = read_xgboost(file.read(), os.fspath(path), defaults)
-    return _estimator_of(model, path, "has a setting that Hedgerow cannot import")
 
 
 def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_parameter: str) -> Any:

@@ -1,23 +1,24 @@
 """The estimator that orders the rows of each query."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from hedgerow._boosting.starting import evaluation_sets
+from hedgerow._advice import advising
 from hedgerow._dataset.given import GivenLabels, query_column
-from hedgerow.interfaces import DataError, Floats, ParameterError
+from hedgerow._train.starting import evaluation_sets
+from hedgerow.interfaces import DataError, ParameterError
 
 from .base import TreeEstimator
 from .boosting import Boosting
-from .tasks import Predicting, lazy_on_clusters
 
 
-class BoostingRanker(Boosting, Predicting):
+class BoostingRanker(Boosting):
     """Gradient-boosted trees that put the rows of each query in the order of their grades.
 
     It has the parameters and attributes of `BoostingRegressor`. The objective is "rank:ndcg",
-    "rank:map" or "rank:pairwise". `docs/ranking.md` has the details.
+    "rank:map" or "rank:pairwise". `docs/ranking.md` has the details. `predict` gives scores, of
+    which the higher is the better within a query.
     """
 
     _task = "ranking"
@@ -29,6 +30,7 @@ class BoostingRanker(Boosting, Predicting):
     __metadata_request__fit: ClassVar = {"qid": True, "groups": True, "timestamps": True}
     __metadata_request__score: ClassVar = {"qid": True}
 
+    @advising
     def fit(
         self,
         X: Any,
@@ -64,17 +66,6 @@ class BoostingRanker(Boosting, Predicting):
         self._fit(X, given, eval_set, init_model)
         self._query_column = column
         return self
-
-    @lazy_on_clusters
-    def predict(
-        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
-    ) -> Floats:
-        """(rows,) scores. Within a query, higher is better."""
-        return self._shaped(self._predictions(X, iteration_range, base_margin))
-
-    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
-        """What `predict` gives after each round, up to `best_iteration_`."""
-        return map(self._shaped, self._staged_predictions(X, base_margin))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, base_margin: Any = None

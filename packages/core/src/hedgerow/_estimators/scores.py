@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from hedgerow._dataset.labels import Labels
-from hedgerow._tree.leaves import residual_quantiles
+from hedgerow._train.tree.leaves import residual_quantiles
 from hedgerow.interfaces import INDEX, VALUE, Collective, DataError, Flags, Floats, TreeBackend
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hedgerow import _registry
-from hedgerow._forest.shards import PredictRequest, ShardedForest, WorkerShards
-from hedgerow._model import FittedModel, ModelPredictor
-from hedgerow._params.execution import open_backend
+from hedgerow._model import FittedModel, Model, ModelPredictor
+from hedgerow._train.forest.shards import PredictRequest, ShardedForest, WorkerShards
 from hedgerow.interfaces import (
     INDEX,
     LEAF,
@@ -24,8 +23,6 @@ from hedgerow.interfaces import (
     ParameterError,
     Trees,
 )
-
-from .serving import Serving
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,26 +72,31 @@ class _AbsentTrees:
         raise NotGatheredError
 
 
-class ShardedServing(Serving):
-    def __init__(
-        self, summary: ForestSummary, shards: ShardedForest, *, travels: bool = False
-    ) -> None:
-        super().__init__(summary.model)
-        self.summary, self.shards, self._travels = summary, shards, travels
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ShardedModel(Model):
+    """A forest that predicts by asking the processes that hold its trees."""
+
+    importances: Floats
+    shards: ShardedForest
+    travels: bool = False  #: whether it may be pickled, to reach a cluster's workers
+
+    @classmethod
+    def of(cls, summary: ForestSummary, shards: ShardedForest) -> "ShardedModel":
+        return cls._of(summary.model, importances=summary.importances, shards=shards)
+
+    def gathered(self) -> Model:
+        """Fetch the trees, and return the whole forest."""
+        return Model._of(replace(self, trees=self.shards.trees()))
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle would look like a saved model, and hold no tree.
-        if not self._travels:
+        if not self.travels:
             raise NotGatheredError
         return super().__getstate__()
 
-    def on(self, backend_name: Any, n_jobs: Any, iteration_range: Any) -> ModelPredictor:
-        trees = range(*self._rounds(iteration_range))
-        backend = open_backend(backend_name, n_jobs)
-        return _ShardedPredictor(self.model, backend, [], len(trees), self.shards, trees)
-
-    def gathered(self) -> FittedModel:
-        return replace(self.model, trees=self.shards.trees())
+    def _predictor(self, iteration_range: Any, n_rows: int = 0) -> ModelPredictor:
+        trees = range(*self._checked_rounds(iteration_range))
+        return _ShardedPredictor(self, self._open_backend(), [], len(trees), self.shards, trees)
 
 
 @dataclass(frozen=True)
@@ -129,17 +131,17 @@ def wherever_the_trees_are(method: F) -> F:
 
     @wraps(method)
     def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
-        name, serving = method.__name__, vars(self).get("_serving")
-        launcher = None if serving is None else _registry.launcher_for(X)
-        if not isinstance(serving, ShardedServing):
+        name, model = method.__name__, vars(self).get("_model")
+        launcher = None if model is None else _registry.launcher_for(X)
+        if not isinstance(model, ShardedModel):
             return method(self, X, *arguments, **keywords)
-        if launcher and isinstance(serving.shards, WorkerShards):
+        if launcher and isinstance(model.shards, WorkerShards):
             envoy = copy.copy(self)
-            envoy._serving = ShardedServing(serving.summary, serving.shards, travels=True)
+            envoy._model = replace(model, travels=True)
             if name in ("score", "evaluate") or arguments:
                 return method(envoy, X, *arguments, **keywords)
-            return launcher.predict(envoy, name, X, keywords, serving.shards.parts)
-        with serving.shards.calling(name):
+            return launcher.predict(envoy, name, X, keywords, model.shards.parts)
+        with model.shards.calling(name):
             return method(self, X, *arguments, **keywords)
 
     return cast(F, dispatch)

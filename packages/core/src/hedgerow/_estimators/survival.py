@@ -1,56 +1,48 @@
 """The estimator of times to an event that is not always seen."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hedgerow._model.survival import SurvivalCurves
-from hedgerow.interfaces import DataError, Floats, HostArray
+from hedgerow._model.survival import SurvivalCurves, checked_times
+from hedgerow.interfaces import Floats, HostArray
 
 from .base import TreeEstimator
 from .boosting import Boosting
-from .tasks import Predicting, lazy_on_clusters
+from .tasks import lazy_on_clusters
 
 
-class BoostingSurvival(Boosting, Predicting):
+class BoostingSurvival(Boosting):
     """Gradient-boosted trees for the time to an event. `y` comes from `hedgerow.censored`.
 
     It has the parameters and attributes of `BoostingRegressor`. The objective is "survival:cox" or
-    "survival:aft". `docs/survival.md` has the details.
+    "survival:aft". `docs/survival.md` has the details. `predict` gives risks, of which
+    the higher is the sooner: Cox's hazard ratio, or one over AFT's median time.
     """
 
     _task = "survival"
 
-    @lazy_on_clusters
-    def predict(
-        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
-    ) -> Floats:
-        """(rows,) risks. Higher is sooner: Cox's hazard ratio, or one over AFT's median time."""
-        return self._shaped(self._predictions(X, iteration_range, base_margin))
-
-    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
-        """What `predict` gives after each round, up to `best_iteration_`."""
-        return map(self._shaped, self._staged_predictions(X, base_margin))
-
     def predict_survival(self, X: Any, times: Any, *, base_margin: Any = None) -> Floats:
         """(rows, times): the chance that the event comes after each of the times."""
-        chances: Floats = self._survival(X, times=_checked_times(times), base_margin=base_margin)
+        chances: Floats = self._survival(X, times=checked_times(times), base_margin=base_margin)
         return chances
 
     @lazy_on_clusters
     def _survival(self, X: Any, *, times: Floats, base_margin: Any = None) -> Floats:
-        return self._curves.at(self.predict_margin(X, base_margin=base_margin), times)
+        return self._fitted.predict_survival(X, times, base_margin=base_margin)
 
     @lazy_on_clusters
     def predict_time(self, X: Any, *, base_margin: Any = None) -> Floats:
         """(rows,) median times. Infinity where a Cox curve ends above one half."""
-        return self._curves.medians(self.predict_margin(X, base_margin=base_margin))
+        return self._fitted.predict_time(X, base_margin=base_margin)
 
     def predict_survival_function(self, X: Any, *, base_margin: Any = None) -> HostArray:
         """For each row, its curve as a function of time, as scikit-survival's scorers ask."""
-        margins, curves = self.predict_margin(X, base_margin=base_margin), self._curves
+        margins, curves = (
+            self.predict_margin(X, base_margin=base_margin),
+            self._fitted._survival_curves,
+        )
         return np.array([partial(_curve, curves, own) for own in np.asarray(margins)], dtype=object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
@@ -64,23 +56,9 @@ class BoostingSurvival(Boosting, Predicting):
         return tags
 
     @property
-    def _curves(self) -> SurvivalCurves:
-        return SurvivalCurves(self._fitted, self._open_backend())
-
-    @property
     def _own_class(self) -> type[TreeEstimator]:
         return BoostingSurvival
 
 
 def _curve(curves: SurvivalCurves, margin: float, times: Any) -> Any:
-    return curves.at(np.array([margin]), _checked_times(times)).reshape(np.shape(times))[()]
-
-
-def _checked_times(times: Any) -> Floats:
-    values = np.atleast_1d(np.asarray(times))
-    if values.ndim != 1 or values.dtype.kind not in "iuf":
-        raise DataError("times must be a number, or a list of numbers, in the unit of the labels.")
-    if (wrong := ~(values >= 0)).any():
-        at = int(wrong.argmax())
-        raise DataError(f"times[{at}] is {values[at]:g}. A time must be 0 or more.")
-    return values.astype(np.float64)
+    return curves.at(np.array([margin]), checked_times(times)).reshape(np.shape(times))[()]

@@ -10,13 +10,14 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
 from hedgerow import _registry
+from hedgerow._advice import advising
 from hedgerow._data import plain_classes, read_weights
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._model import FittedModel
 from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
-from .prediction_tables import predict_batches, prediction_frame
+from .batches import predict_batches
 from .scores import ScoredRows
 
 P = ParamSpec("P")
@@ -45,9 +46,7 @@ class Predicting(TreeEstimator):
     @lazy_on_clusters
     def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
         """(rows, trees): the number, within each tree, of the leaf that each row reaches."""
-        features = self._encode(X)
-        served = self._served(iteration_range)
-        return served.backend.to_host(served.leaves(features))
+        return self._fitted.apply(X, iteration_range=iteration_range)
 
     def predict_batches(
         self,
@@ -63,7 +62,7 @@ class Predicting(TreeEstimator):
         or is one number. `proba` gives a classifier's probabilities. The columns have the command
         line's names. A batch of the source gives several tables if the model has many outputs.
         """
-        return predict_batches(self, source, keep, proba, base_margin)
+        return predict_batches(self._fitted, source, keep, proba, base_margin)
 
     @lazy_on_clusters
     def predict_frame(
@@ -80,7 +79,22 @@ class Predicting(TreeEstimator):
         It has the index and partitions of `X`, and the command line's column names. `keep` names
         columns of `X` to copy, such as an id. `proba` gives a classifier's probabilities.
         """
-        return prediction_frame(self, X, keep, proba, iteration_range, base_margin)
+        return self._fitted.predict_frame(
+            X, keep=keep, proba=proba, iteration_range=iteration_range, base_margin=base_margin
+        )
+
+    @advising
+    @lazy_on_clusters
+    def predict(
+        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> HostArray:
+        """Return each row's value, its class as that was given, its ranking score or its risk.
+
+        The result is (rows,) for a 1-D target, and else (rows, targets). `iteration_range` is the
+        first round to use and the one to stop before.
+        """
+        model = self._fitted
+        return model._decoded(model._outputs(X, iteration_range, base_margin))
 
     def _labels_and_weights(self, n_rows: int, given: GivenLabels) -> tuple[Floats, Floats]:
         """Both (rows, outputs). A masked cell has no weight."""
@@ -93,20 +107,6 @@ class Predicting(TreeEstimator):
 
 
 class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
-    @lazy_on_clusters
-    def predict(
-        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
-    ) -> Floats:
-        """(rows,) for a 1-D target, else (rows, targets), with a last axis for a list of quantiles.
-
-        `iteration_range` is the first round to use and the one to stop before.
-        """
-        return self._estimates(self._predictions(X, iteration_range, base_margin))
-
-    def _estimates(self, predictions: Floats) -> Floats:
-        shaped = self._shaped(predictions)
-        return shaped[..., 0].copy() if self._fitted.link_objective._has_spread else shaped
-
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """The mean over outputs of R², without the cells whose label is NaN.
 
@@ -116,9 +116,9 @@ class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
         return self._measured(Regressor._score, X, GivenLabels(y, sample_weight, base_margin))
 
     def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
-        predictions = self._predictions(X, None, given.base_margin)
+        predictions = self._fitted._outputs(X, None, given.base_margin)
         labels, weights = self._labels_and_weights(len(predictions), given)
-        rows = ScoredRows(self._served(None).backend, ranks, labels, weights)
+        rows = ScoredRows(self._open_backend(), ranks, labels, weights)
         by_target = predictions.reshape(*labels.shape, -1)
         if (levels := self._fitted.link_objective.leaf_quantiles) not in ((), (0.5,)):
             return rows.d2_pinball(by_target, levels)
@@ -126,39 +126,36 @@ class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
-    @lazy_on_clusters
-    def predict(
-        self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
-    ) -> HostArray:
-        """(rows,) classes as they were given, or (rows, labels) of 0 and 1 for multi-label."""
-        return self._classes(self._predictions(X, iteration_range, base_margin))
-
+    @advising
     @lazy_on_clusters
     def predict_proba(
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Floats:
         """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
-        return self._by_class(self._predictions(X, iteration_range, base_margin))
+        return self._fitted.predict_proba(
+            X, iteration_range=iteration_range, base_margin=base_margin
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
         return self._measured(Classifier._score, X, GivenLabels(y, sample_weight, base_margin))
 
     def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:
-        chances = self._predictions(X, None, given.base_margin)
+        chances = self._fitted._outputs(X, None, given.base_margin)
         if self._fitted.targets.task == "multilabel":
             labels, weights = self._labels_and_weights(len(chances), given)
             is_right = (((chances > 0.5) == labels) | (weights == 0)).all(axis=1)
             weights = weights.max(axis=1, keepdims=True)
         else:
-            chosen = self._classes(chances, self._fitted.targets.classes)
+            assert self._fitted.targets.classes is not None
+            chosen = self._fitted._classes_of(chances, self._fitted.targets.classes)
             classes = column_or_1d(plain_classes(self._on_host(given.y)))
             check_consistent_length(classes, chosen)
             unique_labels(classes, chosen)  # It refuses labels of another kind than the classes.
             by_row = read_weights(self._on_host(given.sample_weight), len(chosen), 1)
             is_right = classes == chosen
             weights = np.ones((len(chosen), 1)) if by_row is None else by_row.astype(np.float64)
-        rows = ScoredRows(self._served(None).backend, ranks, weights, weights)
+        rows = ScoredRows(self._open_backend(), ranks, weights, weights)
         return rows.accuracy(is_right[:, None])
 
     def __sklearn_tags__(self) -> Any:
@@ -167,20 +164,6 @@ class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
         tags.target_tags.multi_output = False
         return tags
 
-    def _by_class(self, chances: Floats) -> Floats:
-        binary = self._fitted.targets.task == "binary"
-        return np.concatenate((1 - chances, chances), axis=1) if binary else chances
-
-    def _classes(self, chances: Floats, classes: HostArray | None = None) -> HostArray:
-        targets, classes = self._fitted.targets, self.classes_ if classes is None else classes
-        if targets.task == "multiclass":
-            return np.asarray(classes[chances.argmax(axis=1)])
-        chosen = (chances > 0.5).astype(np.int64)
-        return chosen if targets.task == "multilabel" else classes[chosen[:, 0]]
-
     def _adopt(self, model: FittedModel) -> None:
         super()._adopt(model)
-        classes = model.targets.given_classes()
-        self.classes_: HostArray = (
-            np.arange(model.targets.n_columns) if classes is None else classes
-        )
+        self.classes_ = self._model.classes

@@ -4,6 +4,7 @@ from .access import model_of
 from .file import read_model, write_model
 from .fitted import OUT_OF_BAG, Curves, FittedModel, TargetScaling, map_curves
 from .importances import feature_importances, target_importances
+from .model import Model
 from .prediction import (
     by_output,
     contiguous,
@@ -21,6 +22,7 @@ __all__ = [
     "OUT_OF_BAG",
     "Curves",
     "FittedModel",
+    "Model",
     "ModelPredictor",
     "TargetScaling",
     "Validation",

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from hedgerow.interfaces import Array, Features, Predictor, TreeBackend
+from hedgerow.interfaces import Array, Features, Predictor
+from hedgerow.interfaces.predictors import PredictingBackend
 
 from .fitted import FittedModel
 from .prediction import by_output, contiguous, initial_margins, mean_votes
@@ -15,12 +16,12 @@ class ModelPredictor:
     """Some of a model's rounds on one back end."""
 
     model: FittedModel
-    backend: TreeBackend
+    backend: PredictingBackend
     predictors: list[tuple[slice, Predictor]]  #: with the outputs that each adds to
     n_rounds: int
 
     @classmethod
-    def of(cls, model: FittedModel, backend: TreeBackend, first: int, stop: int) -> Self:
+    def of(cls, model: FittedModel, backend: PredictingBackend, first: int, stop: int) -> Self:
         parts = by_output(model.rounds(first, stop), len(model.base_margin))
         predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]
         return cls(model, backend, predictors, stop - first)
@@ -58,7 +59,9 @@ class ModelPredictor:
         return self.backend.load_features(features) if len(self.predictors) > 1 else features
 
 
-def staged_margins(model: FittedModel, backend: TreeBackend, features: Features) -> Iterator[Array]:
+def staged_margins(
+    model: FittedModel, backend: PredictingBackend, features: Features
+) -> Iterator[Array]:
     """A boosted model's margins after each round that predicts. Each overwrites the one before."""
     margins = initial_margins(backend, model.base_margin, features.shape[0])
     features = backend.load_features(features)

@@ -1,5 +1,7 @@
 """From a survival model's margins to curves and median times."""
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow._objectives.aft import AcceleratedFailure
@@ -44,3 +46,14 @@ class SurvivalCurves:
             return self._math.exp(-margins)
         halfway = self._log_hazards.searchsorted(LOG_LN2 - margins)
         return np.asarray(np.append(self._steps, np.inf)[halfway])
+
+
+def checked_times(times: Any) -> Floats:
+    """Return the times at which a user asks for a curve, as a 1-D array."""
+    values = np.atleast_1d(np.asarray(times))
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        raise DataError("times must be a number, or a list of numbers, in the unit of the labels.")
+    if (wrong := ~(values >= 0)).any():
+        at = int(wrong.argmax())
+        raise DataError(f"times[{at}] is {values[at]:g}. A time must be 0 or more.")
+    return values.astype(np.float64)

@@ -19,8 +19,6 @@ from hedgerow.interfaces import (
     pack_gradients,
 )
 
-from .scorers import from_scikit_learn
-
 
 def callable_name(function: Any) -> str:
     """What a model file holds in place of a function: a name that is the same in any process."""
@@ -138,6 +136,8 @@ class CallableMetric(Metric):
     """
 
     def __init__(self, function: Callable[..., Any], task: Task, flat: bool) -> None:
+        from .scorers import from_scikit_learn  # Only training may import scikit-learn.
+
         known = from_scikit_learn(function, task) or (function, callable_name(function), False)
         self._function, self.name, rises = known
         self.tasks = (task,)

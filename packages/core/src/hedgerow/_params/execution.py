@@ -2,8 +2,6 @@
 
 from typing import Any, Final
 
-import joblib
-
 from hedgerow import _registry
 from hedgerow.interfaces import Collective, Execution, SingleRank, TreeBackend
 
@@ -26,6 +24,8 @@ def thread_count(n_jobs: Any, ranks: Collective) -> int:
     """By default the ranks on one machine share its cores. A negative `n_jobs` counts back."""
     n_threads = checked("n_jobs", n_jobs) or -1
     if n_threads < 0:
+        import joblib
+
         n_threads += joblib.cpu_count() // ranks.local_size + 1
     return min(max(n_threads, 1), _MAX_THREADS)
 

@@ -7,18 +7,16 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import issparse
 
 from . import ranking
 from .arrays import ArrayOps
 from .bins import Cuts, FeatureBins
-from .dtypes import Array, Features, Flags, Floats, HostArray, Indices, Sums, Words
+from .dtypes import Array, Features, Flags, Floats, HostArray, Indices, Sums, Words, is_sparse
 from .fused import GrownTrees, Growth, NewtonRounds
 from .histograms import HistogramPlan, Histograms
 from .numerics import draw, ordered_sum
 from .objectives import Objective
-from .predictors import ArrayPredictor
-from .predictors import Predictor as Predictor
+from .predictors import PredictingBackend
 from .splits import SplitCandidates, SplitEvaluator, SplitSearch
 from .tables import BinnedTable, HostBins, HostTable
 from .trees import Trees
@@ -173,7 +171,7 @@ class ColumnOrders:
             yield xp.take(values, rows), rows
 
 
-class TreeBackend(ArrayOps):
+class TreeBackend(PredictingBackend):
     """A device. Arrays of rows stay on it; arrays of nodes, features or lanes are NumPy's.
 
     Features may be on the host or the device. Other arrays of rows are C-contiguous.
@@ -182,11 +180,6 @@ class TreeBackend(ArrayOps):
     #: Bytes for the pool of histograms. It changes the order of work, never the result.
     histogram_budget: int = 512 * 2**20
 
-    @property
-    def is_current(self) -> bool:
-        """False if the calling thread has since chosen another device, and needs a new back end."""
-        return True
-
     def make_current(self) -> None:
         """Move the calling thread to this back end's device, if threads have a current one."""
         return
@@ -194,10 +187,6 @@ class TreeBackend(ArrayOps):
     @abstractmethod
     def split_evaluator(self) -> SplitEvaluator:
         """The evaluator to use when the user names none."""
-
-    def load_features(self, features: Features) -> Features:
-        """Put features that will be read many times where the back end reads them fastest."""
-        return features
 
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
         """Each of these columns of dense features in ascending order, without its NaNs."""
@@ -220,7 +209,7 @@ class TreeBackend(ArrayOps):
 
         `blocks` are runs of consecutive columns that make up `shape`. Sparse data is one block.
         """
-        on_host = (b if issparse(b) else self.to_host(self.to_device(b)) for b in blocks)
+        on_host = (b if is_sparse(b) else self.to_host(self.to_device(b)) for b in blocks)
         return HostTable.of(on_host, shape, cuts, first_feature)
 
     def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable | None:
@@ -299,10 +288,6 @@ class TreeBackend(ArrayOps):
     def add_leaves(self, margins: Array, row_nodes: Array, node_values: Array) -> None:
         """``margins += node_values[row_nodes]`` in float32. `node_values` is on the host."""
         margins += self.xp.take(self.to_device(node_values), row_nodes, axis=0)
-
-    def predictor(self, trees: Trees) -> Predictor:
-        """Make these trees ready for this device."""
-        return ArrayPredictor(self, trees)
 
     def write_shap_values(
         self, trees: Trees, scales: Floats, features: Features, values: Floats

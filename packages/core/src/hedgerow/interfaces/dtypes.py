@@ -1,5 +1,6 @@
 """The dtype of each quantity with the reason for its precision, and array type aliases."""
 
+import sys
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -42,3 +43,9 @@ Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.int32]
 Words: TypeAlias = NDArray[np.uint64]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+def is_sparse(table: Any) -> bool:
+    """Return whether this is one of SciPy's sparse arrays, without importing SciPy to ask."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(table))

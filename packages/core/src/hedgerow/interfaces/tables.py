@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
 
 from .bins import Cuts
-from .dtypes import Features, HostArray, Indices, Sums
+from .dtypes import Features, HostArray, Indices, Sums, is_sparse
 
 if TYPE_CHECKING:
     from .backend import BinnedRows, TreeBackend
@@ -50,7 +49,9 @@ class BinnedTable(ABC):
         """Blocks of consecutive columns, whose values fall in the bins of those rows."""
         bins, stand_ins = self.bins(rows), self.cuts.stand_ins
         firsts = self.cuts.bins.offsets[self.first_feature :][: self.shape[1]]
-        if issparse(bins):
+        if is_sparse(bins):
+            from scipy.sparse import csr_array
+
             entries = stand_ins[firsts[bins.indices] + bins.data]
             yield csr_array((entries, bins.indices, bins.indptr), bins.shape)
             return
@@ -77,7 +78,7 @@ class HostTable(BinnedTable):
         dtype = np.min_scalar_type(cuts.bins.sizes.max() - 1)
         columns: list[HostArray] = []
         for block in blocks:
-            if issparse(block):
+            if is_sparse(block):
                 entries = block.tocsc()
                 runs = enumerate(np.split(entries.data, entries.indptr[1:-1]), first_feature)
                 entries.data = np.concatenate([cuts.bins_of(*run) for run in runs]).astype(dtype)

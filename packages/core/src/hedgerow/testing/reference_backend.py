@@ -1,7 +1,6 @@
 """A slow back end in plain NumPy. Every other back end must give its bytes."""
 
 import numpy as np
-from scipy.sparse import issparse
 
 from hedgerow.interfaces import (
     Array,
@@ -12,7 +11,6 @@ from hedgerow.interfaces import (
     Floats,
     HistogramPlan,
     Histograms,
-    HostArray,
     Indices,
     SplitCandidates,
     SplitEvaluator,
@@ -20,24 +18,18 @@ from hedgerow.interfaces import (
     TreeBackend,
     Words,
 )
+from hedgerow.interfaces.dtypes import is_sparse
+from hedgerow.interfaces.predictors import NumpyBackend
 
 from .reference_splits import ReferenceEvaluator
 
 
-class ReferenceBackend(TreeBackend):
-    xp = np
-
-    def to_device(self, array: Array) -> Array:
-        return np.asarray(array)
-
-    def to_host(self, array: Array) -> HostArray:
-        return np.asarray(array)
-
+class ReferenceBackend(NumpyBackend, TreeBackend):
     def split_evaluator(self) -> SplitEvaluator:
         return ReferenceEvaluator()
 
     def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        return _Rows(features.toarray() if issparse(features) else features, cuts, first_feature)
+        return _Rows(features.toarray() if is_sparse(features) else features, cuts, first_feature)
 
 
 class _Rows(BinnedRows):

@@ -83,7 +83,5 @@ def _identity(path: Path) -> tuple[int, int] | None:
 def _release() -> str:
     """With the code that reads and cuts, since installs from a checkout share one version."""
     core = Path(__file__).parents[2]
-    files = sorted(
-        path for part in ("_cli", "_data", "_dataset") for path in (core / part).rglob("*.py")
-    )
+    files = sorted(path for part in ("_data", "_dataset") for path in (core / part).rglob("*.py"))
     return digest((version("hedgerow"), [path.read_bytes() for path in files]))

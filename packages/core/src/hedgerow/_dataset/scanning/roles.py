@@ -7,8 +7,7 @@ from typing import Any, Final, Self
 from hedgerow._data import Table, as_table
 from hedgerow._data.frames import FrameTable, SomeColumns
 from hedgerow._data.inputs import read_table
-from hedgerow._data.names import is_row_index, repeated
-from hedgerow._words import listed, suggest
+from hedgerow._data.names import check_names, is_row_index, names_in, repeated
 from hedgerow.interfaces import DataError, ParameterError
 
 from .sources import Batch
@@ -75,27 +74,6 @@ class Roles:
             if table.n_rows != frame.n_rows:
                 raise DataError(f"X has {frame.n_rows:,} rows, and {role} has {table.n_rows:,}.")
         return found
-
-
-def names_in(argument: str, value: Any) -> list[str]:
-    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not all(isinstance(name, str) for name in names):
-        raise ParameterError(
-            f"{argument} takes a column's name or a list of names, not {value!r:.60}."
-        )
-    return list(map(str, names))
-
-
-def check_names(argument: str, wanted: Iterable[str], names: Collection[str] | None) -> None:
-    known = set(names or ())
-    for name in wanted:
-        if name not in known:
-            hint = (
-                suggest(name, names) or f" The columns are {listed(list(names))}."
-                if names
-                else " The batch has no column names."
-            )
-            raise DataError(f"There is no column {name!r}, which {argument} names.{hint}")
 
 
 def select(frame: Table, names: Sequence[str], role: str) -> Table:

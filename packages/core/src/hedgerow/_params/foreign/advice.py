@@ -1,9 +1,7 @@
 """Errors that say what to write in place of another library's name."""
 
-import dis
 import inspect
 import reprlib
-import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import partial, wraps
 from typing import Any, Final, NoReturn, TypeAlias, TypeVar, cast
@@ -150,10 +148,7 @@ def advice_on_attribute(estimator: str, name: str) -> str | None:
 
 def refuse_name(name: str) -> NoReturn:
     """The package's `__getattr__`: an error with the replacement for a name that it lacks."""
-    advice, caller = calls.MODULE.get(name, ""), sys._getframe(1)
-    # `from hedgerow import ...` would drop an AttributeError's text, and `hasattr` needs one.
-    if advice and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM":
-        raise ImportError(f"cannot import name {name!r} from 'hedgerow'. {advice}")
+    advice = calls.MODULE.get(name, "")
     raise AttributeError(
         f"module 'hedgerow' has no attribute {name!r}" + (advice and f". {advice}")
     )

@@ -13,7 +13,7 @@ import pytest
 
 from hedgerow import _registry
 from hedgerow._distributed.thread_ranks import run_ranks
-from hedgerow._tree.evaluators import Softened
+from hedgerow._train.tree.evaluators import Softened
 from hedgerow.interfaces import (
     Collective,
     ParameterError,

@@ -1,0 +1,1 @@
+"""Training: one tree, boosting, forests, and the pilots that choose the settings."""

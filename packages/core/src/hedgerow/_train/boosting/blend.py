@@ -1,0 +1,77 @@
+"""A model's rounds, which the members of a blend take in turn. Most models have one member."""
+
+from dataclasses import replace
+from typing import Final
+
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._model import FittedModel, in_turn
+from hedgerow._train.tree.replay import Replay
+from hedgerow.interfaces import VALUE, HostArray, Trees
+
+from .booster import Booster
+from .inputs import BoostingInputs
+
+#: A member runs this many rounds at most before the next one has its turn.
+_ROUNDS_AT_ONCE: Final = 50
+
+
+class Blend:
+    """Each member boosts alone, and the model has its trees with a share of their leaves.
+
+    The members are a power of two, so that a resumed fit gets each leaf back exactly.
+    """
+
+    def __init__(
+        self, inputs: BoostingInputs, data: LabelledData, model: FittedModel, first_round: int
+    ) -> None:
+        """`model` has `init_model`'s rounds up to `first_round`, and then a checkpoint's."""
+        self._first_round, self._trees_per_round = first_round, model.trees_per_round
+        # The user's base margin takes the place of ours.
+        is_known = model.n_rounds or inputs.train.offsets is not None
+        start = model.scaling, model.base_margin if is_known else None
+        shared = inputs.layout, data, inputs.objective, inputs.job.evaluator
+        self._members = [
+            Booster(*shared, config.in_weight_units(), start, len(model.schema))
+            for config in inputs.members
+        ]
+        count = len(self._members)
+        for at, member in enumerate(self._members):
+            if first_round:
+                Replay(inputs.layout, data).add_trees(model.rounds(0, first_round), member.margins)
+            if rounds := range(first_round + at, model.n_rounds, count):
+                trees = model.rounds(first_round, model.n_rounds)
+                if count > 1:
+                    trees = Trees.concatenate([model.rounds(one, one + 1) for one in rounds])
+                trees = _scaled(trees, count)
+                member.replay(member.statistics.as_grown(trees) if member.statistics else trees)
+
+    @property
+    def base_margin(self) -> HostArray:
+        return self._members[0].base_margin
+
+    def has_repeatable_gradients(self, on_any_shards: bool) -> bool:
+        """Return what `Booster.has_repeatable_gradients` finds for the members' one objective."""
+        return self._members[0].has_repeatable_gradients(on_any_shards)
+
+    def boost(self, first_round: int, most: int) -> Trees:
+        """Run from one to `most` of the model's rounds."""
+        count, size = len(self._members), self._trees_per_round
+        done, turn = divmod(first_round - self._first_round, count)
+        if count == 1 or turn or most < count:
+            return self._rounds_of(self._members[turn], done, most if count == 1 else 1)
+        n_rounds, grown = min(most // count, _ROUNDS_AT_ONCE), []
+        for member in self._members:
+            parts: list[Trees] = []
+            while (more := sum(map(len, parts)) // size) < n_rounds:
+                parts.append(self._rounds_of(member, done + more, n_rounds - more))
+            grown.append(Trees.concatenate(parts))
+        return in_turn(grown, size)
+
+    def _rounds_of(self, member: Booster, done: int, most: int) -> Trees:
+        trees = member.boost(self._first_round + done, most)
+        trees = member.statistics.as_sets(trees) if member.statistics else trees
+        return _scaled(trees, 1 / len(self._members))
+
+
+def _scaled(trees: Trees, factor: float) -> Trees:
+    return trees if factor == 1 else replace(trees, values=trees.values * VALUE(factor) + VALUE(0))

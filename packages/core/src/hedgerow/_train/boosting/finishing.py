@@ -1,0 +1,272 @@
+"""What some models learn after their last round: a baseline hazard, or calibrated intervals."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.splitting import Splitter
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import FittedModel, TargetScaling
+from hedgerow._objectives.cox import Cox, cox_baseline
+from hedgerow._params.defaults import is_tuned_by_hand
+from hedgerow._progress import phase
+from hedgerow._train.tree.sampling import Purpose, tree_keys
+from hedgerow.interfaces import DataError, Floats, numerics
+
+from .calibration import Line, quantile_line, spread_line
+from .evaluation import replayed_margins
+from .inputs import BoostingInputs
+from .training import Training
+
+#: The held-out rows that spreads want, with which their coverage is known to about half a percent.
+#: And the least folds: a fit on fewer of the rows would err more than the model does.
+_SPREAD_ROWS, _SPREAD_FOLDS = 3000, 10
+
+#: The same for quantiles, whose trees take longer.
+_QUANTILE_ROWS, _QUANTILE_FOLDS = 2000, 5
+
+#: An extreme quantile wants this many held-out rows beyond it.
+_TAIL_ROWS: Final = 50
+
+#: Extreme levels, missing labels and uneven weights each ask for at most this many times the rows.
+_MOST_GROWTH: Final = 10
+
+#: With fewer labels, a fit that lacks one of them has seen no spread at all.
+_LEAST_ROWS: Final = 3
+
+#: With fewer fitted values for each row, a quantile covers new rows as it does its own, to about
+#: half a percent.
+_HARMLESS_FREEDOM: Final = 0.0125
+
+#: On rows that `init_model` has seen, a tail is made at most this much thinner than its level says.
+_THINNEST_TAIL: Final = 0.25
+
+
+def finished(training: Training, model: FittedModel, earlier: FittedModel | None) -> FittedModel:
+    """Return the model with what it learns after its last round. `earlier` is `init_model`."""
+    inputs, objective = training.inputs, training.inputs.objective
+    if isinstance(objective, Cox):
+        margins = replayed_margins(inputs.layout, model, inputs.train)
+        return replace(model, baseline=cox_baseline(inputs.train.rows, margins))
+    if objective._has_spread:
+        with phase("Calibrating the spreads"):
+            return _with_calibrated_spreads(training, model, earlier)
+    if inputs.calibrates:
+        with phase("Calibrating the quantiles"):
+            return _with_calibrated_quantiles(training, model)
+    return model
+
+
+def with_log_factors(model: FittedModel, logs: Floats | float) -> FittedModel:
+    """Return the model with its spreads' calibration replaced by factors of these logarithms."""
+    centre, scale = model.scaling.centre.copy(), model.scaling.scale.copy()
+    centre[1::2], scale[1::2] = logs, 1.0
+    return replace(model, scaling=TargetScaling(centre, scale))
+
+
+class _HeldOut(NamedTuple):
+    """The held-out rows of all ranks, as (rows, outputs) arrays in the user's units."""
+
+    labels: Floats
+    weights: Floats
+    offsets: Floats  #: the user's base margin, or zeros
+    margins: Floats  #: without the offsets, by a fit that lacked the row
+
+    def labelled_for(self, output: int) -> "_HeldOut":
+        """Return the rows that have a label for this output."""
+        is_labelled = self.weights[:, output] > 0
+        return _HeldOut._make(values[is_labelled] for values in self)
+
+
+def _with_calibrated_spreads(
+    training: Training, model: FittedModel, earlier: FittedModel | None
+) -> FittedModel:
+    inputs = training.inputs
+    layout, train = inputs.layout, inputs.train
+    usual = _mean_log_spreads(layout, model, train)
+
+    def refit(rest: LabelledData) -> FittedModel:
+        trial = _refit(training, model, rest)
+        # How far the spreads have shrunk on the training rows differs by chance from fit to fit.
+        return with_log_factors(trial, usual - _mean_log_spreads(layout, trial, rest))
+
+    held_out = _held_out(inputs, refit, _SPREAD_ROWS, _SPREAD_FOLDS)
+    least_logs = np.full(len(usual), -np.inf)
+    if earlier is not None:
+        # `init_model` may have seen the held-out rows, which makes the spreads look too wide. So
+        # the factor on a usual row's spread stays at least what that model gave it.
+        before, scaling = _mean_log_spreads(layout, training.start, train), earlier.scaling
+        least_logs = usual + (scaling.scale[1::2] - 1) * before + scaling.centre[1::2]
+    lines = []
+    for target in range(len(usual)):
+        mean, spread = 2 * target, 2 * target + 1
+        own, line = held_out.labelled_for(mean), Line()
+        if len(own.labels) >= _LEAST_ROWS:
+            line = spread_line(
+                fitted=own.margins[:, spread],
+                offsets=own.offsets[:, spread],
+                errors=abs(own.labels[:, mean] - own.offsets[:, mean] - own.margins[:, mean]),
+                weights=own.weights[:, mean],
+            )
+        elif earlier is None and not is_tuned_by_hand(inputs.job.parameters):
+            with layout.ranks.together():
+                raise DataError(
+                    f"reg:normal needs at least {_LEAST_ROWS} held-out labels to measure a spread, "
+                    f"but target {target} has {len(own.labels)}. Give it more labelled rows, or "
+                    "use reg:squarederror."
+                )
+        least_shift = least_logs[target] - line.slope * usual[target]
+        lines += [Line(), Line(line.slope, max(line.shift, least_shift))]
+    return _through(lines, model)
+
+
+def _mean_log_spreads(layout: Layout, model: FittedModel, data: LabelledData) -> Floats:
+    """Return each target's mean log spread on these rows, without the user's base margin."""
+    margins = replayed_margins(layout, model, replace(data, offsets=None))
+    return data.rows.column_means(lambda _, own: own, margins)[1::2]
+
+
+def _with_calibrated_quantiles(training: Training, model: FittedModel) -> FittedModel:
+    inputs, rows = training.inputs, training.inputs.train.rows
+    levels = np.resize(inputs.objective.leaf_quantiles, len(model.base_margin))
+    for_tails = _TAIL_ROWS / np.minimum(levels, 1 - levels).min()
+    wanted = min(max(_QUANTILE_ROWS, for_tails), _QUANTILE_ROWS * _MOST_GROWTH)
+    if training.start.n_rounds:
+        levels = _levels_after(training.start, inputs, levels)
+    may_overfit = _freedom(inputs, model) > _HARMLESS_FREEDOM * _effective_rows(rows)
+
+    def refit(rest: LabelledData) -> FittedModel:
+        return _refit(training, model, rest) if may_overfit else model
+
+    held_out, signs = _held_out(inputs, refit, wanted, _QUANTILE_FOLDS), _signs(inputs.train)
+    lines = []
+    for output, unit in enumerate(model.scaling.scale):
+        own, line = held_out.labelled_for(output), Line()
+        if len(own.labels) >= _LEAST_ROWS:
+            # In the target's spreads, so that no square overflows.
+            line = quantile_line(
+                fitted=own.margins[:, output] / unit,
+                labels=(own.labels[:, output] - own.offsets[:, output]) / unit,
+                weights=own.weights[:, output],
+                level=levels[output],
+                sign=signs[output],
+            )
+        lines.append(Line(line.slope, line.shift * unit))
+    return _through(lines, model)
+
+
+def _freedom(inputs: BoostingInputs, model: FittedModel) -> float:
+    """Return about how many values an output has fitted: its leaves, each counted by its rate."""
+    rounds = np.arange(model.used_rounds // len(inputs.members) + 1)
+    length = max(float(own.rates(rounds).cumsum()[-1]) for own in inputs.members)
+    return length * len(model.trees.values) / max(len(model.trees), 1)
+
+
+def _levels_after(earlier: FittedModel, inputs: BoostingInputs, levels: Floats) -> Floats:
+    """Return the levels to aim at on rows that `init_model` may have seen.
+
+    Its quantiles hold on new rows. So if they leave too few of these rows in their tails, it has
+    fitted these rows, and the longer model must leave as few.
+    """
+    rows, n_levels = inputs.train.rows, len(inputs.objective.leaf_quantiles)
+    xp, sides = rows.ops.xp, np.sign(levels - 0.5)
+    outwards = rows.ops.to_device(sides)
+    shares = rows.column_means(
+        lambda labels, margins: xp.astype((labels - margins) * outwards >= 0, xp.float64),
+        replayed_margins(inputs.layout, earlier, inputs.train),
+    )
+    tails = np.minimum(levels, 1 - levels)
+    found, stated = (
+        numerics.ordered_sum((own * abs(sides)).reshape(-1, n_levels)) for own in (shares, tails)
+    )
+    thinning = (found / np.where(stated > 0, stated, 1.0)).clip(_THINNEST_TAIL, 1.0)
+    return np.asarray(levels + sides * tails * (1 - thinning.repeat(n_levels)))
+
+
+def _signs(data: LabelledData) -> list[int]:
+    """Return for each output 1 if no label is negative, -1 if none is positive, and else 0."""
+    rows, xp = data.rows, data.rows.ops.xp
+    if data.offsets is not None:
+        # The trees then predict a difference, which may have either sign.
+        return [0] * rows.labels.shape[1]
+    negative = rows.column_means(lambda labels: xp.astype(labels < 0, xp.float64))
+    positive = rows.column_means(lambda labels: xp.astype(labels > 0, xp.float64))
+    return [int(up > 0) - int(down > 0) for up, down in zip(positive, negative, strict=True)]
+
+
+def _through(lines: Sequence[Line], model: FittedModel) -> FittedModel:
+    """Return the model with each output put through its line, which changes only the scaling."""
+    (slopes, shifts), scaling = np.array(lines).T, model.scaling
+    return replace(
+        model, scaling=TargetScaling(slopes * scaling.centre + shifts, slopes * scaling.scale)
+    )
+
+
+def _refit(training: Training, model: FittedModel, rest: LabelledData) -> FittedModel:
+    """Repeat the fit of `model` on fewer rows, for as many rounds and unseen by the user."""
+    inputs = training.inputs
+    quiet = replace(
+        inputs,
+        job=inputs.job.rehearsal(model.used_rounds),
+        train=rest,
+        evaluation=[],
+        watched=None,
+        members=[replace(own, early_stopping_rounds=None) for own in inputs.members],
+    )
+    return Training(quiet, training.start).run(())
+
+
+def _held_out(
+    inputs: BoostingInputs,
+    refit: Callable[[LabelledData], FittedModel],
+    wanted: float,
+    least_folds: int,
+) -> _HeldOut:
+    """Return about `wanted` rows, each with its margins by a `refit` without its fold."""
+    ops, n_outputs = inputs.train.rows.ops, inputs.train.rows.labels.shape[1]
+    parts = [np.empty((len(_HeldOut._fields), 0, n_outputs))]
+    for rest, fold in _folds(inputs, wanted, least_folds):
+        margins = replayed_margins(inputs.layout, refit(rest), replace(fold, offsets=None))
+        own = np.broadcast_arrays(
+            ops.to_host(fold.rows.labels),
+            1.0 if fold.rows.weights is None else ops.to_host(fold.rows.weights),
+            0.0 if fold.offsets is None else ops.to_host(fold.offsets),
+            ops.to_host(margins),
+        )
+        parts += fold.rows.collective.allgather_objects(np.stack(own))
+    return _HeldOut._make(np.concatenate(parts, axis=1))
+
+
+def _folds(
+    inputs: BoostingInputs, wanted: float, least_folds: int
+) -> Iterator[tuple[LabelledData, LabelledData]]:
+    """Yield the rows to fit and those to hold out, until about `wanted` have been held out."""
+    train, n_rows = inputs.train, inputs.train.rows.n_rows
+    if n_rows < _LEAST_ROWS:
+        return
+    wanted *= min(n_rows / _effective_rows(train.rows), _MOST_GROWTH)
+    n_folds = max(least_folds, int(n_rows / wanted))
+    key = tree_keys(inputs.job.parameters["random_state"], 1)[Purpose.VALIDATION]
+    splitter = Splitter(train.rows, train.bins(inputs.layout, inputs.config.max_bin))
+    folds, n_held_out = splitter.folds(key, n_folds).numbers, 0
+    for number in range(n_folds):
+        fold = train.subset(folds == number)
+        # A fit without most of the rows would say little about the model.
+        if 0 < fold.rows.n_rows < n_rows * 2 / 3:
+            yield train.subset(folds != number), fold
+            n_held_out += fold.rows.n_rows
+        if n_held_out + n_rows / n_folds / 2 >= wanted:
+            return
+
+
+def _effective_rows(rows: Labels) -> float:
+    """Return how many rows of equal weight would tell as much, for the target with the fewest."""
+    if rows.weights is None:
+        return rows.n_rows
+    # The weighted mean of the weights is the sum of their squares over their sum.
+    means = rows.column_means(lambda _, weights: weights, rows.weights)
+    return max(float((rows.total_weights / means).min()), 1.0)

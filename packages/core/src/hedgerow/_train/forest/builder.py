@@ -1,0 +1,128 @@
+"""One batch of a forest's trees after another, on one thread."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._distributed.layout import Layout
+from hedgerow._objectives.losses import SquaredError
+from hedgerow._params.config import ForestConfig
+from hedgerow._train.tree.constraints import Constraints
+from hedgerow._train.tree.grower import Grower
+from hedgerow._train.tree.leaves import leaf_means, leaf_sums
+from hedgerow._train.tree.quantising import SplitGradients
+from hedgerow._train.tree.sampling import Purpose, poisson_limits, sample_limits, tree_keys
+from hedgerow._train.tree.search import SplitContext
+from hedgerow._train.tree.sketching import Sketch
+from hedgerow.interfaces import (
+    VALUE,
+    Array,
+    BinnedRows,
+    Cuts,
+    Floats,
+    Indices,
+    SplitEvaluator,
+    Task,
+    Trees,
+    Words,
+)
+
+from hedgerow._dataset.class_weights import balancing, with_class_weights
+from .lanes import COUNT_BITS, Lanes
+
+_MAX_COUNT = 2**COUNT_BITS - 1
+
+
+@dataclass(frozen=True)
+class ForestContext:
+    """What all the trees of a forest have in common."""
+
+    config: ForestConfig
+    task: Task
+    cuts: Cuts
+    evaluator: SplitEvaluator
+    budget: int  #: bytes of histograms for each tree that is growing
+    means: Floats  #: (outputs,) for a tree whose sample has no label
+
+
+class ForestTreeBuilder:
+    """`rows` have labels within [-1, 1], and their class weights unless those vary by tree."""
+
+    def __init__(
+        self, forest: ForestContext, layout: Layout, binned: BinnedRows, rows: Labels, most: int
+    ) -> None:
+        """A batch has at most `most` trees."""
+        self._forest, self._rows, config = forest, rows, forest.config
+        weights = rows.output_weights
+        weights = np.ones(len(forest.means)) if weights is None else weights
+        self._sketch = Sketch.plan(config.split_outputs, weights, None)
+        n_lanes = len(self._sketch.kept) + self._sketch.n_shared
+        rules = config.split_rules(0.0, np.zeros(n_lanes), None, 0.0)
+        self._context = SplitContext(layout, binned, forest.cuts, forest.evaluator, rules, 0.0)
+        self._constraints = Constraints(np.full(n_lanes, np.inf))
+        self._grower = Grower(config, (rows.n_rows, len(forest.cuts.bins)), None, forest.budget)
+        self._lanes = self._lanes_of(rows)
+        self._zeros = rows.ops.xp.zeros(rows.labels.shape, dtype=VALUE)
+        views = binned.tree_batch(forest.evaluator, self._grower.growth, self._lanes.count, most)
+        self._contexts = [replace(self._context, rows=view) for view in views]
+        self.batch_size = len(views)
+
+    def sample(self, number: int) -> Array | None:
+        """(rows, 1): how often the tree draws each row; None for once each."""
+        rows, config = self._rows, self._forest.config
+        keys, sample = tree_keys(config.random_state, number), None
+        place = rows.first_row, rows.labels.shape[0]
+        if config.bootstrap_mean is not None:
+            limits = poisson_limits(config.bootstrap_mean, _MAX_COUNT)
+            sample = rows.ops.sample_rows(int(keys[Purpose.BOOTSTRAP]), *place, limits)
+        if config.subsample < 1:
+            limits = sample_limits(config.subsample)
+            drawn = rows.ops.sample_rows(int(keys[Purpose.ROWS]), *place, limits)
+            sample = drawn if sample is None else sample * drawn
+        return sample
+
+    def grow(self, numbers: range) -> Iterator[tuple[Trees, Array, Array | None]]:
+        """Up to `batch_size` trees, each with every row's node in it and with its `sample`.
+
+        The nodes are valid until the next tree.
+        """
+        samples = [self.sample(number) for number in numbers]
+        keys = [tree_keys(self._forest.config.random_state, number) for number in numbers]
+        rows, gradients = zip(*map(self._start, samples, keys), strict=True)
+        contexts = self._contexts[: len(numbers)]
+        grown = self._grower.grow_together(contexts, self._constraints, gradients, keys)
+        for own, sample, (tree, leaves, row_nodes) in zip(rows, samples, grown, strict=True):
+            yield self._with_leaves(tree, _drawn(own, sample), leaves, row_nodes), row_nodes, sample
+
+    def interrupt(self) -> None:
+        """From another thread: give up the trees that are growing."""
+        self._grower.cancel()
+
+    def _start(self, sample: Array | None, keys: Words) -> tuple[Labels, SplitGradients]:
+        """One tree's rows, with its class weights, and its gradients."""
+        rows, lanes, forest = self._rows, self._lanes, self._forest
+        if isinstance(forest.config.class_weight, str):
+            one_hot = forest.task == "multiclass"
+            rows = with_class_weights(rows, balancing(_drawn(rows, sample), one_hot), one_hot)
+            lanes = self._lanes_of(rows)
+        return rows, lanes.for_tree(sample, keys[Purpose.SKETCH])
+
+    def _with_leaves(self, tree: Trees, rows: Labels, leaves: Indices, row_nodes: Array) -> Trees:
+        weights = rows.weights
+        # At a margin of zero these are the weighted labels, negated, and the weights.
+        terms = rows.ops.gradients(SquaredError(), rows.labels, self._zeros, weights)
+        # One scale for all, so that the mean of ones is exactly one.
+        heaviest = 1.0 if weights is None else rows.magnitudes(weights).max()
+        sums = leaf_sums(rows, terms, np.full(terms.shape[1], heaviest), row_nodes, leaves)
+        means = -leaf_means(tree, sums, -self._forest.means)
+        return replace(tree, values=np.clip(means, -1, 1).astype(VALUE) + VALUE(0))
+
+    def _lanes_of(self, rows: Labels) -> Lanes:
+        counts_rows = bool(self._context.rules.min_child_rows)
+        return Lanes(rows, self._sketch, self._forest.task != "regression", counts_rows)
+
+
+def _drawn(rows: Labels, sample: Array | None) -> Labels:
+    return rows if sample is None else replace(rows, weights=reweighted(rows, sample))

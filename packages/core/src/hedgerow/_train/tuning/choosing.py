@@ -1,0 +1,302 @@
+"""Which pilots run, one stage after another, and what the fit takes from them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.splitting import LEAST_QUERIES
+from hedgerow._model import Validation
+from hedgerow._objectives.queries import query_sizes
+from hedgerow._objectives.ranking import NothingToOrderError
+from hedgerow._params.defaults import AUTO, boosting_choices, is_tuned_by_hand, planned_rounds
+from hedgerow._progress import Displays, PilotProgress
+from hedgerow._train.boosting.category_statistics import takes_statistics
+from hedgerow.interfaces import Floats
+
+from .budget import Budget
+from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
+from .clocks import find_clocks
+from .sample import Problem
+from .schedule import Planner
+from .trials import Pilots, Settings, Trial
+
+#: Fewer rows say too little about any settings.
+_LEAST_ROWS: Final = 100
+
+#: A table whose best length is shorter is mostly noise, and wants small trees.
+_SHORT: Final = 7.0
+
+#: By luck, a held-out loss can fall by about this many rows' worth.
+_LUCKY_ROWS: Final = 1.5
+
+#: A fit on all five folds goes this much further than one on four.
+_REFIT: Final = 1.45
+
+#: A tree for each output makes a slower model, so it must gain this share of the loss for each
+#: doubling of the outputs. Under the second share, a gain is too often luck.
+_SLOWER, _LEAST_GAIN = 0.001, 0.005
+
+#: After a step that leaves this share of the loss, the next one in that direction is tried too.
+_CLEAR_GAIN: Final = 0.95
+_MOST_STEPS: Final = 2
+
+#: Where later rows are known to be later, clocks must gain this share of the loss to be kept, since
+#: even the latest held-out rows are nearer to the training rows than those will be.
+_CLOCKS_GAIN: Final = 0.1
+
+#: Clocks that gain less than the first share of the loss wait for the second share of the rounds.
+_NEARLY, _BEFORE_CLOCKS = 0.3, 0.4
+
+_MEMBERS: Final = 4
+
+#: The members of a blend have these parameters in common.
+_SHARED: Final = ("multi_strategy", "interaction_constraints")
+
+#: The most leaves of a pilot, and of a fit on many more rows than the sample has.
+_LARGEST, _MOST_LEAVES = 256, 512
+
+
+class Choice(NamedTuple):
+    settings: Settings  #: a value for each "auto", and at high effort the `blend`
+    validation: Validation | None = None  #: how well the best pilot did, if any ran
+
+
+def choose_settings(problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> Choice:
+    """Choose by pilot fits where they can run, and otherwise by the size of the table."""
+    rows, earlier = problem.train.rows, problem.earlier
+    fixed = {}
+    if earlier is not None and parameters["multi_strategy"] == AUTO:
+        fixed = {"multi_strategy": earlier.parameters["multi_strategy"]}
+    if parameters["effort"] != "low" and parameters["blend"] is None:
+        if obstacle := _obstacle(problem, parameters):
+            if parameters["effort"] == "high":
+                problem.job.warn(f"effort='high' has no effect, since {obstacle}.")
+        elif has_enough(rows):
+            # A sample may lack the few queries that have an order. If all do, the fit will say so.
+            with suppress(NothingToOrderError):
+                if chosen := _Search(problem, {**parameters, **fixed}, displays).run():
+                    return Choice(chosen.settings | fixed, chosen.validation)
+    sizes = rows.n_rows, problem.schema.n_categories, float(rows.total_weights.min())
+    return Choice(boosting_choices(parameters, problem.task, *sizes) | fixed)
+
+
+def has_enough(rows: Labels) -> bool:
+    if rows.queries is not None and np.count_nonzero(query_sizes(rows)) < LEAST_QUERIES:
+        return False
+    return rows.n_rows >= _LEAST_ROWS
+
+
+def held_out_margins(
+    problem: Problem, parameters: Mapping[str, Any]
+) -> tuple[Labels, Floats] | None:
+    """Those of one pilot with middling settings, and their rows. None if it has no finite loss."""
+    return _Search(problem, parameters, ()).held_out_margins()
+
+
+def _obstacle(problem: Problem, parameters: Mapping[str, Any]) -> str | None:
+    if is_tuned_by_hand(parameters):
+        return "learning_rate or the trees' shape is set"
+    if not problem.objective.built_in_name:
+        return "pilot fits do not know the loss of this objective"
+    if "split_evaluator" in problem.job.stored:
+        return "pilot fits do not use this split_evaluator"
+    return None
+
+
+class _Search:
+    def __init__(self, problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> None:
+        self._problem, self._parameters, self._displays = problem, parameters, displays
+        self._is_high = parameters["effort"] == "high"
+        n_rounds = planned_rounds(parameters["n_estimators"], parameters["early_stopping_rounds"])
+        # A fit that goes on from another is past its first steps.
+        warm_up = 0 if problem.earlier else None
+        self._planner = Planner(
+            n_rounds, warm_up if parameters["warm_up"] == AUTO else parameters["warm_up"]
+        )
+        self._n_rounds = n_rounds
+        self._pilots = pilots = Pilots(problem, parameters)
+        self._budget = Budget(pilots, n_rounds, self._planner.pilot_rounds, self._is_high)
+        bins = pilots.bins
+        self._translate = Translator(
+            parameters=parameters,
+            classifies=problem.task not in ("regression", "survival"),
+            shape=(pilots.n_rows, problem.n_features),
+            hessian=pilots.mean_hessian(),
+            quantiles=problem.objective.leaf_quantiles,
+            has_thresholds=bool((bins.sizes - bins.has_missing - bins.levels > 2).any()),
+            timeless_columns=self._timeless_columns(),
+        )
+        pilots.use_folds(self._budget.n_folds)
+        self._trials: dict[Candidate, Trial] = {}
+
+    def run(self) -> Choice | None:
+        """None if no pilot has a finite loss."""
+        self._budget.reserve(MIDDLING)
+        self._try(MIDDLING)
+        if not math.isfinite(self._trials[self._best].loss):
+            return None
+        late_clocks = self._try_without_clocks()
+        self._try(list(self._treatments(self._best)))
+        is_noisy = self._length(best := self._best) < _SHORT
+        shapes = SMALL if is_noisy else (LARGE[best.random_thresholds], SMALL[0])
+        shapes += (*LARGE, *SMALL, *MIDDLING) * self._is_high
+        treated = [one.treated_as(best) for one in shapes]
+        # Large shared trees may do what a tree for each output does, at less cost.
+        self._try([replace(treated[0], tree_for_each=False), *treated])
+
+        gained, best = self._has_clearly_gained(best), self._best
+        further = []
+        if gained and best.size == LARGE[0].size:
+            further = [replace(best, leaves=_LARGEST)]
+        elif best.depth and not is_noisy:
+            # Little noise and small trees: the effects are smooth, and add up.
+            further = [replace(best, depth=best.depth - 1), replace(best, random_thresholds=True)]
+        self._try([*further, *self._penalties(best, is_noisy)])
+        for _ in range(_MOST_STEPS):
+            if not (self._has_clearly_gained(best) and self._best.lambda_rows < best.lambda_rows):
+                break
+            best = self._best
+            self._try([best.with_penalties(1 / 36), best.with_penalties(1 / 6)])
+        validation = self._pilots.validation(self._trials[self._best])
+        if not self._is_high:
+            return Choice(late_clocks | self._for_fit(self._best), validation)
+        members = [self._for_fit(one) for one in self._members()]
+        blend = [{k: v for k, v in own.items() if k not in _SHARED} for own in members]
+        return Choice(late_clocks | members[0] | {"blend": blend}, validation)
+
+    def held_out_margins(self) -> tuple[Labels, Floats] | None:
+        settings = self._for_pilot(MIDDLING[0])
+        margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
+        return None if margins is None else self._pilots.held_out(margins)
+
+    def _try_without_clocks(self) -> Settings:
+        """Return the constraint for a fit that keeps its clocks, though it could nearly do without.
+
+        The other columns then go first. What they can explain is credited to them, and so carries
+        over to later rows.
+        """
+        if not (columns := self._translate.timeless_columns):
+            return {}
+        best, timeless = self._best, replace(self._best, ignores_clocks=True)
+        self._budget.reserve((timeless,))
+        self._try([timeless])
+        loss, n_first = self._trials[best].loss, round(self._n_rounds * _BEFORE_CLOCKS)
+        if self._trials[timeless].loss > loss + _NEARLY * self._usual(loss) or not n_first:
+            return {}
+        return {"interaction_constraints": {"only": [columns], "rounds": n_first}}
+
+    def _timeless_columns(self) -> list[str | int]:
+        """Return the columns that are no clocks, if there are clocks and they may be left out."""
+        problem, sample = self._problem, self._pilots.sample
+        is_open = self._parameters["interaction_constraints"] is None and problem.earlier is None
+        if not (is_open and self._pilots.scheme in ("rows", "time")):
+            return []
+        if not (is_clock := find_clocks(sample)).any():
+            return []
+        return [problem.schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
+
+    def _has_clearly_gained(self, before: Candidate) -> bool:
+        return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss
+
+    def _treatments(self, best: Candidate) -> Iterator[Candidate]:
+        """Of categories and outputs. They come first, since one can change what shape is best."""
+        bins, parameters = self._pilots.bins, self._parameters
+        if bins.levels.max() > parameters["max_cat_to_onehot"]:
+            yield replace(best, cat_penalty=best.cat_penalty * 8)
+        if takes_statistics(bins).any() and parameters["tree_method"] == "hist":
+            yield replace(best, cat_statistics=True)
+            yield replace(best, cat_penalty=best.cat_penalty / 4)
+        # These three say how targets share a tree, so whoever sets one wants it shared.
+        sharing = (
+            parameters["target_weights"],
+            parameters["split_outputs"],
+            parameters["scale_targets"],
+        )
+        is_open = sharing == (None, AUTO, True) and self._problem.task != "multiclass"
+        if self._pilots.n_outputs > 1 and is_open:
+            yield replace(best, tree_for_each=True)
+
+    def _penalties(self, best: Candidate, is_noisy: bool) -> Iterator[Candidate]:
+        """The likeliest gain comes first, in case the budget runs out."""
+        stronger, lighter = best.with_penalties(4), best.with_penalties(1 / 6)
+        yield stronger if is_noisy else lighter
+        if self._is_high or self._problem.objective.leaf_quantiles:
+            yield lighter if is_noisy else stronger
+        if self._is_high:
+            yield replace(best, is_sampled=False)
+
+    def _try(self, candidates: Sequence[Candidate]) -> None:
+        """Run those that the budget affords, unless the user's settings make them repeats."""
+        known, new = [trial.settings for trial in self._trials.values()], {}
+        for candidate in candidates:
+            settings = self._for_pilot(candidate)
+            if settings not in known and self._budget.affords(candidate):
+                known.append(settings)
+                new[candidate] = settings
+        for display in self._displays:
+            display(PilotProgress(len(self._trials), len(known)))
+        trials = self._pilots.run(list(new.values()), self._planner.next_round, self._is_high)
+        for candidate, trial in zip(new, trials, strict=True):
+            self._trials[candidate] = trial
+            self._budget.refund(candidate, trial.rounds[-1])
+
+    @property
+    def _best(self) -> Candidate:
+        handicap = max(_SLOWER * int(self._pilots.n_outputs).bit_length(), _LEAST_GAIN)
+        head_start = _CLOCKS_GAIN * (self._pilots.scheme == "time")
+
+        def handicapped(candidate: Candidate) -> float:
+            loss = self._trials[candidate].loss
+            share = candidate.tree_for_each * handicap - candidate.ignores_clocks * head_start
+            return loss + share * self._usual(loss)
+
+        return min(self._trials, key=handicapped)
+
+    def _members(self) -> list[Candidate]:
+        """From the best one on, add the candidate that lowers the blend's loss the most."""
+        members = [self._best]
+        margins = {
+            one: trial.margins.astype(float)
+            for one, trial in self._trials.items()
+            if trial.margins is not None and one.may_blend_with(members[0])
+        }
+        total = margins[members[0]]
+        while len(members) < _MEMBERS:
+            # A second copy differs only by its draws, so the other kinds have their turn first.
+            others = [one for one in margins if one not in members or len(members) > 1] or members
+            losses = [
+                self._pilots.loss_of((total + margins[one]) / (len(members) + 1)) for one in others
+            ]
+            members.append(others[losses.index(min(losses))])
+            total = total + margins[members[-1]]
+        return members
+
+    def _usual(self, loss: float) -> float:
+        """A robust loss counts in spreads. What is over one is the outliers', and never falls."""
+        return min(loss, 1.0) if self._problem.objective.is_robust else abs(loss)
+
+    def _length(self, candidate: Candidate) -> float:
+        trial = self._trials[candidate]
+        luck = self._usual(trial.loss) * _LUCKY_ROWS / self._pilots.n_held_out / self._pilots.worth
+        return self._planner.length(trial, luck)
+
+    def _for_pilot(self, candidate: Candidate) -> Settings:
+        rate, warm_up = self._planner.pilot
+        return self._translate(candidate, rate, warm_up) | {"warm_up": warm_up}
+
+    def _for_fit(self, candidate: Candidate) -> Settings:
+        """The fit has more rows than a pilot, so it bears a greater length, and larger trees."""
+        length, n_rows = self._length(candidate), self._problem.train.rows.n_rows
+        growth = math.sqrt(n_rows / self._pilots.n_rows)
+        if length > _SHORT and candidate.leaves:
+            candidate = replace(candidate, leaves=min(int(candidate.leaves * growth), _MOST_LEAVES))
+        elif length > _SHORT and candidate.depth:
+            candidate = replace(candidate, depth=candidate.depth + int(growth).bit_length() - 1)
+        length *= _REFIT * (math.sqrt(growth) if length > _SHORT else growth)
+        translate = replace(self._translate, shape=(n_rows, self._problem.n_features))
+        return translate(candidate, *self._planner.schedule(length))

@@ -1,0 +1,318 @@
+"""Trying settings: a short fit on each fold, until the held-out loss stops falling."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+
+from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.scaling import less_offsets, scaled_rows, scaling_for
+from hedgerow._dataset.splitting import Splitter
+from hedgerow._dataset.weight_units import in_weight_units
+from hedgerow._distributed.layout import Layout
+from hedgerow._model import TargetScaling, Validation, initial_margins, predictions_from
+from hedgerow._objectives.normal import OfMeans
+from hedgerow._params.config import BoostingConfig
+from hedgerow._params.execution import open_backend, thread_count
+from hedgerow._params.losses import metric_named
+from hedgerow._params.resolving import resolve_boosting
+from hedgerow._train.boosting.booster import Booster, favour_positives
+from hedgerow._train.tree.sampling import Purpose, tree_keys
+from hedgerow.interfaces import (
+    Array,
+    DataError,
+    Flags,
+    Floats,
+    HostArray,
+    Metric,
+    PluginError,
+    SingleRank,
+)
+from hedgerow.interfaces.numerics import ordered_sum
+
+from .findings import validation_of
+from .sample import Problem, draw_sample
+
+#: A value for each parameter that is "auto".
+Settings: TypeAlias = dict[str, Any]
+
+FOLDS: Final = 5
+
+#: Under a robust loss, a held-out label counts as at most this many spreads from the median.
+_FARTHEST: Final = 2.0**20
+
+#: A held-out row weighs at most as much as this many ordinary ones, or one in this many of all.
+_HEAVY: Final = 64.0
+
+#: A rare event, a query and a group each tell at most as much as this many usual rows.
+_ROWS_PER_EVENT, _ROWS_PER_QUERY, _ROWS_PER_GROUP = 8, 2, 4
+
+
+@dataclass
+class Trial:
+    """The held-out losses of some settings."""
+
+    settings: Settings
+    rounds: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    #: The held-out margins at the least loss, fold after fold. Only the rank that ran the
+    #: trial has them, unless they were asked for.
+    margins: HostArray | None = None
+
+    @property
+    def loss(self) -> float:
+        return min(self.losses, default=math.inf)
+
+    @property
+    def best_round(self) -> int:
+        return self.rounds[self.losses.index(self.loss)]
+
+
+class Pilots:
+    """The sample in folds. Any rank and any back end finds the same losses on it."""
+
+    def __init__(self, problem: Problem, parameters: Mapping[str, Any]) -> None:
+        self.problem, self._parameters, job = problem, parameters, problem.job
+        self._n_threads, self._backend, self._is_cpu = 1, job.backend, False
+        # Small fits are fastest there, wherever the large one runs.
+        with suppress(PluginError):
+            count = thread_count(parameters["n_jobs"], job.ranks)
+            self._backend, self._n_threads, self._is_cpu = open_backend("cpu", count), count, True
+        sample, self.entries_per_row = draw_sample(problem, self._backend)
+        sample, objective = in_weight_units(sample, parameters["weight_unit"]), problem.objective
+        self.n_rows, self.n_outputs = sample.rows.labels.shape
+        self._scaling = TargetScaling.identity(self.n_outputs)
+        if objective.scales_targets:
+            sample = less_offsets(sample, objective._has_spread)
+            self._scaling = scaling_for(
+                objective, sample, parameters["scale_targets"], lambda _: None
+            )
+        self.sample, key = sample, tree_keys(parameters["random_state"], 1)[Purpose.PILOTS]
+        self._splitter = Splitter.of(sample.rows, sample.table)
+        self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
+        # Few groups or times may leave a fold empty, which then comes last.
+        self._folds = np.unique_inverse(self._dealt.numbers).inverse_indices
+        # A copy is held out with its original, but is no further evidence, so it is not scored.
+        self._scored_folds = np.where(self._splitter.is_copy, FOLDS, self._folds)
+        slope = {"huber_slope": parameters["huber_slope"] / float(self._scaling.scale.max())}
+        self._metric = metric_named(objective.default_metric, {**parameters, **slope})
+        assert sample.table is not None
+        self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
+        self.n_folds, self.worth = 1, self._row_worth()
+        self._held_out: list[tuple[Array, Labels]] = []
+        self._first_margins: HostArray | None = None  # The held-out ones, before any tree.
+
+    def use_folds(self, count: int) -> None:
+        """Hold out each of the first `count` folds in turn, or as many as there are."""
+        rows, self.n_folds = self.sample.rows, min(count, int(self._folds.max()) + 1)
+        xp, self._held_out = rows.ops.xp, []
+        for fold in range(self.n_folds):
+            own = self.sample.subset(self._scored_folds == fold).rows
+            own = favour_positives(
+                scaled_rows(own, self._scaling), self._parameters["scale_pos_weight"]
+            )
+            if self.problem.objective.is_robust:
+                own = replace(
+                    own, labels=xp.clip(xp.astype(own.labels, xp.float64), -_FARTHEST, _FARTHEST)
+                )
+            if own.weights is not None:
+                # One heavy row must not be the whole score.
+                heaviest = max(_HEAVY, own.n_rows / _HEAVY)
+                wide = xp.astype(own.weights, xp.float64)
+                own = replace(own, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
+            self._held_out.append(
+                (rows.ops.to_device(np.flatnonzero(self._scored_folds == fold)), own)
+            )
+
+    def _row_worth(self) -> float:
+        """What a row tells, as a share of a usual row. With rare events, only those count."""
+        rows, xp = self.sample.rows, self._backend.xp
+        share: float = self._splitter.n_units / self.n_rows
+        if rows.queries is not None:
+            return min(1.0, _ROWS_PER_QUERY * share)
+        if rows.groups is not None:
+            share = min(1.0, _ROWS_PER_GROUP * share)
+        if (
+            self.problem.task not in ("binary", "survival")
+            and self.problem.objective.label_rule is None
+        ):
+            return share
+        count = int(xp.sum(xp.astype(xp.astype(rows.labels, xp.float64) > 0, xp.int64)))
+        count = min(count, self.n_rows - count) if self.problem.task == "binary" else count
+        return float(min(share, _ROWS_PER_EVENT * max(count, 1) / self.n_rows))
+
+    @property
+    def n_held_out(self) -> int:
+        return int(np.count_nonzero(self._folds < self.n_folds))
+
+    def config_of(self, settings: Settings) -> BoostingConfig:
+        values = {**self._parameters, "tree_method": "hist"}
+        configs, _ = resolve_boosting(
+            values, settings, self.problem.schema, self.n_rows, self.n_outputs
+        )
+        return configs[0].in_weight_units()
+
+    def mean_hessian(self) -> float:
+        """Of a row before the first tree: the unit of the penalties."""
+        rows = scaled_rows(self.sample.rows, self._scaling)
+        objective = self.problem.objective.scaled(self._scaling.scale)
+        margins = initial_margins(
+            rows.ops, objective.base_margin(rows).astype(np.float32), self.n_rows
+        )
+        sums = rows.column_sums(objective.weighted_lanes(rows, margins))[self.n_outputs :]
+        weights = rows.total_weights
+        return float(ordered_sum(sums) / len(sums) / (ordered_sum(weights) / len(weights)))
+
+    def held_out(self, margins: HostArray) -> tuple[Labels, Floats]:
+        """The rows that were held out, and a trial's margins in their order."""
+        return self.sample.subset(self._is_held).rows, self._in_order(margins)
+
+    def validation(self, trial: Trial) -> Validation | None:
+        """Return how well a trial did beside a constant, in the user's units. All ranks call it."""
+
+        def find() -> Validation | None:
+            if trial.margins is None or self._first_margins is None:
+                return None
+            link = self._backend, self.problem.objective, self._scaling
+            model, constant = (
+                predictions_from(*link, self._backend.to_device(self._in_order(own)))
+                for own in (trial.margins, self._first_margins)
+            )
+            return validation_of(
+                data=self.sample.subset(self._is_held),
+                folds=self._dealt.of_rows(self._is_held),
+                scheme=self.scheme,
+                metric=self._reported_metric(),
+                predictions=(model, constant),
+                worth=self.worth,
+            )
+
+        return next(filter(None, self.problem.job.ranks.allgather_results(find)), None)
+
+    def _reported_metric(self) -> Metric:
+        """A pilot's spreads are not calibrated as the model's will be, so its means are judged."""
+        objective = self.problem.objective
+        if objective._has_spread:
+            return OfMeans(metric_named("rmse", self._parameters))
+        return metric_named(objective.default_metric, self._parameters)
+
+    @property
+    def _is_held(self) -> Flags:
+        return self._scored_folds < self.n_folds
+
+    def _in_order(self, margins: HostArray) -> Floats:
+        ordered = np.empty(margins.shape)
+        ordered[self._folds[self._is_held].argsort(stable=True)] = margins
+        return ordered
+
+    def loss_of(self, margins: HostArray) -> float:
+        """`margins` are laid out as a trial's."""
+        ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
+        parts = map(self._backend.to_device, np.split(margins, ends))
+        return self._mean([self._fold_loss(*pair) for pair in enumerate(parts)])
+
+    def run(
+        self,
+        candidates: Sequence[Settings],
+        next_round: Callable[[Trial], int | None],
+        share_margins: bool = False,
+    ) -> list[Trial]:
+        """The ranks share the candidates. `next_round` says where a trial's next loss is taken."""
+        ranks, n_threads, cancelled = self.problem.job.ranks, self._n_threads, Event()
+        trials = [Trial(settings) for settings in candidates[ranks.rank :: ranks.size]]
+        # Each fit has its own memory, so only enough for the threads are under way at once.
+        at_once = -(-2 * n_threads // self.n_folds)
+        with ranks.together(), ThreadPoolExecutor(n_threads) as pool:
+            each = pool.map if n_threads > 1 else map
+            try:
+                for start in range(0, len(trials), at_once):
+                    some = trials[start : start + at_once]
+                    self._run_in_step(some, next_round, each, cancelled)
+            finally:
+                cancelled.set()
+        shared = trials if share_margins else [replace(own, margins=None) for own in trials]
+        gathered = ranks.allgather_objects(shared)
+        gathered[ranks.rank] = trials
+        return [gathered[at % ranks.size][at // ranks.size] for at in range(len(candidates))]
+
+    def _run_in_step(
+        self,
+        trials: list[Trial],
+        next_round: Callable[[Trial], int | None],
+        each: Callable[..., Iterable[Any]],
+        cancelled: Event,
+    ) -> None:
+        pairs = [(trial, fold) for trial in trials for fold in range(self.n_folds)]
+        start = partial(self._start, max(1, self._n_threads // len(pairs)))
+        fits: list[_FoldFit] = list(each(start, *zip(*pairs, strict=True)))
+        while fits:
+            results = list(each(partial(self._advance, cancelled), fits))
+            going = []
+            for first in range(0, len(fits), self.n_folds):
+                own, trial = fits[first : first + self.n_folds], fits[first].trial
+                losses, margins = zip(*results[first : first + self.n_folds], strict=True)
+                if (loss := self._mean(losses)) < trial.loss:
+                    trial.margins = np.concatenate(list(map(self._backend.to_host, margins)))
+                    if not trial.rounds:
+                        self._first_margins = trial.margins
+                trial.rounds.append(own[0].stop)
+                trial.losses.append(loss)
+                if math.isfinite(loss) and (stop := next_round(trial)):
+                    for fit in own:
+                        fit.stop = stop
+                    going += own
+            fits = going
+
+    def _start(self, n_threads: int, trial: Trial, fold: int) -> "_FoldFit":
+        """The held-out rows stay in the table with no weight, so their margins follow for free."""
+        backend = open_backend("cpu", n_threads) if self._is_cpu else self._backend
+        rows, config = replace(self.sample.rows, ops=backend), self.config_of(trial.settings)
+        flags = backend.to_device((self._folds != fold).astype(np.float32)[:, None])
+        data = replace(self.sample, rows=replace(rows, weights=reweighted(rows, flags)))
+        layout = Layout.of(
+            backend, SingleRank(), "row", range(n_features := self.problem.n_features)
+        )
+        base = None if data.offsets is None else np.zeros(self.n_outputs)
+        parts = self.problem.objective, backend.split_evaluator(), config, (self._scaling, base)
+        per_round = self.n_outputs if config.multi_strategy == "one_output_per_tree" else 1
+        return _FoldFit(trial, Booster(layout, data, *parts, n_features), fold, per_round)
+
+    def _advance(self, cancelled: Event, fit: "_FoldFit") -> tuple[float, Array]:
+        try:
+            while fit.n_rounds < fit.stop and not cancelled.is_set():
+                trees = fit.booster.boost(fit.n_rounds, fit.stop - fit.n_rounds)
+                fit.n_rounds += len(trees) // fit.trees_per_round
+        except DataError:
+            # These settings diverge. If all do, the fit itself will say so.
+            return math.inf, None
+        margins = self._backend.xp.take(fit.booster.margins, self._held_out[fit.fold][0], axis=0)
+        return self._fold_loss(fit.fold, margins), margins
+
+    def _fold_loss(self, fold: int, margins: Array) -> float:
+        rows, xp = self._held_out[fold][1], self._backend.xp
+        objective = self.problem.objective
+        predictions = objective.predict(rows.ops, xp.astype(margins, xp.float64))
+        own = objective.scaled(self._scaling.scale)._pilot_loss(rows, predictions)
+        return self._metric(rows, predictions) if own is None else own
+
+    def _mean(self, losses: Sequence[float]) -> float:
+        """Return the mean of the folds' losses, each weighted by its rows."""
+        sizes = np.array([rows.n_rows for _, rows in self._held_out])
+        mean = float(ordered_sum(np.array(losses) * sizes)) / int(sizes.sum())
+        return math.inf if math.isnan(mean) else mean
+
+
+@dataclass
+class _FoldFit:
+    trial: Trial
+    booster: Booster
+    fold: int
+    trees_per_round: int
+    n_rounds: int = 0
+    stop: int = 0  #: the round at which its loss is taken next

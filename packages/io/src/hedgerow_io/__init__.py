@@ -1,0 +1,1 @@
+"""Reading data files, and the `hedgerow` command."""

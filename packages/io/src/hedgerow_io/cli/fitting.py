@@ -1,0 +1,199 @@
+"""Chooses the estimator for a dataset and fits it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.utils.validation import has_fit_parameter
+
+from hedgerow import (
+    BoostingClassifier,
+    BoostingRanker,
+    BoostingRegressor,
+    BoostingSurvival,
+    ForestClassifier,
+    ForestRegressor,
+    _registry,
+)
+from hedgerow._dataset.given import GivenLabels
+from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
+from hedgerow._dataset.scanning.parquet import ParquetFiles
+from hedgerow._model import model_of
+from hedgerow._params.checking import checked_together
+from hedgerow._params.foreign import own_spelling
+from hedgerow._words import counted, listed, shown
+from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
+from hedgerow_io.cli.messages import note
+from hedgerow_io.cli.reading.file_data import FileData
+from hedgerow_io.cli.reading.text import is_text
+from hedgerow_io.cli.scanning import Origin
+from hedgerow_io.cli.settings import parse_settings
+from hedgerow_io.cli.spreading import own_part, read_by_workers
+
+ESTIMATORS: dict[str, dict[str, Any]] = {
+    "boosting": {
+        "regression": BoostingRegressor,
+        "classification": BoostingClassifier,
+        "ranking": BoostingRanker,
+        "survival": BoostingSurvival,
+    },
+    "forest": {"regression": ForestRegressor, "classification": ForestClassifier},
+}
+_TASKS_BY_PREFIX = {
+    "reg:": "regression",
+    "count:": "regression",
+    "binary:": "classification",
+    "multi:": "classification",
+    "rank:": "ranking",
+    "survival:": "survival",
+}
+# Up to this many whole numbers might be classes, and the note says so.
+_FEW_VALUES = 30
+
+
+def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
+    """Those of `--set`, for the estimators of `--model`."""
+    owners = {
+        name: owner
+        for owner in sorted(ESTIMATORS, key=lambda owner: owner == family)
+        for estimator in ESTIMATORS[owner].values()
+        for name in estimator().get_params()
+    }
+    parameters = parse_settings(settings, sorted(owners))
+    for name in parameters:
+        if owners[name] != family:
+            raise ParameterError(f"The parameter {shown(name)} is for --model {owners[name]}.")
+    if not parameters.get("gather_trees", True):
+        raise ParameterError("gather_trees=False does not apply: a model file holds every tree.")
+    return parameters
+
+
+def task_of_objective(objective: object) -> str | None:
+    """The task that a built-in objective's name implies."""
+    name = str(own_spelling("objective", objective))
+    implied = (task for start, task in _TASKS_BY_PREFIX.items() if name.startswith(start))
+    return next(implied, None)
+
+
+def infer_task(data: FileData) -> str:
+    """Choose from the labels, and say so."""
+    if "qid" in data.per_row:
+        note("Task: ranking, since the rows have a qid. To ignore it, pass --task.")
+        return "ranking"
+    targets, categorical = data.targets, data.has_classes
+    names = listed(targets.column_names)
+    distinct = [pc.unique(column).drop_null() for column in targets.columns]
+    if targets.num_columns > 1:
+        if all(_all_among(values, [0, 1]) for values in distinct):
+            note(f"Task: multi-label classification, since {names} hold only 0 and 1.")
+            return "classification"
+        for name, column in zip(targets.column_names, targets.columns, strict=True):
+            if _holds_words(column):
+                raise DataError(
+                    f"The target {shown(name)} holds text, but several targets must all be "
+                    "numbers, or all be 0 and 1. Train a model of its own for it."
+                )
+        note(f"Task: regression, since {names} hold numbers.")
+        return "regression"
+
+    (values,) = distinct
+    if categorical or _holds_words(targets.column(0)):
+        note(f"Task: classification, since {names} holds categories.")
+        return "classification"
+    for low in (0, -1):
+        if _all_among(values, [low, 1]):
+            note(f"Task: classification, since {names} holds only {low} and 1.")
+            return "classification"
+    could_be_classes = len(values) <= _FEW_VALUES and _all_whole(values)
+    hint = " If they stand for classes, pass --task classification." if could_be_classes else ""
+    note(f"Task: regression, since {names} holds numbers.{hint}")
+    return "regression"
+
+
+def make_estimator(
+    family: str, task: str, parameters: dict[str, Any], categorical: Sequence[str]
+) -> Any:
+    if task not in ESTIMATORS[family]:
+        raise ParameterError(f"A {family} cannot do {task}. Leave out --model.")
+    estimator = ESTIMATORS[family][task]()
+    if foreign := sorted(parameters.keys() - estimator.get_params().keys()):
+        raise ParameterError(f"The parameter {shown(foreign[0])} does not apply to {task}.")
+    return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
+
+
+def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Any:
+    """`tables` are the training rows, and then any that are held out."""
+    tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
+    data, *held_out = parts = [own_part(table, ranks, estimator.data_split) for table in tables]
+    sets: list[tuple[Any, GivenLabels]] = [(own.features, own.given) for own in parts]
+    if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
+        # A bad parameter is refused before the rows are binned.
+        with ranks.together():
+            checked_together(estimator._parameters, estimator._type.is_forest)
+        like = origins[0].scan(data, estimator, ranks, None)
+        scanned = [like, *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
+        sets = [(dataset, GivenLabels(None)) for dataset in scanned]
+    with warnings.catch_warnings():
+        if ranks.rank:
+            warnings.simplefilter("ignore")  # The first rank says the same.
+        return _fit_sets(estimator, sets[0], sets[1:])
+
+
+def fit_on_scheduler(
+    estimator: Any, tables: list[FileData], sources: list[ParquetFiles | None], address: str
+) -> Any:
+    """The workers read `sources`, where they can. Any other table is sent from this process."""
+    launcher = _registry.launcher_for(ForScheduler(None, address))
+    if launcher is None or not launcher.takes_batches:
+        sources = [None] * len(tables)
+    (X, given), *held_out = map(read_by_workers, tables, sources)
+    held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
+    try:
+        return _fit_sets(estimator, (ForScheduler(X, address), given), held_out)
+    except FilesNotSharedError as error:
+        note(f"{error} So the rows go through the scheduler, which is slower.")
+        return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
+
+
+def _fit_sets(
+    estimator: Any, train: tuple[Any, GivenLabels], held_out: list[tuple[Any, GivenLabels]]
+) -> Any:
+    X, given = train
+    arguments = {name: own for name, own in given._asdict().items() if own is not None}
+    if held_out:
+        arguments["eval_set"] = [
+            (features, own.y, own.sample_weight, own.base_margin) for features, own in held_out
+        ]
+    if given.qid is not None:
+        arguments["eval_qid"] = [own.qid for _, own in held_out]
+    return estimator.fit(X, **arguments)
+
+
+def summary(model: Any, data: FileData) -> str:
+    """Names the categorical columns, where a column that was misread as text would show."""
+    rows, features = data.features.shape
+    fitted = model_of(model)
+    categorical = [column.name for column in fitted.schema.columns if column.categories]
+    length = counted(fitted.used_rounds, "tree" if fitted.aggregation == "mean" else "round")
+    score = getattr(model, "oob_score_", None)
+    return (
+        f"Trained {length} on {counted(rows, 'row')} and "
+        f"{counted(features, 'feature')}"
+        + (f", with categories in {listed(categorical)}." if categorical else ".")
+        + ("" if score is None else f" The out-of-bag score is {score:.6g}.")
+    )
+
+
+def _holds_words(column: pa.ChunkedArray) -> bool:
+    return is_text(column) or pa.types.is_dictionary(column.type)
+
+
+def _all_among(values: pa.Array, allowed: list[int]) -> bool:
+    # Two values and NaN at most.
+    return len(values) <= 3 and all(v in allowed or v != v for v in values.to_pylist())
+
+
+def _all_whole(values: pa.Array) -> bool:
+    return all(isinstance(v, int | float) and float(v).is_integer() for v in values.to_pylist())

@@ -1,0 +1,107 @@
+"""Which rows `--holdout` and `--cv` train on, and which they score."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from sklearn.base import is_classifier
+
+from hedgerow._dataset.given import GivenLabels
+from hedgerow._distributed.job import open_job
+from hedgerow._estimators.holding_out import HeldOutParts
+from hedgerow._model.validation import SCHEMES
+from hedgerow._words import counted
+from hedgerow.interfaces import DataError, Flags, SingleRank, Sums
+from hedgerow_io.cli.messages import note
+from hedgerow_io.cli.reading.file_data import FileData
+from hedgerow_io.cli.scanning import Origin
+
+
+class Part(NamedTuple):
+    """The rows of one fit, and the rows on which it is scored."""
+
+    train: Flags
+    test: Flags
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parts to score, and a sentence that tells the user how they were chosen."""
+
+    parts: list[Part]
+    description: str
+
+
+def plan_scoring(
+    data: FileData, origin: Origin, estimator: Any, share: float | None, n_folds: int | None
+) -> Plan:
+    """Hold out that share of the rows, or else that many folds. Raise if a part cannot be used.
+
+    Every rank has the whole table, and so finds the same parts by itself.
+    """
+    alone = {"communicator": None, "checkpoint": None, "data_split": "row"}
+    job = open_job(estimator._type, estimator._parameters | alone, SingleRank(), lambda _: None)
+    if origin.is_scanned(data):
+        dataset = origin.scan(data, estimator, job.ranks, None)
+        held_out = HeldOutParts(job, dataset, GivenLabels(None))
+    else:
+        held_out = HeldOutParts(job, data.features, data.given)
+    if n_folds is not None:
+        positions = held_out.folds(n_folds, option := f"--cv {n_folds}")
+    else:
+        assert share is not None
+        positions = [held_out.share(share, option := f"--holdout {share}")]
+    n_rows = data.targets.num_rows
+    parts = [Part(_flags(train, n_rows), _flags(test, n_rows)) for train, test in positions]
+    if is_classifier(estimator) and data.targets.num_columns == 1:
+        parts = _of_known_classes(parts, data.targets.column(0), option)
+    if estimator._task == "survival":
+        events = data.targets["event"].to_numpy().astype(bool)
+        if not all(events[part.train].any() for part in parts):
+            raise DataError(f"There are too few events for {option}: a fit would have none.")
+    return Plan(parts, _description(parts, held_out.scheme, data))
+
+
+def _flags(positions: Sums, n_rows: int) -> Flags:
+    flags = np.zeros(n_rows, bool)
+    flags[positions] = True
+    return flags
+
+
+def _of_known_classes(parts: list[Part], labels: Any, option: str) -> list[Part]:
+    """Return the parts without the test rows of a class that their training rows lack."""
+    classes = pc.index_in(labels, pc.unique(labels)).to_numpy()
+    scorable, n_left_out = [], 0
+    for train, test in parts:
+        known = np.unique(classes[train])
+        if len(known) < 2:
+            raise DataError(f"With {option}, a fit would have rows of only one class to train on.")
+        is_known = np.isin(classes, known)
+        n_left_out += int(np.count_nonzero(test & ~is_known))
+        if (test & is_known).any():
+            scorable.append(Part(train, test & is_known))
+    if not scorable:
+        raise DataError(f"With {option}, no held-out row has a class that the training rows have.")
+    if n_left_out:
+        note(
+            f"The scores leave out {counted(n_left_out, 'held-out row')} of a class that the "
+            "fit's training rows lack."
+        )
+    return scorable
+
+
+def _description(parts: list[Part], scheme: str, data: FileData) -> str:
+    rows = counted(sum(int(part.test.sum()) for part in parts), "row")
+    how, trained = SCHEMES[scheme], "did not train on"
+    if scheme == "time":
+        trained = "trained only on what came before"
+        for argument, units in (("qid", "queries"), ("groups", "groups")):
+            if argument in data.per_row:
+                how, trained = (
+                    f"of the {units} that begin latest",
+                    f"trained on {units} that began before",
+                )
+    if len(parts) == 1:
+        return f"Scores of {rows} {how}, by a model that {trained} them."
+    return f"Scores of {rows} {how}, in {len(parts)} folds, each by a model that {trained} it."

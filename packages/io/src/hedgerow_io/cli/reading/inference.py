@@ -1,0 +1,110 @@
+"""Infers the column types of a training file from its text cells."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._words import shown
+from hedgerow.interfaces import DataError
+from hedgerow_io.cli.messages import flag, note
+from hedgerow_io.cli.reading import dates, numbers, text
+from hedgerow_io.cli.reading.csv_cells import Cells
+from hedgerow_io.cli.reading.options import ReadOptions
+from hedgerow_io.cli.reading.totals import refuse_totals
+from hedgerow_io.cli.reading.typed import Typed
+
+_ZERO_LED = r"^0\d+$"
+# At most 15 digits, which a float64 holds exactly.
+_WHOLE = r"^-?(0|[1-9]\d{0,14})(\.0*)?$"
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Parses text columns with one file's decimal mark, date order and other options."""
+
+    options: ReadOptions
+    decimal: str | None
+    doubtful_points: bool = False
+
+    @classmethod
+    def of(cls, cells: Cells | Typed, options: ReadOptions) -> "CellReader":
+        """The reader for a file. Raises if a CSV file seems to end in a row of totals."""
+        if isinstance(cells, Typed):
+            return cls(options, options.decimal)
+        separator = cells.layout.separator
+        decimal = options.decimal or numbers.find_decimal_mark(cells.table, separator)
+        if decimal == "," and not options.decimal:
+            note("Read commas in numbers as decimal marks. --decimal . says otherwise.")
+        if options.skip_footer is None:
+            refuse_totals(cells.table, decimal)
+        return cls(options, decimal, doubtful_points=decimal is None and separator == ";")
+
+    def numbers(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
+        """Parse a column as numbers, or as booleans, which count as 0 and 1."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        if self.doubtful_points:
+            numbers.refuse_doubtful_points(name, cells)
+        read = numbers.read_numbers(name, cells, self.decimal, advice)
+        return numbers.without_marked_numbers(read, self.options.missing)
+
+    def dates(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
+        return dates.read_dates(name, cells, self.options.date_order, advice)
+
+    def categories(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Parse categories as booleans or integers if they all are, as in Parquet, else as text."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        values = text.without_markers(cells)
+        if 0 < text.matching(values, _WHOLE) == len(values) - values.null_count:
+            return self.numbers(name, values).cast(pa.int64())
+        return text.one_spelling(name, cells, self.options.spellings)
+
+    def codes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Parse categories that were numbers in training. A word counts as an unknown category."""
+        if (truths := _truths(cells)) is not None:
+            return truths
+        try:
+            return cells.cast(pa.int64())  # Long identifiers do not fit a float64.
+        except pa.ArrowInvalid:
+            return numbers.parse_numbers(cells, self.decimal)
+
+    def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Parse a column as the type of most of its cells, so that an odd cell is reported."""
+        advice = f" If the column holds categories, pass {flag('--categorical', name)}."
+        plain = numbers.plain_numbers(cells, self.decimal)
+        if plain is not None and not self.doubtful_points and not text.matching(cells, _ZERO_LED):
+            return numbers.without_marked_numbers(plain, self.options.missing)
+        values = text.without_markers(cells)
+        if dates.mostly_dates(values):
+            return self.dates(name, values, advice)
+        if not numbers.mostly_numbers(values) or _holds_codes(name, values):
+            return self.categories(name, cells)
+        return self.numbers(name, values, advice)
+
+
+def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The cells as booleans, if all of them are true or false."""
+    # The cast takes 0 and 1 too, which alone are numbers.
+    if not text.matching(cells, "(?i)^(true|false)$"):
+        return None
+    try:
+        return text.without_markers(cells).cast(pa.bool_())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _holds_codes(name: str, cells: pa.ChunkedArray) -> bool:
+    """Whether digits are codes, such as postcodes: of one length, and some with a leading zero."""
+    zero_led = pc.match_substring_regex(cells, _ZERO_LED)
+    if not pc.any(zero_led).as_py():
+        return False
+    found = f"Column {shown(name)} has a leading zero: {text.first_where(cells, zero_led)}."
+    if pc.count_distinct(pc.utf8_length(cells)).as_py() > 1:
+        raise DataError(
+            f"{found} Pass {flag('--categorical', name)} if it holds codes, "
+            f"or {flag('--numeric', name)} if it holds numbers."
+        )
+    note(f"{found} Read it as categories; {flag('--numeric', name)} reads numbers.")
+    return True

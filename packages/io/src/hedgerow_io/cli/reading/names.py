@@ -1,0 +1,28 @@
+"""Finds a file's columns by the names that a user typed or a model stored."""
+
+from collections.abc import Sequence
+
+from hedgerow._words import listed, nearest, shown
+from hedgerow.interfaces import DataError
+from hedgerow_io.cli.messages import suggestion
+from hedgerow_io.cli.reading.text import fold, grouped
+
+
+def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:
+    """The file's column for each name: an exact match, or else the only match under `fold`."""
+    found = {name: name for name in set(names) & set(columns)}
+    unclaimed = [column for column in columns if column not in found]
+    alike = grouped(unclaimed, fold)
+    for name in names:
+        if name not in found and len(alike.get(fold(name), ())) == 1:
+            found[name] = alike.pop(fold(name))[0]
+    if absent := [name for name in names if name not in found]:
+        others = f" Also absent: {listed(absent[1:])}." if absent[1:] else ""
+        hint = " If the fields were not parted, pass --separator." if len(columns) == 1 else ""
+        # A column that already matches another name is not suggested for this one.
+        guesses = unclaimed if nearest(absent[0], unclaimed) else columns
+        raise DataError(
+            f"There is no column {shown(absent[0])}, which {asker} names. "
+            f"{suggestion(absent[0], guesses)}{others}{hint}"
+        )
+    return [found[name] for name in names]

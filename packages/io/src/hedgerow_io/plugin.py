@@ -1,0 +1,1 @@
+"""The entry point, which registers the readers of data files."""
