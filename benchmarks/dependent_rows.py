@@ -44,6 +44,7 @@ IN_TIME = {
     "txhousing": Table("ggplot2", "median", "date", drop=("volume",)),
     "Births": Table("mosaicData", "births", "date"),
     "weather": Table("nycflights13", "visib", "time_hour", drop=("year",)),
+    "Cigar": Table("plm", "sales", "year"),
 }
 IN_GROUPS = {
     "parkinsons": Table("raw", "total_UPDRS", groups="subject#"),
@@ -62,7 +63,6 @@ PUT_ASIDE = {
     "traffic": Table("everyday", "traffic_volume", ORDER),
     "Weather": Table("mosaicData", "avg_humidity", "date", drop=("high_humidity", "low_humidity")),
     "nycflights": Table("openintro", "air_time", "date", drop=("arr_time", "arr_delay")),
-    "Cigar": Table("plm", "sales", "year"),
     "LaborSupply": Table("plm", "lnwg", groups="id"),
     "rwm5yr": Table("COUNT", "outwork", groups="id"),
     "MathAchieve": Table("nlme", "MathAch", groups="School"),

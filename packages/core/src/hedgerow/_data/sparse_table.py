@@ -1,8 +1,7 @@
 """A SciPy sparse array as a table. Only this module of the model's needs SciPy."""
 
-from typing import Any
-
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hedgerow._dataset.class_weights import balancing, with_class_weights
 from hedgerow._dataset.labels import Labels, reweighted
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives.losses import SquaredError
@@ -29,7 +30,6 @@ from hedgerow.interfaces import (
     Words,
 )
 
-from hedgerow._dataset.class_weights import balancing, with_class_weights
 from .lanes import COUNT_BITS, Lanes
 
 _MAX_COUNT = 2**COUNT_BITS - 1

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
+from hedgerow._dataset.class_weights import balancing, with_class_weights
 from hedgerow._dataset.fingerprint import open_checkpoints
 from hedgerow._dataset.labels import Labels
 from hedgerow._dataset.loading import LabelledData
@@ -28,7 +29,6 @@ from hedgerow.interfaces import VALUE, Floats, Trees
 from hedgerow.interfaces.formulas import fixed_scale
 
 from .builder import ForestContext, ForestTreeBuilder
-from hedgerow._dataset.class_weights import balancing, with_class_weights
 from .out_of_bag import OutOfBag
 from .shares import share_of
 from .tree_buffer import TreeBuffer

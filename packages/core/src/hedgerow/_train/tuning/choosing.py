@@ -175,18 +175,25 @@ class _Search:
         return None if margins is None else self._pilots.held_out(margins)
 
     def _try_without_clocks(self) -> Settings:
-        """Return the constraint for a fit that keeps its clocks, though it could nearly do without.
+        """Try the best candidate without clocks, and return a constraint that delays them, if any.
 
-        The other columns then go first. What they can explain is credited to them, and so carries
-        over to later rows.
+        With no hint, later rows may lie among the training rows or after them. If the fit could
+        nearly do without its clocks, the other columns go first. What they can explain is
+        credited to them, and so carries over to later rows.
         """
         if not (columns := self._translate.timeless_columns):
             return {}
         best, timeless = self._best, replace(self._best, ignores_clocks=True)
         self._budget.reserve((timeless,))
         self._try([timeless])
-        loss, n_first = self._trials[best].loss, round(self._n_rounds * _BEFORE_CLOCKS)
-        if self._trials[timeless].loss > loss + _NEARLY * self._usual(loss) or not n_first:
+        if self._pilots.scheme == "time":
+            return {}
+        # Single rows show what the clocks are worth among the training rows, where runs hide it.
+        loss, without = (
+            self._pilots.loss_on_single_rows(self._trials[one]) for one in (best, timeless)
+        )
+        n_first = round(self._n_rounds * _BEFORE_CLOCKS)
+        if without > loss + _NEARLY * self._usual(loss) or not n_first:
             return {}
         return {"interaction_constraints": {"only": [columns], "rounds": n_first}}
 

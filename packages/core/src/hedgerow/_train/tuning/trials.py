@@ -110,25 +110,23 @@ class Pilots:
 
     def use_folds(self, count: int) -> None:
         """Hold out each of the first `count` folds in turn, or as many as there are."""
-        rows, self.n_folds = self.sample.rows, min(count, int(self._folds.max()) + 1)
-        xp, self._held_out = rows.ops.xp, []
-        for fold in range(self.n_folds):
-            own = self.sample.subset(self._scored_folds == fold).rows
-            own = favour_positives(
-                scaled_rows(own, self._scaling), self._parameters["scale_pos_weight"]
-            )
-            if self.problem.objective.is_robust:
-                own = replace(
-                    own, labels=xp.clip(xp.astype(own.labels, xp.float64), -_FARTHEST, _FARTHEST)
-                )
-            if own.weights is not None:
-                # One heavy row must not be the whole score.
-                heaviest = max(_HEAVY, own.n_rows / _HEAVY)
-                wide = xp.astype(own.weights, xp.float64)
-                own = replace(own, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
-            self._held_out.append(
-                (rows.ops.to_device(np.flatnonzero(self._scored_folds == fold)), own)
-            )
+        self.n_folds = min(count, int(self._folds.max()) + 1)
+        folds = [self._scored_folds == fold for fold in range(self.n_folds)]
+        to_device = self._backend.to_device
+        self._held_out = [(to_device(np.flatnonzero(own)), self._to_score(own)) for own in folds]
+
+    def _to_score(self, chosen: Flags) -> Labels:
+        """Return these rows of the sample, with the labels and weights for a pilot's loss."""
+        xp, rows = self._backend.xp, scaled_rows(self.sample.subset(chosen).rows, self._scaling)
+        rows = favour_positives(rows, self._parameters["scale_pos_weight"])
+        if self.problem.objective.is_robust:
+            labels = xp.clip(xp.astype(rows.labels, xp.float64), -_FARTHEST, _FARTHEST)
+            rows = replace(rows, labels=labels)
+        if rows.weights is not None:
+            # One heavy row must not be the whole score.
+            heaviest, wide = max(_HEAVY, rows.n_rows / _HEAVY), xp.astype(rows.weights, xp.float64)
+            rows = replace(rows, weights=xp.astype(xp.clip(wide, None, heaviest), xp.float32))
+        return rows
 
     def _row_worth(self) -> float:
         """What a row tells, as a share of a usual row. With rare events, only those count."""
@@ -195,6 +193,19 @@ class Pilots:
 
         return next(filter(None, self.problem.job.ranks.allgather_results(find)), None)
 
+    def loss_on_single_rows(self, trial: Trial) -> float:
+        """Return a trial's loss on the rows that were held out singly. All ranks call it."""
+        is_single = self._is_held & ~self._dealt.in_runs
+
+        def find() -> float:
+            if trial.margins is None or not is_single.any():
+                return math.inf
+            margins = self._in_order(trial.margins)[is_single[self._is_held]]
+            return self._loss(self._to_score(is_single), self._backend.to_device(margins))
+
+        losses = self.problem.job.ranks.allgather_results(find)
+        return min(filter(math.isfinite, losses), default=math.inf)
+
     def _reported_metric(self) -> Metric:
         """A pilot's spreads are not calibrated as the model's will be, so its means are judged."""
         objective = self.problem.objective
@@ -215,7 +226,9 @@ class Pilots:
         """`margins` are laid out as a trial's."""
         ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
         parts = map(self._backend.to_device, np.split(margins, ends))
-        return self._mean([self._fold_loss(*pair) for pair in enumerate(parts)])
+        return self._mean(
+            [self._loss(rows, own) for (_, rows), own in zip(self._held_out, parts, strict=True)]
+        )
 
     def run(
         self,
@@ -292,11 +305,10 @@ class Pilots:
             # These settings diverge. If all do, the fit itself will say so.
             return math.inf, None
         margins = self._backend.xp.take(fit.booster.margins, self._held_out[fit.fold][0], axis=0)
-        return self._fold_loss(fit.fold, margins), margins
+        return self._loss(self._held_out[fit.fold][1], margins), margins
 
-    def _fold_loss(self, fold: int, margins: Array) -> float:
-        rows, xp = self._held_out[fold][1], self._backend.xp
-        objective = self.problem.objective
+    def _loss(self, rows: Labels, margins: Array) -> float:
+        xp, objective = self._backend.xp, self.problem.objective
         predictions = objective.predict(rows.ops, xp.astype(margins, xp.float64))
         own = objective.scaled(self._scaling.scale)._pilot_loss(rows, predictions)
         return self._metric(rows, predictions) if own is None else own
