@@ -6,14 +6,18 @@ TOX := .venv/bin/tox
 PYENV_BINS := $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/*/bin)
 export PATH := $(PATH)$(subst bin :,bin:,$(addprefix :,$(PYENV_BINS)))
 
-.PHONY: test matrix demo benchmark wheels
+.PHONY: test quick matrix demo benchmark wheels
 
 # Two at a time, since most leave a core idle. The longest start first, so that none runs alone
 # at the end.
-QUICK := cpu,dask,gpu,peers,mpi,core,example,lint
+TESTED := cpu,dask,gpu,peers,mpi,core,example,lint
 
 test: $(TOX)
-	$(TOX) $(if $(ENV),run -e $(ENV),run-parallel --parallel 2 --parallel-no-spinner -e $(QUICK))
+	$(TOX) $(if $(ENV),run -e $(ENV),run-parallel --parallel 2 --parallel-no-spinner -e $(TESTED))
+
+# The tests that a change most often breaks.
+quick: $(TOX)
+	$(TOX) run -e lint,quick
 
 matrix: $(TOX)
 	HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 $(TOX) run

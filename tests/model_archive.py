@@ -90,7 +90,7 @@ def fits():
         yield f"survival-{name}", model.fit(X, times)
     remember_missing_markers(marked := boosted(first), ["-", str(rows_for("")["size"][0])])
     yield "boosting-missing-markers", marked
-    yield "imported", hr.from_xgboost(TESTS / "core/export/xgboost_files/1.7.6-codes.json")
+    yield "imported", hr.from_xgboost(TESTS / "interop/xgboost_files/1.7.6-codes.json")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from core.explain.oracles import assert_adds_up, brute_force
 
 import hedgerow as hr
+from explain.oracles import assert_adds_up, brute_force
 from hedgerow.interfaces import ParameterError
 from support import mixed_table
 

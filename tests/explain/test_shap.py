@@ -7,12 +7,12 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from core.explain.oracles import assert_adds_up, brute_force
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import hedgerow as hr
+from explain.oracles import assert_adds_up, brute_force
 from hedgerow.interfaces import LEAF, DataError, ParameterError, Trees
 from hedgerow_cpu import shap as cpu_shap
 from hedgerow_cpu.backend import CpuBackend

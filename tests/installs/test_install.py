@@ -26,12 +26,11 @@ if BACKEND == "gpu":
     use_chosen_cupy()
 
 
-def test_exactly_these_plugins_are_installed_and_lack_only_extras():
+def test_exactly_these_plugins_are_installed_and_usable():
     reports = hr.plugins()
     wanted = {"hedgerow", *(f"hedgerow-{name}" for name in (BACKEND, COMMUNICATOR) if name)}
     assert {report.distribution for report in reports} == wanted
-    for report in reports:
-        assert report.problem is None or "pip install onnx" in report.problem
+    assert [report.problem for report in reports if report.problem] == []
 
 
 @pytest.mark.skipif(BACKEND == "cpu", reason="the default back end is installed")
@@ -40,13 +39,26 @@ def test_the_default_back_end_says_what_to_install():
         hr.BoostingRegressor().fit([[0], [1]], [0, 1])
 
 
-def test_the_command_says_which_extra_it_needs():
-    done = subprocess.run(
-        [Path(sys.executable).with_name("hedgerow")], capture_output=True, text=True
-    )
+def test_absent_packages_say_what_to_install():
+    done = subprocess.run([sys.executable, "-m", "hedgerow"], capture_output=True, text=True)
     assert done.returncode != 0
-    assert "pip install click duckdb pyarrow" in done.stderr
+    assert "hedgerow-io, which is not installed" in done.stderr
     assert "Traceback" not in done.stderr
+    for name, package in (("describe", "explain"), ("export", "interop"), ("translate", "interop")):
+        with pytest.raises(PluginError, match=rf"{name} needs .* hedgerow-{package}.*pip install"):
+            getattr(hr, name)(None)
+
+
+def test_a_saved_model_predicts_without_the_training_stack():
+    program = (
+        "import sys, hedgerow as hr\n"
+        "model = hr.Model.load(sys.argv[1])\n"
+        "print(model.predict(dict.fromkeys(model.schema.names)).shape)\n"
+        "print({'sklearn', 'scipy', 'pandas'} & sys.modules.keys())"
+    )
+    path = Path(__file__).parents[1] / "saved_models/format-1/boosting-binary.hrw"
+    found = subprocess.check_output([sys.executable, "-c", program, path], text=True)
+    assert found.split() == ["(1,)", "set()"]
 
 
 @pytest.mark.skipif(COMMUNICATOR != "dask", reason="Dask is not installed")

@@ -240,4 +240,5 @@ def test_any_damage_gives_a_sound_model_or_a_named_error(read, tmp_path):
 def was_raised_on_purpose(error):
     """Rather than by a library that stumbled, in words that name no cause."""
     origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
-    return "hedgerow" in Path(origin.filename).parts and origin.line.startswith("raise")
+    is_ours = {"hedgerow", "hedgerow_interop"} & set(Path(origin.filename).parts)
+    return is_ours and origin.line.startswith("raise")

@@ -77,8 +77,6 @@ def test_pasted_calls_and_attributes():
         model.save_model("model.json")
     with pytest.raises(AttributeError, match="Write BoostingClassifier"):
         hr.LGBMClassifier()
-    with pytest.raises(ImportError, match="Write BoostingRegressor"):
-        from hedgerow import XGBRegressor  # noqa: F401
     assert not any(hasattr(hr, name) for name in ("anything", "XGBRegressor"))
     with pytest.raises(TypeError, match="max_num_features: Write max_features"):
         hr.plot_importances(model, max_num_features=5)

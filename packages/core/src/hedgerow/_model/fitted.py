@@ -89,6 +89,7 @@ class FittedModel:
 
     @cached_property
     def link_objective(self) -> Objective:
+        """The objective that turns margins into predictions."""
         if self.aggregation == "mean":
             return Average(self.targets.task)
         return self.objective or with_settings(self.registered_objective(), self.objective_settings)
@@ -107,10 +108,12 @@ class FittedModel:
 
     @property
     def trees_per_round(self) -> int:
+        """One, or the number of outputs if each has a tree of its own."""
         return len(self.base_margin) // int(self.trees.values.shape[1])
 
     @property
     def n_rounds(self) -> int:
+        """All the rounds, those after the best one included. A forest has one for each tree."""
         return len(self.trees) // self.trees_per_round
 
     @cached_property
@@ -122,6 +125,7 @@ class FittedModel:
 
     @property
     def outputs_per_target(self) -> int:
+        """How many outputs a target has side by side, such as its quantiles."""
         return math.prod(self.output_axis)
 
     @cached_property
@@ -169,9 +173,11 @@ class FittedModel:
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 
     def rounds(self, first: int, stop: int) -> Trees:
+        """Return the trees of the rounds from `first` up to but not including `stop`."""
         return self.trees.between(first * self.trees_per_round, stop * self.trees_per_round)
 
     def first_rounds(self, most: int) -> Self:
+        """Return the model as it was after at most that many rounds."""
         surplus = max(0, self.n_rounds - most)
         curves = map_curves(self.curves, lambda values: values[: max(0, len(values) - surplus)])
         return replace(self, trees=self.rounds(0, self.n_rounds - surplus), curves=curves)

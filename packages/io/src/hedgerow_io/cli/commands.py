@@ -367,7 +367,7 @@ def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> Any:
             f"{path} was trained with a base margin, and its results are wrong without one. Pass "
             "--base-margin COL, or --base-margin 0 for the trees alone."
         )
-    model._check_offsets(base_margin or None)
+    model.model_._check_offsets(base_margin or None)
     return model if backend is None else model.set_params(backend=backend)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 import numpy as np
 
 from hedgerow._data import Feature, Schema, Table
-from hedgerow._model import FittedModel, model_of, read_model
+from hedgerow._model import FittedModel, Model, model_of
 from hedgerow._params.defaults import AUTO
 from hedgerow.interfaces import INDEX, DataError, Objective, ParameterError, Trees
 
@@ -18,11 +18,10 @@ _LOGISTIC: Final = {"binary:logistic", "reg:logistic"}
 
 def earlier_model(init_model: Any) -> FittedModel | None:
     """The model of a fitted estimator or a file, cut to the rounds that predict."""
-    if init_model is None or isinstance(init_model, FittedModel):
-        return init_model
+    if init_model is None:
+        return None
     if isinstance(init_model, str | os.PathLike):
-        with open(init_model, "rb") as file:
-            model, _ = read_model(file, os.fspath(init_model))
+        model = Model.load(init_model)
     else:
         model = model_of(init_model, "init_model must be a fitted Hedgerow estimator or a path")
     return replace(

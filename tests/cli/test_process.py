@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-from hedgerow import _cli
-
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
 
 
@@ -28,9 +26,3 @@ def test_pipes_in_and_a_closed_pipe_out_without_data_frame_libraries(run, write)
         first = process.stdout.readline()
         process.stdout.close()
         assert (first, process.stderr.read()) == (b"y\n", b"")
-
-
-def test_without_the_extra_the_command_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(SystemExit, match=r"needs duckdb.*pip install duckdb$"):
-        _cli.main()
