@@ -110,7 +110,7 @@ def test_without_onnx_it_says_what_to_install(tmp_path, monkeypatch):
 
 
 def test_a_plugin_adds_a_format(tmp_path, monkeypatch):
-    plugin = Plugin("count", lambda model: b"%d trees" % len(model.trees), interface_version=1)
+    plugin = Plugin("count", lambda model: b"%d trees" % len(model.trees), interface_version=2)
     monkeypatch.setitem(_registry._installed().plugins, "exporter", [("third-party", plugin)])
     hr.export(boosted(), tmp_path / "model", format="count")
     assert (tmp_path / "model").read_text() == "3 trees"

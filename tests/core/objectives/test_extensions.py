@@ -60,7 +60,7 @@ def test_several_outputs_and_own_parameters_are_saved(tmp_path, monkeypatch, y, 
 
     model.save(tmp_path / "model")
     plugins = _registry._installed().plugins
-    plugin = "test", hr.interfaces.Plugin("band", Band.from_parameters, interface_version=1)
+    plugin = "test", hr.interfaces.Plugin("band", Band.from_parameters, interface_version=2)
     monkeypatch.setitem(plugins, "objective", [*plugins["objective"], plugin])
     loaded = hr.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict(X), predictions)

@@ -24,7 +24,7 @@ OUR_COUNTER = 1000
 
 @hookimpl
 def hedgerow_split_evaluators() -> list[Plugin[type[SplitEvaluator]]]:
-    return [Plugin("extra-trees", ExtraTrees, interface_version=1)]
+    return [Plugin("extra-trees", ExtraTrees, interface_version=2)]
 
 
 class ExtraTrees(SplitEvaluator):

@@ -29,9 +29,9 @@ def _check() -> None:
 
 @hookimpl
 def hedgerow_backends() -> Iterable[Plugin[Callable[[Execution], TreeBackend]]]:
-    return [Plugin("cpu", _backend, interface_version=1, check=_check)]
+    return [Plugin("cpu", _backend, interface_version=2, check=_check)]
 
 
 @hookimpl
 def hedgerow_split_evaluators() -> Iterable[Plugin[Callable[[], SplitEvaluator]]]:
-    return [Plugin("cpu", _evaluator, interface_version=1, check=_check)]
+    return [Plugin("cpu", _evaluator, interface_version=2, check=_check)]

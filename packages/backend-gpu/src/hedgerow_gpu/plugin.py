@@ -27,9 +27,9 @@ def _trial() -> None:
 
 @hookimpl
 def hedgerow_backends() -> Iterable[Plugin[Callable[[Execution], TreeBackend]]]:
-    return [Plugin("gpu", _backend, interface_version=1, check=usable_cupy, trial=_trial)]
+    return [Plugin("gpu", _backend, interface_version=2, check=usable_cupy, trial=_trial)]
 
 
 @hookimpl
 def hedgerow_split_evaluators() -> Iterable[Plugin[Callable[[], SplitEvaluator]]]:
-    return [Plugin("gpu", _evaluator, interface_version=1, check=usable_cupy, trial=_trial)]
+    return [Plugin("gpu", _evaluator, interface_version=2, check=usable_cupy, trial=_trial)]

@@ -17,4 +17,4 @@ def _claim(X: Any) -> Launcher | None:
 
 @hookimpl
 def hedgerow_launchers() -> Iterable[Plugin[Callable[[Any], Launcher | None]]]:
-    return [Plugin("dask", _claim, interface_version=1, check=lambda: import_module("distributed"))]
+    return [Plugin("dask", _claim, interface_version=2, check=lambda: import_module("distributed"))]

@@ -14,7 +14,7 @@ def hedgerow_communicators() -> Iterable[Plugin[Callable[[float | None], Collect
         Plugin(
             "mpi",
             lambda timeout: MPICollective(timeout=timeout),
-            interface_version=1,
+            interface_version=2,
             # Not `mpi4py.MPI`, whose import starts MPI.
             check=lambda: import_module("mpi4py"),
         )

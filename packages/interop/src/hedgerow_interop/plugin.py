@@ -22,6 +22,6 @@ def _to_onnx(model: PortableModel) -> bytes:
 @hookimpl
 def hedgerow_exporters() -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
     return [
-        Plugin("xgboost", to_xgboost, interface_version=1),
-        Plugin("onnx", _to_onnx, interface_version=1, check=_check_onnx),
+        Plugin("xgboost", to_xgboost, interface_version=2),
+        Plugin("onnx", _to_onnx, interface_version=2, check=_check_onnx),
     ]

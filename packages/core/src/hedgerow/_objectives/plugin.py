@@ -36,14 +36,14 @@ _MORE_METRICS: Final[tuple[type[Metric], ...]] = (
 
 
 def _plugin(kind: type[T]) -> Plugin[Callable[[Mapping[str, Any]], T]]:
-    return Plugin(kind.name, kind.from_parameters, interface_version=1)
+    return Plugin(kind.name, kind.from_parameters, interface_version=2)
 
 
 @hookimpl
 def hedgerow_objectives() -> Iterable[Plugin[Callable[[Mapping[str, Any]], Objective]]]:
     yield from map(_plugin, (*OBJECTIVES, *_MORE_OBJECTIVES))
     for name, factory in PEER_VARIANTS.items():
-        yield Plugin(name, factory, interface_version=1)
+        yield Plugin(name, factory, interface_version=2)
 
 
 @hookimpl

@@ -18,7 +18,7 @@ from .objectives import Metric, Objective
 from .splits import SplitEvaluator
 
 #: Incremented when a plugin that was written for the previous version would no longer work.
-INTERFACE_VERSION: Final = 1
+INTERFACE_VERSION: Final = 2
 
 hookspec = pluggy.HookspecMarker("hedgerow")
 hookimpl = pluggy.HookimplMarker("hedgerow")

@@ -10,9 +10,9 @@ from .reference_splits import ReferenceEvaluator
 
 @hookimpl
 def hedgerow_backends() -> Iterable[Plugin[Callable[[Execution], TreeBackend]]]:
-    return [Plugin("reference", lambda execution: ReferenceBackend(), interface_version=1)]
+    return [Plugin("reference", lambda execution: ReferenceBackend(), interface_version=2)]
 
 
 @hookimpl
 def hedgerow_split_evaluators() -> Iterable[Plugin[Callable[[], SplitEvaluator]]]:
-    return [Plugin("reference", ReferenceEvaluator, interface_version=1)]
+    return [Plugin("reference", ReferenceEvaluator, interface_version=2)]
