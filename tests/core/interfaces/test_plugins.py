@@ -59,9 +59,9 @@ def test_a_broken_plugin_is_reported_and_spares_the_others(install):
 @pytest.mark.parametrize(
     ("plugin", "cause"),
     [
-        (Plugin("new", None, interface_version=0), "interface version 0"),
-        (Plugin("new", None, 1, check=lambda: __import__("no_driver")), "no_driver"),
-        (Plugin("cpu", None, 1), "both supply"),
+        (Plugin("new", None, interface_version=1), "interface version 1"),
+        (Plugin("new", None, 2, check=lambda: __import__("no_driver")), "no_driver"),
+        (Plugin("cpu", None, 2), "both supply"),
     ],
 )
 def test_an_unusable_plugin_says_why(install, plugin, cause):
@@ -79,7 +79,7 @@ def test_a_third_party_s_evaluator_is_used_and_named_in_the_file(install, tmp_pa
             candidates.records[candidates.feature != 2] = 0
             return candidates
 
-    install("mine", supplying("hedgerow_split_evaluators", Plugin("last", OnlyTheLastFeature, 1)))
+    install("mine", supplying("hedgerow_split_evaluators", Plugin("last", OnlyTheLastFeature, 2)))
     model = hr.BoostingRegressor(n_estimators=3, split_evaluator="last").fit(X, X @ [1, 1, 3])
     assert model.feature_importances_.tolist() == [0, 0, 1]
     model.save(tmp_path / "model.hrw")
