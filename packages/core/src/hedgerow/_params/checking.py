@@ -10,6 +10,7 @@ from typing import Any, Final, Literal
 
 import numpy as np
 
+from hedgerow._advice import check_values, own_spelling
 from hedgerow._objectives import callable_name
 from hedgerow.interfaces import (
     MAX_FOREST_TREES,
@@ -23,7 +24,6 @@ from hedgerow.interfaces import (
 
 from .config import COLUMN_SHARES, TREE_PARALLEL
 from .defaults import AUTO, AUTOMATIC
-from .foreign import check_values, own_spelling
 from .rules import (
     COLUMN,
     Rule,
