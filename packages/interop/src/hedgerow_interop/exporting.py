@@ -115,7 +115,7 @@ def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableMod
     objective, averages = model.link_objective, model.aggregation == "mean"
     predict = type(objective).predict
     link = "identity" if averages else _LINKS.get(predict)
-    if objective._has_spread:
+    if objective.has_spread:
         raise ExportError(
             f"The objective {objective.name!r} has one link for its means and another for its "
             "spreads, which no export can say. Serve it with Hedgerow."

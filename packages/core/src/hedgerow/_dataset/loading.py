@@ -216,7 +216,7 @@ class LabelLoader:
     def _read_bounds(self, name: str, given: GivenLabels) -> Floats:
         lower, upper = (bounds := read_bounds(given.y)).T
         if (
-            not self.objective._takes_intervals
+            not self.objective.takes_intervals
             and (vague := (lower < upper) & (upper < np.inf)).any()
         ):
             row = int(vague.argmax())

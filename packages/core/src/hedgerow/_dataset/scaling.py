@@ -41,7 +41,7 @@ def scaling_for(
     objective: Objective, data: LabelledData, each_target: bool, warn: Callable[[str], None]
 ) -> TargetScaling:
     """The logarithm of a spread is not scaled. Its centre is left for the calibration."""
-    if not objective._has_spread:
+    if not objective.has_spread:
         return find_scaling(data, each_target, warn, objective.is_robust)
     means = replace(data, rows=data.rows.of_outputs(slice(None, None, 2)))
     own, both = (

@@ -20,7 +20,7 @@ def prediction_columns(
 ) -> dict[str, HostArray]:
     """A column per target, per quantile of each, or per class for a target's probabilities."""
     names, levels = model.targets.column_names, model.parameters.get("quantile_alpha")
-    if model.link_objective._has_spread:
+    if model.link_objective.has_spread:
         both = np.stack(model.predict(X, return_std=True, **keywords), axis=-1)
         names = [name + end for name in names for end in ("", "_std")]
         return dict(zip(names, both.reshape(len(both), len(names)).T, strict=True))

@@ -299,14 +299,14 @@ class Model(FittedModel):
 
     def _means_and_spreads(self, X: Any, iteration_range: Any, base_margin: Any) -> Floats:
         wanted = "return_std needs a model with objective='reg:normal'."
-        self._require(self.link_objective._has_spread, wanted)
+        self._require(self.link_objective.has_spread, wanted)
         return self._shaped(self._outputs(X, iteration_range, base_margin))
 
     def _decoded(self, outputs: Floats) -> HostArray:
         if (classes := self.classes) is not None:
             return self._classes_of(outputs, classes)
         shaped = self._shaped(outputs)
-        return shaped[..., 0].copy() if self.link_objective._has_spread else shaped
+        return shaped[..., 0].copy() if self.link_objective.has_spread else shaped
 
     def _classes_of(self, chances: Floats, classes: HostArray) -> HostArray:
         if self.targets.task == "multiclass":

@@ -69,6 +69,7 @@ class AcceleratedFailure(Objective):
     _is_built_in = True
     tasks = ("survival",)
     default_metric = "aft-nloglik"
+    link = "exp"
 
     distribution: str = "normal"
     scale: float = 1.0
@@ -127,7 +128,7 @@ class AcceleratedFailure(Objective):
         chances = noise.exp(noise.log_above(z.ravel())).reshape(z.shape)
         return np.where(is_positive, chances, 1.0)
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         return float(numerics.exp(np.array([AftLoss(self)(rows, predictions)]))[0])
 
 

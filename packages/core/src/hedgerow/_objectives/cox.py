@@ -24,8 +24,9 @@ class Cox(Objective):
     _is_built_in = True
     tasks = ("survival",)
     default_metric = "cox-nloglik"
+    link = "exp"
     default_max_step = 3.0
-    _takes_intervals = False
+    takes_intervals = False
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
         raise NotImplementedError("A row's gradient depends on the others: use weighted_lanes.")
@@ -37,7 +38,7 @@ class Cox(Objective):
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
         return ops.exp(margins)
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         return float(numerics.exp(np.array([CoxLoss()(rows, predictions)]))[0])
 
 

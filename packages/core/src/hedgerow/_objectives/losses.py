@@ -46,6 +46,7 @@ class SquaredLogError(Objective):
     _is_built_in = True
     tasks = ("regression",)
     default_metric = "rmsle"
+    link = "expm1"
     label_rule = LabelRule("above -1", lambda labels: labels > -1)
 
     def base_margin(self, rows: LabelledRows) -> Floats:
@@ -120,6 +121,7 @@ class Quantile(_Pinball):
     name = "reg:quantileerror"
     _is_built_in = True
     default_metric = "quantile"
+    link = "identity"
 
     leaf_quantiles: tuple[float, ...] = (0.5,)
 
@@ -145,6 +147,7 @@ class Quantile(_Pinball):
 
 class _LogLink(Objective):
     tasks = ("regression",)
+    link = "exp"
     label_rule = LabelRule("at least 0", lambda labels: labels >= 0)
     # Newton's method overshoots badly where a prediction is far from its label.
     default_max_step = 0.7
@@ -213,6 +216,7 @@ class Logistic(Objective):
     _is_built_in = True
     tasks: tuple[Task, ...] = ("binary", "multilabel")
     default_metric = "logloss"
+    link = "sigmoid"
 
     def base_margin(self, rows: LabelledRows) -> Floats:
         rate = np.clip(_mean_labels(rows), _MIN_RATE, 1 - _MIN_RATE)
@@ -241,6 +245,7 @@ class Softmax(Objective):
     _is_built_in = True
     tasks = ("multiclass",)
     default_metric = "mlogloss"
+    link = "softmax"
 
     def base_margin(self, rows: LabelledRows) -> Floats:
         logs = numerics.log(np.maximum(_mean_labels(rows), _MIN_RATE))

@@ -32,7 +32,7 @@ class Normal(Objective):
     tasks = ("regression",)
     default_metric = "normal-nloglik"
     scales_targets = True
-    _has_spread = True
+    has_spread = True
 
     #: The logarithm of what each target was divided by.
     log_scale: Any = 0.0
@@ -70,7 +70,7 @@ class Normal(Objective):
     def _scaled_logs(self, ops: ArrayOps, errors: Array) -> Array:
         return errors[:, 1::2] - ops.to_device(np.atleast_1d(self.log_scale))
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         """The typical spread once it is calibrated, which the likelihood then only rests on."""
         ops, xp = rows.ops, rows.ops.xp
 

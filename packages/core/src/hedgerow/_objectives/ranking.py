@@ -71,7 +71,7 @@ class _Pairwise(Objective):
         """Each entry's gain, what a query's pairs are divided by, and each place's worth."""
         raise NotImplementedError
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         # Of whole lists, which is steadier than that of their tops.
         return 1 - NormalisedGain().mean_of_queries(rows, predictions)
 
@@ -97,7 +97,7 @@ class LambdaPrecision(_Pairwise):
         is_relevant = (queries.grades > 0).astype(np.float64)
         return is_relevant, queries.sums(is_relevant), queries.reciprocals
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
         return 1 - MeanAveragePrecision().mean_of_queries(rows, predictions)
 
 

@@ -58,9 +58,9 @@ def choose_metrics(
     for choice in choices or [objective.default_metric]:
         if isinstance(choice, str):
             choice = metric_named(choice, {**parameters, "task": targets.task})
-            if isinstance(choice, NormalLoss) and not objective._has_spread:
+            if isinstance(choice, NormalLoss) and not objective.has_spread:
                 raise ParameterError(f"The metric {choice.name!r} is for objective='reg:normal'.")
-            if objective._has_spread and not isinstance(choice, NormalLoss):
+            if objective.has_spread and not isinstance(choice, NormalLoss):
                 choice = OfMeans(choice)
         elif not isinstance(choice, Metric):
             _refuse_function("metric", targets)

@@ -55,7 +55,7 @@ def _match_classes(parameters: Mapping[str, Any], targets: Targets) -> Matched:
 
 def _by_output(signs: HostArray, objective: Objective) -> HostArray:
     signs = signs.repeat(objective.outputs_per_target, axis=1)
-    if objective._has_spread:
+    if objective.has_spread:
         signs[:, 1::2] = 0
     return signs
 

@@ -105,7 +105,7 @@ def start_training(
             name = job.estimator.name
             earlier = continued(earlier, name, job.stored, dataset.schema, objective, link)
             earlier = replace(earlier, baseline=None)
-            earlier = with_log_factors(earlier, 0.0) if objective._has_spread else earlier
+            earlier = with_log_factors(earlier, 0.0) if objective.has_spread else earlier
             dataset = _with_columns_of(earlier, dataset, layout)
             layout = dataset.layout(job.backend)
         metrics = choose_metrics(parameters["eval_metric"], parameters, targets, objective)
@@ -149,7 +149,7 @@ def start_training(
     # An objective's own split gradients need not grow with the weights.
     unit = 1.0 if objective.has_split_gradients else weight_unit(train)
     if objective.scales_targets and not objective.is_robust:
-        refuse_outliers(less_offsets(train, objective._has_spread))
+        refuse_outliers(less_offsets(train, objective.has_spread))
     given = parameters | matched.arrays | {"weight_unit": unit}
     start = replace(
         earlier or job.blank_model(dataset.schema, targets, link, n_outputs),

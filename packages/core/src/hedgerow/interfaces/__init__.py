@@ -38,7 +38,7 @@ from .errors import (
     ParameterError,
     PluginError,
 )
-from .exporter import FeatureCoding, Link, PortableModel
+from .exporter import FeatureCoding, PortableModel
 from .fused import GrownTrees, Growth, NewtonRounds
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
@@ -54,7 +54,7 @@ from .launcher import (
     Oversight,
     Parts,
 )
-from .objectives import LabelledRows, LabelRule, Metric, Objective, Task
+from .objectives import LabelledRows, LabelRule, Link, Metric, Objective, Task
 from .predictors import Predictor
 from .splits import (
     POWER_ITERATIONS,

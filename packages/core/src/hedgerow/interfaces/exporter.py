@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from .dtypes import Floats, HostArray
-from .objectives import Task
+from .objectives import Link, Task
 from .trees import Trees
-
-#: "expm1" is ``exp(margin) - 1``. An exporter should raise `ExportError` for a link that it lacks.
-Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax"]
 
 
 class FeatureCoding(Protocol):
@@ -50,7 +47,7 @@ class PortableModel:
     base_margin: HostArray  #: (outputs,) float32
     scale: Floats  #: (outputs,)
     centre: Floats  #: (outputs,)
-    link: Link
+    link: Link  #: An exporter should raise `ExportError` for a link that it lacks.
 
     #: Quantile levels. If there are several, each target's outputs are sorted to match their order.
     quantiles: tuple[float, ...]

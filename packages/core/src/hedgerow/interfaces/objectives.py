@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel", "ranking", "survival"]
 
+#: How margins become predictions. "expm1" is ``exp(margin) - 1``.
+Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax"]
+
 _Prepared = TypeVar("_Prepared")
 
 
@@ -94,6 +97,10 @@ class Objective(_Configurable, ABC):
     tasks: tuple[Task, ...]
     default_metric: str
 
+    #: The name of what `predict` does, for exporters. It is None in a class that overrides
+    #: `predict` and names no link itself.
+    link: Link | None = "identity"
+
     #: Whether the loss keeps its shape when targets are centred and scaled.
     scales_targets: bool = False
 
@@ -113,13 +120,18 @@ class Objective(_Configurable, ABC):
     has_split_gradients: bool = False
 
     #: Whether a target's two outputs are a mean and the logarithm of a standard deviation.
-    _has_spread: bool = False
+    has_spread: bool = False
 
     #: Whether an event's time may be known only to lie between two others.
-    _takes_intervals: bool = True
+    takes_intervals: bool = True
 
     #: Declared by each of Hedgerow's own classes. A subclass does not inherit it.
     _is_built_in: bool = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "predict" in vars(cls) and "link" not in vars(cls):
+            cls.link = None
 
     @property
     def built_in_name(self) -> str | None:
@@ -173,8 +185,8 @@ class Objective(_Configurable, ABC):
         """Values or probabilities from margins."""
         return margins
 
-    def _pilot_loss(self, rows: LabelledRows, predictions: Array) -> float | None:
-        """For a default metric that is not a loss above zero, one that is."""
+    def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float | None:
+        """Return a loss above zero by which to compare pilots, or None for the default metric."""
         return None
 
 

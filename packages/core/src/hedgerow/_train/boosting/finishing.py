@@ -52,7 +52,7 @@ def finished(training: Training, model: FittedModel, earlier: FittedModel | None
     if isinstance(objective, Cox):
         margins = replayed_margins(inputs.layout, model, inputs.train)
         return replace(model, baseline=cox_baseline(inputs.train.rows, margins))
-    if objective._has_spread:
+    if objective.has_spread:
         with phase("Calibrating the spreads"):
             return _with_calibrated_spreads(training, model, earlier)
     if inputs.calibrates:

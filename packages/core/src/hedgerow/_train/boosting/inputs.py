@@ -38,4 +38,4 @@ class BoostingInputs:
         objective = self.objective
         # Overfitting pulls quantiles towards the median from both sides, and leaves that in place.
         has_tails = isinstance(objective, Quantile) and objective.leaf_quantiles != (0.5,)
-        return objective._has_spread or (has_tails and not is_tuned_by_hand(self.job.parameters))
+        return objective.has_spread or (has_tails and not is_tuned_by_hand(self.job.parameters))

@@ -40,7 +40,7 @@ class Training:
 
         train = in_weight_units(train, config.weight_unit)
         if inputs.objective.scales_targets:
-            train = less_offsets(train, inputs.objective._has_spread)
+            train = less_offsets(train, inputs.objective.has_spread)
             if model.n_rounds == 0:
                 scaling = scaling_for(inputs.objective, train, config.scale_targets, job.warn)
                 # The user's base margin takes the place of our centre.

@@ -89,7 +89,7 @@ class Pilots:
         self.n_rows, self.n_outputs = sample.rows.labels.shape
         self._scaling = TargetScaling.identity(self.n_outputs)
         if objective.scales_targets:
-            sample = less_offsets(sample, objective._has_spread)
+            sample = less_offsets(sample, objective.has_spread)
             self._scaling = scaling_for(
                 objective, sample, parameters["scale_targets"], lambda _: None
             )
@@ -209,7 +209,7 @@ class Pilots:
     def _reported_metric(self) -> Metric:
         """A pilot's spreads are not calibrated as the model's will be, so its means are judged."""
         objective = self.problem.objective
-        if objective._has_spread:
+        if objective.has_spread:
             return OfMeans(metric_named("rmse", self._parameters))
         return metric_named(objective.default_metric, self._parameters)
 
@@ -310,7 +310,7 @@ class Pilots:
     def _loss(self, rows: Labels, margins: Array) -> float:
         xp, objective = self._backend.xp, self.problem.objective
         predictions = objective.predict(rows.ops, xp.astype(margins, xp.float64))
-        own = objective.scaled(self._scaling.scale)._pilot_loss(rows, predictions)
+        own = objective.scaled(self._scaling.scale).pilot_loss(rows, predictions)
         return self._metric(rows, predictions) if own is None else own
 
     def _mean(self, losses: Sequence[float]) -> float:
