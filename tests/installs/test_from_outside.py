@@ -32,8 +32,8 @@ def dist(tmp_path_factory):
 def test_an_install_trains_and_predicts(source, dist, tmp_path):
     wanted = [f"git+{ROOT.as_uri()}"]
     if source != "git":
-        (core,), (cpu,) = (dist.glob(f"{name}-*.{source}") for name in ("hedgerow", "hedgerow_cpu"))
-        wanted = [f"{core}[cli]", cpu]
+        names = ("hedgerow", "hedgerow_cpu", "hedgerow_io")
+        wanted = [path for name in names for path in dist.glob(f"{name}-*.{source}")]
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     run("env/bin/python", "-m", "pip", "install", "--no-compile", *wanted, cwd=tmp_path)
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+import hedgerow as hr
 from core.data.helpers import FRAMES, as_text, encode, schema_of
 from hedgerow._data import Schema
 from hedgerow.interfaces import DataError, ParameterError
@@ -307,3 +308,14 @@ def test_pandas_types_inside_arrow():
 def test_uuids_are_text():
     key = uuid.UUID(int=7)
     assert schema_of([[key]]) == schema_of([[str(key)]])
+
+
+def test_another_spelling_is_the_one_category_that_it_can_be():
+    towns = ["Oslo", "St Paul", "01234", "us", "US", "Ås"]
+    model = hr.BoostingRegressor(n_estimators=1).fit(pd.DataFrame({"town": towns}), range(6)).model_
+    typed = ["OSLO", " st paul.", "1234.0", "Us", "US", "A\u030as", "Bergen"]
+    wanted = ["Oslo", "St Paul", "01234", None, "US", "Ås", None]
+    codes = model.encode(pd.DataFrame({"town": wanted}))
+    assert np.isnan(codes[:, 0]).tolist() == [town is None for town in wanted]
+    for rows in (pd.DataFrame({"town": typed}), [{"town": town} for town in typed]):
+        assert np.array_equal(model.encode(rows), codes, equal_nan=True)

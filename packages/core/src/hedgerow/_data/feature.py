@@ -1,11 +1,12 @@
 """A feature as it was seen in training, and the encoding of new columns to match it."""
 
 import math
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from hedgerow._words import listed
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
+
+_PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,10 @@ class Feature:
         self._check_precision(column)
         found = map(self.positions.get, column.values.tolist(), repeat(np.nan))
         positions = np.fromiter(found, np.float32, len(column.values))
-        if column.kind == "number" and (unseen := np.isnan(positions)).any():
+        if (unseen := np.isnan(positions)).any() and column.kind == "number":
             positions[unseen] = self._positions_across_widths(column.values[unseen])
+        elif unseen.any() and column.kind == "text":
+            positions[unseen] = list(map(self.position_of_text, column.values[unseen].tolist()))
         if unknown_category == "error" and np.isnan(positions).any():
             raise DataError(
                 f"Found categories in {column.label} that training did not see: "
@@ -75,6 +80,17 @@ class Feature:
     def positions(self) -> dict[Any, int]:
         """Each category's code."""
         return {category: position for position, category in enumerate(self.categories)}
+
+    def position_of_text(self, text: str) -> float:
+        """Return the code of a text, or of the one category that it is a spelling of, or NaN."""
+        code = self.positions.get(text)
+        return self._spellings.get(_spelling_key(text), math.nan) if code is None else code
+
+    @cached_property
+    def _spellings(self) -> dict[str, int]:
+        keys = list(map(_spelling_key, self.categories))
+        counts = Counter(keys)
+        return {key: code for code, key in enumerate(keys) if counts[key] == 1}
 
     @cached_property
     def _fractions_in_float32(self) -> dict[float, int]:
@@ -126,6 +142,19 @@ class Feature:
                 f"The category {lost[min(hit)]!r} does not fit the {dtype} of {column.label}. "
                 "Pass the column with the type that it had in training."
             )
+
+
+def folded(text: str) -> str:
+    """Return a text without what tells its spellings apart: case, width, padding, a full stop."""
+    plain = unicodedata.normalize("NFKC", text).casefold().strip(_PADDING)
+    return plain.removesuffix(".") or plain
+
+
+def _spelling_key(text: str) -> str:
+    """Return what Oslo has in common with OSLO, and 01234 with a spreadsheet's 1234 or 1234.0."""
+    key = folded(text)
+    digits = key.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdecimal() else key
 
 
 def _in_float32(numbers: Any) -> list[float]:

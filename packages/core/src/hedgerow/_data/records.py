@@ -90,7 +90,7 @@ def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
     if not feature.categories:
         return float(value)
     if kind == "text" and unknown_category == "missing":
-        return feature.positions.get(value, math.nan)
+        return feature.position_of_text(value)
     if isinstance(value, float) and abs(value) >= _LEAST_ROUNDED:
         raise LookupError
     return feature.positions[value]
