@@ -69,7 +69,7 @@ def holds_bounds(table: Table) -> bool:
 
 
 def read_bounds(y: Any) -> Floats:
-    """(rows, 2): the earliest and the latest time of each event."""
+    """Return the earliest and the latest time of each row's event, as (rows, 2)."""
     table, _ = read_table(y, "y")
     if table.n_rows == 0:
         return np.empty((0, 2))

@@ -107,7 +107,7 @@ def check_level_count(count: int, label: str) -> None:
 
 
 def as_floats(values: HostArray) -> HostArray:
-    """Float32 and float64 as they are; other numbers as float32 if that is exact, else float64."""
+    """Return numbers as floats: as they are, or as float32 if that is exact, or as float64."""
     if values.dtype == np.float64 or values.dtype == np.float32:
         return values
     return values.astype(np.float32 if fits_float32(values) else np.float64)

@@ -41,7 +41,7 @@ class _LoadedTable(DeviceTable):
 
 
 def table_on(ops: ArrayOps, X: Any) -> Table:
-    """`as_table`. A table that it has already given comes back, with the columns read so far."""
+    """Return features as a `Table`, on the device if they are there. A table stays as it is."""
     if isinstance(X, Table):
         return X
     table = as_table(X)
@@ -49,7 +49,7 @@ def table_on(ops: ArrayOps, X: Any) -> Table:
 
 
 def labels_to_agree_on(ops: ArrayOps, y: Any, classify: bool) -> Any:
-    """What `agree_targets` needs to see of `y`."""
+    """Return `y`, or only its distinct classes if it holds classes on a device."""
     if not is_on_device(y):
         return y
     y = _loaded(ops, y, "y")
@@ -57,7 +57,7 @@ def labels_to_agree_on(ops: ArrayOps, y: Any, classify: bool) -> Any:
 
 
 def labels_on(ops: ArrayOps, targets: Targets, y: Any) -> Array:
-    """`Targets.encode`."""
+    """Return the labels with a column for each output, and leave them on their device."""
     if not is_on_device(y):
         return targets.encode(y)
     xp, y = ops.xp, _loaded(ops, y, "y")
@@ -77,7 +77,7 @@ def labels_on(ops: ArrayOps, targets: Targets, y: Any) -> Array:
 
 
 def weights_on(ops: ArrayOps, sample_weight: Any, n_rows: int, n_outputs: int) -> Array | None:
-    """`read_weights`."""
+    """Return checked sample weights as `read_weights` does, and leave them on their device."""
     if not is_on_device(sample_weight):
         return read_weights(sample_weight, n_rows, n_outputs)
     xp, weights = ops.xp, _loaded(ops, sample_weight, "sample_weight")
@@ -89,7 +89,7 @@ def weights_on(ops: ArrayOps, sample_weight: Any, n_rows: int, n_outputs: int) -
 
 
 def on_host(ops: ArrayOps, data: Any) -> Any:
-    """A copy of a device array. Anything else comes back as it is."""
+    """Return a NumPy copy of a device array, and anything else as it is."""
     return ops.to_host(_loaded(ops, data, "An argument")) if is_on_device(data) else data
 
 
@@ -103,13 +103,13 @@ def _loaded(ops: ArrayOps, data: Any, role: str) -> Array:
 
 
 def _classes_in(ops: ArrayOps, y: Array) -> HostArray:
-    """The distinct labels, in as many dimensions as `y`."""
+    """Return the distinct labels, in as many dimensions as `y`."""
     classes = _distinct(ops, ops.xp.reshape(y, (-1,)))
     return ops.to_host(y) if np.isnan(classes).any() else classes.reshape(-1, *y.shape[1:])
 
 
 def _distinct(ops: ArrayOps, column: Array) -> HostArray:
-    """In ascending order, and then one NaN if there is any."""
+    """Return a column's distinct values in ascending order, and then one NaN if it has any."""
     values = _comparable(ops, column)
     present = values[values == values]
     distinct = np.sort(ops.to_host(ops.xp.unique_values(present)))
@@ -125,5 +125,5 @@ def _spread(ops: ArrayOps, per_value: HostArray, column: Array) -> Array:
 
 
 def _comparable(ops: ArrayOps, column: Array) -> Array:
-    """A device may read float32 subnormals as zero."""
+    """Return floats as float64, since a device may read float32 subnormals as zero."""
     return ops.xp.astype(column, ops.xp.float64) if column.dtype.kind == "f" else column

@@ -24,7 +24,7 @@ def read_names(headers: Sequence[Any], role: str) -> tuple[str, ...] | None:
 
 
 def name_of(header: Any) -> str:
-    """The levels of a MultiIndex are written as a tuple of Python's own values."""
+    """Return a header as text. A MultiIndex's is written as a tuple of Python's own values."""
     if isinstance(header, tuple):
         header = tuple(own.item() if isinstance(own, np.generic) else own for own in header)
     return str(header)
@@ -68,7 +68,7 @@ def column_names_in(argument: Any) -> list[str] | None:
 
 
 def is_row_index(name: str) -> bool:
-    """pandas stores an unnamed row index under such a name. It is no feature."""
+    """Return whether this is the name under which pandas stores an unnamed row index."""
     return name.startswith("__index_level_")
 
 

@@ -49,7 +49,7 @@ def records_in(X: Any, schema: Schema) -> Sequence[Mapping[Any, Any]] | None:
 def encode_records(
     records: Sequence[Mapping[Any, Any]], schema: Schema, unknown_category: str
 ) -> Features:
-    """As `Schema.encode` gives a frame of the same rows. Keys that are no feature are ignored."""
+    """Return records as `Schema.encode` gives a frame of them, and ignore any other keys."""
     rows = [_values(record, at, schema) for at, record in enumerate(records)]
     if len(rows) <= _FEW:
         # Whatever is amiss or unusual is left to the columns, whose errors name it.
@@ -79,7 +79,7 @@ def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]
 
 
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
-    """One value, encoded. Raises LookupError if it takes more than a look-up."""
+    """Return one value as the trees see it. Raise LookupError if that takes more than a look-up."""
     if type(value) is float and feature.kind == "number" and not feature.categories:
         return value
     kind, value = read_value(value, "X")

@@ -43,7 +43,7 @@ class Schema:
         kinds: Sequence[ColumnKind],
         levels: dict[int, Iterable[Any]],
     ) -> Self:
-        """`levels` has the values of each categorical column, in any order and numeric type."""
+        """Make a schema. `levels` has the values of each categorical column, in any order."""
         if names is None:
             # Sparse data may have millions of columns, and these can share one object.
             shared = {kind: Feature(None, kind) for kind in set(kinds)}
@@ -64,14 +64,14 @@ class Schema:
 
     @cached_property
     def n_categories(self) -> Sums:
-        """(features,) zero for a numeric column."""
+        """Each feature's number of categories, which is zero for a numeric column."""
         counts = np.array([len(column.categories) for column in self.columns], np.int64)
         counts.flags.writeable = False
         return counts
 
     @cached_property
     def absent_is_missing(self) -> HostArray:
-        """The features with that rule."""
+        """The features for which an absent entry of a sparse table is missing, and not zero."""
         flags = np.array([column.absent_is_missing for column in self.columns], bool)
         return np.flatnonzero(flags | (self._takes_numbers & (0 in self.missing_numbers)))
 
@@ -94,7 +94,7 @@ class Schema:
         unknown_category: Literal["missing", "error"] | str = "missing",
         owned: range | None = None,
     ) -> Features:
-        """The table as floats. With `owned`, it holds only those features."""
+        """Return the table as floats. With `owned`, the table holds only those features."""
         if unknown_category not in ("missing", "error"):
             raise ParameterError(
                 f"unknown_category must be 'missing' or 'error', not {unknown_category!r}."
@@ -112,7 +112,7 @@ class Schema:
         return self.encoder(table, unknown_category, owned)(range(len(owned)))
 
     def encoder(self, table: Table, unknown: str, owned: range) -> Callable[[range], Features]:
-        """Encodes a run of the owned columns. Only a frame can give fewer than all of them."""
+        """Return a function that encodes a run of the owned columns: all, unless of a frame."""
         part = slice(owned.start, owned.stop)
         positions, columns = self._find(table, part), self.columns[part]
         recoded = ~(self._takes_numbers[part] & table.plain()[positions])
@@ -131,7 +131,7 @@ class Schema:
         return encode
 
     def unmarked(self, features: Features, columns: range) -> Features:
-        """With NaN for the markers. In a categorical column they are unknown categories already."""
+        """Return the features with NaN for the numbers that mark a missing value."""
         if not len(self.missing_numbers):
             return features
         if not (isinstance(features, np.ndarray) or is_sparse(features)):
@@ -263,5 +263,5 @@ def _read_categories(values: Any, kind: ColumnKind, key: str) -> list[Any]:
 
 
 def _canonical(number: float) -> float:
-    """One spelling for True, 1 and 1.0, and one for both zeros."""
+    """Return one spelling for True, 1 and 1.0, and one for both zeros."""
     return int(number) if isinstance(number, int) or number.is_integer() else number

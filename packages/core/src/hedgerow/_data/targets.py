@@ -48,7 +48,7 @@ class Targets:
     are_intervals: bool = False
 
     def given_classes(self) -> HostArray | None:
-        """Intervals stay text where pandas is not installed."""
+        """Return the classes as the user gave them. Intervals stay text where pandas is absent."""
         if self.classes is None or not (self.are_intervals and find_spec("pandas")):
             return self.classes
         interval = import_module("pandas").Interval
@@ -57,7 +57,7 @@ class Targets:
         )
 
     def encode(self, y: Any) -> Array:
-        """(rows, outputs), C-contiguous, float32 or float64. NaN is a masked cell."""
+        """Return labels as contiguous (rows, outputs) floats, in which NaN is a masked cell."""
         table, flat = read_labels(y)
         if table.n_rows == 0:
             return np.empty((0, self.n_outputs), np.float32)
@@ -92,7 +92,7 @@ class Targets:
 
     @property
     def column_names(self) -> list[str]:
-        """For a table of predictions."""
+        """The names of the targets in a table of predictions."""
         if self.task in _ORDERINGS:
             return [_ORDERINGS[self.task]]
         count = self.n_columns
@@ -192,7 +192,7 @@ def agree_targets(y: Any, classify: bool, collective: Collective) -> Targets:
 
 
 def plain_classes(y: Any) -> Any:
-    """One column of classes as a 1-D array of a type that scikit-learn knows. Several stay."""
+    """Return one column of classes as a 1-D array that scikit-learn knows, or else `y`."""
     table, _ = read_labels(y)
     if table.n_columns != 1:
         return y

@@ -10,7 +10,7 @@ from .inputs import read_table
 
 
 def read_weights(sample_weight: Any, n_rows: int, n_outputs: int) -> HostArray | None:
-    """C-contiguous float32, (rows, 1) or (rows, outputs); None if there are no weights."""
+    """Return checked weights as contiguous float32, (rows, 1) or (rows, outputs), or None."""
     if sample_weight is None:
         return None
     table, flat = read_table(sample_weight, "sample_weight")
