@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from hedgerow._params.foreign.settings import BY_NAME, TITLES
+from hedgerow_interop.foreign.settings import BY_NAME, TITLES
 from pages import ROOT
 
 _TABLE = re.compile(r"^\| \w+'s setting \|.*?\n\n", re.DOTALL | re.MULTILINE)

@@ -11,8 +11,8 @@ import pytest
 from sklearn.metrics import mean_poisson_deviance
 
 import hedgerow as hr
-from hedgerow._params.foreign.settings import BY_NAME
-from hedgerow._params.foreign.values import SIMILAR_METRICS
+from hedgerow_interop.foreign.settings import BY_NAME
+from hedgerow_interop.foreign.values import SIMILAR_METRICS
 
 lightgbm = pytest.importorskip("lightgbm")
 xgboost = pytest.importorskip("xgboost", minversion="3.4")

@@ -1,6 +1,8 @@
 """Settings, calls and names pasted from LightGBM or XGBoost."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import hedgerow as hr
-from hedgerow._params.foreign.settings import BY_NAME
 from hedgerow.interfaces import ParameterError
+from hedgerow_interop.foreign.settings import BY_NAME
 from support import fit_on_ranks, mixed_table, model_bytes
 
 X, Y = mixed_table(200, 3)
@@ -88,6 +90,34 @@ def test_pasted_calls_and_attributes():
         hr.BoostingRanker().fit(X, Y > 0, group=[len(Y)])
     with pytest.raises(TypeError, match=r"(?s)^cv does not.*nfold: Write cv"):
         hr.cv({"eta": 0.1}, X, nfold=3)
+
+
+def test_without_the_interop_package_the_errors_are_plain(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hedgerow_interop", None)
+    with pytest.raises(TypeError, match=r"eta: There is no such parameter.\n.*mean 'max_depth'\?$"):
+        hr.BoostingRegressor(eta=0.1, max_dept=3)
+    with pytest.raises(TypeError, match="xgb_model: Did you mean 'init_model'"):
+        hr.BoostingRegressor().fit(X, Y, xgb_model="old.json")
+    with pytest.raises(AttributeError, match=r"has no attribute 'save_model'$"):
+        hr.BoostingRegressor().save_model("model.json")
+    with pytest.raises(ParameterError, match="tree_method must be 'hist' or 'approx'"):
+        hr.BoostingRegressor(tree_method="gpu_hist").fit(X, Y)
+    assert (
+        hr.BoostingRegressor(**SMALL, objective="l1").fit(X, Y).model_.link == "reg:absoluteerror"
+    )
+
+
+FIT = """
+import sys, hedgerow as hr
+model = hr.BoostingClassifier(n_estimators=2, objective="binary", eval_metric="binary_error")
+model.set_params(backend="reference").fit([[0], [1]], [0, 1]).predict([[0]])
+assert not hasattr(model, "booster_") and not hasattr(hr, "Booster")
+print([name for name in sys.modules if name.startswith("hedgerow_interop.foreign")])
+"""
+
+
+def test_a_fit_that_succeeds_does_not_import_the_advice():
+    assert subprocess.check_output([sys.executable, "-c", FIT], text=True) == "[]\n"
 
 
 def test_a_user_s_subclass_may_have_parameters_of_those_names():

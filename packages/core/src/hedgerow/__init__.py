@@ -3,11 +3,10 @@
 Each name is imported on first use, so that a service which only predicts starts at once.
 """
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from hedgerow_explain import (
         describe,
         plot_importances,
@@ -16,7 +15,9 @@ if _TYPE_CHECKING:
         shap_values,
         trees_table,
     )
-    from hedgerow_interop import export, from_xgboost, translate
+    from hedgerow_interop.exporting import export
+    from hedgerow_interop.foreign.translating import translate
+    from hedgerow_interop.importing import from_xgboost
 
     from ._data import censored, shard
     from ._dataset.dataset import Dataset
@@ -71,13 +72,13 @@ _HOMES = {
     "plot_tree": "hedgerow_explain",
     "shap_values": "hedgerow_explain",
     "trees_table": "hedgerow_explain",
-    "export": "hedgerow_interop",
-    "from_xgboost": "hedgerow_interop",
-    "translate": "hedgerow_interop",
+    "export": "hedgerow_interop.exporting",
+    "from_xgboost": "hedgerow_interop.importing",
+    "translate": "hedgerow_interop.foreign.translating",
 }
 
 
-def _look_up(name: str) -> _Any:
+def _look_up(name: str) -> _typing.Any:
     if name == "__version__":
         return _import_module("importlib.metadata").version("hedgerow")
     if name == "interfaces":
@@ -85,7 +86,8 @@ def _look_up(name: str) -> _Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name not in __all__:
-        _import_module("._advice", __name__).refuse_name(name)
+        error = _import_module("._advice", __name__).UnknownAttributeError
+        raise error(f"module {__name__!r}", name, "on_module_name")
     home = _HOMES.get(name, "._estimators")
     if not home.startswith("."):
         return _import_module("._companions", __name__).function_of(home, name)

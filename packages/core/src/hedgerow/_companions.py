@@ -8,8 +8,8 @@ from hedgerow.interfaces import PluginError
 
 
 def companion(module: str) -> Any:
-    """Return a package such as "hedgerow_interop", or None if it is not installed."""
-    return import_module(module) if find_spec(module) else None
+    """Return a module such as "hedgerow_interop.exporting", or None if its package is absent."""
+    return import_module(module) if find_spec(module.partition(".")[0]) else None
 
 
 def function_of(module: str, name: str) -> Any:
@@ -29,7 +29,8 @@ def function_of(module: str, name: str) -> Any:
 
 def how_to_install(module: str, feature: str) -> str:
     """Return the sentence which says that a feature needs an absent package."""
+    package = module.partition(".")[0].replace("_", "-")
     return (
-        f"{feature} needs the package {module.replace('_', '-')}, which is not installed. In "
+        f"{feature} needs the package {package}, which is not installed. In "
         "Hedgerow's checkout, run `pip install .`."
     )

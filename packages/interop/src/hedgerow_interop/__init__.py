@@ -1,8 +1,5 @@
-"""Exporting models to other libraries, and taking in their models and settings."""
+"""Exporting models to other libraries, and taking in their models and settings.
 
-from hedgerow._params.foreign import translate
-
-from .exporting import export
-from .importing import from_xgboost
-
-__all__ = ["export", "from_xgboost", "translate"]
+Call it through `hedgerow.export`, `hedgerow.from_xgboost` and `hedgerow.translate`. This module
+imports nothing, since every program that looks for plugins loads it.
+"""

@@ -6,7 +6,7 @@ from typing import Any
 from hedgerow._params.checking import storable
 from hedgerow.interfaces import ParameterError
 
-from .xgboost import read_xgboost
+from .xgboost.reading import read_xgboost
 
 
 def from_xgboost(path: str | os.PathLike[str]) -> Any:

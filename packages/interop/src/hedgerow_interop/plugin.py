@@ -1,16 +1,23 @@
-"""Registers the built-in exporters, through the same hook as a third party's."""
+"""Registers the built-in exporters, through the same hook as a third party's.
+
+Every fit and prediction loads this module, so an exporter is imported only when it is called.
+"""
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 
 from hedgerow.interfaces import Plugin, PluginError, PortableModel, hookimpl
 
-from .xgboost import to_xgboost
-
 
 def _check_onnx() -> None:
     if find_spec("onnx") is None:
         raise PluginError("it needs the onnx package: `pip install onnx`.")
+
+
+def _to_xgboost(model: PortableModel) -> bytes:
+    from .xgboost.writing import to_xgboost
+
+    return to_xgboost(model)
 
 
 def _to_onnx(model: PortableModel) -> bytes:
@@ -22,6 +29,6 @@ def _to_onnx(model: PortableModel) -> bytes:
 @hookimpl
 def hedgerow_exporters() -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
     return [
-        Plugin("xgboost", to_xgboost, interface_version=2),
+        Plugin("xgboost", _to_xgboost, interface_version=2),
         Plugin("onnx", _to_onnx, interface_version=2, check=_check_onnx),
     ]

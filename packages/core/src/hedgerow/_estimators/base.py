@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hedgerow import _registry
-from hedgerow._advice import advice_on_attribute, check_settings
+from hedgerow._advice import UnknownAttributeError, check_settings
 from hedgerow._data import (
     is_on_device,
     on_host,
@@ -160,10 +160,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     if not TYPE_CHECKING:  # It would hide every misspelt attribute from a type checker.
 
         def __getattr__(self, name):
-            if advice := advice_on_attribute(type(self).__name__, name):
-                raise AttributeError(advice)
-            # This raises the first error again, which may be a property's NotFittedError.
-            return object.__getattribute__(self, name)
+            if hasattr(type(self), name):
+                # A property has failed. This raises its error again, such as a NotFittedError.
+                return object.__getattribute__(self, name)
+            raise UnknownAttributeError(f"{type(self).__name__!r} object", name, "on_attribute")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__

@@ -22,9 +22,9 @@ from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
 from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._model import model_of
 from hedgerow._params.checking import checked_together
-from hedgerow._params.foreign import own_spelling
 from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
+from hedgerow.toolkit import own_spelling
 from hedgerow_io.cli.messages import note
 from hedgerow_io.cli.reading.file_data import FileData
 from hedgerow_io.cli.reading.text import is_text

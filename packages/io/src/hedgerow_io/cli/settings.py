@@ -4,9 +4,9 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hedgerow._params.foreign import advice_on_setting
 from hedgerow._words import shown
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit import advice_on_setting
 from hedgerow_io.cli.messages import flag, suggestion
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}

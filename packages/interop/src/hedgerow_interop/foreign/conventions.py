@@ -6,11 +6,11 @@ in place, and yield a sentence for each combination that Hedgerow cannot match.
 
 import math
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any, Final
 
-from hedgerow._params.rules import is_number
-from hedgerow._words import shown
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit import shown
 
 from .settings import DEFAULTS, at_lengths, is_on
 from .values import own_metrics
@@ -178,6 +178,7 @@ def _lift_default_cap(ours: dict[str, Any]) -> None:
 
 def _number(ours: Mapping[str, Any], name: str, most: float = math.inf) -> float:
     """Return a setting that is to be rescaled, or raise if it is not a number in range."""
-    if not (is_number(value := ours[name]) and 0 <= value <= most):
+    value = ours[name]
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= most):
         raise ParameterError(f"{name} must be a number from 0 to {most}, not {shown(value)}.")
     return float(value)

@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from hedgerow._words import shown, suggest
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit import own_spelling, shown, suggest
 
 from .conventions import follow_lightgbm, follow_xgboost
 from .settings import BY_NAME, DEFAULTS, TITLES
-from .values import OTHER_OBJECTIVES, SYNONYMS
+from .values import OTHER_OBJECTIVES
 
 #: These change what other settings become, so `follow_lightgbm` reads them itself.
 _MODIFIERS: Final = ("eval_at", "is_unbalance", "first_metric_only")
 
 
 def translate(params: Mapping[str, Any], library: str) -> dict[str, Any]:
-    """The parameters for a Hedgerow estimator that train as `params` do in another library.
+    """Return the parameters with which an estimator trains as `params` do in another library.
 
     `library` is ``"lightgbm"`` or ``"xgboost"``, whose defaults fill in what `params` leaves out
     or sets to None. A setting with no counterpart raises `ParameterError`. One that does not shape
@@ -35,8 +35,8 @@ def translate(params: Mapping[str, Any], library: str) -> dict[str, Any]:
         elif name not in _MODIFIERS:
             # The defaults already hold whatever a setting implies.
             ours |= dict(list(own.items())[:1])
-    if isinstance(objective := ours.get("objective"), str):
-        ours["objective"] = SYNONYMS["objective"].get(objective, objective)
+    if "objective" in ours:
+        ours["objective"] = own_spelling("objective", ours["objective"])
     faults += (follow_lightgbm if library == "lightgbm" else follow_xgboost)(ours, given)
     if isinstance(objective := ours.get("objective"), str) and objective in OTHER_OBJECTIVES:
         faults.append(f"objective={objective!r} has no counterpart. {OTHER_OBJECTIVES[objective]}")
