@@ -4,10 +4,10 @@ import pytest
 from click.testing import CliRunner
 
 from hedgerow_io.cli.commands import cli
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.roles import Roles
-from hedgerow_io.cli.reading.training import read_training
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.roles import Roles
+from hedgerow_io.reading.training import read_training
 
 
 @pytest.fixture(autouse=True)

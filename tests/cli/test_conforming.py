@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.reading.conforming import read_features, read_labelled
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.roles import Roles
-from hedgerow_io.cli.reading.shape import Shape
+from hedgerow_io.reading.conforming import read_features, read_labelled
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.roles import Roles
+from hedgerow_io.reading.shape import Shape
 
 TRAINING = "zip,shop,size,day,y\n01234,10,1.5,2024-01-31,no\nA1234,20,2,2024-02-01,yes\n"
 EXPECTED = {"zip": ["01234"], "shop": [20], "size": [3], "day": [datetime(2024, 3, 15)]}

@@ -12,12 +12,12 @@ import pytest
 import hedgerow as hr
 from hedgerow._params.checking import checked
 from hedgerow.interfaces import DataError, ParameterError
-from hedgerow_io.cli.reading.conforming import read_features
-from hedgerow_io.cli.reading.csv_layout import find_layout
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.shape import Shape
 from hedgerow_io.cli.settings import parse_settings
+from hedgerow_io.reading.conforming import read_features
+from hedgerow_io.reading.csv_layout import find_layout
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.shape import Shape
 
 SCALE = int(os.environ.get("HEDGEROW_FUZZ", "1"))
 

@@ -87,7 +87,7 @@ def test_an_unnamed_first_column(run, write, text, more):
 
 
 def test_rows_of_many_batches_and_files_keep_their_ids(run, write, monkeypatch):
-    monkeypatch.setattr("hedgerow_io.cli.reading.holding.batch_rows", lambda width: 3)
+    monkeypatch.setattr("hedgerow_io.reading.holding.batch_rows", lambda width: 3)
     for part in (0, 1):
         write("id,x\n" + "".join(f"{part}-{at},{at}\n" for at in range(7)), f"new/{part}.csv")
     rows = rows_of(run("predict m.hrw new --keep id").stdout)[1:]

@@ -45,7 +45,7 @@ def results(run, data, more=""):
 
 
 def hold_nothing(patch):
-    patch.setattr("hedgerow_io.cli.reading.holding.HELD_BYTES", 0)
+    patch.setattr("hedgerow_io.reading.holding.HELD_BYTES", 0)
     patch.setattr("hedgerow._dataset.scanning.sources.BATCH_CELLS", 1)
 
 

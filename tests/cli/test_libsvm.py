@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.reading.conforming import read_features, read_labelled
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.shape import Shape
+from hedgerow_io.reading.conforming import read_features, read_labelled
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.shape import Shape
 
 FROM_ZERO = "1 0:5 2:7\n0\n0 1:6\n"
 FROM_ONE = "1 1:5 3:7\n0\n0 2:6\n"

@@ -54,7 +54,7 @@ def test_the_model_has_the_bytes_of_the_fit_in_python(
 ):
     (table.to_parquet if path == "parquet" else table.to_csv)("data.csv", index=False)
     if path == "large":
-        monkeypatch.setattr("hedgerow_io.cli.reading.holding.HELD_BYTES", 0)
+        monkeypatch.setattr("hedgerow_io.reading.holding.HELD_BYTES", 0)
         monkeypatch.setattr("hedgerow._dataset.scanning.sources.BATCH_CELLS", 1)
     notes = run(f"{TRAIN} {STOPPING} {flags} {'--cache bins' * (path == 'cache')}").stderr
     model = hr.BoostingRegressor(**QUICK, early_stopping_rounds=2).fit(

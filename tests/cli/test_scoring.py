@@ -12,7 +12,7 @@ from hedgerow._dataset.given import GivenLabels
 from hedgerow._distributed.job import open_job
 from hedgerow._estimators.holding_out import HeldOutParts
 from hedgerow.interfaces import SingleRank
-from hedgerow_io.cli.suspects import warnings_about
+from hedgerow_io.cli.leak_checks import warnings_about
 from real_tables import penguins_file
 
 QUICK = "-o m.hrw --set n_estimators=3 --set max_depth=2"

@@ -22,7 +22,8 @@ print((usage().reserved - before) / 2**30)
 """
 
 
-def test_pyarrow_does_not_reserve_a_gibibyte(parts):
+def test_pyarrow_does_not_reserve_a_gibibyte(parts, monkeypatch):
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # As the docs advise under a limit.
     run = subprocess.run([sys.executable, "-c", SCAN, parts], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert float(run.stdout) < 0.75

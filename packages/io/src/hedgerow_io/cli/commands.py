@@ -17,21 +17,21 @@ from hedgerow._model.access import remember_missing_markers
 from hedgerow._model.frames import prediction_table
 from hedgerow._params.checking import checked
 from hedgerow.interfaces import HedgerowError
-from hedgerow_io.cli import fitting, flags, scoring, spreading, suspects
+from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
 from hedgerow_io.cli.compiling import small_fits
-from hedgerow_io.cli.messages import note, showing_the_log, with_margin_flag
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow_io.cli.parts import plan_scoring
-from hedgerow_io.cli.reading.conforming import read_features, read_labelled
-from hedgerow_io.cli.reading.file_data import FileData
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.holding import runs_of
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.roles import Roles
-from hedgerow_io.cli.reading.shape import Shape
-from hedgerow_io.cli.reading.text import MISSING_MARKERS
-from hedgerow_io.cli.reading.training import read_training
 from hedgerow_io.cli.scanning import Origin
+from hedgerow_io.messages import note, showing_the_log, with_margin_flag
+from hedgerow_io.reading.conforming import read_features, read_labelled
+from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.holding import runs_of
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.roles import Roles
+from hedgerow_io.reading.shape import Shape
+from hedgerow_io.reading.text import MISSING_MARKERS
+from hedgerow_io.reading.training import read_training
 
 
 class _Commands(click.Group):
@@ -171,7 +171,7 @@ def train(
         if valid is not None:
             shape = Shape.of_dataset(training, task == "classification", estimator._task)
             held_out = read_labelled(valid, shape, options, replace(roles, target=()))
-        for warning in suspects.warnings_about(training, task == "classification"):
+        for warning in leak_checks.warnings_about(training, task == "classification"):
             note(f"Warning: {warning}")
         plan = None
         if holdout or cv:

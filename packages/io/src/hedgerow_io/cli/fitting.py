@@ -25,12 +25,12 @@ from hedgerow._params.checking import checked_together
 from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
 from hedgerow.toolkit import own_spelling
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.file_data import FileData
-from hedgerow_io.cli.reading.text import is_text
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.cli.settings import parse_settings
 from hedgerow_io.cli.spreading import own_part, read_by_workers
+from hedgerow_io.messages import note
+from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.text import is_text
 
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "boosting": {

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from hedgerow._data.locations import NoFilesError
-from hedgerow_io.cli.reading.dates import DATE_ORDERS
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
+from hedgerow_io.reading.dates import DATE_ORDERS
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from hedgerow._files import atomic_write
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.compression import is_compressed
-from hedgerow_io.cli.messages import note
+from hedgerow_io.messages import note
+from hedgerow_io.reading.compression import is_compressed
 
 _Batches: TypeAlias = Iterable[pa.RecordBatch]
 

@@ -13,9 +13,9 @@ from hedgerow._estimators.holding_out import HeldOutParts
 from hedgerow._model.validation import SCHEMES
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError, Flags, SingleRank, Sums
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.file_data import FileData
 from hedgerow_io.cli.scanning import Origin
+from hedgerow_io.messages import note
+from hedgerow_io.reading.file_data import FileData
 
 
 class Part(NamedTuple):

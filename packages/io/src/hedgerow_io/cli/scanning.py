@@ -12,10 +12,10 @@ from hedgerow import Dataset
 from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._dataset.scanning.sources import Batch, Needed, Source
 from hedgerow.interfaces import Collective
-from hedgerow_io.cli.reading import holding
-from hedgerow_io.cli.reading.file_data import FileData
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
+from hedgerow_io.reading import holding
+from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from sklearn.base import is_classifier
 
 from hedgerow import BoostingClassifier, BoostingRegressor
 from hedgerow._model import model_of
-from hedgerow_io.cli.messages import note
 from hedgerow_io.cli.parts import Part, Plan
-from hedgerow_io.cli.reading.file_data import FileData
+from hedgerow_io.messages import note
+from hedgerow_io.reading.file_data import FileData
 
 #: For each metric, the model's value and the baseline's.
 Scores: TypeAlias = dict[str, tuple[float, float]]

@@ -7,7 +7,7 @@ from typing import Any
 from hedgerow._words import shown
 from hedgerow.interfaces import ParameterError
 from hedgerow.toolkit import advice_on_setting
-from hedgerow_io.cli.messages import flag, suggestion
+from hedgerow_io.messages import flag, suggestion
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 

@@ -15,10 +15,10 @@ from hedgerow._dataset.scanning.file_rows import FileRows
 from hedgerow._dataset.scanning.parquet import ParquetFiles
 from hedgerow._params.execution import open_collective
 from hedgerow.interfaces import Collective, DataError
-from hedgerow_io.cli.reading.file_data import FileData
-from hedgerow_io.cli.reading.folders import DataFiles
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.roles import Roles
+from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.roles import Roles
 
 
 def open_ranks(parameters: dict[str, Any], scheduler: str | None) -> Collective:

@@ -7,7 +7,6 @@ from typing import Any
 from narwhals.dependencies import is_polars_lazyframe
 
 from hedgerow._data.locations import require_pyarrow
-from hedgerow._memory import keep_arrow_from_taking_the_limit
 from hedgerow.interfaces import DataError
 
 from .parquet import ParquetFiles
@@ -17,7 +16,6 @@ from .sources import Repeatable, Source, batch_rows
 def open_source(source: Any) -> Source:
     if isinstance(source, Source):
         return source
-    keep_arrow_from_taking_the_limit()
     locations = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(location, str | os.PathLike) for location in locations):
         return ParquetFiles.at(locations)

@@ -12,9 +12,9 @@ from scipy import sparse
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError, Flags
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.holding import filtered
-from hedgerow_io.cli.reading.per_row import PerRow, check_filled
+from hedgerow_io.messages import note
+from hedgerow_io.reading.holding import filtered
+from hedgerow_io.reading.per_row import PerRow, check_filled
 
 #: The names that a survival table's targets are given, whatever they are in the file.
 TIME_AND_EVENT: Final = ["time", "event"]

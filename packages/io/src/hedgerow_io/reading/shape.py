@@ -6,7 +6,7 @@ from typing import Any
 from hedgerow._data import Feature, Schema, Targets, agree_schema, agree_targets, as_table
 from hedgerow._model import model_of
 from hedgerow.interfaces import SingleRank, Task
-from hedgerow_io.cli.reading.file_data import TIME_AND_EVENT, FileData
+from hedgerow_io.reading.file_data import TIME_AND_EVENT, FileData
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hedgerow._data.limits import MAX_FEATURES, check_outputs
 from hedgerow._data.schema import marked_numbers
 from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError, HostArray
-from hedgerow_io.cli.messages import note
+from hedgerow_io.messages import note
 
 _ROW = re.compile(rb"([-+.,\de]+(:[.\de]+)?\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
 _BARE_LABEL = re.compile(rb"[-+.,\de]*", re.I)

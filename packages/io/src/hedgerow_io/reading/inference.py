@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import flag, note
-from hedgerow_io.cli.reading import dates, numbers, text
-from hedgerow_io.cli.reading.csv_cells import Cells
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.totals import refuse_totals
-from hedgerow_io.cli.reading.typed import Typed
+from hedgerow_io.messages import flag, note
+from hedgerow_io.reading import dates, numbers, text
+from hedgerow_io.reading.csv_cells import Cells
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.totals import refuse_totals
+from hedgerow_io.reading.typed import Typed
 
 _ZERO_LED = r"^0\d+$"
 # At most 15 digits, which a float64 holds exactly.

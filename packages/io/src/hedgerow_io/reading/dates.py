@@ -5,9 +5,9 @@ import pyarrow.compute as pc
 
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.database import connect, query
-from hedgerow_io.cli.reading.text import (
+from hedgerow_io.messages import note
+from hedgerow_io.reading.database import connect, query
+from hedgerow_io.reading.text import (
     are_mostly_gaps,
     first_unread,
     first_where,

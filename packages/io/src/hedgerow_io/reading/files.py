@@ -11,11 +11,11 @@ import duckdb
 import pyarrow as pa
 
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.compression import DAMAGE, unpacked
-from hedgerow_io.cli.reading.csv_cells import Cells, read_cells
-from hedgerow_io.cli.reading.libsvm import SparseRows, looks_like_libsvm, read_libsvm
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.typed import TYPED_FORMATS, Typed, read_typed
+from hedgerow_io.reading.compression import DAMAGE, unpacked
+from hedgerow_io.reading.csv_cells import Cells, read_cells
+from hedgerow_io.reading.libsvm import SparseRows, looks_like_libsvm, read_libsvm
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.typed import TYPED_FORMATS, Typed, read_typed
 
 STANDARD_INPUT = Path("-")
 

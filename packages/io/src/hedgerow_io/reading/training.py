@@ -9,18 +9,18 @@ import pyarrow.compute as pc
 
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import flag
-from hedgerow_io.cli.reading import text
-from hedgerow_io.cli.reading.csv_cells import Cells
-from hedgerow_io.cli.reading.dates import mostly_dates
-from hedgerow_io.cli.reading.file_data import TIME_AND_EVENT, FileData
-from hedgerow_io.cli.reading.folders import DataFiles, reading
-from hedgerow_io.cli.reading.holding import held_columns
-from hedgerow_io.cli.reading.inference import CellReader
-from hedgerow_io.cli.reading.libsvm import SparseRows
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.per_row import per_sparse_row, read_per_row
-from hedgerow_io.cli.reading.roles import Roles
+from hedgerow_io.messages import flag
+from hedgerow_io.reading import text
+from hedgerow_io.reading.csv_cells import Cells
+from hedgerow_io.reading.dates import mostly_dates
+from hedgerow_io.reading.file_data import TIME_AND_EVENT, FileData
+from hedgerow_io.reading.folders import DataFiles, reading
+from hedgerow_io.reading.holding import held_columns
+from hedgerow_io.reading.inference import CellReader
+from hedgerow_io.reading.libsvm import SparseRows
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.per_row import per_sparse_row, read_per_row
+from hedgerow_io.reading.roles import Roles
 
 _MOST_FAULTS = 5
 

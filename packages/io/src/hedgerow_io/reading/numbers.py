@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from hedgerow._data.schema import marked_numbers
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import flag
-from hedgerow_io.cli.reading.text import (
+from hedgerow_io.messages import flag
+from hedgerow_io.reading.text import (
     are_mostly_gaps,
     first_unread,
     first_where,

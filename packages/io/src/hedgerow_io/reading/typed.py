@@ -14,10 +14,10 @@ from hedgerow._data.names import is_row_index
 from hedgerow._dataset.scanning.sources import batch_rows
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.reading.holding import held_rows
-from hedgerow_io.cli.reading.numbers import without_marked_numbers
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.text import nulled
+from hedgerow_io.reading.holding import held_rows
+from hedgerow_io.reading.numbers import without_marked_numbers
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.text import nulled
 
 
 @dataclass(frozen=True)

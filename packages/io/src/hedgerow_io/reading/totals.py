@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.reading.numbers import parse_numbers
-from hedgerow_io.cli.reading.text import fold
+from hedgerow_io.reading.numbers import parse_numbers
+from hedgerow_io.reading.text import fold
 
 _WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
 # With fewer rows, or in only one column, a matching sum can be a coincidence.

@@ -12,8 +12,8 @@ from hedgerow._data.columns import Column
 from hedgerow._dataset.state import MANY_LEVELS
 from hedgerow._words import listed
 from hedgerow.interfaces import Flags, Floats
-from hedgerow_io.cli.messages import flag
-from hedgerow_io.cli.reading.file_data import FileData
+from hedgerow_io.messages import flag
+from hedgerow_io.reading.file_data import FileData
 
 #: The rows that are looked at: fewer where rows times features times targets would pass the last.
 _LEAST_SAMPLE, _MOST_SAMPLE, _MOST_CELLS = 200, 20_000, 2 * 10**7

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._words import shown
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading import text
+from hedgerow_io.messages import note
+from hedgerow_io.reading import text
 
 
 def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:

@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 
 from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError, Flags
-from hedgerow_io.cli.reading import text
-from hedgerow_io.cli.reading.dates import mostly_dates
-from hedgerow_io.cli.reading.holding import held_columns
-from hedgerow_io.cli.reading.inference import CellReader
-from hedgerow_io.cli.reading.libsvm import SparseRows
-from hedgerow_io.cli.reading.numbers import mostly_numbers, without_marked_numbers
-from hedgerow_io.cli.reading.roles import PER_ROW, Roles, flag_of
+from hedgerow_io.reading import text
+from hedgerow_io.reading.dates import mostly_dates
+from hedgerow_io.reading.holding import held_columns
+from hedgerow_io.reading.inference import CellReader
+from hedgerow_io.reading.libsvm import SparseRows
+from hedgerow_io.reading.numbers import mostly_numbers, without_marked_numbers
+from hedgerow_io.reading.roles import PER_ROW, Roles, flag_of
 
 #: The columns for each argument of `fit` that the flags name, under the names in the file.
 PerRow: TypeAlias = dict[str, pa.Table]

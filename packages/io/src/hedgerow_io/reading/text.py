@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
+from hedgerow_io.messages import note
 
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"
 # Up to this share of a column, other spellings are taken for typing mistakes.

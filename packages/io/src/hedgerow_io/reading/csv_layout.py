@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 from hedgerow._words import counted, nearest, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.numbers import NUMBER_LIKE
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.text import fold
+from hedgerow_io.messages import note
+from hedgerow_io.reading.numbers import NUMBER_LIKE
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.text import fold
 
 # Ties go to the earlier. The comma is late because it also occurs in numbers and prose.
 _SEPARATORS = "\t;,|"

@@ -16,15 +16,15 @@ from hedgerow._data.locations import DataFile, NoFilesError, find_files
 from hedgerow._dataset.scanning.file_rows import as_types
 from hedgerow._words import listed, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.csv_cells import Cells
-from hedgerow_io.cli.reading.files import STANDARD_INPUT, errors_naming, read_file
-from hedgerow_io.cli.reading.holding import held, held_rows, runs_of
-from hedgerow_io.cli.reading.inference import CellReader
-from hedgerow_io.cli.reading.libsvm import SparseRows
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.text import FILE_STARTS
-from hedgerow_io.cli.reading.typed import Typed
+from hedgerow_io.messages import note
+from hedgerow_io.reading.csv_cells import Cells
+from hedgerow_io.reading.files import STANDARD_INPUT, errors_naming, read_file
+from hedgerow_io.reading.holding import held, held_rows, runs_of
+from hedgerow_io.reading.inference import CellReader
+from hedgerow_io.reading.libsvm import SparseRows
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.text import FILE_STARTS
+from hedgerow_io.reading.typed import Typed
 
 Content: TypeAlias = Cells | Typed | SparseRows
 

@@ -7,7 +7,7 @@ from typing import Final
 
 from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.reading.names import find_columns
+from hedgerow_io.reading.names import find_columns
 
 #: For each argument of `fit` that has a value for each row, the field of `Roles` that names it.
 PER_ROW: Final = {

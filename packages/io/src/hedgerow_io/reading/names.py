@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from hedgerow._words import listed, nearest, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import suggestion
-from hedgerow_io.cli.reading.text import fold, grouped
+from hedgerow_io.messages import suggestion
+from hedgerow_io.reading.text import fold, grouped
 
 
 def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:

@@ -10,22 +10,22 @@ import pyarrow as pa
 from hedgerow._data import Feature
 from hedgerow._words import counted
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading import text
-from hedgerow_io.cli.reading.categories import match_texts, note_unseen
-from hedgerow_io.cli.reading.csv_cells import Cells
-from hedgerow_io.cli.reading.csv_layout import numbered_name
-from hedgerow_io.cli.reading.file_data import FileData
-from hedgerow_io.cli.reading.folders import Content, DataFiles, reading
-from hedgerow_io.cli.reading.holding import held_columns
-from hedgerow_io.cli.reading.inference import CellReader
-from hedgerow_io.cli.reading.libsvm import SparseRows
-from hedgerow_io.cli.reading.names import find_columns
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.per_row import check_filled, per_sparse_row, read_per_row
-from hedgerow_io.cli.reading.roles import Roles
-from hedgerow_io.cli.reading.shape import Shape
-from hedgerow_io.cli.reading.typed import Typed, plain
+from hedgerow_io.messages import note
+from hedgerow_io.reading import text
+from hedgerow_io.reading.categories import match_texts, note_unseen
+from hedgerow_io.reading.csv_cells import Cells
+from hedgerow_io.reading.csv_layout import numbered_name
+from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.folders import Content, DataFiles, reading
+from hedgerow_io.reading.holding import held_columns
+from hedgerow_io.reading.inference import CellReader
+from hedgerow_io.reading.libsvm import SparseRows
+from hedgerow_io.reading.names import find_columns
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.per_row import check_filled, per_sparse_row, read_per_row
+from hedgerow_io.reading.roles import Roles
+from hedgerow_io.reading.shape import Shape
+from hedgerow_io.reading.typed import Typed, plain
 
 _NO_ROLES: Final = Roles()
 

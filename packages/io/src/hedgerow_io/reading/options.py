@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hedgerow_io.cli.reading.text import fold
+from hedgerow_io.reading.text import fold
 
 
 @dataclass(frozen=True)

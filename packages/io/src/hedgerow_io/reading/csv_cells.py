@@ -18,12 +18,12 @@ from hedgerow._dataset.scanning.sources import batch_rows
 from hedgerow._files import writing_in
 from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.cli.messages import note
-from hedgerow_io.cli.reading.csv_layout import CsvLayout, find_layout, numbered_name
-from hedgerow_io.cli.reading.database import connect, query_in_batches
-from hedgerow_io.cli.reading.holding import changed, filtered, held_rows
-from hedgerow_io.cli.reading.options import ReadOptions
-from hedgerow_io.cli.reading.text import composed, trimmed
+from hedgerow_io.messages import note
+from hedgerow_io.reading.csv_layout import CsvLayout, find_layout, numbered_name
+from hedgerow_io.reading.database import connect, query_in_batches
+from hedgerow_io.reading.holding import changed, filtered, held_rows
+from hedgerow_io.reading.options import ReadOptions
+from hedgerow_io.reading.text import composed, trimmed
 
 _HEAD_LINES = 200
 _READ_CSV = """
