@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, ndcg_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import hedgerow as hr
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import Splitter, sample_of
 from hedgerow._params.execution import open_backend
 from hedgerow._params.losses import metric_named
@@ -33,7 +33,7 @@ def searches(n_queries=40, size=12, seed=0):
 def labelled(grades, qid, backend="cpu", weights=None):
     grades = np.asarray(grades, np.float32)[:, None]
     ops = open_backend(backend, 1)
-    return Labels(ops, SingleRank(), grades, weights, 0, len(grades), queries=np.asarray(qid))
+    return Rows(ops, SingleRank(), grades, weights, 0, len(grades), queries=np.asarray(qid))
 
 
 def measure(name, grades):

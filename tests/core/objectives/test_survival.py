@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 from sklearn.model_selection import GridSearchCV
 
 import hedgerow as hr
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._objectives import cox, risk_sets
 from hedgerow._objectives.aft import AcceleratedFailure
 from hedgerow._objectives.concordance import Concordance
@@ -39,7 +39,7 @@ def labelled(lower, upper, weights=None):
     events = (upper < np.inf).astype(np.float32)[:, None]
     weights = None if weights is None else weights.astype(np.float32)[:, None]
     bounds, ops = np.column_stack((lower, upper)), open_backend("cpu", 1)
-    return Labels(ops, SingleRank(), events, weights, 0, len(events), bounds=bounds)
+    return Rows(ops, SingleRank(), events, weights, 0, len(events), bounds=bounds)
 
 
 def tied_times(n_rows=60):

@@ -12,7 +12,7 @@ import pytest
 
 import hedgerow as hr
 from core.dataset.scanning.helpers import scan
-from hedgerow._dataset import room
+from hedgerow._dataset import memory_budget
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow.testing import run_ranks
 
@@ -142,18 +142,18 @@ def test_a_job_that_cannot_fit_is_refused_before_a_row_is_read(parts, monkeypatc
         patch.setattr("hedgerow._dataset.scanning.parquet._Part.batches", None)
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
         refused(parts, "take at least 0.0168 MB, and 0.001 MB are free", OSError)
-        patch.setattr(room, "free_memory", lambda *_: 10_000)
+        patch.setattr(memory_budget, "free_memory", lambda *_: 10_000)
         refused(parts, "600 rows with 1 output takes at least .* several machines")
-        patch.setattr(room, "free_memory", lambda *_: 20_000)
+        patch.setattr(memory_budget, "free_memory", lambda *_: 20_000)
         with pytest.raises(DataError, match=r"at least 0\.0252 MB .* Pass cache="):
             scan(parts)
-    monkeypatch.setattr(room, "free_memory", lambda *_: 20_000)
+    monkeypatch.setattr(memory_budget, "free_memory", lambda *_: 20_000)
     with pytest.raises(DataError, match="600 rows with 3 outputs"):
         hr.BoostingClassifier().fit(data)
 
 
 def test_an_endless_source_is_refused_once_it_cannot_fit(frame, monkeypatch):
-    monkeypatch.setattr(room, "free_memory", lambda *_: 100_000)
+    monkeypatch.setattr(memory_budget, "free_memory", lambda *_: 100_000)
     refused(lambda: (frame for _ in count()), "3,600 rows")
 
 

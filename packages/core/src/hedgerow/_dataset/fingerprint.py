@@ -14,11 +14,11 @@ from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import Checkpoints, model_digest
 
 from .digests import bin_sum, cell_sum
-from .loading import LabelledData
+from .rows import Rows
 
 
 def open_checkpoints(
-    job: Job, layout: Layout, start: FittedModel, data: Sequence[LabelledData]
+    job: Job, layout: Layout, start: FittedModel, data: Sequence[Rows]
 ) -> Checkpoints | None:
     """Return the job's checkpoints, if it keeps any, for a fit that adds rounds to `start`.
 
@@ -31,13 +31,11 @@ def open_checkpoints(
         ranks=layout.ranks,
         parameters=start.parameters,
         digests=_fingerprint(layout, start, data),
-        shards=layout.row_ranks.allgather_objects(len(data[0].rows.labels)),
+        shards=layout.row_ranks.allgather_objects(len(data[0].labels)),
     )
 
 
-def _fingerprint(
-    layout: Layout, start: FittedModel, data: Sequence[LabelledData]
-) -> dict[str, str]:
+def _fingerprint(layout: Layout, start: FittedModel, data: Sequence[Rows]) -> dict[str, str]:
     """Return a digest of each input. Features count by their bins, unless they have none."""
     (features, labels, weights, offsets), *others = (_digests(layout, some) for some in data)
     parts: dict[str, Any] = {
@@ -51,19 +49,19 @@ def _fingerprint(
     return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
-def _digests(layout: Layout, data: LabelledData) -> list[Any]:
-    rows, ops = data.rows, layout.backend
+def _digests(layout: Layout, data: Rows) -> list[Any]:
+    rows, ops = data, layout.backend
 
     def by_rows(array: Any) -> list[int]:
         own = cell_sum(on_host(ops, array), rows.first_row)
         return [rows.n_rows, sum(layout.row_ranks.allgather_objects(own)) % 2**64]
 
     own, table, column = 0, data.table, layout.columns.start
-    if data.read_values and not table:
+    if table is None:
         for block in data.read_values(layout).blocks():
             own += cell_sum(on_host(ops, block), rows.first_row, column)
             column += block.shape[1]
-    elif table:
+    else:
         own = bin_sum(table, rows.first_row)
     cells = sum(layout.ranks.allgather_objects(own)) % 2**64
     labels = by_rows(rows.labels)

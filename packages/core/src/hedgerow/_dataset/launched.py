@@ -7,7 +7,7 @@ from hedgerow._distributed.job import Job
 from hedgerow.interfaces import Batches
 
 from .given import GivenLabels
-from .room import check_joining
+from .memory_budget import check_joining
 
 #: A share of this size is one batch anyway, and is read faster without a scan.
 JOINED_BYTES = 2**24

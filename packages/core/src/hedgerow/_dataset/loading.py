@@ -1,12 +1,11 @@
 """From a data set's labels, weights and margins as they were given to those of one fit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from hedgerow._data import Schema, Table, Targets, labels_on, on_host, read_margins, weights_on
+from hedgerow._data import Targets, labels_on, on_host, read_margins, weights_on
 from hedgerow._data.censoring import read_bounds
 from hedgerow._data.columns import Column
 from hedgerow._data.ties import number_ties, read_queries, read_ties, read_times
@@ -14,9 +13,7 @@ from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import (
     MAX_ROWS,
     Array,
-    BinnedTable,
     Collective,
-    Cuts,
     DataError,
     Flags,
     Floats,
@@ -26,67 +23,12 @@ from hedgerow.interfaces import (
     Sums,
 )
 
-from .binning import ColumnReader
 from .digests import cell_sum
 from .given import GivenLabels
-from .labels import Labels
-from .subsets import TableSubset
+from .rows import Rows
 
 #: Each row's query or group as a coded column, or its times as an array.
 Ties: TypeAlias = Column | Floats
-
-
-@dataclass(frozen=True)
-class LabelledData:
-    """One rank's part of a fit's training or evaluation set."""
-
-    rows: Labels
-    offsets: Array | None  #: (rows, outputs) float64: the user's `base_margin`
-    kept: Array | None  #: a flag for each row that was given, if any was dropped
-    table: BinnedTable | None = None
-    #: The user's table, with its schema and `unknown_category`. A `Dataset` has let it go.
-    source: tuple[Schema, Table, str] | None = None
-
-    @property
-    def read_values(self) -> Callable[[Layout], ColumnReader] | None:
-        """Opens the user's table, on all of a layout's ranks."""
-        source, n_rows = self.source, len(self.rows.labels)
-        return source and (lambda layout: ColumnReader(layout, *source, self.kept, n_rows))
-
-    def subset(self, chosen: Flags) -> "LabelledData":
-        """The flagged rows, which all ranks number afresh."""
-        rows, ops, places = self.rows, self.rows.ops, np.flatnonzero(chosen)
-        labels, weights, offsets = (
-            own if own is None else ops.xp.take(own, ops.to_device(places), axis=0)
-            for own in (rows.labels, rows.weights, self.offsets)
-        )
-        counts = rows.collective.allgather_objects(len(places))
-        first_row, n_rows = sum(counts[: rows.collective.rank]), sum(counts)
-        kept = np.ones(len(chosen), bool) if self.kept is None else ops.to_host(self.kept).copy()
-        kept[kept] = chosen
-        ties = {name: own[places] for name, own in rows.ties.items()}
-        some = replace(rows, labels=labels, weights=weights, made={}, **ties)
-        return LabelledData(
-            replace(some, first_row=first_row, n_rows=n_rows),
-            offsets,
-            ops.to_device(kept),
-            self.table and TableSubset(self.table, places),
-            self.source,
-        )
-
-    def binned(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> "LabelledData":
-        """With a `table`, by its own cuts or by those of the training set."""
-        if self.table is not None or self.read_values is None:
-            return self
-        reader = self.read_values(layout)
-        cuts = reader.cuts_like(like) if like else reader.find_cuts(self.rows.n_rows, max_bin)
-        return replace(self, table=reader.bin(cuts))
-
-    def bins(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> BinnedTable:
-        """Return the `table`, or make one for the moment if the fit has none, as under "approx"."""
-        table = self.binned(layout, max_bin, like).table
-        assert table is not None
-        return table
 
 
 @dataclass(frozen=True)
@@ -105,7 +47,7 @@ class LabelLoader:
 
     def load(
         self, name: str, given: GivenLabels, n_rows: int | None, taken: Sums | None = None
-    ) -> LabelledData:
+    ) -> Rows:
         """`n_rows` are those of X, if this rank has any columns. `taken` picks some of them."""
         layout, ops, repeats = self.layout, self.layout.backend, self.objective.outputs_per_target
         reports = layout.ranks.allgather_objects(
@@ -135,9 +77,10 @@ class LabelLoader:
             if sum(counts) > MAX_ROWS:
                 raise DataError(f"The {name} has {sum(counts):,} rows; the limit is {MAX_ROWS:,}.")
         if kept is not None:
+            offsets = None if offsets is None else offsets[kept]
             ties = {field: _of_rows(own, ops.to_host(kept)) for field, own in ties.items()}
         by_output = None if self.target_weights is None else self.target_weights.repeat(repeats)
-        rows = Labels(
+        return Rows(
             ops=ops,
             collective=layout.row_ranks,
             labels=ops.xp.ascontiguousarray(labels),
@@ -147,13 +90,12 @@ class LabelLoader:
             output_weights=by_output,
             peers=layout.column_ranks,
             task=self.targets.task,
+            offsets=offsets,
+            kept=kept,
             **{field: _numbered(own, layout.row_ranks) for field, own in ties.items()},
         )
-        return LabelledData(
-            rows, offsets if offsets is None or kept is None else offsets[kept], kept
-        )
 
-    def check_every_target_has_weight(self, rows: Labels) -> None:
+    def check_every_target_has_weight(self, rows: Rows) -> None:
         totals, targets = rows.total_weights, self.targets
         with self.layout.ranks.together():
             if not totals.all():
@@ -167,7 +109,7 @@ class LabelLoader:
                     "are censored. Check that an event is 1 or true where it happened."
                 )
 
-    def check_some_can_be_held_out(self, rows: Labels) -> None:
+    def check_some_can_be_held_out(self, rows: Rows) -> None:
         """Raise if all rows are of one group, or of one time."""
         for argument, own in (("groups", rows.groups), ("timestamps", rows.times)):
             if own is not None:
@@ -198,7 +140,7 @@ class LabelLoader:
     def _read_ties(
         self, name: str, given: GivenLabels, n_rows: int, has_groups: bool, has_times: bool
     ) -> dict[str, Ties]:
-        """Read what ties a row to others, by the name of its field in `Labels`.
+        """Read what ties a row to others, by the name of its field in `Rows`.
 
         A rank with no rows may lack the groups or times that the others have.
         """
@@ -270,7 +212,7 @@ def _numbered(ties: Ties, ranks: Collective) -> Any:
 
 
 def _masked(layout: Layout, labels: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-    """Labels without NaN, their float32 weights, and which rows remain. None means all alike."""
+    """Return the labels without NaN, float32 weights or None, and the flags of the rows kept."""
     xp, kept = layout.backend.xp, None
     masked = xp.isnan(labels)
     own = [bool(xp.any(masked)), 0 if weights is None else weights.shape[1]]

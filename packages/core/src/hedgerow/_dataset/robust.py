@@ -7,9 +7,8 @@ import numpy as np
 
 from hedgerow.interfaces import Array, Floats, Sums
 
-from .labels import Labels, whole_weights
-from .loading import LabelledData
 from .order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
+from .rows import Rows, whole_weights
 
 #: Past this many times the usual size, one value rounds the others away in a tree's sums.
 EXTREME: Final = 2.0**24
@@ -18,7 +17,7 @@ EXTREME: Final = 2.0**24
 _NORMAL_REACH: Final = 1.15
 
 
-def median_and_spread(rows: Labels, outputs: Sums) -> tuple[Floats, Floats]:
+def median_and_spread(rows: Rows, outputs: Sums) -> tuple[Floats, Floats]:
     """Of these outputs' labels, with their weights. For normal labels the spread is the deviation.
 
     It leaves out the labels that equal the median, so it is zero only for a constant target.
@@ -40,7 +39,7 @@ def median_and_spread(rows: Labels, outputs: Sums) -> tuple[Floats, Floats]:
 
 
 def quantiles(
-    rows: Labels, column: Callable[[int], tuple[Array, Array | None]], count: int, level: float
+    rows: Rows, column: Callable[[int], tuple[Array, Array | None]], count: int, level: float
 ) -> Floats:
     """Over all ranks, of columns of float64 values with whole weights. An empty one gives zero."""
     ops, xp, found = rows.ops, rows.ops.xp, np.zeros(count)
@@ -61,13 +60,13 @@ def quantiles(
     return found
 
 
-def row_of_largest(data: LabelledData, sizes: Array) -> tuple[int, float]:
+def row_of_largest(rows: Rows, sizes: Array) -> tuple[int, float]:
     """Of a float64 size for each row: the largest, and its row among all that the ranks gave."""
-    ops, row, size = data.rows.ops, 0, -np.inf
-    kept = np.ones(len(sizes), bool) if data.kept is None else ops.to_host(data.kept)
+    ops, row, size = rows.ops, 0, -np.inf
+    kept = np.ones(len(sizes), bool) if rows.kept is None else ops.to_host(rows.kept)
     if len(sizes):
         place = int(ops.xp.argmax(sizes))
         row, size = int(np.flatnonzero(kept)[place]), float(sizes[place])
-    reports = data.rows.collective.allgather_objects((size, row, len(kept)))
+    reports = rows.collective.allgather_objects((size, row, len(kept)))
     rank = max(range(len(reports)), key=lambda rank: reports[rank][0])
     return sum(count for *_, count in reports[:rank]) + reports[rank][1], reports[rank][0]

@@ -9,9 +9,8 @@ import numpy as np
 from hedgerow._model import TargetScaling
 from hedgerow.interfaces import Array, DataError, Flags, Floats, Objective, Sums
 
-from .labels import Labels
-from .loading import LabelledData
 from .robust import EXTREME, median_and_spread, row_of_largest
+from .rows import Rows
 
 #: A mean that is this many robust spreads from the median is no centre for the labels.
 _FAR: Final = 16
@@ -24,66 +23,66 @@ _FARTHEST: Final = 2.0**100
 _TAIL_SHARE, _TAIL_MARGIN = 0.01, 256
 
 
-def less_offsets(data: LabelledData, has_spread: bool = False) -> LabelledData:
+def less_offsets(rows: Rows, has_spread: bool = False) -> Rows:
     """With the user's base margin taken off the labels, where no digit is lost to float32."""
-    xp = data.rows.ops.xp
+    xp = rows.ops.xp
     if has_spread:
-        labels = xp.asarray(data.rows.labels, copy=True)
+        labels = xp.asarray(rows.labels, copy=True)
         labels[:, 1::2] = 0
-        data = replace(data, rows=replace(data.rows, labels=labels))
-    if data.offsets is None:
-        return data
-    labels = xp.astype(data.rows.labels, xp.float64) - data.offsets
-    return replace(data, rows=replace(data.rows, labels=labels), offsets=None)
+        rows = replace(rows, labels=labels)
+    if rows.offsets is None:
+        return rows
+    labels = xp.astype(rows.labels, xp.float64) - rows.offsets
+    return replace(rows, labels=labels, offsets=None)
 
 
 def scaling_for(
-    objective: Objective, data: LabelledData, each_target: bool, warn: Callable[[str], None]
+    objective: Objective, rows: Rows, each_target: bool, warn: Callable[[str], None]
 ) -> TargetScaling:
     """The logarithm of a spread is not scaled. Its centre is left for the calibration."""
     if not objective.has_spread:
-        return find_scaling(data, each_target, warn, objective.is_robust)
-    means = replace(data, rows=data.rows.of_outputs(slice(None, None, 2)))
+        return find_scaling(rows, each_target, warn, objective.is_robust)
+    means = rows.of_outputs(slice(None, None, 2))
     own, both = (
         find_scaling(means, each_target, warn),
-        TargetScaling.identity(data.rows.labels.shape[1]),
+        TargetScaling.identity(rows.labels.shape[1]),
     )
     both.centre[::2], both.scale[::2] = own.centre, own.scale
     return both
 
 
 def find_scaling(
-    data: LabelledData, each_target: bool, warn: Callable[[str], None], is_robust: bool = False
+    rows: Rows, each_target: bool, warn: Callable[[str], None], is_robust: bool = False
 ) -> TargetScaling:
     """Each target's weighted mean and standard deviation, or else one deviation for them all.
 
     A robust loss takes the median and a robust spread. Any other takes the median for a centre
     if the mean is far from most labels, which float32 could not tell apart there.
     """
-    centre, spread, is_lopsided = _moments(data.rows)
+    centre, spread, is_lopsided = _moments(rows)
     if len(outputs := np.flatnonzero(is_lopsided | is_robust)):
-        medians, spreads = median_and_spread(data.rows, outputs)
+        medians, spreads = median_and_spread(rows, outputs)
         moves = is_robust | (abs(centre[outputs] - medians) / _FAR > spreads)
         centre[outputs[moves]] = medians[moves]
         if is_robust:
             spread = spreads
-        elif extreme := next(_extremes(data, outputs, medians, spreads), None):
+        elif extreme := next(_extremes(rows, outputs, medians, spreads), None):
             warn(extreme.message)
     widest = spread.max() or 1.0
     scale = np.where(spread > 0, spread, widest) if each_target else np.full_like(spread, widest)
     return TargetScaling(centre, scale)
 
 
-def refuse_outliers(data: LabelledData) -> None:
+def refuse_outliers(rows: Rows) -> None:
     """Raise if a label stands so far apart that squared error would learn nothing from the rest."""
-    if len(outputs := np.flatnonzero(_moments(data.rows)[2])):
-        for extreme in _extremes(data, outputs, *median_and_spread(data.rows, outputs)):
+    if len(outputs := np.flatnonzero(_moments(rows)[2])):
+        for extreme in _extremes(rows, outputs, *median_and_spread(rows, outputs)):
             if not extreme.ends_a_tail:
-                with data.rows.ranks.together():
+                with rows.ranks.together():
                     raise DataError(extreme.message)
 
 
-def _moments(rows: Labels) -> tuple[Floats, Floats, Flags]:
+def _moments(rows: Rows) -> tuple[Floats, Floats, Flags]:
     """Each mean and deviation, and whether most labels lie on one side of the mean."""
     ops, largest = rows.ops, rows.magnitudes(rows.labels)
     largest = np.where(largest > 0, largest, 1.0)
@@ -112,17 +111,15 @@ class _Extreme(NamedTuple):
     ends_a_tail: bool  #: whether other labels lead up to it, so that it is unlikely to be a mistake
 
 
-def _extremes(
-    data: LabelledData, outputs: Sums, medians: Floats, spreads: Floats
-) -> Iterator[_Extreme]:
-    rows, xp = data.rows, data.rows.ops.xp
+def _extremes(rows: Rows, outputs: Sums, medians: Floats, spreads: Floats) -> Iterator[_Extreme]:
+    xp = rows.ops.xp
     reach = rows.magnitudes(rows.labels)[outputs] / EXTREME + abs(medians) / EXTREME
     for at in np.flatnonzero((reach > spreads) & (spreads > 0)).tolist():
         own = rows.of_outputs(slice(outputs[at], outputs[at] + 1))
         distances = abs(xp.astype(own.labels, xp.float64) - float(medians[at]))
         if own.weights is not None:
             distances = xp.where(xp.astype(own.weights, xp.float64) > 0, distances, 0.0)
-        row, distance = row_of_largest(data, distances[:, 0])
+        row, distance = row_of_largest(rows, distances[:, 0])
         if distance / EXTREME > spreads[at]:
             target = f" of target {outputs[at]}" if rows.labels.shape[1] > 1 else ""
             inner, outer = spreads[at] * _TAIL_MARGIN, distance / _TAIL_MARGIN
@@ -136,7 +133,7 @@ def _extremes(
             yield _Extreme(message, ends_a_tail=bool(share >= _TAIL_SHARE))
 
 
-def scaled_rows(rows: Labels, scaling: TargetScaling) -> Labels:
+def scaled_rows(rows: Rows, scaling: TargetScaling) -> Rows:
     """The rows with float32 labels in the units of the margins."""
     ops, xp = rows.ops, rows.ops.xp
     if scaling.is_identity:

@@ -34,8 +34,9 @@ from hedgerow.interfaces import (
 )
 
 from .given import GivenLabels
-from .loading import LabelledData, LabelLoader
-from .room import check_memory
+from .loading import LabelLoader
+from .memory_budget import check_memory
+from .rows import Rows
 from .stored import StoredTable
 from .subsets import TableSubset
 
@@ -126,7 +127,7 @@ class DatasetState:
                 targets = replace(targets, task=task, flat=True)
         return layout.column_ranks.allgather_objects(targets)[0]
 
-    def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> LabelledData:
+    def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> Rows:
         """The labels in a fit's terms, with the bins or else the way to make them."""
         if isinstance(self.table, StoredTable):
             with self.ranks.together():
@@ -157,7 +158,7 @@ class DatasetState:
         kept = None if data.kept is None else ops.to_host(data.kept)
         return self.with_table(table, kept, unknown)
 
-    def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, LabelledData]:
+    def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, Rows]:
         """The ranks that find cuts together, and the rows that get bins.
 
         Whatever the task, a row is dropped if each of its labels is NaN or has no weight.
@@ -174,7 +175,7 @@ class DatasetState:
         data = loader.load("data set", GivenLabels(masks, self.given.sample_weight), self.n_given)
         if self.data_split != "local" or like:
             return layout, data
-        return replace(layout, row_ranks=SingleRank()), replace(data, rows=data.rows.alone())
+        return replace(layout, row_ranks=SingleRank()), data.alone()
 
     def with_table(
         self, table: BinnedTable | None, kept: Flags | None, unknown: str | None

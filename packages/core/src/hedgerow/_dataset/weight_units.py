@@ -9,9 +9,8 @@ import numpy as np
 from hedgerow.interfaces import Array, DataError, Trees
 from hedgerow.interfaces.numerics import ordered_sum
 
-from .labels import Labels, sum_bits
-from .loading import LabelledData
 from .robust import quantiles, row_of_largest
+from .rows import Rows, sum_bits
 
 #: Whole multiples of the lightest weight are counts of rows, if their mean is at most this.
 _MOST_MEAN_COUNT: Final = 8
@@ -26,12 +25,12 @@ _HEAVY: Final = 64
 _LEAST_BITS: Final = 12
 
 
-def weight_unit(data: LabelledData) -> float:
+def weight_unit(rows: Rows) -> float:
     """The weight of an ordinary row: the mean, or the lightest if the weights are counts.
 
     Counts are an exception so that a row of weight 2 stays the same as two rows.
     """
-    rows, xp = data.rows, data.rows.ops.xp
+    xp = rows.ops.xp
     if rows.weights is None:
         return 1.0
     count = _total(rows, lambda weights: xp.astype(weights > 0, xp.float64))
@@ -42,7 +41,7 @@ def weight_unit(data: LabelledData) -> float:
         usual = float(quantiles(rows, lambda _: (wide[wide > 0], None), 1, level)[0])
         mean = _total(rows, lambda weights: xp.clip(weights, None, 4 * usual)) / count
         if heaviest > (most := usual * 2.0 ** (sum_bits(rows.n_rows) - _LEAST_BITS)):
-            row, _ = row_of_largest(data, xp.max(wide, axis=1))
+            row, _ = row_of_largest(rows, xp.max(wide, axis=1))
             with rows.ranks.together():
                 raise DataError(
                     f"sample_weight is {heaviest:g} in row {row}, and nearly all others are at "
@@ -58,11 +57,11 @@ def weight_unit(data: LabelledData) -> float:
     return mean
 
 
-def in_weight_units(data: LabelledData, unit: float) -> LabelledData:
+def in_weight_units(rows: Rows, unit: float) -> Rows:
     """With the weights divided by `unit`. Equal weights become none at all."""
-    rows, xp = data.rows, data.rows.ops.xp
+    xp = rows.ops.xp
     if unit == 1:
-        return data
+        return rows
 
     def divided(given: Array) -> Array:
         weights = xp.astype(given, xp.float64) / unit
@@ -73,25 +72,25 @@ def in_weight_units(data: LabelledData, unit: float) -> LabelledData:
 
     rows = replace(rows, weights=rows.ops.map_rows(divided, rows.weights))
     are_equal = not _largest(rows, lambda weights: weights - 1)
-    return replace(data, rows=replace(rows, weights=None) if are_equal else rows)
+    return replace(rows, weights=None) if are_equal else rows
 
 
 def in_users_weights(trees: Trees, unit: float) -> Trees:
     return trees if unit == 1 else replace(trees, gain=trees.gain * unit, cover=trees.cover * unit)
 
 
-def _are_whole(rows: Labels, numbers: Array) -> Array:
+def _are_whole(rows: Rows, numbers: Array) -> Array:
     return abs(numbers - rows.ops.xp.rint(numbers)) <= numbers * _ROUNDINGS
 
 
-def _of_weights(rows: Labels, function: Callable[[Array], Array]) -> Array:
+def _of_weights(rows: Rows, function: Callable[[Array], Array]) -> Array:
     xp = rows.ops.xp
     return rows.ops.map_rows(lambda some: function(xp.astype(some, xp.float64)), rows.weights)
 
 
-def _total(rows: Labels, function: Callable[[Array], Array]) -> float:
+def _total(rows: Rows, function: Callable[[Array], Array]) -> float:
     return float(ordered_sum(rows.column_sums(_of_weights(rows, function))))
 
 
-def _largest(rows: Labels, function: Callable[[Array], Array]) -> float:
+def _largest(rows: Rows, function: Callable[[Array], Array]) -> float:
     return float(rows.magnitudes(_of_weights(rows, function)).max())

@@ -146,12 +146,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         predictions = predictions_from(backend, link, model.scaling, margins, data.offsets)
         chosen = choose_metrics(choices, model.loss_parameters, model.targets, link)
         if not per_target:
-            return {metric.name: metric(data.rows, predictions) for metric in chosen}
+            return {metric.name: metric(data, predictions) for metric in chosen}
         width, xp = predictions.shape[1] // model.targets.n_columns, backend.xp
         spans = [slice(start, start + width) for start in range(0, predictions.shape[1], width)]
-        parts = [
-            (data.rows.of_outputs(own), xp.ascontiguousarray(predictions[:, own])) for own in spans
-        ]
+        parts = [(data.of_outputs(own), xp.ascontiguousarray(predictions[:, own])) for own in spans]
         return {metric.name: np.array([metric(*part) for part in parts]) for metric in chosen}
 
     def __hedgerow_take_device__(self, local_rank: int) -> TreeBackend:

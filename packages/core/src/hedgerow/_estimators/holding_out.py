@@ -30,10 +30,10 @@ class HeldOutParts:
         dataset = replace(dataset, given=dataset.given._replace(base_margin=None))
         loader = LabelLoader(layout, targets, lenient)
         data = dataset.for_fit(loader, "table", "missing")
-        loader.check_some_can_be_held_out(data.rows)
-        self._splitter = Splitter(data.rows, data.bins(layout, job.parameters["max_bin"]))
+        loader.check_some_can_be_held_out(data)
+        self._splitter = Splitter(data, data.bins(layout, job.parameters["max_bin"]))
         self._key = tree_keys(job.parameters["random_state"], 2)[Purpose.VALIDATION]
-        self.rows, self.scheme = data.rows, self._splitter.scheme
+        self.rows, self.scheme = data, self._splitter.scheme
         #: The position in the table of each of `rows`.
         self.positions: Sums = np.arange(dataset.n_rows)
         if data.kept is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._train.tree.leaves import residual_quantiles
 from hedgerow.interfaces import INDEX, VALUE, Collective, DataError, Flags, Floats, TreeBackend
 
@@ -19,7 +19,7 @@ class ScoredRows:
     ) -> None:
         self._labels, self._weights = np.where(weights > 0, labels, 0.0), weights
         counts = ranks.allgather_objects(len(labels))
-        self._rows = Labels(ops, ranks, None, None, sum(counts[: ranks.rank]), sum(counts))
+        self._rows = Rows(ops, ranks, None, None, sum(counts[: ranks.rank]), sum(counts))
         self._n_known = ranks.allreduce(np.count_nonzero(weights, axis=0))
         if not self._n_known.any():
             raise DataError("There is no label with a weight above zero to score against.")
@@ -71,7 +71,7 @@ class ScoredRows:
             ops.to_device(np.ascontiguousarray(array, VALUE))
             for array in (self._labels - means, 0 * weights, weights / self._total_weights)
         )
-        labelled = Labels(ops, rows.collective, centred, shares, rows.first_row, rows.n_rows)
+        labelled = Rows(ops, rows.collective, centred, shares, rows.first_row, rows.n_rows)
         root = ops.xp.zeros(len(weights), dtype=INDEX), np.zeros(1, INDEX)
         found = residual_quantiles(labelled, zeros, *root, np.full(len(means), level))
         return np.asarray(means + found[0])

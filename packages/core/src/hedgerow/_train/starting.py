@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from hedgerow._data import Targets, table_on
-from hedgerow._dataset.class_weights import balancing, with_class_weights
+from hedgerow._dataset.class_weights import balancing, favour_positives, with_class_weights
 from hedgerow._dataset.cuts import have_same_edges
 from hedgerow._dataset.dataset import Dataset, dataset_for
 from hedgerow._dataset.fingerprint import open_checkpoints
 from hedgerow._dataset.given import GivenLabels, with_named_columns
-from hedgerow._dataset.loading import LabelledData, LabelLoader
+from hedgerow._dataset.loading import LabelLoader
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.scaling import less_offsets, refuse_outliers
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.weight_units import weight_unit
@@ -24,9 +25,8 @@ from hedgerow._params.cautions import boosting_cautions
 from hedgerow._params.losses import check_combination, choose_metrics, choose_objective
 from hedgerow._params.resolving import match_boosting, resolve_boosting
 from hedgerow._progress import Displays, phase
-from hedgerow.interfaces import DataError, Floats, ParameterError, Trees
+from hedgerow.interfaces import DataError, ParameterError, Trees
 
-from .boosting.booster import favour_positives
 from .boosting.continuing import continued, earlier_model, with_earlier_categoricals
 from .boosting.finishing import finished, with_log_factors
 from .boosting.inputs import BoostingInputs
@@ -121,8 +121,8 @@ def start_training(
     for at, (features, *own) in enumerate(eval_sets):
         alike = dataset_for(job, features, GivenLabels(*own), like=dataset)
         data.append(alike.for_fit(loader, f"eval_set[{at}]", parameters["unknown_category"]))
-    loader.check_every_target_has_weight(data[0].rows)
-    loader.check_some_can_be_held_out(data[0].rows)
+    loader.check_every_target_has_weight(data[0])
+    loader.check_some_can_be_held_out(data[0])
     with ranks.together():
         _check_margins(data, earlier)
 
@@ -130,21 +130,21 @@ def start_training(
         train, *evaluation = _binned(layout, data, parameters)
     if (by_class := matched.arrays["class_weight"]) is not None:
         one_hot = targets.task == "multiclass"
-        by_class = balancing(train.rows, one_hot) if isinstance(by_class, str) else by_class
-        train = _weighed_by_class(train, by_class, one_hot)
-        loader.check_every_target_has_weight(train.rows)
+        by_class = balancing(train, one_hot) if isinstance(by_class, str) else by_class
+        train = with_class_weights(train, by_class, one_hot)
+        loader.check_every_target_has_weight(train)
     if weighs_metric := _default_metric_weighs_classes(parameters):
         if by_class is not None:
-            evaluation = [_weighed_by_class(some, by_class, one_hot) for some in evaluation]
-        evaluation = [_favouring(some, parameters["scale_pos_weight"]) for some in evaluation]
+            evaluation = [with_class_weights(some, by_class, one_hot) for some in evaluation]
+        evaluation = [favour_positives(some, parameters["scale_pos_weight"]) for some in evaluation]
     watched = None
     if parameters["early_stopping_rounds"]:
         watched = watched_set(job, layout, train, evaluation)
         if watched is None:
             train, held_out, scheme = validation_split(job, layout, train)
-            loader.check_every_target_has_weight(train.rows)
+            loader.check_every_target_has_weight(train)
             watched = Watched(len(evaluation), scheme)
-            evaluation.append(_favouring(held_out, parameters["scale_pos_weight"]))
+            evaluation.append(favour_positives(held_out, parameters["scale_pos_weight"]))
 
     # An objective's own split gradients need not grow with the weights.
     unit = 1.0 if objective.has_split_gradients else weight_unit(train)
@@ -167,9 +167,7 @@ def start_training(
     if noise := {name: value for name, value in chosen.items() if name.startswith("aft_")}:
         objective, _, _ = choose_objective(given | noise, targets)
         metrics = choose_metrics(parameters["eval_metric"], given | noise, targets, objective)
-    members, resolved = resolve_boosting(
-        given, chosen, dataset.schema, train.rows.n_rows, n_outputs
-    )
+    members, resolved = resolve_boosting(given, chosen, dataset.schema, train.n_rows, n_outputs)
     for caution in boosting_cautions(parameters, objective, metrics):
         job.warn(caution)
     # Named in `params_`, the metric would lose its class weights in a fit that is made from those.
@@ -226,15 +224,7 @@ def _default_metric_weighs_classes(parameters: Mapping[str, Any]) -> bool:
     return is_weighed and parameters["eval_metric"] is None and not follows_peer
 
 
-def _weighed_by_class(data: LabelledData, weights: Floats, one_hot: bool) -> LabelledData:
-    return replace(data, rows=with_class_weights(data.rows, weights, one_hot))
-
-
-def _favouring(data: LabelledData, scale_pos_weight: float) -> LabelledData:
-    return replace(data, rows=favour_positives(data.rows, scale_pos_weight))
-
-
-def _check_margins(data: list[LabelledData], earlier: FittedModel | None) -> None:
+def _check_margins(data: list[Rows], earlier: FittedModel | None) -> None:
     """Raise if trees that were grown on top of a base margin would be used without one."""
     train, *evaluation = data
     if earlier is not None and earlier.needs_offsets and train.offsets is None:
@@ -250,9 +240,7 @@ def _check_margins(data: list[LabelledData], earlier: FittedModel | None) -> Non
             )
 
 
-def _binned(
-    layout: Layout, data: list[LabelledData], parameters: Mapping[str, Any]
-) -> list[LabelledData]:
+def _binned(layout: Layout, data: list[Rows], parameters: Mapping[str, Any]) -> list[Rows]:
     """The training set and then the evaluation sets, on the same cuts."""
     max_bin = parameters["max_bin"]
     if parameters["tree_method"] == "approx":

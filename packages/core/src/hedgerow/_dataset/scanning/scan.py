@@ -15,7 +15,7 @@ from hedgerow._data.frames import ColumnTable
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
 from hedgerow._dataset.given import GivenLabels
-from hedgerow._dataset.room import check_disk, check_memory, memory_left
+from hedgerow._dataset.memory_budget import check_disk, check_memory, memory_left
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.stored import Extent, StoredTable
 from hedgerow._distributed.layout import Layout
@@ -218,7 +218,7 @@ class Scan:
     ) -> Findings:
         layout, data = state.rows_to_bin(self._ops, self._like_cuts)
         kept = None if data.kept is None else self._ops.to_host(data.kept)
-        shape, all_rows = (len(data.rows.labels), len(state.columns)), data.rows.n_rows
+        shape, all_rows = (len(data.labels), len(state.columns)), data.n_rows
         del data
         unknown, n_entries = None, passes.n_entries
         if isinstance(features, KnownFeatures):

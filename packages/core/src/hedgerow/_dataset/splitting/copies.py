@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hedgerow._dataset.digests import bin_totals, feature_digests, row_digests
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import WORD, BinnedTable, Collective, Flags, Sums, Words
 from hedgerow.interfaces.formulas import exponent_of
 from hedgerow.interfaces.numerics import draw
@@ -33,7 +33,7 @@ class RowDigests(NamedTuple):
     labels: Words
 
     @classmethod
-    def of(cls, rows: Labels, table: BinnedTable) -> Self:
+    def of(cls, rows: Rows, table: BinnedTable) -> Self:
         labels = row_digests(rows.ops.to_host(rows.labels))
         if rows.bounds is not None:
             labels = draw(labels, 0) + row_digests(rows.bounds)
@@ -44,7 +44,7 @@ class RowDigests(NamedTuple):
         return draw(self.features + self.labels, 0)
 
 
-def originals_of(rows: Labels, table: BinnedTable) -> Sums | None:
+def originals_of(rows: Rows, table: BinnedTable) -> Sums | None:
     """Return the number of the first row that each row is a copy of, or None if there are none.
 
     A copy has the bins and labels of its original. Rows that recur by chance are not copies, since
@@ -64,7 +64,7 @@ def originals_of(rows: Labels, table: BinnedTable) -> Sums | None:
     return originals
 
 
-def are_among(rows: Labels, table: BinnedTable, others: Labels, known: Words) -> bool:
+def are_among(rows: Rows, table: BinnedTable, others: Rows, known: Words) -> bool:
     """Return whether these rows were taken from `others`, whose `whole` digests are `known`."""
     ranks, own = rows.collective, RowDigests.of(rows, table).whole
     totals = ranks.allgather_objects(int(own.sum()) - int(known.sum()))
@@ -97,7 +97,7 @@ def _repeat_by_chance(probe: RowDigests) -> bool:
     return agreeing * unequal_pairs < _BEYOND_CHANCE * differing * equal_pairs
 
 
-def _have_rare_features(rows: Labels, table: BinnedTable, among: int | None = None) -> Flags:
+def _have_rare_features(rows: Rows, table: BinnedTable, among: int | None = None) -> Flags:
     """Flag the rows whose bins would not recur in that many rows of independent columns."""
     stride, cuts = rows.n_rows // _COUNTED_ROWS + 1, table.cuts
     n_counted = -(-rows.n_rows // stride)

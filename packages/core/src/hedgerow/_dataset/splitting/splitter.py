@@ -5,7 +5,7 @@ from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import WORD, BinnedTable, Flags, Floats, Sums, Words
 from hedgerow.interfaces.numerics import draw
 
@@ -49,7 +49,7 @@ class Splitter:
     dealt to a fold and takes the others along. All ranks call each method together.
     """
 
-    def __init__(self, rows: Labels, table: BinnedTable | None) -> None:
+    def __init__(self, rows: Rows, table: BinnedTable | None) -> None:
         """Find the units. Without a `table`, copies are not looked for."""
         self._ranks, self._numbers, self._n_rows = rows.collective, rows.numbers, rows.n_rows
         leaders = declared_leaders(rows)
@@ -74,7 +74,7 @@ class Splitter:
                 self.scheme = "time"
 
     @classmethod
-    def of(cls, rows: Labels, table: BinnedTable | None) -> Self:
+    def of(cls, rows: Rows, table: BinnedTable | None) -> Self:
         """Return the splitter of these rows, which is made once."""
         if cls not in rows.made:
             rows.made[cls] = cls(rows, table)
@@ -148,7 +148,7 @@ class Splitter:
         in_whole_run = np.append(is_whole, False)[runs]
         return np.asarray(self._is_leader & in_whole_run & (totals >= _RARE)[self._classes])
 
-    def _classes_of_units(self, rows: Labels) -> tuple[Sums, int]:
+    def _classes_of_units(self, rows: Rows) -> tuple[Sums, int]:
         """Return the rarest class in each row's unit, and the number of classes."""
         classes, n_classes = _classes(rows)
         if self.scheme == "rows" or n_classes == 1:
@@ -188,7 +188,7 @@ class Splitter:
         return self._least_in_unit(own).astype(values.dtype)
 
 
-def sample_of(rows: Labels, key: Words, count: float) -> Flags:
+def sample_of(rows: Rows, key: Words, count: float) -> Flags:
     """Flag about that many rows of a large table, in whole queries, groups or runs.
 
     Only groups that are too large for that are cut into runs. Every class has a row.
@@ -217,7 +217,7 @@ def sample_of(rows: Labels, key: Words, count: float) -> Flags:
     return chosen
 
 
-def _classes(rows: Labels) -> tuple[Sums, int]:
+def _classes(rows: Rows) -> tuple[Sums, int]:
     """Return each row's class, and their number. Events and censored times are two classes."""
     if rows.task in ("binary", "survival"):
         return rows.ops.to_host(rows.labels)[:, 0].astype(np.int64), 2

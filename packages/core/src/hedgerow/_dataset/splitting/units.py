@@ -4,7 +4,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import Collective, DataError, HostArray, SingleRank, Sums
 
 #: The ranks exchange about this many keys at a time, which bounds their memory.
@@ -30,7 +30,7 @@ def least_by(ranks: Collective, keys: HostArray, values: Any) -> Any:
     return least[at]
 
 
-def declared_leaders(rows: Labels) -> Sums | None:
+def declared_leaders(rows: Rows) -> Sums | None:
     """Return the number of the first row of each row's group, or else of its query, if any."""
     ranks, keys = rows.collective, rows.queries if rows.groups is None else rows.groups
     if keys is None:
@@ -47,7 +47,7 @@ def declared_leaders(rows: Labels) -> Sums | None:
     return leaders
 
 
-def joined_by_copies(rows: Labels, leaders: Sums, originals: Sums) -> Sums:
+def joined_by_copies(rows: Rows, leaders: Sums, originals: Sums) -> Sums:
     """Return the leaders after groups that have copies of each other's rows have become one.
 
     `originals` has the number of the first row that each row is a copy of, or else its own.

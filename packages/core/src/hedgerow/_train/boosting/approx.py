@@ -7,8 +7,8 @@ import numpy as np
 
 from hedgerow._dataset.binning import ColumnReader
 from hedgerow._dataset.cuts import find_cuts
-from hedgerow._dataset.labels import Labels, whole_weights
 from hedgerow._dataset.order_statistics import BATCH_VALUES, SortedColumn, SortedColumns
+from hedgerow._dataset.rows import Rows, whole_weights
 from hedgerow.interfaces import Array, BinnedRows, Cuts, Features, Indices, TreeBackend
 from hedgerow.interfaces.numerics import ordered_sum
 
@@ -16,7 +16,7 @@ from hedgerow.interfaces.numerics import ordered_sum
 class HessianBins:
     """Bins of about equal mean Hessian. The columns are sorted once, and weighed for each tree."""
 
-    def __init__(self, reader: ColumnReader, rows: Labels, max_bin: int) -> None:
+    def __init__(self, reader: ColumnReader, rows: Rows, max_bin: int) -> None:
         self._layout, self._reader, self._rows, self._max_bin = reader.layout, reader, rows, max_bin
         with reader.layout.ranks.together():
             kind = _SparseColumns if reader.is_sparse else _DenseColumns

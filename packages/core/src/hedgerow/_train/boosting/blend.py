@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Final
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel, in_turn
 from hedgerow._train.tree.replay import Replay
 from hedgerow.interfaces import VALUE, HostArray, Trees
@@ -22,7 +22,7 @@ class Blend:
     """
 
     def __init__(
-        self, inputs: BoostingInputs, data: LabelledData, model: FittedModel, first_round: int
+        self, inputs: BoostingInputs, data: Rows, model: FittedModel, first_round: int
     ) -> None:
         """`model` has `init_model`'s rounds up to `first_round`, and then a checkpoint's."""
         self._first_round, self._trees_per_round = first_round, model.trees_per_round

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, reweighted, sum_bits
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.class_weights import favour_positives
+from hedgerow._dataset.rows import Rows, sum_bits
 from hedgerow._dataset.scaling import scaled_rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import TargetScaling, contiguous, initial_margins
@@ -63,7 +63,7 @@ class Booster:
     def __init__(
         self,
         layout: Layout,
-        data: LabelledData,
+        data: Rows,
         objective: Objective,
         evaluator: SplitEvaluator,
         config: BoostingConfig,
@@ -73,9 +73,7 @@ class Booster:
         """`start` is the targets' scaling, and the base margin unless that is to be found."""
         backend, (scaling, base_margin) = layout.backend, start
         self._objective = objective = objective.scaled(scaling.scale)
-        self._rows = rows = favour_positives(
-            scaled_rows(data.rows, scaling), config.scale_pos_weight
-        )
+        self._rows = rows = favour_positives(scaled_rows(data, scaling), config.scale_pos_weight)
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
         self._start_margins(base_margin, data.offsets)
 
@@ -91,23 +89,22 @@ class Booster:
                 wider.config_for(config),
                 len(wider.table.cuts.bins),
             )
-            data = replace(data, table=wider.table, source=None)
+            self._rows = rows = replace(rows, table=wider.table, source=None)
 
         if as_stored is None:
             config = _counting_by_hessians(config, objective, rows)
-        self._layout, self._data, self._evaluator, self._config = layout, data, evaluator, config
+        self._layout, self._evaluator, self._config = layout, evaluator, config
         self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
         self._bins_for: Callable[[Array, int], tuple[Cuts, BinnedRows]]
-        self._binned = binned = data.table.new_rows(backend) if data.table else None
-        if data.table and binned:
-            fixed = data.table.cuts, binned
+        self._binned = binned = rows.table.new_rows(backend) if rows.table else None
+        if rows.table and binned:
+            fixed = rows.table.cuts, binned
             self._bins_for = lambda lanes, n_outputs: fixed
-        elif data.read_values:
-            values = data.read_values(layout)
-            self._bins_for = HessianBins(values, data.rows, config.max_bin).for_tree
+        else:
+            self._bins_for = HessianBins(rows.read_values(layout), rows, config.max_bin).for_tree
         self._leaf_sizes = None
         if self.statistics and as_stored:
-            as_grown = Replay(layout, data, binned)
+            as_grown = Replay(layout, rows, binned)
             self._leaf_sizes = LeafSizes(self.statistics, rows, as_stored, as_grown)
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
         self._n_features = n_features
@@ -144,7 +141,7 @@ class Booster:
         is_same = np.array_equal(first, ops.to_host(lanes_of(rows, self.margins)))
         if on_any_shards:
             half = (len(first) + 1) // 2
-            some = LabelledData(rows, None, None).subset(np.arange(len(first)) < half).rows
+            some = rows.subset(np.arange(len(first)) < half)
             is_same &= np.array_equal(
                 first[:half], ops.to_host(lanes_of(some, self.margins[:half]))
             )
@@ -152,7 +149,7 @@ class Booster:
 
     def replay(self, trees: Trees) -> None:
         """Add trees as `boost` gave them."""
-        Replay(self._layout, self._data, self._binned).add_trees(trees, self.margins)
+        Replay(self._layout, self._rows, self._binned).add_trees(trees, self.margins)
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` rounds, and add their trees to the margins."""
@@ -161,7 +158,7 @@ class Booster:
         elif end is not None:
             self._config = replace(self._config, feature_groups=None, constrained_rounds=None)
             self._start_grower()
-        if first_round == 0 and (offsets := self._data.offsets) is not None:
+        if first_round == 0 and (offsets := self._rows.offsets) is not None:
             intercept = self._objective.intercept(self._rows, offsets)
             if intercept is not None:
                 return self._first_round_with(intercept)
@@ -186,7 +183,7 @@ class Booster:
         return trees
 
     def _fused_rounds(self) -> FusedRounds | None:
-        config, rows, table, group = self._config, self._rows, self._data.table, self._groups[0]
+        config, rows, table, group = self._config, self._rows, self._rows.table, self._groups[0]
         if self._layout.ranks.size > 1 or table is None or self._binned is None:
             return None
         rounds = NewtonRounds(
@@ -223,7 +220,7 @@ class Booster:
         if self._config.subsample < 1:
             key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._config.subsample)
             sample = rows.sample(key, limits)
-            rows = replace(rows, weights=reweighted(rows, sample))
+            rows = rows.reweighted(sample)
         margins = self.margins
         if self._shares_gradients:
             rows, margins = rows.own_part(), rows.part(margins)
@@ -243,7 +240,7 @@ class Booster:
     def _add_tree(
         self,
         group: OutputGroup,
-        rows: Labels,
+        rows: Rows,
         margins: Array,
         gradients: Array,
         sample: Array | None,
@@ -314,7 +311,7 @@ class Booster:
             return group.with_lanes(count), lanes
         return group, group.sketch.apply(self._layout.backend, gradients, keys[Purpose.SKETCH])
 
-    def _finite_magnitudes(self, rows: Labels, gradients: Array) -> Floats:
+    def _finite_magnitudes(self, rows: Rows, gradients: Array) -> Floats:
         magnitudes = rows.magnitudes(gradients)
         if not np.isfinite(magnitudes).all():
             self._fail(
@@ -330,7 +327,7 @@ class Booster:
 
 
 def _counting_by_hessians(
-    config: BoostingConfig, objective: Objective, rows: Labels
+    config: BoostingConfig, objective: Objective, rows: Rows
 ) -> BoostingConfig:
     """Where every Hessian is 1, `min_child_weight` counts the rows, which saves a lane."""
     is_unit = objective.built_in_name == SquaredError.name and rows.weights is None
@@ -340,13 +337,13 @@ def _counting_by_hessians(
     return replace(config, min_child_weight=least, min_samples_leaf=1)
 
 
-def _hessian_at_base_rate(rows: Labels) -> float:
+def _hessian_at_base_rate(rows: Rows) -> float:
     """A binary target's Hessian sum. It rests on the labels alone, as resuming needs."""
     rate = float(rows.column_means(lambda labels: labels)[0])
     return float(rows.total_weights[0]) * rate * (1 - rate)
 
 
-def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
+def _noise(rows: Rows, lanes: Array, n_outputs: int) -> float:
     """The gain that a split at random would have, on average."""
     xp = rows.ops.xp
 
@@ -357,16 +354,3 @@ def _noise(rows: Labels, lanes: Array, n_outputs: int) -> float:
     squares = rows.column_sums(rows.ops.map_rows(squared, lanes))[:n_outputs]
     hessians = rows.column_sums(lanes)[n_outputs:]
     return float(ordered_sum(noise_gain(squares, hessians)))
-
-
-def favour_positives(rows: Labels, scale_pos_weight: float) -> Labels:
-    """Return the rows with the weight of each positive label multiplied by that factor."""
-    if scale_pos_weight == 1:
-        return rows
-    xp = rows.ops.xp
-
-    def factors(labels: Array) -> Array:
-        positive = xp.astype(labels, xp.float64)
-        return positive * scale_pos_weight + (1.0 - positive)
-
-    return replace(rows, weights=reweighted(rows, rows.ops.map_rows(factors, rows.labels)))

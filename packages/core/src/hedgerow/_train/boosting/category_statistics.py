@@ -12,7 +12,7 @@ from typing import Final
 import numpy as np
 from scipy import sparse
 
-from hedgerow._dataset.labels import Labels, sum_bits
+from hedgerow._dataset.rows import Rows, sum_bits
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.subsets import mapped_source
 from hedgerow._distributed.layout import Layout
@@ -62,7 +62,7 @@ class CategoryStatistics:
     """The widened table, in which each column is followed by its statistics."""
 
     def __init__(
-        self, layout: Layout, table: BinnedTable, rows: Labels, gradients: Array, seed: int
+        self, layout: Layout, table: BinnedTable, rows: Rows, gradients: Array, seed: int
     ) -> None:
         """`gradients` are the weighted lanes before the first tree."""
         chosen = takes_statistics(table.cuts.bins)
@@ -192,7 +192,7 @@ class CategoryStatistics:
 class _FoldSums:
     """Sums gradients by fold and category. A row with no weight is in one more fold, the last."""
 
-    def __init__(self, rows: Labels, gradients: Array, folds: Sums) -> None:
+    def __init__(self, rows: Rows, gradients: Array, folds: Sums) -> None:
         self._rows, self._gradients, self._folds = rows, gradients, folds
         self._scales = fixed_scale(rows.magnitudes(gradients), sum_bits(rows.n_rows))
         if rows.weights is not None:

@@ -8,7 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import Checkpoints
 from hedgerow.interfaces import Trees
@@ -22,7 +22,7 @@ _TOLERANCE: Final = 1e-5
 
 
 def refuse_edited_objective(
-    checkpoints: Checkpoints, inputs: BoostingInputs, train: LabelledData, first_round: int
+    checkpoints: Checkpoints, inputs: BoostingInputs, train: Rows, first_round: int
 ) -> None:
     """Raise if the objective no longer grows the first and the last of the saved rounds."""
     if (

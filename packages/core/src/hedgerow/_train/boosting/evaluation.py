@@ -1,6 +1,6 @@
 """Metrics on the evaluation sets after each round."""
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import (
     Curves,
@@ -16,9 +16,9 @@ from hedgerow.interfaces import Array, HostArray, Trees
 from .inputs import BoostingInputs
 
 
-def replayed_margins(layout: Layout, model: FittedModel, data: LabelledData) -> Array:
+def replayed_margins(layout: Layout, model: FittedModel, data: Rows) -> Array:
     """Of the rounds that predict, in the user's units and with the rows' own base margin."""
-    margins = initial_margins(layout.backend, model.base_margin, len(data.rows.labels))
+    margins = initial_margins(layout.backend, model.base_margin, len(data.labels))
     Replay(layout, data).add_trees(model.rounds(0, model.used_rounds), margins)
     return unscaled(layout.backend, model.scaling, margins, data.offsets)
 
@@ -30,7 +30,7 @@ class Evaluation:
         self._backend, self._datasets = inputs.layout.backend, inputs.evaluation
         self._metrics, self._objective, self._scaling = inputs.metrics, inputs.objective, scaling
         self._replays = [Replay(inputs.layout, data) for data in self._datasets]
-        sizes = (len(data.rows.labels) for data in self._datasets)
+        sizes = (len(data.labels) for data in self._datasets)
         self._margins = [initial_margins(self._backend, base, n_rows) for n_rows in sizes]
 
     def new_curves(self) -> Curves:
@@ -45,14 +45,14 @@ class Evaluation:
 
     def watched_value(self, position: int) -> float:
         """Return the present value of the last metric on one of the sets."""
-        return self._metrics[-1](self._datasets[position].rows, self._predictions(position))
+        return self._metrics[-1](self._datasets[position], self._predictions(position))
 
     def extend(self, curves: Curves) -> None:
         """Append the present value of each metric on each set."""
         for position, own in enumerate(curves.values()):
             predictions = self._predictions(position)
             for metric in self._metrics:
-                own[metric.name].append(metric(self._datasets[position].rows, predictions))
+                own[metric.name].append(metric(self._datasets[position], predictions))
 
     def _predictions(self, position: int) -> Array:
         margins, offsets = self._margins[position], self._datasets[position].offsets

@@ -6,8 +6,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel, TargetScaling
@@ -51,7 +50,7 @@ def finished(training: Training, model: FittedModel, earlier: FittedModel | None
     inputs, objective = training.inputs, training.inputs.objective
     if isinstance(objective, Cox):
         margins = replayed_margins(inputs.layout, model, inputs.train)
-        return replace(model, baseline=cox_baseline(inputs.train.rows, margins))
+        return replace(model, baseline=cox_baseline(inputs.train, margins))
     if objective.has_spread:
         with phase("Calibrating the spreads"):
             return _with_calibrated_spreads(training, model, earlier)
@@ -89,7 +88,7 @@ def _with_calibrated_spreads(
     layout, train = inputs.layout, inputs.train
     usual = _mean_log_spreads(layout, model, train)
 
-    def refit(rest: LabelledData) -> FittedModel:
+    def refit(rest: Rows) -> FittedModel:
         trial = _refit(training, model, rest)
         # How far the spreads have shrunk on the training rows differs by chance from fit to fit.
         return with_log_factors(trial, usual - _mean_log_spreads(layout, trial, rest))
@@ -124,14 +123,14 @@ def _with_calibrated_spreads(
     return _through(lines, model)
 
 
-def _mean_log_spreads(layout: Layout, model: FittedModel, data: LabelledData) -> Floats:
+def _mean_log_spreads(layout: Layout, model: FittedModel, data: Rows) -> Floats:
     """Return each target's mean log spread on these rows, without the user's base margin."""
     margins = replayed_margins(layout, model, replace(data, offsets=None))
-    return data.rows.column_means(lambda _, own: own, margins)[1::2]
+    return data.column_means(lambda _, own: own, margins)[1::2]
 
 
 def _with_calibrated_quantiles(training: Training, model: FittedModel) -> FittedModel:
-    inputs, rows = training.inputs, training.inputs.train.rows
+    inputs, rows = training.inputs, training.inputs.train
     levels = np.resize(inputs.objective.leaf_quantiles, len(model.base_margin))
     for_tails = _TAIL_ROWS / np.minimum(levels, 1 - levels).min()
     wanted = min(max(_QUANTILE_ROWS, for_tails), _QUANTILE_ROWS * _MOST_GROWTH)
@@ -139,7 +138,7 @@ def _with_calibrated_quantiles(training: Training, model: FittedModel) -> Fitted
         levels = _levels_after(training.start, inputs, levels)
     may_overfit = _freedom(inputs, model) > _HARMLESS_FREEDOM * _effective_rows(rows)
 
-    def refit(rest: LabelledData) -> FittedModel:
+    def refit(rest: Rows) -> FittedModel:
         return _refit(training, model, rest) if may_overfit else model
 
     held_out, signs = _held_out(inputs, refit, wanted, _QUANTILE_FOLDS), _signs(inputs.train)
@@ -172,7 +171,7 @@ def _levels_after(earlier: FittedModel, inputs: BoostingInputs, levels: Floats) 
     Its quantiles hold on new rows. So if they leave too few of these rows in their tails, it has
     fitted these rows, and the longer model must leave as few.
     """
-    rows, n_levels = inputs.train.rows, len(inputs.objective.leaf_quantiles)
+    rows, n_levels = inputs.train, len(inputs.objective.leaf_quantiles)
     xp, sides = rows.ops.xp, np.sign(levels - 0.5)
     outwards = rows.ops.to_device(sides)
     shares = rows.column_means(
@@ -187,9 +186,9 @@ def _levels_after(earlier: FittedModel, inputs: BoostingInputs, levels: Floats) 
     return np.asarray(levels + sides * tails * (1 - thinning.repeat(n_levels)))
 
 
-def _signs(data: LabelledData) -> list[int]:
+def _signs(data: Rows) -> list[int]:
     """Return for each output 1 if no label is negative, -1 if none is positive, and else 0."""
-    rows, xp = data.rows, data.rows.ops.xp
+    rows, xp = data, data.ops.xp
     if data.offsets is not None:
         # The trees then predict a difference, which may have either sign.
         return [0] * rows.labels.shape[1]
@@ -206,7 +205,7 @@ def _through(lines: Sequence[Line], model: FittedModel) -> FittedModel:
     )
 
 
-def _refit(training: Training, model: FittedModel, rest: LabelledData) -> FittedModel:
+def _refit(training: Training, model: FittedModel, rest: Rows) -> FittedModel:
     """Repeat the fit of `model` on fewer rows, for as many rounds and unseen by the user."""
     inputs = training.inputs
     quiet = replace(
@@ -222,48 +221,46 @@ def _refit(training: Training, model: FittedModel, rest: LabelledData) -> Fitted
 
 def _held_out(
     inputs: BoostingInputs,
-    refit: Callable[[LabelledData], FittedModel],
+    refit: Callable[[Rows], FittedModel],
     wanted: float,
     least_folds: int,
 ) -> _HeldOut:
     """Return about `wanted` rows, each with its margins by a `refit` without its fold."""
-    ops, n_outputs = inputs.train.rows.ops, inputs.train.rows.labels.shape[1]
+    ops, n_outputs = inputs.train.ops, inputs.train.labels.shape[1]
     parts = [np.empty((len(_HeldOut._fields), 0, n_outputs))]
     for rest, fold in _folds(inputs, wanted, least_folds):
         margins = replayed_margins(inputs.layout, refit(rest), replace(fold, offsets=None))
         own = np.broadcast_arrays(
-            ops.to_host(fold.rows.labels),
-            1.0 if fold.rows.weights is None else ops.to_host(fold.rows.weights),
+            ops.to_host(fold.labels),
+            1.0 if fold.weights is None else ops.to_host(fold.weights),
             0.0 if fold.offsets is None else ops.to_host(fold.offsets),
             ops.to_host(margins),
         )
-        parts += fold.rows.collective.allgather_objects(np.stack(own))
+        parts += fold.collective.allgather_objects(np.stack(own))
     return _HeldOut._make(np.concatenate(parts, axis=1))
 
 
-def _folds(
-    inputs: BoostingInputs, wanted: float, least_folds: int
-) -> Iterator[tuple[LabelledData, LabelledData]]:
+def _folds(inputs: BoostingInputs, wanted: float, least_folds: int) -> Iterator[tuple[Rows, Rows]]:
     """Yield the rows to fit and those to hold out, until about `wanted` have been held out."""
-    train, n_rows = inputs.train, inputs.train.rows.n_rows
+    train, n_rows = inputs.train, inputs.train.n_rows
     if n_rows < _LEAST_ROWS:
         return
-    wanted *= min(n_rows / _effective_rows(train.rows), _MOST_GROWTH)
+    wanted *= min(n_rows / _effective_rows(train), _MOST_GROWTH)
     n_folds = max(least_folds, int(n_rows / wanted))
     key = tree_keys(inputs.job.parameters["random_state"], 1)[Purpose.VALIDATION]
-    splitter = Splitter(train.rows, train.bins(inputs.layout, inputs.config.max_bin))
+    splitter = Splitter(train, train.bins(inputs.layout, inputs.config.max_bin))
     folds, n_held_out = splitter.folds(key, n_folds).numbers, 0
     for number in range(n_folds):
         fold = train.subset(folds == number)
         # A fit without most of the rows would say little about the model.
-        if 0 < fold.rows.n_rows < n_rows * 2 / 3:
+        if 0 < fold.n_rows < n_rows * 2 / 3:
             yield train.subset(folds != number), fold
-            n_held_out += fold.rows.n_rows
+            n_held_out += fold.n_rows
         if n_held_out + n_rows / n_folds / 2 >= wanted:
             return
 
 
-def _effective_rows(rows: Labels) -> float:
+def _effective_rows(rows: Rows) -> float:
     """Return how many rows of equal weight would tell as much, for the target with the fewest."""
     if rows.weights is None:
         return rows.n_rows

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives.losses import Quantile
@@ -20,8 +20,8 @@ class BoostingInputs:
 
     job: Job
     layout: Layout
-    train: LabelledData
-    evaluation: Sequence[LabelledData]
+    train: Rows
+    evaluation: Sequence[Rows]
     objective: Objective
     metrics: Sequence[Metric]
     members: Sequence[BoostingConfig]  #: one, unless the model is a blend

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._train.tree.leaves import leaf_sums
 from hedgerow._train.tree.pruning import without_small_leaves
 from hedgerow._train.tree.replay import Replay
@@ -24,7 +24,7 @@ class LeafSizes:
     """Grows trees whose stored form has enough training rows in every leaf."""
 
     statistics: CategoryStatistics
-    rows: Labels
+    rows: Rows
     as_stored: Replay  #: on the user's columns
     as_grown: Replay  #: on the table with the statistics
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.splitting.copies import RowDigests, are_among
 from hedgerow._distributed.job import Job
@@ -20,31 +20,27 @@ class Watched(NamedTuple):
     scheme: str  #: how its rows were held out
 
 
-def watched_set(
-    job: Job, layout: Layout, train: LabelledData, evaluation: list[LabelledData]
-) -> Watched | None:
+def watched_set(job: Job, layout: Layout, train: Rows, evaluation: list[Rows]) -> Watched | None:
     """Return the last evaluation set that was not taken from the training rows, if there is one."""
     if not evaluation:
         return None
     table = train.bins(layout, job.parameters["max_bin"])
-    known = RowDigests.of(train.rows, table).whole
+    known = RowDigests.of(train, table).whole
     for position, data in reversed(list(enumerate(evaluation))):
         own = data.bins(layout, job.parameters["max_bin"], table.cuts)
-        if not are_among(data.rows, own, train.rows, known):
+        if not are_among(data, own, train, known):
             return Watched(position, "eval_set")
     return None
 
 
-def validation_split(
-    job: Job, layout: Layout, data: LabelledData
-) -> tuple[LabelledData, LabelledData, str]:
+def validation_split(job: Job, layout: Layout, data: Rows) -> tuple[Rows, Rows, str]:
     """Return the rows to train on, the `validation_fraction` to stop by, and how it was drawn."""
     key = tree_keys(job.parameters["random_state"], 0)[Purpose.VALIDATION]
-    splitter = Splitter(data.rows, data.bins(layout, job.parameters["max_bin"]))
+    splitter = Splitter(data, data.bins(layout, job.parameters["max_bin"]))
     is_held = splitter.share(key, job.parameters["validation_fraction"])
     train, held_out = data.subset(~is_held), data.subset(is_held)
     with job.ranks.together():
-        if held_out.rows.n_rows == 0:
+        if held_out.n_rows == 0:
             raise DataError(
                 f"There are too few {splitter.scheme} to hold any out for early_stopping_rounds. "
                 "Pass an eval_set, or leave early stopping off."

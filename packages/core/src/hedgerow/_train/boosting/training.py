@@ -59,7 +59,7 @@ class Training:
                 score=constant,
                 baseline=constant,
                 scheme=watched.scheme,
-                rows=inputs.evaluation[watched.position].rows.n_rows,
+                rows=inputs.evaluation[watched.position].n_rows,
             )
             model = replace(model, validation=found)
         if start.n_rounds:

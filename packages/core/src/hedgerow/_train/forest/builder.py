@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hedgerow._dataset.class_weights import balancing, with_class_weights
-from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives.losses import SquaredError
 from hedgerow._params.config import ForestConfig
@@ -51,7 +51,7 @@ class ForestTreeBuilder:
     """`rows` have labels within [-1, 1], and their class weights unless those vary by tree."""
 
     def __init__(
-        self, forest: ForestContext, layout: Layout, binned: BinnedRows, rows: Labels, most: int
+        self, forest: ForestContext, layout: Layout, binned: BinnedRows, rows: Rows, most: int
     ) -> None:
         """A batch has at most `most` trees."""
         self._forest, self._rows, config = forest, rows, forest.config
@@ -94,22 +94,26 @@ class ForestTreeBuilder:
         contexts = self._contexts[: len(numbers)]
         grown = self._grower.grow_together(contexts, self._constraints, gradients, keys)
         for own, sample, (tree, leaves, row_nodes) in zip(rows, samples, grown, strict=True):
-            yield self._with_leaves(tree, _drawn(own, sample), leaves, row_nodes), row_nodes, sample
+            yield (
+                self._with_leaves(tree, own.reweighted(sample), leaves, row_nodes),
+                row_nodes,
+                sample,
+            )
 
     def interrupt(self) -> None:
         """From another thread: give up the trees that are growing."""
         self._grower.cancel()
 
-    def _start(self, sample: Array | None, keys: Words) -> tuple[Labels, SplitGradients]:
+    def _start(self, sample: Array | None, keys: Words) -> tuple[Rows, SplitGradients]:
         """One tree's rows, with its class weights, and its gradients."""
         rows, lanes, forest = self._rows, self._lanes, self._forest
         if isinstance(forest.config.class_weight, str):
             one_hot = forest.task == "multiclass"
-            rows = with_class_weights(rows, balancing(_drawn(rows, sample), one_hot), one_hot)
+            rows = with_class_weights(rows, balancing(rows.reweighted(sample), one_hot), one_hot)
             lanes = self._lanes_of(rows)
         return rows, lanes.for_tree(sample, keys[Purpose.SKETCH])
 
-    def _with_leaves(self, tree: Trees, rows: Labels, leaves: Indices, row_nodes: Array) -> Trees:
+    def _with_leaves(self, tree: Trees, rows: Rows, leaves: Indices, row_nodes: Array) -> Trees:
         weights = rows.weights
         # At a margin of zero these are the weighted labels, negated, and the weights.
         terms = rows.ops.gradients(SquaredError(), rows.labels, self._zeros, weights)
@@ -119,10 +123,6 @@ class ForestTreeBuilder:
         means = -leaf_means(tree, sums, -self._forest.means)
         return replace(tree, values=np.clip(means, -1, 1).astype(VALUE) + VALUE(0))
 
-    def _lanes_of(self, rows: Labels) -> Lanes:
+    def _lanes_of(self, rows: Rows) -> Lanes:
         counts_rows = bool(self._context.rules.min_child_rows)
         return Lanes(rows, self._sketch, self._forest.task != "regression", counts_rows)
-
-
-def _drawn(rows: Labels, sample: Array | None) -> Labels:
-    return rows if sample is None else replace(rows, weights=reweighted(rows, sample))

@@ -6,8 +6,7 @@ from typing import Any, Final
 import numpy as np
 from scipy import sparse
 
-from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._memory import machine_memory
 from hedgerow.interfaces import Array, Collective, DataError, Features, HostArray, SingleRank, Trees
@@ -25,9 +24,9 @@ def all_trees(ranks: Collective, own: Trees) -> Trees:
     return Trees(*(_joined(ranks, getattr(own, field.name)) for field in fields(Trees)))
 
 
-def all_rows(layout: Layout, data: LabelledData) -> LabelledData:
+def all_rows(layout: Layout, rows: Rows) -> Rows:
     """The whole binned training set, as one process would hold it."""
-    ranks, ops, rows, table = layout.row_ranks, layout.backend, data.rows, data.table
+    ranks, ops, table = layout.row_ranks, layout.backend, rows.table
     assert table is not None
     bins = table.bins(slice(None))
     _check_room(ranks, bins, rows)
@@ -42,9 +41,15 @@ def all_rows(layout: Layout, data: LabelledData) -> LabelledData:
         bins = _joined(ranks, bins.toarray() if sparse.issparse(bins) else bins)
         blocks = HostTable(bins, table.cuts, 0).values()
     table = ops.bin_table(blocks, (rows.n_rows, table.shape[1]), table.cuts, 0)
-    whole = {"labels": joined(rows.labels), "weights": joined(rows.weights)}
-    return LabelledData(
-        replace(rows, collective=SingleRank(), first_row=0, **whole), None, None, table
+    return replace(
+        rows,
+        collective=SingleRank(),
+        labels=joined(rows.labels),
+        weights=joined(rows.weights),
+        first_row=0,
+        kept=None,
+        table=table,
+        source=None,
     )
 
 
@@ -74,7 +79,7 @@ def _joined_sparse(ranks: Collective, own: Features) -> Features:
     return sparse.csr_array((values, columns, starts), shape=(len(lengths), own.shape[1]))
 
 
-def _check_room(ranks: Collective, bins: Any, rows: Labels) -> None:
+def _check_room(ranks: Collective, bins: Any, rows: Rows) -> None:
     arrays = [bins.data, bins.indices] if sparse.issparse(bins) else [bins]
     held = sum(array.nbytes for array in (*arrays, rows.labels, rows.weights) if array is not None)
     working = (

@@ -11,7 +11,7 @@ from typing import Final, NamedTuple, Self
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._train.tree.quantising import SplitGradients
 from hedgerow._train.tree.sketching import Sketch
 from hedgerow.interfaces import Array, Floats
@@ -56,7 +56,7 @@ class _Rounding(NamedTuple):
 class Lanes:
     """From labels and weights to each tree's split gradients."""
 
-    def __init__(self, rows: Labels, sketch: Sketch, classifies: bool, counts_rows: bool) -> None:
+    def __init__(self, rows: Rows, sketch: Sketch, classifies: bool, counts_rows: bool) -> None:
         self._rows, self._sketch, self._counts_rows = rows, sketch, counts_rows
         self._targets, self._weights = rows.labels, rows.weights
         if sketch.n_shared and rows.weights is not None and rows.weights.shape[1] > 1:
@@ -152,12 +152,12 @@ class Lanes:
         return _Rounding(row_terms, 1 / weight_scale / np.append(scales, 1), 32)
 
 
-def _are_mostly_below(rows: Labels, values: Array, limits: Floats) -> bool:
+def _are_mostly_below(rows: Rows, values: Array, limits: Floats) -> bool:
     nonzero, below = rows.combined(rows.ops.count_small(rows.part(values), limits))
     return bool((2 * below > nonzero).any())
 
 
-def _with_one_weight(rows: Labels) -> tuple[Array, Array]:
+def _with_one_weight(rows: Rows) -> tuple[Array, Array]:
     """For a sketch: each row's mean weight, and labels that carry the rest."""
     xp = rows.ops.xp
 
@@ -172,7 +172,7 @@ def _with_one_weight(rows: Labels) -> tuple[Array, Array]:
     return rows.ops.map_rows(carry, rows.labels, rows.weights, means), means
 
 
-def _are_whole(rows: Labels, weights: Array) -> bool:
+def _are_whole(rows: Rows, weights: Array) -> bool:
     xp = rows.ops.xp
 
     def fractions(some: Array) -> Array:

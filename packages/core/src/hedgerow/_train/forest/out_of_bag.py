@@ -5,7 +5,7 @@ from threading import Lock
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.rows import Rows
 from hedgerow._model import TargetScaling, mean_votes, predictions_from
 from hedgerow._objectives import Average
 from hedgerow.interfaces import VOTE_SCALE, Array, Collective, Floats, Task
@@ -13,7 +13,7 @@ from hedgerow.interfaces.numerics import ordered_sum
 
 
 class OutOfBag:
-    def __init__(self, rows: Labels, task: Task) -> None:
+    def __init__(self, rows: Rows, task: Task) -> None:
         self._ops, self._task, self._lock = rows.ops, task, Lock()
         # The last column counts the trees.
         n_rows, n_outputs = rows.labels.shape
@@ -38,10 +38,10 @@ class OutOfBag:
         values = ops.to_host(predictions_from(ops, Average(self._task), scaling, self._means()))
         return np.where(ops.to_host(self._votes[:, -1:]) > 0, values, np.nan)
 
-    def score(self, rows: Labels) -> float:
+    def score(self, rows: Rows) -> float:
         """R² or accuracy over all ranks. `rows` have the user's weights, and the leaves' units."""
         xp, means = rows.ops.xp, self._means()
-        rows = replace(rows, weights=reweighted(rows, self._votes[:, -1:] > 0), output_weights=None)
+        rows = replace(rows.reweighted(self._votes[:, -1:] > 0), output_weights=None)
         if not (scored := rows.total_weights > 0).any():
             return np.nan
         if self._task != "regression":
@@ -60,7 +60,7 @@ class OutOfBag:
         return mean_votes(ops, self._votes[:, :-1], ops.xp.clip(self._votes[:, -1:], 1, None))
 
 
-def _accuracy(rows: Labels, chances: Array, task: Task) -> float:
+def _accuracy(rows: Rows, chances: Array, task: Task) -> float:
     """A multi-label row is right if all its labels that are not masked are."""
     xp = rows.ops.xp
     labels, weights = xp.astype(rows.labels, xp.float64), xp.astype(rows.weights, xp.float64)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._params.config import TREE_PARALLEL, ForestConfig
 from hedgerow.interfaces import SingleRank
@@ -15,25 +15,25 @@ from .gathering import all_rows
 
 @dataclass(frozen=True)
 class Share:
-    """This rank's trees, with the data and the ranks that they are grown with."""
+    """This rank's trees, with the rows and the ranks that they are grown with."""
 
     trees: range
     layout: Layout
-    data: LabelledData
+    rows: Rows
 
 
-def share_of(layout: Layout, data: LabelledData, config: ForestConfig) -> Share:
-    ranks, rows = layout.row_ranks, data.rows
+def share_of(layout: Layout, rows: Rows, config: ForestConfig) -> Share:
+    ranks = layout.row_ranks
     n_trees, data_split = config.n_estimators, config.data_split
     if data_split not in TREE_PARALLEL or ranks.size == 1:
-        return Share(range(n_trees), layout, data)
+        return Share(range(n_trees), layout, rows)
     if data_split == "broadcast":
-        takes_part, data = np.ones(ranks.size, bool), all_rows(layout, data)
+        takes_part, rows = np.ones(ranks.size, bool), all_rows(layout, rows)
     else:
         takes_part = np.concatenate(ranks.allgather(np.array([len(rows.labels) > 0])))
-        data = replace(data, rows=rows.alone())
+        rows = rows.alone()
     # The first ranks take one more tree each, if the trees do not share out evenly.
     each, spare = divmod(n_trees, int(takes_part.sum()))
     counts = takes_part * (each + (takes_part.cumsum() <= spare))
     trees = [range(*ends) for ends in pairwise([0, *counts.cumsum().tolist()])]
-    return Share(trees[ranks.rank], replace(layout, row_ranks=SingleRank()), data)
+    return Share(trees[ranks.rank], replace(layout, row_ranks=SingleRank()), rows)

@@ -37,10 +37,10 @@ def start_forest(job: Job, X: Any, **given: Any) -> ForestTraining:
 
     loader = LabelLoader(layout, targets, Average(targets.task), weights)
     data = dataset.for_fit(loader, "training set", parameters["unknown_category"])
-    loader.check_every_target_has_weight(data.rows)
-    loader.check_some_can_be_held_out(data.rows)
+    loader.check_every_target_has_weight(data)
+    loader.check_some_can_be_held_out(data)
     with ranks.together():
-        if parameters["oob_score"] and data.rows.ties:
+        if parameters["oob_score"] and data.ties:
             raise ParameterError(
                 "oob_score leaves out single rows, so it would flatter a model for new groups or "
                 "later times. Leave it off, and score the forest on rows that you hold out."
@@ -49,7 +49,7 @@ def start_forest(job: Job, X: Any, **given: Any) -> ForestTraining:
     if targets.task == "regression":
         refuse_outliers(data)
     with ranks.together():
-        sizes = data.rows.n_rows, targets.n_outputs
+        sizes = data.n_rows, targets.n_outputs
         config, resolved = resolve_forest(parameters | matched.arrays | unit, *sizes)
     start = job.blank_model(dataset.schema, targets, Average.name, targets.n_outputs)
     start = replace(start, parameters=job.stored | matched.stored, resolved=resolved)

@@ -13,8 +13,7 @@ import numpy as np
 
 from hedgerow._dataset.class_weights import balancing, with_class_weights
 from hedgerow._dataset.fingerprint import open_checkpoints
-from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.scaling import find_scaling, scaled_rows
 from hedgerow._dataset.subsets import side_by_side
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
@@ -45,7 +44,7 @@ class ForestTraining:
     """Gives trees to `start`, which has none."""
 
     def __init__(
-        self, job: Job, layout: Layout, data: LabelledData, config: ForestConfig, start: FittedModel
+        self, job: Job, layout: Layout, data: Rows, config: ForestConfig, start: FittedModel
     ) -> None:
         task, self._buffer = start.targets.task, TreeBuffer(len(start.base_margin))
         if config.data_split != "local" or layout.ranks.size == 1:
@@ -55,17 +54,17 @@ class ForestTraining:
         data, config = in_weight_units(data, config.weight_unit), config.in_weight_units()
         if task == "regression":
             start = replace(start, scaling=_scaling(data, config.scale_targets, job.warn))
-        self._model, self._rows = start, scaled_rows(data.rows, start.scaling)
+        self._model, self._rows = start, scaled_rows(data, start.scaling)
         weights, config = _fixed_class_weights(self._rows, config, task == "multiclass")
         means = self._rows.column_means(lambda labels: labels)
 
-        share = share_of(layout, replace(data, rows=self._rows), config)
-        self._numbers, rows = share.trees, share.data.rows
+        share = share_of(layout, self._rows, config)
+        self._numbers, rows = share.trees, share.rows
         self._out_of_bag = OutOfBag(rows, task) if config.oob_score else None
         if weights is not None:
             rows = with_class_weights(rows, weights, task == "multiclass")
         self._builders: list[ForestTreeBuilder] = []
-        if share.trees and (table := share.data.binned(share.layout, config.max_bin).table):
+        if share.trees and (table := share.rows.binned(share.layout, config.max_bin).table):
             most = len(share.trees) if share.layout.ranks.size == 1 else 1
             teams = side_by_side(layout.backend, table.new_rows(layout.backend), most)
             budget = share.layout.histogram_budget() // len(teams)
@@ -166,15 +165,15 @@ class ForestTraining:
         return GrownForest(replace(model, curves=curves), self._numbers, predictions)
 
 
-def _scaling(data: LabelledData, each_target: bool, warn: Callable[[str], None]) -> TargetScaling:
+def _scaling(data: Rows, each_target: bool, warn: Callable[[str], None]) -> TargetScaling:
     """Scale as boosting does, and then by a power of two that brings every label within [-1, 1]."""
-    rows, scaling = data.rows, find_scaling(data, each_target, warn)
+    rows, scaling = data, find_scaling(data, each_target, warn)
     largest = rows.magnitudes(scaled_rows(rows, scaling).labels).max(keepdims=True)
     return replace(scaling, scale=scaling.scale / fixed_scale(largest, 0))
 
 
 def _fixed_class_weights(
-    rows: Labels, config: ForestConfig, one_hot: bool
+    rows: Rows, config: ForestConfig, one_hot: bool
 ) -> tuple[Floats | None, ForestConfig]:
     """The class weights that hold for every tree, and a config with those that vary by tree."""
     choice = config.class_weight

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, sum_bits, whole_weights
 from hedgerow._dataset.order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
+from hedgerow._dataset.rows import Rows, sum_bits, whole_weights
 from hedgerow._model.levels import splits_by_level
 from hedgerow.interfaces import LEAF, Array, Floats, HostArray, Indices, ParameterError, Sums, Trees
 from hedgerow.interfaces.formulas import fixed_scale
@@ -18,7 +18,7 @@ _FAR, _LEAST_FAR_ROWS = 8.0, 10
 
 
 def leaf_sums(
-    rows: Labels, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
+    rows: Rows, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
 ) -> Floats:
     """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
     scales = fixed_scale(magnitudes, sum_bits(rows.n_rows))
@@ -55,7 +55,7 @@ def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
 
 
 def residual_quantiles(
-    rows: Labels, margins: Array, row_nodes: Array, leaves: Indices, levels: Floats
+    rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, levels: Floats
 ) -> Floats:
     """(leaves, outputs): the weighted quantiles of ``labels - margins`` over all ranks' rows.
 
@@ -83,7 +83,7 @@ def residual_quantiles(
 
 
 def without_outliers(
-    rows: Labels, margins: Array, row_nodes: Array, leaves: Indices, steps: Floats
+    rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, steps: Floats
 ) -> Floats:
     """`residual_quantiles` of scaled labels, held back where a small leaf's is a lone outlier."""
     if not (abs(steps) > _FAR).any():
@@ -105,7 +105,7 @@ def without_outliers(
 
 
 def _sorted_keys(
-    rows: Labels, margins: Array, weights: Array | None, row_nodes: Array, output: int
+    rows: Rows, margins: Array, weights: Array | None, row_nodes: Array, output: int
 ) -> SortedColumn:
     """One number for each row, in the order of its node and then of its residual."""
     ops, xp = rows.ops, rows.ops.xp

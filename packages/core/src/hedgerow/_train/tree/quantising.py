@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import Array, Flags, Floats, SplitRules, Sums
 from hedgerow.interfaces.formulas import COARSE, fixed_scale, needs_32_bits
 
@@ -31,9 +31,7 @@ class SplitGradients:
         return splittable
 
 
-def rounded(
-    rows: Labels, values: Array, magnitudes: Floats, sample: Array | None
-) -> SplitGradients:
+def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None) -> SplitGradients:
     """Float32 gradients with these global magnitudes, in 16 bits where that is fine enough."""
     nonzero, coarse = rows.combined(rows.ops.count_small(rows.part(values), magnitudes * COARSE))
     bits = 32 if needs_32_bits(nonzero, coarse).any() else 16
@@ -41,7 +39,7 @@ def rounded(
     return SplitGradients(values, scales, 1 / scales, bits, sample)
 
 
-def with_row_counts(gradients: SplitGradients, rows: Labels) -> SplitGradients:
+def with_row_counts(gradients: SplitGradients, rows: Rows) -> SplitGradients:
     """With one more lane, which is 1 for each row that has a weight and is in the sample."""
     xp = rows.ops.xp
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import by_output, contiguous
 from hedgerow._model.levels import levels
@@ -26,9 +26,9 @@ from hedgerow.interfaces import (
 class Replay:
     """Trees whose thresholds are not among the cuts need the values, to bin them by those."""
 
-    def __init__(self, layout: Layout, data: LabelledData, rows: BinnedRows | None = None) -> None:
+    def __init__(self, layout: Layout, data: Rows, rows: BinnedRows | None = None) -> None:
         self._layout, self._data, self._rows = layout, data, rows
-        self._reader = data.read_values(layout) if data.read_values and not data.table else None
+        self._reader = data.read_values(layout) if data.table is None else None
         self._edges = _edge_keys(data.table.cuts) if data.table else None
 
     def add_trees(self, trees: Trees, margins: Array) -> None:
@@ -54,7 +54,7 @@ class Replay:
         has_columns = self._layout.column_ranks.size == 1
         if has_columns and (reached := rows.descend(tree.left, splits)) is not None:
             return reached, None
-        n_rows = len(self._data.rows.labels)
+        n_rows = len(self._data.labels)
         xp, by_level, first = self._layout.backend.xp, levels(tree), 0
         rows.start_tree(xp.zeros((n_rows, 2), dtype=xp.float32), np.ones(2), 1, 16, None)
         for nodes in by_level[:-1]:
@@ -72,7 +72,7 @@ class Replay:
         if data.table and edges is not None and (edges[edges.searchsorted(wanted)] == wanted).all():
             self._rows = self._rows or data.table.new_rows(layout.backend)
             return data.table.cuts, edges, self._rows
-        if data.read_values is None:
+        if data.source is None:
             with layout.ranks.together():
                 raise DataError(
                     "init_model splits at other cuts than this Dataset has, and a Dataset keeps no "

@@ -27,8 +27,8 @@ _TREE_COST, _QUANTILE_LEAVES = 2e5, 10
 class Budget:
     def __init__(self, pilots: Pilots, n_rounds: int, pilot_rounds: int, is_high: bool) -> None:
         self._pilots, self._pilot_rounds, factor = pilots, pilot_rounds, _HIGH if is_high else 1
-        fit = n_rounds * self._round(MIDDLING[0], pilots.problem.train.rows.n_rows)
-        is_large = pilots.problem.train.rows.n_rows >= _LARGE * pilots.n_rows
+        fit = n_rounds * self._round(MIDDLING[0], pilots.problem.train.n_rows)
+        is_large = pilots.problem.train.n_rows >= _LARGE * pilots.n_rows
         allowance = 0 if is_large else _ALLOWANCE * min(pilots.n_outputs, _MOST_OUTPUTS)
         self._left = factor * max(allowance, _SHARE * fit)
         wanted = round(

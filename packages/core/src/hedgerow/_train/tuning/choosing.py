@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import LEAST_QUERIES
 from hedgerow._model import Validation
 from hedgerow._objectives.queries import query_sizes
@@ -68,7 +68,7 @@ class Choice(NamedTuple):
 
 def choose_settings(problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> Choice:
     """Choose by pilot fits where they can run, and otherwise by the size of the table."""
-    rows, earlier = problem.train.rows, problem.earlier
+    rows, earlier = problem.train, problem.earlier
     fixed = {}
     if earlier is not None and parameters["multi_strategy"] == AUTO:
         fixed = {"multi_strategy": earlier.parameters["multi_strategy"]}
@@ -85,15 +85,13 @@ def choose_settings(problem: Problem, parameters: Mapping[str, Any], displays: D
     return Choice(boosting_choices(parameters, problem.task, *sizes) | fixed)
 
 
-def has_enough(rows: Labels) -> bool:
+def has_enough(rows: Rows) -> bool:
     if rows.queries is not None and np.count_nonzero(query_sizes(rows)) < LEAST_QUERIES:
         return False
     return rows.n_rows >= _LEAST_ROWS
 
 
-def held_out_margins(
-    problem: Problem, parameters: Mapping[str, Any]
-) -> tuple[Labels, Floats] | None:
+def held_out_margins(problem: Problem, parameters: Mapping[str, Any]) -> tuple[Rows, Floats] | None:
     """Those of one pilot with middling settings, and their rows. None if it has no finite loss."""
     return _Search(problem, parameters, ()).held_out_margins()
 
@@ -169,7 +167,7 @@ class _Search:
         blend = [{k: v for k, v in own.items() if k not in _SHARED} for own in members]
         return Choice(late_clocks | members[0] | {"blend": blend}, validation)
 
-    def held_out_margins(self) -> tuple[Labels, Floats] | None:
+    def held_out_margins(self) -> tuple[Rows, Floats] | None:
         settings = self._for_pilot(MIDDLING[0])
         margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
         return None if margins is None else self._pilots.held_out(margins)
@@ -298,7 +296,7 @@ class _Search:
 
     def _for_fit(self, candidate: Candidate) -> Settings:
         """The fit has more rows than a pilot, so it bears a greater length, and larger trees."""
-        length, n_rows = self._length(candidate), self._problem.train.rows.n_rows
+        length, n_rows = self._length(candidate), self._problem.train.n_rows
         growth = math.sqrt(n_rows / self._pilots.n_rows)
         if length > _SHORT and candidate.leaves:
             candidate = replace(candidate, leaves=min(int(candidate.leaves * growth), _MOST_LEAVES))

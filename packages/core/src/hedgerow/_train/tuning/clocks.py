@@ -9,7 +9,7 @@ from typing import Final
 import numpy as np
 from scipy import sparse
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import Flags
 
 #: A clock's bins have at least this correlation with the order of the rows, in either direction.
@@ -18,9 +18,9 @@ _LEAST_CORRELATION: Final = 0.9
 _COMPARED_ROWS: Final = 1024
 
 
-def find_clocks(sample: LabelledData) -> Flags:
+def find_clocks(sample: Rows) -> Flags:
     """Flag the numeric features that follow the rows' timestamps, or else their order."""
-    rows, table = sample.rows, sample.table
+    rows, table = sample, sample.table
     assert table is not None
     some = np.arange(0, rows.n_rows, rows.n_rows // _COMPARED_ROWS + 1)
     order = np.arange(len(some))

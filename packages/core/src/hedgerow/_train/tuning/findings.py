@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import Folds
 from hedgerow._model import Validation
 from hedgerow.interfaces import Array, Flags, Metric
@@ -19,7 +19,7 @@ _WITHOUT_RATIOS: Final = ("survival", "ranking")
 
 
 def validation_of(
-    data: LabelledData,
+    data: Rows,
     folds: Folds,
     scheme: str,
     metric: Metric,
@@ -30,16 +30,16 @@ def validation_of(
 
     `worth` is how much one of those rows tells, as a share of a usual row.
     """
-    ops = data.rows.ops
+    ops = data.ops
 
     def scores(chosen: Flags) -> tuple[float, float]:
-        rows, places = data.subset(chosen).rows, ops.to_device(np.flatnonzero(chosen))
+        rows, places = data.subset(chosen), ops.to_device(np.flatnonzero(chosen))
         model, constant = (metric(rows, ops.xp.take(own, places, axis=0)) for own in predictions)
         return model, constant
 
     neighbours, n_in_runs = None, int(folds.in_runs.sum())
     n_fewer = min(n_in_runs, len(folds.in_runs) - n_in_runs)
-    if scheme == "rows" and n_fewer and data.rows.task not in _WITHOUT_RATIOS:
+    if scheme == "rows" and n_fewer and data.task not in _WITHOUT_RATIOS:
         (in_runs, runs_constant), (singly, singles_constant) = map(
             scores, (folds.in_runs, ~folds.in_runs)
         )

@@ -6,8 +6,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._objectives.aft import AcceleratedFailure
 from hedgerow._objectives.hosted import column_on_host, mean_over
 from hedgerow._objectives.noise import NOISES
@@ -45,7 +44,7 @@ def choose_noise(problem: Problem, parameters: Mapping[str, Any]) -> dict[str, A
     if problem.earlier is not None:
         return {name: problem.earlier.loss_parameters[name] for name in wanted}
     sample, _ = draw_sample(problem, problem.job.backend)
-    rows, offsets = sample.rows, sample.offsets
+    rows, offsets = sample, sample.offsets
     margins = np.zeros(rows.n_rows) if offsets is None else column_on_host(rows, offsets)
     best = _likeliest(rows, margins, parameters)
     # The scale is a property of the data, which settings of the user's own should not move.
@@ -60,11 +59,11 @@ def choose_noise(problem: Problem, parameters: Mapping[str, Any]) -> dict[str, A
     return {name: chosen[name] for name in wanted}
 
 
-def _likeliest(rows: Labels, margins: Floats, parameters: Mapping[str, Any]) -> AcceleratedFailure:
+def _likeliest(rows: Rows, margins: Floats, parameters: Mapping[str, Any]) -> AcceleratedFailure:
     n_events = int(column_on_host(rows, rows.labels).sum())
     stride = max(1, min(n_events // _ENOUGH_EVENTS, -(-rows.n_rows // _MOST_ROWS)))
     chosen = np.arange(rows.n_rows) % stride == 0
-    rows, margins = LabelledData(rows, None, None).subset(chosen).rows, margins[chosen]
+    rows, margins = rows.subset(chosen), margins[chosen]
     distribution, scale = (parameters[name] for name in _NAMES)
     names = list(NOISES) if distribution is None else [distribution]
     fits = [_likeliest_scale(rows, margins, name, scale) for name in names]
@@ -72,7 +71,7 @@ def _likeliest(rows: Labels, margins: Floats, parameters: Mapping[str, Any]) -> 
 
 
 def _likeliest_scale(
-    rows: Labels, margins: Floats, distribution: str, scale: float | None
+    rows: Rows, margins: Floats, distribution: str, scale: float | None
 ) -> tuple[float, AcceleratedFailure]:
     def tried(scale: float, start: float | None) -> tuple[float, AcceleratedFailure, float]:
         model = AcceleratedFailure(distribution, scale)

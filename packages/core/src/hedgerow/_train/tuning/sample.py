@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._data import Schema
-from hedgerow._dataset.labels import Labels
-from hedgerow._dataset.loading import LabelledData
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import sample_of
 from hedgerow._distributed.job import Job
 from hedgerow._distributed.layout import Layout
@@ -41,7 +40,7 @@ class Problem:
 
     job: Job
     layout: Layout
-    train: LabelledData
+    train: Rows
     objective: Objective
     task: Task
     schema: Schema
@@ -52,27 +51,25 @@ class Problem:
         return len(self.schema)
 
 
-def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[LabelledData, float]:
+def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[Rows, float]:
     """The sample on that back end, and a row's nonzero features, whatever the layout."""
     job, layout, data = problem.job, problem.layout, problem.train
-    key, n_rows = tree_keys(job.parameters["random_state"], 0)[Purpose.PILOTS], data.rows.n_rows
+    key, n_rows = tree_keys(job.parameters["random_state"], 0)[Purpose.PILOTS], data.n_rows
     wanted = min(max(_USUAL_ROWS, n_rows * _SHARE), _MOST_ROWS)
 
-    def some(count: float) -> LabelledData:
+    def some(count: float) -> Rows:
         if count >= n_rows:
             return data.binned(layout, job.parameters["max_bin"])
-        return data.subset(sample_of(data.rows, key, count)).binned(
-            layout, job.parameters["max_bin"]
-        )
+        return data.subset(sample_of(data, key, count)).binned(layout, job.parameters["max_bin"])
 
-    n_outputs = data.rows.labels.shape[1]
+    n_outputs = data.labels.shape[1]
     if wanted * (problem.n_features + n_outputs) > _MOST_CELLS:
         probe = some(_PROBED_ROWS)
-        width = _entries(_whole_table(layout, probe.table)) / probe.rows.n_rows + n_outputs
+        width = _entries(_whole_table(layout, probe.table)) / probe.n_rows + n_outputs
         wanted = min(wanted, max(_MOST_CELLS / width, _LEAST_ROWS))
     sample = some(wanted)
     assert sample.table is not None
-    values, rows = _whole_table(layout, sample.table), sample.rows
+    values, rows = _whole_table(layout, sample.table), sample
     labels, weights, offsets = (
         None
         if own is None
@@ -80,13 +77,25 @@ def draw_sample(problem: Problem, backend: TreeBackend) -> tuple[LabelledData, f
         for own in (rows.labels, rows.weights, _offsets(problem, sample))
     )
     ties = {name: _joined(layout.row_ranks, own, 0) for name, own in rows.ties.items()}
-    alone = Labels(backend, SingleRank(), labels, weights, 0, rows.n_rows, rows.output_weights)
-    alone = replace(alone, task=rows.task, **ties)
-    table = backend.bin_table([values], values.shape, sample.table.cuts, 0)
-    return LabelledData(alone, offsets, None, table), _entries(values) / rows.n_rows
+    whole = replace(
+        rows,
+        ops=backend,
+        collective=SingleRank(),
+        peers=SingleRank(),
+        labels=labels,
+        weights=weights,
+        offsets=offsets,
+        first_row=0,
+        kept=None,
+        table=backend.bin_table([values], values.shape, sample.table.cuts, 0),
+        source=None,
+        made={},
+        **ties,
+    )
+    return whole, _entries(values) / rows.n_rows
 
 
-def _offsets(problem: Problem, sample: LabelledData) -> Any:
+def _offsets(problem: Problem, sample: Rows) -> Any:
     """The pilots go on from `init_model`, as the fit will."""
     if (model := problem.earlier) is None:
         return sample.offsets

@@ -11,7 +11,8 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from hedgerow._dataset.labels import Labels, reweighted
+from hedgerow._dataset.class_weights import favour_positives
+from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.scaling import less_offsets, scaled_rows, scaling_for
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.weight_units import in_weight_units
@@ -22,7 +23,7 @@ from hedgerow._params.config import BoostingConfig
 from hedgerow._params.execution import open_backend, thread_count
 from hedgerow._params.losses import metric_named
 from hedgerow._params.resolving import resolve_boosting
-from hedgerow._train.boosting.booster import Booster, favour_positives
+from hedgerow._train.boosting.booster import Booster
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     Array,
@@ -86,7 +87,7 @@ class Pilots:
             self._backend, self._n_threads, self._is_cpu = open_backend("cpu", count), count, True
         sample, self.entries_per_row = draw_sample(problem, self._backend)
         sample, objective = in_weight_units(sample, parameters["weight_unit"]), problem.objective
-        self.n_rows, self.n_outputs = sample.rows.labels.shape
+        self.n_rows, self.n_outputs = sample.labels.shape
         self._scaling = TargetScaling.identity(self.n_outputs)
         if objective.scales_targets:
             sample = less_offsets(sample, objective.has_spread)
@@ -94,7 +95,7 @@ class Pilots:
                 objective, sample, parameters["scale_targets"], lambda _: None
             )
         self.sample, key = sample, tree_keys(parameters["random_state"], 1)[Purpose.PILOTS]
-        self._splitter = Splitter.of(sample.rows, sample.table)
+        self._splitter = Splitter.of(sample, sample.table)
         self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
         # Few groups or times may leave a fold empty, which then comes last.
         self._folds = np.unique_inverse(self._dealt.numbers).inverse_indices
@@ -105,7 +106,7 @@ class Pilots:
         assert sample.table is not None
         self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
         self.n_folds, self.worth = 1, self._row_worth()
-        self._held_out: list[tuple[Array, Labels]] = []
+        self._held_out: list[tuple[Array, Rows]] = []
         self._first_margins: HostArray | None = None  # The held-out ones, before any tree.
 
     def use_folds(self, count: int) -> None:
@@ -115,9 +116,9 @@ class Pilots:
         to_device = self._backend.to_device
         self._held_out = [(to_device(np.flatnonzero(own)), self._to_score(own)) for own in folds]
 
-    def _to_score(self, chosen: Flags) -> Labels:
+    def _to_score(self, chosen: Flags) -> Rows:
         """Return these rows of the sample, with the labels and weights for a pilot's loss."""
-        xp, rows = self._backend.xp, scaled_rows(self.sample.subset(chosen).rows, self._scaling)
+        xp, rows = self._backend.xp, scaled_rows(self.sample.subset(chosen), self._scaling)
         rows = favour_positives(rows, self._parameters["scale_pos_weight"])
         if self.problem.objective.is_robust:
             labels = xp.clip(xp.astype(rows.labels, xp.float64), -_FARTHEST, _FARTHEST)
@@ -130,7 +131,7 @@ class Pilots:
 
     def _row_worth(self) -> float:
         """What a row tells, as a share of a usual row. With rare events, only those count."""
-        rows, xp = self.sample.rows, self._backend.xp
+        rows, xp = self.sample, self._backend.xp
         share: float = self._splitter.n_units / self.n_rows
         if rows.queries is not None:
             return min(1.0, _ROWS_PER_QUERY * share)
@@ -158,7 +159,7 @@ class Pilots:
 
     def mean_hessian(self) -> float:
         """Of a row before the first tree: the unit of the penalties."""
-        rows = scaled_rows(self.sample.rows, self._scaling)
+        rows = scaled_rows(self.sample, self._scaling)
         objective = self.problem.objective.scaled(self._scaling.scale)
         margins = initial_margins(
             rows.ops, objective.base_margin(rows).astype(np.float32), self.n_rows
@@ -167,9 +168,9 @@ class Pilots:
         weights = rows.total_weights
         return float(ordered_sum(sums) / len(sums) / (ordered_sum(weights) / len(weights)))
 
-    def held_out(self, margins: HostArray) -> tuple[Labels, Floats]:
+    def held_out(self, margins: HostArray) -> tuple[Rows, Floats]:
         """The rows that were held out, and a trial's margins in their order."""
-        return self.sample.subset(self._is_held).rows, self._in_order(margins)
+        return self.sample.subset(self._is_held), self._in_order(margins)
 
     def validation(self, trial: Trial) -> Validation | None:
         """Return how well a trial did beside a constant, in the user's units. All ranks call it."""
@@ -285,9 +286,9 @@ class Pilots:
     def _start(self, n_threads: int, trial: Trial, fold: int) -> "_FoldFit":
         """The held-out rows stay in the table with no weight, so their margins follow for free."""
         backend = open_backend("cpu", n_threads) if self._is_cpu else self._backend
-        rows, config = replace(self.sample.rows, ops=backend), self.config_of(trial.settings)
+        rows, config = replace(self.sample, ops=backend), self.config_of(trial.settings)
         flags = backend.to_device((self._folds != fold).astype(np.float32)[:, None])
-        data = replace(self.sample, rows=replace(rows, weights=reweighted(rows, flags)))
+        data = rows.reweighted(flags)
         layout = Layout.of(
             backend, SingleRank(), "row", range(n_features := self.problem.n_features)
         )
@@ -307,7 +308,7 @@ class Pilots:
         margins = self._backend.xp.take(fit.booster.margins, self._held_out[fit.fold][0], axis=0)
         return self._loss(self._held_out[fit.fold][1], margins), margins
 
-    def _loss(self, rows: Labels, margins: Array) -> float:
+    def _loss(self, rows: Rows, margins: Array) -> float:
         xp, objective = self._backend.xp, self.problem.objective
         predictions = objective.predict(rows.ops, xp.astype(margins, xp.float64))
         own = objective.scaled(self._scaling.scale).pilot_loss(rows, predictions)

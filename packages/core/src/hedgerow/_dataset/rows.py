@@ -1,4 +1,4 @@
-"""A rank's labels and weights, with sums over all ranks' rows that no order can change."""
+"""A rank's rows as a fit holds them, with sums over all ranks' rows that no order can change."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,14 @@ from typing import Any, Final, Self, TypeVar
 
 import numpy as np
 
+from hedgerow._data import Schema, Table
+from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import (
     Array,
+    BinnedTable,
     Collective,
+    Cuts,
+    Flags,
     Floats,
     LabelledRows,
     Reduction,
@@ -21,9 +26,12 @@ from hedgerow.interfaces import (
 from hedgerow.interfaces.formulas import fixed_scale
 from hedgerow.interfaces.numerics import ordered_sum
 
+from .binning import ColumnReader
+from .subsets import TableSubset
+
 T = TypeVar("T")
 
-#: The fields of `Labels` that are None, or a host array with an entry for each row.
+#: The fields of `Rows` that are None, or a host array with an entry for each row.
 TIES: Final = ("queries", "bounds", "groups", "times")
 
 
@@ -33,8 +41,11 @@ def sum_bits(n_rows: int) -> int:
 
 
 @dataclass(frozen=True)
-class Labels:
-    """`LabelledRows` on a back end. Its sums are taken in fixed point."""
+class Rows:
+    """One rank's part of a training or evaluation set: its labels, its weights and its bins.
+
+    Objectives and metrics see it as `LabelledRows`. Its sums are taken in fixed point.
+    """
 
     ops: TreeBackend
     collective: Collective
@@ -50,6 +61,11 @@ class Labels:
     groups: Sums | None = None  #: numbered over all ranks, as the queries are
     times: Floats | None = None
     task: Task = "regression"
+    offsets: Array | None = None  #: (rows, outputs) float64: the user's `base_margin`
+    kept: Array | None = None  #: a flag for each row that was given, if any was dropped
+    table: BinnedTable | None = None
+    #: The user's table, with its schema and `unknown_category`. A `Dataset` has let it go.
+    source: tuple[Schema, Table, str] | None = None
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
     _totals: list[Floats] = field(default_factory=list, init=False)
@@ -73,6 +89,50 @@ class Labels:
         """Those of `TIES` that these rows have, by name."""
         return {name: own for name in TIES if (own := getattr(self, name)) is not None}
 
+    def read_values(self, layout: Layout) -> ColumnReader:
+        """Open the user's table, which must still be the `source`, on all of a layout's ranks."""
+        assert self.source is not None
+        return ColumnReader(layout, *self.source, self.kept, len(self.labels))
+
+    def binned(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> Self:
+        """Return the rows with a `table`, binned by their own cuts or by the training set's."""
+        if self.table is not None:
+            return self
+        reader = self.read_values(layout)
+        cuts = reader.cuts_like(like) if like else reader.find_cuts(self.n_rows, max_bin)
+        binned = replace(self, table=reader.bin(cuts))
+        binned._totals.extend(self._totals)
+        return binned
+
+    def bins(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> BinnedTable:
+        """Return the `table`, or make one for the moment if the fit has none, as under "approx"."""
+        table = self.binned(layout, max_bin, like).table
+        assert table is not None
+        return table
+
+    def subset(self, chosen: Flags) -> Self:
+        """Return the flagged rows, which all ranks number afresh."""
+        ops, places = self.ops, np.flatnonzero(chosen)
+
+        def taken(array: Array | None) -> Array:
+            return None if array is None else ops.xp.take(array, ops.to_device(places), axis=0)
+
+        counts = self.collective.allgather_objects(len(places))
+        kept = np.ones(len(chosen), bool) if self.kept is None else ops.to_host(self.kept).copy()
+        kept[kept] = chosen
+        return replace(
+            self,
+            labels=taken(self.labels),
+            weights=taken(self.weights),
+            offsets=taken(self.offsets),
+            first_row=sum(counts[: self.collective.rank]),
+            n_rows=sum(counts),
+            kept=ops.to_device(kept),
+            table=self.table and TableSubset(self.table, places),
+            made={},
+            **{name: own[places] for name, own in self.ties.items()},
+        )
+
     def sample(self, key: int, limits: Words) -> Array:
         """Return `TreeBackend.sample_rows` of these rows, with each query drawn as a whole."""
         ops = self.ops
@@ -80,6 +140,20 @@ class Labels:
             return ops.sample_rows(key, self.first_row, len(self.labels), limits)
         by_query = ops.sample_rows(key, 0, int(self.queries.max(initial=0)) + 1, limits)
         return ops.xp.take(by_query, ops.to_device(self.queries), axis=0)
+
+    def reweighted(self, factors: Array | None) -> Self:
+        """Return the rows with their weights times `factors`, (rows, 1) or (rows, outputs)."""
+        xp = self.ops.xp
+        if factors is None:
+            return self
+        if self.weights is None:
+            return replace(self, weights=xp.astype(factors, xp.float32, copy=False))
+
+        def multiply(weights: Array, some: Array) -> Array:
+            product = xp.astype(weights, xp.float64) * xp.astype(some, xp.float64)
+            return xp.astype(product, xp.float32)
+
+        return replace(self, weights=self.ops.map_rows(multiply, self.weights, factors))
 
     def alone(self) -> Self:
         """This rank's rows as if there were no others. They keep their numbers for sampling."""
@@ -159,19 +233,7 @@ class Labels:
         return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
 
 
-def reweighted(rows: Labels, factors: Array) -> Array:
-    """The rows' weights times `factors`, (rows, 1) or (rows, outputs), in float32."""
-    xp = rows.ops.xp
-    if rows.weights is None:
-        return xp.astype(factors, xp.float32, copy=False)
-
-    def multiply(weights: Array, some: Array) -> Array:
-        return xp.astype(xp.astype(weights, xp.float64) * xp.astype(some, xp.float64), xp.float32)
-
-    return rows.ops.map_rows(multiply, rows.weights, factors)
-
-
-def whole_weights(rows: Labels, weights: Array) -> Array:
+def whole_weights(rows: Rows, weights: Array) -> Array:
     """Each column as int64, rounded up, with room for its global sum times any number of bins."""
     xp = rows.ops.xp
     scales = fixed_scale(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
