@@ -1,7 +1,7 @@
 """The models in `saved_models`, which every later release must open, and their predictions.
 
-``python tests/model_archive.py`` adds those that are lacking, each in the folder of the format
-version that it is written in. Once a release has shipped a file, it is never made again.
+``python tests/model_archive.py`` adds those that are lacking in the folder of the current format
+version. Once a release has shipped a file, it is never made again.
 """
 
 import json
@@ -13,14 +13,14 @@ from sklearn.base import is_classifier
 
 import hedgerow as hr
 from hedgerow._model.access import remember_missing_markers
-from hedgerow._model.file import least_version
+from hedgerow._model.file import FORMAT_VERSION
 
 TESTS = Path(__file__).parent
 ARCHIVE = TESTS / "saved_models"
 
 
-def path_of(name, model):
-    return ARCHIVE / f"format-{least_version(model._fitted)}" / f"{name}.hrw"
+def path_of(name):
+    return ARCHIVE / f"format-{FORMAT_VERSION}" / f"{name}.hrw"
 
 
 def table(rows):
@@ -95,7 +95,7 @@ def fits():
 
 if __name__ == "__main__":
     for name, model in fits():
-        if not (path := path_of(name, model)).exists():
+        if not (path := path_of(name)).exists():
             path.parent.mkdir(exist_ok=True)
             model.save(path)
             path.with_suffix(".json").write_text(json.dumps(answers(model, rows_for(name))) + "\n")

@@ -291,9 +291,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "cfd663f023ac2760"),
-        ("binary", "8f4b81934aa96233"),
-        ("multiclass", "c7c5ba8fa3cb45b6"),
+        ("regression", "61c5088a6f31b126"),
+        ("binary", "17db3aaf24302c3a"),
+        ("multiclass", "574cdc3e5bea7202"),
     ],
 )
 def test_golden_hashes(task, digest):

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import hedgerow as hr
+from hedgerow._model.parameters import ESTIMATOR_KINDS
+from hedgerow._params.checking import NOT_STORED
 from hedgerow.interfaces import ModelFileError
 from problems import squared_error
 from support import mixed_table, model_bytes
@@ -109,6 +111,8 @@ def test_a_newer_file_says_to_upgrade(model, path):
         ("scale", lambda a: a * 0, "scale is not above zero"),
         ("curves", lambda a: a.repeat(2, axis=1), "longer than its rounds"),
         ("header.json", lambda h: h | {"checkpoint": np.nan}, "the number NaN"),
+        ("header.json", lambda h: h | {"aggregation": "mean"}, "unknown to this release"),
+        ("header.json", lambda h: h | {"resolved": {"interaction_constraints": 1}}, "constraints"),
         ("header.json", lambda h: h | {"best_iteration": 3}, "best round"),
         ("header.json", lambda h: h | {"estimator": "os.system"}, "unknown to this release"),
         (
@@ -120,17 +124,26 @@ def test_a_newer_file_says_to_upgrade(model, path):
 )
 def test_an_unsound_model_is_refused(model, path, member, change, cause):
     rewrite(model, path, member, change)
-    with pytest.raises(ModelFileError, match=cause):
-        hr.load(path)
+    for load in (hr.load, hr.Model.load):
+        with pytest.raises(ModelFileError, match=cause):
+            load(path)
 
 
 def test_a_file_from_before_a_parameter_existed_gets_its_default(model, path):
     def without_step(header):
-        del header["parameters"]["max_delta_step"]
+        del header["parameters"]["max_delta_step"], header["aggregation"]
         return header
 
     rewrite(model, path, "header.json", without_step)
     assert model_bytes(hr.load(path)) == model_bytes(model)
+    assert hr.Model.load(path).parameters == model.model_.parameters
+
+
+@pytest.mark.parametrize("name", ESTIMATOR_KINDS)
+def test_a_model_knows_the_defaults_of_its_estimator(name):
+    signature = getattr(hr, name)().get_params()
+    wanted = {key: repr(value) for key, value in signature.items() if key not in NOT_STORED}
+    assert {key: repr(value) for key, value in ESTIMATOR_KINDS[name].defaults.items()} == wanted
 
 
 def test_members_past_the_sizes_of_a_plain_zip_are_saved_and_read_in_pieces(model, path):

@@ -22,7 +22,8 @@ from hedgerow.interfaces import HedgerowError, ModelFileError
 from model_archive import ARCHIVE, answers, rows_for
 
 TRIES = 60 * int(os.environ.get("HEDGEROW_FUZZ", "1"))
-MODELS = sorted(ARCHIVE.glob("format-*/*.hrw"))
+#: The latest file of each kind.
+MODELS = list({path.stem: path for path in sorted(ARCHIVE.glob("format-*/*.hrw"))}.values())
 
 ODD_VALUES = [None, True, 0, -1, 1, 2, 0.5, 2**31, 10**400, 1e308, float("nan"), float("inf")]
 ODD_VALUES += ["", "auto", "inf", "\ud800", "-" * 9000, "{[]: 1}", [], [[]], [0.5], [0.9, 0.1]]

@@ -28,9 +28,9 @@ if _typing.TYPE_CHECKING:
         BoostingSurvival,
         ForestClassifier,
         ForestRegressor,
-        cv,
         load,
     )
+    from ._estimators.cv import cv
     from ._model import Model
     from ._registry import plugins
 

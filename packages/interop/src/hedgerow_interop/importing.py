@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from hedgerow._params.checking import storable
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit.models import estimator_of
 
 from .xgboost.reading import read_xgboost
 
 
 def from_xgboost(path: str | os.PathLike[str]) -> Any:
-    """A fitted estimator from a file that XGBoost's ``save_model`` wrote, as JSON or UBJSON.
+    """Return a fitted estimator from the JSON or UBJSON that XGBoost's ``save_model`` wrote.
 
     It predicts as XGBoost does: features are rounded to float32, and an absent sparse entry is
     missing. `docs/from-xgboost.md` has the details. XGBoost need not be installed.
@@ -19,10 +19,5 @@ def from_xgboost(path: str | os.PathLike[str]) -> Any:
         raise ParameterError(
             f"from_xgboost takes the path of a file from save_model, not a {type(path).__name__}."
         )
-    from hedgerow._estimators import BoostingRegressor
-    from hedgerow._estimators.loading import _estimator_of
-
-    defaults = storable(BoostingRegressor(multi_strategy="multi_output_tree").get_params())
     with open(path, "rb") as file:
-        model = read_xgboost(file.read(), os.fspath(path), defaults)
-    return _estimator_of(model, path, "has a setting that Hedgerow cannot import")
+        return estimator_of(read_xgboost(file.read(), os.fspath(path)))

@@ -91,7 +91,12 @@ class Job:
     def blank_model(self, schema: Schema, targets: Targets, link: str, width: int) -> FittedModel:
         """A model with `width` outputs and no trees."""
         return FittedModel(
-            *(self.estimator.name, self.stored, schema, targets, link),
+            estimator=self.estimator.name,
+            aggregation="mean" if self.estimator.is_forest else "sum",
+            parameters=self.stored,
+            schema=schema,
+            targets=targets,
+            link=link,
             scaling=TargetScaling.identity(width),
             base_margin=np.zeros(width, VALUE),
             trees=Trees.none(width),

@@ -1,61 +1,41 @@
-"""From a model file to a fitted estimator."""
+"""Making a fitted estimator from a model, or from its file."""
 
 import os
-from dataclasses import replace
 from typing import Any, Final
 
 from hedgerow import _registry
-from hedgerow._model import FittedModel, read_model
-from hedgerow._params.checking import NOT_STORED, checked, storable
-from hedgerow.interfaces import ModelFileError, ParameterError
+from hedgerow._model import Model
+from hedgerow._params.checking import checked
 
 from .boosting import BoostingClassifier, BoostingRegressor
 from .forests import ForestClassifier, ForestRegressor
 from .ranker import BoostingRanker
 from .survival import BoostingSurvival
-from .tasks import Classifier
 
 _ESTIMATORS: Final = {
-    kind.__name__: kind
-    for kind in (
-        *(BoostingRegressor, BoostingClassifier, BoostingRanker, BoostingSurvival),
-        *(ForestRegressor, ForestClassifier),
-    )
+    "BoostingRegressor": BoostingRegressor,
+    "BoostingClassifier": BoostingClassifier,
+    "BoostingRanker": BoostingRanker,
+    "BoostingSurvival": BoostingSurvival,
+    "ForestRegressor": ForestRegressor,
+    "ForestClassifier": ForestClassifier,
 }
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The fitted estimator in a model file. Loading runs no code from the file."""
-    with open(path, "rb") as file:
-        model, _ = read_model(file, os.fspath(path))
-    return _estimator_of(model, path, "is damaged or from a newer Hedgerow")
+    """Return the fitted estimator in a model file. Loading runs no code from the file."""
+    return estimator_of(Model.load(path))
 
 
-def _estimator_of(model: FittedModel, path: str | os.PathLike[str], bad_parameter: str) -> Any:
-    kind = _ESTIMATORS.get(model.estimator)
-    if kind is None or not (
-        model.targets.are_classes
-        if issubclass(kind, Classifier)
-        else model.targets.task == (kind._task or "regression")
-    ):
-        raise ModelFileError(
-            f"{path} holds a {model.targets.task} {model.estimator}, unknown to this release."
-        )
-    estimator = kind(n_estimators=max(model.n_estimators, 1))
-    settable = estimator.get_params().keys() - NOT_STORED | {"split_evaluator", "data_split"}
-    for name, value in model.given_parameters().items():
-        if name == "objective_parameters" and isinstance(value, dict):
-            continue
-        try:
-            if name not in settable:
-                raise ParameterError(f"this release has no parameter {name!r} to load.")
-            setattr(estimator, name, checked(name, value))
-        except ParameterError as error:
-            raise ModelFileError(f"{path} {bad_parameter}: {error}") from error
-    # A file from an earlier release lacks the parameters that were added since.
-    defaults = storable(kind().get_params())
-    estimator._adopt(replace(model, parameters=defaults | model.parameters))
-    has_settings = "objective_parameters" in model.parameters or model.objective_settings
+def estimator_of(model: Model) -> Any:
+    """Return a fitted estimator that has this model, and the parameters that it was given."""
+    given = model.given_parameters()
+    estimator = _ESTIMATORS[model.estimator](
+        n_estimators=model.n_estimators,
+        **{name: checked(name, given[name]) for name in given.keys() - {"objective_parameters"}},
+    )
+    estimator._adopt(model)
+    has_settings = "objective_parameters" in given or model.objective_settings
     if has_settings and model.link in _registry.names("objective"):
         estimator.objective = model.link_objective
     return estimator

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO, Final
 import numpy as np
 
 from hedgerow._data import Schema, Targets
-from hedgerow.interfaces import HostArray, ModelFileError, Trees
+from hedgerow.interfaces import HostArray, ModelFileError, ParameterError, Trees
 
 from .fitted import FittedModel, TargetScaling
+from .migration import migrated
 from .soundness import check_model
 from .validation import Validation
 
@@ -59,12 +60,13 @@ _ARRAYS: Final = {
 
 
 def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> None:
-    """To a seekable file. `checkpoint` is any JSON value, which `read_model` hands back."""
+    """Write a model to a seekable file, with any JSON value as its `checkpoint` entry."""
     series = [(data, metric) for data, own in model.curves.items() for metric in own]
     header = {
         "format": FORMAT,
-        "format_version": least_version(model),
+        "format_version": FORMAT_VERSION,
         "estimator": model.estimator,
+        "aggregation": model.aggregation,
         "parameters": model.parameters,
         "schema": model.schema.to_json(),
         "targets": model.targets.to_json(),
@@ -136,12 +138,15 @@ def read_as_written(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
             text = archive.read(_member(archive, _HEADER, size))
             header = json.loads(text, parse_float=_finite, parse_constant=_finite)
             _check_version(header, name)
+            header = migrated(header)
             arrays = {key: _array(archive, key, size) for key in _arrays_under(header)}
         model = _assemble(header, arrays)
         check_model(model)
         return model, header["checkpoint"]
     except (ModelFileError, MemoryError):
         raise
+    except ParameterError as error:
+        raise ModelFileError(f"{name} is damaged or from a newer Hedgerow: {error}") from error
     except Exception as error:
         # The zip, JSON and `.npy` parsers raise a dozen kinds of error between them.
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
@@ -150,19 +155,12 @@ def read_as_written(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
         ) from error
 
 
-def least_version(model: FittedModel) -> int:
-    """A reader of version 1 would pass over these, and predict otherwise."""
-    unread = model.schema.missing_markers, model.objective_settings, model.targets.are_intervals
-    is_new = model.targets.task in ("ranking", "survival") or model.link == "reg:normal"
-    return 2 if any(unread) or is_new else 1
-
-
 def _arrays_under(header: dict[str, Any]) -> list[str]:
     return [name for name in _ARRAYS if name != "baseline" or header.get("has_baseline")]
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
-    """With no trace of the time or the operating system."""
+    """Return a zip entry with no trace of the time or the operating system."""
     entry = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
     entry.create_system = 3
     entry.external_attr = 0o644 << 16
@@ -181,7 +179,7 @@ def _member(archive: zipfile.ZipFile, name: str, file_size: int) -> zipfile.ZipI
 
 
 def _array(archive: zipfile.ZipFile, name: str, file_size: int) -> HostArray:
-    """Read without trusting the declared shape, which could ask for any amount of memory."""
+    """Read an array without trusting its declared shape, which could ask for any memory."""
     entry = _member(archive, f"{name}.npy", file_size)
     with archive.open(entry) as member:
         np.lib.format.read_magic(member)
@@ -220,8 +218,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
     for (data, metric), values in zip(header["curves"], arrays["curves"], strict=True):
         curves.setdefault(str(data), {})[str(metric)] = values.tolist()
     return FittedModel(
-        estimator=str(header["estimator"]),
-        parameters=dict(header["parameters"]),
+        estimator=header["estimator"],
+        aggregation=header["aggregation"],
+        parameters=header["parameters"],
         schema=Schema.from_json(header["schema"]),
         targets=Targets.from_json(header["targets"]),
         link=str(header["link"]),

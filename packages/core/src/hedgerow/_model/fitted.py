@@ -12,10 +12,10 @@ import numpy as np
 from hedgerow import _registry
 from hedgerow._data import Schema, Targets
 from hedgerow._objectives import Average
-from hedgerow._params.checking import UNSTORED_IN_BOOSTING
 from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
 from .objective_settings import with_settings
+from .parameters import ESTIMATOR_KINDS
 from .validation import Validation
 
 #: For each evaluation set, each metric's value after each round.
@@ -26,6 +26,7 @@ OUT_OF_BAG: Final = "out_of_bag"
 
 
 def map_curves(curves: Curves, change: Callable[[list[float]], list[float]]) -> Curves:
+    """Return the curves with `change` applied to each one's list of values."""
     return {data: {name: change(own[name]) for name in own} for data, own in curves.items()}
 
 
@@ -38,6 +39,7 @@ class TargetScaling:
 
     @classmethod
     def identity(cls, n_outputs: int) -> Self:
+        """Return the scaling that changes nothing."""
         return cls(np.zeros(n_outputs), np.ones(n_outputs))
 
     @cached_property
@@ -47,7 +49,11 @@ class TargetScaling:
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
+    """The trees, and all else that a fit learns. `Model` adds the methods that predict."""
+
     estimator: str  #: the name of its class
+    #: How the trees' leaves add up to a margin. A forest's mean is itself the prediction.
+    aggregation: Literal["sum", "mean"]
     parameters: dict[str, Any]  #: those that shape the model, as JSON values
     schema: Schema
     targets: Targets
@@ -79,13 +85,8 @@ class FittedModel:
 
     @property
     def replaced_margin(self) -> HostArray | float:
-        """What to take off a user's base margin before it is added."""
+        """The amount to subtract from a user's base margin before that is added."""
         return self.base_margin if self.offsets_replace_base else 0.0
-
-    @property
-    def aggregation(self) -> Literal["sum", "mean"]:
-        """How the trees' leaves add up to a margin. A forest's mean is itself the prediction."""
-        return "mean" if self.estimator.startswith("Forest") else "sum"
 
     @cached_property
     def link_objective(self) -> Objective:
@@ -96,24 +97,24 @@ class FittedModel:
 
     @property
     def loss_parameters(self) -> dict[str, Any]:
-        """For the factories of objectives and metrics, with what the fit chose for the loss."""
+        """The parameters for making objectives and metrics, with the fit's choices for the loss."""
         chosen = self.resolved or {}
         return self.parameters | {name: chosen[name] for name in chosen if name.startswith("aft_")}
 
     def registered_objective(self) -> Objective:
-        """What the plugin of the link's name makes of the stored parameters."""
+        """Return the objective that the plugin named `link` makes from the stored parameters."""
         parameters = self.loss_parameters | self.parameters.get("objective_parameters", {})
         objective: Objective = _registry.create("objective", self.link, parameters)
         return objective
 
     @property
     def trees_per_round(self) -> int:
-        """One, or the number of outputs if each has a tree of its own."""
+        """The number of trees in a round: one, or one for each output."""
         return len(self.base_margin) // int(self.trees.values.shape[1])
 
     @property
     def n_rounds(self) -> int:
-        """All the rounds, those after the best one included. A forest has one for each tree."""
+        """The number of rounds, even those after the best. A forest has one for each tree."""
         return len(self.trees) // self.trees_per_round
 
     @cached_property
@@ -130,14 +131,14 @@ class FittedModel:
 
     @cached_property
     def row_shape(self) -> tuple[int, ...]:
-        """Of a row's outputs: no axis for a 1-D target, and then the `output_axis`."""
+        """The shape of a row's outputs: an axis of targets unless y was 1-D, and `output_axis`."""
         n_targets = len(self.base_margin) // self.outputs_per_target
         flat = self.targets.task == "binary" or (self.targets.flat and n_targets == 1)
-        return *[n_targets][flat:], *self.output_axis
+        return self.output_axis if flat else (n_targets, *self.output_axis)
 
     @cached_property
     def used_rounds(self) -> int:
-        """The rounds that predict, unless the caller asks for others."""
+        """The number of rounds that predict, unless the caller asks for others."""
         return self.n_rounds if self.best_iteration is None else self.best_iteration + 1
 
     @property
@@ -151,24 +152,29 @@ class FittedModel:
         return curves[-1][-from_end] if curves and len(curves[-1]) >= from_end else None
 
     @property
+    def oob_score(self) -> float | None:
+        """A forest's score on the rows that each tree left out, if it was asked for."""
+        return next(iter(self.curves.get(OUT_OF_BAG, {}).get("score", ())), None)
+
+    @property
     def blend(self) -> list[dict[str, Any]]:
         """The settings of each member, if the rounds are several models' in turn."""
         return (self.resolved or {}).get("blend") or self.parameters.get("blend") or []
 
     @property
     def n_estimators(self) -> int:
-        """The rounds, or in a blend those of each member."""
+        """The number of rounds, or in a blend the number that each member has."""
         return -(-self.n_rounds // max(len(self.blend), 1))
 
     def given_parameters(self) -> dict[str, Any]:
-        """As the user had them. `parameters` always says how the trees are laid out."""
+        """Return `parameters` as the user gave them, with "auto" for a chosen `multi_strategy`."""
         is_automatic = "multi_strategy" in (self.resolved or {})
         return self.parameters | {"multi_strategy": "auto"} if is_automatic else self.parameters
 
     def used_parameters(self) -> dict[str, Any]:
-        """A model from the first release, or from XGBoost, lacks those that were "auto"."""
+        """Return the parameters with the value that each "auto" became, where that is known."""
         used = {"n_estimators": self.n_estimators, **self.parameters, **(self.resolved or {})}
-        used = UNSTORED_IN_BOOSTING | used if self.aggregation == "sum" else used
+        used = ESTIMATOR_KINDS[self.estimator].defaults | used
         used.pop("objective_parameters", None)
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 

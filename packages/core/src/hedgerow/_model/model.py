@@ -38,7 +38,7 @@ from hedgerow.interfaces.predictors import NumpyBackend, PredictingBackend
 from .file import read_model, write_model
 from .fitted import FittedModel
 from .frames import prediction_frame
-from .objective_settings import settings_of
+from .objective_settings import declares_settings, settings_of
 from .prediction import predictions_from, unscaled
 from .predictor import ModelPredictor, staged_margins
 from .survival import SurvivalCurves, checked_times
@@ -78,7 +78,7 @@ class Model(FittedModel):
         """Open a model file. That runs no code from the file."""
         with open(path, "rb") as file:
             fitted, _ = read_model(file, os.fspath(path))
-        unknown = fitted.parameters.get("unknown_category", "missing")
+        unknown = fitted.parameters["unknown_category"]
         return cls._of(fitted, backend=backend, n_jobs=n_jobs, unknown_category=unknown)
 
     @classmethod
@@ -88,7 +88,7 @@ class Model(FittedModel):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file that was at `path` stays whole."""
         model = self
-        if self.objective is not None and not self.objective.own_parameters():
+        if self.objective is not None and not declares_settings(self.objective):
             is_known = self.link in _registry.names("objective")
             remade = self.registered_objective() if is_known else None
             model = replace(self, objective_settings=settings_of(self.objective, remade))

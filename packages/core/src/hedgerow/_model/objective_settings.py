@@ -1,8 +1,6 @@
 """Keeping an `Objective` instance's attributes in a model file, which holds no code."""
 
 import json
-import pickle
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +8,13 @@ import numpy as np
 from hedgerow.interfaces import ModelFileError, Objective, ParameterError
 
 
+def declares_settings(objective: Objective) -> bool:
+    """Return whether an objective's class says by itself what a file must keep of it."""
+    return type(objective).own_parameters is not Objective.own_parameters
+
+
 def settings_of(objective: Objective, remade: Objective | None) -> dict[str, Any] | None:
-    """The attributes that differ in `remade`, which is what loading would make of the name."""
+    """Return the attributes that differ from those of `remade`, which loading would make."""
     if remade is not None and type(objective).predict is not type(remade).predict:
         raise ParameterError(
             f"The objective {type(objective).__name__} predicts with its own code, but its name "
@@ -19,10 +22,11 @@ def settings_of(objective: Objective, remade: Objective | None) -> dict[str, Any
         )
     known, settings = {} if remade is None else vars(remade), {}
     for name, value in vars(objective).items():
-        if name in known and _are_equal(value, known[name]):
+        if name in known and value is known[name]:
             continue
         try:
-            settings[name] = json.loads(json.dumps(value, allow_nan=False, default=_plain))
+            if name not in known or _as_json(value) != _as_json(known[name]):
+                settings[name] = json.loads(_as_json(value, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise ParameterError(
                 f"A model file cannot hold the setting {name!r} of the objective "
@@ -32,6 +36,7 @@ def settings_of(objective: Objective, remade: Objective | None) -> dict[str, Any
 
 
 def with_settings(objective: Objective, settings: dict[str, Any] | None) -> Objective:
+    """Give a newly made objective the attributes that `settings_of` kept, and return it."""
     for name, value in (settings or {}).items():
         made = getattr(objective, name, None)
         if callable(made):
@@ -42,14 +47,11 @@ def with_settings(objective: Objective, settings: dict[str, Any] | None) -> Obje
     return objective
 
 
+def _as_json(value: Any, allow_nan: bool = True) -> str:
+    return json.dumps(value, allow_nan=allow_nan, default=_plain)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError(type(value).__name__)
-
-
-def _are_equal(first: Any, second: Any) -> bool:
-    """By content, since arrays and plain objects have no `==` that would say."""
-    with suppress(pickle.PicklingError, AttributeError, TypeError):
-        return pickle.dumps(first) == pickle.dumps(second)
-    return first is second

@@ -4,16 +4,24 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, HostArray, Sums, Trees
+from hedgerow._params.checking import checked
+from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, HostArray, ParameterError, Sums, Trees
 
 from .fitted import FittedModel
+from .parameters import ESTIMATOR_KINDS
 
 #: No sum of float32 gradients comes near this, and no sum of such gains or covers overflows.
 _MOST_STATISTIC: Final = 1e200
 
 
 def check_model(model: FittedModel) -> None:
-    """Raise `ValueError` with the first fault."""
+    """Raise `ValueError` with a model's first fault: `ParameterError` if that is a parameter."""
+    kind = ESTIMATOR_KINDS[model.estimator]
+    _require(
+        model.targets.task in kind.tasks and model.aggregation == kind.aggregation,
+        f"it holds a {model.targets.task} {model.estimator} that takes the {model.aggregation} of "
+        "its trees, which is unknown to this release",
+    )
     targets, scaling, best = model.targets, model.scaling, model.best_iteration
     n_outputs, averages = len(model.base_margin), model.aggregation == "mean"
     sizes = {targets.n_outputs * model.outputs_per_target, len(scaling.centre), len(scaling.scale)}
@@ -53,6 +61,18 @@ def check_model(model: FittedModel) -> None:
         plain = best is None and not model.base_margin.any()
         _require(votes_fit and plain, "its trees are not a forest's")
     _check_trees(model.trees, model.schema.n_categories)
+    _check_parameters(model, {*kind.defaults, "split_evaluator", "data_split"})
+
+
+def _check_parameters(model: FittedModel, known: set[str]) -> None:
+    for name, value in model.given_parameters().items():
+        if name in known:
+            checked(name, value)
+        elif name != "objective_parameters" or not isinstance(value, dict):
+            raise ParameterError(f"this release has no parameter {name!r} to load.")
+    if (chosen := (model.resolved or {}).get("interaction_constraints")) is not None:
+        _require(isinstance(chosen, dict), "its chosen constraints are not a mapping")
+        checked("interaction_constraints", chosen)
 
 
 def _check_trees(trees: Trees, n_categories: Sums) -> None:
@@ -99,7 +119,7 @@ def _check_trees(trees: Trees, n_categories: Sums) -> None:
 
 
 def _within(numbers: HostArray, bound: float) -> bool:
-    """False for NaN. It copies nothing, since a forest's leaves may fill much of the memory."""
+    """Return whether all numbers lie within a bound, without copying them. NaN does not."""
     return bool(-bound < numbers.min(initial=0) and numbers.max(initial=0) < bound)
 
 

@@ -242,7 +242,7 @@ def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
 def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters that shape the model, as JSON values."""
     names = parameters.keys() - NOT_STORED
-    if parameters["data_split"] == "local":
+    if parameters.get("data_split") == "local":
         names.add("data_split")
     unstored = UNSTORED_IN_BOOSTING if "learning_rate" in parameters else UNSTORED_DEFAULTS
     # As a share of the rows, a `min_samples_leaf` of 1.0 is not the default.

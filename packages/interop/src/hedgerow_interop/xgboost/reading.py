@@ -6,14 +6,13 @@ but has no counterpart here.
 
 import json
 import warnings
-from collections.abc import Mapping
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
-from hedgerow._data import Targets
-from hedgerow._model import FittedModel, TargetScaling, check_model
-from hedgerow.interfaces import Link, ModelFileError
+from hedgerow import Model
+from hedgerow.interfaces import Link, ModelFileError, ParameterError
+from hedgerow.toolkit.models import Targets, TargetScaling, check_model, default_parameters
 
 from .document import Field, parse
 from .features import read_features
@@ -23,11 +22,15 @@ from .trees import ReadTree, read_tree
 _LATEST_MAJOR_VERSION: Final = 3
 
 
-def read_xgboost(content: bytes, name: str, defaults: Mapping[str, Any]) -> FittedModel:
-    """`defaults` are for the parameters that the file does not record, which is most of them."""
+def read_xgboost(content: bytes, name: str) -> Model:
+    """Return the model in an XGBoost file, or raise `ModelFileError` with the file's `name`."""
     try:
-        model = _model(parse(content), defaults)
+        model = _model(parse(content))
         check_model(model)
+    except ParameterError as error:
+        raise ModelFileError(
+            f"{name} has a setting that Hedgerow cannot import: {error}"
+        ) from error
     except ValueError as error:
         raise ModelFileError(f"{name} is not a whole XGBoost model: {error}.") from error
     except NotImplementedError as error:
@@ -35,7 +38,7 @@ def read_xgboost(content: bytes, name: str, defaults: Mapping[str, Any]) -> Fitt
     return model
 
 
-def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
+def _model(document: Field) -> Model:
     learner, version = document["learner"], document["version"].integers(3)
     if "learner_train_param" in learner:
         raise ValueError("it is from save_config, and holds no trees. Use save_model")
@@ -64,8 +67,9 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
         parameters["eval_metric"] = ["rmse"]
     if targets.task not in ("binary", "multilabel"):
         parameters.pop("scale_pos_weight", None)
-    if width < n_outputs:
-        parameters["multi_strategy"] = "one_output_per_tree"
+    parameters["multi_strategy"] = (
+        "one_output_per_tree" if width < n_outputs else "multi_output_tree"
+    )
     if any(column.categories and not column.takes_codes for column in schema.columns):
         parameters["unknown_category"] = "error"
     if not all(one.has_statistics for one in read):
@@ -74,9 +78,12 @@ def _model(document: Field, defaults: Mapping[str, Any]) -> FittedModel:
             "right, but importances will count all splits alike, and there are no SHAP values.",
             stacklevel=4,
         )
-    return FittedModel(
-        estimator="BoostingRegressor" if targets.task == "regression" else "BoostingClassifier",
-        parameters={**defaults, **parameters},
+    estimator = "BoostingRegressor" if targets.task == "regression" else "BoostingClassifier"
+    return Model(
+        estimator=estimator,
+        aggregation="sum",
+        # The file records few of the parameters.
+        parameters=default_parameters(estimator) | parameters,
         schema=schema,
         targets=targets,
         link=counterpart.objective,

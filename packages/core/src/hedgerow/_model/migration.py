@@ -1,0 +1,17 @@
+"""Bringing the header of an older model file up to date, so that no other code need know of it."""
+
+from typing import Any
+
+from .parameters import ESTIMATOR_KINDS, default_parameters
+
+
+def migrated(header: dict[str, Any]) -> dict[str, Any]:
+    """Return a file's header with the entries and parameters that were added since it was saved."""
+    estimator = header["estimator"]
+    if estimator not in ESTIMATOR_KINDS:
+        raise ValueError(f"it holds a {estimator}, unknown to this release")
+    return {
+        "aggregation": ESTIMATOR_KINDS[estimator].aggregation,
+        **header,
+        "parameters": default_parameters(estimator) | header["parameters"],
+    }
