@@ -7,22 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._words import listed, suggest
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit import listed, suggest
 
 
-def at_least(least: int, name: str, value: Any) -> int:
+def checked_count(least: int, name: str, value: Any) -> int:
+    """Return an argument as an int, or raise if it is not a whole number from `least` up."""
     if not _is_whole(value) or value < least:
         raise ParameterError(f"{name} must be a whole number from {least} up, not {value!r}.")
     return int(value)
 
 
-def limit(name: str, value: Any) -> int | None:
-    return None if value is None else at_least(1, name, value)
+def checked_limit(name: str, value: Any) -> int | None:
+    """Return an argument that is a count above zero, or None for no limit."""
+    return None if value is None else checked_count(1, name, value)
 
 
-def position(name: str, choice: Any, labels: Sequence[Any]) -> int:
-    """Of a label. A number is a position only if no label could be mistaken for one."""
+def position_of(name: str, choice: Any, labels: Sequence[Any]) -> int:
+    """Return the position of a chosen label. A number is a position if all labels are text."""
     if np.isscalar(choice) and choice in labels:
         return labels.index(choice)
     named = all(isinstance(label, str) for label in labels)
@@ -37,6 +39,7 @@ def position(name: str, choice: Any, labels: Sequence[Any]) -> int:
 
 
 def optional_library(module: str) -> Any:
+    """Import a module, or raise an error that says what to install."""
     try:
         return import_module(module)
     except ImportError as error:

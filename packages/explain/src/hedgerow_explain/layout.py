@@ -62,7 +62,7 @@ def _text_cell(cell: str | float) -> str:
 
 
 def _width(text: str) -> int:
-    """A text's width in a terminal, where an ideograph takes two cells and an accent none."""
+    """Return a text's width in a terminal: two cells for an ideograph, none for an accent."""
     letters = [letter for letter in text if unicodedata.category(letter) not in ("Mn", "Me")]
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in letters)
 

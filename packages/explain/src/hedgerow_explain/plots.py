@@ -4,11 +4,11 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._advice import advising
-from hedgerow._model import feature_importances, model_of, target_importances
 from hedgerow.interfaces import ParameterError
+from hedgerow.toolkit import advising
+from hedgerow.toolkit.models import feature_importances, model_of, target_importances
 
-from .arguments import limit, optional_library, position
+from .arguments import checked_limit, optional_library, position_of
 from .curves import curves_of
 from .words import feature_name, percent, shortened, target_labels
 
@@ -20,6 +20,7 @@ MOST_ROWS: Final = 256
 
 
 def new_axes(width: float, height: float) -> Any:
+    """Return the axes of a new figure of this size, in inches."""
     pyplot = optional_library("matplotlib.pyplot")
     return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
@@ -36,7 +37,7 @@ def plot_learning_curves(model: Any, metric: str | None = None, *, ax: Any = Non
     if not curves:
         raise ParameterError("This model has no learning curves: pass eval_set to fit.")
     metrics = list(dict.fromkeys(curve.metric for curve in curves))
-    metric = metrics[-1 if metric is None else position("metric", metric, metrics)]
+    metric = metrics[-1 if metric is None else position_of("metric", metric, metrics)]
 
     ax = new_axes(6.4, 4) if ax is None else ax
     for data, own_metric, values in curves:
@@ -68,11 +69,11 @@ def plot_importances(
         shares, measure = feature_importances(fitted), "share of the gain"
     else:
         labels = target_labels(fitted)
-        at = position("target", target, labels)
+        at = position_of("target", target, labels)
         shares = target_importances(fitted)[at]
         noun = "" if fitted.targets.classes is None else "class "
         measure = f"share in moving {noun}{shortened(labels[at])}"
-    order = np.argsort(-shares, kind="stable")[: limit("max_features", max_features)]
+    order = np.argsort(-shares, kind="stable")[: checked_limit("max_features", max_features)]
     if len(order) > MOST_ROWS:
         raise ParameterError(f"A plot has room for {MOST_ROWS} features: lower max_features.")
     if rest := len(shares) - len(order):

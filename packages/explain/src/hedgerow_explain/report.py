@@ -5,16 +5,19 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow import _estimators
-from hedgerow._data import Feature
-from hedgerow._data.columns import KIND_WORDS
-from hedgerow._model import FittedModel, feature_importances, model_of, target_importances
-from hedgerow._model.levels import levels
-from hedgerow._params.checking import checked
-from hedgerow._params.matching import feature_groups
-from hedgerow._words import counted
+from hedgerow import Model
+from hedgerow.toolkit import counted
+from hedgerow.toolkit.models import (
+    KIND_WORDS,
+    Feature,
+    default_parameters,
+    feature_importances,
+    levels,
+    model_of,
+    target_importances,
+)
 
-from .arguments import limit
+from .arguments import checked_limit
 from .curves import curves_of
 from .layout import Report, Section
 from .words import feature_name, joined, percent, shortened, target_labels
@@ -34,13 +37,13 @@ _SHOWN_APART: Final = ("objective", "blend", "interaction_constraints")
 
 
 def describe(model: Any, *, max_rows: int | None = 20) -> Report:
-    """A report on a fitted estimator: its task, columns, training curve and importances.
+    """Return a report on a model or a fitted estimator: its task, columns, curve and importances.
 
     The result is a string, which a notebook shows as HTML. The tables of columns and of targets
     stop after `max_rows` rows; None lists them all.
     """
-    fitted, max_rows = model_of(model), limit("max_rows", max_rows)
-    sections = [_overview(model, fitted), _columns(fitted, max_rows)]
+    fitted, max_rows = model_of(model), checked_limit("max_rows", max_rows)
+    sections = [_overview(fitted), _columns(fitted, max_rows)]
     if fitted.aggregation == "sum":
         sections.append(_training_curve(fitted))
     if len(target_labels(fitted)) > 1:
@@ -48,7 +51,7 @@ def describe(model: Any, *, max_rows: int | None = 20) -> Report:
     return Report.of(sections)
 
 
-def _overview(estimator: Any, model: FittedModel) -> Section:
+def _overview(model: Model) -> Section:
     targets = model.targets
     rows = [("Task", _TASKS[targets.task])]
     if targets.classes is None:
@@ -69,19 +72,24 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
         f"{counted(len(trees.values), 'leaf', 'leaves')} and depth up to {len(levels(trees)) - 1}"
     )
     rows.append(("Trees", f"{len(trees):,}, with {size}"))
-    if (score := getattr(estimator, "oob_score_", None)) is not None:
+    if (score := model.oob_score) is not None:
         measure = "R2" if targets.task == "regression" else "accuracy"
         rows.append(("Out-of-bag score", f"{score:.4g} ({measure})"))
     if model.validation is not None:
         lines = [line for own in model.validation.sentences() for line in wrap(own, _LINE)]
-        rows += [("" if at else "Held out", line) for at, line in enumerate(lines)]
+        rows += _titled("Held out", lines)
     if chosen := (model.resolved or {}).get("interaction_constraints"):
-        rows.append(("Clocks", _clocks(model, checked("interaction_constraints", chosen))))
+        rows.append(("Clocks", _clocks(model, chosen)))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:
         rows.append(("Base margin", "the user's, which prediction needs too"))
-    defaults = getattr(_estimators, model.estimator)().get_params()
+    return Section(model.estimator, (), rows + _parameter_rows(model))
+
+
+def _parameter_rows(model: Model) -> list[tuple[str, str]]:
+    """Return rows for the parameters that the user changed, and those that the fit chose."""
+    defaults = default_parameters(model.estimator)
     changed = [
         f"{name}={shortened(repr(value), _LINE - len(name))}"
         for name, value in model.given_parameters().items()
@@ -93,16 +101,18 @@ def _overview(estimator: Any, model: FittedModel) -> Section:
     for number, member in enumerate(model.blend, 1):
         own = {name: value for name, value in member.items() if resolved.get(name) != value}
         parts[f"Blend, member {number}"] = _settings(own) or ["as above"]
-    for title, lines in parts.items():
-        rows += [("" if at else title, line) for at, line in enumerate(lines)]
-    return Section(model.estimator, (), rows)
+    return [row for title, lines in parts.items() for row in _titled(title, lines)]
 
 
-def _clocks(model: FittedModel, constraints: Any) -> str:
+def _titled(title: str, lines: list[str]) -> list[tuple[str, str]]:
+    """Return a row for each line, with the title beside the first."""
+    return [("" if at else title, line) for at, line in enumerate(lines)]
+
+
+def _clocks(model: Model, constraints: Any) -> str:
     """Return what the pilots did with the columns that only tell the time, in words."""
-    groups = feature_groups(constraints, model.schema)
-    assert groups is not None
-    names = [feature_name(model, at) for at in np.flatnonzero(~groups.any(axis=0)).tolist()]
+    allowed = {column for group in constraints["only"] for column in group}
+    names = [feature_name(model, at) for at in range(len(model.schema)) if at not in allowed]
     first = constraints.get("rounds")
     return f"{joined(names, _LINE // 2)}, " + (f"used from round {first}" if first else "left out")
 
@@ -112,19 +122,21 @@ def _settings(values: dict[str, Any]) -> list[str]:
     return wrap(text, _LINE, break_on_hyphens=False)
 
 
-def _columns(model: FittedModel, max_rows: int | None) -> Section:
+def _columns(model: Model, max_rows: int | None) -> Section:
     shares, columns = feature_importances(model), model.schema.columns
     order = np.argsort(-shares, kind="stable").tolist()
     listed = order[:max_rows]
     rest = order[len(listed) :]
-    rows = [(shortened(feature_name(model, at)), _holds(columns[at]), shares[at]) for at in listed]
+    rows = [
+        (shortened(feature_name(model, at)), _contents(columns[at]), shares[at]) for at in listed
+    ]
     n_categorical = np.count_nonzero(model.schema.n_categories)
     title = f"Columns ({len(columns):,}, of which {n_categorical:,} categorical)"
     note = f"and {len(rest):,} more, with {percent(shares[rest].sum())} of the gain"
     return Section(title, ("column", "holds", "share of the gain"), rows, note if rest else "")
 
 
-def _training_curve(model: FittedModel) -> Section:
+def _training_curve(model: Model) -> Section:
     curves = curves_of(model)
     if not curves:
         return Section("Training curve", (), [], "None was recorded: that takes an eval_set.")
@@ -143,7 +155,7 @@ def _training_curve(model: FittedModel) -> Section:
     return Section("Training curve", header, rows)
 
 
-def _targets(model: FittedModel, max_rows: int | None) -> Section:
+def _targets(model: Model, max_rows: int | None) -> Section:
     labels = target_labels(model)
     n_ranks = min(_FEATURES_PER_TARGET, len(model.schema))
     rows = []
@@ -161,7 +173,7 @@ def _targets(model: FittedModel, max_rows: int | None) -> Section:
     return Section(f"Importances per {noun}", header, rows, note)
 
 
-def _holds(column: Feature) -> str:
+def _contents(column: Feature) -> str:
     if not column.categories:
         return KIND_WORDS[column.kind]
     return counted(len(column.categories), "category", "categories")

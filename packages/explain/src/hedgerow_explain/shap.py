@@ -4,16 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-from hedgerow._data import Schema, on_host, read_margins
-from hedgerow._model import FittedModel, by_output, model_of
-from hedgerow._model.levels import expected_sum
-from hedgerow._params.execution import open_backend
+from hedgerow import Model
 from hedgerow.interfaces import LEAF, Features, Floats, HostArray, ModelFileError, TreeBackend
+from hedgerow.interfaces.dtypes import is_sparse
+from hedgerow.toolkit.models import Schema, by_output, model_of, open_backend
 
-from .arguments import optional_library, position
-from .words import feature_name, output_labels, spelt
+from .arguments import optional_library, position_of
+from .covers import expected_sum
+from .words import feature_name, output_labels, value_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +27,14 @@ class ShapValues:
     _schema: Schema = field(repr=False)
 
     def to_shap(self, output: Any = None) -> Any:
-        """One output as a `shap.Explanation`, for that package's plots.
+        """Return one output as a `shap.Explanation`, for that package's plots.
 
         `output` is one of `output_names` or its position. With a single output it may be left out.
         """
         alone = output is None and len(self.output_names) == 1
-        at = 0 if alone else position("output", output, self.output_names)
+        at = 0 if alone else position_of("output", output, self.output_names)
         shap = optional_library("shap")
-        data = self._features.toarray() if issparse(self._features) else self._features
+        data = self._features.toarray() if is_sparse(self._features) else self._features
         return shap.Explanation(
             self.values[:, :, at],
             self.base_values[:, at],
@@ -46,7 +45,7 @@ class ShapValues:
 
 
 def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
-    """Each feature's part in each output for each row of `X`: exact, path-dependent TreeSHAP.
+    """Return each feature's part in each output for each row, by exact path-dependent TreeSHAP.
 
     The result's `values`, (rows, features, outputs), and `base_values`, (rows, outputs), add up to
     `predict_margin`, or to a forest's predicted values or probabilities. A binary classifier has
@@ -59,16 +58,14 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
             "XGBoost release that saved this model left those out for vector leaves. Train it "
             "again, with Hedgerow or a later XGBoost."
         )
-    X, base_margin = fitted._with_offsets(X, base_margin)
-    backend = open_backend(fitted.backend or "cpu", fitted.n_jobs)
-    features = on_host(backend, fitted.encode(X))
+    features, offsets = fitted.encode_with_offsets(X, base_margin)
     n_rows, n_outputs = features.shape[0], len(fitted.base_margin)
     scale, centre = fitted.scaling.scale, fitted.scaling.centre
     base_values = np.tile(fitted.base_margin * scale + centre, (n_rows, 1))
-    offsets = read_margins(backend, base_margin, n_rows, n_outputs, fitted.replaced_margin)
     if offsets is not None:
-        base_values += backend.to_host(offsets)
+        base_values += offsets
 
+    backend = open_backend(fitted.backend or "cpu", fitted.n_jobs)
     if type(backend).write_shap_values is TreeBackend.write_shap_values:
         backend = open_backend("cpu", fitted.n_jobs)
     leaf_scales = scale / fitted.used_rounds if fitted.aggregation == "mean" else scale
@@ -81,7 +78,7 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     return ShapValues(values, base_values, names, output_labels(fitted), features, fitted.schema)
 
 
-def _lacks_covers(model: FittedModel) -> bool:
+def _lacks_covers(model: Model) -> bool:
     """Return whether the model was imported without statistics, and so has ones in their place."""
     if not model.offsets_replace_base:
         return False
@@ -90,14 +87,14 @@ def _lacks_covers(model: FittedModel) -> bool:
 
 
 def _readable(schema: Schema, data: HostArray) -> HostArray | None:
-    """Encoded features with the names of their categories, if they have any."""
+    """Return the features with names in place of category codes, or None if there are none."""
     if not schema.n_categories.any():
         return None
     readable = data.astype(object)
     for at in np.flatnonzero(schema.n_categories).tolist():
         column = schema.columns[at]
         readable[:, at] = [
-            "missing" if np.isnan(code) else spelt(column, column.categories[int(code)])
+            "missing" if np.isnan(code) else value_text(column, column.categories[int(code)])
             for code in data[:, at].tolist()
         ]
     return readable

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._model import FittedModel, model_of
+from hedgerow import Model
 from hedgerow.interfaces import LEAF, HostArray, Trees
+from hedgerow.toolkit.models import levels, model_of
 
 from .arguments import optional_library
 from .words import feature_name, output_labels
 
 
 def trees_table(model: Any) -> Any:
-    """A pandas frame with a row for each node of each tree. `docs/explaining.md` has its columns.
+    """Return a pandas frame with a row for each node. `docs/explaining.md` has its columns.
 
     A row goes `left` if its value is at most the `threshold`, or among the `categories`. A leaf's
     `value` is what it adds to the margin, or in a forest what it predicts.
@@ -45,15 +46,14 @@ def trees_table(model: Any) -> Any:
 
 
 def _depths(trees: Trees) -> HostArray:
-    depths, level = np.zeros(len(trees.feature), np.int64), trees.node_offsets[:-1]
-    while len(parents := level[trees.feature[level] != LEAF]):
-        level = np.concatenate((trees.left_node[parents], trees.left_node[parents] + 1))
-        depths[level] = depths[parents[0]] + 1
+    depths = np.zeros(len(trees.feature), np.int64)
+    for depth, nodes in enumerate(levels(trees)):
+        depths[nodes] = depth
     return depths
 
 
-def _categories(model: FittedModel) -> HostArray:
-    """For each categorical split, a list of the categories that go left."""
+def _categories(model: Model) -> HostArray:
+    """Return for each node the list of categories that go left, or None if it has no such list."""
     trees = model.trees
     lists = np.full(len(trees.feature), None, object)
     for node in np.flatnonzero(trees.n_words).tolist():
@@ -62,8 +62,8 @@ def _categories(model: FittedModel) -> HostArray:
     return lists
 
 
-def _leaf_columns(model: FittedModel, tree: HostArray) -> dict[str, HostArray]:
-    """In the user's units. Trees that take the outputs in turn also say which is theirs."""
+def _leaf_columns(model: Model, tree: HostArray) -> dict[str, HostArray]:
+    """Return the leaves' values in the user's units, and each tree's output if it has just one."""
     trees, labels = model.trees, np.array(output_labels(model), object)
     width = trees.values.shape[1]
     outputs = (tree % model.trees_per_round)[:, None] + np.arange(width)

@@ -5,14 +5,15 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._model import FittedModel, model_of
-from hedgerow._model.levels import cover_shares
-from hedgerow._words import counted
+from hedgerow import Model
 from hedgerow.interfaces import LEAF, Floats, ParameterError, Trees
+from hedgerow.toolkit import counted
+from hedgerow.toolkit.models import model_of
 
-from .arguments import at_least, limit, position
+from .arguments import checked_count, checked_limit, position_of
+from .covers import cover_shares
 from .plots import MOST_ROWS, PLAIN, new_axes
-from .tree_words import Leaves, question
+from .tree_words import LeafText, question
 from .words import percent, target_labels
 
 _FONT_POINTS: Final = 9.0
@@ -44,8 +45,8 @@ def plot_tree(
     `target`: a name, a position or a class. Then `tree` counts only the trees that add to it.
     """
     fitted = model_of(model)
-    number, outputs = _choose(fitted, at_least(0, "tree", tree), target)
-    boxes = _boxes(fitted, number, outputs, limit("max_depth", max_depth))
+    number, outputs = _choose(fitted, checked_count(0, "tree", tree), target)
+    boxes = _boxes(fitted, number, outputs, checked_limit("max_depth", max_depth))
     own_figure = ax is None
     ax = new_axes(1, 1) if own_figure else ax
     ax.set_axis_off()
@@ -53,11 +54,11 @@ def plot_tree(
     return ax
 
 
-def _choose(model: FittedModel, tree: int, target: Any) -> tuple[int, range]:
-    """The tree's number among all the model's, and the outputs to show."""
+def _choose(model: Model, tree: int, target: Any) -> tuple[int, range]:
+    """Return the tree's number among all the model's, and the outputs to show."""
     outputs = range(len(model.base_margin))
     if target is not None:
-        first = position("target", target, target_labels(model)) * model.outputs_per_target
+        first = position_of("target", target, target_labels(model)) * model.outputs_per_target
         outputs = outputs[first : first + model.outputs_per_target]
     per_round = 1 if model.trees_per_round == 1 else len(outputs)
     if tree >= model.n_rounds * per_round:
@@ -68,11 +69,11 @@ def _choose(model: FittedModel, tree: int, target: Any) -> tuple[int, range]:
     return round_number * model.trees_per_round + outputs[at], outputs[at : at + 1]
 
 
-def _boxes(model: FittedModel, number: int, outputs: range, max_depth: int | None) -> list[_Box]:
-    """The boxes to draw: children before their parent, and childless ones from top to bottom."""
+def _boxes(model: Model, number: int, outputs: range, max_depth: int | None) -> list[_Box]:
+    """Return the boxes to draw: children before parents, and childless ones from the top down."""
     tree = model.trees.between(number, number + 1)
     values = tree.values if model.trees_per_round > 1 else tree.values[:, outputs]
-    leaves, shares, boxes = Leaves(model, outputs), cover_shares(tree), list[_Box]()
+    leaves, shares, boxes = LeafText(model, outputs), cover_shares(tree), list[_Box]()
 
     def visit(node: int, depth: int) -> _Box:
         if depth > _DEEPEST or len(boxes) >= 2 * MOST_ROWS:
@@ -96,6 +97,7 @@ def _boxes(model: FittedModel, number: int, outputs: range, max_depth: int | Non
 
 
 def _splits_from(tree: Trees, node: int) -> int:
+    """Return the number of splits at and below a node."""
     count, nodes = 0, np.array([node])
     while (left := tree.left[nodes[tree.feature[nodes] != LEAF]]).size:
         count, nodes = count + len(left), np.concatenate((left, left + 1))

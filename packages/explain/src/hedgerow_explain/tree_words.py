@@ -6,18 +6,18 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow._data import Feature
-from hedgerow._model import FittedModel
+from hedgerow import Model
 from hedgerow.interfaces import Floats, Trees
+from hedgerow.toolkit.models import Feature
 
-from .words import feature_name, joined, number, output_labels, shortened, spelt
+from .words import feature_name, joined, number, output_labels, shortened, value_text
 
 _LINE: Final = 28
 _OUTPUTS_PER_LEAF: Final = 3
 
 
-def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str, str]]:
-    """A split's question, and the answers that lead to its left and its right child."""
+def question(model: Model, tree: Trees, node: int) -> tuple[str, tuple[str, str]]:
+    """Return a split's question, and the answers that lead to its left and its right child."""
     feature = int(tree.feature[node])
     column, name = model.schema.columns[feature], shortened(feature_name(model, feature), _LINE)
     answers, missing_side = ["yes", "no"], 0 if tree.missing_left[node] else 1
@@ -25,7 +25,9 @@ def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str
         named = tree.categories_left(node, len(column.categories))
         if 2 * np.count_nonzero(named) > len(named):
             named, answers = ~named, answers[::-1]
-        values = [spelt(column, column.categories[at]) for at in np.flatnonzero(named).tolist()]
+        values = [
+            value_text(column, column.categories[at]) for at in np.flatnonzero(named).tolist()
+        ]
         splits_values = bool(values)
         members = textwrap.fill(f"{{{joined(values, 3 * _LINE)}}}", _LINE, break_on_hyphens=False)
         test = f"in {members}"
@@ -42,8 +44,8 @@ def question(model: FittedModel, tree: Trees, node: int) -> tuple[str, tuple[str
 
 
 def _comparison(column: Feature, threshold: float) -> str:
-    """True of the number shown too: a threshold just under 2 reads "< 2"."""
-    bound = spelt(column, threshold)
+    """Return a test that holds for the rounded threshold too: one just under 2 reads "< 2"."""
+    bound = value_text(column, threshold)
     with np.errstate(over="ignore"):
         rounded_up = (
             column.kind == "number" and min(float(bound), float(np.float32(bound))) > threshold
@@ -51,10 +53,10 @@ def _comparison(column: Feature, threshold: float) -> str:
     return f"{'<' if rounded_up else '≤'} {bound}"
 
 
-class Leaves:
-    """Words for a leaf's values on some outputs, in the user's units."""
+class LeafText:
+    """Writes the text for a leaf's values on some outputs, in the user's units."""
 
-    def __init__(self, model: FittedModel, outputs: Sequence[int]) -> None:
+    def __init__(self, model: Model, outputs: Sequence[int]) -> None:
         self._model = model
         labels = output_labels(model)
         self._names = [f"{shortened(labels[output], _LINE)}: " for output in outputs]
@@ -62,7 +64,7 @@ class Leaves:
         self._centre = model.scaling.centre[outputs]
 
     def words(self, leaf: Floats) -> str:
-        """A forest's leaf is a prediction; a boosted one is a step of the margin, with its sign."""
+        """Return a forest's leaf as a prediction, and a boosted one as a signed step."""
         averages, steps = self._model.aggregation == "mean", leaf * self._scale
         order = np.arange(len(leaf))
         if len(leaf) > _OUTPUTS_PER_LEAF:

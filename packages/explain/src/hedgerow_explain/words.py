@@ -6,20 +6,21 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Final
 
-from hedgerow._data import Feature
-from hedgerow._model import FittedModel
+from hedgerow import Model
+from hedgerow.toolkit.models import Feature
 
 _LONGEST_NAME: Final = 40
 _EPOCH: Final = datetime(1970, 1, 1)
 
 
-def feature_name(model: FittedModel, feature: int) -> str:
+def feature_name(model: Model, feature: int) -> str:
+    """Return a feature's name, which is x0, x1 and so on if the columns had none."""
     name = model.schema.columns[feature].name
     return f"x{feature}" if name is None else name
 
 
-def target_labels(model: FittedModel) -> list[Any]:
-    """For each row of `target_importances`: a class as it was given, or a name."""
+def target_labels(model: Model) -> list[Any]:
+    """Return a label for each row of `target_importances`: a class as it was given, or a name."""
     targets = model.targets
     if targets.classes is not None:
         return list(targets.classes[targets.task == "binary" :].tolist())
@@ -28,7 +29,8 @@ def target_labels(model: FittedModel) -> list[Any]:
     return ["y"] if targets.n_columns == 1 else [f"y{at}" for at in range(targets.n_columns)]
 
 
-def output_labels(model: FittedModel) -> list[Any]:
+def output_labels(model: Model) -> list[Any]:
+    """Return a label for each output: its target's, with a suffix if that has several."""
     labels = target_labels(model)
     if not model.output_axis:
         return labels
@@ -39,7 +41,7 @@ def output_labels(model: FittedModel) -> list[Any]:
 
 
 def shortened(text: object, longest: int = _LONGEST_NAME) -> str:
-    """A user's text on one short line. It keeps both ends, since names often differ at the last."""
+    """Return a text as one short line with both its ends, since names often differ at the last."""
     whole = str(text) or "''"
     if len(whole) > longest:
         end = longest // 3
@@ -48,7 +50,7 @@ def shortened(text: object, longest: int = _LONGEST_NAME) -> str:
 
 
 def joined(names: Sequence[object], room: int) -> str:
-    """As many of the names as fit in about `room` letters, and a count of the rest."""
+    """Return as many names as fit in about `room` letters, and a count of the rest."""
     fitting: list[str] = []
     for name in map(shortened, names):
         room -= len(name) + 2
@@ -58,8 +60,8 @@ def joined(names: Sequence[object], room: int) -> str:
     return ", ".join(fitting)
 
 
-def spelt(feature: Feature, value: Any) -> str:
-    """A threshold or category as the column held it. Times are encoded in seconds."""
+def value_text(feature: Feature, value: Any) -> str:
+    """Return a threshold or category as the column held it. Times are encoded in seconds."""
     if isinstance(value, str):
         return value
     with suppress(OverflowError):
@@ -72,11 +74,12 @@ def spelt(feature: Feature, value: Any) -> str:
 
 
 def number(value: float, digits: int) -> str:
-    """With that many significant digits, or more where they are needed to reach the hundredths."""
+    """Format a number with so many significant digits, or with enough to reach the hundredths."""
     if 1 <= abs(value) < 1e15:
         digits = max(digits, int(math.log10(abs(value))) + 3)
     return f"{value + 0.0:.{digits}g}"
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage, which reads as zero only if it is."""
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"

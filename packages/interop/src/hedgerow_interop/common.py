@@ -11,6 +11,7 @@ _TOLERATED_ROUNDING: Final = 1e-3
 
 
 def feature_label(model: PortableModel, index: int) -> str:
+    """Return how an error refers to a feature: by its name, or else its position."""
     name = model.features[index].name
     return f"the feature {int(index) if name is None else name!r}"
 
@@ -27,7 +28,7 @@ def as_float32(values: Any) -> HostArray:
 
 
 def float32_thresholds(model: PortableModel) -> HostArray:
-    """The thresholds, (nodes,), in float32. A value at or below one still is once both round."""
+    """Return the (nodes,) thresholds in float32, or raise if that merges or overflows any."""
     trees = model.trees
     rounded = as_float32(trees.threshold)
     nodes = np.flatnonzero((trees.feature != LEAF) & (trees.n_words == 0))
@@ -65,7 +66,7 @@ def float32_output_fault(model: PortableModel) -> str | None:
 
 
 def category_sides(model: PortableModel, node: int) -> tuple[Flags, bool]:
-    """Whether each category goes left at a split, and whether an unknown code does."""
+    """Return whether each category goes left at a split, and whether an unknown code does."""
     trees = model.trees
     feature = model.features[trees.feature[node]]
     left = trees.categories_left(node, len(feature.categories))
@@ -73,7 +74,7 @@ def category_sides(model: PortableModel, node: int) -> tuple[Flags, bool]:
 
 
 def describe_outputs(model: PortableModel) -> dict[str, Any]:
-    """The task, targets, classes and quantiles as JSON values: neither format has such fields."""
+    """Return the task, targets, classes and quantiles as JSON values, for a file's metadata."""
     return {
         "task": model.task,
         "targets": model.target_names,

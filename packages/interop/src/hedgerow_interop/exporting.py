@@ -1,4 +1,4 @@
-"""From a fitted estimator, through an exporter, to a file."""
+"""Writing a model to a file, through the exporter of a format."""
 
 import math
 import os
@@ -8,36 +8,20 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow import _registry
-from hedgerow._data import declared_categories
-from hedgerow._data.margins import is_one_number
-from hedgerow._files import atomic_write
-from hedgerow._model import FittedModel, model_of
-from hedgerow._objectives.cox import Cox
-from hedgerow._objectives.losses import Logistic, Poisson, Quantile, Softmax, SquaredLogError
+from hedgerow import Model
 from hedgerow.interfaces import (
     ExportError,
     HostArray,
-    Link,
     Objective,
     ParameterError,
     PortableModel,
 )
+from hedgerow.toolkit import atomic_write, create_plugin, plugin_names
+from hedgerow.toolkit.models import declared_categories, is_one_number, model_of
 
 from .common import feature_label, takes_numbers
 
 _FORMATS_BY_SUFFIX: Final = {".json": "xgboost", ".onnx": "onnx"}
-
-#: By function, so that a subclass has its parent's link only for as long as it predicts alike.
-_LINKS: Final[dict[Any, Link]] = {
-    Objective.predict: "identity",
-    Quantile.predict: "identity",
-    Poisson.predict: "exp",
-    Cox.predict: "exp",
-    SquaredLogError.predict: "expm1",
-    Logistic.predict: "sigmoid",
-    Softmax.predict: "softmax",
-}
 
 
 def export(
@@ -48,7 +32,7 @@ def export(
     like: Any = None,
     base_margin: float | None = None,
 ) -> None:
-    """Write a fitted estimator for another library to serve. `docs/serving.md` has the details.
+    """Write a model or a fitted estimator for another library to serve. See `docs/serving.md`.
 
     `format` is ``"xgboost"`` (boosting), ``"onnx"`` (boosting and forests) or a plugin's name. By
     default it follows a suffix of ``.json`` or ``.onnx``. What the format cannot express raises
@@ -65,15 +49,15 @@ def export(
     if format is None:
         raise ParameterError(
             f"The name {os.fspath(path)!r} does not say which format to write. Give one of: "
-            f"{', '.join(_registry.names('exporter'))}."
+            f"{', '.join(plugin_names('exporter'))}."
         )
     declared = fitted.declared_categories if like is None else declared_categories(like)
     portable = _portable(fitted, declared or {})
     if base_margin is not None:
         portable = _with_constant_margin(portable, base_margin, fitted.replaced_margin)
     if format != "onnx":
-        portable = _as_trees_alone(portable, format)
-    content = _registry.create("exporter", format, portable)
+        portable = _without_extra_inputs(portable, format)
+    content = create_plugin("exporter", format, portable)
     with atomic_write(path) as file:
         file.write(content)
 
@@ -89,7 +73,7 @@ def _with_constant_margin(
     return replace(model, centre=model.centre + float(margin) - replaced, takes_base_margin=False)
 
 
-def _as_trees_alone(model: PortableModel, format: str) -> PortableModel:
+def _without_extra_inputs(model: PortableModel, format: str) -> PortableModel:
     """Return the model for a format that can neither demand a margin nor recode its input."""
     if model.takes_base_margin:
         raise ExportError(
@@ -111,10 +95,10 @@ def _as_trees_alone(model: PortableModel, format: str) -> PortableModel:
     return replace(model, missing_numbers=())
 
 
-def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableModel:
+def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
+    """Return the model as an exporter receives it, or raise if its link has no name."""
     objective, averages = model.link_objective, model.aggregation == "mean"
-    predict = type(objective).predict
-    link = "identity" if averages else _LINKS.get(predict)
+    link = "identity" if averages else objective.link
     if objective.has_spread:
         raise ExportError(
             f"The objective {objective.name!r} has one link for its means and another for its "
@@ -125,6 +109,8 @@ def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableMod
             f"The objective {objective.name!r} turns margins into predictions with its own code, "
             "which cannot be exported."
         )
+    # Absolute error has a quantile too, but leaves its margins as they are.
+    sorts_quantiles = type(objective).predict is not Objective.predict
     headers = model.schema.names or map(str, range(len(model.schema)))
     return PortableModel(
         features=model.schema.columns,
@@ -141,7 +127,7 @@ def _portable(model: FittedModel, declared: dict[str, HostArray]) -> PortableMod
         scale=model.scaling.scale,
         centre=model.scaling.centre,
         link=link,
-        quantiles=objective.leaf_quantiles if predict is Quantile.predict else (),
+        quantiles=objective.leaf_quantiles if sorts_quantiles else (),
         objective=model.link,
         parameters=model.loss_parameters,
         takes_base_margin=model.needs_offsets,

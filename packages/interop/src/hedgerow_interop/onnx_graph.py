@@ -68,13 +68,19 @@ class _Graph:
 
 
 def to_onnx(model: PortableModel) -> bytes:
+    """Return the bytes of an ONNX file that predicts as the model does."""
     # A margin from the user may be as far from zero as any target.
     is_wide = model.link == "identity" and (model.takes_base_margin or float32_output_fault(model))
     dtype = np.dtype(np.float64 if is_wide and model.task in _VALUE_TASKS else np.float32)
     graph = _Graph(len(model.features))
-    predictions = _linked(graph, model, _margins(graph, model, dtype))
+    predictions = _through_link(graph, model, _margins(graph, model, dtype))
     if model.task in _VALUE_TASKS:
-        graph.output("values", _uncrossed(graph, model, predictions), _element(dtype), *model.shape)
+        graph.output(
+            "values",
+            _with_sorted_quantiles(graph, model, predictions),
+            _element(dtype),
+            *model.shape,
+        )
     else:
         _classify(graph, model, predictions)
     about = {"features": list(map(_describe, model.features)), **describe_outputs(model)}
@@ -109,7 +115,7 @@ def _margins(graph: _Graph, model: PortableModel, dtype: np.dtype[Any]) -> str:
     return graph.add("Add", margins, graph.add("Cast", given, to=_element(dtype)))
 
 
-def _linked(graph: _Graph, model: PortableModel, margins: str) -> str:
+def _through_link(graph: _Graph, model: PortableModel, margins: str) -> str:
     match model.link:
         case "identity":
             return margins
@@ -125,7 +131,7 @@ def _linked(graph: _Graph, model: PortableModel, margins: str) -> str:
             return graph.add("Reciprocal", graph.add("Add", odds_against, as_float32(1)))
 
 
-def _uncrossed(graph: _Graph, model: PortableModel, values: str) -> str:
+def _with_sorted_quantiles(graph: _Graph, model: PortableModel, values: str) -> str:
     count = len(model.quantiles)
     if count < 2:
         return values

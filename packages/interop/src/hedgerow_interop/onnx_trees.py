@@ -13,8 +13,8 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow._model.levels import levels
 from hedgerow.interfaces import LEAF, ExportError, Flags, HostArray, PortableModel, Sums, Trees
+from hedgerow.toolkit.models import splits_by_level
 
 from .common import category_sides, float32_thresholds
 
@@ -41,20 +41,20 @@ class _Nodes(NamedTuple):
 
 
 def ensemble_attributes(model: PortableModel) -> dict[str, Any]:
-    """The operator's attributes that give the sum of the trees, without the base margin."""
+    """Return the operator's attributes for the sum of the trees, without the base margin."""
     trees, n_outputs = model.trees, len(model.base_margin)
     tree = np.arange(len(trees)).repeat(trees.n_nodes)
     number, is_split = np.arange(len(tree)) - trees.node_offsets[tree], trees.feature != LEAF
     nodes = _with_searches(
         model,
         _Nodes(
-            tree,
-            number,
-            trees.feature.copy(),
-            float32_thresholds(model),
-            trees.left * is_split,
-            (trees.left + 1) * is_split,
-            trees.missing_left.copy(),
+            tree=tree,
+            number=number,
+            feature=trees.feature.copy(),
+            threshold=float32_thresholds(model),
+            if_true=trees.left * is_split,
+            if_false=(trees.left + 1) * is_split,
+            missing_is_true=trees.missing_left.copy(),
         ),
     )
 
@@ -90,7 +90,8 @@ def _with_searches(model: PortableModel, nodes: _Nodes) -> _Nodes:
     trees, parts = model.trees, [nodes]
     n_nodes, n_comparisons = trees.n_nodes.astype(np.int64), np.ones(len(nodes.tree), np.int64)
     for node in np.flatnonzero(trees.n_words).tolist():
-        ends, goes_right = _runs(*category_sides(model, node))
+        left, others_left = category_sides(model, node)
+        ends, goes_right = _runs(left, others_left)
         (run, if_true, if_false), n_comparisons[node] = _search(len(ends))
         tree, is_test = nodes.tree[node], run != LEAF
         numbers = np.append(nodes.number[node], n_nodes[tree] + np.arange(len(run) - 1))
@@ -116,7 +117,7 @@ def _with_searches(model: PortableModel, nodes: _Nodes) -> _Nodes:
 
 
 def _runs(left: Flags, others_left: bool) -> tuple[HostArray, Flags]:
-    """Each run of codes' end, and whether it goes right. Each side has a run, perhaps empty."""
+    """Return where each run of codes ends, and whether it goes right. A run may be empty."""
     # From code -1 to one past the last, so that the outer runs take whatever is out of range.
     sides = np.concatenate(([others_left], left, [others_left]))
     changes = np.flatnonzero(sides[:-1] != sides[1:]) - 0.5
@@ -126,9 +127,10 @@ def _runs(left: Flags, others_left: bool) -> tuple[HostArray, Flags]:
 
 @lru_cache(maxsize=256)
 def _search(n_runs: int) -> tuple[Sums, int]:
-    """A binary search over runs, (3, nodes), and its depth. Rows: the run tested, true, false.
+    """Return the (3, nodes) table of a binary search over runs, and the search's depth.
 
-    A true branch of 0 means that the run is found. A dead end has the run `LEAF`.
+    The rows hold the run that each node tests, its true branch and its false branch. A true branch
+    of 0 means that the run is found. A dead end has the run `LEAF`.
     """
     nodes: list[list[int]] = []
 
@@ -150,8 +152,7 @@ def _search(n_runs: int) -> tuple[Sums, int]:
 
 def _check_depth(trees: Trees, n_comparisons: Sums) -> None:
     depths = n_comparisons.copy()
-    for nodes in levels(trees):
-        splits = nodes[trees.feature[nodes] != LEAF]
+    for splits in splits_by_level(trees):
         depths[trees.left_node[splits, None] + np.arange(2)] += depths[splits, None]
     if (deepest := depths.max() - 1) > _MOST_COMPARISONS:
         raise ExportError(

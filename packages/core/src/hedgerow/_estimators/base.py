@@ -48,7 +48,7 @@ from .pickling import unwrapped, with_optional_functions
 
 T = TypeVar("T")
 
-#: Finds a value for all ranks' labelled rows, from an estimator and this rank's.
+#: Computes a score over all ranks from an estimator, the ranks, and this rank's rows and labels.
 Measure: TypeAlias = Callable[[Any, Collective, Any, GivenLabels], T]
 
 
@@ -64,7 +64,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     unknown_category: str
     _model: Model
 
-    #: If the labels have no say in it.
+    #: The task, if the class fixes it and it is not read from the labels.
     _task: ClassVar[Task | None] = None
 
     @property
@@ -84,7 +84,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def target_importances_(self) -> Floats:
-        """(targets, features), or a row per class: each feature's share in moving that target."""
+        """Each feature's share in moving each target or class, of shape (targets, features)."""
         return target_importances(self._fitted)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -109,7 +109,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         base_margin: Any = None,
         per_target: bool = False,
     ) -> dict[str, Any]:
-        """Metrics on labelled data, by name: by default those that training would report.
+        """Return metrics on labelled data by name: by default those that training would report.
 
         With `per_target`, each is an array with a value for each column of `y`.
         """
@@ -126,10 +126,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             return measure(self, SingleRank(), X, given)
         # Nobody reads a worker's warnings.
         self._fitted._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
-        envoy = copy.copy(self)
-        if hasattr(envoy, "callbacks"):
-            envoy.callbacks = None
-        on_rank = partial(_measure_share, measure, envoy)
+        for_workers = copy.copy(self)
+        if hasattr(for_workers, "callbacks"):
+            for_workers.callbacks = None
+        on_rank = partial(_measure_share, measure, for_workers)
         return measure_on_cluster(launcher, on_rank, self._parameters, {"X": X, **given._asdict()})
 
     def _evaluate(
@@ -183,7 +183,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         super().__setstate__(unwrapped(state))
 
     def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
-        """Takes the `locals()` of `__init__`. As scikit-learn asks, they are checked in `fit`."""
+        """Store the `locals()` of `__init__`. As scikit-learn asks, only `fit` checks them."""
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
@@ -226,6 +226,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return {name: getattr(self, name) for name in _parameter_names(kind)}
 
     def _adopt(self, model: FittedModel) -> None:
+        """Become fitted with this model, and set the attributes that scikit-learn expects."""
         self._model = Model._of(model, **self._execution)
         self.n_features_in_ = len(model.schema)
         self.target_names_ = None if model.targets.names is None else list(model.targets.names)
@@ -254,5 +255,5 @@ def _measure_share(
 
 @cache
 def _parameter_names(kind: Any) -> list[str]:
-    """Reading a signature takes a noticeable part of a small fit."""
+    """Return a class's parameter names, cached since finding them would slow a small fit."""
     return list(kind._get_param_names())

@@ -70,7 +70,7 @@ class BoostingRanker(Boosting):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, base_margin: Any = None
     ) -> float:
-        """The mean over queries of the last `eval_metric`, or else of the objective's own."""
+        """Return the mean over queries of the last `eval_metric`, or of the objective's own."""
         values = self.evaluate(X, y, sample_weight, qid=qid, base_margin=base_margin)
         return float(list(values.values())[-1])
 
@@ -85,7 +85,7 @@ class BoostingRanker(Boosting):
         base_margin: Any = None,
         per_target: bool = False,
     ) -> dict[str, Any]:
-        """Metrics on graded queries, by name: by default those that training would report."""
+        """Return metrics on graded queries by name: by default those that training reports."""
         qid = self._query_column if qid is None else qid
         qid = query_column(X, qid) or qid
         if qid is None and self.__sklearn_is_fitted__():

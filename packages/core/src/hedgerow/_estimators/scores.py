@@ -26,16 +26,17 @@ class ScoredRows:
         self._total_weights = np.where(self._n_known, self._sums(np.ones(1)), 1.0)
 
     def accuracy(self, is_right: Flags) -> float:
-        """`is_right` is (rows, 1), as the weights are."""
+        """Return the weighted share of the rows that are right. `is_right` is (rows, 1)."""
         return float(self._sums(is_right)[0] / self._total_weights[0])
 
     def r2(self, predictions: Floats) -> float:
+        """Return the mean over targets of R², for (rows, targets) predictions."""
         labels = self._labels
         spread = self._sums((labels - self._sums(labels) / self._total_weights) ** 2)
         return self._share_explained(self._sums((labels - predictions) ** 2)[None], spread[None])
 
     def d2_pinball(self, predictions: Floats, levels: Sequence[float]) -> float:
-        """`predictions` are (rows, targets, levels)."""
+        """Return the share of the pinball loss that (rows, targets, levels) quantiles explain."""
         losses, constant_losses = [], []
         for at, level in enumerate(levels):
             losses.append(self._pinball(predictions[:, :, at], level))
@@ -43,7 +44,7 @@ class ScoredRows:
         return self._share_explained(np.array(losses), np.array(constant_losses))
 
     def _share_explained(self, losses: Floats, constant_losses: Floats) -> float:
-        """The mean of ``1 - loss / the best constant's``, over the targets that have labels."""
+        """Return the mean of ``1 - loss / the best constant's`` over the labelled targets."""
         if (self._n_known == 1).any():
             message = "The score is not well-defined with less than two samples."
             warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
@@ -53,7 +54,7 @@ class ScoredRows:
         return float(np.where(varies, shares, losses == 0)[:, self._n_known > 0].mean())
 
     def _varies(self) -> Flags:
-        """For each target. A constant's loss cannot tell, since its mean is rounded."""
+        """Return whether each target's labels differ, which a rounded loss cannot tell."""
         known, signed = self._weights > 0, (self._labels, -self._labels)
         own = np.array([np.max(some, axis=0, initial=-np.inf, where=known) for some in signed])
         highest, negated_lowest = self._rows.combined(own, "max")
@@ -64,7 +65,7 @@ class ScoredRows:
         return self._sums(np.maximum(level * errors, (level - 1) * errors))
 
     def _quantiles(self, level: float) -> Floats:
-        """Each target's. They are found in float32, which is finest around zero."""
+        """Return each target's quantile, found from centred labels since it is in float32."""
         rows, ops, weights = self._rows, self._rows.ops, self._weights
         means = self._sums(self._labels) / self._total_weights
         centred, zeros, shares = (
@@ -72,8 +73,9 @@ class ScoredRows:
             for array in (self._labels - means, 0 * weights, weights / self._total_weights)
         )
         labelled = Rows(ops, rows.collective, centred, shares, rows.first_row, rows.n_rows)
-        root = ops.xp.zeros(len(weights), dtype=INDEX), np.zeros(1, INDEX)
-        found = residual_quantiles(labelled, zeros, *root, np.full(len(means), level))
+        # All rows are in one leaf, the root.
+        leaf_of_row, leaves = ops.xp.zeros(len(weights), dtype=INDEX), np.zeros(1, INDEX)
+        found = residual_quantiles(labelled, zeros, leaf_of_row, leaves, np.full(len(means), level))
         return np.asarray(means + found[0])
 
     def _sums(self, values: Floats | Flags) -> Floats:

@@ -31,7 +31,7 @@ _BATCH_CELLS: Final = 2**23
 
 
 class NotGatheredError(ParameterError, AttributeError):
-    """An `AttributeError` too, since `dir` and a notebook's display try every property."""
+    """The trees are elsewhere. It is an `AttributeError`, since a notebook tries every property."""
 
     def __str__(self) -> str:
         return (
@@ -78,7 +78,7 @@ class ShardedModel(Model):
 
     importances: Floats
     shards: ShardedForest
-    travels: bool = False  #: whether it may be pickled, to reach a cluster's workers
+    may_pickle: bool = False  #: true only of the copy that goes to a cluster's workers
 
     @classmethod
     def of(cls, summary: ForestSummary, shards: ShardedForest) -> "ShardedModel":
@@ -90,7 +90,7 @@ class ShardedModel(Model):
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle would look like a saved model, and hold no tree.
-        if not self.travels:
+        if not self.may_pickle:
             raise NotGatheredError
         return super().__getstate__()
 
@@ -136,11 +136,11 @@ def wherever_the_trees_are(method: F) -> F:
         if not isinstance(model, ShardedModel):
             return method(self, X, *arguments, **keywords)
         if launcher and isinstance(model.shards, WorkerShards):
-            envoy = copy.copy(self)
-            envoy._model = replace(model, travels=True)
+            for_workers = copy.copy(self)
+            for_workers._model = replace(model, may_pickle=True)
             if name in ("score", "evaluate") or arguments:
-                return method(envoy, X, *arguments, **keywords)
-            return launcher.predict(envoy, name, X, keywords, model.shards.parts)
+                return method(for_workers, X, *arguments, **keywords)
+            return launcher.predict(for_workers, name, X, keywords, model.shards.parts)
         with model.shards.calling(name):
             return method(self, X, *arguments, **keywords)
 

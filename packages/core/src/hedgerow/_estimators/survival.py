@@ -24,7 +24,7 @@ class BoostingSurvival(Boosting):
     _task = "survival"
 
     def predict_survival(self, X: Any, times: Any, *, base_margin: Any = None) -> Floats:
-        """(rows, times): the chance that the event comes after each of the times."""
+        """Return the (rows, times) chances that the event comes after each of the times."""
         chances: Floats = self._survival(X, times=checked_times(times), base_margin=base_margin)
         return chances
 
@@ -34,19 +34,17 @@ class BoostingSurvival(Boosting):
 
     @lazy_on_clusters
     def predict_time(self, X: Any, *, base_margin: Any = None) -> Floats:
-        """(rows,) median times. Infinity where a Cox curve ends above one half."""
+        """Return each row's median time, which is infinity if a Cox curve ends above one half."""
         return self._fitted.predict_time(X, base_margin=base_margin)
 
     def predict_survival_function(self, X: Any, *, base_margin: Any = None) -> HostArray:
-        """For each row, its curve as a function of time, as scikit-survival's scorers ask."""
-        margins, curves = (
-            self.predict_margin(X, base_margin=base_margin),
-            self._fitted._survival_curves,
-        )
+        """Return each row's curve as a function of time, as scikit-survival's scorers ask."""
+        margins = self.predict_margin(X, base_margin=base_margin)
+        curves = self._fitted._survival_curves
         return np.array([partial(_curve, curves, own) for own in np.asarray(margins)], dtype=object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
-        """The concordance of the risks with the order of the events."""
+        """Return the concordance of the risks with the order of the events."""
         values = self.evaluate(X, y, sample_weight, ["concordance"], base_margin=base_margin)
         return float(values["concordance"])
 

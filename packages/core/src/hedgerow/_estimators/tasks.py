@@ -43,9 +43,11 @@ def lazy_on_clusters(
 
 
 class Predicting(TreeEstimator):
+    """The prediction methods that every estimator has."""
+
     @lazy_on_clusters
     def apply(self, X: Any, *, iteration_range: tuple[int, int] | None = None) -> Indices:
-        """(rows, trees): the number, within each tree, of the leaf that each row reaches."""
+        """Return the (rows, trees) numbers, within each tree, of the leaves that the rows reach."""
         return self._fitted.apply(X, iteration_range=iteration_range)
 
     def predict_batches(
@@ -56,7 +58,7 @@ class Predicting(TreeEstimator):
         proba: bool = False,
         base_margin: str | Sequence[str] | float | None = None,
     ) -> Iterator[Any]:
-        """An Arrow table of predictions for each batch of a source that `Dataset.scan` takes.
+        """Yield an Arrow table of predictions for each batch of what `Dataset.scan` takes.
 
         `keep` names columns to carry over, such as an id. `base_margin` names those of the margins,
         or is one number. `proba` gives a classifier's probabilities. The columns have the command
@@ -74,7 +76,7 @@ class Predicting(TreeEstimator):
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
     ) -> Any:
-        """The predictions as a frame like `X`, of pandas, polars, Arrow or Dask.
+        """Return the predictions as a frame like `X`, of pandas, polars, Arrow or Dask.
 
         It has the index and partitions of `X`, and the command line's column names. `keep` names
         columns of `X` to copy, such as an id. `proba` gives a classifier's probabilities.
@@ -97,7 +99,7 @@ class Predicting(TreeEstimator):
         return model._decoded(model._outputs(X, iteration_range, base_margin))
 
     def _labels_and_weights(self, n_rows: int, given: GivenLabels) -> tuple[Floats, Floats]:
-        """Both (rows, outputs). A masked cell has no weight."""
+        """Return the labels and weights, both (rows, outputs). A NaN label has no weight."""
         labels = self._fitted.targets.encode(self._on_host(given.y))
         if len(labels) != n_rows:
             raise DataError(f"X has {n_rows:,} rows, but y has {len(labels):,}.")
@@ -108,7 +110,7 @@ class Predicting(TreeEstimator):
 
 class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
-        """The mean over outputs of R², without the cells whose label is NaN.
+        """Return the mean over outputs of R², without the cells whose label is NaN.
 
         For quantiles other than the median alone, it is the share of the pinball loss that the
         model explains: scikit-learn's `d2_pinball_score`.
@@ -131,13 +133,13 @@ class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
     def predict_proba(
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Floats:
-        """(rows, classes) in the order of `classes_`, or (rows, labels) for multi-label."""
+        """Return probabilities: (rows, classes) in the order of `classes_`, or (rows, labels)."""
         return self._fitted.predict_proba(
             X, iteration_range=iteration_range, base_margin=base_margin
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
-        """Accuracy. A multi-label row is right if all its labels that are not NaN are."""
+        """Return the accuracy. A multi-label row is right if all its known labels are."""
         return self._measured(Classifier._score, X, GivenLabels(y, sample_weight, base_margin))
 
     def _score(self, ranks: Collective, X: Any, given: GivenLabels) -> float:

@@ -15,7 +15,7 @@ _BATCH_CELLS: Final = 2**20
 
 
 def feature_importances(model: FittedModel) -> Floats:
-    """(features,) each one's share of the gain."""
+    """Return each feature's share of the gain, (features,)."""
     trees = model.rounds(0, model.used_rounds)
     split = trees.feature != LEAF
     gains = np.bincount(trees.feature[split], trees.gain[split], len(model.schema))
@@ -23,7 +23,7 @@ def feature_importances(model: FittedModel) -> Floats:
 
 
 def target_importances(model: FittedModel) -> Floats:
-    """(targets, features) each feature's share of the variance of a target's leaves."""
+    """Return each feature's share of the variance of a target's leaves, (targets, features)."""
     n_outputs = len(model.base_margin)
     variances = np.zeros((len(model.schema), n_outputs))
     for outputs, trees in by_output(model.rounds(0, model.used_rounds), n_outputs):

@@ -14,6 +14,7 @@ from hedgerow._data import (
     as_table,
     encode_records,
     is_on_device,
+    on_host,
     read_margins,
     records_in,
     table_on,
@@ -83,6 +84,7 @@ class Model(FittedModel):
 
     @classmethod
     def _of(cls, fitted: FittedModel, **others: Any) -> Self:
+        """Return a model with the fields of `fitted`, and these values for its other fields."""
         return cls(**{f.name: getattr(fitted, f.name) for f in fields(FittedModel)}, **others)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -133,8 +135,8 @@ class Model(FittedModel):
         self, X: Any, *, iteration_range: Rounds = None, base_margin: Any = None
     ) -> Floats:
         """Return the sum of the trees, before the link and before quantiles are sorted."""
-        backend, *margins = self._margins(X, iteration_range, base_margin)
-        return self._shaped(backend.to_host(unscaled(backend, self.scaling, *margins)))
+        backend, margins, offsets = self._margins(X, iteration_range, base_margin)
+        return self._shaped(backend.to_host(unscaled(backend, self.scaling, margins, offsets)))
 
     def predict_frame(
         self,
@@ -187,6 +189,19 @@ class Model(FittedModel):
             self._warn_of_positions(table.names)
         return features
 
+    def encode_with_offsets(
+        self, X: Any, base_margin: Any = None
+    ) -> tuple[Features, Floats | None]:
+        """Return what `encode` does, and the (rows, outputs) offsets that `base_margin` adds.
+
+        Both are on the host. The second is None if there is no `base_margin`.
+        """
+        X, base_margin = self._with_offsets(X, base_margin)
+        backend = self._open_backend()
+        features = on_host(backend, self.encode(X))
+        offsets = self._offsets(backend, base_margin, features.shape[0])
+        return features, None if offsets is None else backend.to_host(offsets)
+
     def __repr__(self) -> str:
         sizes = f"{len(self.trees):,} trees on {len(self.schema):,} columns"
         return f"<Model of a {self.estimator}, with {sizes}>"
@@ -208,7 +223,7 @@ class Model(FittedModel):
         return NumpyBackend()
 
     def _predictor(self, iteration_range: Any, n_rows: int = 0) -> ModelPredictor:
-        """Return some of the rounds, made ready for a back end that suits so many more rows."""
+        """Return a predictor for some rounds, on the back end that suits `n_rows` more rows."""
         usage, rounds = self._usage, self._checked_rounds(iteration_range)
         last = usage.last
         if self.backend is None and usage.work <= _WORTH_A_BACKEND:
@@ -216,7 +231,8 @@ class Model(FittedModel):
             last = last if usage.work <= _WORTH_A_BACKEND else None
         # A GPU back end would take a thread that has chosen another device back to its own.
         if last is None or last[0] != rounds or not last[1].backend.is_current:
-            usage.last = last = rounds, ModelPredictor.of(self, self._open_backend(), *rounds)
+            first, stop = rounds
+            usage.last = last = rounds, ModelPredictor.of(self, self._open_backend(), first, stop)
         return last[1]
 
     def _checked_rounds(self, iteration_range: Any) -> tuple[int, int]:
@@ -235,8 +251,9 @@ class Model(FittedModel):
     def _tree_margins(self, X: Any, iteration_range: Any) -> tuple[PredictingBackend, Array]:
         """Return the back end, and on it the (rows, outputs) sums of the trees."""
         tables = X if isinstance(X, Batches) else [X]
+        batches = (rows for table in tables for rows in self.schema.batches(table))
         parts = []
-        for rows in [X] if type(X) is dict else (r for t in tables for r in self.schema.batches(t)):
+        for rows in [X] if type(X) is dict else batches:
             features = self.encode(rows)
             predictor = self._predictor(iteration_range, features.shape[0])
             parts.append(predictor.margins(features))
@@ -251,9 +268,12 @@ class Model(FittedModel):
             return *self._tree_margins(X, iteration_range), None
         X, base_margin = self._with_offsets(X, base_margin)
         backend, margins = self._tree_margins(X, iteration_range)
-        n_rows, n_outputs = margins.shape
-        offsets = read_margins(backend, base_margin, n_rows, n_outputs, self.replaced_margin)
-        return backend, margins, offsets
+        return backend, margins, self._offsets(backend, base_margin, len(margins))
+
+    def _offsets(self, backend: PredictingBackend, base_margin: Any, n_rows: int) -> Array | None:
+        """Return on the back end what a user's `base_margin` adds to the model's margins."""
+        n_outputs = len(self.base_margin)
+        return read_margins(backend, base_margin, n_rows, n_outputs, self.replaced_margin)
 
     def _with_offsets(self, X: Any, base_margin: Any) -> tuple[Any, Any]:
         """Return the features and the user's margins, which may have been columns of `X`."""
@@ -280,20 +300,18 @@ class Model(FittedModel):
 
     def _outputs(self, X: Any, iteration_range: Any, base_margin: Any) -> Floats:
         """Return the (rows, outputs) values or probabilities."""
-        backend, *margins = self._margins(X, iteration_range, base_margin)
+        backend, margins, offsets = self._margins(X, iteration_range, base_margin)
         link = self.link_objective
-        return backend.to_host(predictions_from(backend, link, self.scaling, *margins))
+        return backend.to_host(predictions_from(backend, link, self.scaling, margins, offsets))
 
     def _staged_outputs(self, X: Any, base_margin: Any) -> Iterator[Floats]:
         """Return `_outputs` after each round. The arguments are checked at once."""
         self._require(self.aggregation == "sum", "A forest has no stages.")
         X, base_margin = self._with_offsets(X, base_margin)
         backend, features = self._open_backend(), self.encode(X)
-        shape = features.shape[0], len(self.base_margin)
-        offsets = read_margins(backend, base_margin, *shape, self.replaced_margin)
-        link = backend, self.link_objective, self.scaling
+        offsets, link = self._offsets(backend, base_margin, features.shape[0]), self.link_objective
         return (
-            backend.to_host(predictions_from(*link, margins, offsets))
+            backend.to_host(predictions_from(backend, link, self.scaling, margins, offsets))
             for margins in staged_margins(self, backend, features)
         )
 

@@ -9,33 +9,33 @@ from .fitted import TargetScaling
 
 
 def initial_margins(ops: ArrayOps, base_margin: HostArray, n_rows: int) -> Array:
-    """(rows, outputs) float32, ready for the first tree."""
+    """Return the (rows, outputs) float32 margins to which the first tree adds."""
     margins = ops.xp.empty((n_rows, len(base_margin)), dtype=ops.xp.float32)
     margins[...] = ops.to_device(base_margin)
     return margins
 
 
 def mean_votes(ops: ArrayOps, votes: Array, n_trees: Array | int) -> Array:
-    """A forest's float64 margins, from the int64 sums of its trees' votes."""
+    """Return a forest's float64 margins, from the int64 sums of its trees' votes."""
     return ops.xp.astype(votes, ops.xp.float64) / (n_trees * VOTE_SCALE)
 
 
 def by_output(trees: Trees, n_outputs: int) -> list[tuple[slice, Trees]]:
-    """Outputs with the trees that add to them. Trees of one output take the outputs in turn."""
+    """Pair slices of the outputs with their trees. Trees of one output take the outputs in turn."""
     if trees.values.shape[1] == n_outputs:
         return [(slice(0, n_outputs), trees)]
     return [(slice(at, at + 1), trees.every(n_outputs, at)) for at in range(n_outputs)]
 
 
 def in_turn(parts: Sequence[Trees], size: int) -> Trees:
-    """From sequences of one length: `size` trees of each, then the next of each, and so on."""
+    """Interleave sequences of trees of one length, taking `size` trees from each in turn."""
     starts = range(0, len(parts[0]), size)
     return Trees.concatenate([own.between(at, at + size) for at in starts for own in parts])
 
 
 @contextmanager
 def contiguous(ops: ArrayOps, margins: Array, outputs: slice) -> Iterator[Array]:
-    """Some columns of `margins`, in the form in which a back end can add to them."""
+    """Yield some columns of `margins` as a contiguous array, and write them back afterwards."""
     if outputs.stop - outputs.start == margins.shape[1]:
         yield margins
     else:
@@ -46,7 +46,7 @@ def contiguous(ops: ArrayOps, margins: Array, outputs: slice) -> Iterator[Array]
 def unscaled(
     ops: ArrayOps, scaling: TargetScaling, margins: Array, offsets: Array | None = None
 ) -> Array:
-    """Float64 margins in the user's units, on top of the user's own `base_margin`."""
+    """Return float64 margins in the user's units, on top of the user's own `base_margin`."""
     margins = ops.xp.astype(margins, ops.xp.float64)
     if not scaling.is_identity:
         margins = margins * ops.to_device(scaling.scale) + ops.to_device(scaling.centre)
@@ -60,7 +60,7 @@ def predictions_from(
     margins: Array,
     offsets: Array | None = None,
 ) -> Array:
-    """(rows, outputs) float64 values or probabilities."""
+    """Return the (rows, outputs) float64 values or probabilities for these margins."""
     return ops.map_rows(
         lambda some, own: objective.predict(ops, unscaled(ops, scaling, some, own)),
         margins,

@@ -22,11 +22,13 @@ class ModelPredictor:
 
     @classmethod
     def of(cls, model: FittedModel, backend: PredictingBackend, first: int, stop: int) -> Self:
+        """Return a predictor of the rounds from `first` up to but not including `stop`."""
         parts = by_output(model.rounds(first, stop), len(model.base_margin))
         predictors = [(outputs, backend.predictor(trees)) for outputs, trees in parts]
         return cls(model, backend, predictors, stop - first)
 
     def margins(self, features: Features) -> Array:
+        """Return the (rows, outputs) margins, in the scaled units of training."""
         if self.model.aggregation == "mean":
             return mean_votes(self.backend, self.votes(features), self.n_rounds)
         margins = initial_margins(self.backend, self.model.base_margin, features.shape[0])
@@ -42,13 +44,14 @@ class ModelPredictor:
                 predictor.add_margins(features, some)
 
     def votes(self, features: Features) -> Array:
-        """(rows, outputs) int64: the sums of a forest's leaves."""
+        """Return the (rows, outputs) int64 sums of a forest's leaves."""
         xp, ((_, predictor),) = self.backend.xp, self.predictors
         votes = xp.zeros((features.shape[0], len(self.model.base_margin)), dtype=xp.int64)
         predictor.add_votes(features, votes)
         return votes
 
     def leaves(self, features: Features) -> Array:
+        """Return the (rows, trees) numbers of the leaves that the rows reach."""
         xp, features, parts = self.backend.xp, self._loaded(features), []
         for _, predictor in self.predictors:
             parts.append(xp.zeros((features.shape[0], self.n_rounds), dtype=xp.int32))
@@ -62,7 +65,7 @@ class ModelPredictor:
 def staged_margins(
     model: FittedModel, backend: PredictingBackend, features: Features
 ) -> Iterator[Array]:
-    """A boosted model's margins after each round that predicts. Each overwrites the one before."""
+    """Yield the margins after each round that predicts. Each overwrites the one before."""
     margins = initial_margins(backend, model.base_margin, features.shape[0])
     features = backend.load_features(features)
     for number in range(model.used_rounds):

@@ -13,6 +13,8 @@ from .fitted import FittedModel
 
 
 class SurvivalCurves:
+    """The curves of a Cox or an AFT model, which a row's margin shifts."""
+
     def __init__(self, model: FittedModel, ops: ArrayOps) -> None:
         self._link, self._ops, self._math = model.link_objective, ops, HostMath(ops)
         if model.baseline is not None:
@@ -27,7 +29,7 @@ class SurvivalCurves:
             )
 
     def at(self, margins: Floats, times: Floats) -> Floats:
-        """(rows, times): the chance that the event is later."""
+        """Return the (rows, times) chances that the event comes after each time."""
         if isinstance(self._link, AcceleratedFailure):
             return self._link.survival(self._ops, margins, times)
         if (times > self._end).any():
@@ -42,6 +44,7 @@ class SurvivalCurves:
         return np.where(reached > 0, chances, 1.0)
 
     def medians(self, margins: Floats) -> Floats:
+        """Return the time at which each row's curve falls to one half, or else infinity."""
         if isinstance(self._link, AcceleratedFailure):
             return self._math.exp(-margins)
         halfway = self._log_hazards.searchsorted(LOG_LN2 - margins)

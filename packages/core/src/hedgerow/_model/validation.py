@@ -16,6 +16,8 @@ SCHEMES: Final = {
 
 @dataclass(frozen=True)
 class Validation:
+    """A metric's value on held-out rows, beside that of a constant."""
+
     metric: str
     score: float
     baseline: float  #: the score of the constant that boosting starts from

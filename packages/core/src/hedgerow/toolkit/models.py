@@ -2,20 +2,46 @@
 
 from typing import Any
 
-from hedgerow._data import Feature, Schema, Targets
-from hedgerow._model import Model, TargetScaling, Validation, check_model, model_of
+from hedgerow._data import Feature, Schema, Targets, declared_categories
+from hedgerow._data.columns import KIND_WORDS, MAX_CATEGORIES
+from hedgerow._data.margins import is_one_number
+from hedgerow._data.names import repeated, with_levels_joined
+from hedgerow._model import (
+    Model,
+    TargetScaling,
+    Validation,
+    by_output,
+    check_model,
+    feature_importances,
+    model_of,
+    target_importances,
+)
+from hedgerow._model.levels import levels, splits_by_level
 from hedgerow._model.parameters import default_parameters
+from hedgerow._params.execution import open_backend
 
 __all__ = [
+    "KIND_WORDS",
+    "MAX_CATEGORIES",
     "Feature",
     "Schema",
     "TargetScaling",
     "Targets",
     "Validation",
+    "by_output",
     "check_model",
+    "declared_categories",
     "default_parameters",
     "estimator_of",
+    "feature_importances",
+    "is_one_number",
+    "levels",
     "model_of",
+    "open_backend",
+    "repeated",
+    "splits_by_level",
+    "target_importances",
+    "with_levels_joined",
 ]
 
 

@@ -24,7 +24,7 @@ def _renamed(names: str, ours: str, note: str = "") -> Setting:
 
 
 def _switch(names: str, ours: str, off: Any) -> Setting:
-    """LightGBM turns these off with any number up to zero."""
+    """Return a setting that LightGBM turns off with any number up to zero, and we with `off`."""
 
     def becomes(value: Any) -> dict[str, Any]:
         return {ours: off if isinstance(value, Real) and value <= 0 else value}
@@ -41,7 +41,7 @@ def _needless(names: str, note: str) -> list[Setting]:
 
 
 def _lacking(names: str, harmless: tuple[Any, ...], note: str) -> Setting:
-    """Its `harmless` values ask for what Hedgerow does anyway."""
+    """Return a setting with no counterpart, whose `harmless` values ask for what we do anyway."""
 
     def becomes(value: Any) -> dict[str, Any] | None:
         # NaN is not equal to itself.
@@ -53,7 +53,7 @@ def _lacking(names: str, harmless: tuple[Any, ...], note: str) -> Setting:
 
 
 def _device(names: str) -> Setting:
-    """A fit takes the first GPU that it sees, so the number of another one cannot be passed on."""
+    """Return the setting of the device. A fit takes the first GPU, so no other can be named."""
 
     def becomes(value: Any) -> dict[str, Any] | None:
         if value in ("gpu", "cuda", "gpu:0", "cuda:0"):
@@ -69,7 +69,7 @@ def _device(names: str) -> Setting:
 
 
 def _column_share(names: str, ours: str) -> Setting:
-    """LightGBM rounds a share of the columns to the nearest count, and Hedgerow rounds it down."""
+    """Return a share of the columns, which LightGBM rounds to the nearest count and we down."""
     return Setting(
         tuple(names.split()),
         lambda value: {ours: value if value == 1 else {"nearest": value}},
@@ -78,7 +78,7 @@ def _column_share(names: str, ours: str) -> Setting:
 
 
 def _less_one(name: str) -> Setting:
-    """The other library stays below these numbers of categories, and Hedgerow goes up to them."""
+    """Return a limit on categories that the other library stays below, and Hedgerow reaches."""
     return Setting(
         (name,),
         lambda value: {name: value - 1 if isinstance(value, Integral) else value},
@@ -117,7 +117,7 @@ def _feature_types(value: Any) -> dict[str, Any]:
 
 
 def at_lengths(metric: str, lengths: Any) -> list[str]:
-    """From LightGBM's `eval_at`: a number, a list of numbers, or a text of them with commas."""
+    """Return the metric at each of LightGBM's `eval_at`: a number, a list, or text with commas."""
     if isinstance(lengths, str) or not isinstance(lengths, Iterable):
         lengths = str(lengths).split(",")
     # LightGBM sorts them, which decides the one that `first_metric_only` watches.

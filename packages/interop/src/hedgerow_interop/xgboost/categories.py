@@ -24,11 +24,14 @@ _NO_NAMES: Final = np.zeros(0, object)
 
 
 class Vocabulary(NamedTuple):
+    """A feature's categories as XGBoost names and numbers them."""
+
     names: HostArray  #: by XGBoost's code: whole numbers, or text as objects
     codes: Sums  #: XGBoost's code for each of our categories
 
 
 def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
+    """Return the names and codes under which XGBoost should know a feature's categories."""
     feature = model.features[index]
     levels, positions = feature.categories, np.arange(len(feature.categories))
     declared = model.declared_categories.get(index, _NO_NAMES)
@@ -39,14 +42,14 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
         return Vocabulary(np.array([*levels, *sorted(unseen)], object), positions)
     if not levels or feature.takes_codes:
         return Vocabulary(_NO_NAMES, positions)
-    if not _fit(levels, np.dtype(np.int64)):
+    if not _fit_in(levels, np.dtype(np.int64)):
         texts = list(map(str, levels))
         given = {name for name in declared if isinstance(name, str)}
         if not given.issuperset(texts):
             _refuse_plain_numbers(model, index, f"text that has every level, such as {texts[0]!r}")
         return Vocabulary(np.array([*texts, *sorted(given.difference(texts))], object), positions)
 
-    is_declared = declared.dtype in _ARRAY_TYPES and _fit(levels, declared.dtype)
+    is_declared = declared.dtype in _ARRAY_TYPES and _fit_in(levels, declared.dtype)
     seen = np.array(levels, declared.dtype if is_declared else np.int64)
     names = np.union1d(seen, declared) if is_declared else seen
     if names[0] >= 0 and int(names[-1]) < len(names) + _MOST_UNUSED_CODES:
@@ -57,7 +60,7 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
     return Vocabulary(names, np.searchsorted(names, seen))
 
 
-def _fit(levels: Sequence[Any], dtype: np.dtype[Any]) -> bool:
+def _fit_in(levels: Sequence[Any], dtype: np.dtype[Any]) -> bool:
     limits = np.iinfo(dtype)
     return set(map(type, levels)) == {int} and limits.min <= levels[0] <= levels[-1] <= limits.max
 
@@ -73,6 +76,7 @@ def _refuse_plain_numbers(model: PortableModel, index: int, wanted: str) -> None
 
 
 def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
+    """Return the file's "cats" entry, which holds the category names of all features."""
     sizes = [len(vocabulary.names) for vocabulary in vocabularies]
     if not any(sizes):
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
@@ -94,7 +98,7 @@ def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
 
 
 def read_vocabularies(booster: Field, n_features: int) -> dict[int, list[Any]]:
-    """The category names in order of their codes, for each feature that has names."""
+    """Return the category names in order of their codes, for each feature that has names."""
     columns = booster["cats"]["enc"].items() if "cats" in booster else []
     if columns and len(columns) != n_features:
         raise ValueError(f"it has categories for {len(columns)} of {n_features} features")

@@ -54,16 +54,16 @@ class Field:
         return self._array({int, bool}, np.int64, "whole numbers", count)
 
     def floats(self, count: int | None = None) -> Floats:
-        """A list of numbers as float64, rounded to float32 as XGBoost holds them."""
+        """Return a list of numbers as float64, rounded to float32 as XGBoost holds them."""
         return as_float32(self._array({int, float}, np.float64, "numbers", count)).astype(float)
 
-    def spelt_count(self) -> int:
+    def count_in_text(self) -> int:
         """Parse a count that is stored as text, as XGBoost's settings are."""
         if not re.fullmatch("[0-9]{1,10}", self.text()):
             raise self.fault(f"is {self.value!r:.40}, not a count")
         return int(self.value)
 
-    def spelt_numbers(self) -> HostArray:
+    def numbers_in_text(self) -> HostArray:
         """Parse text that holds one finite float32 or a list of them."""
         try:
             numbers = as_float32([float(part) for part in self.text().strip("[](),").split(",")])

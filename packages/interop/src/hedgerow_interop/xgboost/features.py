@@ -6,9 +6,8 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._data import Feature, Schema
-from hedgerow._data.columns import MAX_CATEGORIES
 from hedgerow.interfaces import INDEX, LEAF, Sums, Trees
+from hedgerow.toolkit.models import MAX_CATEGORIES, Feature, Schema
 
 from .categories import read_vocabularies
 from .document import Field
@@ -21,7 +20,7 @@ _MOST_BITSET_BITS: Final = 2**32
 
 def read_features(learner: Field, booster: Field, read: Sequence[ReadTree]) -> tuple[Schema, Trees]:
     """Return the model's schema, and its trees concatenated with their category bitsets."""
-    count = learner["learner_model_param"]["num_feature"].spelt_count()
+    count = learner["learner_model_param"]["num_feature"].count_in_text()
     if count > _MOST_FEATURES:
         raise NotImplementedError(f"{count:,} features, over the limit of {_MOST_FEATURES:,}")
     trees = Trees.concatenate([one.tree for one in read])
@@ -66,7 +65,7 @@ def _texts(learner: Field, key: str, count: int) -> list[str]:
 
 
 def _sizes(vocabularies: dict[int, list[Any]], n_codes: dict[int, int]) -> dict[int, int]:
-    """Each categorical feature's number of categories, plus one for other codes if unnamed."""
+    """Return each feature's number of categories, with one for other codes if they lack names."""
     for index, names in vocabularies.items():
         if n_codes.get(index, 0) > len(names):
             raise ValueError(

@@ -10,7 +10,7 @@ NO_CHILD = -1
 
 
 def renumbered(left: HostArray, right: HostArray, swapped: Flags) -> tuple[Sums, Sums]:
-    """One tree's reachable nodes in their new order, and in that order their left children.
+    """Return one tree's reachable nodes in their new order, and the left child of each.
 
     A tree that is in order already, and has no swap, keeps its numbers.
     """

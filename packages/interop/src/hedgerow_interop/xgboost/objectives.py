@@ -72,6 +72,7 @@ _LEAST_CHANCE: Final = np.float32(1e-6)
 
 
 def write_objective(model: PortableModel) -> dict[str, Any]:
+    """Return the file's entry for an objective of XGBoost's that has the model's link."""
     if list(model.quantiles) != sorted(model.quantiles):
         raise ExportError(
             f"XGBoost takes quantiles only in rising order, not {list(model.quantiles)}. Sort "
@@ -103,7 +104,7 @@ def write_objective(model: PortableModel) -> dict[str, Any]:
 
 
 def read_objective(objective: Field) -> tuple[Counterpart, dict[str, Any]]:
-    """An XGBoost objective's counterpart, and the estimator parameters that it sets."""
+    """Return an XGBoost objective's counterpart, and the estimator parameters that it sets."""
     name = objective["name"].text()
     name = _SYNONYMS.get(name, name)
     if name in _FOREIGN:
@@ -114,7 +115,7 @@ def read_objective(objective: Field) -> tuple[Counterpart, dict[str, Any]]:
     parameters: dict[str, Any] = {"objective": name}
     group, setting = _SETTINGS.get(name, ("", ""))
     if name == "reg:quantileerror" or (group in objective and setting != "num_class"):
-        values = objective[group][setting].spelt_numbers().astype(str).astype(float).tolist()
+        values = objective[group][setting].numbers_in_text().astype(str).astype(float).tolist()
         parameters[setting] = values[0] if len(values) == 1 else values
     return Counterpart(_SHARED[name], name), parameters
 
@@ -134,7 +135,7 @@ def margin_of(link: Link, scores: Any) -> HostArray:
 
 
 def score_near(link: Link, margin: float) -> np.float32:
-    """A base score that XGBoost reads as this margin, or as near to it as is safe."""
+    """Return a base score that XGBoost reads as this margin, or as near to it as is safe."""
     if link == "sigmoid":
         return np.float32(1 / (1 + numerics.exp(np.clip(-margin, -10, 10))))
     return np.float32(numerics.exp(np.clip(margin, -80, 80)) if link == "exp" else margin)

@@ -48,13 +48,13 @@ def _model(document: Field) -> Model:
     booster, read = _trees(learner["gradient_booster"])
 
     settings, attributes = learner["learner_model_param"], learner.get("attributes", {})
-    n_classes = settings["num_class"].spelt_count()
-    n_outputs = max(1, n_classes, settings.get("num_target", "1").spelt_count())
+    n_classes = settings["num_class"].count_in_text()
+    n_outputs = max(1, n_classes, settings.get("num_target", "1").count_in_text())
     if (counterpart.link == "softmax") != (n_classes > 1):
         raise settings["num_class"].fault(f"is {n_classes} for {parameters['objective']}")
     read, width = _in_rounds(booster, read, n_outputs)
     schema, trees = read_features(learner, booster, read)
-    scores = settings["base_score"].spelt_numbers()
+    scores = settings["base_score"].numbers_in_text()
     if len(scores) not in (1, n_outputs):
         raise settings["base_score"].fault(f"has {len(scores)} numbers for {n_outputs} outputs")
 
@@ -97,7 +97,7 @@ def _model(document: Field) -> Model:
 
 
 def _trees(outer: Field) -> tuple[Field, list[ReadTree]]:
-    """The part of the file that holds the trees, and the trees."""
+    """Return the part of the file that holds the trees, and the trees."""
     kind = outer["name"].text()
     if kind not in ("gbtree", "dart"):
         raise NotImplementedError(f"the booster {kind!r:.40} in place of trees")
@@ -105,7 +105,7 @@ def _trees(outer: Field) -> tuple[Field, list[ReadTree]]:
     trees, declared = booster["trees"].items(), booster["gbtree_model_param"]["num_trees"]
     if not trees:
         raise ValueError("it has no trees")
-    if declared.spelt_count() != len(trees):
+    if declared.count_in_text() != len(trees):
         raise declared.fault(f"is {declared.value}, and there are {len(trees):,} trees")
     # XGBoost places a tree by its id.
     if [tree["id"].value for tree in trees] != list(range(len(trees))):
@@ -120,7 +120,7 @@ def _trees(outer: Field) -> tuple[Field, list[ReadTree]]:
 
 
 def _in_rounds(booster: Field, read: list[ReadTree], n_outputs: int) -> tuple[list[ReadTree], int]:
-    """The trees, adding to the outputs in turn, and the length of their leaves."""
+    """Return the trees ordered to add to the outputs in turn, and the length of their leaves."""
     width, *others = {one.tree.values.shape[1] for one in read}
     if others:
         raise NotImplementedError("trees whose leaves differ in length")
@@ -136,18 +136,18 @@ def _in_rounds(booster: Field, read: list[ReadTree], n_outputs: int) -> tuple[li
 
 
 def _best_round(attributes: Field, booster: Field) -> int | None:
-    """Each of `num_parallel_tree` trees is a round here."""
+    """Return the best round, counting each of XGBoost's `num_parallel_tree` trees as a round."""
     if "best_iteration" not in attributes:
         return None
     # XGBoost 1.5 does not save that number, but the count of trees up to the best round.
     parallel = booster["gbtree_model_param"].get("num_parallel_tree", None)
     if parallel.value is None and "best_ntree_limit" in attributes:
-        return attributes["best_ntree_limit"].spelt_count() - 1
-    return (attributes["best_iteration"].spelt_count() + 1) * parallel.spelt_count() - 1
+        return attributes["best_ntree_limit"].count_in_text() - 1
+    return (attributes["best_iteration"].count_in_text() + 1) * parallel.count_in_text() - 1
 
 
-def _wrapper(attributes: Field) -> Field:
-    """What XGBoost's scikit-learn estimator noted, if one saved the file."""
+def _estimator_note(attributes: Field) -> Field:
+    """Return what XGBoost's scikit-learn estimator noted, if one saved the file."""
     note = attributes.get("scikit_learn", "{}")
     try:
         return Field(json.loads(note.text()), note.path)
@@ -156,7 +156,7 @@ def _wrapper(attributes: Field) -> Field:
 
 
 def _targets(learner: Field, link: Link, count: int) -> Targets:
-    wrapper = _wrapper(learner.get("attributes", {}))
+    wrapper = _estimator_note(learner.get("attributes", {}))
     usual = "regressor" if learner["objective"]["name"].value == "reg:logistic" else "classifier"
     saved_by = wrapper.get("_estimator_type", usual).value
     if link in ("identity", "exp") or (link == "sigmoid" and saved_by == "regressor"):

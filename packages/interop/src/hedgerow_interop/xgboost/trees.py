@@ -24,8 +24,8 @@ class ReadTree:
 
 def read_tree(tree: Field, weight: float) -> ReadTree:
     """Convert one XGBoost tree. `weight` is the factor that DART's dropout left on its leaves."""
-    count = tree["tree_param"]["num_nodes"].spelt_count()
-    width = max(1, tree["tree_param"].get("size_leaf_vector", "1").spelt_count())
+    count = tree["tree_param"]["num_nodes"].count_in_text()
+    width = max(1, tree["tree_param"].get("size_leaf_vector", "1").count_in_text())
     old_left, old_right = (tree[f"{side}_children"].integers(count) for side in ("left", "right"))
     if count == 0:
         raise tree.fault("has no nodes")
@@ -77,7 +77,7 @@ def read_tree(tree: Field, weight: float) -> ReadTree:
 
 
 def _last_below(conditions: Floats) -> Floats:
-    """The largest float64 that is below each condition once it is rounded to float32.
+    """Return the largest float64 that is below each condition once it is rounded to float32.
 
     Such thresholds do XGBoost's rounding of the features, so no kernel has to.
     """
@@ -102,7 +102,7 @@ def _vectors(tree: Field, leaves: Sums, count: int, width: int) -> HostArray:
 def _statistics(
     tree: Field, order: Sums, left: Sums, count: int, width: int
 ) -> tuple[Floats, Floats]:
-    """Each node's gain and cover. If the file has none, each split gains 1 and a leaf covers 1."""
+    """Return each node's gain and cover. Without any, a split gains 1 and a leaf covers 1."""
     if width > 1 and "sum_hessian" not in tree:
         cover = np.ones(len(order))
         for node in np.flatnonzero(left != NO_CHILD)[::-1]:

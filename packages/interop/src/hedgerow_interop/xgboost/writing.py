@@ -7,8 +7,8 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._data.names import repeated, with_levels_joined
 from hedgerow.interfaces import LEAF, ExportError, Floats, HostArray, PortableModel
+from hedgerow.toolkit.models import repeated, with_levels_joined
 
 from ..common import (
     as_float32,
@@ -38,6 +38,7 @@ _ESTIMATOR_TYPES: Final = {"regression": "regressor", "survival": "regressor", "
 
 
 def to_xgboost(model: PortableModel) -> bytes:
+    """Return the bytes of a JSON file from which XGBoost predicts as the model does."""
     if model.is_forest:
         raise ExportError("The xgboost format is for boosting. Export a forest as onnx.")
     if fault := float32_output_fault(model):
@@ -101,9 +102,10 @@ def _feature_names(model: PortableModel) -> list[str]:
 
 
 def _base_score_and_leaves(model: PortableModel) -> tuple[np.float32, HostArray]:
-    """The base score and leaves in the user's units. Round one adds the rest of the base margin.
+    """Return the base score and the leaves, in the user's units.
 
     There is one score for all outputs, since releases before 3.1 silently misread a list of them.
+    The first round's leaves add the rest of the base margin.
     """
     trees, base = model.trees, model.base_margin * model.scale + model.centre
     score = score_near(model.link, base[0] if len(base) == 1 else 0.0)
@@ -125,7 +127,7 @@ def _tree(
     leaves: HostArray,
     vocabularies: Sequence[Vocabulary],
 ) -> dict[str, Any]:
-    """One tree as JSON. XGBoost sends left a value below the condition, or not in the set."""
+    """Return one tree as JSON, where a value goes left if below the condition or not in the set."""
     trees, width = model.trees, leaves.shape[1]
     own = slice(*trees.node_offsets[index : index + 2])
     # No condition sends every number left, but one sends them all right.
@@ -178,6 +180,6 @@ def _tree(
 
 
 def _floats(values: HostArray) -> Any:
-    """A flat list that prints with the fewest digits that give each float32 back."""
+    """Return a flat list that prints with the fewest digits that give each float32 back."""
     shortest = as_float32(values).ravel().astype("S").astype(np.float64)
     return np.clip(shortest, -_OVERFLOWING, _OVERFLOWING).tolist()
