@@ -17,6 +17,7 @@ from hedgerow_cpu import (
     fused_trees,
     histograms,
     predictor,
+    row_arrays,
     rows,
     tables,
     team,
@@ -30,7 +31,7 @@ def outputs(model, X, base_margin=None):
     return getattr(model, "predict_proba", model.predict)(X, base_margin=base_margin).tobytes()
 
 
-def take_the_core_s_path(patch, offers=("boost", "grow_tree", "descend")):
+def take_the_core_s_path(patch, offers=("boost", "grow_trees", "descend")):
     for name in offers:
         patch.setattr(rows.CpuRows, name, getattr(BinnedRows, name))
 
@@ -49,7 +50,7 @@ def share_everything(patch):
 @given(problems(), st.booleans(), st.sampled_from([0, 0.2, np.inf]))
 def test_the_fused_path_gives_the_bytes_of_the_core_s_grower(problem, as_sparse, rows_per_bin):
     arguments, found = problem.arguments(sparse.csr_array(problem.X) if as_sparse else None), set()
-    for declined in ([], ["boost"], ["boost", "grow_tree", "descend"]):
+    for declined in ([], ["boost"], ["boost", "grow_trees", "descend"]):
         with pytest.MonkeyPatch.context() as patch:
             take_the_core_s_path(patch, declined)
             patch.setattr(fused_trees, "_ROWS_PER_BIN", rows_per_bin)
@@ -93,7 +94,7 @@ def test_threads(problem, n_jobs, as_sparse, is_fused):
         for name, count in {"_MOST_ROWS": 32, "FEATURES_AT_ONCE": 4, "_STRIPS_AT_ONCE": 1}.items():
             patch.setattr(builders, name, count)
         patch.setattr(tables, "_BINNING_CELLS", 64)
-        patch.setattr(rows, "_SHARD_ROWS", 4)
+        patch.setattr(row_arrays, "_SHARD_ROWS", 4)
         share_everything(patch) if is_fused else take_the_core_s_path(patch)
         shared = problem.estimator(n_jobs=n_jobs).fit(**problem.arguments(X))
         assert outputs(shared, X, problem.offsets) == outputs(alone, problem.X, problem.offsets)
@@ -137,7 +138,7 @@ def test_a_scan_of_any_batches(tmp_path_factory, problem, store, is_cached, data
     cache = tmp_path_factory.mktemp("cache") if is_cached else None
     with pytest.MonkeyPatch.context() as patch:
         shrink_batches(patch)
-        patch.setattr(rows, "_SHARD_ROWS", 4)
+        patch.setattr(row_arrays, "_SHARD_ROWS", 4)
         patch.setattr(histograms, "GRAIN", 16)
         assert model_bytes(problem.fit_scanned(cuts, store, cache, n_jobs=3)) == expected
         if is_cached:
@@ -322,7 +323,7 @@ def test_many_labels_on_sparse_rows(monkeypatch, n_labels, heaviest):
     )
     expected = model_bytes(model.set_params(backend="reference").fit(X, y, weights))
     monkeypatch.setattr(builders, "_MOST_ROWS", 64)
-    monkeypatch.setattr(rows, "_SHARD_ROWS", 4)
+    monkeypatch.setattr(row_arrays, "_SHARD_ROWS", 4)
     for prepare in (share_everything, take_the_core_s_path):
         prepare(monkeypatch)
         model.set_params(backend="cpu", n_jobs=3).fit(sparse.csr_array(X), y, weights)

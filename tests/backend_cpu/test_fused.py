@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse
 
 import hedgerow as hr
+from hedgerow._distributed.layout import Layout
 from hedgerow._train.boosting.booster import Booster
 from hedgerow._train.tree.grower import Grower
-from hedgerow._train.tree.replay import Replay
 from hedgerow.interfaces import DataError
 from hedgerow_cpu import rows, team
 from support import mixed_table, model_bytes
@@ -34,7 +34,7 @@ def forbid(monkeypatch, kind, name):
 @pytest.mark.parametrize("store", ["frame", "sparse", "weighted"])
 def test_a_default_fit_runs_whole_rounds(monkeypatch, task, store):
     forbid(monkeypatch, Booster, "_one_round")
-    forbid(monkeypatch, Replay, "_by_levels")
+    forbid(monkeypatch, Layout, "partition")  # Held-out rows too go down a whole tree at once.
     features = sparse.csr_array(X.select_dtypes("number")) if store == "sparse" else X
     kind, y = hr.BoostingRegressor if "target" in task else hr.BoostingClassifier, TARGETS[task]
     weights = np.arange(len(y)) % 3 if store == "weighted" else None

@@ -12,7 +12,8 @@ def root_histogram(codes, sizes, columns, gradients, bits):
     n_features, n_lanes = len(sizes), gradients.shape[1]
     offsets, flags = np.r_[0, np.cumsum(sizes)], np.ones(n_features, bool)
     bins = FeatureBins(np.arange(n_features, dtype=np.int32), offsets, flags, ~flags)
-    rows = CpuBackend(2).bin_rows(codes.astype(float), Cuts(bins, np.full(offsets[-1], np.nan)), 0)
+    cpu, cuts = CpuBackend(2), Cuts(bins, np.full(offsets[-1], np.nan))
+    rows = cpu.bin_table([codes.astype(float)], codes.shape, cuts, 0).new_rows(cpu)
     rows.start_tree(gradients.astype(np.int32), np.ones(n_lanes), n_lanes, bits, None)
     chosen, root = bins.take(columns), np.zeros(1, np.int32)
     rows.reserve(1, chosen.n_bins)

@@ -3,10 +3,14 @@
 import errno
 import multiprocessing
 import os
+import re
+import shutil
 import signal
 import sys
 import tempfile
 import threading
+from functools import cache
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -132,3 +136,26 @@ def test_a_terminal_is_told_once_of_compiling_and_not_of_loading(monkeypatch, ca
 
     assert messages(WHOLE, REAL) == is_terminal
     assert messages(WHOLE, REAL) == 0
+
+
+def test_a_kernel_s_cache_key_follows_every_file_that_it_imports(tmp_path, monkeypatch):
+    folder = shutil.copytree(
+        Path(compiling.__file__).parent, tmp_path / "kernels", ignore=lambda *_: ["__pycache__"]
+    )
+    monkeypatch.setattr(compiling, "__file__", str(folder / "compiling.py"))
+
+    def keys():
+        monkeypatch.setattr(compiling, "_digest", cache(compiling._digest.__wrapped__))
+        return {path.stem: compiling._digest(path.stem) for path in folder.glob("*.py")}
+
+    # The key finds imports by their spelling, so a kernel must use no other.
+    for path in folder.glob("*.py"):
+        assert not re.search(r"from \. import|^ +from \.|hedgerow_cpu", path.read_text(), re.M), (
+            path
+        )
+    before = keys()
+    with (folder / "scan.py").open("a") as file:
+        file.write("# An edit.\n")
+    changed = {name for name, key in keys().items() if key != before[name]}
+    assert changed >= {"scan", "search", "tree_steps"}
+    assert "prediction" not in changed

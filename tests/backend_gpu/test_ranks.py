@@ -45,22 +45,6 @@ def test_threads_gather_the_rows_of_a_forest(name):
     assert found == [case.local_bytes(backend="cpu")] * 3
 
 
-def test_a_collective_that_takes_device_buffers(cupy):
-    case, seen = CASES["categories"], []
-
-    def fit(ranks):
-        def reduce_scatter(parts):
-            seen.extend(parts)
-            return to_device(on_host([part.get() for part in parts]))
-
-        on_host, ranks.reduce_scatter = ranks.reduce_scatter, reduce_scatter
-        ranks.takes_device_buffers = True
-        return fit_share(case, ranks.rank, 2, "row", ranks)
-
-    assert run_ranks(2, fit) == [case.local_bytes(backend="cpu")] * 2
-    assert {(type(part), part.flags.c_contiguous) for part in seen} == {(cupy.ndarray, True)}
-
-
 def test_mpi(tmp_path):
     from comm_mpi.launching import PATIENCE, mpiexec
 

@@ -10,7 +10,7 @@ from hedgerow_gpu.tiles import plan_tiles, tile_bytes
 
 def test_a_plan_must_fit_the_pool(gpu):
     bins = feature_bins([5])
-    rows = gpu.bin_rows(np.zeros((3, 1)), whole_number_cuts(bins), 0)
+    rows = gpu.bin_table([np.zeros((3, 1))], (3, 1), whole_number_cuts(bins), 0).new_rows(gpu)
     rows.start_tree(gpu.to_device(np.ones((3, 2), np.float32)), np.ones(2), 1, 16, None)
     rows.reserve(2, 5)
     with pytest.raises(IndexError, match="reserved pool"):

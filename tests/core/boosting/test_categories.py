@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import hedgerow as hr
-from hedgerow.interfaces import ParameterError, SplitEvaluator
-from hedgerow.testing.reference_splits import ReferenceEvaluator
+from hedgerow.interfaces import ParameterError
 from support import fit_on_ranks, model_bytes
 
 
@@ -111,21 +110,6 @@ def test_stumps_do_not_stall_on_a_split_that_leaves_too_few_rows():
 def test_statistics_refuse_approx():
     with pytest.raises(ParameterError, match="cat_statistics needs tree_method='hist'"):
         hr.BoostingRegressor(cat_statistics=True, tree_method="approx").fit(*table(50, 9, 1, 1))
-
-
-def test_an_evaluator_that_knows_no_softening_gets_the_same_model():
-    class Earlier(SplitEvaluator):
-        changes_model = False
-
-        def evaluate(self, histograms, search):
-            assert search.rules.full_caution == 0
-            return ReferenceEvaluator().evaluate(histograms, search)
-
-    X, y = table(600, 30, effect=0.3, noise=0.3)
-    X = X.assign(few=pd.Categorical(np.arange(600) % 3), some=pd.Categorical(np.arange(600) % 9))
-    model = hr.BoostingRegressor(n_estimators=4, max_depth=4, cat_penalty=2, random_thresholds=True)
-    wanted = model_bytes(model.fit(X, y))
-    assert model_bytes(model.set_params(split_evaluator=Earlier()).fit(X, y)) == wanted
 
 
 @pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])

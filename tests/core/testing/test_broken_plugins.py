@@ -81,6 +81,10 @@ def test_an_abort_that_tells_nobody_fails(tmp_path):
         suite.test_abort_releases_the_other_ranks(on_ranks, tmp_path)
 
 
+def in_rows(**faults):
+    return {"bin_table": giving(new_rows=giving(**faults))}
+
+
 def in_32_bits(sound, *arguments):
     return sound(*arguments).astype(np.int32).astype(np.int64)
 
@@ -110,17 +114,17 @@ def zero_for_missing(sound, features, nodes):
             lambda suite, device: suite.test_column_reductions(device, (1500, 7), np.float32),
         ),
         "histograms overflow": (
-            {"bin_rows": giving(histograms=giving(to_array=in_32_bits))},
+            in_rows(histograms=giving(to_array=in_32_bits)),
             lambda suite, device: suite.test_the_largest_gradients_in_one_bin_do_not_overflow(
                 device, "dense", 16
             ),
         ),
         "whole gradients through float32": (
-            {"bin_rows": giving(start_tree=lambda sound, g, *rest: sound(np.float32(g), *rest))},
+            in_rows(start_tree=lambda sound, g, *rest: sound(np.float32(g), *rest)),
             lambda suite, device: suite.test_a_forest_s_whole_gradients_keep_every_bit(device, 32),
         ),
         "missing values always go right": (
-            {"bin_rows": giving(decide=missing_always_right)},
+            in_rows(decide=missing_always_right),
             lambda suite, device: suite.test_a_tree_grows_as_on_the_reference(
                 device, "dense", 255, 2, 16
             ),

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hedgerow.interfaces import (
-    MANY_CATEGORIES,
     RELATIVE_GAIN_FLOOR,
     Flags,
     Floats,
@@ -16,6 +15,7 @@ from hedgerow.interfaces import (
     Words,
     hookimpl,
 )
+from hedgerow.interfaces.formulas import caution, smoothing_share
 from hedgerow.interfaces.numerics import draw, ordered_sum
 
 #: Lower counters under a node's key are for Hedgerow's own draws.
@@ -28,7 +28,7 @@ def hedgerow_split_evaluators() -> list[Plugin[type[SplitEvaluator]]]:
 
 
 class ExtraTrees(SplitEvaluator):
-    """Draws depend on the node and the feature alone, so every layout gives the same model."""
+    """Random draws depend only on the node and the feature, so every layout gives one model."""
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
         bins, sums, best = histograms.bins, histograms.to_array(), search.no_splits()
@@ -46,15 +46,16 @@ class ExtraTrees(SplitEvaluator):
 def _random_split(
     search: SplitSearch, feature: int, values: Sums, categorical: bool
 ) -> SplitCandidates:
-    """`values` is (nodes, bins, lanes), without the bin of missing values."""
+    """Draw one split for each node. `values` is (nodes, bins, lanes), without the missing bin."""
     split, keys = search.no_splits(), draw(draw(search.keys, OUR_COUNTER), feature)
     filled, cost = np.asarray(values.any(axis=2)), np.zeros(len(keys))
     if categorical:
         left = _random_categories(search, keys, values)
         padded = np.pad(left, ((0, 0), (0, 64 * search.category_words - left.shape[1])))
         split.categories[:] = np.packbits(padded, axis=1, bitorder="little").view("<u8")
-        if left.shape[1] > MANY_CATEGORIES:
-            cost += search.category_cost * left.sum(axis=1)
+        if left.shape[1] > search.rules.max_cat_to_onehot:
+            share = caution(left.shape[1], search.rules.full_caution)
+            cost += search.category_cost * share * left.sum(axis=1)
     else:
         first, last = filled.argmax(axis=1), filled.shape[1] - 1 - filled[:, ::-1].argmax(axis=1)
         split.bin[:] = first + _below(last - first, keys)
@@ -73,21 +74,23 @@ def _random_split(
 
 def _random_categories(search: SplitSearch, keys: Words, values: Sums) -> Flags:
     rules, n_categories, eligible = search.rules, values.shape[1], values.any(axis=2)
-    if n_categories > MANY_CATEGORIES:
-        eligible &= _weight(search, values) >= rules.min_cat_weight
-    most = 1 if n_categories <= rules.max_cat_to_onehot else rules.max_cat_threshold
+    most = 1
+    if n_categories > rules.max_cat_to_onehot:
+        share = smoothing_share(caution(n_categories, rules.full_caution))
+        eligible &= _weight(search, values) >= rules.min_cat_weight * share
+        most = rules.max_cat_threshold
     count = 1 + _below(np.minimum(eligible.sum(axis=1) - 1, most), keys)
     shuffled = np.lexsort((draw(keys[:, None], np.arange(n_categories)), ~eligible))
     return np.asarray(eligible & (shuffled.argsort(axis=1) < count[:, None]))
 
 
 def _below(limits: Sums, keys: Words) -> Sums:
-    """A random whole number from zero up to each limit, or zero if that is not positive."""
+    """Draw a whole number from zero up to each limit, or return zero if that is not positive."""
     return (keys % np.maximum(limits, 1).astype(np.uint64)).astype(np.int64)
 
 
 def _gain(search: SplitSearch, feature: int, left: Sums) -> Floats:
-    """Twice the fall in loss, or zero where the rules forbid the split."""
+    """Return twice the fall in loss, or zero where the rules forbid the split."""
     rules, right, steps, scores = search.rules, search.totals - left, [], []
     low, high = (-np.inf, np.inf) if search.bounds is None else search.bounds.swapaxes(0, 1)
     for sums in (left, right, search.totals):

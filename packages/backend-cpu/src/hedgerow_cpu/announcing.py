@@ -28,5 +28,5 @@ LISTENER = _FirstCompile()
 
 
 def announce_compiling() -> None:
-    """numba raises this event only for code that its cache does not have."""
+    """Listen for numba's compile event, which comes only for code that its cache lacks."""
     event.register("numba:compile", LISTENER)

@@ -11,6 +11,7 @@ from hedgerow.interfaces import (
     Array,
     BinnedRows,
     BinnedTable,
+    BinningBackend,
     ColumnOrders,
     Cuts,
     Features,
@@ -30,13 +31,14 @@ from hedgerow.interfaces import (
 )
 from hedgerow.interfaces.ranking import RankedLists
 
-from . import paging, ranking
+from . import ranking
 from .evaluator import CpuEvaluator
 from .kernels import columns, draws, elementwise
 from .kernels.compiling import fixed_if_narrow
 from .memory import as_if_writable, read_only_flat
 from .objectives import FusedObjectives
 from .orders import CpuColumnOrders, gather_columns, sorted_values
+from .paging import Pages
 from .periods import accumulate
 from .predictor import CpuPredictor
 from .rows import CpuRows
@@ -98,9 +100,6 @@ class CpuBackend(TreeBackend):
     def order_columns(self, features: Features) -> ColumnOrders:
         return CpuColumnOrders(self, features, self.threads)
 
-    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        return self.bin_table([features], features.shape, cuts, first_feature).new_rows(self)
-
     def bin_table(
         self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
     ) -> BinnedTable:
@@ -120,13 +119,13 @@ class CpuBackend(TreeBackend):
         given = bins.entries or (bins.by_row, bins.by_column)
         arrays = [as_if_writable(array) for array in given if array is not None]
         n_bytes = sum(array.nbytes for array in (arrays if bins.entries else arrays[:1]))
-        n_pages = max(1, n_bytes // paging.PAGE_BYTES * bins.is_mapped)
+        pages = Pages.of(bins, n_bytes)
         store: BinStore
         if bins.entries:
             own = range(first_feature, first_feature + bins.shape[1])
-            store = SparseTable(arrays, cuts, own, n_pages)
+            store = SparseTable(arrays, cuts, own, pages)
         else:
-            store = DenseTable(arrays[0], arrays[1], first_feature, n_pages)
+            store = DenseTable(arrays[0], arrays[1], first_feature, pages)
         return CpuTable(store, bins.shape, cuts, first_feature)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
@@ -243,7 +242,7 @@ class CpuTable(BinnedTable):
     def bins(self, rows: Sums | slice) -> Any:
         return self._store.bins(rows)
 
-    def new_rows(self, backend: TreeBackend) -> BinnedRows:
+    def new_rows(self, backend: BinningBackend) -> BinnedRows:
         if not isinstance(backend, CpuBackend):
             return super().new_rows(backend)
         place = self.shape[0], self.cuts.bins, self.first_feature

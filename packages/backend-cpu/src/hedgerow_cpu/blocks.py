@@ -37,7 +37,7 @@ class UsedColumns:
         return len(self.numbers)
 
     def places(self, features: HostArray) -> Sums:
-        """Each feature's position among the used columns, or `LEAF` for an unused one."""
+        """Return each feature's position among the used columns, or `LEAF` for an unused one."""
         return self._places[np.minimum(features, len(self._places) - 1)]
 
     def blocks(self, features: Features, rows: range, step: int) -> Iterator[tuple[slice, Block]]:

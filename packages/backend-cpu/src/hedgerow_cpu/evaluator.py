@@ -60,7 +60,6 @@ class _Preparations(threading.local):
 
 class CpuEvaluator(SplitEvaluator):
     changes_model = False
-    softens_rules = True
 
     def __init__(self) -> None:
         self._scratch, self._prepared = Scratch(), _Preparations()
@@ -133,7 +132,7 @@ class CpuEvaluator(SplitEvaluator):
 def search_memory(
     widest: int, n_features: int, n_outputs: int, n_lanes: int, sorts: bool
 ) -> tuple[Any, Any]:
-    """One thread's `memory` and `sorting` for `search_node`."""
+    """Allocate one thread's `memory` and `sorting` arguments of `search_node`."""
     length = odd_lines(max(widest, n_outputs) + 1)
     memory = (
         aligned_zeros((scores.N_SUMS, length), np.int64),

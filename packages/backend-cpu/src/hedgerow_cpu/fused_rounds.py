@@ -54,7 +54,7 @@ _MOST_TREES: Final = 256
 
 
 def lanes_of(rounds: NewtonRounds) -> int | None:
-    """None if no step gives these gradients."""
+    """Return the number of gradient lanes, or None if no compiled step gives these gradients."""
     name, weights = rounds.objective.built_in_name, rounds.weights
     if name not in _GRADIENTS or (weights is not None and weights.shape[1] > 1):
         return None
@@ -132,8 +132,12 @@ class FusedRounds:
         sizes, left, splits, totals, units, values = self._planner.results
         n_splits = (n_nodes - n_trees) // 2
         return GrownTrees(
-            *(sizes[:n_trees], left[:n_nodes], SplitCandidates(splits[:n_splits], self._n_lanes)),
-            *(totals[:n_nodes], units[:n_trees], values[: n_nodes - n_splits]),
+            n_nodes=sizes[:n_trees],
+            left=left[:n_nodes],
+            splits=SplitCandidates(splits[:n_splits], self._n_lanes),
+            totals=totals[:n_nodes],
+            units=units[:n_trees],
+            values=values[: n_nodes - n_splits],
         )
 
     def _goes_on(self, stopped: int) -> bool:
@@ -151,7 +155,10 @@ class FusedRounds:
         return goes_on
 
     def _bind_row_steps(self) -> None:
-        """Each gets only the fields that it reads, since it is compiled for all their types."""
+        """Compile the steps over rows, each with only the fields that it reads.
+
+        A step is compiled again for each combination of its fields' types.
+        """
         trees, rounds, bits = self._trees, self.rounds, self._planner.bits
         trees.use_gradients(gradients := trees.rows.gradients_for(self._lanes.size, bits))
         self._fields |= {"gradients": gradients, "limit": 2.0 ** (bits - 1) - 1}
@@ -181,7 +188,7 @@ class FusedRounds:
         }
 
     def _new_results(self, n_nodes: int) -> tuple[Any, ...]:
-        """The arrays of `GrownTrees`."""
+        """Allocate the arrays of a `GrownTrees` of up to that many nodes."""
         return (
             np.empty(_MOST_TREES, INDEX),
             np.empty(n_nodes, INDEX),

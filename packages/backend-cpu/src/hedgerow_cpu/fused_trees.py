@@ -1,6 +1,6 @@
 """Growing whole trees in compiled code: the memory and the steps of `kernels.growing`."""
 
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -22,11 +22,9 @@ from .kernels import growing, scores, steps, tree_steps
 from .kernels.compiling import fixed_if_narrow
 from .kernels.workspace import Workspace
 from .memory import aligned_empty, aligned_zeros
+from .row_arrays import RowArrays
 from .tables import DenseTable, SparseTable
 from .team import Team, usable_cores
-
-if TYPE_CHECKING:
-    from .rows import CpuRows
 
 #: There is room for this many nodes at first, and for twice as many whenever it runs out.
 _FIRST_NODES: Final = 512
@@ -48,17 +46,16 @@ _FEW_FEATURES: Final = 0.25
 
 _BY_NODE: Final = ("nodes", "keys", "totals", "records", "bounds", "searches", "heap", "splitting")
 
-_COUNTERS: Final = (
-    *("n_nodes", "first_new", "n_searches", "n_splitting", "n_waiting", "n_free", "n_spares"),
-    *("after_tree", "may_be_pure"),
-)
+_COUNTERS: Final = """
+    n_nodes first_new n_searches n_splitting n_waiting n_free n_spares after_tree may_be_pure
+"""
 
 
 class FusedTrees:
-    """One thread's or one team's trees on some rows, with these lanes and rules."""
+    """Grows trees in compiled code, on one thread or a team, for fixed rows, lanes and rules."""
 
     def __init__(
-        self, rows: "CpuRows", growth: Growth, rules: SplitRules, n_lanes: int, bounded: bool
+        self, rows: RowArrays, growth: Growth, rules: SplitRules, n_lanes: int, bounded: bool
     ) -> None:
         self.rows, self.growth, self._rules, self._n_lanes = rows, growth, rules, n_lanes
         self._gradients: HostArray | None = None
@@ -122,7 +119,7 @@ class FusedTrees:
             locks=aligned_zeros(61, np.int64),
             shares_each=_SHARES_EACH,
             **self._costs(n_threads),
-            **dict.fromkeys(_COUNTERS, 0),
+            **dict.fromkeys(_COUNTERS.split(), 0),
         )
         self.job = self.team.job
         self._bind_plain_steps(bounded)
@@ -159,7 +156,7 @@ class FusedTrees:
         return self.rows.gradients.itemsize == 2 or len(self.rows.order) < 2**20
 
     def goes_on(self, stopped: int) -> bool:
-        """Between two stretches of compiled code."""
+        """Handle the reason why compiled code stopped, and return whether it should go on."""
         self.growth.check_cancelled()
         if stopped == steps.NEEDS_ROOM:
             job = self.job
@@ -239,7 +236,7 @@ class FusedTrees:
         return Workspace(allowed=allowed, draws=draws, picked=picked, interactions=interactions)
 
     def _costs(self, n_threads: int) -> dict[str, Any]:
-        """Estimates in nanoseconds, and what follows from them. None of it changes a tree."""
+        """Estimate the costs in nanoseconds by which work is planned. None changes a tree."""
         rows, growth, n_lanes, table = self.rows, self.growth, self._n_lanes, self.rows.table
         is_dense, n_features = isinstance(table, DenseTable), len(rows.bins)
         share, node_share = (
@@ -278,19 +275,19 @@ class FusedTrees:
         }
 
 
-def team_size(rows: "CpuRows", growth: Growth, n_lanes: int) -> int:
+def team_size(rows: RowArrays, growth: Growth, n_lanes: int) -> int:
     cells = len(rows.order) * len(rows.bins) + rows.bins.n_bins * min(growth.max_leaves, 8)
     most = min(rows.threads.count, 1 + cells * n_lanes // (2 * _SHARED_CELLS))
     return max(1, min(most, usable_cores(), slots_within(rows, growth, n_lanes) // 4))
 
 
-def slots_within(rows: "CpuRows", growth: Growth, n_lanes: int) -> int:
-    """How many whole histograms the budget has room for."""
+def slots_within(rows: RowArrays, growth: Growth, n_lanes: int) -> int:
+    """Return how many whole histograms the budget has room for."""
     return growth.histogram_budget // (8 * n_lanes * rows.bins.n_bins)
 
 
 def doubled(array: HostArray) -> HostArray:
-    """With as many rows again, which are not set."""
+    """Return a copy of the array with twice the rows. The new ones are not set."""
     larger = np.empty((2 * len(array), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

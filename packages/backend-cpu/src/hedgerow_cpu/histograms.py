@@ -11,7 +11,7 @@ from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, H
 
 from .builders import Builder, Summands
 from .kernels import histogram
-from .paging import page_edges, sampled_before
+from .paging import Pages, sampled_before
 from .tables import BinStore
 from .threads import GRAIN, Threads
 
@@ -45,7 +45,7 @@ class Schedule:
     blocks: list[slice]
     builders: list[Builder]  #: one for each block, or one for all if the table is not divisible
     row_cost: float
-    n_pages: int
+    pages: Pages
 
     @classmethod
     def of(cls, table: BinStore, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
@@ -54,7 +54,7 @@ class Schedule:
         parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
         builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
         row_cost = table.entries_per_row(bins) * (1.5 + n_lanes / 4)
-        return cls(bins, n_lanes, blocks, builders, row_cost, table.n_pages)
+        return cls(bins, n_lanes, blocks, builders, row_cost, table.pages)
 
 
 class CpuHistograms(Histograms):
@@ -81,9 +81,9 @@ class CpuHistograms(Histograms):
         histogram.whole_tasks(summands.spans, plan.built, plan.built_slots, self._tasks)
         self._built = False
         self._page_edges = None
-        if schedule.n_pages > 1:
-            sizes = len(summands.order), self.n_built, int(self._tasks[:, histogram.STOP].sum())
-            self._page_edges = page_edges(schedule.n_pages, *sizes)
+        if schedule.pages.n_pages > 1:
+            node_rows = int(self._tasks[:, histogram.STOP].sum())
+            self._page_edges = schedule.pages.edges(len(summands.order), self.n_built, node_rows)
 
     def built_parts(self, bounds: Sums) -> list[Array]:
         self._build_by_rows()
@@ -157,6 +157,8 @@ class CpuHistograms(Histograms):
             self._build(np.column_stack((nodes, firsts, stops, slots))[filled].tolist())
             for at in filled.tolist():
                 totals[at] += pool[slots[at]]
+            if release := self._schedule.pages.release:
+                release()
         pool[slots] = totals
 
     def _build(self, tasks: list[list[int]]) -> None:
@@ -186,7 +188,7 @@ class CpuHistograms(Histograms):
 
 
 def _runs_costing(costs: list[float], least: float) -> list[tuple[int, int]]:
-    """(first, stop) of runs that each cost `least` or more, except the last; costliest first."""
+    """Return (first, stop) of runs that cost `least` or more, but for the last; costliest first."""
     runs, first, total = [], 0, 0.0
     for stop, cost in enumerate(costs, 1):
         total += cost

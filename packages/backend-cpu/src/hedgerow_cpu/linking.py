@@ -44,13 +44,13 @@ _links: dict[str, Link] = {}
 
 
 def links_of(compiled: Any) -> list[Link]:
-    """What must be loaded before this code can be."""
+    """Return the kernels that this compiled code calls, which must be loaded before it."""
     symbols = set(re.findall(_PREFIX + r"\w+", compiled.library.get_llvm_str()))
     return [_links[symbol] for symbol in sorted(symbols)]
 
 
 def linked(kernel: Any) -> Callable[..., Any]:
-    """For other kernels to call in place of this one, which must not raise."""
+    """Return a stand-in by which other kernels call this one, which must not raise."""
 
     def call(typing: Any, *given: Any) -> Any:
         arguments = tuple(map(types.unliteral, given))

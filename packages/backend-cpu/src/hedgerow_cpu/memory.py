@@ -24,7 +24,7 @@ class Scratch(threading.local):
         self._kept = lru_cache(_SIZES_KEPT)(lambda make, *sizes: make(*sizes))
 
     def get(self, make: Callable[..., T], *sizes: Hashable) -> T:
-        """This thread's cached result of ``make(*sizes)``, with the contents that it last left."""
+        """Return this thread's cached ``make(*sizes)``, with the contents that it last left."""
         return self._kept(make, *sizes)  # type: ignore[no-any-return]
 
 

@@ -45,7 +45,7 @@ class FusedObjectives:
     def gradients(
         self, objective: Objective, labels: HostArray, margins: HostArray, weights: HostArray | None
     ) -> HostArray | None:
-        """As `TreeBackend.gradients`, or None if there is no kernel for these."""
+        """Return the lanes of `TreeBackend.gradients`, or None if no kernel computes them."""
         fused = _FUSED.get(objective.built_in_name or "")
         if fused is None or (weights is not None and weights.shape[1] > 1):
             return None

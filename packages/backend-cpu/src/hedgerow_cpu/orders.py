@@ -28,7 +28,7 @@ _GATHERED_CELLS: Final = 2**15
 
 
 class CpuColumnOrders(ColumnOrders):
-    """On threads, and in memory that is kept from tree to tree."""
+    """Sorts, weighs and bins the columns on threads, in memory that is kept from tree to tree."""
 
     def __init__(self, backend: TreeBackend, features: Features, threads: Threads) -> None:
         self._threads = threads
@@ -69,7 +69,7 @@ class CpuColumnOrders(ColumnOrders):
 
 
 def gather_columns(features: HostArray, columns: HostArray, threads: Threads) -> HostArray:
-    """A copy, (columns, rows)."""
+    """Return a transposed copy of these columns, (columns, rows)."""
     table = np.empty((len(columns), len(features)), features.dtype)
 
     def gather(rows: slice) -> None:
@@ -81,7 +81,7 @@ def gather_columns(features: HostArray, columns: HostArray, threads: Threads) ->
 
 
 def sorted_values(values: HostArray) -> HostArray:
-    """In place, and without the NaNs."""
+    """Sort the values in place, and return those that are not NaN."""
     if len(values) >= _RADIX_ROWS:
         return _radix_sorted(values, None)
     values.sort()

@@ -5,12 +5,12 @@ than memory would come from the disk as often. A node's rows are ascending, so i
 are a run of them, which two binary searches find.
 """
 
-from collections.abc import Iterator
-from typing import Final
+from collections.abc import Callable, Iterator
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray, Indices, Sums
+from hedgerow.interfaces import HostArray, HostBins, Indices, Sums
 
 from .kernels.partition import BEGIN, SAMPLED_END
 
@@ -22,16 +22,34 @@ PAGE_BYTES: Final = 2**26
 _LEAST_ROWS: Final = 2048
 
 
-def page_edges(n_pages: int, n_rows: int, n_nodes: int, node_rows: int) -> HostArray | None:
-    """The rows at which pages start, and their end. None if those nodes are best read whole."""
-    n_pages = min(n_pages, node_rows // (_LEAST_ROWS * max(n_nodes, 1)))
-    if n_pages < 2 or n_nodes < 2:
-        return None
-    return (np.arange(n_pages + 1) * n_rows // n_pages).astype(np.uint32)
+class Pages(NamedTuple):
+    """How a table is divided into pages of rows. A table in memory is one page."""
+
+    n_pages: int = 1
+    #: `HostBins.release_pages`. If it is set, nothing may read more than a page without calling it.
+    release: Callable[[], None] | None = None
+
+    @classmethod
+    def of(cls, bins: HostBins, n_bytes: int) -> "Pages":
+        if bins.release_pages:
+            return cls(2 + n_bytes // PAGE_BYTES, bins.release_pages)
+        return cls(max(1, n_bytes // PAGE_BYTES) if bins.is_mapped else 1)
+
+    def edges(self, n_rows: int, n_nodes: int, node_rows: int) -> HostArray | None:
+        """Return each page's first row and the end, or None if these nodes are best read whole."""
+        count = self.n_pages
+        if not self.release:
+            count = min(count, node_rows // (_LEAST_ROWS * n_nodes)) if n_nodes > 1 else 1
+        if count < 2 or n_nodes == 0:
+            return None
+        return (np.arange(count + 1) * n_rows // count).astype(np.uint32)
+
+
+IN_MEMORY: Final = Pages()
 
 
 def sampled_before(order: HostArray, spans: Sums, nodes: Indices, edges: HostArray) -> Sums:
-    """(edges, nodes): how many of each node's sampled rows, over all shards, precede each edge."""
+    """Count each node's sampled rows before each edge, over all shards: (edges, nodes)."""
     places = _places(order, spans[:, nodes], BEGIN, edges)
     return np.asarray((places - places[0]).sum(axis=1))
 
@@ -39,7 +57,7 @@ def sampled_before(order: HostArray, spans: Sums, nodes: Indices, edges: HostArr
 def spans_by_page(
     order: HostArray, spans: Sums, nodes: Indices, edges: HostArray
 ) -> Iterator[Sums]:
-    """(shards, nodes, 3) spans: each page's sampled rows of the nodes, and then its others."""
+    """Yield (shards, nodes, 3) spans: of each page's sampled rows, and then of its others."""
     sampled, others = (_places(order, spans[:, nodes], at, edges) for at in (BEGIN, SAMPLED_END))
     for page in range(len(edges) - 1):
         for places in (sampled, others):
@@ -47,7 +65,7 @@ def spans_by_page(
 
 
 def _places(order: HostArray, spans: Sums, field: int, edges: HostArray) -> Sums:
-    """(edges, shards, nodes): the edges' places in `order`, from that field to a span's next."""
+    """Find the edges in `order`, from a span's `field` to its next: (edges, shards, nodes)."""
     runs = spans[:, :, field : field + 2].reshape(-1, 2).tolist()
     found = [begin + order[begin:end].searchsorted(edges) for begin, end in runs]
     return np.array(found).T.reshape(len(edges), *spans.shape[:2])

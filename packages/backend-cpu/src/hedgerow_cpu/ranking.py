@@ -34,11 +34,17 @@ def pair_gradients(
 
     def compute(first: int, stop: int, longest: int) -> None:
         pairs.pair_gradients(
-            *(lists.kind, lists.starts[first : stop + 1], lists.rows, lists.gains),
-            *(lists.norms[first:stop], lists.worth, scores, weights),
-            np.empty((pairs.N_REALS, longest)),
-            np.empty((pairs.N_WHOLES, 2 * longest), np.int64),
-            lanes,
+            kind=lists.kind,
+            starts=lists.starts[first : stop + 1],
+            rows=lists.rows,
+            gains=lists.gains,
+            norms=lists.norms[first:stop],
+            worth=lists.worth,
+            scores=scores,
+            weights=weights,
+            reals=np.empty((pairs.N_REALS, longest)),
+            wholes=np.empty((pairs.N_WHOLES, 2 * longest), np.int64),
+            lanes=lanes,
         )
 
     _over_queries(threads, lists.starts, compute)
@@ -46,7 +52,7 @@ def pair_gradients(
 
 
 def _over_queries(threads: Threads, starts: Sums, work: Callable[[int, int, int], None]) -> None:
-    """`work` gets a run of the queries, and the size of its longest."""
+    """Call ``work(first, stop, longest query's size)`` for runs of the queries, on threads."""
     sizes, marks = np.diff(starts), starts.searchsorted(np.arange(0, starts[-1], _TASK))
     runs = list(pairwise(np.unique(np.append(marks, len(sizes))).tolist()))
     threads.map(lambda run: work(*run, sizes[slice(*run)].max()), runs, ANCHORS * starts[-1])

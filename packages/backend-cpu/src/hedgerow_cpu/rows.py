@@ -1,7 +1,7 @@
 """The rows of the growing tree: their quantised gradients, their nodes and the histogram pool."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -35,21 +35,18 @@ from .fused_rounds import FusedRounds, lanes_of
 from .fused_trees import FusedTrees, slots_within
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
-from .kernels.histogram import PADDING
 from .memory import aligned_empty
-from .paging import page_edges, spans_by_page
+from .paging import spans_by_page
 from .periods import accumulate
-from .tables import BinStore, SparseTable
-from .threads import Threads, even_slices
+from .row_arrays import RowArrays
+from .tables import BinStore
+from .threads import Threads
 
 #: Moving a row costs about as much as this many simple cells.
 _ROW_COST = 6
 
 #: Searching one feature of a node costs about as much as summing this many more rows.
 _NODE_COST = 32
-
-#: The fewest rows that pay for a thread of their own in compiled code.
-_SHARD_ROWS = 1024
 
 #: Bytes for the slots in which threads sum their part of a node.
 _SPARE_BYTES = 128 * 2**20
@@ -58,7 +55,9 @@ _SPARE_BYTES = 128 * 2**20
 _AS_MARKED = np.array([0, 1], np.uint8)
 
 
-class CpuRows(BinnedRows):
+class CpuRows(RowArrays, BinnedRows):
+    """Runs the steps of the core's grower on the CPU, and offers it the fused paths."""
+
     def __init__(
         self,
         table: BinStore,
@@ -67,45 +66,16 @@ class CpuRows(BinnedRows):
         first_feature: int,
         threads: Threads,
     ) -> None:
-        self.table, self._n_rows, self.threads = table, n_rows, threads
-        self.bins, self._first_feature = bins, first_feature
-        self._widest = int(bins.sizes.max(initial=0))
-        n_shards = max(1, min(threads.count, n_rows // _SHARD_ROWS))
-        self.shards = even_slices(n_rows, n_shards)
-        self.order = np.empty(n_rows, np.uint32)
-        # While a tree grows this holds the rows that go right; afterwards, each row's leaf.
-        self.spare = np.empty(n_rows, np.uint32)
-        self.spans = np.empty((n_shards, 128, 3), np.int64)
-        self.gradients: HostArray = np.empty(0, np.int16)
+        super().__init__(table, n_rows, bins, threads)
+        self._first_feature, self._widest = first_feature, int(bins.sizes.max(initial=0))
         self._memory: HostArray = np.empty(0, np.int64)
         self._schedule: Schedule | None = None
         self._fused: dict[Any, FusedTrees] = {}
         self._rounds: FusedRounds | None = None
-        self.category_words = -(-int(bins.sizes[bins.categorical].max(initial=0)) // 64)
 
     def for_threads(self, threads: Threads) -> "CpuRows":
-        """The same rows, for another tree."""
+        """Return the state for another tree on the same table, which these threads will grow."""
         return CpuRows(self.table, self._n_rows, self.bins, self._first_feature, threads)
-
-    def gradients_for(self, size: int, bits: int) -> HostArray:
-        """The memory for that many rounded gradients, which some zeros follow."""
-        dtype = np.int16 if bits == 16 else np.int32
-        if len(self.gradients) != size + PADDING or self.gradients.dtype != dtype:
-            self.gradients = aligned_empty(size + PADDING, dtype)
-            self.gradients[size:] = 0
-        return self.gradients
-
-    def spans_for(self, n_nodes: int) -> Sums:
-        """The spans, with room for that many nodes."""
-        if n_nodes > self.spans.shape[1]:
-            self.spans = np.pad(self.spans, ((0, 0), (0, n_nodes), (0, 0)))
-        return self.spans
-
-    def routed(self) -> tuple[Any, Any]:
-        """The `by_column` and `sparse` arguments of `partition.follow_split`."""
-        if isinstance(self.table, SparseTable):
-            return None, (*self.table.entries, np.empty(self._n_rows, np.uint8))
-        return self.table.by_column, None
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
@@ -144,14 +114,23 @@ class CpuRows(BinnedRows):
         return CpuHistograms(plan, schedule, summands, self._spare_slots, self.threads)
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
+        if self.table.pages.release:
+            return None  # A node's rows lie on every page.
         # A subclass may search in another way.
         return partial(self._search, evaluator) if type(evaluator) is CpuEvaluator else None
 
-    def grow_tree(
-        self, evaluator: SplitEvaluator, growth: Growth, root: SplitSearch, keys: Words, pure: bool
-    ) -> GrownTrees | None:
+    def grow_trees(
+        self,
+        views: Sequence[BinnedRows],
+        evaluator: SplitEvaluator,
+        growth: Growth,
+        roots: Sequence[SplitSearch],
+        keys: Words,
+        pure: bool,
+    ) -> list[GrownTrees | None]:
+        (root,) = roots  # A batch is one tree here: a forest gives each thread its own rows.
         trees = self._fused_trees(evaluator, growth, root.rules, len(root.units), root.bounds)
-        return trees.grow(root, keys, pure) if trees else None
+        return [trees.grow(root, keys[0], pure) if trees else None]
 
     def boost(
         self,
@@ -171,7 +150,8 @@ class CpuRows(BinnedRows):
         return self._rounds.boost(keys, rates)
 
     def descend(self, left: Indices, splits: SplitCandidates) -> Array | None:
-        if self.table.n_pages > 1 and self.table.by_column is None:
+        pages = self.table.pages
+        if pages.release or (pages.n_pages > 1 and self.table.by_column is None):
             return None
         spans, bins, table = self.spans_for(len(left)), self.bins, self.routed()
         tree = left, splits.records, splits.LEFT_SUMS + splits.n_lanes
@@ -192,7 +172,7 @@ class CpuRows(BinnedRows):
         self, nodes: Indices, first_child: int, splits: SplitCandidates, decisions: Words | None
     ) -> Sums:
         self.spans_for(first_child + 2 * len(nodes))
-        if decisions is None and self.table.by_column is not None:
+        if decisions is None and self.table.by_column is not None and not self.table.pages.release:
             by_column, (n_rows, *routing) = self.table.by_column, self._routing(nodes, splits)
         else:
             if decisions is None:
@@ -227,8 +207,8 @@ class CpuRows(BinnedRows):
         n_lanes: int,
         bounds: Any,
     ) -> FusedTrees | None:
-        """None for another evaluator, a table of pages, or a histogram that is over the budget."""
-        is_plain = type(evaluator) is CpuEvaluator and self.table.n_pages == 1
+        """Return the compiled grower, or None for another evaluator, pages or too small a pool."""
+        is_plain = type(evaluator) is CpuEvaluator and self.table.pages.n_pages == 1
         if not is_plain or slots_within(self, growth, n_lanes) < 2:
             return None
         key = growth, n_lanes, rules.n_outputs, rules.min_child_rows, bounds is not None
@@ -258,7 +238,7 @@ class CpuRows(BinnedRows):
         return found
 
     def _routing(self, nodes: Indices, splits: SplitCandidates) -> tuple[int, Sums, HostArray]:
-        """The count, `places` and `routes` of `partition.fill_routes`."""
+        """Return the nodes' row count, and the `places` and `routes` that tell a bin's side."""
         bins, places = self.bins, np.empty((len(nodes), 2), np.int64)
         # Pages past the last table are never touched.
         routes = np.empty(len(nodes) * self._widest, np.uint8)
@@ -268,7 +248,7 @@ class CpuRows(BinnedRows):
         return n_rows, places, routes
 
     def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
-        """A byte for each row, to a whole number of words: 1 if it is in `nodes` and goes left."""
+        """Return a byte for each row, in whole words: 1 if it is in `nodes` and goes left."""
         marks = np.zeros(-(-self._n_rows // 64) * 64, np.uint8)
         n_rows, *routing = self._routing(nodes, splits)
 
@@ -278,12 +258,14 @@ class CpuRows(BinnedRows):
                 n_rows,
             )
 
-        edges = page_edges(self.table.n_pages, self._n_rows, len(nodes), n_rows)
+        edges = self.table.pages.edges(self._n_rows, len(nodes), n_rows)
         if edges is None:
             mark(self.spans, nodes)
         else:
             for spans in spans_by_page(self.order, self.spans, nodes, edges):
                 mark(spans, np.arange(len(nodes), dtype=nodes.dtype))
+                if release := self.table.pages.release:
+                    release()
         return marks
 
     def _count(self, nodes: Indices) -> Sums:
@@ -292,5 +274,5 @@ class CpuRows(BinnedRows):
         return counts
 
     def _each_shard(self, function: Callable[[int], None], n_rows: int) -> None:
-        """For work that touches that many rows."""
+        """Call `function` for each shard, on threads if `n_rows` rows are enough to pay for it."""
         self.threads.map(function, range(len(self.shards)), n_rows * _ROW_COST)

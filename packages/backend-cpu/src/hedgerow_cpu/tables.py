@@ -13,6 +13,7 @@ from .builders import Builder, Summands, dense_builder, strip_memory, takes_stri
 from .kernels import binning, histogram, partition, sparse_strips
 from .kernels.compiling import fixed_if_narrow
 from .memory import Scratch, aligned_empty
+from .paging import IN_MEMORY, Pages
 from .threads import Threads, blocks_of
 
 _BINNING_CELLS = 2**15
@@ -25,26 +26,25 @@ class BinStore(Protocol):
     #: Whether building half of the features costs about half as much.
     divisible: bool
 
-    #: How many pages a mapped file has; else 1. See `paging`.
-    n_pages: int
+    pages: Pages
 
     @property
     def by_column(self) -> HostArray | None:
         """(columns, rows), if the table has such a view."""
 
     def bins(self, rows: Sums | slice) -> Any:
-        """As `BinnedTable.bins`."""
+        """Return those rows' bins: an array, or a ``csr_array`` for the stored entries."""
 
     def entries_per_row(self, bins: FeatureBins) -> float: ...
 
     def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
-        """For some features, whose bins start at `first_bin` of a slot."""
+        """Return the histogram builder of some features, whose bins start at `first_bin`."""
 
     def mark(self, *arguments: Any) -> None:
-        """Takes the arguments of `partition.mark_dense`, up to `goes_left`."""
+        """Mark the rows that go left, given `partition.mark_dense`'s arguments to `goes_left`."""
 
     def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
-        """The `dense` and `sparse` arguments of `kernels.search`, for one call on this thread."""
+        """Return the `dense` and `sparse` arguments of `kernels.search`, for one call."""
 
 
 def _own_cuts(cuts: Cuts, first: int, n_columns: int) -> tuple[HostArray, Sums, HostArray]:
@@ -62,9 +62,9 @@ class DenseTable:
     divisible = True
 
     def __init__(
-        self, by_row: HostArray, by_column: HostArray, first_feature: int, n_pages: int = 1
+        self, by_row: HostArray, by_column: HostArray, first_feature: int, pages: Pages = IN_MEMORY
     ) -> None:
-        self.by_row, self.by_column, self.n_pages = by_row, by_column, n_pages
+        self.by_row, self.by_column, self.pages = by_row, by_column, pages
         self._first_feature = first_feature
         self._scratch = Scratch()
 
@@ -89,7 +89,7 @@ class DenseTable:
         threads.map(bin_rows, blocks_of(n_rows, step), 16 * n_rows * n_columns)
 
     def follow_orders(self, orders: ColumnOrders, cuts: Cuts, threads: Threads) -> None:
-        """Several times faster than searching for each value's bin."""
+        """Bin sorted columns, which is several times faster than searching for each value's bin."""
         edges, offsets, categorical = _own_cuts(cuts, self._first_feature, len(self.by_column))
 
         def bin_column(at: int) -> None:
@@ -129,10 +129,10 @@ class SparseTable:
     by_column: HostArray | None = None
 
     def __init__(
-        self, entries: Sequence[HostArray], cuts: Cuts, columns: range, n_pages: int = 1
+        self, entries: Sequence[HostArray], cuts: Cuts, columns: range, pages: Pages = IN_MEMORY
     ) -> None:
-        """`entries` are those of `HostBins`."""
-        self._first_feature, self._n_columns, self.n_pages = columns.start, len(columns), n_pages
+        """Keep the three arrays of `HostBins.entries`, and find each column's zero bin."""
+        self._first_feature, self._n_columns, self.pages = columns.start, len(columns), pages
         self._scratch = Scratch()
         self._density = len(entries[1]) / max(len(entries[0]) - 1, 1)
         negatives = np.cumulative_sum(cuts.upper_edges < 0, include_initial=True)

@@ -29,7 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def usable_cores() -> int:
-    """Threads that wait by spinning must not outnumber these, and need a way to yield."""
+    """Return how many threads may wait by spinning: one for each core, if they can yield."""
     if not _sched_yield():
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -91,7 +91,7 @@ class Team:
                 signals[team.INVITED] -= not is_wanted
 
     def _invite(self) -> None:
-        """Other fits of this process may be using some of the cores."""
+        """Call in as many helpers as there are cores that other fits of this process leave."""
         if self.n_threads == 1:
             return
         _address(team.assist, self.job._numba_type_)
@@ -109,7 +109,7 @@ def _present_core() -> int | None:
 
 
 def _leave_core(core: int | None) -> None:
-    """Linux may wake a thread on its waker's core, and leave both there for milliseconds."""
+    """Move this thread off the leader's core, where Linux may leave both for milliseconds."""
     if core is not None and core == _present_core():
         with suppress(OSError):
             cores = os.sched_getaffinity(0)
@@ -128,7 +128,7 @@ def _address(kernel: Any, *workspaces: Any) -> int:
 
 @cache
 def _libc() -> Any:
-    """Its functions keep the GIL."""
+    """Return the C library, loaded so that its functions keep the GIL."""
     return ctypes.PyDLL(None)
 
 

@@ -24,7 +24,7 @@ GRAIN: Final = 2**17
 
 class Work(Protocol):
     def work(self, reported: type[BaseException]) -> None:
-        """Called by each helper that is invited, whenever that is free."""
+        """Take part in the work. Each invited helper calls this once it is free."""
 
 
 class _Job(Generic[T, R]):

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -13,6 +13,7 @@ from hedgerow.interfaces import (
     Array,
     BinnedRows,
     BinnedTable,
+    BinningBackend,
     Cuts,
     Execution,
     Features,
@@ -70,9 +71,6 @@ class GpuBackend(GpuOps, TreeBackend):
 
     def sort_columns(self, features: Features, columns: Indices) -> list[Array]:
         return sort_columns(self.device, load_dense(self, features), columns)
-
-    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        return self.bin_table([features], features.shape, cuts, first_feature).new_rows(self)
 
     def bin_table(
         self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
@@ -148,8 +146,7 @@ class GpuTable(BinnedTable):
         entries = table.cells.get(), table.entry_columns.get(), table.row_starts.get()
         return csr_array(entries, self.shape)[rows]
 
-    def new_rows(self, backend: TreeBackend) -> BinnedRows:
-        if isinstance(backend, GpuOps) and backend.device is self._device:
-            tuning = cast(GpuBackend, backend).tuning
-            return GpuRows(backend, self._device, tuning, self._bins, self.cuts)
+    def new_rows(self, backend: BinningBackend) -> BinnedRows:
+        if isinstance(backend, GpuBackend) and backend.device is self._device:
+            return GpuRows(backend, self._device, backend.tuning, self._bins, self.cuts)
         return super().new_rows(backend)

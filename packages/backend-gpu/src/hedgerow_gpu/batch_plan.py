@@ -29,7 +29,7 @@ class PoolPlan(NamedTuple):
 
     @classmethod
     def of(cls, tuning: Tuning, growth: Growth, n_rows: int, slot_bytes: int) -> Self | None:
-        """None if the budget would leave nodes of too many rows without a histogram."""
+        """Plan the pool, or return None if the budget leaves large nodes without a histogram."""
         widest = 1 << min(growth.max_depth - 1, 32)
         pooled_rows = 0 if widest <= tuning.unread_nodes else tuning.row_search_rows
         while pooled_rows <= tuning.most_row_search_rows:
@@ -47,7 +47,7 @@ class FeatureDraws:
     """The features of each tree of a batch, and of its levels. Nodes draw theirs on the device."""
 
     def __init__(self, backend: TreeBackend, growth: Growth, n_features: int, keys: Words) -> None:
-        """`keys` is (trees, 4)."""
+        """Draw each tree's features. `keys` is (trees, 4), as in `BinnedRows.grow_trees`."""
         self._backend, self._growth, self._keys = backend, growth, keys
         self._of_trees = np.ones((len(keys), n_features), bool)
         if growth.tree_features < n_features:
@@ -69,7 +69,7 @@ class FeatureDraws:
         return None if allowed.all() else allowed
 
     def _first(self, keys: Words, count: int) -> Flags:
-        """Those of each tree's features that have the smallest draws."""
+        """Flag the `count` features of each tree that have the smallest draws."""
         chosen = np.zeros_like(self._of_trees)
         for key, among, own in zip(keys[:, None], self._of_trees, chosen, strict=True):
             numbers = np.flatnonzero(among).astype(np.int32)

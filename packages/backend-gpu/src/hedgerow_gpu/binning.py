@@ -38,7 +38,7 @@ class Bins:
 def bin_blocks(
     device: Device, blocks: Iterable[Table], shape: tuple[int, int], cuts: Cuts, first_feature: int
 ) -> Bins:
-    """`blocks` are runs of consecutive columns, of which one at a time is on the device."""
+    """Bin runs of consecutive columns, with one run at a time on the device."""
     n_rows, n_columns = shape
     columns, zero_bins, dtype, padded = _describe(device, cuts, first_feature, n_columns)
     edges, cells, first = device.put(cuts.upper_edges), None, 0
@@ -55,8 +55,13 @@ def bin_blocks(
         cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
         device.kernel("binning", "bin_dense", **types).sweep(
             block.shape,
-            *(block.cells, *block.strides, *block.shape),
-            *(columns[first:], edges, padded, cells.reshape(-1)[first:]),
+            block.cells,
+            *block.strides,
+            *block.shape,
+            columns[first:],
+            edges,
+            padded,
+            cells.reshape(-1)[first:],
         )
         first += block.shape[1]
     cells = device.zeros((n_rows, padded), dtype) if cells is None else cells
@@ -80,7 +85,7 @@ def upload_bins(device: Device, bins: HostBins, cuts: Cuts, first_feature: int) 
 
 
 def _densities(device: Device, table: Table) -> Floats | None:
-    """From a sample of the entries. They only steer the work."""
+    """Estimate how full each sparse column is, from a sample. It only steers the work."""
     if (numbers := table.entry_columns) is None:
         return None
     (n_rows, n_columns), n_entries = table.shape, numbers.size
@@ -93,7 +98,7 @@ def _densities(device: Device, table: Table) -> Floats | None:
 
 
 def _upload(device: Device, rows: HostArray, width: int, dtype: Any) -> Array:
-    """In that type, and padded with zeros to that width."""
+    """Copy rows to the device in that type, padded with zeros to that width."""
     result, step = device.empty((len(rows), width), dtype), _UPLOAD_CELLS // max(width, 1) + 1
     for start in range(0, len(rows), step):
         batch = np.zeros((len(some := rows[start : start + step]), width), dtype)

@@ -76,8 +76,13 @@ class DenseBuilder(Builder):
             self._tuning.histogram_threads,
             *self._arguments,
             *gradients.arguments,
-            *(order, spans.table, spans.count, spans.chunk_rows),
-            *(pool, pool.shape[1], gradients.n_lanes),
+            order,
+            spans.table,
+            spans.count,
+            spans.chunk_rows,
+            pool,
+            pool.shape[1],
+            gradients.n_lanes,
             shared_bytes=self._shared_bytes,
         )
 
@@ -117,14 +122,28 @@ class SparseBuilder(Builder):
         device.kernel("sparse_histograms", "add_entries", Bin=table.cells.dtype).launch(
             (spans.n_chunks, spans.n_trees),
             _SPARSE_THREADS,
-            *(table.cells, table.row_starts, table.entry_columns, *self._places),
+            table.cells,
+            table.row_starts,
+            table.entry_columns,
+            *self._places,
             *gradients.arguments,
-            *(order, spans.table, spans.count, spans.chunk_rows, *slots, totals),
+            order,
+            spans.table,
+            spans.count,
+            spans.chunk_rows,
+            *slots,
+            totals,
             shared_bytes=self._shared_bytes,
         )
         device.kernel("sparse_histograms", "fill_zero_bins", Bin=table.cells.dtype).stride(
             totals.size * n_features,
-            *(self._bounds, self._zero_bins, n_features, spans.table, len(totals), totals, *slots),
+            self._bounds,
+            self._zero_bins,
+            n_features,
+            spans.table,
+            len(totals),
+            totals,
+            *slots,
         )
 
 
@@ -133,7 +152,7 @@ def _chunk_rows(n_rows: int, n_blocks: int, least: int) -> int:
 
 
 def _column_offsets(bins: Bins, features: FeatureBins, n_columns: int) -> Indices:
-    """Where each column starts in a histogram of these features, or -1 if it is not among them."""
+    """Return where each column starts in a histogram of these features, or -1 for others."""
     offsets = np.full(n_columns, -1, INDEX)
     offsets[features.features - bins.first_feature] = features.offsets[:-1]
     return offsets

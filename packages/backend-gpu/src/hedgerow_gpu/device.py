@@ -107,7 +107,7 @@ class Device:
         return self.call(self.cupy.asarray, np.asarray(array, dtype, order="C"))
 
     def put_together(self, *arrays: HostArray | None) -> list[Array]:
-        """As `put` for each array that is not None, but in one copy."""
+        """Copy all the arrays that are not None to the device in one transfer."""
         given = [np.ascontiguousarray(array) for array in arrays if array is not None]
         starts = [0, *accumulate(8 * ceil_div(array.nbytes, 8) for array in given)]
         packed = np.zeros(starts.pop(), np.uint8)

@@ -25,7 +25,6 @@ from .tuning import Tuning
 
 class GpuEvaluator(SplitEvaluator):
     changes_model = False
-    softens_rules = True
 
     def __init__(self, tuning: Tuning | None = None) -> None:
         self._tuning = tuning or Tuning()

@@ -69,7 +69,7 @@ class _Level(NamedTuple):
 
 
 def grow(batch: TreeBatch) -> list[tuple[GrownTrees, Sums]]:
-    """Each tree, with its nodes' starts and counts in its own part of the order."""
+    """Grow the trees, and return each with its nodes' starts and counts in its rows' order."""
     return list(_Growing(batch).run())
 
 
@@ -117,7 +117,10 @@ class _Growing:
         bounds = [root.bounds for root in batch.roots if root.bounds is not None]
         draws_features = growth.node_features[0] < growth.level_features
         nodes, spans, built, rules, allowed, limits, attempts = self._device.put_together(
-            *(nodes, spans, built, np.stack([pack_rules(root) for root in batch.roots])),
+            nodes,
+            spans,
+            built,
+            np.stack([pack_rules(root) for root in batch.roots]),
             batch.draws.allowed(0),
             np.concatenate(bounds) if bounds else None,
             np.array(growth.node_features, INDEX) if draws_features else None,
@@ -142,24 +145,35 @@ class _Growing:
         self._unread.append(level.nodes[..., START:])
 
     def _children(self, parents: _Level, criteria: Criteria, depth: int) -> tuple[_Level, Array]:
-        """The next level as if it were full, and what it truly needs: a `Tally` for each tree."""
+        """Make the next level as if it were full, and a `Tally` of what each tree needs of it."""
         batch, n_rows, (n_parents, n_trees, size) = self._batch, self._n_rows, parents.nodes.shape
         are_last = depth == batch.growth.max_depth
         n_pairs = 0 if are_last else min(2 * parents.built.count, n_parents, batch.plan.most_pairs)
         first_slot = len(batch.pool) - 2 * n_pairs * n_trees if depth % 2 else 0
-        nodes, spans, built, tallies = (
-            self._zeroed((count, n_trees, words))
-            for count, words in (
-                *((2 * n_parents, size), (2 * n_parents, 4), (n_pairs, 4)),
-                (1, size - START),  # as wide as the nodes that are downloaded with it
-            )
-        )
+        nodes = self._zeroed((2 * n_parents, n_trees, size))
+        spans = self._zeroed((2 * n_parents, n_trees, 4))
+        built = self._zeroed((n_pairs, n_trees, 4))
+        # The tallies are as wide as the nodes that are downloaded with them.
+        tallies = self._zeroed((1, n_trees, size - START))
         self._device.kernel("children", "add_children").launch(
             (1, n_trees),
             min(WARP * ceil_div(n_parents, WARP), _MAX_THREADS),
-            *(criteria.rules, parents.nodes, n_parents, size, n_rows, are_last, batch.pure),
-            *(batch.plan.pooled_rows, first_slot, n_pairs, self._chunk_rows),
-            *(nodes, spans, built, tallies, tallies.shape[2]),
+            criteria.rules,
+            parents.nodes,
+            n_parents,
+            size,
+            n_rows,
+            are_last,
+            batch.pure,
+            batch.plan.pooled_rows,
+            first_slot,
+            n_pairs,
+            self._chunk_rows,
+            nodes,
+            spans,
+            built,
+            tallies,
+            tallies.shape[2],
         )
         # Each span may end in a chunk that is not full.
         moved = Spans(spans, PARTITION_ROWS, n_rows // PARTITION_ROWS + len(nodes))
@@ -195,7 +209,7 @@ class _Growing:
 
 
 def _trimmed(level: _Level, tallies: Sums) -> _Level:
-    """Without the rows and chunks that no tree needs."""
+    """Return the level without the nodes and chunks that no tree needs."""
     n_nodes, n_chunks, n_pairs, n_built_chunks = tallies[:, :4].max(axis=0).tolist()
     return level._replace(
         nodes=level.nodes[:n_nodes],

@@ -15,7 +15,7 @@ RANGE: Final = slice(START, COUNT + 1)
 
 
 def nodes_to_search(search: SplitSearch, source: int) -> Sums:
-    """With the keys and totals of `search`, and no splits yet."""
+    """Return a table of nodes with the keys and totals of `search`, and no splits yet."""
     n_nodes, n_lanes = search.totals.shape
     nodes = np.zeros((n_nodes, node_size(n_lanes, search.category_words)), SUM)
     nodes[:, SOURCE], nodes[:, KEY] = source, search.keys.view(SUM)
@@ -28,7 +28,7 @@ def nodes_to_split(splits: SplitCandidates) -> Sums:
 
 
 def node_size(n_lanes: int, category_words: int) -> int:
-    """In words."""
+    """Return the size of one node's record, in 64-bit words."""
     return TOTALS + SplitCandidates.LEFT_SUMS + 2 * n_lanes + category_words
 
 
@@ -37,5 +37,5 @@ def splits_of(nodes: Sums, n_lanes: int) -> SplitCandidates:
 
 
 def child_counts(nodes: Sums) -> Sums:
-    """(nodes, 2): the rows that `partition` has sent left and right."""
+    """Return how many rows `partition` has sent left and right, as (nodes, 2)."""
     return np.column_stack((nodes[:, MOVED] & 0xFFFF_FFFF, nodes[:, MOVED] >> 32 & 0xFFFF_FFFF))

@@ -105,7 +105,7 @@ class EarlyPartition:
         self.spans, self._n_chunks = partitioner.spans_of(nodes)
 
     def launch(self, table: Array, spans: Array, n_lanes: int) -> None:
-        """`spans` is the device's copy of `self.spans`."""
+        """Move the rows by the splits in `table`. `spans` is the device's copy of `self.spans`."""
         own, chunks = self._partitioner, Spans(spans, PARTITION_ROWS, self._n_chunks)
         move_rows(own.device, own.bins, table, n_lanes, chunks, own.order.rows)
 
@@ -120,7 +120,13 @@ def _on_splits(
 ) -> None:
     _kernel(device, name, bins).by_warps(
         spans.n_chunks,
-        *(*bins.arguments, nodes, nodes.shape[-1], n_lanes, spans.table, spans.count, *rest),
+        *bins.arguments,
+        nodes,
+        nodes.shape[-1],
+        n_lanes,
+        spans.table,
+        spans.count,
+        *rest,
         n_trees=spans.n_trees,
     )
 

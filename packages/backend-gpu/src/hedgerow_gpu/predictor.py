@@ -34,8 +34,10 @@ class GpuPredictor(Predictor):
         nodes["place"] = np.where(is_leaf, trees.leaf_offsets[:-1], trees.word_offsets[:-1])
         self._device, self._table_of = ops.device, table_of
         self._trees = (
-            *(ops.to_device(nodes.view(SUM)), ops.to_device(trees.node_offsets)),
-            *(len(trees), ops.to_device(trees.bitsets)),
+            ops.to_device(nodes.view(SUM)),
+            ops.to_device(trees.node_offsets),
+            len(trees),
+            ops.to_device(trees.bitsets),
         )
         self._values = ops.to_device(trees.values)
         # Other threads may predict on other streams.

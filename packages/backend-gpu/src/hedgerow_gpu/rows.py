@@ -73,8 +73,16 @@ class GpuRows(BinnedRows):
         factors, totals = device.put_together(scales, np.zeros(n_lanes, SUM))
         device.kernel("quantise", "quantise", Real=gradients.dtype).sweep(
             shape,
-            *(gradients, self._n_rows, n_lanes, n_outputs, factors, wide),
-            *(shape[1], words, totals, self._order.rows),
+            gradients,
+            self._n_rows,
+            n_lanes,
+            n_outputs,
+            factors,
+            wide,
+            shape[1],
+            words,
+            totals,
+            self._order.rows,
         )
         return download(device, totals)
 
@@ -111,7 +119,9 @@ class GpuRows(BinnedRows):
         widest = min(n_rows, 1 << min(growth.max_depth, 32))
         tree_bytes = 16 * n_rows * (n_lanes + 1) + 16 * widest * node_words
         count = min(
-            *(most, tuning.batch_trees, tuning.batch_rows // n_rows),
+            most,
+            tuning.batch_trees,
+            tuning.batch_rows // n_rows,
             int(_BATCH_SHARE * self._device.memory_bytes / tree_bytes),
             growth.histogram_budget // max(8 * plan.n_slots * self._cuts.bins.n_bins * n_lanes, 1),
         )
@@ -151,7 +161,7 @@ class GpuRows(BinnedRows):
     def _plan(
         self, evaluator: SplitEvaluator, growth: Growth, features: FeatureBins, n_lanes: int
     ) -> PoolPlan | None:
-        """None if the core is to grow such trees."""
+        """Plan the pool for trees that grow on the device, or return None if the core must."""
         if type(evaluator) is not GpuEvaluator or not grows_by_whole_levels(growth, self._n_rows):
             return None
         return PoolPlan.of(self._tuning, growth, self._n_rows, 8 * features.n_bins * n_lanes)
@@ -180,8 +190,19 @@ class GpuRows(BinnedRows):
         self.reserve(len(views) * plan.n_slots, features.n_bins)
         searcher = cast(GpuEvaluator, evaluator).searcher(device, features, roots[0])
         batch = TreeBatch(
-            *(device, self._tuning, self._bins, growth, roots, pure, draws, gradients, order),
-            *(plan, self._pool, self._builder(features), searcher),
+            device=device,
+            tuning=self._tuning,
+            bins=self._bins,
+            growth=growth,
+            roots=roots,
+            pure=pure,
+            draws=draws,
+            gradients=gradients,
+            order=order,
+            plan=plan,
+            pool=self._pool,
+            builder=self._builder(features),
+            searcher=searcher,
         )
         trees = grow(batch)
         for at, (view, (_, ranges)) in enumerate(zip(views, trees, strict=True)):
@@ -198,7 +219,7 @@ class GpuRows(BinnedRows):
         return evaluator.best_splits(self._device, bins, search, table, None, rows, early)
 
     def _early(self, nodes: Indices) -> EarlyPartition | None:
-        """With other ranks, the split that wins is seldom this one's."""
+        """Return a partition to launch with the search, unless another rank's split may win."""
         return EarlyPartition(self._partitioner, nodes) if self._is_only_rank else None
 
     def _builder(self, features: FeatureBins) -> Builder:
@@ -211,7 +232,7 @@ class GpuRows(BinnedRows):
         return self._last_builder[1]
 
     def _buffer(self, name: str, shape: tuple[int, int], dtype: Any) -> Array:
-        """Memory that is kept from tree to tree, and only ever grows."""
+        """Return a named buffer, which is kept from tree to tree and only ever grows."""
         size = shape[0] * shape[1]
         if name not in self._buffers or self._buffers[name].size < size:
             self._buffers[name] = self._device.empty(size, dtype)

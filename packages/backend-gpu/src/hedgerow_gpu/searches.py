@@ -90,9 +90,18 @@ class Searcher:
         batch = nodes, n_nodes, size, n_groups, candidates, record_size
         n_attempts = 0 if criteria.attempts is None else criteria.attempts.size
         shared = (
-            *(*batch, criteria.rules, self._features, len(self._bins), self._signs),
-            *(criteria.allowed, criteria.bounds, criteria.by_tree, criteria.attempts, n_attempts),
-            *(criteria.random_thresholds, self._parts),
+            *batch,
+            criteria.rules,
+            self._features,
+            len(self._bins),
+            self._signs,
+            criteria.allowed,
+            criteria.bounds,
+            criteria.by_tree,
+            criteria.attempts,
+            n_attempts,
+            criteria.random_thresholds,
+            self._parts,
         )
 
         def launch(cell: np.dtype[Any], warps: int, words: int, *source: Any) -> None:
@@ -103,7 +112,10 @@ class Searcher:
             device.kernel("splits", "search_nodes", Cell=cell).launch(
                 blocks,
                 min(WARP * warps, SEARCH_THREADS),
-                *(*shared, scratch, words, *source),
+                *shared,
+                scratch,
+                words,
+                *source,
                 shared_bytes=8 * words if scratch is None else 0,
             )
 

@@ -79,7 +79,7 @@ class Parameter:
 
 
 def source_of(program: str, types: Types) -> str:
-    """``cuda/<program>.cu`` as one text, so that CuPy's cache sees a change in any part of it."""
+    """Return ``cuda/<program>.cu`` with its includes, so that CuPy's cache sees any edit."""
     lines = [_constant(name, value) for name, value in _CONSTANTS.items()]
     lines += [
         _horner("EXP_SERIES", numerics.EXP_SERIES),
@@ -93,7 +93,7 @@ def source_of(program: str, types: Types) -> str:
 
 
 def kernels_in(source: str, types: Types) -> dict[str, list[Parameter]]:
-    """Each kernel's parameters. An array of structs is passed as its 64-bit words."""
+    """Return each kernel's parameters. An array of structs is passed as its 64-bit words."""
     dtypes = _C_TYPES | dict(types)
     declarations = re.findall(r"^KERNEL (?:__launch_bounds__\S+ )?(\w+)\(([^)]*)\)", source, re.M)
     return {

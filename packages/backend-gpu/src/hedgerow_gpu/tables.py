@@ -22,7 +22,7 @@ class Table:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """From one row and from one column to the next, in cells."""
+        """The distances from one row to the next and from one column to the next, in cells."""
         size = self.cells.dtype.itemsize
         return (0, 0) if self.is_sparse else tuple(step // size for step in self.cells.strides)
 

@@ -38,7 +38,7 @@ def plan_tiles(bounds: Sums, n_words: int, max_words: int, max_bytes: int, threa
 
 
 def tile_bytes(tiles: Sums) -> int:
-    """The shared memory of the largest tile."""
+    """Return the bytes of shared memory that the largest tile takes."""
     return int((tiles[:, 3] * tiles[:, 5]).max()) * CELL_BYTES
 
 

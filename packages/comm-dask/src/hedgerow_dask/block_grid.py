@@ -113,7 +113,7 @@ def persist_tables(monitor: ClusterMonitor, tables: Mapping[str, Any]) -> dict[s
 
 
 def _measure(blocks: list[Any]) -> list[tuple[tuple[int, ...], int]]:
-    """The shape and the bytes of each."""
+    """Return each block's shape and its size in bytes."""
     return [(shape_of(b), b.n_bytes if isinstance(b, StowedBlock) else sizeof(b)) for b in blocks]
 
 

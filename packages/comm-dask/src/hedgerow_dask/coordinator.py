@@ -12,8 +12,8 @@ from hedgerow.interfaces import (
     CheckpointMismatchError,
     CommunicationError,
     DataError,
+    FitObservers,
     Outcomes,
-    Oversight,
 )
 
 from .devices import local_rank_of
@@ -40,14 +40,14 @@ class FitCoordinator:
     """
 
     def __init__(
-        self, client: Any, assignment: Assignment, inputs: FitInputs, oversight: Oversight
+        self, client: Any, assignment: Assignment, inputs: FitInputs, observers: FitObservers
     ) -> None:
         self._client = client
         self._inputs = inputs
-        self._oversight = oversight
+        self._observers = observers
         self._assignment = assignment
         self._size: int | None = None
-        self._snapshot = oversight.journal.recall() if oversight.journal else None
+        self._snapshot = observers.journal.recall() if observers.journal else None
         self._is_own_snapshot = False
         self._rounds_saved = 0
         self._last_reported = -1
@@ -93,9 +93,9 @@ class FitCoordinator:
                 local_rank_of(placed[rank].worker, workers),
                 secret,
                 self._snapshot if rank == 0 else None,
-                str(self._oversight.journal),
+                str(self._observers.journal),
                 self._is_own_snapshot,
-                lockstep=bool(self._oversight.callbacks),
+                lockstep=bool(self._observers.callbacks),
             )
 
         try:
@@ -110,7 +110,7 @@ class FitCoordinator:
 
     def _poll_until_done(self, group: RankGroup) -> None:
         """Poll rank 0 until it ends, running the callbacks and copying snapshots to the client."""
-        journal = self._oversight.journal
+        journal = self._observers.journal
         least_pause = 0.0 if journal else _SECONDS_BETWEEN_SPARE_COPIES
         answered, stop, next_copy = -1, False, time.monotonic() + least_pause
         while True:
@@ -136,13 +136,13 @@ class FitCoordinator:
         """
         if progress.iteration < 0 and self._last_reported < 0:
             # The pilot fits, which callbacks do not see.
-            for display in self._oversight.displays:
+            for display in self._observers.displays:
                 display(progress)
         if progress.iteration <= self._last_reported:
             return False
         self._last_reported = progress.iteration
-        stop_requests = [bool(callback(progress)) for callback in self._oversight.callbacks]
-        for display in self._oversight.displays:
+        stop_requests = [bool(callback(progress)) for callback in self._observers.callbacks]
+        for display in self._observers.displays:
             display(progress)
         if any(stop_requests):
             # A later attempt must end here too.
@@ -154,8 +154,8 @@ class FitCoordinator:
         if snapshot is None:
             return
         self._snapshot, self._is_own_snapshot, self._rounds_saved = snapshot, True, rounds
-        if self._oversight.journal:
-            self._oversight.journal.record(rounds, lambda: snapshot, final=final)
+        if self._observers.journal:
+            self._observers.journal.record(rounds, lambda: snapshot, final=final)
 
     def _stop_and_find_cause(self, group: RankGroup, symptom: BaseException) -> BaseException:
         """Stop the ranks after a failure, and return the error that caused it.
@@ -175,7 +175,7 @@ class FitCoordinator:
         if isinstance(cause, SilenceError) and stuck:
             cause = SilenceError.of(stuck, self._assignment.timeout)
         goes_on = isinstance(cause, RankLostError)
-        if reports and (goes_on or self._oversight.journal):
+        if reports and (goes_on or self._observers.journal):
             furthest = max(reports, key=lambda rank: reports[rank].rounds)
             with suppress(CommunicationError):
                 self._save_snapshot(*group.call_survivor(furthest, "snapshot"), final=not goes_on)

@@ -68,7 +68,7 @@ def table_of(bands: list[list[Any]]) -> Any:
 
 
 def on_own_device(table: Any, ops: ArrayOps) -> Any:
-    """Finish what `table_of` began."""
+    """Join a `DeviceShare` on this rank's device. Any other table is returned as it is."""
     return table.joined_on(ops) if isinstance(table, DeviceShare) else table
 
 

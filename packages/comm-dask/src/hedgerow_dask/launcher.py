@@ -12,10 +12,10 @@ from distributed.comm.core import CommClosedError
 from hedgerow.interfaces import (
     Assignment,
     CommunicationError,
+    FitObservers,
     ForScheduler,
     Launcher,
     Outcomes,
-    Oversight,
     ParameterError,
     Parts,
 )
@@ -29,10 +29,8 @@ from .roster import holding_workers
 
 
 class DaskLauncher(Launcher):
-    takes_batches = True
-
     def fit(
-        self, assignment: Assignment, arguments: Mapping[str, Any], oversight: Oversight
+        self, assignment: Assignment, arguments: Mapping[str, Any], observers: FitObservers
     ) -> Outcomes:
         X = arguments["X"]
         table, address = (X.table, X.address) if isinstance(X, ForScheduler) else (X, None)
@@ -42,7 +40,7 @@ class DaskLauncher(Launcher):
             _naming_a_closed_client(client),
             holding_workers(client, assignment.min_workers),
         ):
-            outcomes = FitCoordinator(client, assignment, inputs, oversight).run()
+            outcomes = FitCoordinator(client, assignment, inputs, observers).run()
         # Closing a temporary client releases the per-row output that was left on the workers.
         return outcomes if address is None else replace(outcomes, rows=None)
 

@@ -28,7 +28,7 @@ Workers: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 def names_of(address: str, state: Mapping[str, Any]) -> set[str]:
-    """All that `workers=` may call a worker."""
+    """Return every name by which `workers=` may refer to a worker."""
     return {address, address.partition("://")[2], str(state["name"]), state["host"]}
 
 

@@ -151,7 +151,7 @@ def _predict(
 
 
 def _local_rank(estimator: Any) -> int:
-    """That of the worker that runs this task, which asks the scheduler once for each prediction."""
+    """Return this worker's place on its machine. The scheduler is asked once a prediction."""
     try:
         worker = get_worker()
     except ValueError:

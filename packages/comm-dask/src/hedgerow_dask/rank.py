@@ -10,7 +10,14 @@ import cloudpickle
 from distributed import get_worker, secede
 from tblib import pickling_support
 
-from hedgerow.interfaces import Assignment, Batches, CommunicationError, Journal, Outcome, Oversight
+from hedgerow.interfaces import (
+    Assignment,
+    Batches,
+    CommunicationError,
+    FitObservers,
+    Journal,
+    Outcome,
+)
 
 from . import internals
 from .allocator import keeping_freed_memory
@@ -200,14 +207,14 @@ class RankRunner(Journal):
             workers = [peer.worker for peer in config.peers]
             mesh.memory_limit = limit // workers.count(workers[self._rank])
         callbacks = [self._run_client_callbacks] if config.lockstep and self._rank == 0 else []
-        oversight = Oversight(callbacks, [self._record_progress], self)
+        observers = FitObservers(callbacks, [self._record_progress], self)
         n_threads = internals.thread_count(worker)
         # This thread ends with the rank, so it can stay on the device.
         backend = config.assignment.take_device(config.local_rank)
         self.tables = {name: on_own_device(table, backend) for name, table in self.tables.items()}
         inputs = config.inputs.with_tables(self.tables)
         with keeping_freed_memory():
-            return config.assignment.run(mesh, n_threads, inputs.arguments(), oversight)
+            return config.assignment.run(mesh, n_threads, inputs.arguments(), observers)
 
     def _record_progress(self, progress: Any) -> None:
         self._progress = progress

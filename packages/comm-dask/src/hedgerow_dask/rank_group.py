@@ -108,7 +108,7 @@ class RankGroup:
         return {n: c.result() for n, c in enumerate(calls) if not c.cancel() and not c.exception()}
 
     def call_survivor(self, rank: int, method: str) -> Any:
-        """Like `call`, but it does not fail if the workers of other ranks are lost."""
+        """Call a method of one rank, even if the workers of other ranks are lost."""
         return self._monitor.for_worker(self.workers[rank]).wait_for_call(
             self._start_call(rank, method)
         )

@@ -25,7 +25,7 @@ class RowPredictions(da.Array):
 
     @classmethod
     def of(cls, array: Any, column: Callable[[tuple[int, ...]], Any]) -> Self:
-        """`column` gives ``array[:, *index]`` as a Dask series."""
+        """Wrap a Dask array. `column` gives ``array[:, *index]`` as a Dask series."""
         self = cls(array.dask, array.name, array.chunks, meta=internals.no_rows(array))
         self._column, self._original_name = column, array.name
         return self

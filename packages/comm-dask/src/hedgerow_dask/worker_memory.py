@@ -19,7 +19,7 @@ _NEGLIGIBLE_SHARE: Final = 0.01
 
 
 def usable_memory(worker: Any) -> int | None:
-    """A limit on private memory. Dask also counts the pages of the libraries that are loaded."""
+    """Return a rank's limit on private memory, less the libraries' pages, which Dask counts."""
     if (limit := internals.memory_limit(worker)) is None:
         return None
     libraries = getattr(psutil.Process().memory_info(), "shared", 0)

@@ -19,7 +19,7 @@ _RANK_VARIABLES: Final = ("PMIX_RANK", "PMI_RANK")
 
 @cache
 def load_mpi() -> Any:
-    """The module `mpi4py.MPI`."""
+    """Import and return `mpi4py.MPI`."""
     try:
         return import_module("mpi4py.MPI")
     except (ImportError, RuntimeError) as error:
@@ -30,7 +30,7 @@ def load_mpi() -> Any:
 
 
 def world() -> Any:
-    """`MPI.COMM_WORLD`, after checking that the launcher belongs to the loaded MPI library."""
+    """Return `MPI.COMM_WORLD`, after checking that the launcher is the loaded library's."""
     communicator = load_mpi().COMM_WORLD
     # Under another MPI's launcher, each process would silently train on its own part alone.
     if communicator.size == 1 and (evidence := _sign_of_other_ranks()):

@@ -1,4 +1,4 @@
-"""What is told of each round and each phase: the progress bars and the log."""
+"""The progress bars and the log, which report each round and each phase of the work."""
 
 import logging
 import sys
@@ -36,7 +36,7 @@ Displays: TypeAlias = Sequence[Callable[[Progress | PilotProgress], object]]
 
 @contextmanager
 def progress_bar(verbose: bool | None) -> Iterator[Displays]:
-    """The callbacks that draw it: none, unless it is asked for or there is a terminal."""
+    """Yield the callbacks that draw a bar: none, unless it is asked for or on a terminal."""
     if not (_has_terminal() if verbose is None else verbose):
         yield []
         return
@@ -83,7 +83,7 @@ def phase(name: str) -> Iterator[None]:
 def counted_phase(
     name: str, total: int | None, unit: str, is_shown: bool
 ) -> Iterator[Callable[[int], object]]:
-    """A `phase` that draws a bar on a terminal. It gives the function that counts the work done."""
+    """Run a `phase` with a bar on a terminal. Yield the function that counts the work done."""
     with phase(name):
         if not (is_shown and _has_terminal()):
             yield lambda count: None

@@ -57,7 +57,7 @@ def _shard_total(results: Any, row: int, lane: int) -> int:
 
 @routine
 def _find_scales(job: Any, own: Any) -> bool:
-    """From the shards' largest gradients. False if one is not finite."""
+    """Set each lane's scales from its largest gradient. Return False if one is not finite."""
     for lane in range(len(job.units)):
         magnitude = 0.0
         for shard in range(len(own.largest)):

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.interfaces import POWER_ITERATIONS, Floats, Sums
 
 from .compiling import part, routine, signed, unsigned
-from .formulas import caution, late_caution
+from .formulas import caution, smoothing_share
 from .scan import try_run
 from .scores import (
     COST,
@@ -176,8 +176,10 @@ def try_partitions(
     """
     n_outputs, scalars, kept = len(departures), rules[SCALARS], lists[_KEPT]
     share = caution(float(len(own) - has_missing), scalars[FULL_CAUTION])
-    late = late_caution(share)
-    count = _keep_heavy(own, filled, n_outputs, scalars[MIN_CATEGORY] * late, rules, reals, kept)
+    smoothing = smoothing_share(share)
+    count = _keep_heavy(
+        own, filled, n_outputs, scalars[MIN_CATEGORY] * smoothing, rules, reals, kept
+    )
     if count == 0:
         return
     for output in range(n_outputs):
@@ -190,7 +192,9 @@ def try_partitions(
         for index in range(count):
             hessian = own[kept[index], lane] * hessian_unit
             excess = own[kept[index], output] * gradient_unit - hessian * update
-            departures[output, index] = _ratio(excess, hessian + scalars[SMOOTH] * late) * stretch
+            departures[output, index] = (
+                _ratio(excess, hessian + scalars[SMOOTH] * smoothing) * stretch
+            )
     _principal_direction(departures, count, reals, directions[0])
 
     scalars[COST] = category_cost * share

@@ -70,7 +70,7 @@ def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
 
 @inlined
 def has_ceilings(totals: Sums, rules: Floats) -> bool:
-    """They need exact sums in floats, and a `reg_lambda` whose square cannot overflow."""
+    """Return whether `ceiling` holds: sums must be exact in floats, and `reg_lambda` moderate."""
     is_moderate = rules[SCALARS, LAMBDA] < 2.0**200 * rules[HESSIAN_UNIT, 0]
     return bool(len(totals) == 2 and rules[SCALARS, SMALL_SUMS] != 0 and is_moderate)
 
@@ -79,7 +79,7 @@ def has_ceilings(totals: Sums, rules: Floats) -> bool:
 def ceiling(
     flat: Sums, begin: int, end: int, has_missing: bool, totals: Sums, rules: Floats
 ) -> float:
-    """No threshold among the bins from `begin` to `end` of a slot has a higher score.
+    """Return an upper bound on the score of any threshold in a slot's bins `begin` to `end`.
 
     Up to seven bins past the end are read. Whatever they hold, they can only raise the bound.
     """

@@ -30,7 +30,7 @@ def _fold(period: HostArray, n_columns: int) -> None:
 
 @kernel
 def largest_bits(bits: HostArray, n_columns: int, no_sign: int, results: HostArray) -> None:
-    """Each column's largest magnitude, as float bits, into ``results[0]``.
+    """Write each column's largest magnitude, as float bits, into ``results[0]``.
 
     `bits` is flat (rows, columns) floats viewed as integers. Without their sign these have the
     order of the magnitudes, with NaN on top.

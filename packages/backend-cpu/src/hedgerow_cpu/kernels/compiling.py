@@ -15,7 +15,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.types import unliteral
 
-from hedgerow.interfaces import bins, formulas, numerics, ranking, splits, trees
+from hedgerow.interfaces import formulas, numerics, ranking, splits, trees
 
 from ..announcing import announce_compiling
 from ..interrupts import uninterrupted
@@ -25,9 +25,10 @@ from ..linking import linked as linked
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
 signed: Final[Callable[[Any], Any]] = numba.int64
 
+#: The kernels compile constants and rules from these modules into their code.
 _INTERFACES = b"".join(
     Path(module.__file__ or "").read_bytes()
-    for module in (bins, formulas, numerics, ranking, splits, trees)
+    for module in (formulas, numerics, ranking, splits, trees)
 )
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
@@ -46,7 +47,7 @@ announce_compiling()
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """The compiler makes so many objects that collecting them would add a tenth to its time."""
+    """Pause the garbage collector, which would add a tenth to the compiler's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -68,25 +69,28 @@ def kernel(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that `team.call` reaches by its address, so that each is compiled only once."""
+    """Compile a kernel that `team.call` reaches by its address, so that it is compiled once."""
     return kernel(function, no_cfunc_wrapper=False)
 
 
 @cache
 def _digest(module: str) -> str:
-    """A hash of a kernel's file and its imports, since numba's cache watches only the file."""
+    """Hash a file of kernels with all that it imports, for the names of its cache files.
+
+    numba watches only a kernel's own file, and would run stale code after an edit to a callee.
+    """
     source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
     imported = "".join(map(_digest, re.findall(r"^from \.(\w+) import", source, re.M)))
     return sha256((source + imported).encode() + _INTERFACES).hexdigest()[:8]
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As `part`, for one that is large: it is compiled and cached once, for all its callers."""
+    """Compile a large function once, with its own cache file, for all the kernels that call it."""
     return linked(kernel(function, no_cpython_wrapper=True))
 
 
 def part(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
-    """Compile for calls from kernels."""
+    """Compile a function that only kernels call. Each of them gets a copy of its code."""
     compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     template = compiled.get_call_template
     # numba would compile it again for each constant that it is given.
@@ -95,17 +99,17 @@ def part(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As `part`, for the body of a hot loop, where a call would copy every array's fields."""
+    """Compile the body of a hot loop inline, since a call would copy every array's fields."""
     return part(function, forceinline=True)
 
 
 def expanded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Pasted into its caller's source, so that unlike a `part` it can return a view."""
+    """Paste a function into its caller's source, so that unlike a `part` it can return a view."""
     return numba.njit(inline="always", **_OPTIONS)(function)  # type: ignore[no-any-return]
 
 
 def fixed_if_narrow(n_columns: int) -> tuple[int, ...]:
-    """A tuple whose length a kernel knows when it compiles, or an empty one for any width.
+    """Return a tuple whose length is a narrow width, or an empty one for any other width.
 
     A loop over one or two columns costs more than its body unless it is unrolled.
     """

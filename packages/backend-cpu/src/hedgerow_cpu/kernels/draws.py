@@ -74,7 +74,7 @@ def draw_features(
     picked: Indices,
     flags: Flags,
 ) -> None:
-    """As `pick_features` for each key, into zeroed `flags`, (keys, features)."""
+    """Run `pick_features` for each key, and mark its picks in zeroed `flags`, (keys, features)."""
     for row in range(len(keys)):
         pick_features(keys[row], features, start, stop, memory, picked)
         at = 0

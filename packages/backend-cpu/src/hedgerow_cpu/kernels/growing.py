@@ -72,7 +72,7 @@ def _free_slot(job: Any, slot: int) -> None:
 
 @inlined
 def _may_split(job: Any, node: int) -> bool:
-    """False where the totals alone show that there is no split. It only saves a search."""
+    """Return False if a node's totals show that it has no valid split, which saves a search."""
     totals, n_outputs = job.totals, job.n_outputs
     is_mixed = not job.may_be_pure
     for output in range(n_outputs * job.may_be_pure):
@@ -90,7 +90,7 @@ def _add_search(job: Any, node: int, sibling: int, source: int) -> None:
 
 @routine
 def _list_searches(job: Any) -> None:
-    """For the nodes from `first_new` on. A histogram is kept if its node's children may use it."""
+    """List the searches of the nodes from `first_new` on, and give them histogram slots."""
     nodes, spans = job.nodes, job.spans
     job.n_searches = 0
     for node in range(job.first_new, job.n_nodes):
@@ -157,7 +157,7 @@ def _share_builds(job: Any) -> None:
 
 @inlined
 def _search_cost(job: Any, at: int) -> tuple[float, float]:
-    """In nanoseconds: the part that follows the features, and the part that follows their bins."""
+    """Estimate a search's nanoseconds: those that grow with the features, and with their bins."""
     source, n_rows = job.searches[at, SOURCE], job.nodes[job.searches[at, NODE], N_ROWS]
     if source >= FROM_ROWS:
         return job.streamed_cost + n_rows * job.streamed_row_cost, 0.0
@@ -214,7 +214,7 @@ def _share_searches(job: Any) -> None:
 
 @inlined
 def _precedes(job: Any, one: int, other: int) -> bool:
-    """By gain, whose bits have its order, and then by the key of the path."""
+    """Return whether `one` splits before `other`: by gain, and then by the key of its path."""
     gain, other_gain, keys = job.records[one, _GAIN], job.records[other, _GAIN], job.keys
     if gain != other_gain:
         return bool(gain > other_gain)

@@ -116,7 +116,7 @@ def sum_sparse(rows: Any, table: Any, column: int, totals: Sums, own: Sums, seen
 
 @inlined
 def list_seen(own: Sums, n_values: int, seen: Words, filled: Sums) -> int:
-    """As `scan.list_filled`, looking only at the value bins that were touched. Clears `seen`."""
+    """List the non-empty value bins among those in `seen`, clear that, and return their count."""
     count = 0
     for word in range((len(own) + 63) >> 6):
         bits, seen[word] = seen[word], 0

@@ -61,7 +61,7 @@ def _sort(scores: Floats, order: Sums, spare: Sums) -> None:
 
 @kernel
 def order_in_queries(scores: Floats, starts: Sums, spare: Sums, order: Sums) -> None:
-    """`spare` is twice as long as the longest query."""
+    """Sort each query's rows by score into `order`. `spare` is twice the longest query's size."""
     for query in range(len(starts) - 1):
         first, stop = starts[query], starts[query + 1]
         _sort(scores[first:stop], order[first:stop], spare)
@@ -83,7 +83,7 @@ def pair_gradients(
     wholes: Sums,
     lanes: HostArray,
 ) -> None:
-    """For some of the queries of `RankedLists`. `weights` are empty if all are one."""
+    """Write the gradients of some queries of `RankedLists`. `weights` are empty if all are one."""
     for query in range(len(norms)):
         first, size = starts[query], starts[query + 1] - starts[query]
         own, order = rows[first : first + size], wholes[0, :size]

@@ -227,7 +227,7 @@ def mark_sparse(
     entry_bins: Indices,
     zero_bins: Indices,
 ) -> None:
-    """As `mark_dense`, from sparse bins."""
+    """Mark in `goes_left` the rows that each node's split sends left, from sparse bins."""
     for split in range(len(nodes)):
         span, column, route = spans[nodes[split]], places[split, 0], routes[places[split, 1] :]
         entries = row_starts, entry_columns, entry_bins, zero_bins
@@ -254,7 +254,7 @@ def follow_split(
     by_column: Any,
     sparse: Any,
 ) -> None:
-    """`split_node` on either kind of table. `sparse` is its entries, then a mark for each row."""
+    """Split a node of either kind of table. `sparse` is its entries, then a mark for each row."""
     if by_column is not None:
         split_node(order, spans, node, child, by_column[column], route, spare)
     if sparse is not None:

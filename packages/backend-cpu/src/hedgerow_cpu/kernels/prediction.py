@@ -53,7 +53,7 @@ def copy_columns(features: HostArray, columns: Sums, block: HostArray) -> bool:
 
 @part
 def _outside(value: float, first: int, stop: int, bitsets: Words) -> Any:
-    """Zero for a category in ``bitsets[first:stop]`` and for minus infinity, else one."""
+    """Return 0 for a category in ``bitsets[first:stop]`` or for minus infinity, and else 1."""
     known = (value > -1) & (value < 64 * (stop - first))
     category = np.int64(value if known else 0)
     member = np.int64(bitsets[unsigned(first + (category >> 6))]) >> (category & 63) & known
@@ -62,7 +62,7 @@ def _outside(value: float, first: int, stop: int, bitsets: Words) -> Any:
 
 @inlined
 def _goes_right(value: float, node: Any, at: int, word_offsets: Sums, bitsets: Words) -> Any:
-    """One or zero. `at` is the node's place in `word_offsets`."""
+    """Return 1 if a value goes right at a node, and else 0. `at` indexes `word_offsets`."""
     if node.line < CATEGORICAL:
         return unsigned(not value <= node.threshold)
     return _outside(value, word_offsets[at], word_offsets[at + unsigned(1)], bitsets)
@@ -155,7 +155,7 @@ def step_across(
     moving: HostArray,
     reached: Indices,
 ) -> None:
-    """As `step_down`, for too few rows to overlap their loads: a row's trees go in lockstep."""
+    """Take each row down its trees in lockstep, where rows are too few for `step_down`."""
     for row in range(unsigned(n_rows)):
         for start in range(0, len(reached), LOCKSTEP_ROWS):
             n_moving = unsigned(0)

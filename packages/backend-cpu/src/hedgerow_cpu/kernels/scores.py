@@ -35,11 +35,20 @@ def pack_rules(rules: SplitRules, units: Floats, bounded: bool, small_sums: bool
     n_outputs = rules.n_outputs
     hessian_units, used = units[rules.hessian_lanes], WIDTH if n_outputs == 1 else n_outputs
     packed = np.zeros(rules_shape(n_outputs))
-    packed[SCALARS, :COST] = (
-        *(rules.reg_lambda, rules.min_gain, rules.min_child_weight, rules.min_child_rows),
-        *(rules.max_cat_to_onehot, rules.max_cat_threshold, rules.cat_smooth, rules.min_cat_weight),
-        *(rules.full_caution, n_outputs, len(hessian_units), bounded, small_sums),
-    )
+    scalars = packed[SCALARS]
+    scalars[LAMBDA] = rules.reg_lambda
+    scalars[MIN_GAIN] = rules.min_gain
+    scalars[MIN_WEIGHT] = rules.min_child_weight
+    scalars[MIN_ROWS] = rules.min_child_rows
+    scalars[ONE_HOT] = rules.max_cat_to_onehot
+    scalars[MAX_RUN] = rules.max_cat_threshold
+    scalars[SMOOTH] = rules.cat_smooth
+    scalars[MIN_CATEGORY] = rules.min_cat_weight
+    scalars[FULL_CAUTION] = rules.full_caution
+    scalars[OUTPUTS] = n_outputs
+    scalars[HESSIANS] = len(hessian_units)
+    scalars[BOUNDED] = bounded
+    scalars[SMALL_SUMS] = small_sums
     packed[GRADIENT_UNIT, :used] = units[:n_outputs]
     packed[HESSIAN_UNIT, :used] = hessian_units
     packed[_ALPHA, :used] = rules.reg_alpha
@@ -69,7 +78,7 @@ def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[An
 def both_sides(
     left: Any, lane: int, rules: Floats, sums: Sums, start: int, small: bool
 ) -> tuple[Any, Any]:
-    """Both children's gradients (lane 0) or Hessians (lane 1), from the left one's steps."""
+    """Return both children's gradients (lane 0) or Hessians (lane 1), from the left one's sums."""
     unit = load(rules, GRADIENT_UNIT + lane, start)
     if small:
         own = small_as_floats(left) * unit

@@ -30,7 +30,7 @@ def _subtract(parent: Sums, child: Sums, begin: int, end: int) -> None:
 
 @inlined
 def _position(features: Indices, first: int, stop: int, feature: int) -> int:
-    """Where a feature is among those from `first` to `stop`, or else `stop`."""
+    """Return a feature's position in ``features[first:stop]``, or `stop` if it is not there."""
     at, count = feature - features[0], stop - first
     if not (first <= at < stop and features[at] == feature):
         at = first
@@ -196,7 +196,7 @@ def search(
     category_cost: float,
     records: Sums,
 ) -> None:
-    """`search_node` for a run of a batch's nodes. `allowed` and `bounds` are by node, or empty.
+    """Run `search_node` on some nodes of a batch. `allowed` and `bounds` are by node, or empty.
 
     `places` are slots. The nodes from `n_built` on are the siblings of the first ones, and go with
     them; their slots still hold their parents'. With `rows`, `places` are node numbers instead.
@@ -211,7 +211,24 @@ def search(
         permitted = allowed[at] if len(allowed) else allowed.reshape(-1)
         start_node(totals[at], bounds, at, rules, memory[0])
         search_node(
-            *(node, slot, subtracted, pool, rows, dense, sparse, first_feature),
-            *(totals[at], permitted, signs, first, stop, bins, rules, memory),
-            *(sorting, category_cost, unsigned(0), records[at]),
+            node,
+            slot,
+            subtracted,
+            pool,
+            rows,
+            dense,
+            sparse,
+            first_feature,
+            totals[at],
+            permitted,
+            signs,
+            first,
+            stop,
+            bins,
+            rules,
+            memory,
+            sorting,
+            category_cost,
+            unsigned(0),  # no random threshold
+            records[at],
         )

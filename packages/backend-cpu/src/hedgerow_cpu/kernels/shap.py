@@ -59,7 +59,7 @@ class Walk(NamedTuple):
 
 @kernel
 def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums) -> None:
-    """Each tree's depth and the most distinct features on a path, in `shapes`, (trees, 2).
+    """Write each tree's depth and most distinct features on a path into `shapes`, (trees, 2).
 
     `parents` and `counts` are working memory, as long as the largest tree.
     """

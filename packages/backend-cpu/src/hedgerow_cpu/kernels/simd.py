@@ -36,7 +36,7 @@ def address_of(context: Any, builder: Any, signature: Any, arguments: Any, point
 
 @intrinsic
 def item_bytes(typing: Any, array: Any) -> Any:
-    """``array.itemsize``, as a constant."""
+    """Return ``array.itemsize`` as a constant that the compiler knows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_constant(types.intp, array.dtype.bitwidth // 8)
@@ -46,7 +46,7 @@ def item_bytes(typing: Any, array: Any) -> Any:
 
 @intrinsic
 def load_widened(typing: Any, source: Any, at: Any, like: Any, lanes: Any) -> Any:
-    """``source[at : at + len(lanes)]``, signed integers, in the wider dtype of the array `like`."""
+    """Load ``source[at : at + len(lanes)]``, signed integers, in the wider dtype of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         narrow = context.get_value_type(Vector(source.dtype, len(lanes)))
@@ -59,7 +59,7 @@ def load_widened(typing: Any, source: Any, at: Any, like: Any, lanes: Any) -> An
 
 @intrinsic
 def load_pair(typing: Any, source: Any, at: Any) -> Any:
-    """``source[at : at + 2]`` in int64: two lanes for int32, and one for int16.
+    """Load ``source[at : at + 2]`` in int64: as two lanes for int32, and as one for int16.
 
     That one is ``first + second * 2**32``, so that a plain integer add sums both.
     """
@@ -82,7 +82,7 @@ def load_pair(typing: Any, source: Any, at: Any) -> Any:
 
 @intrinsic
 def load_bytes(typing: Any, source: Any, at: Any, lanes: Any) -> Any:
-    """``len(lanes)`` bytes from ``source[at]`` on, as a little-endian uint64."""
+    """Load ``len(lanes)`` bytes from ``source[at]`` on, as a little-endian uint64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = address_of(context, builder, signature, arguments, ir.IntType(8 * len(lanes)))
@@ -102,7 +102,7 @@ def store_vector(typing: Any, target: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_into(typing: Any, target: Any, at: Any, vector: Any) -> Any:
-    """``target[at : at + width] += vector``, as one load, add and store."""
+    """Do ``target[at : at + width] += vector`` as one load, add and store."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = address_of(context, builder, signature, arguments, arguments[2].type)
@@ -113,7 +113,7 @@ def add_into(typing: Any, target: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def permuted(typing: Any, vector: Any, positions: Any) -> Any:
-    """``vector[positions]``, which LLVM makes one instruction where there is one."""
+    """Return ``vector[positions]``, in one instruction where the processor has one."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = arguments[0]
@@ -129,7 +129,7 @@ def permuted(typing: Any, vector: Any, positions: Any) -> Any:
 
 @intrinsic
 def zero_unless(typing: Any, condition: Any, value: Any) -> Any:
-    """``value * condition`` without the branch that LLVM would emit on Intel's processors."""
+    """Return ``value * condition`` without the branch that LLVM emits on Intel's processors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         chosen = builder.select(*arguments, arguments[1].type(0))

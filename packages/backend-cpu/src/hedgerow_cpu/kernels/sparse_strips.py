@@ -29,7 +29,10 @@ def _add_rows(
     n_lanes: int,
     sums: HostArray,
 ) -> None:
-    """`gradients` start at the strip's first lane. The last bin of `sums` gets the rows' totals."""
+    """Add some rows' gradients to one strip of a histogram, and their totals to its last bin.
+
+    `gradients` start at the strip's first lane.
+    """
     row_starts, entry_columns, entry_bins, _ = entries
     width = unsigned(STRIP)
     for at in range(unsigned(count)):
@@ -96,7 +99,7 @@ def build(
     rows: HostArray,
     sums: HostArray,
 ) -> None:
-    """As `histogram.build_sparse`, for one of equal parts of the lanes of `pool`.
+    """Build the histograms of sparse rows, for one of equal parts of the lanes of `pool`.
 
     `sums` is flat (bins + 1, strip), and zero between calls.
     """

@@ -66,7 +66,7 @@ def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
 def split(
     typing: Any, values: Any, at: Any, threshold: Any, places: Any, node: Any, left: Any
 ) -> Any:
-    """`places` with the rows at `node` moved to its children, by the strip at ``values.flat[at]``.
+    """Return `places` with the rows at `node` moved to its children, by ``values.flat[at:]``.
 
     NaN goes right.
     """

@@ -156,7 +156,7 @@ def plan_phase(job: Any, first_step: int, stop_step: int, n_tasks: int, cost: fl
 
 @routine
 def _take_tasks(job: Any, thread: int, phase: int) -> None:
-    """This thread's own in order, and then any other's from the end.
+    """Run this thread's own tasks in order, and then other threads' tasks from the end.
 
     A claim holds its phase's number until it is taken. So a helper that was held up, and has read
     the size of a later phase, takes nothing.

@@ -208,17 +208,26 @@ def search_share(job: Any, own: Any, thread: int, task: int, option: int) -> Non
                     start_node(job.totals[node], job.bounds, node, rules, own.memory[0])
                     key = draw(job.keys[node], 3) if job.random_thresholds else unsigned(0)
                     search_node(
-                        *(node, *slots, job.pool, rows, own.dense, own.sparse, 0),
-                        *(
-                            job.totals[node],
-                            own.allowed[side],
-                            job.signs,
-                            first,
-                            stop,
-                            job.bins,
-                            rules,
-                        ),
-                        *(own.memory, own.sorting, job.category_cost, key, record),
+                        node,
+                        slots[0],
+                        slots[1],
+                        job.pool,
+                        rows,
+                        own.dense,
+                        own.sparse,
+                        0,  # the first feature
+                        job.totals[node],
+                        own.allowed[side],
+                        job.signs,
+                        first,
+                        stop,
+                        job.bins,
+                        rules,
+                        own.memory,
+                        own.sorting,
+                        job.category_cost,
+                        key,
+                        record,
                     )
                     if not is_whole:
                         _offer(job, node, record)

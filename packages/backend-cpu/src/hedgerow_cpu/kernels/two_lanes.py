@@ -16,7 +16,7 @@ _WORD = (0,) * 4
 
 @inlined
 def _place(by_row: HostArray, offsets: Sums, feature: int) -> int:
-    """Where a feature's sums start, among those that are summed together."""
+    """Return where a feature's sums start, among those that are summed together."""
     return int(
         signed(feature) * BYTE_BINS if item_bytes(by_row) == 1 else offsets[feature] - offsets[0]
     )

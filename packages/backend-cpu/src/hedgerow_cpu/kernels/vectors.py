@@ -63,7 +63,7 @@ def splat(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def counting(typing: Any) -> Any:
-    """The vector 1.0, 2.0, ..., 8.0."""
+    """Return the vector 1.0, 2.0, ..., 8.0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(_REALS)([float(lane + 1) for lane in range(WIDTH)])
@@ -98,7 +98,7 @@ def load_first(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> A
 
 @intrinsic
 def load_reals(typing: Any, flat: Any, at: Any) -> Any:
-    """``flat[at : at + 8]``, of either kind of float, in float64."""
+    """Load ``flat[at : at + 8]``, of either kind of float, in float64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         own = context.get_value_type(Vector(flat.dtype, WIDTH))
@@ -137,7 +137,7 @@ def as_floats(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def small_as_floats(typing: Any, vector: Any) -> Any:
-    """As `as_floats`, in fewer steps, for magnitudes under 2**51."""
+    """Convert integers under 2**51 in magnitude to floats, in fewer steps than `as_floats`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bias = context.get_value_type(_REALS)(_BIAS)

@@ -121,7 +121,7 @@ __device__ __noinline__ int order_categories(
     Sums totals{rules, node_totals};
     int *principal = orders, *parental = orders + entries.count;
     double *weights = scratch, *keys = weights + entries.count, *direction = keys + entries.count;
-    double share = rules->late_caution(n_values);
+    double share = rules->smoothing_share(n_values);
     int n = list_categories(rules, entries, rules->min_cat_weight * share, principal, weights);
     if (n == 0) return 0;
 

@@ -6,11 +6,11 @@ struct Rules {
     double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight, category_cost;
     double full_caution;
 
-    // `formulas.caution` and `formulas.late_caution`.
+    // `formulas.caution` and `formulas.smoothing_share`.
     __device__ double caution(double n_categories) const {
         return n_categories / greater(n_categories, full_caution);
     }
-    __device__ double late_caution(double n_categories) const {
+    __device__ double smoothing_share(double n_categories) const {
         return clip((4.0 * caution(n_categories) - 1.0) / 3.0, 0.0, 1.0);
     }
 

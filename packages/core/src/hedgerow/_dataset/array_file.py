@@ -10,7 +10,6 @@ from typing import IO, Any, Final
 
 import numpy as np
 
-from hedgerow._memory import MAPPED_FILES
 from hedgerow.interfaces import HostArray
 
 #: Kernels may read this many bytes past an array.
@@ -37,7 +36,7 @@ class ArrayFile:
         self._file.truncate(self._size)
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(self._file.fileno(), start, length)
-        MAPPED_FILES.add(content := mmap.mmap(self._file.fileno(), length, offset=start))
+        content = mmap.mmap(self._file.fileno(), length, offset=start)
         return np.ndarray(shape, dtype, content)
 
     def add(self, name: str, array: HostArray) -> None:

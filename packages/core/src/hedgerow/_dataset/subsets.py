@@ -9,6 +9,7 @@ from hedgerow.interfaces import (
     Array,
     BinnedRows,
     BinnedTable,
+    BinningBackend,
     DataError,
     Features,
     Floats,
@@ -33,7 +34,7 @@ _MASKED_CELLS: Final = 2**21
 
 
 def row_numbers(rows: Any, n_rows: int) -> Sums:
-    """What `Dataset.take` was given, as checked positions."""
+    """Check the argument of `Dataset.take`, and return it as row positions."""
     if isinstance(rows, slice):
         return np.arange(n_rows)[rows]
     numbers = np.array(rows)
@@ -66,7 +67,7 @@ class TableSubset(BinnedTable):
     def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
         return self._parent.values(self._rows[rows])
 
-    def new_rows(self, backend: TreeBackend) -> BinnedRows:
+    def new_rows(self, backend: BinningBackend) -> BinnedRows:
         n_rows, n_all = len(self._rows), self._parent.shape[0]
         if (mapped := mapped_source(self)) and n_rows * self.shape[1] >= _MASKED_CELLS:
             # A mask would more than double the memory for each row, where a copy takes only disk.
@@ -84,7 +85,7 @@ class TableSubset(BinnedTable):
 
 
 def mapped_source(table: BinnedTable) -> StoredTable | None:
-    """The table in a mapped file that this one is, or is a subset of."""
+    """Return the table in a mapped file that this one is, or is a subset of."""
     while isinstance(table, TableSubset):
         table = table._parent
     return table if isinstance(table, StoredTable) and table.folder is not None else None
@@ -93,7 +94,7 @@ def mapped_source(table: BinnedTable) -> StoredTable | None:
 def side_by_side(
     backend: TreeBackend, rows: BinnedRows, most: int
 ) -> list[tuple[TreeBackend, BinnedRows]]:
-    """`TreeBackend.side_by_side`, which knows only its own kind of rows."""
+    """Call `TreeBackend.side_by_side`, taking any mask off the rows and putting it back."""
     if not isinstance(rows, _MaskedRows):
         return backend.side_by_side(rows, most)
     shares = backend.side_by_side(rows.every, most)

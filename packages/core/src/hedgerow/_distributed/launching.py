@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
-from hedgerow._memory import mapping_within
 from hedgerow._model.checkpoints import open_journal
 from hedgerow._params.checking import checked, checked_together
 from hedgerow._params.config import TREE_PARALLEL
@@ -14,10 +13,10 @@ from hedgerow._words import warn_user
 from hedgerow.interfaces import (
     Assignment,
     Collective,
+    FitObservers,
     Launcher,
     Outcome,
     Outcomes,
-    Oversight,
     ParameterError,
     TreeBackend,
 )
@@ -54,8 +53,8 @@ def run_on_cluster(
         raise ParameterError("Data on a cluster brings its own communicator: leave that unset.")
     journal = open_journal(parameters["checkpoint"], rank=0)
     with progress_bar(parameters["verbose"]) as bar:
-        oversight = Oversight(parameters.get("callbacks") or (), bar, journal)
-        outcomes = launcher.fit(_Assignment(fit, kind, parameters), arguments, oversight)
+        observers = FitObservers(parameters.get("callbacks") or (), bar, journal)
+        outcomes = launcher.fit(_Assignment(fit, kind, parameters), arguments, observers)
     for caution in outcomes.results[0][1]:
         warn_user(caution)
     return replace(outcomes, results=[result for result, _ in outcomes.results])
@@ -75,19 +74,23 @@ class _Assignment(Assignment):
         self._most_rounds: int | None = None
 
     def run(
-        self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
+        self,
+        ranks: Collective,
+        n_threads: int,
+        arguments: Mapping[str, Any],
+        observers: FitObservers,
     ) -> Outcome:
         parameters = self._parameters | {"n_jobs": self._parameters["n_jobs"] or n_threads}
         if parameters["data_split"] not in TREE_PARALLEL:
-            parameters["checkpoint"] = oversight.journal
-        if oversight.callbacks:
-            parameters["callbacks"] = oversight.callbacks
+            parameters["checkpoint"] = observers.journal
+        if observers.callbacks:
+            parameters["callbacks"] = observers.callbacks
         # Nobody reads a worker's warnings, so they go back with its result.
         cautions: list[str] = []
-        with ranks.aborting(), mapping_within(ranks.memory_limit):
+        with ranks.aborting():
             job = open_job(self._kind, parameters, ranks, cautions.append)
             outcome = self._fit(
-                replace(job, most_rounds=self._most_rounds), arguments, oversight.displays
+                replace(job, most_rounds=self._most_rounds), arguments, observers.displays
             )
         return replace(outcome, result=(outcome.result, cautions))
 
@@ -107,7 +110,7 @@ def measure_on_cluster(
     """Call `measure` on every worker, with its threads and its rows. All must find the same."""
     settings = (checked(name, raw[name]) for name in ("backend", "timeout", "workers"))
     assignment = _Measurement(measure, *settings)
-    found: T = launcher.fit(assignment, arguments, Oversight((), (), None)).results[0]
+    found: T = launcher.fit(assignment, arguments, FitObservers((), (), None)).results[0]
     return found
 
 
@@ -121,7 +124,11 @@ class _Measurement(Assignment):
     by, keeps_size, min_workers = "row", False, 1
 
     def run(
-        self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
+        self,
+        ranks: Collective,
+        n_threads: int,
+        arguments: Mapping[str, Any],
+        observers: FitObservers,
     ) -> Outcome:
         with ranks.aborting():
             return Outcome(self.measure(ranks, n_threads, arguments))

@@ -40,7 +40,7 @@ class Layout:
         return self.column_ranks if self.column_ranks.size > 1 else self.row_ranks
 
     def histogram_budget(self) -> int:
-        """The least of the ranks', so that all make the same batches."""
+        """Return the least of the ranks' bytes for histograms, so that all batch alike."""
         budget = self.backend.histogram_budget
         if self.backend.xp is np:
             # The rows' arrays are still to come, and pilots may run side by side.
@@ -56,14 +56,12 @@ class Layout:
         offsets = histograms.bins.offsets
         shares = np.arange(ranks.size + 1) * offsets[-1] // ranks.size
         bounds = np.searchsorted(offsets, shares)
-        parts = histograms.built_parts(bounds)
-        if not ranks.takes_device_buffers:
-            parts = [self.backend.to_host(part) for part in parts]
+        parts = [self.backend.to_host(part) for part in histograms.built_parts(bounds)]
         sums = self.backend.to_device(ranks.reduce_scatter(parts))
         histograms.adopt(slice(int(bounds[ranks.rank]), int(bounds[ranks.rank + 1])), sums)
 
     def agree(self, candidates: SplitCandidates) -> SplitCandidates:
-        """The winners among all ranks' candidates."""
+        """Return each node's best split among the candidates of all ranks."""
         # With more ranks than features, most have nothing to send.
         own = candidates.records if candidates.gain.any() else candidates.records[:0]
         found = [

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
 from hedgerow.interfaces import Sums
-from hedgerow.interfaces.formulas import caution, late_caution
+from hedgerow.interfaces.formulas import caution, smoothing_share
 
 from .config import FULL_CAUTION
 
@@ -97,7 +97,7 @@ def boosting_choices(
 ) -> dict[str, Any]:
     """A value for each "auto". The sizes are of all ranks' data, so that the ranks agree."""
     # XGBoost has no such penalty, so a table of short columns gets none.
-    share = float(late_caution(caution(int(n_categories.max(initial=1)), FULL_CAUTION)))
+    share = float(smoothing_share(caution(int(n_categories.max(initial=1)), FULL_CAUTION)))
     chosen = _PLAIN | {"cat_penalty": round(_PLAIN["cat_penalty"] * share, 2)}
     unit, n_features = parameters["weight_unit"], len(n_categories)
     if is_tuned_by_hand(parameters):

@@ -3,14 +3,12 @@
 from . import numerics
 from .arrays import ArrayOps
 from .backend import (
-    BinnedRows,
     ColumnOrders,
     Mixture,
-    RowSearch,
     TreeBackend,
     pack_gradients,
 )
-from .bins import MANY_CATEGORIES, Cuts, FeatureBins
+from .bins import Cuts, FeatureBins
 from .collective import Collective, Reduction, SingleRank
 from .dtypes import (
     INDEX,
@@ -47,15 +45,16 @@ from .launcher import (
     Assignment,
     Batches,
     DivisibleBatches,
+    FitObservers,
     ForScheduler,
     Launcher,
     Outcome,
     Outcomes,
-    Oversight,
     Parts,
 )
 from .objectives import LabelledRows, LabelRule, Link, Metric, Objective, Task
 from .predictors import Predictor
+from .rows import BinnedRows, RowSearch
 from .splits import (
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
@@ -65,14 +64,13 @@ from .splits import (
     SplitSearch,
 )
 from .stepwise import StepwiseCollective
-from .tables import BinnedTable, HostBins
+from .tables import BinnedTable, BinningBackend, HostBins, HostTable
 from .trees import LEAF, VOTE_SCALE, Trees
 
 __all__ = [
     "INDEX",
     "INTERFACE_VERSION",
     "LEAF",
-    "MANY_CATEGORIES",
     "MAX_FOREST_TREES",
     "MAX_ROWS",
     "POWER_ITERATIONS",
@@ -87,6 +85,7 @@ __all__ = [
     "Batches",
     "BinnedRows",
     "BinnedTable",
+    "BinningBackend",
     "CheckpointMismatchError",
     "Collective",
     "ColumnOrders",
@@ -99,6 +98,7 @@ __all__ = [
     "FeatureBins",
     "FeatureCoding",
     "Features",
+    "FitObservers",
     "Flags",
     "Floats",
     "ForScheduler",
@@ -109,6 +109,7 @@ __all__ = [
     "Histograms",
     "HostArray",
     "HostBins",
+    "HostTable",
     "Indices",
     "Journal",
     "LabelRule",
@@ -122,7 +123,6 @@ __all__ = [
     "Objective",
     "Outcome",
     "Outcomes",
-    "Oversight",
     "ParameterError",
     "Parts",
     "Plugin",

@@ -22,22 +22,22 @@ class ArrayOps(ABC):
 
     @abstractmethod
     def to_device(self, array: Array) -> Array:
-        """A dense host or device array as a device array of that dtype, shared where it can be."""
+        """Return a dense host or device array on the device, without a copy where possible."""
 
     @abstractmethod
     def to_host(self, array: Array) -> HostArray:
-        """A device array as a NumPy array, shared where it can be."""
+        """Return a device array as a NumPy array, without a copy where possible."""
 
     def exp(self, values: Array) -> Array:
-        """`numerics.exp` of a float64 array."""
+        """Return the exponential of a float64 array, with the bits of `numerics.exp`."""
         return self.to_device(numerics.exp(self.to_host(values)))
 
     def log(self, values: Array) -> Array:
-        """`numerics.log` of a float64 array."""
+        """Return the logarithm of a float64 array, with the bits of `numerics.log`."""
         return self.to_device(numerics.log(self.to_host(values)))
 
     def map_rows(self, function: Callable[..., Array], *arrays: Array | None) -> Array:
-        """``function(*arrays)`` for a row-wise function, which may be run on blocks of rows.
+        """Return ``function(*arrays)`` for a row-wise function, perhaps run on blocks of rows.
 
         The first argument is an array; any other may be None. The result is C-contiguous.
         """

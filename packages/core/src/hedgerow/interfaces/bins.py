@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Final, Self
+from typing import Self
 
 import numpy as np
 
 from .dtypes import Flags, Floats, HostArray, Indices, Sums
-
-#: The rules on categories apply to a column with more of them than this, which is any. The core
-#: softens them for a short one: see `SplitRules.full_caution`.
-MANY_CATEGORIES: Final = 0
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class FeatureBins:
         return (self.sizes - self.has_missing) * self.categorical
 
     def take(self, positions: HostArray | slice) -> Self:
-        """The features at these positions, with their bins laid end to end again."""
+        """Return the features at these positions, with their bins laid end to end again."""
         return type(self)(
             self.features[positions],
             np.concatenate(([0], np.cumsum(self.sizes[positions]))),
@@ -64,11 +60,6 @@ class Cuts:
 
     bins: FeatureBins
     upper_edges: Floats  #: (bins,)
-
-    @cached_property
-    def has_many_categories(self) -> bool:
-        """Whether any feature has more than `MANY_CATEGORIES`."""
-        return self.most_levels > MANY_CATEGORIES
 
     @cached_property
     def most_levels(self) -> int:
@@ -94,7 +85,7 @@ class Cuts:
         return values
 
     def bins_of(self, feature: int, values: HostArray) -> Sums:
-        """The bin of each value of one feature."""
+        """Return the bin of each value of one feature."""
         edges = self.upper_edges[self.bins.offsets[feature] : self.bins.offsets[feature + 1]]
         found = values if self.bins.categorical[feature] else np.searchsorted(edges, values)
         return np.where(np.isnan(values), len(edges) - 1, found).astype(np.int64)

@@ -20,8 +20,8 @@ _RAISED_TOGETHER = "_hedgerow_raised_together"
 class Collective(ABC):
     """A group of ranks that make the same calls in the same order.
 
-    No call changes its arguments, and the caller may reuse them as soon as it returns. Arrays may
-    be empty or not contiguous. A result may share memory with an argument.
+    No call changes its arguments, and the caller may reuse them as soon as it returns. Arrays are
+    on the host, and may be empty or not contiguous. A result may share memory with an argument.
     """
 
     rank: int
@@ -39,9 +39,6 @@ class Collective(ABC):
 
     #: Whether the last error that came out of `together` was a copy of another rank's.
     raised_a_copy: bool = False
-
-    #: Whether `allreduce` and `reduce_scatter` take device arrays. If not, the core stages them.
-    takes_device_buffers: bool = False
 
     @abstractmethod
     def allreduce(self, array: Array, reduction: Reduction = "sum") -> Array:
@@ -124,7 +121,6 @@ class SingleRank(Collective):
 
     rank = 0
     size = 1
-    takes_device_buffers = True
 
     def allreduce(self, array: Array, reduction: Reduction = "sum") -> Array:
         return array
@@ -140,7 +136,7 @@ class SingleRank(Collective):
 
 
 def _portable(error: Exception | None) -> Exception | None:
-    """The error itself if another process can unpickle it, else its text."""
+    """Return the error itself if another process can unpickle it, or else one with its text."""
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:

@@ -19,7 +19,7 @@ def exponent_of(values: Any) -> Any:
 
 
 def fixed_scale(magnitude: Any, bits: int) -> Any:
-    """The power of two that brings a finite magnitude just under ``2**bits``."""
+    """Return the power of two that brings a finite magnitude just under ``2**bits``."""
     # The floor keeps the scale of a vanishing magnitude finite.
     return np.ldexp(1.0, bits - clamp(exponent_of(magnitude), -900, 1024))
 
@@ -30,14 +30,14 @@ def needs_32_bits(n_nonzero: Any, n_coarse: Any) -> Any:
 
 
 def newton_step(gradient: Any, hessian: Any, reg_lambda: float, reg_alpha: Any) -> Any:
-    """An output with no curvature in a node stays put."""
+    """Return the regularised Newton step of a leaf, or zero where it has no curvature."""
     curvature = hessian + reg_lambda
     shrunk = gradient - clamp(gradient, -reg_alpha, reg_alpha)
     return -shrunk / choose(curvature > 0, curvature, np.inf)
 
 
 def child_limits(low: Any, high: Any, sign: Any, left: Any, right: Any, both: Any) -> Any:
-    """The left child's least and greatest step, and then the right one's, under a monotone sign.
+    """Return the left child's least and greatest step, then the right one's, for a monotone sign.
 
     They meet halfway between the children's steps or, if those are out of order, at the parent's.
     """
@@ -52,21 +52,25 @@ def child_limits(low: Any, high: Any, sign: Any, left: Any, right: Any, both: An
 
 
 def faded_lambda(reg_lambda: float, hessian: float, first_hessian: float) -> float:
+    """Return `reg_lambda`, shrunk as the Hessians have since the first round."""
     return reg_lambda * hessian / first_hessian
 
 
 def caution(n_categories: Any, full_caution: Any) -> Any:
-    """The share of the category cost that a column pays. Fewer categories overfit less."""
+    """Return the share of the category cost that a feature pays: fewer categories overfit less."""
     return n_categories / choose(n_categories < full_caution, full_caution, n_categories)
 
 
-def late_caution(share: Any) -> Any:
-    """From `caution`, the share of `cat_smooth` and `min_cat_weight`: none up to a quarter."""
+def smoothing_share(share: Any) -> Any:
+    """Return the share of `cat_smooth` and `min_cat_weight` that applies, given the `caution`.
+
+    It is zero up to a caution of a quarter, and rises evenly to one from there.
+    """
     return clamp((4.0 * share - 1.0) / 3.0, 0.0, 1.0)
 
 
 def noise_gain(squares: Any, hessian: Any) -> Any:
-    """What a split at random gains for one output, on average, from its sums over all rows."""
+    """Return the mean gain of a random split for one output, from its sums over all rows."""
     return squares / choose(hessian > 0, hessian, np.inf)
 
 
@@ -89,7 +93,7 @@ def allow_interactions(groups: Any, path: Any, allowed: Any) -> None:
 def pair_terms(
     strength: Any, other_strength: Any, gap: Any, fall: Any, rise: Any, weight: Any
 ) -> tuple[Any, Any]:
-    """A row's gradient and Hessian from the logistic loss of its pair with another row.
+    """Return a row's gradient and Hessian from the logistic loss of its pair with another row.
 
     Strengths are exponentials of scores, and `gap` is the row's gain less the other's. A swap
     changes the measure by `fall`, and by `rise` as well if the other row is the better.
@@ -101,5 +105,5 @@ def pair_terms(
 
 
 def damped_sum(pull: Any, log_of_one_more: Any) -> Any:
-    """The factor on a query whose gradients' sizes add up to `pull`, so that none drowns others."""
+    """Return the factor that keeps a query from drowning others. Its gradients total `pull`."""
     return choose(pull > 2.0**-20, log_of_one_more / (pull + 2.0**-60), 1.0) * 1.4426950408889634

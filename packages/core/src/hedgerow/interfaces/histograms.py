@@ -40,7 +40,7 @@ class Histograms(ABC):
 
     @abstractmethod
     def built_parts(self, bounds: Sums) -> list[Array]:
-        """This rank's sums for the built nodes, cut at positions in the plan's features.
+        """Return this rank's sums for the built nodes, cut at positions in the plan's features.
 
         Part ``i`` is an int64 device array, (built, bins, lanes), of the features from
         ``bounds[i]`` up to ``bounds[i + 1]``.

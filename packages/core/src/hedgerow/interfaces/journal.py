@@ -10,7 +10,7 @@ class Journal(ABC):
 
     @abstractmethod
     def recall(self) -> bytes | None:
-        """The snapshot to resume from, if there is one. Only rank 0 is asked."""
+        """Return the snapshot to resume from, if there is one. Only rank 0 is asked."""
 
     def recalls_this_run(self) -> bool:
         """Return whether the same call of `fit` took that snapshot, as after a lost worker.
@@ -21,7 +21,7 @@ class Journal(ABC):
 
     @abstractmethod
     def record(self, rounds: int, snapshot: Callable[[], bytes], *, final: bool) -> None:
-        """Called on every rank after each round, with the rounds that this fit has finished.
+        """Take note that this fit has finished `rounds` rounds. Every rank calls it after each.
 
         `snapshot` serialises that state. It takes time in proportion to the model, and may be
         called later, from any thread, or never. A `final` snapshot must be kept. A second one

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Oversight:
+class FitObservers:
     """The estimator's `callbacks`, `verbose` displays and `checkpoint`, which follow a fit.
 
     The caller's stays in its process. A launcher gives each rank one that reports to it.
@@ -39,11 +39,11 @@ class Batches(ABC):
 
     @abstractmethod
     def __iter__(self) -> Iterator[Any]:
-        """The runs of rows in order, each in a container that `fit` takes."""
+        """Yield the runs of rows in order, each in a container that `fit` takes."""
 
     @abstractmethod
     def joined(self) -> Any:
-        """All the rows in one such container."""
+        """Return all the rows in one container that `fit` takes."""
 
 
 class DivisibleBatches(Batches):
@@ -51,12 +51,15 @@ class DivisibleBatches(Batches):
 
     @abstractmethod
     def part(self, rows: slice, columns: slice | list[str] | None) -> Batches:
-        """Some rows and columns. `columns` are positions, names, or None for all."""
+        """Return some rows and columns. `columns` are positions, names, or None for all."""
 
 
 @dataclass(frozen=True)
 class ForScheduler:
-    """A table of this process to pass as `X` in `fit`, to train on the cluster at `address`."""
+    """A table of this process to pass as `X` in `fit`, to train on the cluster at `address`.
+
+    It may be `DivisibleBatches`, as may the other per-row arguments that go with it.
+    """
 
     table: Any
     address: str
@@ -86,7 +89,11 @@ class Assignment(ABC):
 
     @abstractmethod
     def run(
-        self, ranks: Collective, n_threads: int, arguments: Mapping[str, Any], oversight: Oversight
+        self,
+        ranks: Collective,
+        n_threads: int,
+        arguments: Mapping[str, Any],
+        observers: FitObservers,
     ) -> Outcome:
         """Train on this rank's share of the arguments of `fit`. It need not use the journal."""
 
@@ -125,12 +132,9 @@ class Outcomes:
 class Launcher(ABC):
     """Runs fits and predictions on a cluster, with a share of a distributed collection per rank."""
 
-    #: Whether the tables that go with a `ForScheduler` may be `DivisibleBatches`.
-    takes_batches: bool = False
-
     @abstractmethod
     def fit(
-        self, assignment: Assignment, arguments: Mapping[str, Any], oversight: Oversight
+        self, assignment: Assignment, arguments: Mapping[str, Any], observers: FitObservers
     ) -> Outcomes:
         """Run `assignment` on every rank. `arguments` are those of `fit`, with `X` and `y`."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from .arrays import ArrayOps
 from .collective import Collective
 from .dtypes import Array, Floats, Sums
 
-if TYPE_CHECKING:
-    from .backend import TreeBackend
-
 Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel", "ranking", "survival"]
 
 #: How margins become predictions. "expm1" is ``exp(margin) - 1``.
 Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax"]
 
 _Prepared = TypeVar("_Prepared")
+
+
+class _GradientOps(Protocol):
+    """The one method that an objective needs of the `TreeBackend` that holds the training rows."""
+
+    def gradients(self, objective: Any, labels: Array, margins: Array, weights: Array) -> Array: ...
 
 
 class LabelledRows(Protocol):
@@ -175,7 +178,7 @@ class Objective(_Configurable, ABC):
 
         `margins` are float32. A loss that is not row-wise overrides this, and may use the ranks.
         """
-        return cast("TreeBackend", rows.ops).gradients(self, rows.labels, margins, rows.weights)
+        return cast(_GradientOps, rows.ops).gradients(self, rows.labels, margins, rows.weights)
 
     def split_lanes(self, rows: LabelledRows, lanes: Array, n_outputs: int) -> tuple[Array, int]:
         """From a tree's weighted lanes, those that choose its splits and how many are gradients."""

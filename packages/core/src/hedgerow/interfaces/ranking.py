@@ -35,7 +35,7 @@ def query_of_entries(starts: Sums) -> Sums:
 
 
 def running_sums(values: Sums | Flags, starts: Sums) -> Sums:
-    """Of whole numbers, afresh in each query."""
+    """Return the running sums of whole numbers, starting again from zero in each query."""
     totals = np.cumulative_sum(values, dtype=np.int64, include_initial=True)
     return np.asarray(totals[1:] - totals[starts[:-1]].repeat(np.diff(starts)))
 
@@ -68,10 +68,12 @@ def pair_gradients(lists: RankedLists, scores: HostArray, weights: HostArray | N
         anchors = firsts + place
         is_open[anchors], own = 0, anchors[query]
         terms = pair_terms(
-            *(strengths[own], strengths, gains[own] - gains),
-            falls[own] - falls + (lists.kind == BY_ORDER),
-            rises[own] - rises,
-            (halves[own] + halves) * is_open * has_turn[query],
+            strength=strengths[own],
+            other_strength=strengths,
+            gap=gains[own] - gains,
+            fall=falls[own] - falls + (lists.kind == BY_ORDER),
+            rise=rises[own] - rises,
+            weight=(halves[own] + halves) * is_open * has_turn[query],
         )
         whole = np.rint(np.array(terms) / PAIR_UNIT).astype(np.int64)
         sums += whole * [[-1], [1]]
@@ -91,7 +93,10 @@ def pair_gradients(lists: RankedLists, scores: HostArray, weights: HostArray | N
 
 
 def _worth_of_places(lists: RankedLists, gains: Floats, places: Sums) -> tuple[Floats, Floats]:
-    """A swap changes the measure by the difference of the first; or of both, if it gains."""
+    """Return two values for each place, whose differences are what swapping two rows is worth.
+
+    The second counts only for a swap that raises the measure.
+    """
     worth = lists.worth[places]
     if lists.kind != BY_PRECISION:
         return worth, np.zeros(len(places))

@@ -32,8 +32,9 @@ class SplitRules:
     min_cat_weight: float
     #: The fewest rows in a child. Unless it is zero, one more lane, the last, counts rows.
     min_child_rows: int = 0
-    #: A column of fewer categories than this is held back less: see `formulas.caution` and
-    #: `late_caution`. Only an evaluator that `softens_rules` reads it.
+    #: The number of categories from which the rules on categories apply in full. For a feature with
+    #: fewer, an evaluator scales `SplitSearch.category_cost` by `formulas.caution`, and
+    #: `cat_smooth` and `min_cat_weight` by `formulas.smoothing_share`.
     full_caution: int = 0
 
     @property
@@ -70,7 +71,7 @@ class SplitSearch:
     category_words: int
 
     def take(self, nodes: HostArray) -> Self:
-        """The search of the nodes at these positions."""
+        """Return the search of the nodes at these positions."""
         return replace(
             self,
             totals=self.totals[nodes],
@@ -80,7 +81,7 @@ class SplitSearch:
         )
 
     def no_splits(self) -> "SplitCandidates":
-        """Empty candidates for these nodes, for an evaluator to fill in."""
+        """Return empty candidates for these nodes, for an evaluator to fill in."""
         return SplitCandidates.none(len(self.totals), len(self.units), self.category_words)
 
 
@@ -105,7 +106,7 @@ class SplitCandidates:
 
     @classmethod
     def none(cls, n_nodes: int, n_lanes: int, category_words: int) -> Self:
-        """Candidates that record no split for any of `n_nodes` nodes."""
+        """Return candidates that record no split for any of `n_nodes` nodes."""
         return cls(np.zeros((n_nodes, cls.LEFT_SUMS + n_lanes + category_words), np.int64), n_lanes)
 
     def __len__(self) -> int:
@@ -145,7 +146,7 @@ class SplitCandidates:
         return self.records[:, self.LEFT_SUMS + self.n_lanes :].view(np.uint64)
 
     def take(self, nodes: HostArray | slice) -> Self:
-        """The candidates of the nodes at these positions: a view, given a slice."""
+        """Return the candidates of the nodes at these positions: a view, given a slice."""
         return type(self)(self.records[nodes], self.n_lanes)
 
     @classmethod
@@ -166,10 +167,6 @@ class SplitEvaluator(ABC):
     #: False only for an evaluator that gives the bytes of the reference one. Any other evaluator
     #: is part of the model, and its name is stored in the file.
     changes_model: bool = True
-
-    #: Whether it follows `SplitRules.full_caution`. If not, the core softens the rules for it, and
-    #: shows it the columns in groups.
-    softens_rules: bool = False
 
     @abstractmethod
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:

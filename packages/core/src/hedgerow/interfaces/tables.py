@@ -1,17 +1,16 @@
 """A rank's binned features, apart from any tree that grows on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final, Self
 
 import numpy as np
 
 from .bins import Cuts
 from .dtypes import Features, HostArray, Indices, Sums, is_sparse
-
-if TYPE_CHECKING:
-    from .backend import BinnedRows, TreeBackend
+from .predictors import PredictingBackend
+from .rows import BinnedRows
 
 _BLOCK_CELLS: Final = 2**20
 
@@ -28,6 +27,9 @@ class HostBins:
     by_column: HostArray | None = None  #: (columns, rows) the same
     #: Where each row's entries start, and each entry's column and bin. Any other cell is zero.
     entries: tuple[Sums, Indices, Indices] | None = None
+    #: Given if the process would be killed for having the whole file in memory. Then read some tens
+    #: of megabytes at a time, and call this in between: it unmaps what has been read.
+    release_pages: Callable[[], None] | None = None
 
 
 class BinnedTable(ABC):
@@ -38,15 +40,18 @@ class BinnedTable(ABC):
 
     @abstractmethod
     def bins(self, rows: Sums | slice) -> Any:
-        """Those rows' bins on the host: an array, or a ``csr_array`` for the stored entries."""
+        """Return those rows' bins on the host: an array, or a ``csr_array`` of stored entries."""
 
-    def new_rows(self, backend: "TreeBackend") -> "BinnedRows":
-        """The state for one fit's trees. This default bins again, for another kind of back end."""
+    def new_rows(self, backend: "BinningBackend") -> BinnedRows:
+        """Return the state for one fit's trees. A back end's own table must override this.
+
+        This default is for the table of another back end, which it has `backend` bin again.
+        """
         table = backend.bin_table(self.values(), self.shape, self.cuts, self.first_feature)
         return table.new_rows(backend)
 
     def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
-        """Blocks of consecutive columns, whose values fall in the bins of those rows."""
+        """Yield blocks of consecutive columns, whose values fall in the bins of those rows."""
         bins, stand_ins = self.bins(rows), self.cuts.stand_ins
         firsts = self.cuts.bins.offsets[self.first_feature :][: self.shape[1]]
         if is_sparse(bins):
@@ -64,7 +69,7 @@ class BinnedTable(ABC):
 
 
 class HostTable(BinnedTable):
-    """Bins in NumPy or SciPy. It serves a back end that has `bin_rows` and no table of its own."""
+    """A table of bins in a NumPy array or a SciPy matrix, which needs no back end."""
 
     def __init__(self, bins: Any, cuts: Cuts, first_feature: int) -> None:
         super().__init__(bins.shape, cuts, first_feature)
@@ -73,8 +78,8 @@ class HostTable(BinnedTable):
     @classmethod
     def of(
         cls, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
-    ) -> "HostTable":
-        """Takes the arguments of `TreeBackend.bin_table`, on the host."""
+    ) -> Self:
+        """Bin features that are on the host. The arguments are those of `bin_table`."""
         dtype = np.min_scalar_type(cuts.bins.sizes.max() - 1)
         columns: list[HostArray] = []
         for block in blocks:
@@ -90,7 +95,20 @@ class HostTable(BinnedTable):
     def bins(self, rows: Sums | slice) -> Any:
         return self._bins[rows]
 
-    def new_rows(self, backend: "TreeBackend") -> "BinnedRows":
-        blocks = list(self.values()) or [np.empty(self.shape)]
-        features = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-        return backend.bin_rows(backend.load_features(features), self.cuts, self.first_feature)
+
+class BinningBackend(PredictingBackend):
+    """The part of a `TreeBackend` that turns features into a table of bins on its device."""
+
+    @abstractmethod
+    def bin_table(
+        self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> BinnedTable:
+        """Bin features once, for any number of fits, and keep none of their values.
+
+        `blocks` are runs of consecutive columns that make up `shape`. Sparse data is one block.
+        The first column has the global number `first_feature`.
+        """
+
+    def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable | None:
+        """Optional: take bins as they are. After None, `bin_table` gets a value for each bin."""
+        return None

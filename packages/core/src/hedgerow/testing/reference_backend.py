@@ -1,16 +1,21 @@
 """A slow back end in plain NumPy. Every other back end must give its bytes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hedgerow.interfaces import (
     Array,
     BinnedRows,
+    BinnedTable,
+    BinningBackend,
     Cuts,
     Features,
     Flags,
     Floats,
     HistogramPlan,
     Histograms,
+    HostTable,
     Indices,
     SplitCandidates,
     SplitEvaluator,
@@ -28,14 +33,25 @@ class ReferenceBackend(NumpyBackend, TreeBackend):
     def split_evaluator(self) -> SplitEvaluator:
         return ReferenceEvaluator()
 
-    def bin_rows(self, features: Features, cuts: Cuts, first_feature: int) -> BinnedRows:
-        return _Rows(features.toarray() if is_sparse(features) else features, cuts, first_feature)
+    def bin_table(
+        self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
+    ) -> BinnedTable:
+        on_host = (block if is_sparse(block) else self.to_host(block) for block in blocks)
+        return _Table.of(on_host, shape, cuts, first_feature)
+
+
+class _Table(HostTable):
+    def new_rows(self, backend: BinningBackend) -> BinnedRows:
+        return _Rows(self) if isinstance(backend, ReferenceBackend) else super().new_rows(backend)
 
 
 class _Rows(BinnedRows):
-    def __init__(self, features: Floats, cuts: Cuts, first_feature: int) -> None:
-        self._all_bins = cuts.bins
-        self.bins = {at: cuts.bins_of(at, own) for at, own in enumerate(features.T, first_feature)}
+    def __init__(self, table: BinnedTable) -> None:
+        self._all_bins = table.cuts.bins
+        # Going through values gives a bin to the cells that a sparse table does not store.
+        blocks = (block.toarray() if is_sparse(block) else block for block in table.values())
+        columns = enumerate((column for block in blocks for column in block.T), table.first_feature)
+        self.bins = {feature: table.cuts.bins_of(feature, column) for feature, column in columns}
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None

@@ -16,7 +16,7 @@ from hedgerow.interfaces import (
     SplitSearch,
     Sums,
 )
-from hedgerow.interfaces.formulas import caution, late_caution
+from hedgerow.interfaces.formulas import caution, smoothing_share
 from hedgerow.interfaces.numerics import ordered_sum
 
 
@@ -27,7 +27,6 @@ class ReferenceEvaluator(SplitEvaluator):
     """
 
     changes_model = False
-    softens_rules = True
 
     def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
         bins, sums = histograms.bins, histograms.to_array()
@@ -139,7 +138,7 @@ class _Node:
 
     def _orders(self, values: Sums, filled: Sums) -> Iterator[Sums]:
         """Yield sorted runs of categories to send left. A category in no run always goes right."""
-        rules, share = self.rules, late_caution(caution(len(values), self.rules.full_caution))
+        rules, share = self.rules, smoothing_share(caution(len(values), self.rules.full_caution))
         smoothing = rules.cat_smooth * share
         filled = filled[self._weight(values[filled]) >= rules.min_cat_weight * share]
         if len(filled) == 0:

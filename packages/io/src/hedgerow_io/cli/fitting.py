@@ -15,7 +15,6 @@ from hedgerow import (
     BoostingSurvival,
     ForestClassifier,
     ForestRegressor,
-    _registry,
 )
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
@@ -145,9 +144,6 @@ def fit_on_scheduler(
     estimator: Any, tables: list[FileData], sources: list[ParquetFiles | None], address: str
 ) -> Any:
     """The workers read `sources`, where they can. Any other table is sent from this process."""
-    launcher = _registry.launcher_for(ForScheduler(None, address))
-    if launcher is None or not launcher.takes_batches:
-        sources = [None] * len(tables)
     (X, given), *held_out = map(read_by_workers, tables, sources)
     held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
     try:

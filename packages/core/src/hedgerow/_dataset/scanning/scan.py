@@ -137,7 +137,9 @@ class Scan:
                 folder = None
             if folder is not None:
                 check_disk(folder, extent.n_bytes)
-            kept = file.write(fill) if file else StoredTable.of(extent, batches, folder)
+            # Half is for the copies of rows that a fit may hold out.
+            releases = self._ranks.memory_limit is not None and 2 * extent.n_bytes > left
+            kept = file.write(fill) if file else StoredTable.of(extent, batches, folder, releases)
         if isinstance(kept, StoredTable):
             return self._scanned(found, kept, passes.declared)
         return self._from_cache(kept, passes.declared)

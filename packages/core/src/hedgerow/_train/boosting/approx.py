@@ -1,6 +1,5 @@
 """``tree_method='approx'``: new cuts and bins for each tree, by its Hessians."""
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -63,7 +62,7 @@ class _SparseColumns:
     """On the host."""
 
     def __init__(self, backend: TreeBackend, features: Features) -> None:
-        self._backend, self.bin_rows = backend, partial(backend.bin_rows, features)
+        self._backend, self._features = backend, features
         self._columns, by_column = [], features.tocsc()
         for start, stop in pairwise(by_column.indptr.tolist()):
             values, rows = by_column.data[start:stop], by_column.indices[start:stop]
@@ -76,3 +75,7 @@ class _SparseColumns:
             SortedColumn(values, total - int(weights[entries].sum())).weighted(weights[rows])
             for values, rows, entries in map(self._columns.__getitem__, batch.tolist())
         ]
+
+    def bin_rows(self, cuts: Cuts, first_feature: int) -> BinnedRows:
+        table = self._backend.bin_table([self._features], self._features.shape, cuts, first_feature)
+        return table.new_rows(self._backend)

@@ -10,7 +10,7 @@ from hedgerow.interfaces.formulas import allow_interactions, child_limits, newto
 
 @dataclass(frozen=True)
 class Constraints:
-    """For the lanes that choose a tree's splits. Their monotone signs are in the rules."""
+    """The bounds on the steps of the outputs that choose splits. Monotone signs are rules."""
 
     max_step: Floats  #: (outputs,) infinity for no bound
 
@@ -48,7 +48,7 @@ class NodeLimits:
         return allowed
 
     def split(self, parents: Indices, children: Indices, features: Sums, totals: Sums) -> None:
-        """`children` and their `totals` are the left and right of each parent in turn."""
+        """Pass each parent's limits on to its left and right child, which come in turn."""
         if self._groups is not None:
             origins = zip(parents.repeat(2).tolist(), features.repeat(2).tolist(), strict=True)
             for child, (parent, feature) in zip(children.tolist(), origins, strict=True):
@@ -66,7 +66,7 @@ class NodeLimits:
 
 
 def newton_steps(sums: Floats, reg_lambda: float, reg_alpha: Floats) -> Floats:
-    """(nodes, outputs) from (nodes, lanes)."""
+    """Return the (nodes, outputs) Newton steps of (nodes, lanes) sums."""
     gradients, hessians = sums[:, : len(reg_alpha)], sums[:, len(reg_alpha) :]
     return np.asarray(newton_step(gradients, hessians, reg_lambda, reg_alpha))
 

@@ -22,7 +22,7 @@ from .sampling import FeatureSampler, Purpose, feature_counts
 from .search import Nodes, SplitContext, TreeSearch
 
 
-class _Seedling(NamedTuple):
+class _StartedTree(NamedTuple):
     """A tree that has only its root."""
 
     context: SplitContext
@@ -36,13 +36,16 @@ class Grower:
     def __init__(
         self, config: TreeConfig, shape: tuple[int, int], groups: Flags | None, budget: int
     ) -> None:
-        """`shape` is the rows and features of all ranks, and `budget` bytes of histograms."""
+        """Prepare for all ranks' (rows, features), with `budget` bytes for histograms."""
         self._config, (n_rows, n_features) = config, shape
+        tree_features, level_features, node_features = feature_counts(config, n_features)
         self.growth = Growth(
-            config.max_depth or n_rows,
-            min(config.max_leaves or n_rows, n_rows),
-            config.grow_policy == "lossguide",
-            *feature_counts(config, n_features),
+            max_depth=config.max_depth or n_rows,
+            max_leaves=min(config.max_leaves or n_rows, n_rows),
+            best_first=config.grow_policy == "lossguide",
+            tree_features=tree_features,
+            level_features=level_features,
+            node_features=node_features,
             groups=groups,
             histogram_budget=budget,
             check_cancelled=partial(_check_cancelled, cancelled := Event()),
@@ -59,7 +62,7 @@ class Grower:
         gradients: SplitGradients,
         keys: Words,
     ) -> tuple[Trees, Indices, Array]:
-        """A tree with no outputs in its leaves yet, the numbers of those, and each row's."""
+        """Grow a tree with empty leaves. Return it, its leaves' numbers and each row's leaf."""
         return next(self.grow_together([context], constraints, [gradients], [keys]))
 
     def grow_together(
@@ -69,9 +72,10 @@ class Grower:
         gradients: Sequence[SplitGradients],
         keys: Sequence[Words],
     ) -> Iterator[tuple[Trees, Indices, Array]]:
-        """As `grow`, for trees whose contexts differ only in their view of a `tree_batch`."""
+        """Grow several trees at once, whose contexts differ only in their `tree_batch` view."""
         trees = [
-            self._plant(constraints, *own) for own in zip(contexts, gradients, keys, strict=True)
+            self._start_tree(constraints, *own)
+            for own in zip(contexts, gradients, keys, strict=True)
         ]
         for tree, grown in zip(trees, self._offer(trees), strict=True):
             context, row_nodes = tree.context, None
@@ -81,13 +85,13 @@ class Grower:
             row_nodes = context.rows.row_nodes(leaves) if row_nodes is None else row_nodes
             yield as_trees(grown, context.cuts, context.rules), leaves, row_nodes
 
-    def _plant(
+    def _start_tree(
         self,
         constraints: Constraints,
         context: SplitContext,
         gradients: SplitGradients,
         keys: Words,
-    ) -> _Seedling:
+    ) -> _StartedTree:
         root, rules = self._start_root(context, gradients, keys), context.rules
         if fraction := self._config.min_weight_fraction_leaf:
             hessians = (root.totals[0] * gradients.units)[rules.hessian_lanes]
@@ -97,10 +101,10 @@ class Grower:
         if gradients.least_gain > rules.min_gain:
             context = replace(context, rules=replace(context.rules, min_gain=gradients.least_gain))
         limits = NodeLimits(constraints, self.growth.groups, context.rules, gradients.units)
-        return _Seedling(context, limits, gradients, root, keys)
+        return _StartedTree(context, limits, gradients, root, keys)
 
-    def _offer(self, trees: Sequence[_Seedling]) -> list[GrownTrees | None]:
-        """What the back end's fused path makes of each tree, or None where it declines."""
+    def _offer(self, trees: Sequence[_StartedTree]) -> list[GrownTrees | None]:
+        """Offer the trees to the back end's fused path. It returns None for those it declines."""
         first = trees[0].context
         if first.layout.ranks.size > 1:
             return [None] * len(trees)
@@ -120,7 +124,7 @@ class Grower:
         root: Nodes,
         keys: Words,
     ) -> tuple[GrownTrees, Array]:
-        """The definition of a tree. A back end's fused path must give the same."""
+        """Grow a tree in the core's own loop, which a back end's fused path must match."""
         growth, layout = self.growth, context.layout
         tree = GrowingTree(root, gradients.units, context.cuts)
         sampler = FeatureSampler(layout.backend, growth, len(context.cuts.bins), keys)

@@ -74,7 +74,7 @@ class GrowingTree:
 
 
 def as_trees(grown: GrownTrees, cuts: Cuts, rules: SplitRules) -> Trees:
-    """With thresholds in place of bins. Without values, their leaves have no outputs yet."""
+    """Turn grown trees' bins into thresholds. Without values, the leaves have no outputs."""
     splits, bins, parents = grown.splits, cuts.bins, grown.left.nonzero()[0]
 
     def by_node(own: HostArray, dtype: type, at_leaves: int = 0) -> HostArray:

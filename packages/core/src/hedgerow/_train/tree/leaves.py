@@ -85,7 +85,7 @@ def residual_quantiles(
 def without_outliers(
     rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, steps: Floats
 ) -> Floats:
-    """`residual_quantiles` of scaled labels, held back where a small leaf's is a lone outlier."""
+    """Limit the `residual_quantiles` of scaled labels where a small leaf's is a lone outlier."""
     if not (abs(steps) > _FAR).any():
         return steps
     xp = rows.ops.xp
@@ -107,7 +107,7 @@ def without_outliers(
 def _sorted_keys(
     rows: Rows, margins: Array, weights: Array | None, row_nodes: Array, output: int
 ) -> SortedColumn:
-    """One number for each row, in the order of its node and then of its residual."""
+    """Return one sorted key for each row, in the order of its node and then of its residual."""
     ops, xp = rows.ops, rows.ops.xp
 
     def key(labels: Array, own_margins: Array, nodes: Array) -> Array:

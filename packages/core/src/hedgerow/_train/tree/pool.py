@@ -63,7 +63,7 @@ class Pool:
 
 
 def _feature_batches(bins: FeatureBins, bin_budget: int) -> list[FeatureBins]:
-    """Runs of features within the budget, of at least one feature each."""
+    """Divide the features into runs whose bins fit the budget, of at least one feature each."""
     if bins.n_bins <= bin_budget:
         return [bins]
     batches, start = [], 0

@@ -21,7 +21,7 @@ class SplitGradients:
     least_gain: float = 0.0  #: below which a gain may be rounding alone
 
     def may_split(self, totals: Sums, rules: SplitRules) -> Flags | np.bool_:
-        """False for the nodes whose totals alone show that they have no valid split."""
+        """Return False for the nodes whose totals alone show that they have no valid split."""
         splittable: Flags | np.bool_ = np.True_
         if self.indicators:
             ones = totals[:, : rules.n_outputs]
@@ -32,7 +32,7 @@ class SplitGradients:
 
 
 def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None) -> SplitGradients:
-    """Float32 gradients with these global magnitudes, in 16 bits where that is fine enough."""
+    """Plan to round gradients of these global magnitudes, to 16 bits if that is fine enough."""
     nonzero, coarse = rows.combined(rows.ops.count_small(rows.part(values), magnitudes * COARSE))
     bits = 32 if needs_32_bits(nonzero, coarse).any() else 16
     scales = fixed_scale(magnitudes, bits - 1)
@@ -40,7 +40,7 @@ def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None)
 
 
 def with_row_counts(gradients: SplitGradients, rows: Rows) -> SplitGradients:
-    """With one more lane, which is 1 for each row that has a weight and is in the sample."""
+    """Add a lane that is 1 for each row that has a weight and is in the sample."""
     xp = rows.ops.xp
 
     def counted(values: Array, weights: Array | None, sample: Array | None) -> Array:

@@ -97,7 +97,7 @@ def _edge_keys(cuts: Cuts) -> HostArray:
 
 
 def _cuts_at(thresholds: HostArray, n_categories: Sums) -> Cuts:
-    """With these keys for edges, and a bin for every feature's missing values."""
+    """Return cuts with these keys for edges, and a bin for every feature's missing values."""
     keys = np.union1d(thresholds, _keys(np.flatnonzero(n_categories == 0), np.inf))
     features, count = keys.real.astype(np.intp), len(n_categories)
     others = np.cumulative_sum(n_categories + 1, include_initial=True)

@@ -43,12 +43,12 @@ def child_keys(keys: Words) -> Words:
 
 
 def sample_limits(fraction: float) -> Words:
-    """For `sample_rows`, so that a row counts once with this chance, which is under one."""
+    """Return the limits by which `sample_rows` takes a row with this chance, under one."""
     return np.array([int(fraction * 2.0**64)], WORD)
 
 
 def poisson_limits(mean: float, most: int) -> Words:
-    """For `sample_rows`: the chance of a count above 0, above 1, and so on."""
+    """Return the limits by which `sample_rows` draws Poisson counts of up to `most`."""
     chances = [float(exp(np.array([-mean]))[0])]
     for count in range(1, most + 1):
         chances.append(chances[-1] * mean / count)

@@ -23,9 +23,9 @@ from hedgerow.interfaces import (
 )
 
 from .constraints import NodeLimits
-from .evaluators import with_all_rules
 from .pool import Pool
 from .quantising import SplitGradients
+from .random_thresholds import RandomThresholds
 from .sampling import FeatureSampler
 
 #: Trees with no more nodes than this on a level gain too little by searching rows to compile it.
@@ -65,8 +65,16 @@ class SplitContext:
     def search_of(
         self, nodes: Nodes, units: Floats, allowed: Flags | None, bounds: Floats | None
     ) -> SplitSearch:
-        shared = self.category_cost, self.cuts.category_words
-        return SplitSearch(self.rules, units, nodes.totals, nodes.keys, allowed, bounds, *shared)
+        return SplitSearch(
+            rules=self.rules,
+            units=units,
+            totals=nodes.totals,
+            keys=nodes.keys,
+            allowed=allowed,
+            bounds=bounds,
+            category_cost=self.category_cost,
+            category_words=self.cuts.category_words,
+        )
 
 
 class TreeSearch:
@@ -97,8 +105,10 @@ class TreeSearch:
         worth_pooling = np.inf if few_features else _ROWS_PER_BIN * bins_each
         self._pooled_rows = min(worth_pooling, context.rows.most_searched_rows)
         self._row_search = None
-        self._evaluator = with_all_rules(context.evaluator, bins, growth.random_thresholds)
-        is_direct = self._evaluator is context.evaluator and context.layout.row_ranks.size == 1
+        self._evaluator = context.evaluator
+        if growth.random_thresholds:
+            self._evaluator = RandomThresholds(context.evaluator)
+        is_direct = not growth.random_thresholds and context.layout.row_ranks.size == 1
         if is_direct and (few_features or widest_level > _SHALLOW):
             self._row_search = context.rows.row_search(context.evaluator)
 
@@ -109,7 +119,7 @@ class TreeSearch:
     def children(
         self, parents: Indices, children: Nodes, counts: Sums, keep: bool
     ) -> SplitCandidates:
-        """`children` are the left and right child of each parent in turn, with these row counts."""
+        """Find the best splits of each parent's left and right child, given their row counts."""
         streamed = None
         if self._row_search is not None:
             few_rows = counts[:, 0] + counts[:, 1] < self._pooled_rows
@@ -129,7 +139,10 @@ class TreeSearch:
         subtracted: dict[int, int],
         keep: bool,
     ) -> SplitCandidates:
-        """`streamed` nodes are searched from their rows, and `subtracted` is for `Pool.plans`."""
+        """Find the best splits over all ranks, trying more features for a node that has none.
+
+        `streamed` nodes are searched from their rows, and `subtracted` is for `Pool.plans`.
+        """
         layout, (first, *further) = self._context.layout, self._sampler.attempts
         splittable = self._gradients.may_split(nodes.totals, self._context.rules)
         # Ranks that hold other columns may count otherwise, so no collective call depends on this.
@@ -153,7 +166,7 @@ class TreeSearch:
         keep: bool,
         attempt: range,
     ) -> SplitCandidates:
-        """This rank's best split of each wanted node, among the features of one attempt."""
+        """Return this rank's best split of each wanted node, among one attempt's features."""
         cuts = self._context.cuts
         found = SplitCandidates.none(len(wanted), nodes.totals.shape[1], cuts.category_words)
         pooled = (wanted if streamed is None else wanted & ~streamed).nonzero()[0].tolist()

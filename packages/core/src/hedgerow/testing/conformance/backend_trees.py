@@ -135,7 +135,7 @@ def _assert_same_growth(
 
     def grow(backend: TreeBackend) -> Iterator[HostArray]:
         """Grow a tree of three levels, and yield every result that a caller can see."""
-        rows = backend.bin_rows(features, cuts, 0)
+        rows = backend.bin_table([features], features.shape, cuts, 0).new_rows(backend)
         scales = np.full(n_lanes, 1.0 if gradients.dtype == np.int32 else 2.0 ** (bits - 2))
         yield rows.start_tree(backend.to_device(gradients), scales, n_lanes - 1, bits, None)
         rows.reserve(4, searched.n_bins)

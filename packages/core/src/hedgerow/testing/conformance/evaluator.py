@@ -13,14 +13,13 @@ import pytest
 
 from hedgerow import _registry
 from hedgerow._distributed.thread_ranks import run_ranks
-from hedgerow._train.tree.evaluators import Softened
 from hedgerow.interfaces import (
     Collective,
     ParameterError,
     SplitCandidates,
     SplitEvaluator,
 )
-from hedgerow.interfaces.formulas import caution, late_caution
+from hedgerow.interfaces.formulas import caution, smoothing_share
 from hedgerow.testing.reference_splits import ReferenceEvaluator
 
 from .fits import FITS, X, file_of, reference
@@ -100,8 +99,7 @@ class EvaluatorSuite:
         self, evaluator: SplitEvaluator, lanes: tuple[int, int]
     ) -> None:
         batch = draw_batch(MIXED, *lanes, category_cost=0.3, min_cat_weight=20.0, full_caution=64)
-        shown = evaluator if evaluator.softens_rules else Softened(evaluator)
-        assert _checked_splits(shown, batch.one_feature_a_node()).categories.any()
+        assert _checked_splits(evaluator, batch.one_feature_a_node()).categories.any()
 
     def test_nothing_to_split(self, evaluator: SplitEvaluator) -> None:
         assert not draw_batch(MIXED, 2, 1, sizes=(0, 1)).evaluate(evaluator).records.any()
@@ -187,7 +185,7 @@ def _check_split(split: SplitCandidates, node: Batch) -> None:
         assert (left < len(values)).all(), "The bitset holds an unknown category."
         if not one_hot:
             weights = (values[left] * search.units)[:, rules.hessian_lanes].mean(axis=1)
-            least = rules.min_cat_weight * late_caution(caution(len(values), rules.full_caution))
+            least = rules.min_cat_weight * smoothing_share(caution(len(values), rules.full_caution))
             assert (weights >= least * (1 - 1e-12)).all(), "Too light to go left."
     else:
         assert len(left) == 0, "A numeric split has no categories."

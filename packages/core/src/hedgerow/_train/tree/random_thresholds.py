@@ -1,6 +1,5 @@
-"""Rules that the core adds to any evaluator, by changing the histograms that it is shown."""
+"""Random thresholds for any evaluator, by merging the bins of the histograms that it is shown."""
 
-from dataclasses import replace
 from typing import Final, NoReturn
 
 import numpy as np
@@ -15,43 +14,10 @@ from hedgerow.interfaces import (
     Sums,
     Words,
 )
-from hedgerow.interfaces.formulas import caution, late_caution
 from hedgerow.interfaces.numerics import draw
 
 #: Under a node's key, after its children's and its features'.
 _THRESHOLD_COUNTER: Final = 3
-
-
-def with_all_rules(evaluator: SplitEvaluator, bins: FeatureBins, random: bool) -> SplitEvaluator:
-    """The evaluator itself, where it needs no help."""
-    if not evaluator.softens_rules and bins.categorical.any():
-        evaluator = Softened(evaluator)
-    return RandomThresholds(evaluator) if random else evaluator
-
-
-class Softened(SplitEvaluator):
-    """Applies `SplitRules.full_caution` for an evaluator that does not read it."""
-
-    def __init__(self, inner: SplitEvaluator) -> None:
-        self._inner, self.changes_model = inner, inner.changes_model
-
-    def evaluate(self, histograms: Histograms, search: SplitSearch) -> SplitCandidates:
-        bins, rules, sums = histograms.bins, search.rules, histograms.to_array()
-        is_sorted = bins.levels > rules.max_cat_to_onehot
-        shares = np.where(is_sorted, caution(bins.levels.clip(1), rules.full_caution), 0.0)
-        found = [search.no_splits()]
-        for share in np.unique(shares).tolist():
-            softer = replace(
-                rules,
-                cat_smooth=rules.cat_smooth * float(late_caution(share)),
-                min_cat_weight=rules.min_cat_weight * float(late_caution(share)),
-                full_caution=0,
-            )
-            own = replace(search, rules=softer, category_cost=search.category_cost * share)
-            alike = shares == share
-            some = _HostHistograms(bins.take(alike), sums.compress(alike.repeat(bins.sizes), 1))
-            found.append(self._inner.evaluate(some, own))
-        return SplitCandidates.best_of(found)
 
 
 class RandomThresholds(SplitEvaluator):
@@ -70,7 +36,7 @@ class RandomThresholds(SplitEvaluator):
 
 
 def _merge_bins(values: Sums, draws: Words) -> None:
-    """In (nodes, bins, lanes), move each side's sums to its filled bin next to the threshold."""
+    """Move each side's sums, (nodes, bins, lanes), to its filled bin next to the threshold."""
     counts = values.any(axis=2).cumsum(axis=1)
     nodes = np.flatnonzero(counts[:, -1] > 2)
     counts, running = counts[nodes], values[nodes].cumsum(axis=1)
