@@ -87,7 +87,7 @@ def _look_up(name: str) -> _typing.Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name not in __all__:
         error = _import_module("._advice", __name__).UnknownAttributeError
-        raise error(f"module {__name__!r}", name, "on_module_name")
+        raise error(f"module {__name__!r}", name, "module")
     home = _HOMES.get(name, "._estimators")
     if not home.startswith("."):
         return _import_module("._companions", __name__).function_of(home, name)

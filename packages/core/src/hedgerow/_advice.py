@@ -61,8 +61,8 @@ class UnknownAttributeError(AttributeError):
     """A missing attribute. Its advice is found only when it is shown, since `hasattr` is common."""
 
     def __str__(self) -> str:
-        owner, name, question = self.args
-        advice = _ask(question, name)
+        owner, name, place = self.args
+        advice = _ask("on_name", place, name)
         return f"{owner} has no attribute {name!r}" + (f". {advice}" if advice else "")
 
 
@@ -140,7 +140,7 @@ def _refuse_call(call: str, owner: Any, given: Mapping[str, Any], known: Collect
     if call == "__init__" and hasattr(owner, "get_params"):
         check_settings(kind, given, known)
     callee = "Dataset" if call == "__init__" else call
-    advice = {name: _ask("on_argument", callee, name) for name in given if name not in known}
+    advice = {name: _ask("on_name", callee, name) for name in given if name not in known}
     if call == "fit":
         parameters = owner.get_params(deep=False)
         phrase = partial(_as_arguments, "Give the estimator")

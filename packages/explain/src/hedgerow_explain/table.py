@@ -18,7 +18,7 @@ def trees_table(model: Any) -> Any:
     A row goes `left` if its value is at most the `threshold`, or among the `categories`. A leaf's
     `value` is what it adds to the margin, or in a forest what it predicts.
     """
-    fitted = model_of(model, "trees_table takes a fitted Hedgerow estimator")
+    fitted = model_of(model)
     pd, trees = optional_library("pandas"), fitted.trees
     tree, is_leaf = np.arange(len(trees)).repeat(trees.n_nodes), trees.feature == LEAF
     names = np.array([feature_name(fitted, at) for at in range(len(fitted.schema))], object)

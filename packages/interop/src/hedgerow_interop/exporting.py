@@ -44,7 +44,7 @@ def export(
     If the model was trained with a `base_margin`, an ONNX graph takes it as a second input. Other
     formats need a number here, which is built into the file: 0 exports the trees alone.
     """
-    fitted = model_of(model, "export takes a fitted Hedgerow estimator")
+    fitted = model_of(model)
     format = format or _FORMATS_BY_SUFFIX.get(Path(path).suffix.lower())
     if format is None:
         raise ParameterError(

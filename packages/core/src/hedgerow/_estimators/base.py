@@ -161,7 +161,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             if hasattr(type(self), name):
                 # A property has failed. This raises its error again, such as a NotFittedError.
                 return object.__getattribute__(self, name)
-            raise UnknownAttributeError(f"{type(self).__name__!r} object", name, "on_attribute")
+            raise UnknownAttributeError(f"{type(self).__name__!r} object", name, "estimator")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__

@@ -1,7 +1,6 @@
 """A fitted model, its predictions and its file."""
 
 from .access import model_of
-from .file import read_model, write_model
 from .fitted import OUT_OF_BAG, Curves, FittedModel, TargetScaling, map_curves
 from .importances import feature_importances, target_importances
 from .model import Model
@@ -14,7 +13,7 @@ from .prediction import (
     predictions_from,
     unscaled,
 )
-from .predictor import ModelPredictor, staged_margins
+from .predictor import ModelPredictor
 from .soundness import check_model
 from .validation import Validation
 
@@ -36,9 +35,6 @@ __all__ = [
     "mean_votes",
     "model_of",
     "predictions_from",
-    "read_model",
-    "staged_margins",
     "target_importances",
     "unscaled",
-    "write_model",
 ]

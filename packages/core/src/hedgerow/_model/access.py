@@ -13,7 +13,9 @@ class NotAnEstimatorError(ParameterError, TypeError):
     """Something else was passed where a Hedgerow estimator belongs."""
 
 
-def model_of(estimator: Any, wanted: str = "Expected a fitted Hedgerow estimator") -> Model:
+def model_of(
+    estimator: Any, wanted: str = "Expected a Model or a fitted Hedgerow estimator"
+) -> Model:
     """Return a fitted estimator's model, or the argument if it is a `Model` itself."""
     if isinstance(estimator, Model):
         return estimator

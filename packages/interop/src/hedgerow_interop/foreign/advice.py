@@ -59,16 +59,6 @@ def on_value(kind: str, name: str) -> str | None:
     return (OTHER_OBJECTIVES if kind == "objective" else OTHER_TREE_METHODS).get(name)
 
 
-def on_argument(callee: str, name: str) -> str | None:
-    """Return advice on a keyword that a function, such as "fit", does not take."""
-    return calls.ARGUMENTS.get(callee, {}).get(name)
-
-
-def on_attribute(name: str) -> str | None:
-    """Return advice on an attribute that an estimator lacks."""
-    return calls.ATTRIBUTES.get(name)
-
-
-def on_module_name(name: str) -> str | None:
-    """Return advice on a class or function that the `hedgerow` module lacks."""
-    return calls.MODULE.get(name)
+def on_name(place: str, name: str) -> str | None:
+    """Return advice on a name that is lacking in one of the places of `calls.BY_PLACE`."""
+    return calls.BY_PLACE.get(place, {}).get(name)

@@ -78,16 +78,6 @@ PLOT_IMPORTANCES: Final = _by_name(
     }
 )
 
-#: By the name of what is called.
-ARGUMENTS: Final = {
-    "fit": FIT,
-    "predict": PREDICT,
-    "predict_proba": PREDICT,
-    "Dataset": DATASET,
-    "cv": CV,
-    "plot_importances": PLOT_IMPORTANCES,
-}
-
 ATTRIBUTES: Final = _by_name(
     {
         "best_iteration": "Write best_iteration_, which counts from 0.",
@@ -125,3 +115,15 @@ MODULE: Final = _by_name(
         "plot_metric": "Write plot_learning_curves.",
     }
 )
+
+#: For the keywords of each function, and the attributes of an estimator and of the module.
+BY_PLACE: Final = {
+    "fit": FIT,
+    "predict": PREDICT,
+    "predict_proba": PREDICT,
+    "Dataset": DATASET,
+    "cv": CV,
+    "plot_importances": PLOT_IMPORTANCES,
+    "estimator": ATTRIBUTES,
+    "module": MODULE,
+}
