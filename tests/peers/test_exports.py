@@ -380,3 +380,12 @@ def test_a_multiindex_goes_to_xgboost_and_comes_from_it(tmp_path):
     theirs.save_model(tmp_path / "theirs.json")
     imported = hr.from_xgboost(tmp_path / "theirs.json")
     assert_close(theirs.predict(frame), imported.predict(frame.iloc[:, ::-1]))
+
+
+def test_a_model_gives_the_onnx_file_of_its_estimator(tmp_path):
+    table = np.random.default_rng(0).normal(size=(50, 3))
+    estimator = hr.ForestClassifier(n_estimators=2).fit(table, table[:, 0] > 0)
+    estimator.save(tmp_path / "model.hrw")
+    hr.export(hr.Model.load(tmp_path / "model.hrw"), tmp_path / "model.onnx")
+    hr.export(estimator, tmp_path / "estimator.onnx")
+    assert (tmp_path / "model.onnx").read_bytes() == (tmp_path / "estimator.onnx").read_bytes()
