@@ -9,9 +9,7 @@ from sklearn import metrics
 
 import hedgerow as hr
 from hedgerow._dataset.given import GivenLabels
-from hedgerow._distributed.job import open_job
 from hedgerow._estimators.holding_out import HeldOutParts
-from hedgerow.interfaces import SingleRank
 from hedgerow_io.cli.leak_checks import warnings_about
 from real_tables import penguins_file
 
@@ -34,8 +32,7 @@ def test_scores_are_those_of_fits_on_the_other_rows(run, write, option, share, f
     write(FRAME.assign(y=NUMBERS).to_csv(index=False))
     found = table_of(run(f"train data.csv --target y --weight w {QUICK} {option}"))["rmse"]
     model, scores = hr.BoostingRegressor(n_estimators=3, max_depth=2), []
-    job = open_job(model._type, model._parameters, SingleRank())
-    held_out = HeldOutParts(job, FRAME[["x"]], GivenLabels(NUMBERS, FRAME.w))
+    held_out = HeldOutParts(model, FRAME[["x"]], GivenLabels(NUMBERS, FRAME.w))
     positions = [held_out.share(share, "")] if share else held_out.folds(folds, "")
     parts = [FRAME.index.isin(test) for _, test in positions]
     assert np.sum(parts) == (25 if share else 100)

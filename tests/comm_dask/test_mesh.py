@@ -128,7 +128,7 @@ def test_training_under_tls_with_the_workers_thread_count(monkeypatch):
         return open_backend(name, n_jobs, ranks)
 
     seen = set()
-    monkeypatch.setattr("hedgerow._distributed.job.open_backend", inspect)
+    monkeypatch.setattr("hedgerow._train.fit.open_backend", inspect)
     options = {"security": Security.temporary(), "protocol": "tls://", "threads_per_worker": 3}
     with local_client(2, processes=False, **options) as client, client.as_current():
         for by in LAYOUTS:

@@ -87,7 +87,7 @@ def test_a_checkpoint_of_another_job_is_refused_and_kept(path, parameters, data,
 def test_a_default_fit_goes_on_with_the_settings_of_its_checkpoint(path, monkeypatch):
     model = hr.BoostingRegressor(n_estimators=8, checkpoint=path)
     short, seen = clone(model).fit(X, Y[:, 0]), []
-    monkeypatch.setattr("hedgerow._train.starting.choose_settings", None)
+    monkeypatch.setattr("hedgerow._train.tuning.settings.choose_automatic_values", None)
     model.set_params(n_estimators=20, callbacks=lambda progress: seen.append(progress.iteration))
     model.fit(X, Y[:, 0])
     assert seen == list(range(8, 20))

@@ -9,8 +9,8 @@ from scipy import sparse
 
 import hedgerow as hr
 from hedgerow._data import columns, limits
-from hedgerow._distributed import job
 from hedgerow._params import checking
+from hedgerow._train import loading
 from hedgerow._train.forest import training
 from hedgerow._train.tree import leaves
 from hedgerow.interfaces import MAX_FOREST_TREES, MAX_ROWS, DataError, ParameterError
@@ -91,7 +91,7 @@ def test_a_limit_is_on_the_parts_of_all_ranks_together(by, limit, cut, monkeypat
 
 @both
 def test_a_tree_whose_nodes_could_outgrow_their_numbers(kind, monkeypatch):
-    monkeypatch.setattr(job, "MAX_LEAVES", 128)
+    monkeypatch.setattr(loading, "MAX_LEAVES", 128)
     for size in ({"max_depth": None}, {"max_depth": 8}, {"max_depth": 0, "max_leaves": 129}):
         with pytest.raises(ParameterError, match=r"On 200 rows .* 128 leaves"):
             fit_on_ranks(kind(**size), "row", [100], X, y)

@@ -8,9 +8,8 @@ from scipy import sparse
 import hedgerow as hr
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.splitting import sample_of
-from hedgerow._distributed.job import open_job
 from hedgerow._estimators.holding_out import HeldOutParts
-from hedgerow.interfaces import DataError, SingleRank
+from hedgerow.interfaces import DataError
 
 N = 2000
 X, Y = np.random.default_rng(0).normal(size=(N, 4)), np.random.default_rng(1).normal(size=N)
@@ -23,9 +22,7 @@ def random():
 
 
 def parts_of(features=X, y=Y, kind=hr.BoostingRegressor, **ties):
-    estimator = kind()
-    job = open_job(estimator._type, estimator._parameters, SingleRank())
-    return HeldOutParts(job, features, GivenLabels(y, **ties))
+    return HeldOutParts(kind(), features, GivenLabels(y, **ties))
 
 
 def folds_of(*data, **ties):

@@ -13,8 +13,8 @@ from hedgerow._advice import advising
 from hedgerow._data import declared_categories, is_on_device, on_host
 from hedgerow._data.agreement import pick_columns
 from hedgerow._data.ties import read_queries, read_ties, read_times
-from hedgerow._distributed.job import Job
 from hedgerow._params.checking import checked
+from hedgerow._params.config import TreeConfig
 from hedgerow._params.execution import open_backend, open_collective
 from hedgerow._progress import phase
 from hedgerow._words import listed
@@ -27,7 +27,7 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
-from .given import GivenLabels, with_named_columns
+from .given import GivenData, GivenLabels, with_named_columns
 from .scanning.scan import Scan, Scratch
 from .scanning.sources import Launched
 from .state import DatasetState
@@ -229,10 +229,22 @@ def parameters_for(X: Any, parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def dataset_for(
-    job: Job, X: Any, given: GivenLabels, like: DatasetState | None = None
+    data: GivenData,
+    config: TreeConfig,
+    backend: TreeBackend,
+    ranks: Collective,
+    like: DatasetState | None = None,
 ) -> DatasetState:
-    """The data set that `fit` was given, or a new one that is binned when the fit is ready."""
-    ranks, parameters = job.ranks, job.parameters
+    """Return the data set that `fit` was given, or a new one that is binned when the fit is ready.
+
+    An evaluation set is read with the columns and categories of the training set, `like`.
+    """
+    X, given = data
+    settings = {
+        "max_bin": config.max_bin,
+        "categorical_features": config.categorical_features,
+        "data_split": config.data_split,
+    }
     kinds = set(ranks.allgather_objects(isinstance(X, Dataset)))
     with ranks.together():
         if len(kinds) > 1:
@@ -241,7 +253,7 @@ def dataset_for(
             )
         if isinstance(X, Dataset):
             refuse_beside_dataset(given._asdict())
-            X._check_suits(parameters, ranks, "the estimator")
+            X._check_suits(settings, ranks, "the estimator")
             if like is not None and X._state.schema != like.schema:
                 raise DataError(
                     "An evaluation Dataset has other columns or categories than the training set. "
@@ -249,21 +261,15 @@ def dataset_for(
                 )
     if isinstance(X, Dataset):
         return replace(X._state, ranks=ranks)
-    X, given = with_named_columns(X, given, ranks, parameters["data_split"])
+    X, given = with_named_columns(X, given, ranks, config.data_split)
     if isinstance(X, Batches):
         scratch = Scratch(ranks.scratch_folder, is_last_resort=True)
-        return Scan(job.backend, ranks, parameters, like).run(Launched(X, given), {}, scratch).state
+        return Scan(backend, ranks, settings, like).run(Launched(X, given), {}, scratch).state
     if like is not None:
-        alike = like.read_alike(job.backend, X, given)
-        if (
-            alike.source
-            and like.columns
-            and (warning := like.schema.position_warning(alike.source.names, job.estimator.name))
-        ):
-            job.warn(warning)
-        return alike
-    split, categorical = parameters["data_split"], parameters["categorical_features"]
-    return DatasetState.read(job.backend, ranks, split, X, given, categorical)
+        return like.read_alike(backend, X, given)
+    return DatasetState.read(
+        backend, ranks, config.data_split, X, given, config.categorical_features
+    )
 
 
 def categories_declared_by(X: Any, features: Sequence[str] | None) -> dict[str, HostArray]:

@@ -30,6 +30,13 @@ class GivenLabels(NamedTuple):
     timestamps: Any = None
 
 
+class GivenData(NamedTuple):
+    """One rank's part of a training or evaluation set, as the user gave it."""
+
+    X: Any  #: a table, a launcher's `Batches`, or a `Dataset`, which has its own labels
+    labels: GivenLabels
+
+
 def query_column(X: Any, qid: Any) -> str | None:
     """Return the name of the column of `X` that `qid` means, if it means one."""
     if qid is None:
@@ -39,7 +46,7 @@ def query_column(X: Any, qid: Any) -> str | None:
 
 def with_named_columns(
     X: Any, given: GivenLabels, ranks: Collective | None = None, data_split: str = "row"
-) -> tuple[Any, GivenLabels]:
+) -> GivenData:
     """Return the features, and the arguments with columns of `X` in place of their names.
 
     A named column is no longer a feature, unless it only holds the timestamps. Under column split,
@@ -70,7 +77,7 @@ def with_named_columns(
             raise DataError(f"The columns that {min(scattered)} names must all be on one rank.")
     taken = {name for argument in named if argument != "timestamps" for name in named[argument]}
     features = without_columns(X, [name for name in own_names if name in taken])
-    return features, given._replace(**columns)
+    return GivenData(features, given._replace(**columns))
 
 
 def _is_blank(X: Any) -> bool:

@@ -95,33 +95,6 @@ class LabelLoader:
             **{field: _numbered(own, layout.row_ranks) for field, own in ties.items()},
         )
 
-    def check_every_target_has_weight(self, rows: Rows) -> None:
-        totals, targets = rows.total_weights, self.targets
-        with self.layout.ranks.together():
-            if not totals.all():
-                at = int(totals.argmin()) * targets.n_columns // len(totals)
-                target = targets.names[at] if targets.names else at
-                raise DataError(f"The target {target!r} has no label whose weight is above zero.")
-        if targets.task == "survival" and not rows.column_sums(rows.labels).any():
-            with self.layout.ranks.together():
-                raise DataError(
-                    f"The training set has no event: all its {rows.n_rows:,} rows, from row 0 on, "
-                    "are censored. Check that an event is 1 or true where it happened."
-                )
-
-    def check_some_can_be_held_out(self, rows: Rows) -> None:
-        """Raise if all rows are of one group, or of one time."""
-        for argument, own in (("groups", rows.groups), ("timestamps", rows.times)):
-            if own is not None:
-                ends = np.array([np.max(sign * own * 1.0, initial=-np.inf) for sign in (1, -1)])
-                last, negated_first = rows.collective.allreduce(ends, "max")
-                with self.layout.ranks.together():
-                    if last == -negated_first:
-                        raise DataError(
-                            f"{argument} has one value for all {rows.n_rows:,} training rows, "
-                            "which is too few to hold any out. Leave it out, or check its column."
-                        )
-
     def _read(self, name: str, given: GivenLabels, n_rows: int | None) -> list[Array]:
         ops = self.layout.backend
         labels = labels_on(ops, self.targets, given.y)
@@ -197,6 +170,32 @@ class LabelLoader:
                     f"The ranks have different labels, weights or margins for the {name}, or other "
                     "groups or times. Under data_split='column' each passes all of them, in the "
                     "same row order."
+                )
+
+
+def check_every_target_has_weight(rows: Rows, targets: Targets) -> None:
+    """Raise if a target has nothing to learn from: no label with a weight, or no event."""
+    if not (totals := rows.total_weights).all():
+        at = int(totals.argmin()) * targets.n_columns // len(totals)
+        target = targets.names[at] if targets.names else at
+        rows.refuse(f"The target {target!r} has no label whose weight is above zero.")
+    if targets.task == "survival" and not rows.column_sums(rows.labels).any():
+        rows.refuse(
+            f"The training set has no event: all its {rows.n_rows:,} rows, from row 0 on, are "
+            "censored. Check that an event is 1 or true where it happened."
+        )
+
+
+def check_some_can_be_held_out(rows: Rows) -> None:
+    """Raise if all rows are of one group, or of one time."""
+    for argument, own in (("groups", rows.groups), ("timestamps", rows.times)):
+        if own is not None:
+            ends = np.array([np.max(sign * own * 1.0, initial=-np.inf) for sign in (1, -1)])
+            last, negated_first = rows.collective.allreduce(ends, "max")
+            if last == -negated_first:
+                rows.refuse(
+                    f"{argument} has one value for all {rows.n_rows:,} training rows, which is "
+                    "too few to hold any out. Leave it out, or check its column."
                 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Final, Self, TypeVar
+from typing import Any, Final, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hedgerow.interfaces import (
     BinnedTable,
     Collective,
     Cuts,
+    DataError,
     Flags,
     Floats,
     LabelledRows,
@@ -73,6 +74,11 @@ class Rows:
     @property
     def ranks(self) -> Collective:
         return self.peers if self.peers.size > 1 else self.collective
+
+    def refuse(self, message: str) -> NoReturn:
+        """Raise a `DataError` for a fault that every rank has found."""
+        with self.ranks.together():
+            raise DataError(message)
 
     def prepared(self, make: Callable[[LabelledRows], T]) -> T:
         if make not in self.made:

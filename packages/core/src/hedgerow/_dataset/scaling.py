@@ -23,10 +23,10 @@ _FARTHEST: Final = 2.0**100
 _TAIL_SHARE, _TAIL_MARGIN = 0.01, 256
 
 
-def less_offsets(rows: Rows, has_spread: bool = False) -> Rows:
+def less_offsets(rows: Rows, objective: Objective) -> Rows:
     """With the user's base margin taken off the labels, where no digit is lost to float32."""
     xp = rows.ops.xp
-    if has_spread:
+    if objective.has_spread:
         labels = xp.asarray(rows.labels, copy=True)
         labels[:, 1::2] = 0
         rows = replace(rows, labels=labels)
@@ -78,8 +78,7 @@ def refuse_outliers(rows: Rows) -> None:
     if len(outputs := np.flatnonzero(_moments(rows)[2])):
         for extreme in _extremes(rows, outputs, *median_and_spread(rows, outputs)):
             if not extreme.ends_a_tail:
-                with rows.ranks.together():
-                    raise DataError(extreme.message)
+                rows.refuse(extreme.message)
 
 
 def _moments(rows: Rows) -> tuple[Floats, Floats, Flags]:

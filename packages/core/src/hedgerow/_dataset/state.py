@@ -19,6 +19,7 @@ from hedgerow._data.censoring import holds_bounds
 from hedgerow._data.targets import read_labels
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives import Average
+from hedgerow._params.config import EstimatorType
 from hedgerow._words import listed
 from hedgerow.interfaces import (
     BinnedTable,
@@ -29,7 +30,6 @@ from hedgerow.interfaces import (
     HostArray,
     SingleRank,
     Sums,
-    Task,
     TreeBackend,
 )
 
@@ -111,10 +111,16 @@ class DatasetState:
                 "turn free text into numbers, as scikit-learn's TfidfVectorizer does."
             )
 
-    def targets(
-        self, layout: Layout, classifies: bool, y: Any = None, task: Task | None = None
-    ) -> Targets:
-        """What the labels are on all ranks. A subset has its parent's classes, or those of `y`."""
+    def warn_of_positions(self, warn: Callable[[str], None], estimator: str) -> None:
+        """Warn if an evaluation set's columns can only be matched with the schema by position."""
+        if self.source and self.columns:
+            warning = self.schema.position_warning(self.source.names, estimator)
+            if warning:
+                warn(warning)
+
+    def targets(self, backend: TreeBackend, estimator: EstimatorType, y: Any = None) -> Targets:
+        """Agree on what the labels are. A subset has its parent's classes, or those of `y`."""
+        layout, task, classifies = self.layout(backend), estimator.task, estimator.classifies
         if task == "survival":
             return Targets(task, None, True, 1)
         with layout.ranks.together():

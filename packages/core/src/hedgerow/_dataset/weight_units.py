@@ -6,7 +6,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.interfaces import Array, DataError, Trees
+from hedgerow.interfaces import Array, Trees
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .robust import quantiles, row_of_largest
@@ -42,12 +42,11 @@ def weight_unit(rows: Rows) -> float:
         mean = _total(rows, lambda weights: xp.clip(weights, None, 4 * usual)) / count
         if heaviest > (most := usual * 2.0 ** (sum_bits(rows.n_rows) - _LEAST_BITS)):
             row, _ = row_of_largest(rows, xp.max(wide, axis=1))
-            with rows.ranks.together():
-                raise DataError(
-                    f"sample_weight is {heaviest:g} in row {row}, and nearly all others are at "
-                    f"most {usual:g}. Beside it they would be lost to rounding: lower that "
-                    f"weight to under {most:.2g}."
-                )
+            rows.refuse(
+                f"sample_weight is {heaviest:g} in row {row}, and nearly all others are at "
+                f"most {usual:g}. Beside it they would be lost to rounding: lower that "
+                f"weight to under {most:.2g}."
+            )
     inverse = _largest(rows, lambda weights: 1 / xp.where(weights > 0, weights, heaviest))
     lightest = float(np.float32(1 / inverse))
     if mean <= _MOST_MEAN_COUNT * lightest and not _largest(

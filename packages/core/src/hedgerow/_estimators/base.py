@@ -21,9 +21,8 @@ from hedgerow._data.names import read_names
 from hedgerow._dataset.given import GivenLabels, with_named_columns
 from hedgerow._dataset.launched import joined
 from hedgerow._dataset.loading import LabelLoader
-from hedgerow._distributed.job import EstimatorType
-from hedgerow._distributed.launching import measure_on_cluster
 from hedgerow._distributed.layout import Layout
+from hedgerow._distributed.measuring import measure_on_cluster
 from hedgerow._model import (
     FittedModel,
     Model,
@@ -32,6 +31,7 @@ from hedgerow._model import (
     target_importances,
 )
 from hedgerow._params.checking import checked
+from hedgerow._params.config import EstimatorType
 from hedgerow._params.execution import open_backend, take_device
 from hedgerow._params.losses import choose_metrics
 from hedgerow._params.matching import target_weights

@@ -7,29 +7,22 @@ from typing import Any, ClassVar, Self
 
 from hedgerow import _registry
 from hedgerow._advice import advising
-from hedgerow._dataset.dataset import Dataset, categories_declared_by, parameters_for
-from hedgerow._dataset.given import GivenLabels, with_named_columns
-from hedgerow._dataset.launched import ready_to_fit
-from hedgerow._distributed.job import Job
-from hedgerow._distributed.launching import run_here, run_on_cluster
+from hedgerow._dataset.dataset import categories_declared_by
+from hedgerow._dataset.given import GivenData, GivenLabels
 from hedgerow._model import FittedModel, map_curves
 from hedgerow._params.checking import checked
 from hedgerow._params.losses import split_cut
-from hedgerow._progress import Displays
-from hedgerow._train.boosting.continuing import earlier_model
-from hedgerow._train.starting import evaluation_sets, train
 from hedgerow.interfaces import (
     Collective,
-    DataError,
     Floats,
     HostArray,
     Journal,
     Objective,
-    Outcome,
     SplitEvaluator,
 )
 
 from .base import TreeEstimator
+from .launching import launch
 from .tasks import Classifier, Predicting, Regressor, lazy_on_clusters
 
 
@@ -136,23 +129,9 @@ class Boosting(Predicting):
         return self._fit(X, given, eval_set, init_model)
 
     def _fit(self, X: Any, given: GivenLabels, eval_set: Any, init_model: Any) -> Self:
-        kind, parameters = self._type, parameters_for(X, self._parameters)
-        if launcher := _registry.launcher_for(X):
-            X, given = with_named_columns(X, given)
-            held_out = []
-            for features, *labels in evaluation_sets(eval_set, kind.task == "ranking"):
-                if isinstance(features, Dataset):
-                    raise DataError("A Dataset stays in its process. On a cluster, pass (X, y).")
-                features, own_labels = with_named_columns(features, GivenLabels(*labels))
-                held_out.append((features, *own_labels[: len(labels)]))
-            # The workers may not see the client's files.
-            options = {"eval_set": held_out, "init_model": earlier_model(init_model)}
-            arguments = {"X": X, **given._asdict(), **options}
-            outcomes = run_on_cluster(launcher, _train_launched, kind, parameters, arguments)
-            model = outcomes.results[0]
-        else:
-            arguments = {"X": X, **given._asdict(), "eval_set": eval_set, "init_model": init_model}
-            model = run_here(train, kind, parameters, arguments)
+        model = launch(
+            self._type, self._parameters, GivenData(X, given), eval_set, init_model
+        ).model
         own = self.objective if isinstance(self.objective, Objective) else None
         declared = categories_declared_by(X, model.schema.names)
         self._adopt(replace(model, objective=own, declared_categories=declared))
@@ -162,7 +141,7 @@ class Boosting(Predicting):
     def predict_margin(
         self, X: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Floats:
-        """The trees' sum, before the link and before quantiles are sorted."""
+        """Return the trees' sum, before the link and before quantiles are sorted."""
         return self._fitted.predict_margin(
             X, iteration_range=iteration_range, base_margin=base_margin
         )
@@ -200,11 +179,6 @@ class Boosting(Predicting):
         self.evals_result_ = map_curves(model.curves, list)
 
 
-def _train_launched(job: Job, arguments: Mapping[str, Any], displays: Displays) -> Outcome:
-    model = train(job, ready_to_fit(job, arguments), displays)
-    return Outcome(None if job.ranks.rank else model)
-
-
 class BoostingRegressor(Boosting, Regressor):
     """Gradient-boosted trees for one numeric target or many.
 
@@ -224,7 +198,7 @@ class BoostingRegressor(Boosting, Regressor):
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
     ) -> Any:
-        """(rows,) for a 1-D target, else (rows, targets), with a last axis for a list of quantiles.
+        """Predict (rows,) for a 1-D target, else (rows, targets). Listed quantiles add an axis.
 
         `iteration_range` is the first round to use and the one to stop before. Under "reg:normal",
         `return_std` gives the means and the standard deviations.
@@ -248,5 +222,5 @@ class BoostingClassifier(Boosting, Classifier):
     """
 
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
-        """What `predict_proba` gives after each round, up to `best_iteration_`."""
+        """Yield what `predict_proba` gives after each round, up to `best_iteration_`."""
         return self._fitted.staged_predict_proba(X, base_margin=base_margin)

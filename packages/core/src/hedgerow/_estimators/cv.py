@@ -17,13 +17,16 @@ from hedgerow._data.margins import is_one_number
 from hedgerow._data.targets import read_labels
 from hedgerow._data.ties import read_ties
 from hedgerow._dataset.dataset import Dataset, parameters_for, state_of, with_ties
-from hedgerow._dataset.given import GivenLabels, query_column, with_named_columns
-from hedgerow._distributed.job import Job, open_job
-from hedgerow._params.checking import checked
-from hedgerow._params.defaults import planned_rounds
+from hedgerow._dataset.given import GivenData, GivenLabels, query_column, with_named_columns
+from hedgerow._params.config import BoostingConfig
+from hedgerow._params.resolving import config_of
 from hedgerow._progress import progress_bar
 from hedgerow._train.boosting.stopping import EarlyStopping
-from hedgerow._train.starting import start_training
+from hedgerow._train.boosting.training import Training
+from hedgerow._train.fit import open_job
+from hedgerow._train.loading import load_for_boosting
+from hedgerow._train.tuning import choose_settings
+from hedgerow._words import warn_user
 from hedgerow.interfaces import Floats, ParameterError, SingleRank, Sums
 
 from .boosting import Boosting
@@ -43,7 +46,7 @@ def cv(
     base_margin: Any = None,
     qid: Any = None,
 ) -> dict[str, Floats]:
-    """Each metric's held-out mean and standard deviation over the folds, after each round.
+    """Return each metric's held-out mean and standard deviation over the folds, for each round.
 
     The keys are like ``"test-rmse-mean"`` and ``"test-rmse-std"``. With `early_stopping_rounds`,
     all folds stop when the mean of the last metric has stopped improving, and the arrays end at its
@@ -58,8 +61,8 @@ def cv(
         raise ParameterError(f"cv takes a boosting estimator, not {type(estimator).__name__}.")
     if estimator.communicator or estimator.checkpoint or _registry.launcher_for(X):
         raise ParameterError("cv runs in one process, with no communicator, cluster or checkpoint.")
-    patience = checked("early_stopping_rounds", estimator.early_stopping_rounds)
-    parameters = parameters_for(X, estimator._parameters) | {"early_stopping_rounds": None}
+    config = config_of(estimator._type, parameters_for(X, estimator._parameters))
+    assert isinstance(config, BoostingConfig)
     if estimator._task == "ranking":
         qid = query_column(X, qid) or qid
     elif qid is not None:
@@ -69,23 +72,14 @@ def cv(
     if isinstance(X, Dataset):
         X = with_ties(X, given.groups, given.timestamps, estimator._task == "ranking")
         given = given._replace(groups=None, timestamps=None)
-    job = open_job(estimator._type, parameters, SingleRank())
-    splits = _splits(job, estimator, X, given, cv)
-    planned = {"n_estimators": planned_rounds(job.parameters["n_estimators"], patience)}
-    whole = replace(job, parameters=job.parameters | planned)
-    resolved = start_training(whole, X, **given._asdict()).resolved
-    # That fit has given any warning, and with the user's row numbers.
-    job = replace(job, parameters=job.parameters | resolved, warn=lambda message: None)
-    folds = []
-    for train, test in splits:
-        (features, own), (held_out, labels) = (_of_rows(X, given, rows) for rows in (train, test))
-        eval_set = [(held_out, *labels[: 3 + (estimator._task == "ranking")])]
-        folds.append(
-            start_training(job, features, **own._asdict(), eval_set=eval_set, all_labels=given.y)
-        )
-    metric = folds[0].metrics[-1]
-    stopping = EarlyStopping((patience or 0) * folds[0].n_members, metric.higher_is_better)
-    with progress_bar(checked("verbose", estimator.verbose)) as displays:
+    splits = _splits(estimator, X, given, cv)
+    folds, patience = (
+        _start_folds(config, GivenData(X, given), splits),
+        config.early_stopping_rounds,
+    )
+    metric = folds[0].fit.metrics[-1]
+    stopping = EarlyStopping((patience or 0) * len(folds[0].fit.members), metric.higher_is_better)
+    with progress_bar(config.verbose) as displays:
         while not any(fold.finished for fold in folds):
             progress, *_ = [fold.step() for fold in folds]
             for display in displays:
@@ -106,14 +100,32 @@ def cv(
     return results
 
 
-def _splits(
-    job: Job, estimator: Boosting, X: Any, given: GivenLabels, cv: Any
-) -> list[tuple[Sums, Sums]]:
+def _start_folds(
+    config: BoostingConfig, data: GivenData, splits: list[tuple[Sums, Sums]]
+) -> list[Training]:
+    """Return each fold's fit before its first round, with the settings of a fit on all the rows."""
+    job = open_job(config, SingleRank(), (), warn_user)
+    planned = replace(config, n_estimators=config.planned_rounds, early_stopping_rounds=None)
+    # This fit is only started. It gives any warning, and with the user's row numbers.
+    resolved = Training(choose_settings(load_for_boosting(job, planned, data))).fit.start.resolved
+    config = replace(config, early_stopping_rounds=None).with_values(resolved or {})
+    folds = []
+    for train, test in splits:
+        X, labels = _of_rows(data, test)
+        held_out = GivenData(X, labels._replace(groups=None, timestamps=None))
+        fit = load_for_boosting(
+            job.silent(), config, _of_rows(data, train), [held_out], all_labels=data.labels.y
+        )
+        folds.append(Training(choose_settings(fit)))
+    return folds
+
+
+def _splits(estimator: Boosting, X: Any, given: GivenLabels, cv: Any) -> list[tuple[Sums, Sums]]:
     """Return the positions of each fold's training rows and of its test rows."""
     if cv is None or isinstance(cv, Integral):
         if (count := 5 if cv is None else int(cv)) < 2:
             raise ParameterError(f"cv must be at least 2 folds, not {count}.")
-        return HeldOutParts(job, X, given).folds(count, f"cv={count}")
+        return HeldOutParts(estimator, X, given).folds(count, f"cv={count}")
     rows, n_rows = None, len(X) if isinstance(X, Dataset) else read_labels(given.y)[0].n_rows
     if isinstance(X, Dataset):
         state = state_of(X)
@@ -141,14 +153,14 @@ def _splits(
     return splits
 
 
-def _of_rows(X: Any, given: GivenLabels, rows: Sums) -> tuple[Any, GivenLabels]:
-    if isinstance(X, Dataset):
-        return X.take(rows), given
+def _of_rows(data: GivenData, rows: Sums) -> GivenData:
+    if isinstance(data.X, Dataset):
+        return GivenData(data.X.take(rows), data.labels)
     X, *labels = (
         own if own is None or is_one_number(own) else _safe_indexing(_indexable(own), rows)
-        for own in (X, *given)
+        for own in (data.X, *data.labels)
     )
-    return X, GivenLabels(*labels)
+    return GivenData(X, GivenLabels(*labels))
 
 
 def _indexable(table: Any) -> Any:

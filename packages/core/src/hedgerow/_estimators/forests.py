@@ -6,9 +6,7 @@ from typing import Any, ClassVar, Final, Self
 
 from hedgerow import _registry
 from hedgerow._advice import advising
-from hedgerow._dataset.dataset import parameters_for
-from hedgerow._dataset.given import GivenLabels, with_named_columns
-from hedgerow._distributed.launching import run_here
+from hedgerow._dataset.given import GivenData, GivenLabels
 from hedgerow._model import OUT_OF_BAG, FittedModel, Model
 from hedgerow.interfaces import (
     Collective,
@@ -18,7 +16,7 @@ from hedgerow.interfaces import (
 )
 
 from .base import TreeEstimator
-from .forest_ranks import fit_on_cluster, fit_own_rank
+from .launching import launch
 from .sharded import NotGatheredError, ShardedModel, wherever_the_trees_are
 from .tasks import Classifier, Regressor
 
@@ -45,14 +43,7 @@ class _Forest(TreeEstimator):
         and `timestamps` change nothing, except that a column of groups is not a feature.
         """
         given = GivenLabels(y, sample_weight, groups=groups, timestamps=timestamps)
-        kind, parameters = self._type, parameters_for(X, self._parameters)
-        if launcher := _registry.launcher_for(X):
-            X, given = with_named_columns(X, given)
-        arguments = {"X": X, **given._asdict()}
-        if launcher:
-            model, out_of_bag = fit_on_cluster(launcher, kind, parameters, arguments)
-        else:
-            model, out_of_bag = run_here(fit_own_rank, kind, parameters, arguments)
+        model, _, out_of_bag = launch(self._type, self._parameters, GivenData(X, given))
         self._adopt(model)
         if isinstance(model, ShardedModel):
             self._model = model

@@ -6,38 +6,42 @@ from typing import Any
 import numpy as np
 
 from hedgerow._dataset.dataset import dataset_for
-from hedgerow._dataset.given import GivenLabels
-from hedgerow._dataset.loading import LabelLoader
+from hedgerow._dataset.given import GivenData, GivenLabels
+from hedgerow._dataset.loading import LabelLoader, check_some_can_be_held_out
 from hedgerow._dataset.splitting import Splitter
-from hedgerow._distributed.job import Job
 from hedgerow._objectives import Average
 from hedgerow._objectives.aft import AcceleratedFailure
+from hedgerow._params.execution import open_backend
+from hedgerow._params.resolving import config_of
 from hedgerow._train.tree.sampling import Purpose, tree_keys
-from hedgerow.interfaces import DataError, Flags, Objective, Sums
+from hedgerow.interfaces import DataError, Flags, Objective, SingleRank, Sums
+
+from .base import TreeEstimator
 
 
 class HeldOutParts:
     """Splits a table or `Dataset` in one process, as a fit would. No part has a weightless row."""
 
-    def __init__(self, job: Job, X: Any, given: GivenLabels) -> None:
-        dataset, kind = dataset_for(job, X, given), job.estimator
-        layout = dataset.layout(job.backend)
-        targets = dataset.targets(layout, kind.classifies, task=kind.task)
+    def __init__(self, estimator: TreeEstimator, X: Any, given: GivenLabels) -> None:
+        kind, ranks = estimator._type, SingleRank()
+        config = config_of(kind, estimator._parameters)
+        backend = open_backend(config.backend, config.n_jobs)
+        dataset = dataset_for(GivenData(X, given), config, backend, ranks)
+        layout, targets = dataset.layout(backend), dataset.targets(backend, kind)
         # These two take any labels of their task.
         lenient: Objective = (
             AcceleratedFailure() if kind.task == "survival" else Average(targets.task)
         )
         dataset = replace(dataset, given=dataset.given._replace(base_margin=None))
-        loader = LabelLoader(layout, targets, lenient)
-        data = dataset.for_fit(loader, "table", "missing")
-        loader.check_some_can_be_held_out(data)
-        self._splitter = Splitter(data, data.bins(layout, job.parameters["max_bin"]))
-        self._key = tree_keys(job.parameters["random_state"], 2)[Purpose.VALIDATION]
+        data = dataset.for_fit(LabelLoader(layout, targets, lenient), "table", "missing")
+        check_some_can_be_held_out(data)
+        self._splitter = Splitter(data, data.bins(layout, config.max_bin))
+        self._key = tree_keys(config.random_state, 2)[Purpose.VALIDATION]
         self.rows, self.scheme = data, self._splitter.scheme
         #: The position in the table of each of `rows`.
         self.positions: Sums = np.arange(dataset.n_rows)
         if data.kept is not None:
-            self.positions = self.positions[job.backend.to_host(data.kept)]
+            self.positions = self.positions[backend.to_host(data.kept)]
 
     def folds(self, count: int, argument: str) -> list[tuple[Sums, Sums]]:
         """Return the positions of each fold's training and test rows. Errors name `argument`."""

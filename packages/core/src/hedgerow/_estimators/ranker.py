@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from hedgerow._advice import advising
-from hedgerow._dataset.given import GivenLabels, query_column
-from hedgerow._train.starting import evaluation_sets
+from hedgerow._dataset.given import GivenData, GivenLabels, query_column
 from hedgerow.interfaces import DataError, ParameterError
 
 from .base import TreeEstimator
 from .boosting import Boosting
+from .launching import evaluation_sets
 
 
 class BoostingRanker(Boosting):
@@ -59,9 +59,9 @@ class BoostingRanker(Boosting):
                 "evaluation set(s)."
             )
         eval_set = []
-        for (features, *labels), own in zip(held_out, eval_qid, strict=True):
+        for (features, labels), own in zip(held_out, eval_qid, strict=True):
             own = query_column(features, own) or own
-            eval_set.append((features, *GivenLabels(*labels)[:3], own))
+            eval_set.append(GivenData(features, labels._replace(qid=own)))
         given = GivenLabels(y, sample_weight, base_margin, column or qid, groups, timestamps)
         self._fit(X, given, eval_set, init_model)
         self._query_column = column

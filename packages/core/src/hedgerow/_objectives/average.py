@@ -12,7 +12,7 @@ class Average(SquaredError):
     name = "average"
 
     def __init__(self, task: Task) -> None:
-        self._one_hot = task == "multiclass"
+        self._one_hot, self.scales_targets = task == "multiclass", task == "regression"
         self.default_metric = {"regression": "rmse", "multiclass": "mlogloss"}.get(task, "logloss")
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:

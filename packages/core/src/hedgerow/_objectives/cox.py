@@ -25,6 +25,7 @@ class Cox(Objective):
     tasks = ("survival",)
     default_metric = "cox-nloglik"
     link = "exp"
+    finishing = "baseline"
     default_max_step = 3.0
     takes_intervals = False
 

@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.interfaces import (
     Array,
     ArrayOps,
+    Finishing,
     Floats,
     LabelledRows,
     LabelRule,
@@ -128,6 +129,11 @@ class Quantile(_Pinball):
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
         return cls(quantile_levels(parameters))
+
+    @property
+    def finishing(self) -> Finishing | None:
+        # Overfitting pulls quantiles towards the median from both sides, and leaves that in place.
+        return None if self.leaf_quantiles == (0.5,) else "quantiles"
 
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
         xp = ops.xp

@@ -207,7 +207,7 @@ _RULES: Final[dict[str, Rule]] = {
 
 
 def checked(name: str, value: Any, is_forest: bool = False) -> Any:
-    """The value in its one spelling."""
+    """Return a parameter's value in its one spelling, or raise if it is not allowed."""
     rule = _RULES[name]
     if name in COLUMN_SHARES:
         rule = either(rule, under_keys(nearest=rule), wanted=rule.wanted)
@@ -221,7 +221,7 @@ def checked(name: str, value: Any, is_forest: bool = False) -> Any:
 
 
 def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
-    """All of an estimator's parameters."""
+    """Return all of an estimator's parameters, checked one by one and against each other."""
     check_values(raw)
     parameters = {name: checked(name, value, is_forest) for name, value in raw.items()}
     data_split = parameters["data_split"]
@@ -240,7 +240,7 @@ def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
 
 
 def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that shape the model, as JSON values."""
+    """Return the parameters that shape the model, as JSON values."""
     names = parameters.keys() - NOT_STORED
     if parameters.get("data_split") == "local":
         names.add("data_split")
@@ -260,14 +260,3 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, Objective | Metric):
         return value.name
     return callable_name(value) if callable(value) else value
-
-
-def check_forest_checkpoint(parameters: Mapping[str, Any]) -> None:
-    """For a fit on several ranks."""
-    if (data_split := parameters["data_split"]) in TREE_PARALLEL and parameters[
-        "checkpoint"
-    ] is not None:
-        raise ParameterError(
-            f"Under data_split={data_split!r} the ranks keep their trees to themselves while they "
-            "grow, so there is no checkpoint. Use 'row' or 'column'."
-        )

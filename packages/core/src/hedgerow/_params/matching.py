@@ -10,12 +10,11 @@ from hedgerow._words import suggest
 from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
 from hedgerow.interfaces.numerics import ordered_sum
 
-from .config import COLUMN_SHARES
-from .defaults import AUTO
+from .config import COLUMN_SHARES, TreeConfig
 
 
 def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray | None:
-    """(features, targets) int8, or None if no sign is set."""
+    """Return `monotone_constraints` as (features, targets) int8, or None if no sign is set."""
     name, signs = "monotone_constraints", np.zeros((len(schema), targets.n_columns), np.int8)
     for column, sign in _by_position(name, choice, schema.names, len(schema), "column").items():
         label = repr(schema.columns[column].name or column)
@@ -35,7 +34,7 @@ def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray |
 
 
 def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
-    """As JSON, whose keys can only be names."""
+    """Return the signs as JSON, whose keys can only be names."""
     if signs is None:
         return None
     each = [own if len(set(own)) > 1 else own[0] for own in signs.tolist()]
@@ -58,19 +57,19 @@ def feature_groups(choice: Any, schema: Schema) -> Flags | None:
     return np.vstack((np.zeros(len(schema), bool), groups)) if is_closed else groups
 
 
-def column_shares(parameters: Mapping[str, Any], n_features: int) -> dict[str, float]:
+def column_shares(config: TreeConfig, n_features: int) -> dict[str, Any]:
     """Return a plain share for each ``{"nearest": share}``, which gives the nearest count."""
-    shares, count = {}, n_features
+    shares, count = dict[str, float](), n_features
     for name in COLUMN_SHARES:
-        if isinstance(share := parameters[name], Mapping):
-            share = shares[name] = max(1, int(share["nearest"] * count + 0.5)) / count
-        if share != AUTO:
-            count = max(1, int(share * count + 1e-9))
+        share = getattr(config, name)
+        if name in config.nearest_shares:
+            share = shares[name] = max(1, int(share * count + 0.5)) / count
+        count = max(1, int(share * count + 1e-9))
     return shares
 
 
 def target_weights(choice: Any, targets: Targets) -> Floats | None:
-    """(targets,) with a mean of 1. A target that a mapping leaves out has the weight 1."""
+    """Return each target's weight, with a mean of 1. One that a mapping leaves out is given 1."""
     if choice is None:
         return None
     name, weights = "target_weights", np.ones(targets.n_columns)
@@ -84,14 +83,14 @@ def target_weights(choice: Any, targets: Targets) -> Floats | None:
     return np.asarray(weights / (ordered_sum(weights) / len(weights)))
 
 
-def target_weights_to_store(parameters: Mapping[str, Any], targets: Targets) -> dict[str, Any]:
-    name, count = "target_weights", targets.n_columns
-    given = _by_position(name, parameters[name], targets.names, count, "target")
-    return {name: [given.get(at, 1.0) for at in range(count)] if given else None}
+def target_weights_to_store(choice: Any, targets: Targets) -> list[float] | None:
+    """Return the user's weight for each target in turn."""
+    given = _by_position("target_weights", choice, targets.names, targets.n_columns, "target")
+    return [given.get(at, 1.0) for at in range(targets.n_columns)] if given else None
 
 
 def class_weights(choice: Any, targets: Targets) -> Floats | str | None:
-    """(targets, classes), or the name of a way to balance them. A class left out weighs 1."""
+    """Return (targets, classes) weights, or how to balance them. A class left out weighs 1."""
     if choice is None or isinstance(choice, str):
         return choice
     each = choice if isinstance(choice, list) else [choice] * targets.n_columns

@@ -1,121 +1,124 @@
-"""From checked parameters and a summary of the data to a config, and to what the model stores."""
+"""From an estimator's parameters to a config, and from there to one that suits the data."""
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from hedgerow._data import Schema, Targets
-from hedgerow.interfaces import HostArray, Objective, ParameterError
+from hedgerow.interfaces import Objective, ParameterError
 
 from . import matching
-from .config import BoostingConfig, ForestConfig
-from .defaults import AUTO, sketch_choice
+from .checking import checked_together
+from .config import COLUMN_SHARES, BoostingConfig, Config, EstimatorType, ForestConfig, TreeConfig
+from .defaults import AUTO, PLAIN, sketch_size
 
 
-class Matched(NamedTuple):
-    """The parameters that name columns, targets or classes."""
+def config_of(estimator: EstimatorType, raw: Mapping[str, Any]) -> TreeConfig:
+    """Check an estimator's parameters, and return them as the config that `train` takes."""
+    parameters = checked_together(raw, estimator.is_forest)
+    # The ranks that it names are an argument of their own.
+    del parameters["communicator"]
+    stand_ins: dict[str, Any] = PLAIN | {"split_outputs": None}
+    automatic = frozenset(name for name in stand_ins if parameters.get(name) == AUTO)
+    nearest = frozenset(name for name in COLUMN_SHARES if isinstance(parameters[name], dict))
+    values = parameters | {name: stand_ins[name] for name in automatic}
+    values |= {name: parameters[name]["nearest"] for name in nearest}
+    if isinstance(values["min_samples_leaf"], float):
+        values["min_leaf_share"] = values.pop("min_samples_leaf")
+    return (ForestConfig if estimator.is_forest else BoostingConfig)(
+        estimator=estimator,
+        parameters=parameters,
+        automatic=automatic,
+        nearest_shares=nearest,
+        **values,
+    )
 
-    arrays: dict[str, Any]  #: for the config
-    stored: dict[str, Any]  #: for the model file, in one spelling that JSON can hold
 
+def matched(
+    config: Config, schema: Schema, targets: Targets, objective: Objective
+) -> tuple[Config, dict[str, Any]]:
+    """Match the parameters that name columns, targets or classes with those of the data.
 
-def match_boosting(
-    parameters: Mapping[str, Any], schema: Schema, targets: Targets, objective: Objective
-) -> Matched:
-    # Only checked here, since the pilots may yet choose a value.
-    matching.feature_groups(parameters["interaction_constraints"], schema)
-    signs = matching.monotone_signs(parameters["monotone_constraints"], schema, targets)
-    arrays = {
-        "signs": None if signs is None else _by_output(signs, objective),
-        **matching.column_shares(parameters, len(schema)),
+    Return the config with them as arrays, and their one spelling for the model file.
+    """
+    by_class = matching.class_weights(config.class_weight, targets)
+    values = {"class_weights": by_class, **matching.column_shares(config, len(schema))}
+    stored: dict[str, Any] = {
+        "target_weights": matching.target_weights_to_store(config.target_weights, targets)
     }
-    stored = {"monotone_constraints": matching.signs_to_store(signs, schema)}
-    classes = _match_classes(parameters, targets)
-    stored |= classes.stored | matching.target_weights_to_store(parameters, targets)
-    return Matched(arrays | classes.arrays, stored)
-
-
-def match_forest(parameters: Mapping[str, Any], schema: Schema, targets: Targets) -> Matched:
-    if not parameters["bootstrap"] and parameters["max_samples"] is not None:
-        raise ParameterError("max_samples needs bootstrap=True. Without it, use subsample.")
-    if parameters["oob_score"] and not parameters["bootstrap"] and parameters["subsample"] == 1:
-        raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
-    classes = _match_classes(parameters, targets)
-    stored = classes.stored | matching.target_weights_to_store(parameters, targets)
-    node_features = _node_features(parameters["max_features"], len(schema))
-    shares = matching.column_shares(parameters, len(schema))
-    return Matched(classes.arrays | shares | {"node_features": node_features}, stored)
-
-
-def _match_classes(parameters: Mapping[str, Any], targets: Targets) -> Matched:
-    weights = matching.class_weights(parameters.get("class_weight"), targets)
-    stored = {} if isinstance(weights, str | None) else {"class_weight": weights.tolist()}
-    return Matched({"class_weight": weights}, stored)
-
-
-def _by_output(signs: HostArray, objective: Objective) -> HostArray:
-    signs = signs.repeat(objective.outputs_per_target, axis=1)
-    if objective.has_spread:
-        signs[:, 1::2] = 0
-    return signs
+    if not isinstance(by_class, str | None):
+        stored["class_weight"] = by_class.tolist()
+    if isinstance(config, BoostingConfig):
+        # Only checked here, since the pilots may yet choose a value.
+        matching.feature_groups(config.interaction_constraints, schema)
+        signs = matching.monotone_signs(config.monotone_constraints, schema, targets)
+        stored["monotone_constraints"] = matching.signs_to_store(signs, schema)
+        if signs is not None:
+            values["signs"] = signs.repeat(objective.outputs_per_target, axis=1)
+            if objective.has_spread:
+                values["signs"][:, 1::2] = 0
+    return replace(config, **values), stored
 
 
 def resolve_boosting(
-    parameters: Mapping[str, Any],
-    chosen: Mapping[str, Any],
-    schema: Schema,
-    n_rows: int,
-    n_outputs: int,
+    config: BoostingConfig, chosen: Mapping[str, Any], schema: Schema, n_rows: int, n_outputs: int
 ) -> tuple[list[BoostingConfig], dict[str, Any]]:
-    """The config, or one for each member of a blend; and what each "auto" became.
+    """Return a config with no "auto" for each member of the blend, and what each "auto" became.
 
-    `chosen` has the values of a recipe or of the pilots.
+    `chosen` has the values of a recipe or of the pilots. A plain model is a blend of one.
     """
-    values, n_free = {**parameters, **chosen}, n_outputs
-    constraints = values["interaction_constraints"]
-    values["feature_groups"] = matching.feature_groups(constraints, schema)
-    values["constrained_rounds"] = (
-        constraints.get("rounds") if isinstance(constraints, Mapping) else None
-    )
-    values["min_samples_leaf"] = _leaf_rows(parameters, n_rows)
-    if values["multi_strategy"] == "one_output_per_tree":
+    n_free = n_outputs
+    if chosen.get("multi_strategy", config.multi_strategy) == "one_output_per_tree":
         n_free = 1
-    elif values["signs"] is not None:
-        n_free -= int(values["signs"].any(axis=0).sum())
-    sketch = sketch_choice(parameters, n_free)
-    configs = [
-        BoostingConfig.of(
-            values
-            | sketch
-            | _with_room_for_leaves(own, parameters)
-            | {"random_state": (values["random_state"] + at) % 2**64}
+    elif config.signs is not None:
+        n_free -= int(config.signs.any(axis=0).sum())
+    resolved = {**chosen, **_sketch_choice(config, n_free)}
+    shared = config.with_values(resolved)
+    groups = shared.interaction_constraints
+    members = []
+    for at, own in enumerate(shared.blend or [{}]):
+        if own.get("max_leaves") and "max_depth" in config.automatic:
+            # An "auto" depth must not cut the member's own `max_leaves` short.
+            own = {"max_depth": None} | own
+        member = replace(
+            shared,
+            min_samples_leaf=_leaf_rows(config, n_rows),
+            feature_groups=matching.feature_groups(groups, schema),
+            constrained_rounds=groups.get("rounds") if isinstance(groups, Mapping) else None,
+            random_state=(config.random_state + at) % 2**64,
+            **own,
         )
-        for at, own in enumerate(values["blend"] or [{}])
-    ]
-    return configs, {**chosen, **sketch}
-
-
-def _with_room_for_leaves(member: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a blend member's settings, with no "auto" depth to cut its own `max_leaves` short."""
-    has_own_limit = member.get("max_leaves") and parameters["max_depth"] == AUTO
-    return {"max_depth": None} | member if has_own_limit else member
+        members.append(member)
+    return members, resolved
 
 
 def resolve_forest(
-    parameters: Mapping[str, Any], n_rows: int, n_outputs: int
+    config: ForestConfig, n_rows: int, n_features: int, n_outputs: int
 ) -> tuple[ForestConfig, dict[str, Any]]:
-    """As `resolve_boosting`. Shares of the rows become numbers of rows, or back."""
-    chosen = sketch_choice(parameters, n_outputs)
-    by_rows = {
-        "min_samples_leaf": _leaf_rows(parameters, n_rows),
-        "bootstrap_mean": _bootstrap_mean(parameters, n_rows),
-    }
-    return ForestConfig.of({**parameters, **chosen, **by_rows}), chosen
+    """Return the config for a table of this size, and what each "auto" became."""
+    if not config.bootstrap and config.max_samples is not None:
+        raise ParameterError("max_samples needs bootstrap=True. Without it, use subsample.")
+    if config.oob_score and not config.bootstrap and config.subsample == 1:
+        raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
+    resolved = _sketch_choice(config, n_outputs)
+    config = replace(
+        config.with_values(resolved),
+        min_samples_leaf=_leaf_rows(config, n_rows),
+        node_features=_node_features(config.max_features, n_features),
+        bootstrap_mean=_bootstrap_mean(config.max_samples, n_rows) if config.bootstrap else None,
+    )
+    return config, resolved
 
 
-def _leaf_rows(parameters: Mapping[str, Any], n_rows: int) -> int:
-    least: int | float = parameters["min_samples_leaf"]
-    return least if isinstance(least, int) else math.ceil(least * n_rows)
+def _sketch_choice(config: TreeConfig, n_free_outputs: int) -> dict[str, Any]:
+    is_open = "split_outputs" in config.automatic
+    return {"split_outputs": sketch_size(n_free_outputs)} if is_open else {}
+
+
+def _leaf_rows(config: TreeConfig, n_rows: int) -> int:
+    share = config.min_leaf_share
+    return config.min_samples_leaf if share is None else math.ceil(share * n_rows)
 
 
 def _node_features(choice: str | int | float | None, n_features: int) -> int:
@@ -131,10 +134,8 @@ def _node_features(choice: str | int | float | None, n_features: int) -> int:
     return n_features
 
 
-def _bootstrap_mean(parameters: Mapping[str, Any], n_rows: int) -> float | None:
-    if not parameters["bootstrap"]:
-        return None
-    choice = parameters["max_samples"] or 1.0
+def _bootstrap_mean(max_samples: int | float | None, n_rows: int) -> float:
+    choice = max_samples or 1.0
     if choice > n_rows:
         raise ParameterError(f"max_samples is {choice:,}, but there are only {n_rows:,} rows.")
     return max(choice, 1 / n_rows) if isinstance(choice, float) else choice / n_rows

@@ -1,1 +1,1 @@
-"""Training: one tree, boosting, forests, and the pilots that choose the settings."""
+"""Training, for boosting and forests. `training.py` has the steps of a fit, in order."""

@@ -52,7 +52,7 @@ from .launcher import (
     Outcomes,
     Parts,
 )
-from .objectives import LabelledRows, LabelRule, Link, Metric, Objective, Task
+from .objectives import Finishing, LabelledRows, LabelRule, Link, Metric, Objective, Task
 from .predictors import Predictor
 from .rows import BinnedRows, RowSearch
 from .splits import (
@@ -98,6 +98,7 @@ __all__ = [
     "FeatureBins",
     "FeatureCoding",
     "Features",
+    "Finishing",
     "FitObservers",
     "Flags",
     "Floats",

@@ -15,6 +15,9 @@ Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel", "r
 #: How margins become predictions. "expm1" is ``exp(margin) - 1``.
 Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax"]
 
+#: What a fit learns after its last round: Cox's baseline hazard, or a calibration on held-out rows.
+Finishing: TypeAlias = Literal["baseline", "spreads", "quantiles"]
+
 _Prepared = TypeVar("_Prepared")
 
 
@@ -145,6 +148,11 @@ class Objective(_Configurable, ABC):
     def outputs_per_target(self) -> int:
         """A target's outputs lie side by side, and its labels are repeated for each."""
         return len(self.leaf_quantiles) or 1
+
+    @property
+    def finishing(self) -> Finishing | None:
+        """What a fit with this loss learns after its last round, if anything."""
+        return "spreads" if self.has_spread else None
 
     def own_parameters(self) -> dict[str, Any]:
         """JSON values that are saved with the model, and added to those of `from_parameters`."""

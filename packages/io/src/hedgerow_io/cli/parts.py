@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
 from hedgerow._dataset.given import GivenLabels
-from hedgerow._distributed.job import open_job
 from hedgerow._estimators.holding_out import HeldOutParts
 from hedgerow._model.validation import SCHEMES
 from hedgerow._words import counted
@@ -40,13 +39,11 @@ def plan_scoring(
 
     Every rank has the whole table, and so finds the same parts by itself.
     """
-    alone = {"communicator": None, "checkpoint": None, "data_split": "row"}
-    job = open_job(estimator._type, estimator._parameters | alone, SingleRank(), lambda _: None)
     if origin.is_scanned(data):
-        dataset = origin.scan(data, estimator, job.ranks, None)
-        held_out = HeldOutParts(job, dataset, GivenLabels(None))
+        dataset = origin.scan(data, estimator, SingleRank(), None)
+        held_out = HeldOutParts(estimator, dataset, GivenLabels(None))
     else:
-        held_out = HeldOutParts(job, data.features, data.given)
+        held_out = HeldOutParts(estimator, data.features, data.given)
     if n_folds is not None:
         positions = held_out.folds(n_folds, option := f"--cv {n_folds}")
     else:

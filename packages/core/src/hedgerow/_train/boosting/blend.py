@@ -5,11 +5,11 @@ from typing import Final
 
 from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel, in_turn
+from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.replay import Replay
 from hedgerow.interfaces import VALUE, HostArray, Trees
 
 from .booster import Booster
-from .inputs import BoostingInputs
 
 #: A member runs this many rounds at most before the next one has its turn.
 _ROUNDS_AT_ONCE: Final = 50
@@ -21,23 +21,26 @@ class Blend:
     The members are a power of two, so that a resumed fit gets each leaf back exactly.
     """
 
-    def __init__(
-        self, inputs: BoostingInputs, data: Rows, model: FittedModel, first_round: int
-    ) -> None:
-        """`model` has `init_model`'s rounds up to `first_round`, and then a checkpoint's."""
+    def __init__(self, fit: BoostingFit, data: Rows, model: FittedModel) -> None:
+        """`model` has the rounds of the fit's `start`, and then those of a checkpoint."""
+        first_round = fit.start.n_rounds
         self._first_round, self._trees_per_round = first_round, model.trees_per_round
         # The user's base margin takes the place of ours.
-        is_known = model.n_rounds or inputs.train.offsets is not None
-        start = model.scaling, model.base_margin if is_known else None
-        shared = inputs.layout, data, inputs.objective, inputs.job.evaluator
+        is_known = model.n_rounds or fit.train.offsets is not None
         self._members = [
-            Booster(*shared, config.in_weight_units(), start, len(model.schema))
-            for config in inputs.members
+            Booster(
+                fit,
+                data,
+                config.in_weight_units(),
+                scaling=model.scaling,
+                base_margin=model.base_margin if is_known else None,
+            )
+            for config in fit.members
         ]
         count = len(self._members)
         for at, member in enumerate(self._members):
             if first_round:
-                Replay(inputs.layout, data).add_trees(model.rounds(0, first_round), member.margins)
+                Replay(fit.layout, data).add_trees(model.rounds(0, first_round), member.margins)
             if rounds := range(first_round + at, model.n_rounds, count):
                 trees = model.rounds(first_round, model.n_rounds)
                 if count > 1:

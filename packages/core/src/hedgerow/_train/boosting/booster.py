@@ -10,10 +10,10 @@ import numpy as np
 from hedgerow._dataset.class_weights import favour_positives
 from hedgerow._dataset.rows import Rows, sum_bits
 from hedgerow._dataset.scaling import scaled_rows
-from hedgerow._distributed.layout import Layout
 from hedgerow._model import TargetScaling, contiguous, initial_margins
 from hedgerow._objectives.losses import SquaredError
 from hedgerow._params.config import BoostingConfig
+from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.constraints import newton_steps
 from hedgerow._train.tree.grower import Grower
 from hedgerow._train.tree.leaves import (
@@ -33,12 +33,10 @@ from hedgerow.interfaces import (
     Array,
     BinnedRows,
     Cuts,
-    DataError,
     Floats,
     HostArray,
     NewtonRounds,
     Objective,
-    SplitEvaluator,
     Trees,
     Words,
 )
@@ -62,17 +60,15 @@ class Booster:
 
     def __init__(
         self,
-        layout: Layout,
+        fit: BoostingFit,
         data: Rows,
-        objective: Objective,
-        evaluator: SplitEvaluator,
         config: BoostingConfig,
-        start: tuple[TargetScaling, HostArray | None],
-        n_features: int,
+        scaling: TargetScaling,
+        base_margin: HostArray | None,
     ) -> None:
-        """`start` is the targets' scaling, and the base margin unless that is to be found."""
-        backend, (scaling, base_margin) = layout.backend, start
-        self._objective = objective = objective.scaled(scaling.scale)
+        """Boost `data` with one member's `config`. A `base_margin` of None is found here."""
+        layout, backend, n_features = fit.layout, fit.layout.backend, len(fit.start.schema)
+        self._objective = objective = fit.objective.scaled(scaling.scale)
         self._rows = rows = favour_positives(scaled_rows(data, scaling), config.scale_pos_weight)
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
         self._start_margins(base_margin, data.offsets)
@@ -84,16 +80,13 @@ class Booster:
                 layout, table, rows, gradients, config.random_state
             )
             as_stored = Replay(layout, data) if config.min_samples_leaf > 1 else None
-            layout, config, n_features = (
-                wider.layout,
-                wider.config_for(config),
-                len(wider.table.cuts.bins),
-            )
+            layout, config = wider.layout, wider.config_for(config)
+            n_features = len(wider.table.cuts.bins)
             self._rows = rows = replace(rows, table=wider.table, source=None)
 
         if as_stored is None:
             config = _counting_by_hessians(config, objective, rows)
-        self._layout, self._evaluator, self._config = layout, evaluator, config
+        self._layout, self._evaluator, self._config = layout, fit.job.evaluator, config
         self._groups = output_groups(config, objective, scaling.scale, rows.output_weights)
         self._bins_for: Callable[[Array, int], tuple[Cuts, BinnedRows]]
         self._binned = binned = rows.table.new_rows(backend) if rows.table else None
@@ -187,7 +180,10 @@ class Booster:
         if self._layout.ranks.size > 1 or table is None or self._binned is None:
             return None
         rounds = NewtonRounds(
-            *(self._objective, rows.labels, rows.weights, self.margins),
+            objective=self._objective,
+            labels=rows.labels,
+            weights=rows.weights,
+            margins=self.margins,
             sample_limits=sample_limits(config.subsample) if config.subsample < 1 else None,
             rules=group.split_rules,
             bounds=group.constraints.root_bounds(group.split_rules),
@@ -322,8 +318,7 @@ class Booster:
 
     def _fail(self, cause: str) -> NoReturn:
         """Raise for a cause that every rank has found."""
-        with self._layout.ranks.together():
-            raise DataError(f"In round {self._round_number}, {cause}.")
+        self._rows.refuse(f"In round {self._round_number}, {cause}.")
 
 
 def _counting_by_hessians(

@@ -1,23 +1,28 @@
 """``init_model``: making an earlier model the start of a fit on new data."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._data import Feature, Schema, Table
+from hedgerow._data import Feature, Schema, table_on
+from hedgerow._dataset.dataset import Dataset
+from hedgerow._dataset.given import GivenData, with_named_columns
+from hedgerow._dataset.state import DatasetState
 from hedgerow._model import FittedModel, Model, model_of
-from hedgerow._params.defaults import AUTO
+from hedgerow._params.config import BoostingConfig, Config
+from hedgerow._train.fit import Job
 from hedgerow.interfaces import INDEX, DataError, Objective, ParameterError, Trees
+
+from .finishing import with_log_factors
 
 #: Two names for one loss.
 _LOGISTIC: Final = {"binary:logistic", "reg:logistic"}
 
 
 def earlier_model(init_model: Any) -> FittedModel | None:
-    """The model of a fitted estimator or a file, cut to the rounds that predict."""
+    """Return the model of a fitted estimator or a file, cut to the rounds that predict."""
     if init_model is None:
         return None
     if isinstance(init_model, str | os.PathLike):
@@ -33,48 +38,79 @@ def earlier_model(init_model: Any) -> FittedModel | None:
 
 
 def with_earlier_categoricals(
-    earlier: FittedModel, table: Table, chosen: Sequence[str | int] | None
-) -> list[str | int]:
-    """`categorical_features`, with the columns that were categorical before."""
+    earlier: FittedModel, job: Job, data: GivenData, config: Config
+) -> tuple[GivenData, Config]:
+    """Add the columns that were categorical in the earlier model to `categorical_features`."""
+    if isinstance(data.X, Dataset):
+        return data, config
+    X, labels = with_named_columns(data.X, data.labels, job.ranks, config.data_split)
+    with job.ranks.together():
+        table = table_on(job.backend, X)
     names = earlier.schema.names if table.names is not None or not table.n_columns else None
     known = np.flatnonzero(earlier.schema.n_categories).tolist()
+    chosen = config.categorical_features or ()
     if chosen and isinstance(chosen[0], bool):
         chosen = np.flatnonzero(chosen).tolist()
-    return [*(chosen or ()), *(names[index] if names else index for index in known)]
+    chosen = [*chosen, *(names[index] if names else index for index in known)]
+    return GivenData(table, labels), replace(config, categorical_features=chosen)
 
 
 def continued(
     earlier: FittedModel,
-    estimator: str,
-    parameters: Mapping[str, Any],
-    schema: Schema,
+    config: BoostingConfig,
+    dataset: DatasetState,
     objective: Objective,
     link: str,
-) -> FittedModel:
-    """The earlier model, knowing the categories of `schema` too. It predicts as it did."""
-    if earlier.estimator != estimator or (
-        earlier.link != link and {earlier.link, link} != _LOGISTIC
-    ):
+) -> tuple[FittedModel, DatasetState]:
+    """Return the earlier model and the data set on one schema, which has the categories of both.
+
+    The model's trees predict as they did, but it loses what it learned after its last round.
+    """
+    _check_can_continue(earlier, config, objective, link)
+    schema = _merged_schema(earlier.schema, dataset.schema)
+    if dataset.source is None and schema != dataset.schema:
+        raise DataError(
+            "init_model has other columns or categories than this Dataset. Make the Dataset with "
+            "like=the one that trained that model, or pass X and y."
+        )
+    if dataset.data_split != "column" or dataset.ranks.size == 1:
+        dataset = replace(dataset, columns=range(len(schema)))
+    elif len(dataset.schema) != len(schema):
+        raise DataError("Under data_split='column', X must have init_model's columns.")
+    trees = _recoded(earlier.trees, earlier.schema, schema)
+    model = replace(earlier, schema=schema, trees=trees, baseline=None)
+    model = with_log_factors(model, 0.0) if objective.has_spread else model
+    return model, replace(dataset, schema=schema)
+
+
+def _check_can_continue(
+    earlier: FittedModel, config: BoostingConfig, objective: Objective, link: str
+) -> None:
+    estimator = config.estimator.name
+    is_same_loss = earlier.link == link or {earlier.link, link} == _LOGISTIC
+    if earlier.estimator != estimator or not is_same_loss:
         raise ParameterError(
             f"init_model is a {earlier.estimator} for {earlier.link}, "
             f"which a {estimator} for {link} cannot continue."
         )
     for name in ("multi_strategy", "quantile_alpha"):
-        if parameters[name] not in (earlier.parameters[name], AUTO):
+        if name not in config.automatic and getattr(config, name) != earlier.parameters[name]:
             raise ParameterError(f"init_model has {name}={earlier.parameters[name]!r}: keep it.")
     if not (objective.scales_targets or earlier.scaling.is_identity):
         raise ParameterError(
             f"init_model has scaled targets, so the objective {objective.name} cannot continue it."
         )
-    old, new = earlier.schema.columns, schema.columns
-    if earlier.schema.names and schema.names:
+
+
+def _merged_schema(earlier: Schema, schema: Schema) -> Schema:
+    old, new = earlier.columns, schema.columns
+    if earlier.names and schema.names:
         by_name = {column.name: column for column in new}
         # Encoding names any column that is absent.
         new = tuple(by_name.get(column.name, column) for column in old)
     elif len(old) != len(new):
         raise DataError(f"X has {len(new)} features, but init_model has {len(old)}.")
-    merged = replace(earlier.schema, columns=tuple(map(_merged, old, new, range(len(old)))))
-    return replace(earlier, schema=merged, trees=_recoded(earlier.trees, earlier.schema, merged))
+    return replace(earlier, columns=tuple(map(_merged, old, new, range(len(old)))))
 
 
 def _merged(old: Feature, new: Feature, index: int) -> Feature:
@@ -88,7 +124,7 @@ def _merged(old: Feature, new: Feature, index: int) -> Feature:
 
 
 def _recoded(trees: Trees, old: Schema, new: Schema) -> Trees:
-    """Bitsets over the new vocabularies. A new category goes where it went when it was unknown."""
+    """Return the trees for the new categories, each of which goes where unknown ones went."""
     if np.array_equal(old.n_categories, new.n_categories):
         return trees
     known = {}

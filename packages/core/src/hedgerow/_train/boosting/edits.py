@@ -11,45 +11,42 @@ import numpy as np
 from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import Checkpoints
+from hedgerow._train.fit import BoostingFit
 from hedgerow.interfaces import Trees
 
 from .blend import Blend
 from .evaluation import Evaluation
-from .inputs import BoostingInputs
 
 #: The user's code may round otherwise on another machine, by far less than this share.
 _TOLERANCE: Final = 1e-5
 
 
-def refuse_edited_objective(
-    checkpoints: Checkpoints, inputs: BoostingInputs, train: Rows, first_round: int
-) -> None:
+def refuse_edited_objective(fit: BoostingFit, train: Rows) -> None:
     """Raise if the objective no longer grows the first and the last of the saved rounds."""
-    if (
-        (saved := checkpoints.saved) is None
-        or saved.is_of_this_run
-        or inputs.objective.built_in_name
-    ):
+    checkpoints = fit.checkpoints
+    if checkpoints is None or (saved := checkpoints.saved) is None:
+        return
+    if saved.is_of_this_run or fit.objective.built_in_name:
         return
     model = saved.model
-    for number in sorted({first_round, model.n_rounds - 1}):
-        blend = Blend(inputs, train, model.first_rounds(number), first_round)
+    for number in sorted({fit.start.n_rounds, model.n_rounds - 1}):
+        blend = Blend(fit, train, model.first_rounds(number))
         if not _are_alike(blend.boost(number, 1), model.rounds(number, number + 1)):
             # Other trees prove nothing of an objective that draws random numbers, or that rests
             # on a rank's other rows when those have changed.
             if blend.has_repeatable_gradients(on_any_shards=not saved.has_same_shards):
-                checkpoints.refuse([f"another version of the objective {inputs.objective.name}"])
+                checkpoints.refuse([f"another version of the objective {fit.objective.name}"])
             return
 
 
 def refuse_edited_metrics(
-    checkpoints: Checkpoints, evaluation: Evaluation, model: FittedModel
+    checkpoints: Checkpoints | None, evaluation: Evaluation, model: FittedModel
 ) -> None:
     """Raise if a metric has another value than it had for `model`.
 
     `evaluation` must have the margins of that model's last round.
     """
-    if checkpoints.saved is None or checkpoints.saved.is_of_this_run:
+    if checkpoints is None or checkpoints.saved is None or checkpoints.saved.is_of_this_run:
         return
     now = evaluation.new_curves()
     evaluation.extend(now)

@@ -5,19 +5,17 @@ from hedgerow._distributed.layout import Layout
 from hedgerow._model import (
     Curves,
     FittedModel,
-    TargetScaling,
     initial_margins,
     predictions_from,
     unscaled,
 )
+from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.replay import Replay
-from hedgerow.interfaces import Array, HostArray, Trees
-
-from .inputs import BoostingInputs
+from hedgerow.interfaces import Array, Trees
 
 
 def replayed_margins(layout: Layout, model: FittedModel, data: Rows) -> Array:
-    """Of the rounds that predict, in the user's units and with the rows' own base margin."""
+    """Return the model's margins on binned rows, in the user's units and with their offsets."""
     margins = initial_margins(layout.backend, model.base_margin, len(data.labels))
     Replay(layout, data).add_trees(model.rounds(0, model.used_rounds), margins)
     return unscaled(layout.backend, model.scaling, margins, data.offsets)
@@ -26,12 +24,14 @@ def replayed_margins(layout: Layout, model: FittedModel, data: Rows) -> Array:
 class Evaluation:
     """The evaluation sets, with margins that follow the training."""
 
-    def __init__(self, inputs: BoostingInputs, scaling: TargetScaling, base: HostArray) -> None:
-        self._backend, self._datasets = inputs.layout.backend, inputs.evaluation
-        self._metrics, self._objective, self._scaling = inputs.metrics, inputs.objective, scaling
-        self._replays = [Replay(inputs.layout, data) for data in self._datasets]
+    def __init__(self, fit: BoostingFit, model: FittedModel) -> None:
+        self._backend, self._datasets = fit.layout.backend, fit.evaluation
+        self._metrics, self._objective, self._scaling = fit.metrics, fit.objective, model.scaling
+        self._replays = [Replay(fit.layout, data) for data in self._datasets]
         sizes = (len(data.labels) for data in self._datasets)
-        self._margins = [initial_margins(self._backend, base, n_rows) for n_rows in sizes]
+        self._margins = [
+            initial_margins(self._backend, model.base_margin, n_rows) for n_rows in sizes
+        ]
 
     def new_curves(self) -> Curves:
         return {

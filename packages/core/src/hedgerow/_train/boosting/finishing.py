@@ -10,16 +10,15 @@ from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel, TargetScaling
-from hedgerow._objectives.cox import Cox, cox_baseline
-from hedgerow._params.defaults import is_tuned_by_hand
+from hedgerow._objectives.cox import cox_baseline
 from hedgerow._progress import phase
+from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
-from hedgerow.interfaces import DataError, Floats, numerics
+from hedgerow.interfaces import Floats, numerics
 
 from .calibration import Line, quantile_line, spread_line
 from .evaluation import replayed_margins
-from .inputs import BoostingInputs
-from .training import Training
+from .training import Training, finishing_of
 
 #: The held-out rows that spreads want, with which their coverage is known to about half a percent.
 #: And the least folds: a fit on fewer of the rows would err more than the model does.
@@ -45,18 +44,22 @@ _HARMLESS_FREEDOM: Final = 0.0125
 _THINNEST_TAIL: Final = 0.25
 
 
-def finished(training: Training, model: FittedModel, earlier: FittedModel | None) -> FittedModel:
-    """Return the model with what it learns after its last round. `earlier` is `init_model`."""
-    inputs, objective = training.inputs, training.inputs.objective
-    if isinstance(objective, Cox):
-        margins = replayed_margins(inputs.layout, model, inputs.train)
-        return replace(model, baseline=cox_baseline(inputs.train, margins))
-    if objective.has_spread:
-        with phase("Calibrating the spreads"):
-            return _with_calibrated_spreads(training, model, earlier)
-    if inputs.calibrates:
-        with phase("Calibrating the quantiles"):
-            return _with_calibrated_quantiles(training, model)
+def finish(training: Training, model: FittedModel) -> FittedModel:
+    """Return the model with what its objective learns after the last round, and record it."""
+    fit = training.fit
+    match finishing_of(fit):
+        case "baseline":
+            margins = replayed_margins(fit.layout, model, fit.train)
+            model = replace(model, baseline=cox_baseline(fit.train, margins))
+        case "spreads":
+            with phase("Calibrating the spreads"):
+                model = _with_calibrated_spreads(fit, model)
+        case "quantiles":
+            with phase("Calibrating the quantiles"):
+                model = _with_calibrated_quantiles(fit, model)
+        case None:
+            return model
+    training.record_finished(model)
     return model
 
 
@@ -81,24 +84,21 @@ class _HeldOut(NamedTuple):
         return _HeldOut._make(values[is_labelled] for values in self)
 
 
-def _with_calibrated_spreads(
-    training: Training, model: FittedModel, earlier: FittedModel | None
-) -> FittedModel:
-    inputs = training.inputs
-    layout, train = inputs.layout, inputs.train
+def _with_calibrated_spreads(fit: BoostingFit, model: FittedModel) -> FittedModel:
+    layout, train, earlier = fit.layout, fit.train, fit.init_model
     usual = _mean_log_spreads(layout, model, train)
 
     def refit(rest: Rows) -> FittedModel:
-        trial = _refit(training, model, rest)
+        trial = _refit(fit, model, rest)
         # How far the spreads have shrunk on the training rows differs by chance from fit to fit.
         return with_log_factors(trial, usual - _mean_log_spreads(layout, trial, rest))
 
-    held_out = _held_out(inputs, refit, _SPREAD_ROWS, _SPREAD_FOLDS)
+    held_out = _held_out(fit, refit, _SPREAD_ROWS, _SPREAD_FOLDS)
     least_logs = np.full(len(usual), -np.inf)
     if earlier is not None:
         # `init_model` may have seen the held-out rows, which makes the spreads look too wide. So
         # the factor on a usual row's spread stays at least what that model gave it.
-        before, scaling = _mean_log_spreads(layout, training.start, train), earlier.scaling
+        before, scaling = _mean_log_spreads(layout, fit.start, train), earlier.scaling
         least_logs = usual + (scaling.scale[1::2] - 1) * before + scaling.centre[1::2]
     lines = []
     for target in range(len(usual)):
@@ -111,13 +111,12 @@ def _with_calibrated_spreads(
                 errors=abs(own.labels[:, mean] - own.offsets[:, mean] - own.margins[:, mean]),
                 weights=own.weights[:, mean],
             )
-        elif earlier is None and not is_tuned_by_hand(inputs.job.parameters):
-            with layout.ranks.together():
-                raise DataError(
-                    f"reg:normal needs at least {_LEAST_ROWS} held-out labels to measure a spread, "
-                    f"but target {target} has {len(own.labels)}. Give it more labelled rows, or "
-                    "use reg:squarederror."
-                )
+        elif earlier is None and not fit.config.is_tuned_by_hand:
+            train.refuse(
+                f"reg:normal needs at least {_LEAST_ROWS} held-out labels to measure a spread, "
+                f"but target {target} has {len(own.labels)}. Give it more labelled rows, or "
+                "use reg:squarederror."
+            )
         least_shift = least_logs[target] - line.slope * usual[target]
         lines += [Line(), Line(line.slope, max(line.shift, least_shift))]
     return _through(lines, model)
@@ -129,19 +128,19 @@ def _mean_log_spreads(layout: Layout, model: FittedModel, data: Rows) -> Floats:
     return data.column_means(lambda _, own: own, margins)[1::2]
 
 
-def _with_calibrated_quantiles(training: Training, model: FittedModel) -> FittedModel:
-    inputs, rows = training.inputs, training.inputs.train
-    levels = np.resize(inputs.objective.leaf_quantiles, len(model.base_margin))
+def _with_calibrated_quantiles(fit: BoostingFit, model: FittedModel) -> FittedModel:
+    rows = fit.train
+    levels = np.resize(fit.objective.leaf_quantiles, len(model.base_margin))
     for_tails = _TAIL_ROWS / np.minimum(levels, 1 - levels).min()
     wanted = min(max(_QUANTILE_ROWS, for_tails), _QUANTILE_ROWS * _MOST_GROWTH)
-    if training.start.n_rounds:
-        levels = _levels_after(training.start, inputs, levels)
-    may_overfit = _freedom(inputs, model) > _HARMLESS_FREEDOM * _effective_rows(rows)
+    if fit.start.n_rounds:
+        levels = _levels_after(fit.start, fit, levels)
+    may_overfit = _freedom(fit, model) > _HARMLESS_FREEDOM * _effective_rows(rows)
 
     def refit(rest: Rows) -> FittedModel:
-        return _refit(training, model, rest) if may_overfit else model
+        return _refit(fit, model, rest) if may_overfit else model
 
-    held_out, signs = _held_out(inputs, refit, wanted, _QUANTILE_FOLDS), _signs(inputs.train)
+    held_out, signs = _held_out(fit, refit, wanted, _QUANTILE_FOLDS), _signs(fit.train)
     lines = []
     for output, unit in enumerate(model.scaling.scale):
         own, line = held_out.labelled_for(output), Line()
@@ -158,25 +157,25 @@ def _with_calibrated_quantiles(training: Training, model: FittedModel) -> Fitted
     return _through(lines, model)
 
 
-def _freedom(inputs: BoostingInputs, model: FittedModel) -> float:
+def _freedom(fit: BoostingFit, model: FittedModel) -> float:
     """Return about how many values an output has fitted: its leaves, each counted by its rate."""
-    rounds = np.arange(model.used_rounds // len(inputs.members) + 1)
-    length = max(float(own.rates(rounds).cumsum()[-1]) for own in inputs.members)
+    rounds = np.arange(model.used_rounds // len(fit.members) + 1)
+    length = max(float(own.rates(rounds).cumsum()[-1]) for own in fit.members)
     return length * len(model.trees.values) / max(len(model.trees), 1)
 
 
-def _levels_after(earlier: FittedModel, inputs: BoostingInputs, levels: Floats) -> Floats:
+def _levels_after(earlier: FittedModel, fit: BoostingFit, levels: Floats) -> Floats:
     """Return the levels to aim at on rows that `init_model` may have seen.
 
     Its quantiles hold on new rows. So if they leave too few of these rows in their tails, it has
     fitted these rows, and the longer model must leave as few.
     """
-    rows, n_levels = inputs.train, len(inputs.objective.leaf_quantiles)
+    rows, n_levels = fit.train, len(fit.objective.leaf_quantiles)
     xp, sides = rows.ops.xp, np.sign(levels - 0.5)
     outwards = rows.ops.to_device(sides)
     shares = rows.column_means(
         lambda labels, margins: xp.astype((labels - margins) * outwards >= 0, xp.float64),
-        replayed_margins(inputs.layout, earlier, inputs.train),
+        replayed_margins(fit.layout, earlier, fit.train),
     )
     tails = np.minimum(levels, 1 - levels)
     found, stated = (
@@ -186,10 +185,10 @@ def _levels_after(earlier: FittedModel, inputs: BoostingInputs, levels: Floats) 
     return np.asarray(levels + sides * tails * (1 - thinning.repeat(n_levels)))
 
 
-def _signs(data: Rows) -> list[int]:
+def _signs(rows: Rows) -> list[int]:
     """Return for each output 1 if no label is negative, -1 if none is positive, and else 0."""
-    rows, xp = data, data.ops.xp
-    if data.offsets is not None:
+    xp = rows.ops.xp
+    if rows.offsets is not None:
         # The trees then predict a difference, which may have either sign.
         return [0] * rows.labels.shape[1]
     negative = rows.column_means(lambda labels: xp.astype(labels < 0, xp.float64))
@@ -205,31 +204,31 @@ def _through(lines: Sequence[Line], model: FittedModel) -> FittedModel:
     )
 
 
-def _refit(training: Training, model: FittedModel, rest: Rows) -> FittedModel:
+def _refit(fit: BoostingFit, model: FittedModel, rest: Rows) -> FittedModel:
     """Repeat the fit of `model` on fewer rows, for as many rounds and unseen by the user."""
-    inputs = training.inputs
     quiet = replace(
-        inputs,
-        job=inputs.job.rehearsal(model.used_rounds),
+        fit,
+        job=fit.job.silent(),
+        config=replace(fit.config, callbacks=None, most_rounds=model.used_rounds),
         train=rest,
         evaluation=[],
         watched=None,
-        members=[replace(own, early_stopping_rounds=None) for own in inputs.members],
+        checkpoints=None,
     )
-    return Training(quiet, training.start).run(())
+    return Training(quiet).run()
 
 
 def _held_out(
-    inputs: BoostingInputs,
+    fit: BoostingFit,
     refit: Callable[[Rows], FittedModel],
     wanted: float,
     least_folds: int,
 ) -> _HeldOut:
     """Return about `wanted` rows, each with its margins by a `refit` without its fold."""
-    ops, n_outputs = inputs.train.ops, inputs.train.labels.shape[1]
+    ops, n_outputs = fit.train.ops, fit.train.labels.shape[1]
     parts = [np.empty((len(_HeldOut._fields), 0, n_outputs))]
-    for rest, fold in _folds(inputs, wanted, least_folds):
-        margins = replayed_margins(inputs.layout, refit(rest), replace(fold, offsets=None))
+    for rest, fold in _folds(fit, wanted, least_folds):
+        margins = replayed_margins(fit.layout, refit(rest), replace(fold, offsets=None))
         own = np.broadcast_arrays(
             ops.to_host(fold.labels),
             1.0 if fold.weights is None else ops.to_host(fold.weights),
@@ -240,15 +239,15 @@ def _held_out(
     return _HeldOut._make(np.concatenate(parts, axis=1))
 
 
-def _folds(inputs: BoostingInputs, wanted: float, least_folds: int) -> Iterator[tuple[Rows, Rows]]:
+def _folds(fit: BoostingFit, wanted: float, least_folds: int) -> Iterator[tuple[Rows, Rows]]:
     """Yield the rows to fit and those to hold out, until about `wanted` have been held out."""
-    train, n_rows = inputs.train, inputs.train.n_rows
+    train, n_rows = fit.train, fit.train.n_rows
     if n_rows < _LEAST_ROWS:
         return
     wanted *= min(n_rows / _effective_rows(train), _MOST_GROWTH)
     n_folds = max(least_folds, int(n_rows / wanted))
-    key = tree_keys(inputs.job.parameters["random_state"], 1)[Purpose.VALIDATION]
-    splitter = Splitter(train, train.bins(inputs.layout, inputs.config.max_bin))
+    key = tree_keys(fit.config.random_state, 1)[Purpose.VALIDATION]
+    splitter = Splitter(train, train.bins(fit.layout, fit.config.max_bin))
     folds, n_held_out = splitter.folds(key, n_folds).numbers, 0
     for number in range(n_folds):
         fold = train.subset(folds == number)

@@ -1,56 +1,52 @@
 """Early stopping: which rows it watches, and when it ends a fit."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-from hedgerow._dataset.rows import Rows
+from hedgerow._dataset.class_weights import favour_positives
+from hedgerow._dataset.loading import check_every_target_has_weight
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.splitting.copies import RowDigests, are_among
-from hedgerow._distributed.job import Job
-from hedgerow._distributed.layout import Layout
+from hedgerow._train.fit import BoostingFit, Watched
 from hedgerow._train.tree.sampling import Purpose, tree_keys
-from hedgerow.interfaces import DataError
 
 
-class Watched(NamedTuple):
-    """The evaluation set that early stopping goes by."""
+def hold_out(fit: BoostingFit) -> BoostingFit:
+    """Choose the rows that early stopping watches, if it is on.
 
-    position: int
-    scheme: str  #: how its rows were held out
+    They are the last evaluation set that was not taken from the training rows, or else a
+    `validation_fraction` of those, which becomes one more evaluation set.
+    """
+    config, layout, rows = fit.config, fit.layout, fit.train
+    if not config.early_stopping_rounds:
+        return fit
+    table = rows.bins(layout, config.max_bin)
+    if fit.evaluation:
+        known = RowDigests.of(rows, table).whole
+        for position, own in reversed(list(enumerate(fit.evaluation))):
+            if not are_among(own, own.bins(layout, config.max_bin, table.cuts), rows, known):
+                return replace(fit, watched=Watched(position, "eval_set"))
 
-
-def watched_set(job: Job, layout: Layout, train: Rows, evaluation: list[Rows]) -> Watched | None:
-    """Return the last evaluation set that was not taken from the training rows, if there is one."""
-    if not evaluation:
-        return None
-    table = train.bins(layout, job.parameters["max_bin"])
-    known = RowDigests.of(train, table).whole
-    for position, data in reversed(list(enumerate(evaluation))):
-        own = data.bins(layout, job.parameters["max_bin"], table.cuts)
-        if not are_among(data, own, train, known):
-            return Watched(position, "eval_set")
-    return None
-
-
-def validation_split(job: Job, layout: Layout, data: Rows) -> tuple[Rows, Rows, str]:
-    """Return the rows to train on, the `validation_fraction` to stop by, and how it was drawn."""
-    key = tree_keys(job.parameters["random_state"], 0)[Purpose.VALIDATION]
-    splitter = Splitter(data, data.bins(layout, job.parameters["max_bin"]))
-    is_held = splitter.share(key, job.parameters["validation_fraction"])
-    train, held_out = data.subset(~is_held), data.subset(is_held)
-    with job.ranks.together():
-        if held_out.n_rows == 0:
-            raise DataError(
-                f"There are too few {splitter.scheme} to hold any out for early_stopping_rounds. "
-                "Pass an eval_set, or leave early stopping off."
-            )
-    return train, held_out, splitter.scheme
+    splitter, key = Splitter(rows, table), tree_keys(config.random_state, 0)[Purpose.VALIDATION]
+    is_held = splitter.share(key, config.validation_fraction)
+    train, held_out = rows.subset(~is_held), rows.subset(is_held)
+    if held_out.n_rows == 0:
+        rows.refuse(
+            f"There are too few {splitter.scheme} to hold any out for early_stopping_rounds. "
+            "Pass an eval_set, or leave early stopping off."
+        )
+    check_every_target_has_weight(train, fit.start.targets)
+    return replace(
+        fit,
+        train=train,
+        evaluation=[*fit.evaluation, favour_positives(held_out, config.scale_pos_weight)],
+        watched=Watched(len(fit.evaluation), splitter.scheme),
+    )
 
 
 @dataclass
 class EarlyStopping:
-    """Watches one metric. NaN is worse than any number."""
+    """Follows one metric, and notices when it has stopped improving. NaN is the worst value."""
 
     patience: int
     higher_is_better: bool

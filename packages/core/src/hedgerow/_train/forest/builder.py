@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._dataset.class_weights import balancing, with_class_weights
+from hedgerow._dataset.class_weights import fixed_class_weights, with_class_weights
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives.losses import SquaredError
@@ -25,7 +25,6 @@ from hedgerow.interfaces import (
     Floats,
     Indices,
     SplitEvaluator,
-    Task,
     Trees,
     Words,
 )
@@ -40,20 +39,19 @@ class ForestContext:
     """What all the trees of a forest have in common."""
 
     config: ForestConfig
-    task: Task
     cuts: Cuts
     evaluator: SplitEvaluator
     budget: int  #: bytes of histograms for each tree that is growing
     means: Floats  #: (outputs,) for a tree whose sample has no label
+    most_at_once: int  #: trees in a batch
 
 
 class ForestTreeBuilder:
-    """`rows` have labels within [-1, 1], and their class weights unless those vary by tree."""
+    """Grows trees on rows with labels in [-1, 1], and with any class weights that all trees use."""
 
     def __init__(
-        self, forest: ForestContext, layout: Layout, binned: BinnedRows, rows: Rows, most: int
+        self, forest: ForestContext, layout: Layout, binned: BinnedRows, rows: Rows
     ) -> None:
-        """A batch has at most `most` trees."""
         self._forest, self._rows, config = forest, rows, forest.config
         weights = rows.output_weights
         weights = np.ones(len(forest.means)) if weights is None else weights
@@ -65,26 +63,26 @@ class ForestTreeBuilder:
         self._grower = Grower(config, (rows.n_rows, len(forest.cuts.bins)), None, forest.budget)
         self._lanes = self._lanes_of(rows)
         self._zeros = rows.ops.xp.zeros(rows.labels.shape, dtype=VALUE)
-        views = binned.tree_batch(forest.evaluator, self._grower.growth, self._lanes.count, most)
+        views = binned.tree_batch(
+            forest.evaluator, self._grower.growth, self._lanes.count, forest.most_at_once
+        )
         self._contexts = [replace(self._context, rows=view) for view in views]
         self.batch_size = len(views)
 
     def sample(self, number: int) -> Array | None:
-        """(rows, 1): how often the tree draws each row; None for once each."""
+        """Return how often this tree draws each row, as (rows, 1), or None for once each."""
         rows, config = self._rows, self._forest.config
         keys, sample = tree_keys(config.random_state, number), None
-        place = rows.first_row, rows.labels.shape[0]
         if config.bootstrap_mean is not None:
             limits = poisson_limits(config.bootstrap_mean, _MAX_COUNT)
-            sample = rows.ops.sample_rows(int(keys[Purpose.BOOTSTRAP]), *place, limits)
+            sample = rows.sample(int(keys[Purpose.BOOTSTRAP]), limits)
         if config.subsample < 1:
-            limits = sample_limits(config.subsample)
-            drawn = rows.ops.sample_rows(int(keys[Purpose.ROWS]), *place, limits)
+            drawn = rows.sample(int(keys[Purpose.ROWS]), sample_limits(config.subsample))
             sample = drawn if sample is None else sample * drawn
         return sample
 
     def grow(self, numbers: range) -> Iterator[tuple[Trees, Array, Array | None]]:
-        """Up to `batch_size` trees, each with every row's node in it and with its `sample`.
+        """Yield up to `batch_size` trees, each with every row's node in it and with its `sample`.
 
         The nodes are valid until the next tree.
         """
@@ -101,15 +99,15 @@ class ForestTreeBuilder:
             )
 
     def interrupt(self) -> None:
-        """From another thread: give up the trees that are growing."""
+        """Give up the trees that are growing. Another thread calls this."""
         self._grower.cancel()
 
     def _start(self, sample: Array | None, keys: Words) -> tuple[Rows, SplitGradients]:
-        """One tree's rows, with its class weights, and its gradients."""
-        rows, lanes, forest = self._rows, self._lanes, self._forest
-        if isinstance(forest.config.class_weight, str):
-            one_hot = forest.task == "multiclass"
-            rows = with_class_weights(rows, balancing(rows.reweighted(sample), one_hot), one_hot)
+        """Return one tree's rows, with its class weights, and its gradients."""
+        rows, lanes = self._rows, self._lanes
+        if self._forest.config.balances_each_tree:
+            by_class = fixed_class_weights(rows.reweighted(sample), "balanced")
+            rows = with_class_weights(rows, by_class)
             lanes = self._lanes_of(rows)
         return rows, lanes.for_tree(sample, keys[Purpose.SKETCH])
 
@@ -125,4 +123,4 @@ class ForestTreeBuilder:
 
     def _lanes_of(self, rows: Rows) -> Lanes:
         counts_rows = bool(self._context.rules.min_child_rows)
-        return Lanes(rows, self._sketch, self._forest.task != "regression", counts_rows)
+        return Lanes(rows, self._sketch, counts_rows)

@@ -25,11 +25,11 @@ def all_trees(ranks: Collective, own: Trees) -> Trees:
 
 
 def all_rows(layout: Layout, rows: Rows) -> Rows:
-    """The whole binned training set, as one process would hold it."""
+    """Return the whole binned training set, as one process would hold it."""
     ranks, ops, table = layout.row_ranks, layout.backend, rows.table
     assert table is not None
     bins = table.bins(slice(None))
-    _check_room(ranks, bins, rows)
+    _check_memory(ranks, bins, rows)
 
     def joined(array: Array) -> Array:
         return None if array is None else ops.to_device(_joined(ranks, ops.to_host(array)))
@@ -54,7 +54,7 @@ def all_rows(layout: Layout, rows: Rows) -> Rows:
 
 
 def _joined(ranks: Collective, own: HostArray) -> HostArray:
-    """Each rank's array in turn. One with no rows has no say in the type."""
+    """Concatenate the ranks' arrays. One with no rows has no say in the type."""
     outlines = ranks.allgather_objects((len(own), own.dtype))
     dtype = np.result_type(*[dtype for length, dtype in outlines if length] or [own.dtype])
     whole = np.empty((sum(length for length, _ in outlines), *own.shape[1:]), dtype)
@@ -79,7 +79,7 @@ def _joined_sparse(ranks: Collective, own: Features) -> Features:
     return sparse.csr_array((values, columns, starts), shape=(len(lengths), own.shape[1]))
 
 
-def _check_room(ranks: Collective, bins: Any, rows: Rows) -> None:
+def _check_memory(ranks: Collective, bins: Any, rows: Rows) -> None:
     arrays = [bins.data, bins.indices] if sparse.issparse(bins) else [bins]
     held = sum(array.nbytes for array in (*arrays, rows.labels, rows.weights) if array is not None)
     working = (

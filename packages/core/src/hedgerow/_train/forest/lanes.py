@@ -54,13 +54,14 @@ class _Rounding(NamedTuple):
 
 
 class Lanes:
-    """From labels and weights to each tree's split gradients."""
+    """Turns labels and weights into each tree's split gradients."""
 
-    def __init__(self, rows: Rows, sketch: Sketch, classifies: bool, counts_rows: bool) -> None:
+    def __init__(self, rows: Rows, sketch: Sketch, counts_rows: bool) -> None:
         self._rows, self._sketch, self._counts_rows = rows, sketch, counts_rows
         self._targets, self._weights = rows.labels, rows.weights
         if sketch.n_shared and rows.weights is not None and rows.weights.shape[1] > 1:
             self._targets, self._weights = _with_one_weight(rows)
+        classifies = rows.task != "regression"
         plain = classifies and self._targets is rows.labels and (sketch.factors == 1).all()
         self._whole_targets = bool(plain)
         self._whole_weights, self._heaviest = True, np.ones(1)
@@ -84,7 +85,7 @@ class Lanes:
         return len(self._sketch.kept) + self._sketch.n_shared + n_hessians + self._counts_rows
 
     def for_tree(self, sample: Array | None, key: np.uint64) -> SplitGradients:
-        """`sample` is (rows, 1) counts, and `key` the sketch's."""
+        """Return a tree's gradients, from its (rows, 1) bootstrap counts and its sketch's key."""
         ops, xp = self._rows.ops, self._rows.ops.xp
         targets = self._sketch.apply(ops, self._targets, key)
         indicators = self._whole_targets and targets is self._targets
@@ -114,8 +115,8 @@ class Lanes:
     def _exact_products(self, targets: Array, indicators: bool) -> _Rounding:
         ops, xp = self._rows.ops, self._rows.ops.xp
         largest = np.ones(targets.shape[1]) if indicators else self._rows.magnitudes(targets)
-        room = _PRODUCT_BITS - int(largest.max()).bit_length() if self._whole_targets else 0
-        weight = _Grid.of(self._heaviest, self._whole_weights, max(room, _WEIGHT_BITS))
+        spare = _PRODUCT_BITS - int(largest.max()).bit_length() if self._whole_targets else 0
+        weight = _Grid.of(self._heaviest, self._whole_weights, max(spare, _WEIGHT_BITS))
         target = _Grid.of(largest, self._whole_targets, _PRODUCT_BITS - weight.bits)
         target_scales, weight_scale = ops.to_device(target.scales), float(weight.scales[0])
 
@@ -158,7 +159,7 @@ def _are_mostly_below(rows: Rows, values: Array, limits: Floats) -> bool:
 
 
 def _with_one_weight(rows: Rows) -> tuple[Array, Array]:
-    """For a sketch: each row's mean weight, and labels that carry the rest."""
+    """Return labels and one mean weight for each row, with the same products, for a sketch."""
     xp = rows.ops.xp
 
     def mean(weights: Array) -> Array:

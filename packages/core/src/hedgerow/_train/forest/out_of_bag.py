@@ -8,13 +8,15 @@ import numpy as np
 from hedgerow._dataset.rows import Rows
 from hedgerow._model import TargetScaling, mean_votes, predictions_from
 from hedgerow._objectives import Average
-from hedgerow.interfaces import VOTE_SCALE, Array, Collective, Floats, Task
+from hedgerow.interfaces import VOTE_SCALE, Array, Collective, Floats
 from hedgerow.interfaces.numerics import ordered_sum
 
 
 class OutOfBag:
-    def __init__(self, rows: Rows, task: Task) -> None:
-        self._ops, self._task, self._lock = rows.ops, task, Lock()
+    """Sums each row's votes from the trees whose samples left it out."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._ops, self._task, self._lock = rows.ops, rows.task, Lock()
         # The last column counts the trees.
         n_rows, n_outputs = rows.labels.shape
         self._votes = rows.ops.xp.zeros((n_rows, n_outputs + 1), dtype=rows.ops.xp.int64)
@@ -33,19 +35,19 @@ class OutOfBag:
         self._votes = ops.to_device(ranks.allreduce(ops.to_host(self._votes))[own])
 
     def predictions(self, scaling: TargetScaling) -> Floats:
-        """(rows, outputs) on the host, NaN for a row that every tree drew."""
+        """Return (rows, outputs) on the host, with NaN for a row that every tree drew."""
         ops = self._ops
         values = ops.to_host(predictions_from(ops, Average(self._task), scaling, self._means()))
         return np.where(ops.to_host(self._votes[:, -1:]) > 0, values, np.nan)
 
     def score(self, rows: Rows) -> float:
-        """R² or accuracy over all ranks. `rows` have the user's weights, and the leaves' units."""
+        """Return R² or accuracy, for rows with the user's weights and in the leaves' units."""
         xp, means = rows.ops.xp, self._means()
         rows = replace(rows.reweighted(self._votes[:, -1:] > 0), output_weights=None)
         if not (scored := rows.total_weights > 0).any():
             return np.nan
         if self._task != "regression":
-            return _accuracy(rows, means, self._task)
+            return _accuracy(rows, means)
         centre = rows.ops.to_device(rows.column_means(lambda labels: labels))
         errors = rows.column_means(lambda labels, some: xp.square(labels - some), means)
         spreads = rows.column_means(lambda labels: xp.square(labels - centre))
@@ -60,11 +62,11 @@ class OutOfBag:
         return mean_votes(ops, self._votes[:, :-1], ops.xp.clip(self._votes[:, -1:], 1, None))
 
 
-def _accuracy(rows: Rows, chances: Array, task: Task) -> float:
-    """A multi-label row is right if all its labels that are not masked are."""
+def _accuracy(rows: Rows, chances: Array) -> float:
+    """Return the share of right rows. A multi-label row must have every known label right."""
     xp = rows.ops.xp
     labels, weights = xp.astype(rows.labels, xp.float64), xp.astype(rows.weights, xp.float64)
-    if task == "multiclass":
+    if rows.task == "multiclass":
         right = xp.argmax(chances, axis=1) == xp.argmax(labels, axis=1)
     else:
         right = xp.all(((chances > 0.5) == (labels > 0)) | (weights == 0), axis=1)

@@ -1,6 +1,6 @@
 """Which rank grows which trees, and on which rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,20 +13,12 @@ from hedgerow.interfaces import SingleRank
 from .gathering import all_rows
 
 
-@dataclass(frozen=True)
-class Share:
-    """This rank's trees, with the rows and the ranks that they are grown with."""
-
-    trees: range
-    layout: Layout
-    rows: Rows
-
-
-def share_of(layout: Layout, rows: Rows, config: ForestConfig) -> Share:
+def share_of(layout: Layout, rows: Rows, config: ForestConfig) -> tuple[range, Layout, Rows]:
+    """Return the numbers of this rank's trees, and the layout and rows that they grow on."""
     ranks = layout.row_ranks
     n_trees, data_split = config.n_estimators, config.data_split
     if data_split not in TREE_PARALLEL or ranks.size == 1:
-        return Share(range(n_trees), layout, rows)
+        return range(n_trees), layout, rows
     if data_split == "broadcast":
         takes_part, rows = np.ones(ranks.size, bool), all_rows(layout, rows)
     else:
@@ -36,4 +28,4 @@ def share_of(layout: Layout, rows: Rows, config: ForestConfig) -> Share:
     each, spare = divmod(n_trees, int(takes_part.sum()))
     counts = takes_part * (each + (takes_part.cumsum() <= spare))
     trees = [range(*ends) for ends in pairwise([0, *counts.cumsum().tolist()])]
-    return Share(trees[ranks.rank], replace(layout, row_ranks=SingleRank()), rows)
+    return trees[ranks.rank], replace(layout, row_ranks=SingleRank()), rows

@@ -19,7 +19,7 @@ class TreeBuffer:
         for name, buffer in self._buffers.items():
             buffer += getattr(trees, name).tobytes()
 
-    def check_room(self, n_grown: int, n_trees: int, memory: float) -> None:
+    def check_memory(self, n_grown: int, n_trees: int, memory: float) -> None:
         """Refuse a forest that will not fit, going by the size of the trees grown so far."""
         needed = sum(map(len, self._buffers.values())) * n_trees / n_grown
         if needed > memory:
@@ -31,12 +31,12 @@ class TreeBuffer:
             )
 
     def so_far(self) -> Callable[[], Trees]:
-        """Cheap now; when called, it copies the trees as of now, however many follow."""
+        """Return a function that copies the trees as they are now, however many follow."""
         ends = {name: len(buffer) for name, buffer in self._buffers.items()}
         return lambda: self._view({name: self._buffers[name][: ends[name]] for name in ends})
 
     def finish(self) -> Trees:
-        """No tree can be added after this."""
+        """Return the trees without copying them. None can be added after this."""
         return self._view(self._buffers)
 
     def _view(self, buffers: dict[str, bytearray]) -> Trees:

@@ -1,7 +1,5 @@
-"""Short fits on folds of the training rows, which choose the parameters that are "auto"."""
+"""Choosing the parameters that are "auto", by short pilot fits on folds of the training rows."""
 
-from .choosing import choose_settings
-from .noise import choose_noise
-from .sample import Problem
+from .settings import choose_settings
 
-__all__ = ["Problem", "choose_noise", "choose_settings"]
+__all__ = ["choose_settings"]

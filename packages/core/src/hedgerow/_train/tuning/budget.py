@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from hedgerow._params.defaults import AUTO, sketch_choice
+from hedgerow._params.defaults import sketch_size
 
 from .candidates import MIDDLING, Candidate
 from .trials import FOLDS, Pilots
@@ -25,10 +25,14 @@ _TREE_COST, _QUANTILE_LEAVES = 2e5, 10
 
 
 class Budget:
-    def __init__(self, pilots: Pilots, n_rounds: int, pilot_rounds: int, is_high: bool) -> None:
-        self._pilots, self._pilot_rounds, factor = pilots, pilot_rounds, _HIGH if is_high else 1
-        fit = n_rounds * self._round(MIDDLING[0], pilots.problem.train.n_rows)
-        is_large = pilots.problem.train.n_rows >= _LARGE * pilots.n_rows
+    """The estimated nanoseconds that the pilots have left, and the number of folds they afford."""
+
+    def __init__(self, pilots: Pilots, pilot_rounds: int) -> None:
+        config, n_rows = pilots.fit.config, pilots.fit.train.n_rows
+        self._pilots, self._pilot_rounds = pilots, pilot_rounds
+        is_high, is_large = config.effort == "high", n_rows >= _LARGE * pilots.n_rows
+        factor = _HIGH if is_high else 1
+        fit = config.planned_rounds * self._round(MIDDLING[0], n_rows)
         allowance = 0 if is_large else _ALLOWANCE * min(pilots.n_outputs, _MOST_OUTPUTS)
         self._left = factor * max(allowance, _SHARE * fit)
         wanted = round(
@@ -38,7 +42,7 @@ class Budget:
         self.n_folds = max(1, min(FOLDS, wanted, int(self._left / factor / _USUAL_PILOTS / one)))
 
     def affords(self, candidate: Candidate) -> bool:
-        """If it does, the most that the candidate can cost is taken off."""
+        """Return whether the candidate can run, and if so take off the most that it can cost."""
         if (cost := self._cost(candidate, self._pilot_rounds)) > self._left:
             return False
         self._left -= cost
@@ -48,7 +52,7 @@ class Budget:
         self._left += self._cost(candidate, self._pilot_rounds - rounds_run)
 
     def reserve(self, candidates: tuple[Candidate, ...]) -> None:
-        """Make room for these, whatever they cost."""
+        """Raise the budget so that these candidates can run, whatever they cost."""
         self._left = max(
             self._left, 1 + sum(self._cost(one, self._pilot_rounds) for one in candidates)
         )
@@ -59,12 +63,11 @@ class Budget:
     def _round(self, candidate: Candidate, n_rows: int) -> float:
         pilots, n_outputs = self._pilots, self._pilots.n_outputs
         n_trees = n_outputs if candidate.tree_for_each else 1
-        sketch = sketch_choice({"split_outputs": AUTO}, n_outputs // n_trees)["split_outputs"]
-        lanes = 2 * (sketch or n_outputs // n_trees)
+        lanes = 2 * (sketch_size(n_outputs // n_trees) or n_outputs // n_trees)
         passes = (candidate.size.bit_length() + 1) / 2
         sums = n_rows * (pilots.entries_per_row * (0.4 + lanes / 16) + 4) * passes
         search = (
             candidate.size * min(pilots.n_bins, n_rows * pilots.entries_per_row) * (1 + lanes / 2)
         )
-        outside = _TREE_COST * (_QUANTILE_LEAVES if pilots.problem.objective.leaf_quantiles else 1)
+        outside = _TREE_COST * (_QUANTILE_LEAVES if pilots.fit.objective.leaf_quantiles else 1)
         return float(n_trees * (outside + sums + search) + 10 * n_rows * n_outputs)

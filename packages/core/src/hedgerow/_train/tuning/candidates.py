@@ -1,16 +1,16 @@
 """The settings that the pilots try. `benchmarks/accuracy.py` measures the choice."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Final, Self
 
-from hedgerow._params.defaults import AUTO, AUTOMATIC, feature_share
+from hedgerow._params.defaults import AUTOMATIC, feature_share
+from hedgerow._train.fit import BoostingFit
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """Its penalties count in ordinary rows, so that they suit any loss and any weights."""
+    """Settings to try. The penalties count in ordinary rows, to suit any loss and any weights."""
 
     depth: int | None = None
     leaves: int | None = None  #: a tree with such a limit grows best first
@@ -28,19 +28,17 @@ class Candidate:
         return self.leaves or 1 << (self.depth or 0)
 
     def treated_as(self, other: "Candidate") -> Self:
-        """With the other's treatment of categories, outputs and clocks."""
+        """Return this candidate with the other's treatment of categories, outputs and clocks."""
         names = "cat_penalty", "cat_statistics", "tree_for_each", "ignores_clocks"
         return replace(self, **{name: getattr(other, name) for name in names})
 
     def may_blend_with(self, other: "Candidate") -> bool:
         """Return whether the two agree on the parameters that a blend's members must share."""
-        return (self.tree_for_each, self.ignores_clocks) == (
-            other.tree_for_each,
-            other.ignores_clocks,
-        )
+        same_trees = self.tree_for_each == other.tree_for_each
+        return same_trees and self.ignores_clocks == other.ignores_clocks
 
     def with_penalties(self, factor: float) -> Self:
-        """A child of a few rows is already no limit, so that falls more slowly."""
+        """Multiply the penalties. A child's rows fall more slowly, since a few are no limit."""
         child_rows = self.child_rows * max(factor, math.sqrt(factor))
         return replace(self, lambda_rows=self.lambda_rows * factor, child_rows=child_rows)
 
@@ -69,50 +67,48 @@ _TAIL_ROWS: Final = 3
 
 @dataclass(frozen=True)
 class Translator:
-    """From a candidate to values for the parameters that the user left at "auto"."""
+    """Turns a candidate into values for the parameters that the user left at "auto"."""
 
-    parameters: Mapping[str, Any]
-    classifies: bool
-    shape: tuple[int, int]  #: rows and features
+    fit: BoostingFit
+    n_rows: int  #: of the fit or of the pilots' sample
     hessian: float  #: of an ordinary row before the first tree
-    quantiles: tuple[float, ...]
     has_thresholds: bool  #: whether any numeric feature has several to draw from
     timeless_columns: list[str | int]  #: those that a candidate which ignores clocks may use
 
     def __call__(self, own: Candidate, learning_rate: float, warm_up: int) -> dict[str, Any]:
         reg_lambda, child_weight = own.lambda_rows * self.hessian, own.child_rows * self.hessian
-        if self.classifies:
+        config, n_features = self.fit.config, len(self.fit.start.schema)
+        if self.fit.train.task not in ("regression", "survival"):
             reg_lambda = own.lambda_rows * max(self.hessian, _LEAST_LAMBDA / Candidate.lambda_rows)
             child_weight *= _SURE
-        for level in self.quantiles:
+        for level in self.fit.objective.leaf_quantiles:
             needed = _TAIL_ROWS / min(level, 1 - level) * own.child_rows / Candidate.child_rows
-            child_weight = max(child_weight, min(needed, self.shape[0] / 10))
+            child_weight = max(child_weight, min(needed, self.n_rows / 10))
         is_random = own.random_thresholds and self.has_thresholds
         most = _FEATURE_SHARE if own.is_sampled and not is_random else 1.0
-        share = feature_share(self.parameters, *self.shape, most, _FEW_FEATURES)
-        unit = self.parameters["weight_unit"]
-        values = {
+        share = feature_share(config, self.n_rows, n_features, most, _FEW_FEATURES)
+        values: dict[str, Any] = {
             "learning_rate": learning_rate,
             "warm_up": warm_up,
             "max_depth": own.depth,
             "max_leaves": own.leaves,
             "grow_policy": "lossguide" if own.leaves else "depthwise",
             "random_thresholds": is_random,
-            "reg_lambda": rounded(reg_lambda) * unit,
+            "reg_lambda": rounded(reg_lambda) * config.weight_unit,
             "fading_lambda": False,
-            "min_child_weight": rounded(child_weight) * unit,
+            "min_child_weight": rounded(child_weight) * config.weight_unit,
             "subsample": _ROW_SHARE if own.is_sampled else 1.0,
             "colsample_bynode": rounded(share),
             "cat_penalty": float(own.cat_penalty),
             "cat_statistics": own.cat_statistics,
             "multi_strategy": "one_output_per_tree" if own.tree_for_each else "multi_output_tree",
         }
-        chosen = {name: values[name] for name in sorted(AUTOMATIC) if self.parameters[name] == AUTO}
+        chosen = {name: values[name] for name in sorted(AUTOMATIC & config.automatic)}
         if own.ignores_clocks:
             chosen["interaction_constraints"] = {"only": [self.timeless_columns]}
         return chosen
 
 
 def rounded(value: float) -> float:
-    """To two digits, which is all that pilots can tell, and all that a reader wants."""
+    """Round to two digits, which is all that pilots can tell, and all that a reader wants."""
     return float(f"{value:.2g}")

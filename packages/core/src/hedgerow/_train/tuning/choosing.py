@@ -1,10 +1,10 @@
 """Which pilots run, one stage after another, and what the fit takes from them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,15 @@ from hedgerow._dataset.splitting import LEAST_QUERIES
 from hedgerow._model import Validation
 from hedgerow._objectives.queries import query_sizes
 from hedgerow._objectives.ranking import NothingToOrderError
-from hedgerow._params.defaults import AUTO, boosting_choices, is_tuned_by_hand, planned_rounds
-from hedgerow._progress import Displays, PilotProgress
+from hedgerow._params.defaults import boosting_choices
+from hedgerow._progress import PilotProgress
 from hedgerow._train.boosting.category_statistics import takes_statistics
+from hedgerow._train.fit import BoostingFit
 from hedgerow.interfaces import Floats
 
 from .budget import Budget
 from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
 from .clocks import find_clocks
-from .sample import Problem
 from .schedule import Planner
 from .trials import Pilots, Settings, Trial
 
@@ -66,66 +66,58 @@ class Choice(NamedTuple):
     validation: Validation | None = None  #: how well the best pilot did, if any ran
 
 
-def choose_settings(problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> Choice:
+def choose_automatic_values(fit: BoostingFit) -> Choice:
     """Choose by pilot fits where they can run, and otherwise by the size of the table."""
-    rows, earlier = problem.train, problem.earlier
-    fixed = {}
-    if earlier is not None and parameters["multi_strategy"] == AUTO:
-        fixed = {"multi_strategy": earlier.parameters["multi_strategy"]}
-    if parameters["effort"] != "low" and parameters["blend"] is None:
-        if obstacle := _obstacle(problem, parameters):
-            if parameters["effort"] == "high":
-                problem.job.warn(f"effort='high' has no effect, since {obstacle}.")
-        elif has_enough(rows):
+    rows, config, fixed = fit.train, fit.config, {}
+    if fit.init_model is not None and "multi_strategy" in config.automatic:
+        fixed = {"multi_strategy": fit.init_model.parameters["multi_strategy"]}
+    if config.effort != "low" and config.blend is None:
+        if obstacle := _obstacle(fit):
+            if config.effort == "high":
+                fit.job.warn(f"effort='high' has no effect, since {obstacle}.")
+        elif _has_enough(rows):
             # A sample may lack the few queries that have an order. If all do, the fit will say so.
             with suppress(NothingToOrderError):
-                if chosen := _Search(problem, {**parameters, **fixed}, displays).run():
+                if chosen := Search(replace(fit, config=config.with_values(fixed))).run():
                     return Choice(chosen.settings | fixed, chosen.validation)
-    sizes = rows.n_rows, problem.schema.n_categories, float(rows.total_weights.min())
-    return Choice(boosting_choices(parameters, problem.task, *sizes) | fixed)
+    n_categories, weight = fit.start.schema.n_categories, float(rows.total_weights.min())
+    return Choice(boosting_choices(config, rows.task, rows.n_rows, n_categories, weight) | fixed)
 
 
-def has_enough(rows: Rows) -> bool:
+def _has_enough(rows: Rows) -> bool:
     if rows.queries is not None and np.count_nonzero(query_sizes(rows)) < LEAST_QUERIES:
         return False
     return rows.n_rows >= _LEAST_ROWS
 
 
-def held_out_margins(problem: Problem, parameters: Mapping[str, Any]) -> tuple[Rows, Floats] | None:
-    """Those of one pilot with middling settings, and their rows. None if it has no finite loss."""
-    return _Search(problem, parameters, ()).held_out_margins()
-
-
-def _obstacle(problem: Problem, parameters: Mapping[str, Any]) -> str | None:
-    if is_tuned_by_hand(parameters):
+def _obstacle(fit: BoostingFit) -> str | None:
+    if fit.config.is_tuned_by_hand:
         return "learning_rate or the trees' shape is set"
-    if not problem.objective.built_in_name:
+    if not fit.objective.built_in_name:
         return "pilot fits do not know the loss of this objective"
-    if "split_evaluator" in problem.job.stored:
+    if "split_evaluator" in fit.start.parameters:
         return "pilot fits do not use this split_evaluator"
     return None
 
 
-class _Search:
-    def __init__(self, problem: Problem, parameters: Mapping[str, Any], displays: Displays) -> None:
-        self._problem, self._parameters, self._displays = problem, parameters, displays
-        self._is_high = parameters["effort"] == "high"
-        n_rounds = planned_rounds(parameters["n_estimators"], parameters["early_stopping_rounds"])
-        # A fit that goes on from another is past its first steps.
-        warm_up = 0 if problem.earlier else None
-        self._planner = Planner(
-            n_rounds, warm_up if parameters["warm_up"] == AUTO else parameters["warm_up"]
-        )
-        self._n_rounds = n_rounds
-        self._pilots = pilots = Pilots(problem, parameters)
-        self._budget = Budget(pilots, n_rounds, self._planner.pilot_rounds, self._is_high)
+class Search:
+    """The candidates that have been tried, and the rules for which to try next."""
+
+    def __init__(self, fit: BoostingFit) -> None:
+        config = fit.config
+        self._fit, self._is_high = fit, config.effort == "high"
+        warm_up: int | None = config.warm_up
+        if "warm_up" in config.automatic:
+            # A fit that goes on from another is past its first steps.
+            warm_up = 0 if fit.init_model else None
+        self._planner = Planner(config.planned_rounds, warm_up)
+        self._pilots = pilots = Pilots(fit)
+        self._budget = Budget(pilots, self._planner.pilot_rounds)
         bins = pilots.bins
         self._translate = Translator(
-            parameters=parameters,
-            classifies=problem.task not in ("regression", "survival"),
-            shape=(pilots.n_rows, problem.n_features),
+            fit=fit,
+            n_rows=pilots.n_rows,
             hessian=pilots.mean_hessian(),
-            quantiles=problem.objective.leaf_quantiles,
             has_thresholds=bool((bins.sizes - bins.has_missing - bins.levels > 2).any()),
             timeless_columns=self._timeless_columns(),
         )
@@ -133,7 +125,7 @@ class _Search:
         self._trials: dict[Candidate, Trial] = {}
 
     def run(self) -> Choice | None:
-        """None if no pilot has a finite loss."""
+        """Run the stages of pilots and return their choice, or None if none has a finite loss."""
         self._budget.reserve(MIDDLING)
         self._try(MIDDLING)
         if not math.isfinite(self._trials[self._best].loss):
@@ -141,8 +133,8 @@ class _Search:
         late_clocks = self._try_without_clocks()
         self._try(list(self._treatments(self._best)))
         is_noisy = self._length(best := self._best) < _SHORT
-        shapes = SMALL if is_noisy else (LARGE[best.random_thresholds], SMALL[0])
-        shapes += (*LARGE, *SMALL, *MIDDLING) * self._is_high
+        shapes = [*SMALL] if is_noisy else [LARGE[best.random_thresholds], SMALL[0]]
+        shapes += [*LARGE, *SMALL, *MIDDLING] * self._is_high
         treated = [one.treated_as(best) for one in shapes]
         # Large shared trees may do what a tree for each output does, at less cost.
         self._try([replace(treated[0], tree_for_each=False), *treated])
@@ -168,6 +160,7 @@ class _Search:
         return Choice(late_clocks | members[0] | {"blend": blend}, validation)
 
     def held_out_margins(self) -> tuple[Rows, Floats] | None:
+        """Return the held-out rows and margins of one middling pilot, unless it diverges."""
         settings = self._for_pilot(MIDDLING[0])
         margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
         return None if margins is None else self._pilots.held_out(margins)
@@ -190,47 +183,45 @@ class _Search:
         loss, without = (
             self._pilots.loss_on_single_rows(self._trials[one]) for one in (best, timeless)
         )
-        n_first = round(self._n_rounds * _BEFORE_CLOCKS)
+        n_first = round(self._fit.config.planned_rounds * _BEFORE_CLOCKS)
         if without > loss + _NEARLY * self._usual(loss) or not n_first:
             return {}
         return {"interaction_constraints": {"only": [columns], "rounds": n_first}}
 
     def _timeless_columns(self) -> list[str | int]:
         """Return the columns that are no clocks, if there are clocks and they may be left out."""
-        problem, sample = self._problem, self._pilots.sample
-        is_open = self._parameters["interaction_constraints"] is None and problem.earlier is None
+        fit = self._fit
+        is_open = fit.config.interaction_constraints is None and fit.init_model is None
         if not (is_open and self._pilots.scheme in ("rows", "time")):
             return []
-        if not (is_clock := find_clocks(sample)).any():
+        if not (is_clock := find_clocks(self._pilots.sample)).any():
             return []
-        return [problem.schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
+        return [
+            fit.start.schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()
+        ]
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss
 
     def _treatments(self, best: Candidate) -> Iterator[Candidate]:
-        """Of categories and outputs. They come first, since one can change what shape is best."""
-        bins, parameters = self._pilots.bins, self._parameters
-        if bins.levels.max() > parameters["max_cat_to_onehot"]:
+        """Yield other ways to treat categories and outputs, which can change the best shape."""
+        bins, config = self._pilots.bins, self._fit.config
+        if bins.levels.max() > config.max_cat_to_onehot:
             yield replace(best, cat_penalty=best.cat_penalty * 8)
-        if takes_statistics(bins).any() and parameters["tree_method"] == "hist":
+        if takes_statistics(bins).any() and config.tree_method == "hist":
             yield replace(best, cat_statistics=True)
             yield replace(best, cat_penalty=best.cat_penalty / 4)
         # These three say how targets share a tree, so whoever sets one wants it shared.
-        sharing = (
-            parameters["target_weights"],
-            parameters["split_outputs"],
-            parameters["scale_targets"],
-        )
-        is_open = sharing == (None, AUTO, True) and self._problem.task != "multiclass"
+        sets_sharing = config.target_weights or "split_outputs" not in config.automatic
+        is_open = not sets_sharing and config.scale_targets and self._fit.train.task != "multiclass"
         if self._pilots.n_outputs > 1 and is_open:
             yield replace(best, tree_for_each=True)
 
     def _penalties(self, best: Candidate, is_noisy: bool) -> Iterator[Candidate]:
-        """The likeliest gain comes first, in case the budget runs out."""
+        """Yield other penalties, the likeliest gain first in case the budget runs out."""
         stronger, lighter = best.with_penalties(4), best.with_penalties(1 / 6)
         yield stronger if is_noisy else lighter
-        if self._is_high or self._problem.objective.leaf_quantiles:
+        if self._is_high or self._fit.objective.leaf_quantiles:
             yield lighter if is_noisy else stronger
         if self._is_high:
             yield replace(best, is_sampled=False)
@@ -243,7 +234,7 @@ class _Search:
             if settings not in known and self._budget.affords(candidate):
                 known.append(settings)
                 new[candidate] = settings
-        for display in self._displays:
+        for display in self._fit.job.displays:
             display(PilotProgress(len(self._trials), len(known)))
         trials = self._pilots.run(list(new.values()), self._planner.next_round, self._is_high)
         for candidate, trial in zip(new, trials, strict=True):
@@ -263,7 +254,7 @@ class _Search:
         return min(self._trials, key=handicapped)
 
     def _members(self) -> list[Candidate]:
-        """From the best one on, add the candidate that lowers the blend's loss the most."""
+        """Return a blend's members: the best, and then those that lower its loss the most."""
         members = [self._best]
         margins = {
             one: trial.margins.astype(float)
@@ -282,8 +273,8 @@ class _Search:
         return members
 
     def _usual(self, loss: float) -> float:
-        """A robust loss counts in spreads. What is over one is the outliers', and never falls."""
-        return min(loss, 1.0) if self._problem.objective.is_robust else abs(loss)
+        """Return the part of a loss that can fall. A robust loss over one spread is outliers'."""
+        return min(loss, 1.0) if self._fit.objective.is_robust else abs(loss)
 
     def _length(self, candidate: Candidate) -> float:
         trial = self._trials[candidate]
@@ -295,13 +286,13 @@ class _Search:
         return self._translate(candidate, rate, warm_up) | {"warm_up": warm_up}
 
     def _for_fit(self, candidate: Candidate) -> Settings:
-        """The fit has more rows than a pilot, so it bears a greater length, and larger trees."""
-        length, n_rows = self._length(candidate), self._problem.train.n_rows
+        """Return the settings for the fit, whose extra rows bear more length and larger trees."""
+        length, n_rows = self._length(candidate), self._fit.train.n_rows
         growth = math.sqrt(n_rows / self._pilots.n_rows)
         if length > _SHORT and candidate.leaves:
             candidate = replace(candidate, leaves=min(int(candidate.leaves * growth), _MOST_LEAVES))
         elif length > _SHORT and candidate.depth:
             candidate = replace(candidate, depth=candidate.depth + int(growth).bit_length() - 1)
         length *= _REFIT * (math.sqrt(growth) if length > _SHORT else growth)
-        translate = replace(self._translate, shape=(n_rows, self._problem.n_features))
+        translate = replace(self._translate, n_rows=n_rows)
         return translate(candidate, *self._planner.schedule(length))

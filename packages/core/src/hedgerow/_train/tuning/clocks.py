@@ -18,9 +18,9 @@ _LEAST_CORRELATION: Final = 0.9
 _COMPARED_ROWS: Final = 1024
 
 
-def find_clocks(sample: Rows) -> Flags:
+def find_clocks(rows: Rows) -> Flags:
     """Flag the numeric features that follow the rows' timestamps, or else their order."""
-    rows, table = sample, sample.table
+    table = rows.table
     assert table is not None
     some = np.arange(0, rows.n_rows, rows.n_rows // _COMPARED_ROWS + 1)
     order = np.arange(len(some))

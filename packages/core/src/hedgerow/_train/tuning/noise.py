@@ -1,6 +1,5 @@
 """Choosing the distribution and the scale of an accelerated failure time model."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final
 
@@ -10,13 +9,15 @@ from hedgerow._dataset.rows import Rows
 from hedgerow._objectives.aft import AcceleratedFailure
 from hedgerow._objectives.hosted import column_on_host, mean_over
 from hedgerow._objectives.noise import NOISES
-from hedgerow._params.defaults import AUTO, AUTOMATIC
+from hedgerow._params.config import BoostingConfig
+from hedgerow._params.defaults import AUTOMATIC
+from hedgerow._train.fit import BoostingFit
 from hedgerow.interfaces import Floats
 
-from .choosing import held_out_margins
-from .sample import Problem, draw_sample
+from .choosing import Search
+from .sample import draw_sample
 
-_NAMES: Final = ("aft_loss_distribution", "aft_loss_distribution_scale")
+NOISE_PARAMETERS: Final = ("aft_loss_distribution", "aft_loss_distribution_scale")
 
 #: A scale is sought in steps of these factors, one after another, within the limits.
 _FACTORS: Final = (2.0, 1.4, 1.18, 1.08, 1.04)
@@ -36,35 +37,36 @@ _USUAL: Final = {"n_estimators": 100, "blend": None, "effort": "normal"}
 _SHRINKING: Final = 0.75
 
 
-def choose_noise(problem: Problem, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """For each that is None, the likeliest around the margins of rows that a pilot held out."""
-    wanted = [name for name in _NAMES if parameters[name] is None]
-    if problem.objective.built_in_name != AcceleratedFailure.name or not wanted:
+def choose_noise(fit: BoostingFit) -> dict[str, Any]:
+    """Return the likeliest distribution and scale that are not set, around a pilot's margins."""
+    config = fit.config
+    wanted = [name for name in NOISE_PARAMETERS if getattr(config, name) is None]
+    if fit.objective.built_in_name != AcceleratedFailure.name or not wanted:
         return {}
-    if problem.earlier is not None:
-        return {name: problem.earlier.loss_parameters[name] for name in wanted}
-    sample, _ = draw_sample(problem, problem.job.backend)
-    rows, offsets = sample, sample.offsets
-    margins = np.zeros(rows.n_rows) if offsets is None else column_on_host(rows, offsets)
-    best = _likeliest(rows, margins, parameters)
+    if fit.init_model is not None:
+        return {name: fit.init_model.loss_parameters[name] for name in wanted}
+    rows, _ = draw_sample(fit, fit.job.backend)
+    margins = np.zeros(rows.n_rows) if rows.offsets is None else column_on_host(rows, rows.offsets)
+    best = _likeliest(rows, margins, config)
     # The scale is a property of the data, which settings of the user's own should not move.
-    usual = {**parameters, **dict.fromkeys(AUTOMATIC, AUTO), **_USUAL}
+    usual = replace(config.with_values(_USUAL), automatic=config.automatic | AUTOMATIC)
     for _ in range(_MOST_PILOTS if rows.n_rows >= _LEAST_ROWS else 0):
-        if (held_out := held_out_margins(replace(problem, objective=best), usual)) is None:
+        search = Search(replace(fit, config=usual, objective=best))
+        if (held_out := search.held_out_margins()) is None:
             break
-        before, best = best, _likeliest(held_out[0], held_out[1][:, 0], parameters)
+        before, best = best, _likeliest(held_out[0], held_out[1][:, 0], config)
         if best.scale > _SHRINKING * before.scale:
             break
-    chosen = dict(zip(_NAMES, (best.distribution, best.scale), strict=True))
+    chosen = dict(zip(NOISE_PARAMETERS, (best.distribution, best.scale), strict=True))
     return {name: chosen[name] for name in wanted}
 
 
-def _likeliest(rows: Rows, margins: Floats, parameters: Mapping[str, Any]) -> AcceleratedFailure:
+def _likeliest(rows: Rows, margins: Floats, config: BoostingConfig) -> AcceleratedFailure:
     n_events = int(column_on_host(rows, rows.labels).sum())
     stride = max(1, min(n_events // _ENOUGH_EVENTS, -(-rows.n_rows // _MOST_ROWS)))
     chosen = np.arange(rows.n_rows) % stride == 0
     rows, margins = rows.subset(chosen), margins[chosen]
-    distribution, scale = (parameters[name] for name in _NAMES)
+    distribution, scale = config.aft_loss_distribution, config.aft_loss_distribution_scale
     names = list(NOISES) if distribution is None else [distribution]
     fits = [_likeliest_scale(rows, margins, name, scale) for name in names]
     return min(fits, key=lambda fit: fit[0])[1]

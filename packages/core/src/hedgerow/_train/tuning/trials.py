@@ -1,7 +1,7 @@
 """Trying settings: a short fit on each fold, until the held-out loss stops falling."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,11 +19,11 @@ from hedgerow._dataset.weight_units import in_weight_units
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import TargetScaling, Validation, initial_margins, predictions_from
 from hedgerow._objectives.normal import OfMeans
-from hedgerow._params.config import BoostingConfig
 from hedgerow._params.execution import open_backend, thread_count
 from hedgerow._params.losses import metric_named
 from hedgerow._params.resolving import resolve_boosting
 from hedgerow._train.boosting.booster import Booster
+from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     Array,
@@ -38,7 +38,7 @@ from hedgerow.interfaces import (
 from hedgerow.interfaces.numerics import ordered_sum
 
 from .findings import validation_of
-from .sample import Problem, draw_sample
+from .sample import draw_sample
 
 #: A value for each parameter that is "auto".
 Settings: TypeAlias = dict[str, Any]
@@ -78,31 +78,29 @@ class Trial:
 class Pilots:
     """The sample in folds. Any rank and any back end finds the same losses on it."""
 
-    def __init__(self, problem: Problem, parameters: Mapping[str, Any]) -> None:
-        self.problem, self._parameters, job = problem, parameters, problem.job
+    def __init__(self, fit: BoostingFit) -> None:
+        self.fit, config, job = fit, fit.config, fit.job
         self._n_threads, self._backend, self._is_cpu = 1, job.backend, False
         # Small fits are fastest there, wherever the large one runs.
         with suppress(PluginError):
-            count = thread_count(parameters["n_jobs"], job.ranks)
+            count = thread_count(config.n_jobs, job.ranks)
             self._backend, self._n_threads, self._is_cpu = open_backend("cpu", count), count, True
-        sample, self.entries_per_row = draw_sample(problem, self._backend)
-        sample, objective = in_weight_units(sample, parameters["weight_unit"]), problem.objective
+        sample, self.entries_per_row = draw_sample(fit, self._backend)
+        sample, objective = in_weight_units(sample, config.weight_unit), fit.objective
         self.n_rows, self.n_outputs = sample.labels.shape
         self._scaling = TargetScaling.identity(self.n_outputs)
         if objective.scales_targets:
-            sample = less_offsets(sample, objective.has_spread)
-            self._scaling = scaling_for(
-                objective, sample, parameters["scale_targets"], lambda _: None
-            )
-        self.sample, key = sample, tree_keys(parameters["random_state"], 1)[Purpose.PILOTS]
+            sample = less_offsets(sample, objective)
+            self._scaling = scaling_for(objective, sample, config.scale_targets, lambda _: None)
+        self.sample, key = sample, tree_keys(config.random_state, 1)[Purpose.PILOTS]
         self._splitter = Splitter.of(sample, sample.table)
         self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
         # Few groups or times may leave a fold empty, which then comes last.
         self._folds = np.unique_inverse(self._dealt.numbers).inverse_indices
         # A copy is held out with its original, but is no further evidence, so it is not scored.
         self._scored_folds = np.where(self._splitter.is_copy, FOLDS, self._folds)
-        slope = {"huber_slope": parameters["huber_slope"] / float(self._scaling.scale.max())}
-        self._metric = metric_named(objective.default_metric, {**parameters, **slope})
+        slope = {"huber_slope": config.huber_slope / float(self._scaling.scale.max())}
+        self._metric = metric_named(objective.default_metric, {**config.parameters, **slope})
         assert sample.table is not None
         self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
         self.n_folds, self.worth = 1, self._row_worth()
@@ -119,8 +117,8 @@ class Pilots:
     def _to_score(self, chosen: Flags) -> Rows:
         """Return these rows of the sample, with the labels and weights for a pilot's loss."""
         xp, rows = self._backend.xp, scaled_rows(self.sample.subset(chosen), self._scaling)
-        rows = favour_positives(rows, self._parameters["scale_pos_weight"])
-        if self.problem.objective.is_robust:
+        rows = favour_positives(rows, self.fit.config.scale_pos_weight)
+        if self.fit.objective.is_robust:
             labels = xp.clip(xp.astype(rows.labels, xp.float64), -_FARTHEST, _FARTHEST)
             rows = replace(rows, labels=labels)
         if rows.weights is not None:
@@ -130,37 +128,27 @@ class Pilots:
         return rows
 
     def _row_worth(self) -> float:
-        """What a row tells, as a share of a usual row. With rare events, only those count."""
+        """Return how much a row tells, as a share of a usual row. Rare events tell it all."""
         rows, xp = self.sample, self._backend.xp
         share: float = self._splitter.n_units / self.n_rows
         if rows.queries is not None:
             return min(1.0, _ROWS_PER_QUERY * share)
         if rows.groups is not None:
             share = min(1.0, _ROWS_PER_GROUP * share)
-        if (
-            self.problem.task not in ("binary", "survival")
-            and self.problem.objective.label_rule is None
-        ):
+        if rows.task not in ("binary", "survival") and self.fit.objective.label_rule is None:
             return share
         count = int(xp.sum(xp.astype(xp.astype(rows.labels, xp.float64) > 0, xp.int64)))
-        count = min(count, self.n_rows - count) if self.problem.task == "binary" else count
+        count = min(count, self.n_rows - count) if rows.task == "binary" else count
         return float(min(share, _ROWS_PER_EVENT * max(count, 1) / self.n_rows))
 
     @property
     def n_held_out(self) -> int:
         return int(np.count_nonzero(self._folds < self.n_folds))
 
-    def config_of(self, settings: Settings) -> BoostingConfig:
-        values = {**self._parameters, "tree_method": "hist"}
-        configs, _ = resolve_boosting(
-            values, settings, self.problem.schema, self.n_rows, self.n_outputs
-        )
-        return configs[0].in_weight_units()
-
     def mean_hessian(self) -> float:
-        """Of a row before the first tree: the unit of the penalties."""
+        """Return a row's mean Hessian before the first tree, which is the penalties' unit."""
         rows = scaled_rows(self.sample, self._scaling)
-        objective = self.problem.objective.scaled(self._scaling.scale)
+        objective = self.fit.objective.scaled(self._scaling.scale)
         margins = initial_margins(
             rows.ops, objective.base_margin(rows).astype(np.float32), self.n_rows
         )
@@ -169,7 +157,7 @@ class Pilots:
         return float(ordered_sum(sums) / len(sums) / (ordered_sum(weights) / len(weights)))
 
     def held_out(self, margins: HostArray) -> tuple[Rows, Floats]:
-        """The rows that were held out, and a trial's margins in their order."""
+        """Return the rows that were held out, and a trial's margins in their order."""
         return self.sample.subset(self._is_held), self._in_order(margins)
 
     def validation(self, trial: Trial) -> Validation | None:
@@ -178,9 +166,9 @@ class Pilots:
         def find() -> Validation | None:
             if trial.margins is None or self._first_margins is None:
                 return None
-            link = self._backend, self.problem.objective, self._scaling
+            ops, objective = self._backend, self.fit.objective
             model, constant = (
-                predictions_from(*link, self._backend.to_device(self._in_order(own)))
+                predictions_from(ops, objective, self._scaling, ops.to_device(self._in_order(own)))
                 for own in (trial.margins, self._first_margins)
             )
             return validation_of(
@@ -192,7 +180,7 @@ class Pilots:
                 worth=self.worth,
             )
 
-        return next(filter(None, self.problem.job.ranks.allgather_results(find)), None)
+        return next(filter(None, self.fit.job.ranks.allgather_results(find)), None)
 
     def loss_on_single_rows(self, trial: Trial) -> float:
         """Return a trial's loss on the rows that were held out singly. All ranks call it."""
@@ -204,15 +192,15 @@ class Pilots:
             margins = self._in_order(trial.margins)[is_single[self._is_held]]
             return self._loss(self._to_score(is_single), self._backend.to_device(margins))
 
-        losses = self.problem.job.ranks.allgather_results(find)
+        losses = self.fit.job.ranks.allgather_results(find)
         return min(filter(math.isfinite, losses), default=math.inf)
 
     def _reported_metric(self) -> Metric:
-        """A pilot's spreads are not calibrated as the model's will be, so its means are judged."""
-        objective = self.problem.objective
+        """Return the metric to report. A pilot's spreads are uncalibrated, so they are left out."""
+        objective = self.fit.objective
         if objective.has_spread:
-            return OfMeans(metric_named("rmse", self._parameters))
-        return metric_named(objective.default_metric, self._parameters)
+            return OfMeans(metric_named("rmse", self.fit.config.parameters))
+        return metric_named(objective.default_metric, self.fit.config.parameters)
 
     @property
     def _is_held(self) -> Flags:
@@ -224,7 +212,7 @@ class Pilots:
         return ordered
 
     def loss_of(self, margins: HostArray) -> float:
-        """`margins` are laid out as a trial's."""
+        """Return the held-out loss of margins that are laid out as a trial's."""
         ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
         parts = map(self._backend.to_device, np.split(margins, ends))
         return self._mean(
@@ -237,8 +225,8 @@ class Pilots:
         next_round: Callable[[Trial], int | None],
         share_margins: bool = False,
     ) -> list[Trial]:
-        """The ranks share the candidates. `next_round` says where a trial's next loss is taken."""
-        ranks, n_threads, cancelled = self.problem.job.ranks, self._n_threads, Event()
+        """Try the candidates, shared among the ranks. `next_round` says when to take a loss."""
+        ranks, n_threads, cancelled = self.fit.job.ranks, self._n_threads, Event()
         trials = [Trial(settings) for settings in candidates[ranks.rank :: ranks.size]]
         # Each fit has its own memory, so only enough for the threads are under way at once.
         at_once = -(-2 * n_threads // self.n_folds)
@@ -284,18 +272,22 @@ class Pilots:
             fits = going
 
     def _start(self, n_threads: int, trial: Trial, fold: int) -> "_FoldFit":
-        """The held-out rows stay in the table with no weight, so their margins follow for free."""
+        """Start a fold's fit. Its held-out rows stay with no weight, so they get margins too."""
         backend = open_backend("cpu", n_threads) if self._is_cpu else self._backend
-        rows, config = replace(self.sample, ops=backend), self.config_of(trial.settings)
-        flags = backend.to_device((self._folds != fold).astype(np.float32)[:, None])
-        data = rows.reweighted(flags)
-        layout = Layout.of(
-            backend, SingleRank(), "row", range(n_features := self.problem.n_features)
+        start, flags = self.fit.start, (self._folds != fold).astype(np.float32)[:, None]
+        rows = replace(self.sample, ops=backend).reweighted(backend.to_device(flags))
+        (config,), _ = resolve_boosting(
+            self.fit.config, trial.settings, start.schema, self.n_rows, self.n_outputs
         )
-        base = None if data.offsets is None else np.zeros(self.n_outputs)
-        parts = self.problem.objective, backend.split_evaluator(), config, (self._scaling, base)
+        alone = replace(
+            self.fit,
+            job=replace(self.fit.job, evaluator=backend.split_evaluator()),
+            layout=Layout.of(backend, SingleRank(), "row", range(len(start.schema))),
+        )
+        base = None if rows.offsets is None else np.zeros(self.n_outputs)
+        booster = Booster(alone, rows, config.in_weight_units(), self._scaling, base)
         per_round = self.n_outputs if config.multi_strategy == "one_output_per_tree" else 1
-        return _FoldFit(trial, Booster(layout, data, *parts, n_features), fold, per_round)
+        return _FoldFit(trial, booster, fold, per_round)
 
     def _advance(self, cancelled: Event, fit: "_FoldFit") -> tuple[float, Array]:
         try:
@@ -309,7 +301,7 @@ class Pilots:
         return self._loss(self._held_out[fit.fold][1], margins), margins
 
     def _loss(self, rows: Rows, margins: Array) -> float:
-        xp, objective = self._backend.xp, self.problem.objective
+        xp, objective = self._backend.xp, self.fit.objective
         predictions = objective.predict(rows.ops, xp.astype(margins, xp.float64))
         own = objective.scaled(self._scaling.scale).pilot_loss(rows, predictions)
         return self._metric(rows, predictions) if own is None else own

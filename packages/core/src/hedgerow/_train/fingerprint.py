@@ -1,6 +1,5 @@
 """The digests by which a checkpoint knows its fit's inputs, however they are stored and spread."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
@@ -8,36 +7,32 @@ from typing import Any
 import numpy as np
 
 from hedgerow._data import on_host
-from hedgerow._distributed.job import Job
+from hedgerow._dataset.digests import bin_sum, cell_sum
+from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
-from hedgerow._model import FittedModel
-from hedgerow._model.checkpoints import Checkpoints, model_digest
+from hedgerow._model.checkpoints import Checkpoints, model_digest, open_journal
 
-from .digests import bin_sum, cell_sum
-from .rows import Rows
+from .fit import Fit
 
 
-def open_checkpoints(
-    job: Job, layout: Layout, start: FittedModel, data: Sequence[Rows]
-) -> Checkpoints | None:
-    """Return the job's checkpoints, if it keeps any, for a fit that adds rounds to `start`.
-
-    `data` is the training set and then the evaluation sets.
-    """
-    if job.journal is None:
+def open_checkpoints(fit: Fit[Any]) -> Checkpoints | None:
+    """Return the fit's checkpoints, if it keeps any, with what an earlier run of it has saved."""
+    layout = fit.layout
+    if (journal := open_journal(fit.config.checkpoint, layout.ranks.rank)) is None:
         return None
     return Checkpoints(
-        journal=job.journal,
+        journal=journal,
         ranks=layout.ranks,
-        parameters=start.parameters,
-        digests=_fingerprint(layout, start, data),
-        shards=layout.row_ranks.allgather_objects(len(data[0].labels)),
+        parameters=fit.start.parameters,
+        digests=_fingerprint(fit),
+        shards=layout.row_ranks.allgather_objects(len(fit.train.labels)),
     )
 
 
-def _fingerprint(layout: Layout, start: FittedModel, data: Sequence[Rows]) -> dict[str, str]:
+def _fingerprint(fit: Fit[Any]) -> dict[str, str]:
     """Return a digest of each input. Features count by their bins, unless they have none."""
-    (features, labels, weights, offsets), *others = (_digests(layout, some) for some in data)
+    start, others = fit.start, [_digests(fit.layout, rows) for rows in fit.evaluation]
+    features, labels, weights, offsets = _digests(fit.layout, fit.train)
     parts: dict[str, Any] = {
         "data (features)": (start.schema.to_json(), features),
         "data (labels)": (start.targets.to_json(), labels),
@@ -49,16 +44,16 @@ def _fingerprint(layout: Layout, start: FittedModel, data: Sequence[Rows]) -> di
     return {name: sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
-def _digests(layout: Layout, data: Rows) -> list[Any]:
-    rows, ops = data, layout.backend
+def _digests(layout: Layout, rows: Rows) -> list[Any]:
+    ops = layout.backend
 
     def by_rows(array: Any) -> list[int]:
         own = cell_sum(on_host(ops, array), rows.first_row)
         return [rows.n_rows, sum(layout.row_ranks.allgather_objects(own)) % 2**64]
 
-    own, table, column = 0, data.table, layout.columns.start
+    own, table, column = 0, rows.table, layout.columns.start
     if table is None:
-        for block in data.read_values(layout).blocks():
+        for block in rows.read_values(layout).blocks():
             own += cell_sum(on_host(ops, block), rows.first_row, column)
             column += block.shape[1]
     else:
@@ -67,4 +62,4 @@ def _digests(layout: Layout, data: Rows) -> list[Any]:
     labels = by_rows(rows.labels)
     for ties in rows.ties.values():
         labels += by_rows(np.column_stack([ties]).astype(np.float64))
-    return [cells, labels, by_rows(rows.weights), by_rows(data.offsets)]
+    return [cells, labels, by_rows(rows.weights), by_rows(rows.offsets)]

@@ -1,0 +1,51 @@
+"""Scoring a fitted model on the workers of a cluster, where the rows are."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hedgerow._params.checking import checked
+from hedgerow._params.execution import take_device
+from hedgerow._progress import Progress
+from hedgerow.interfaces import Assignment, Collective, FitObservers, Launcher, Outcome, TreeBackend
+
+T = TypeVar("T")
+
+
+def measure_on_cluster(
+    launcher: Launcher,
+    measure: Callable[[Collective, int, Mapping[str, Any]], T],
+    raw: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> T:
+    """Call `measure` on every worker, with its threads and its rows. All must find the same."""
+    settings = (checked(name, raw[name]) for name in ("backend", "timeout", "workers"))
+    assignment = _Measurement(measure, *settings)
+    found: T = launcher.fit(assignment, arguments, FitObservers((), (), None)).results[0]
+    return found
+
+
+@dataclass
+class _Measurement(Assignment):
+    measure: Callable[[Collective, int, Mapping[str, Any]], Any]
+    backend: str
+    timeout: float | None
+    workers: Sequence[str | int] | None
+
+    by, keeps_size, min_workers = "row", False, 1
+
+    def run(
+        self,
+        ranks: Collective,
+        n_threads: int,
+        arguments: Mapping[str, Any],
+        observers: FitObservers,
+    ) -> Outcome:
+        with ranks.aborting():
+            return Outcome(self.measure(ranks, n_threads, arguments))
+
+    def take_device(self, local_rank: int) -> TreeBackend:
+        return take_device(self.backend, local_rank)
+
+    def stop_after(self, progress: Progress) -> None:
+        """Do nothing, since a measurement has no rounds."""
