@@ -8,7 +8,7 @@ from scipy import sparse
 
 from hedgerow._data import agree_schema, as_table
 from hedgerow.interfaces import HedgerowError, SingleRank
-from hedgerow.testing.ranks import run_ranks
+from hedgerow.testing import run_ranks
 
 #: Each makes a frame from a dictionary of lists.
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from core.data.helpers import FRAMES, as_text, encode, schema_of, shared_error
 from hedgerow._data import agree_schema, as_table, shard
-from hedgerow.testing.ranks import run_ranks
+from hedgerow.testing import run_ranks
 
 CELLS = [
     st.integers(-3, 3),

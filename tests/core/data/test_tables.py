@@ -10,7 +10,7 @@ from scipy import sparse
 
 import hedgerow as hr
 from hedgerow.interfaces import DataError
-from hedgerow.testing.ranks import run_ranks
+from hedgerow.testing import run_ranks
 
 N = 200
 GROUP = np.arange(N) % 4

@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from core.data.helpers import FRAMES, OnDevice, as_text, shared_error
 from hedgerow._data import Targets, agree_targets, shard
 from hedgerow.interfaces import DataError, SingleRank
-from hedgerow.testing.ranks import run_ranks
+from hedgerow.testing import run_ranks
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.DataConversionWarning")
 

@@ -29,6 +29,7 @@ from hedgerow.interfaces import (
     Trees,
     Words,
 )
+from hedgerow.interfaces.predictors import NumpyBackend
 from hedgerow.interfaces.ranking import RankedLists
 
 from . import ranking
@@ -53,18 +54,10 @@ _BLOCK_CELLS: Final = 2**15
 _NO_SIGN: Final[dict[int, Array]] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
 
-class CpuBackend(TreeBackend):
-    xp = np
-
+class CpuBackend(NumpyBackend, TreeBackend):
     def __init__(self, n_threads: int) -> None:
         self.threads = Threads(n_threads)
         self._fused = FusedObjectives(self.threads)
-
-    def to_device(self, array: Array) -> Array:
-        return np.asarray(array)
-
-    def to_host(self, array: Array) -> HostArray:
-        return np.asarray(array)
 
     def exp(self, values: Array) -> Array:
         return _elementwise(elementwise.exp, values)

@@ -40,7 +40,7 @@ Builder = Callable[[Sums, Summands], None]
 
 
 def dense_builder(by_row: HostArray, columns: Indices, offsets: Sums, scratch: Scratch) -> Builder:
-    """A builder of histograms for these columns, whose bins start at `offsets`."""
+    """Return a builder of histograms for these columns, whose bins start at `offsets`."""
     sizes = memory_sizes(by_row, offsets)
 
     def build(tasks: Sums, summands: Summands) -> None:
@@ -55,7 +55,7 @@ def dense_builder(by_row: HostArray, columns: Indices, offsets: Sums, scratch: S
 
 
 def memory_sizes(by_row: HostArray, offsets: Sums) -> tuple[int, int, int, int, Any]:
-    """The first arguments of `build_memory`, for any of the features with these bins."""
+    """Return the first arguments of `build_memory`, for any of the features with these bins."""
     sizes = np.diff(offsets)
     n_rows, n_columns = _at_least(min(len(by_row), _MOST_ROWS)), _at_least(len(sizes))
     return n_rows, n_columns, _at_least(sizes.max()), _at_least(sizes.sum()), by_row.dtype
@@ -70,7 +70,7 @@ def build_memory(
     n_lanes: int,
     term_type: Any,
 ) -> tuple[HostArray, ...]:
-    """The last arguments of a dense kernel, for one thread."""
+    """Return the last arguments of a dense kernel, for one thread."""
     is_byte = bin_type.itemsize == 1
     if n_lanes == 2:
         room = FEATURES_AT_ONCE * BYTE_BINS if is_byte else n_bins
@@ -105,12 +105,12 @@ def _at_least(size: Any) -> int:
 
 
 def takes_strips(n_lanes: int, n_bins: int) -> bool:
-    """Whether `kernels.sparse_strips` suits a sparse table."""
+    """Return whether `kernels.sparse_strips` suits a sparse table."""
     return n_lanes >= sparse_strips.STRIP and n_bins <= _MOST_STRIP_BINS
 
 
 def strip_memory(n_rows: int, n_bins: int, term_type: Any) -> tuple[HostArray, HostArray]:
-    """The last arguments of `sparse_strips.build`, for one thread."""
+    """Return the last arguments of `sparse_strips.build`, for one thread."""
     rows = np.zeros(min(max(n_rows, 1), _MOST_ROWS) + PADDING, np.uint32)
     sum_type = np.int32 if term_type == np.int16 else np.int64
     return rows, aligned_zeros((n_bins + 1) * sparse_strips.STRIP, sum_type)

@@ -105,7 +105,7 @@ class CpuEvaluator(SplitEvaluator):
     def _searcher(
         self, bins: FeatureBins, search: SplitSearch, small_sums: bool
     ) -> Callable[[tuple[Any, ...], int, int, slice, SplitCandidates], None]:
-        """A thread-safe call of the search kernel. Its `source` is `n_built` to `first_feature`."""
+        """Return a thread-safe search, whose `source` is `n_built` to `first_feature`."""
         features, rules = self._prepared.features(bins), search.rules
         packed_rules = self._prepared.rules(search, small_sums)
         sorts = features.most_levels > rules.max_cat_to_onehot

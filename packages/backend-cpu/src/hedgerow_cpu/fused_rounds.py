@@ -24,12 +24,12 @@ from .objectives import softmax_memory
 from .periods import period_of
 from .team import SLICE
 
-#: By an objective's name: its step, and whether it has a Hessian for each output.
+#: The step that runs each kernel of `objectives.py`, by the objective's name.
 _GRADIENTS: Final = {
-    "reg:squarederror": (round_steps.squared_error_shard, False),
-    "binary:logistic": (round_steps.logistic_shard, True),
-    "reg:logistic": (round_steps.logistic_shard, True),
-    "multi:softprob": (round_steps.softmax_shard, True),
+    "reg:squarederror": round_steps.squared_error_shard,
+    "binary:logistic": round_steps.logistic_shard,
+    "reg:logistic": round_steps.logistic_shard,
+    "multi:softprob": round_steps.softmax_shard,
 }
 
 _PLANNER_FIELDS: Final = """
@@ -51,14 +51,6 @@ _KEPT_TREES: Final = 32
 
 #: And for this many trees.
 _MOST_TREES: Final = 256
-
-
-def lanes_of(rounds: NewtonRounds) -> int | None:
-    """Return the number of gradient lanes, or None if no compiled step gives these gradients."""
-    name, weights = rounds.objective.built_in_name, rounds.weights
-    if name not in _GRADIENTS or (weights is not None and weights.shape[1] > 1):
-        return None
-    return rounds.rules.n_outputs + (rounds.rules.n_outputs if _GRADIENTS[name][1] else 1)
 
 
 class FusedRounds:
@@ -165,7 +157,7 @@ class FusedRounds:
         self._planner.update(small_sums=trees.has_small_sums)
         needed = {
             steps.SAMPLE: rounds.sample_limits is not None and round_steps.sample_shard,
-            steps.GRADIENTS: _GRADIENTS[rounds.objective.name][0],
+            steps.GRADIENTS: _GRADIENTS[rounds.objective.name],
             steps.QUANTISE: round_steps.quantise_shard,
             steps.SUM_NOISE: (rounds.first_hessian or rounds.cat_penalty) and round_steps.sum_noise,
             steps.SUM_LEAVES: round_steps.sum_leaves,

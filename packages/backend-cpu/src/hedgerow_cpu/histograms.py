@@ -23,7 +23,7 @@ _SEARCH_COST: Final = 3
 
 
 def gives_small_sums(gradients: HostArray) -> bool:
-    """Whether sums of these gradients stay under 2**51 for any number of rows, as int16 do."""
+    """Return whether sums of these gradients stay under 2**51 for any number of rows."""
     return gradients.itemsize == 2
 
 

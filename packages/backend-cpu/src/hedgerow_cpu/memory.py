@@ -29,7 +29,7 @@ class Scratch(threading.local):
 
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: Any) -> HostArray:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
+    """Return an empty array that starts on a cache line, so that no vector straddles two."""
     return _aligned(np.empty, shape, dtype)
 
 
@@ -46,14 +46,14 @@ def odd_lines(length: int) -> int:
 
 
 def read_only_flat(array: HostArray) -> HostArray:
-    """A flat, read-only view, so that numba compiles once for writable and read-only inputs."""
+    """Return a flat, read-only view, so that numba compiles once for any kind of input."""
     flat = array.ravel().view()
     flat.flags.writeable = False
     return flat
 
 
 def as_if_writable(array: HostArray) -> HostArray:
-    """A view of a read-only array that no kernel writes, so that numba need not compile again."""
+    """Disguise a read-only array as writable, to spare a compilation. No kernel may write it."""
     if array.flags.writeable:
         return array
     facts = array.__array_interface__ | {"data": (array.ctypes.data, False)}

@@ -36,6 +36,14 @@ _FUSED: Final[dict[str, tuple[Callable[..., None], bool]]] = {
 }
 
 
+def compiled_lanes(objective: Objective, weights: HostArray | None, n_outputs: int) -> int | None:
+    """Return how many lanes a kernel writes for this objective, or None if no kernel serves."""
+    fused = _FUSED.get(objective.built_in_name or "")
+    if fused is None or (weights is not None and weights.shape[1] > 1):
+        return None
+    return n_outputs + (n_outputs if fused[1] else 1)
+
+
 class FusedObjectives:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
@@ -46,12 +54,10 @@ class FusedObjectives:
         self, objective: Objective, labels: HostArray, margins: HostArray, weights: HostArray | None
     ) -> HostArray | None:
         """Return the lanes of `TreeBackend.gradients`, or None if no kernel computes them."""
-        fused = _FUSED.get(objective.built_in_name or "")
-        if fused is None or (weights is not None and weights.shape[1] > 1):
-            return None
-        kernel, own_hessians = fused
         n_rows, n_outputs = margins.shape
-        shape = n_rows, n_outputs + (n_outputs if own_hessians else 1)
+        if (n_lanes := compiled_lanes(objective, weights, n_outputs)) is None:
+            return None
+        (kernel, own_hessians), shape = _FUSED[objective.name], (n_rows, n_lanes)
         if self._lanes.shape != shape:
             self._lanes = np.empty(shape, VALUE)
 

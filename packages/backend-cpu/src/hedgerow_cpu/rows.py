@@ -31,11 +31,12 @@ from hedgerow.interfaces import (
 
 from .builders import Summands
 from .evaluator import CpuEvaluator
-from .fused_rounds import FusedRounds, lanes_of
+from .fused_rounds import FusedRounds
 from .fused_trees import FusedTrees, slots_within
 from .histograms import CpuHistograms, Schedule
 from .kernels import columns, partition
 from .memory import aligned_empty
+from .objectives import compiled_lanes
 from .paging import spans_by_page
 from .periods import accumulate
 from .row_arrays import RowArrays
@@ -141,7 +142,8 @@ class CpuRows(RowArrays, BinnedRows):
         rates: Floats,
     ) -> GrownTrees | None:
         if self._rounds is None or self._rounds.rounds is not rounds:
-            if (n_lanes := lanes_of(rounds)) is None:
+            n_lanes = compiled_lanes(rounds.objective, rounds.weights, rounds.rules.n_outputs)
+            if n_lanes is None:
                 return None
             trees = self._fused_trees(evaluator, growth, rounds.rules, n_lanes, rounds.bounds)
             if trees is None:

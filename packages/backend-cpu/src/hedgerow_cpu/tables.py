@@ -70,7 +70,7 @@ class DenseTable:
 
     @classmethod
     def empty(cls, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> Self:
-        """Room for the bins, which are not found yet."""
+        """Allocate a table whose bins are still to be found."""
         size, dtype = shape[0] * shape[1], bin_type(cuts, first_feature, shape[1])
         by_row = aligned_empty(size + histogram.PADDING, dtype)[:size].reshape(shape)
         return cls(by_row, np.empty(shape[::-1], dtype), first_feature)
@@ -135,9 +135,7 @@ class SparseTable:
         self._first_feature, self._n_columns, self.pages = columns.start, len(columns), pages
         self._scratch = Scratch()
         self._density = len(entries[1]) / max(len(entries[0]) - 1, 1)
-        negatives = np.cumulative_sum(cuts.upper_edges < 0, include_initial=True)
-        zero_bins = np.diff(negatives[cuts.bins.offsets[columns.start : columns.stop + 1]])
-        self.entries = *entries, zero_bins.astype(np.int32)
+        self.entries = *entries, cuts.zero_bins[columns.start : columns.stop].astype(np.int32)
 
     @classmethod
     def of(cls, features: Features, cuts: Cuts, first_feature: int, threads: Threads) -> Self:

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -147,6 +147,7 @@ class GpuTable(BinnedTable):
         return csr_array(entries, self.shape)[rows]
 
     def new_rows(self, backend: BinningBackend) -> BinnedRows:
-        if isinstance(backend, GpuBackend) and backend.device is self._device:
-            return GpuRows(backend, self._device, backend.tuning, self._bins, self.cuts)
+        if isinstance(backend, GpuOps) and backend.device is self._device:
+            gpu = cast(GpuBackend, backend)
+            return GpuRows(gpu, self._device, gpu.tuning, self._bins, self.cuts)
         return super().new_rows(backend)

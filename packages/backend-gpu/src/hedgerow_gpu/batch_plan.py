@@ -14,7 +14,7 @@ _TREE_FEATURES, _LEVEL_FEATURES = 1, 2
 
 
 def grows_by_whole_levels(growth: Growth, n_rows: int) -> bool:
-    """Whether every node that has a split is split, whatever its path and its level's gains."""
+    """Return whether every node with a split is split, whatever its path and level's gains."""
     has_room = growth.max_leaves >= min(n_rows, 1 << min(growth.max_depth, 32))
     return has_room and not growth.best_first and growth.groups is None
 
@@ -60,7 +60,7 @@ class FeatureDraws:
         return self._growth.level_features < self._growth.tree_features
 
     def allowed(self, depth: int) -> Flags | None:
-        """(trees, `features`), or None if every tree may use them all."""
+        """Flag the (trees, `features`) that a level may use, or return None for all."""
         allowed = self._of_trees
         if self.vary_by_level:
             keys = draw(self._keys[:, _LEVEL_FEATURES], depth)

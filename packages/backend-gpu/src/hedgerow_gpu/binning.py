@@ -1,6 +1,6 @@
 """From features to bins, in the narrowest type that holds them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
@@ -69,15 +69,15 @@ def bin_blocks(
 
 
 def upload_bins(device: Device, bins: HostBins, cuts: Cuts, first_feature: int) -> Bins:
-    """A batch at a time, so that the host holds no copy of a mapped file."""
+    """Copy scanned bins to the device in batches, so that the host holds no copy of them."""
     columns, zero_bins, dtype, padded = _describe(device, cuts, first_feature, bins.shape[1])
     if bins.by_row is not None:
-        table = Table(bins.shape, _upload(device, bins.by_row, padded, dtype))
+        table = Table(bins.shape, _upload(device, bins.by_row, padded, dtype, bins.release_pages))
     else:
         assert bins.entries is not None
         entries: Sequence[HostArray] = bins.entries
         starts, numbers, cells = (
-            _upload(device, own.reshape(-1, 1), 1, to).reshape(-1)
+            _upload(device, own.reshape(-1, 1), 1, to, bins.release_pages).reshape(-1)
             for own, to in zip(entries, (np.int64, np.int32, dtype), strict=True)
         )
         table = Table(bins.shape, cells, starts, numbers)
@@ -97,7 +97,13 @@ def _densities(device: Device, table: Table) -> Floats | None:
     return np.asarray(counts * (n_entries / max(numbers.size * n_rows, 1)))
 
 
-def _upload(device: Device, rows: HostArray, width: int, dtype: Any) -> Array:
+def _upload(
+    device: Device,
+    rows: HostArray,
+    width: int,
+    dtype: Any,
+    release_pages: Callable[[], None] | None,
+) -> Array:
     """Copy rows to the device in that type, padded with zeros to that width."""
     result, step = device.empty((len(rows), width), dtype), _UPLOAD_CELLS // max(width, 1) + 1
     for start in range(0, len(rows), step):
@@ -105,17 +111,18 @@ def _upload(device: Device, rows: HostArray, width: int, dtype: Any) -> Array:
         batch[:, : some.shape[1]] = some
         device.call(result[start : start + step].set, batch)
         device.synchronize()
+        if release_pages:
+            release_pages()
     return result
 
 
 def _describe(
     device: Device, cuts: Cuts, first_feature: int, n_columns: int
 ) -> tuple[Array, Sums, np.dtype[Any], int]:
-    """The `columns` and `zero_bins` of `Bins`, the type of a bin, and a dense row's length."""
+    """Return the `columns` and `zero_bins` of `Bins`, a bin's type and a dense row's length."""
     own = slice(first_feature, first_feature + n_columns)
     bins, first_edges = cuts.bins.take(own), cuts.bins.offsets[own]
-    negatives = np.concatenate(([0], np.cumsum(cuts.upper_edges < 0)))
-    zero_bins = negatives[first_edges + bins.sizes] - negatives[first_edges]
+    zero_bins = cuts.zero_bins[own]
     n_values = bins.sizes - bins.has_missing
     columns = device.put(np.column_stack((first_edges, n_values, bins.categorical, zero_bins)))
     dtype = np.min_scalar_type(int(bins.sizes.max(initial=1)) - 1)

@@ -39,7 +39,7 @@ class Builder(ABC):
 
     @abstractmethod
     def chunk_rows(self, n_rows: int) -> int:
-        """The number of rows for each CUDA block, in a batch of `n_rows` rows."""
+        """Return the number of rows for each CUDA block, in a batch of `n_rows` rows."""
 
     @abstractmethod
     def build(self, gradients: SplitGradients, order: Array, spans: Spans, pool: Array) -> None:

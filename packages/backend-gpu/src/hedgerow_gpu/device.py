@@ -27,7 +27,7 @@ _NULL: Final = np.uint64(0)
 
 
 def open_device(local_rank: int = 0) -> "Device":
-    """The GPU for a local rank, round-robin. Rank 0, or a lone process, keeps the current one."""
+    """Return a local rank's GPU, round-robin. Rank 0 keeps the current one."""
     cupy = usable_cupy()
     runtime = cupy.cuda.runtime
     return _device(
@@ -103,7 +103,7 @@ class Device:
         return self.call(self.cupy.zeros, shape, dtype)
 
     def put(self, array: Any, dtype: Any = None) -> Array:
-        """A C-contiguous copy of a small host array. It does not wait for the device."""
+        """Return a C-contiguous copy of a small host array. It does not wait for the device."""
         return self.call(self.cupy.asarray, np.asarray(array, dtype, order="C"))
 
     def put_together(self, *arrays: HostArray | None) -> list[Array]:
@@ -124,7 +124,7 @@ class Device:
         self.call(lambda: self.cupy.cuda.get_current_stream().synchronize())
 
     def kernel(self, program: str, name: str, **types: np.dtype[Any]) -> "Kernel":
-        """A kernel of ``cuda/<program>.cu``, compiled at first use and cached on disk by CuPy."""
+        """Return a kernel of ``cuda/<program>.cu``, which CuPy compiles once and caches."""
         key = program, tuple(types.items())
         if key not in self._kernels:
             self._kernels[key] = self.call(self._compile, *key)

@@ -23,7 +23,7 @@ def import_cupy() -> Any:
 
 
 def usable_cupy() -> Any:
-    """The CuPy module, if it can compile kernels and there is a device to run them."""
+    """Return the CuPy module, if it can compile kernels and there is a device to run them."""
     try:
         cupy = import_cupy()
     except ImportError as error:

@@ -41,10 +41,7 @@ class GpuHistograms(Histograms):
 
     def built_parts(self, bounds: Sums) -> list[Array]:
         slots = self.device.put(self._plan.built_slots)
-        parts = [self._copy(slots, *ends) for ends in pairwise(self.bins.offsets[bounds].tolist())]
-        # A collective that takes device buffers reads them outside the order of this stream.
-        self.device.synchronize()
-        return parts
+        return [self._copy(slots, *ends) for ends in pairwise(self.bins.offsets[bounds].tolist())]
 
     def adopt(self, owned: slice, sums: Array) -> None:
         self.bins = self.bins.take(owned)

@@ -133,7 +133,7 @@ class Searcher:
 
 
 def pack_rules(search: SplitSearch) -> Sums:
-    """The `Rules` of `scores.cuh`, with the arrays that follow it."""
+    """Return the `Rules` of `scores.cuh`, with the arrays that follow it."""
     rules = search.rules
     whole = len(search.units), rules.n_outputs, rules.max_cat_threshold, rules.min_child_rows
     limits = rules.reg_lambda, rules.min_gain, rules.min_child_weight
@@ -149,7 +149,7 @@ def _shape_of(search: SplitSearch) -> tuple[int, int, int]:
 def _part_sizes(
     n_values: int, n_categories: int, n_lanes: int, n_outputs: int
 ) -> tuple[list[int], list[int]]:
-    """The words in the `Parts` of `scan.cuh`: those for any search, and those for one of rows.
+    """Return the words in the `Parts` of `scan.cuh`: for any search, and for one of rows.
 
     The counts are of the widest feature, and of the widest whose categories are ordered.
     """

@@ -27,7 +27,7 @@ class Spans:
 
 
 def span_table(ranges: Sums, tags: HostArray, chunk_rows: int) -> tuple[Sums, int]:
-    """The `table` and `n_chunks` of `Spans`, from starts and counts, (spans, trees, 2)."""
+    """Return the `table` and `n_chunks` of `Spans`, from starts and counts, (spans, trees, 2)."""
     table = np.empty((*ranges.shape[:2], 4), SUM)
     chunks = ceil_div(ranges[..., 1], chunk_rows)
     table[..., :2], table[..., 2], table[..., 3] = ranges, chunks.cumsum(axis=0) - chunks, tags
@@ -49,7 +49,7 @@ class RowOrder:
         self._ranges: Sums = np.array([[0, n_rows]], SUM)
 
     def ranges(self, nodes: Indices) -> Sums:
-        """(nodes, 2): where each one's rows start, and how many they are."""
+        """Return where each node's rows start and how many they are, as (nodes, 2)."""
         return self._ranges[nodes]
 
     def children_start(self, nodes: Indices) -> Sums:

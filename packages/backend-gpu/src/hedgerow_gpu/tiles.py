@@ -43,7 +43,7 @@ def tile_bytes(tiles: Sums) -> int:
 
 
 def common_features(entries: Floats, sizes: Sums, most_bins: int) -> Sums:
-    """The positions of the sparse features that a block sums in a tile, in ascending order.
+    """Return the positions of the sparse features that a block sums in a tile, in ascending order.
 
     `entries` are those of each feature in a chunk. The most for each bin go first, and a feature
     with under one for each would cost more to flush than it saves.
@@ -54,5 +54,5 @@ def common_features(entries: Floats, sizes: Sums, most_bins: int) -> Sums:
 
 
 def _even_share(total: int, most: int) -> int:
-    """The part size that cuts `total` into the fewest nearly equal parts of at most `most`."""
+    """Return the size that cuts `total` into the fewest nearly equal parts of at most `most`."""
     return int(ceil_div(total, ceil_div(total, most)))

@@ -21,7 +21,7 @@ _MOST_PINNED_BYTES: Final = 2**28
 
 
 def upload(device: Device, array: HostArray, n_threads: int) -> Array:
-    """A C-contiguous copy of a host array with any strides."""
+    """Return a C-contiguous copy of a host array with any strides."""
     if array.nbytes <= PIECE_BYTES:
         return device.put(array)
     result = device.empty(array.shape, array.dtype)

@@ -35,12 +35,12 @@ class PartActor:
 
 
 def outcome_rows(group_id: str, rank: int) -> Any:
-    """The task that returns one rank's per-row output, such as its out-of-bag predictions."""
+    """Return one rank's per-row output, such as its out-of-bag predictions. This is a task."""
     return _outcome(group_id, rank).rows
 
 
 def _outcome(group_id: str, rank: int) -> Outcome:
-    """The outcome of a rank that is running in this process.
+    """Return the outcome of a rank that is running in this process.
 
     Dask reruns a task whose result is lost. By then the rank is gone, so this raises an error that
     says that the part was lost.

@@ -64,7 +64,7 @@ class BlockGrid:
         return sum(_width(block) for block in self.bands[0])
 
     def pieces(self, rows: range, columns: range | list[str] | None) -> list[list[BlockSlice]]:
-        """The block slices that cover the given rows and columns, band by band.
+        """Return the block slices that cover the given rows and columns, band by band.
 
         `columns` are positions, names, or None for all.
         """
@@ -146,7 +146,7 @@ def _persist(monitor: ClusterMonitor, lazy: Mapping[str, Any]) -> dict[str, list
 
 
 def _stowed(table: Any, label: str) -> Any:
-    """The collection with each block replaced by what `stow` makes of it."""
+    """Return the collection with each block replaced by what `stow` makes of it."""
     meta = internals.no_rows(table)
     if isinstance(table, da.Array):
         return table.map_blocks(stow, (*table.numblocks, 1)[1], label, meta=meta)

@@ -14,7 +14,7 @@ from hedgerow.interfaces import DivisibleBatches
 
 
 def in_memory(data: Any) -> Any:
-    """An argument that is not a Dask collection, as an array or table that can be sliced."""
+    """Return an argument that is not a Dask collection, as an array or table that can be sliced."""
     if hasattr(data, "shape") or _is_arrow(data):
         return data
     array = np.asarray(data)
@@ -27,7 +27,7 @@ def shape_of(block: Any) -> tuple[int, ...]:
 
 
 def column_names(table: Any) -> list[str] | None:
-    """The column names of a frame, if all are text. Only then are columns matched by name."""
+    """Return a frame's column names if all are text. Only then are columns matched by name."""
     names = list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -57,7 +57,7 @@ def join(pieces: list[list[Any]]) -> Any:
 
 
 def overlaps(lengths: list[int], wanted: range) -> list[tuple[int, slice]]:
-    """The index of each block that overlaps `wanted`, and the overlap as a slice of that block.
+    """Return each block that overlaps `wanted`: its index, and the overlap as a slice of it.
 
     `lengths` are those of consecutive blocks along one axis.
     """

@@ -188,7 +188,7 @@ class FitCoordinator:
 
 
 def _distance_from_cause(failure: tuple[BaseException, bool]) -> tuple[bool, ...]:
-    """A sort key that puts the original error before those that it caused on other ranks.
+    """Return a sort key that puts the original error before those that it caused on other ranks.
 
     Those ranks see only a copy of the error, its text, or a closed link.
     """

@@ -12,7 +12,7 @@ from .blocks import cut, join
 
 
 def local_rank_of(worker: str, workers: Iterable[str]) -> int:
-    """A worker's position among all the workers on its machine, from their addresses.
+    """Return a worker's position among all the workers on its machine, from their addresses.
 
     A back end picks its device by this, so a worker has the same one in fits and in predictions,
     and fits on different workers do not share any.
@@ -21,7 +21,7 @@ def local_rank_of(worker: str, workers: Iterable[str]) -> int:
 
 
 def _machine(address: str) -> str:
-    """The host of ``tcp://host:port``. A worker in the client's process has ``host/pid/n``."""
+    """Return the host of ``tcp://host:port``, or of an in-process worker's ``host/pid/n``."""
     place = address.partition("://")[2]
     return place.partition("/")[0] if "/" in place else place.rpartition(":")[0]
 
@@ -62,7 +62,7 @@ class DeviceShare:
 
 
 def table_of(bands: list[list[Any]]) -> Any:
-    """The blocks as one table, or as a `DeviceShare` if joining them needs a device."""
+    """Return the blocks as one table, or as a `DeviceShare` if joining them needs a device."""
     has_device_block = any(isinstance(block, DeviceBlock) for band in bands for block in band)
     return DeviceShare(bands) if has_device_block else join(bands)
 
@@ -73,7 +73,7 @@ def on_own_device(table: Any, ops: ArrayOps) -> Any:
 
 
 def movable(block: Any) -> Any:
-    """A `DeviceBlock` for an array on a GPU. Any other block stays as it is."""
+    """Return a `DeviceBlock` for an array on a GPU. Any other block stays as it is."""
     return DeviceBlock(block) if _is_device_array(block) else block
 
 

@@ -47,7 +47,7 @@ class FitInputs:
         return replace(self, tables={**self.tables, **tables})
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments of `fit`, rebuilt from the tables and options."""
+        """Return the keyword arguments of `fit`, rebuilt from the tables and options."""
         training, *evaluation = self.sets
         given = {**self.tables, **self.numbers}
         arguments = {**{name: given.get(name) for name in training}, **self.options}

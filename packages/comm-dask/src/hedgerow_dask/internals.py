@@ -12,13 +12,13 @@ from distributed.protocol.serialize import to_serialize
 
 
 def event_loop(node: Any) -> asyncio.AbstractEventLoop:
-    """The loop that a client or a worker runs on."""
+    """Return the loop that a client or a worker runs on."""
     loop: asyncio.AbstractEventLoop = node.loop.asyncio_loop
     return loop
 
 
 def no_rows(frame: Any) -> Any:
-    """A frame or array with the columns and types of a Dask collection, and no rows."""
+    """Return a frame or array with the columns and types of a Dask collection, and no rows."""
     return frame._meta
 
 
@@ -27,23 +27,23 @@ def heartbeat_seconds(n_workers: int) -> float:
 
 
 def adaptive_scaler(client: Any) -> Any:
-    """The `Adaptive` that scales the client's cluster, if this process runs one. Else None."""
+    """Return the `Adaptive` that scales the client's cluster, if this process runs one."""
     scaler = getattr(client.cluster, "_adaptive", None)
     return scaler if getattr(scaler, "periodic_callback", None) else None
 
 
 async def worker_states(node: Any) -> dict[str, dict[str, Any]]:
-    """The workers of `Client.scheduler_info`, which would wait for ever for a closed client."""
+    """Return the workers of `Client.scheduler_info`, which would hang for a closed client."""
     return dict((await node.scheduler.identity(n_workers=-1))["workers"])
 
 
 async def worker_addresses(node: Any) -> set[str]:
-    """As a client or a worker is told by the scheduler."""
+    """Ask the scheduler for its workers' addresses, from a client or a worker."""
     return set(await node.scheduler.ncores())
 
 
 async def is_in_memory(client: Any, key: str) -> bool:
-    """Unlike `Client.who_has`, this needs no future, which would itself keep the result."""
+    """Return whether a worker holds a result, without a future that would keep it there."""
     return bool((await client.scheduler.who_has(keys=[key]))[key])
 
 
@@ -82,7 +82,7 @@ async def call_actor(
 
 
 def is_wanted(worker: Any, key: Any) -> bool:
-    """Whether a running task's result is still awaited. Dask does not interrupt one that is not."""
+    """Return whether a running task is still awaited. Dask does not interrupt one that is not."""
     state = getattr(worker.state.tasks.get(key), "state", None)
     is_closing = worker.status in (Status.closing, Status.closed)
     return state in ("executing", "long-running") and not is_closing
@@ -97,7 +97,7 @@ def memory_limit(worker: Any) -> int | None:
 
 
 def spillable_bytes(worker: Any) -> int:
-    """The size of the results that a worker has in memory and could move to its disk."""
+    """Return the size of the results that a worker has in memory and could move to its disk."""
     return int(getattr(getattr(worker.data, "fast", None), "total_weight", 0))
 
 

@@ -58,7 +58,7 @@ class DaskLauncher(Launcher):
 
 @contextmanager
 def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
-    """A temporary client of the scheduler at `address`, or the current client if that is None."""
+    """Yield a temporary client of the scheduler at `address`, or else the current client."""
     if address is None:
         # A task that waits for other tasks must give up its thread, which they may need.
         with worker_client() if _is_in_task() else nullcontext(_current_client()) as client:
@@ -75,7 +75,7 @@ def _client(address: str | None, timeout: float | None) -> Iterator[Any]:
 
 @contextmanager
 def _naming_a_closed_client(client: Any) -> Iterator[None]:
-    """Whichever call is under way when a client closes fails in a way of its own."""
+    """Turn the various errors of a client that closes in the middle of a call into one."""
     try:
         yield
     except (Exception, CancelledError) as error:

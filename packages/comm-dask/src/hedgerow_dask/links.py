@@ -159,5 +159,5 @@ class PeerLinks:
 
 
 def _auth_token(secret: bytes, caller: int, called: int) -> bytes:
-    """The HMAC that proves that a connection is from rank `caller` to rank `called` of this fit."""
+    """Return the HMAC that proves a connection is from this fit's rank `caller` to `called`."""
     return hmac.digest(secret, f"{caller} calls {called}".encode(), "sha256")

@@ -90,7 +90,7 @@ class ClusterMonitor:
             del self._tasks[task.key]
 
     def for_worker(self, worker: str) -> "ClusterMonitor":
-        """A new monitor that requires only this worker."""
+        """Return a new monitor that requires only this worker."""
         monitor = ClusterMonitor(self.client, self.timeout)
         monitor._required_workers = {worker}
         return monitor
@@ -102,7 +102,7 @@ class ClusterMonitor:
         return workers
 
     def usable(self, workers: Workers) -> list[str]:
-        """The addresses of those that are running, and that the fit may train on."""
+        """Return the addresses of the running workers that the fit may train on."""
         return sorted(
             address
             for address, state in workers.items()
@@ -111,7 +111,7 @@ class ClusterMonitor:
         )
 
     def running_workers(self) -> list[str]:
-        """The addresses of the `usable` workers, once there is at least one."""
+        """Return the addresses of the `usable` workers, once there is at least one."""
         while not (running := self._check_workers()):
             time.sleep(SECONDS_BETWEEN_WORKER_CHECKS)
         return running
@@ -173,7 +173,7 @@ class ClusterMonitor:
             call.cancel()
 
     def ask(self, question: Callable[[], Awaitable[Any]]) -> Any:
-        """The result of a call that only the scheduler has to answer."""
+        """Return the result of a call that only the scheduler has to answer."""
         call, deadline = self.start_call(question), time.monotonic() + (self.timeout or math.inf)
         try:
             while not concurrent.futures.wait([call], SECONDS_BETWEEN_WORKER_CHECKS).done:

@@ -80,7 +80,7 @@ def _check_shapes(grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str) ->
 def _share_of_rank(
     grids: Mapping[str, BlockGrid], inputs: FitInputs, by: str, rank: int, size: int
 ) -> _Share:
-    """The block slices that make up one rank's rows or columns of each table."""
+    """Return the block slices that make up one rank's rows or columns of each table."""
 
     def own(length: int) -> range:
         return range(length * rank // size, length * (rank + 1) // size)
@@ -99,7 +99,7 @@ def _share_of_rank(
 
 
 def _choose_workers(shares: list[_Share], workers: list[str]) -> list[str]:
-    """A worker for each rank: where possible, the one that already holds most of its features."""
+    """Choose each rank's worker: where possible, the one that holds most of its features."""
     held: Counter[tuple[int, str | None]] = Counter()
     for rank, share in enumerate(shares):
         for piece in (piece for band in share["X"] for piece in band):

@@ -134,7 +134,7 @@ def _chunked_like(X: Any, margins: Any) -> Any:
 def _predict(
     rows: Any, estimator: Any, method: str, margins: Any, lease: Any, **arguments: Any
 ) -> Any:
-    """The task that predicts one partition. `lease` is unused: it only adds a dependency.
+    """Predict one partition, as a task. `lease` is unused: it only adds a dependency.
 
     `rows` and `margins` are tables, or lists of an array's chunks that lie side by side.
     """
@@ -169,5 +169,5 @@ def _predict_column(rows: Any, index: tuple[int, ...], *operands: Any, **argumen
 
 
 def _as_column(rows: Any, predictions: Any, index: tuple[int, ...]) -> Any:
-    """A series with the index of `rows`, and of their library."""
+    """Return a series with the index of `rows`, and of their library."""
     return type(rows.iloc[:, 0])(predictions[:, *index], index=rows.index)

@@ -82,7 +82,7 @@ class OutcomeSummary:
 
 
 def run_rank(group_id: str, rank: int) -> None:
-    """The Dask task that runs one rank. It lasts until the client releases its future."""
+    """Run one rank, as a task that lasts until the client releases its future."""
     worker = get_worker()
     # This also detects a dead client.
     is_wanted = partial(internals.is_wanted, worker, worker.get_current_task())
@@ -94,7 +94,7 @@ def run_rank(group_id: str, rank: int) -> None:
 
 
 def hand_over(group_id: str, rank: int, pieces: Mapping[str, list[list[Any]]]) -> None:
-    """The task that gives a rank its data. Dask would keep the inputs of `run_rank` to the end."""
+    """Give a rank its data, as a task. Dask would keep the inputs of `run_rank` to the end."""
     if (runner := find_runner(group_id, rank)) is None:
         raise NoSuchRankError("A rank is no longer running on its worker.")
     runner.tables = {name: as_share(bands) for name, bands in pieces.items()}
@@ -178,7 +178,7 @@ class RankRunner(Journal):
             return HaltReport(self._recorded[0], self._error, is_copy, not self._ended)
 
     def snapshot(self) -> tuple[int, bytes | None]:
-        """The number of finished rounds, and the serialised training state if any was recorded."""
+        """Return the number of finished rounds, and the training state if any was recorded."""
         rounds, serialise = self._recorded
         return rounds, serialise() if serialise else None
 
@@ -243,7 +243,7 @@ class RankRunner(Journal):
 
 
 def _picklable(error: BaseException) -> BaseException:
-    """The error with its traceback if it can be sent to the client, else its text."""
+    """Return the error with its traceback if it can be sent to the client, else its text."""
     try:
         pickling_support.install(error)
         cloudpickle.loads(cloudpickle.dumps(error))

@@ -42,7 +42,7 @@ class RankGroup:
         ]
 
     def peers(self) -> list[PeerAddress]:
-        """The address that each rank listens on. This waits until every rank's task has begun."""
+        """Wait until every rank's task has begun, and return the address that each listens on."""
         peers: dict[int, PeerAddress] = {}
         since, ranks = time.monotonic(), range(len(self.workers))
         while calls := {n: self._start_call(n, "address") for n in ranks if n not in peers}:

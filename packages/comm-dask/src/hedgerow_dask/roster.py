@@ -72,7 +72,7 @@ def wait_for_workers(monitor: ClusterMonitor, count: int | None) -> None:
 
 
 def warn_if_more_may_come(client: Any, n_workers: int) -> None:
-    """A cluster that another process runs may be adaptive too, and cannot be asked."""
+    """Warn if more workers may still come. Another process's cluster cannot be asked."""
     scaler = internals.adaptive_scaler(client)
     if n_workers < scaler.maximum if scaler else n_workers == 1 and client.cluster is None:
         warnings.warn(

@@ -29,7 +29,7 @@ class NoSuchRankError(RankLostError):
 
 
 def install_handler() -> None:
-    """The task that adds the handler for these calls to its worker."""
+    """Add the handler for these calls to the worker that runs this task."""
     internals.serve(get_worker(), _OPERATION, _handle_request)
 
 
@@ -44,7 +44,7 @@ def registered(group_id: str, rank: int, runner: Any) -> Iterator[None]:
 
 
 def find_runner(group_id: str, rank: int) -> Any:
-    """The rank's `RankRunner`, or None if it is not running in this process."""
+    """Return the rank's `RankRunner`, or None if it is not running in this process."""
     return _RUNNERS.get((group_id, rank))
 
 

@@ -30,7 +30,7 @@ _LEAST_RUN_ROWS: Final = 64
 
 
 def stow(block: Any, n_side_by_side: int = 1, label: str = "") -> Any:
-    """The task that moves a block to disk. One on a GPU, or of an unknown kind, stays in memory.
+    """Move a block to disk, as a task. One on a GPU, or of an unknown kind, stays in memory.
 
     `label` only gives the task a key of its own.
     """
@@ -105,7 +105,7 @@ class StowedShare(Batches):
         return join([run for run, _ in self._runs()])
 
     def _runs(self) -> Iterator[tuple[list[Any], int]]:
-        """The side-by-side pieces of each run of rows, with roughly their bytes."""
+        """Yield the side-by-side pieces of each run of rows, with roughly their bytes."""
         for band in self._bands:
             heights = max((block.heights for block in band), key=len)
             n_bytes = sum(block.n_bytes for block in band) // len(heights)
@@ -114,7 +114,7 @@ class StowedShare(Batches):
 
 
 def read_piece(block: Any, rows: slice, columns: slice | list[str] | None) -> Any:
-    """Some rows and columns of a block, stowed or not, in memory."""
+    """Return some rows and columns of a block, stowed or not, in memory."""
     if isinstance(block, DeviceBlock):
         return block.cut(rows, columns)
     is_stowed = isinstance(block, StowedBlock)
@@ -122,7 +122,7 @@ def read_piece(block: Any, rows: slice, columns: slice | list[str] | None) -> An
 
 
 def as_share(bands: list[list[Any]]) -> Any:
-    """A rank's pieces of a table, as the core takes them once they are `on_own_device`."""
+    """Return a rank's pieces of a table, as the core takes them once they are `on_own_device`."""
     if all(isinstance(block, StowedBlock) for band in bands for block in band):
         return StowedShare(bands)
     return table_of([[read_piece(b, slice(0, b.shape[0]), None) for b in band] for band in bands])

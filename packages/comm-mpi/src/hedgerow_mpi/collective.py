@@ -89,7 +89,7 @@ class MPICollective(StepwiseCollective):
         self._comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
 
     def _duplicate(self, comm: Any) -> Any:
-        """A private duplicate of `comm`, so that our messages never match the user's.
+        """Return a private duplicate of `comm`, so that our messages never match the user's.
 
         It is cached on `comm`, since MPI allows only a limited number of communicators.
         """

@@ -55,5 +55,5 @@ def _sign_of_other_ranks() -> str | None:
 
 @cache
 def duplicate_keyval() -> int:
-    """The MPI attribute key that caches our duplicate of a communicator, and frees it with it."""
+    """Return the MPI attribute key that caches our duplicate of a communicator, and frees it."""
     return int(load_mpi().Comm.Create_keyval(delete_fn=lambda comm, key, own: own.Free()))

@@ -48,7 +48,7 @@ def _over_rows(job: Any, first_step: int, stop_step: int, stage: int) -> None:
 
 @inlined
 def _shard_total(results: Any, row: int, lane: int) -> int:
-    """The sum of what each shard left in `results`, (shards, rows, columns)."""
+    """Return the sum of what each shard left in `results`, (shards, rows, columns)."""
     found = 0
     for shard in range(len(results)):
         found += results[shard, row, lane]

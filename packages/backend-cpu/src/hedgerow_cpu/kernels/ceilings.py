@@ -39,7 +39,7 @@ def _biased_pair(typing: Any, gradient: Any, hessian: Any) -> Any:
 
 @intrinsic
 def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
-    """The biased sums after each of eight bins: their gradients, their Hessians and the last."""
+    """Return the biased running sums over eight bins: gradients, Hessians and the last sum."""
     reals = Vector(types.float64, WIDTH)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -31,7 +31,7 @@ def sample_rows(key: np.uint64, first_row: int, limits: Words, sample: HostArray
 
 @part
 def _draw_at(draws: Words, place: int, spare: Words) -> np.uint64:
-    """The draw at this place in their order. Each pass halves the range that it can lie in."""
+    """Return the draw at this place in their order, by halving the range that it can lie in."""
     count, source, bit = len(draws), draws, unsigned(1) << unsigned(63)
     while count > 1:
         n_low = 0

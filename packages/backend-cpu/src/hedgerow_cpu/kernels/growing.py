@@ -174,7 +174,7 @@ def _add_share(job: Any, first: int, stop: int, first_feature: int, stop_feature
 
 @routine
 def _share_searches(job: Any) -> None:
-    """A large search is cut up by features, the same ones for a thread. Others go in runs."""
+    """Plan the search tasks: large searches are cut up by features, and small ones go in runs."""
     n_threads, n_features, total = n_working(job), job.n_features, 0.0
     for at in range(job.n_searches):
         total += sum(_search_cost(job, at))

@@ -97,7 +97,7 @@ def fill_routes(
 
 @inlined
 def n_sampled(spans: Sums, node: int) -> int:
-    """The number of a node's sampled rows, over all shards."""
+    """Return the number of a node's sampled rows, over all shards."""
     count = 0
     for own in spans:
         count += own[node, SAMPLED_END] - own[node, BEGIN]

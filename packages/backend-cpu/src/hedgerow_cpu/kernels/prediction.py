@@ -33,7 +33,7 @@ _ONE, _TWO, _FOUR, _EIGHT = ((0,) * width for width in (1, 2, 4, 8))
 
 
 def node_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """A node's record dtype for blocks of `dtype`. A leaf is its own left child: all go left."""
+    """Return a node's record type for blocks of `dtype`. A leaf is its own left child."""
     return np.dtype([("threshold", dtype), ("line", np.uint32), ("left", np.uint32)])
 
 

@@ -32,7 +32,7 @@ def _of_shard(job: Any, shard: int, flat: Any, width: int) -> Any:
 
 
 def _slice_of(flat: Any, first: int, stop: int) -> Any:
-    """A slice of an array, or None for None. It comes in a tuple, as numba asks of a new view."""
+    """Return a slice of an array, or None for None, in the tuple that numba needs for a view."""
 
 
 @overload(_slice_of, jit_options={"_nrt": False})

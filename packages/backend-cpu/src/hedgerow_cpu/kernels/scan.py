@@ -38,7 +38,7 @@ _LEFT_SCORE, _RIGHT_SCORE, _LEFT_WEIGHT, _RIGHT_WEIGHT, _ROWS, _GAINS = range(6)
 
 @inlined
 def is_filled(values: Sums, at: int) -> bool:
-    """Whether a bin of (bins, lanes) has a nonzero lane. The outer two nearly always tell."""
+    """Return whether a bin has a nonzero lane. The outer two lanes nearly always tell."""
     last = unsigned(values.shape[1] - 1)
     any_bits = values[at, 0] | values[at, last]
     if last > 1 and any_bits == 0:

@@ -57,7 +57,7 @@ def pack_rules(rules: SplitRules, units: Floats, bounded: bool, small_sums: bool
 
 @inlined
 def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[Any, Any]:
-    """The scores of the outputs from `start` on and, if they are bounded, their steps."""
+    """Return the scores of the outputs from `start` on and, if they are bounded, their steps."""
     zero, curvature = splat(0.0), hessians + splat(rules[SCALARS, LAMBDA])
     if not rules[SCALARS, BOUNDED]:
         return if_less(zero, curvature, gradients * gradients / curvature, zero), zero
@@ -88,7 +88,7 @@ def both_sides(
 
 @inlined
 def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[Any, Any]:
-    """The children's scores by output. An output that breaks its monotone sign is not split."""
+    """Return the children's scores by output. One that breaks its monotone sign is not split."""
     left, left_step = _terms(gradients[0], hessians[0], rules, start)
     right, right_step = _terms(gradients[1], hessians[1], rules, start)
     if not rules[SCALARS, BOUNDED]:

@@ -129,7 +129,7 @@ def _credit(
 
 @inlined
 def _flow_down(walk: Walk, rule: Floats, depth: int, side: int, share: float) -> None:
-    """The flows into the child on one side of the node at `depth`."""
+    """Compute the flows into the child on one side of the node at `depth`."""
     sides, above, below = walk.sides[depth], walk.flows[depth], walk.flows[depth + 1]
     for point in range(unsigned(len(rule))):
         t = rule[point, 0]

@@ -28,7 +28,7 @@ register_model(Vector)(_VectorModel)
 
 
 def address_of(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
-    """A pointer to the element ``arguments[1]`` of the contiguous array ``arguments[0]``."""
+    """Return a pointer to the element ``arguments[1]`` of the contiguous array ``arguments[0]``."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
@@ -164,7 +164,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
-    """The number of trailing zero bits of a nonzero uint64."""
+    """Return the number of trailing zero bits of a nonzero uint64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))

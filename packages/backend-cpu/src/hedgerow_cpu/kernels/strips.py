@@ -52,7 +52,7 @@ def rows_at(typing: Any, places: Any, node: Any) -> Any:
 
 @intrinsic
 def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
-    """A copy of `places` in which the set `rows` is at `node`."""
+    """Return a copy of `places` in which the set `rows` is at `node`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places, rows, node = arguments

@@ -143,7 +143,7 @@ def unlock(locks: Sums, at: int) -> None:
 
 @inlined
 def n_working(job: Any) -> int:
-    """How many threads a plan should provide for."""
+    """Return how many threads a plan should provide for."""
     count: int = job.n_threads if _load(job.signals, INVITED) else 1
     return count
 

@@ -114,7 +114,10 @@ def limit_children(job: Any, own: Any, thread: int, parent: int, option: int) ->
 
 @expanded
 def _build_arguments(job: Any, task: int, option: int) -> tuple[Any, Any, Any]:
-    """A phase's tasks follow the threads' own rows of `builds`, which `option` 1 asks for."""
+    """Return a build task's row of `builds`, its columns and their offsets.
+
+    The first rows are the threads' own, which `option` 1 asks for. A phase's tasks follow them.
+    """
     at = task if option else job.n_threads + task
     first, stop = job.builds[at, FIRST_FEATURE], job.builds[at, STOP_FEATURE]
     return job.builds[at : at + 1], job.bins[0][first:stop], job.bins[1][first : stop + 1]

@@ -183,7 +183,7 @@ def _folded(builder: Any, partial: Any, combine: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, by the fixed tree of `ordered_sum`."""
+    """Return the sum of the lanes, by the fixed tree of `ordered_sum`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _folded(builder, arguments[0], builder.fadd)

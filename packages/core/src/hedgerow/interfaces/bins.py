@@ -73,12 +73,17 @@ class Cuts:
         return -(-int(widest) // 64)
 
     @cached_property
+    def zero_bins(self) -> Sums:
+        """(features,) the bin that holds zero, and so the cells that sparse data does not store."""
+        negatives = np.cumulative_sum(self.upper_edges < 0, include_initial=True)
+        return np.diff(negatives[self.bins.offsets])
+
+    @cached_property
     def stand_ins(self) -> Floats:
         """(bins,) a value that falls in each bin. Zero stands for its own, as in sparse data."""
         bins, values = self.bins, self.upper_edges.copy()
         firsts = bins.offsets[:-1]
-        negatives = np.concatenate(([0], np.cumsum(values < 0)))
-        values[firsts + np.diff(negatives[bins.offsets])] = 0.0
+        values[firsts + self.zero_bins] = 0.0
         categories = np.flatnonzero(bins.categorical.repeat(bins.sizes))
         values[categories] = categories - firsts.repeat(bins.sizes)[categories]
         values[bins.offsets[1:][bins.has_missing] - 1] = np.nan

@@ -25,7 +25,7 @@ def fixed_scale(magnitude: Any, bits: int) -> Any:
 
 
 def needs_32_bits(n_nonzero: Any, n_coarse: Any) -> Any:
-    """Whether 16 bits are too few for a lane, from the counts of `TreeBackend.count_small`."""
+    """Return whether 16 bits are too few for a lane, from the counts of `count_small`."""
     return 2 * n_coarse > n_nonzero
 
 

@@ -45,7 +45,7 @@ def exp(values: Floats) -> Floats:
 
 
 def log(values: Floats) -> Floats:
-    """The natural logarithm of positive, finite values."""
+    """Return the natural logarithm of positive, finite values."""
     mantissa, exponent = np.frexp(values)
     low = mantissa < SQRT_HALF
     mantissa = np.where(low, mantissa * 2, mantissa)

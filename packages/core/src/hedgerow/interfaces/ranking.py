@@ -41,12 +41,12 @@ def running_sums(values: Sums | Flags, starts: Sums) -> Sums:
 
 
 def order_in_queries(scores: HostArray, starts: Sums) -> Sums:
-    """The entries, each query's from the highest score down. Equal scores keep their order."""
+    """Return the order of each query's entries by falling score. Ties keep their order."""
     return np.lexsort((-scores, query_of_entries(starts)))
 
 
 def pair_gradients(lists: RankedLists, scores: HostArray, weights: HostArray | None) -> HostArray:
-    """(rows, 2) float32: each row's gradient and Hessian, from float32 scores and weights."""
+    """Return each row's gradient and Hessian, (rows, 2), from scores and weights in float32."""
     starts, query = lists.starts, query_of_entries(lists.starts)
     firsts, sizes = starts[:-1], np.diff(starts)
     order = order_in_queries(scores[lists.rows], starts)

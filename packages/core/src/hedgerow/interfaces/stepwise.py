@@ -38,12 +38,12 @@ class StepwiseCollective(Collective):
 
     @staticmethod
     def distances(size: int) -> list[int]:
-        """How far a message goes in each step of a reduction among that many ranks."""
+        """Return how far a message goes in each step of a reduction among that many ranks."""
         return [-(-size // 2**step) for step in range(1, (size - 1).bit_length() + 1)]
 
     @classmethod
     def partners(cls, rank: int, size: int) -> list[int]:
-        """The only ranks that `exchange` is ever called with."""
+        """Return the only ranks that `exchange` is ever called with."""
         return sorted({(rank + way * far) % size for far in cls.distances(size) for way in (-1, 1)})
 
     def allreduce(self, array: HostArray, reduction: Reduction = "sum") -> HostArray:
@@ -123,7 +123,7 @@ def _message(header: list[int], arrays: Sequence[HostArray], dtype: np.dtype[Any
 
 
 def _narrowest(arrays: Sequence[HostArray], dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The smallest type that holds these values. Few sums of a histogram need all 64 bits."""
+    """Return the smallest type that holds these values. Few sums need all 64 bits."""
     if dtype.kind != "i":
         return dtype
     bounds = (min(int(a.min()), -int(a.max()) - 1) for a in arrays if a.size)

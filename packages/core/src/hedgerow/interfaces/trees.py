@@ -70,13 +70,13 @@ class Trees:
         return shares
 
     def node_values(self) -> NDArray[np.float32]:
-        """(nodes, outputs) the leaves' values by node number, and zeros at the splits."""
+        """Return (nodes, outputs): the leaves' values by node number, and zeros at the splits."""
         values = np.zeros((len(self.feature), self.values.shape[1]), np.float32)
         values[self.feature == LEAF] = self.values
         return values
 
     def categories_left(self, node: int, n_categories: int) -> Flags:
-        """(categories,) whether the categorical split at `node` sends each category left."""
+        """Return whether the categorical split at `node` sends each category left."""
         words = self.bitsets[self.word_offsets[node] : self.word_offsets[node + 1]].astype("<u8")
         return np.unpackbits(words.view("u1"), count=n_categories, bitorder="little").astype(bool)
 
@@ -87,7 +87,7 @@ class Trees:
         return packed.view("<u8").astype(np.uint64)
 
     def between(self, first: int, stop: int) -> Self:
-        """The trees from `first` up to but not including `stop`."""
+        """Return the trees from `first` up to but not including `stop`."""
         begin, end = self.node_offsets[first], self.node_offsets[stop]
         spans = {
             "n_nodes": slice(first, stop),
@@ -98,12 +98,12 @@ class Trees:
         return type(self)(*(getattr(self, n)[spans.get(n, slice(begin, end))] for n in names))
 
     def every(self, step: int, first: int) -> Self:
-        """The trees ``[first::step]``, of which there must be one at least."""
+        """Return the trees ``[first::step]``, of which there must be one at least."""
         return self.concatenate([self.between(at, at + 1) for at in range(first, len(self), step)])
 
     @classmethod
     def none(cls, n_outputs: int) -> Self:
-        """A sequence of no trees."""
+        """Return a sequence of no trees."""
         index, real = np.zeros(0, np.int32), np.zeros(0)
         flags, words = np.zeros(0, bool), np.zeros(0, np.uint64)
         values = np.zeros((0, n_outputs), np.float32)

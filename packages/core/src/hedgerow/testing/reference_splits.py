@@ -88,7 +88,7 @@ class _Node:
                 best.bin[0] = len(values) - 1
 
     def _gains(self, lefts: Sums, costs: Floats, feature: int) -> Floats:
-        """The gain of each candidate with the left sums `lefts`, or zero if it is not valid."""
+        """Return the gain of each candidate with these left sums, or zero if it is not valid."""
         rules, rights = self.rules, self.totals - lefts
         if self.bounds is None:
             left, right, node = map(self._plain_score, (lefts, rights, self.totals))

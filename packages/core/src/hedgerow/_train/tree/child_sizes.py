@@ -31,7 +31,7 @@ class ChildSizes:
         return sums[: len(own)]
 
     def of(self, ranks: Collective, own: Sums, hessians: Sums) -> Sums:
-        """(parents, 2) counts or guesses, from this rank's counts and (children, lanes) sums."""
+        """Return the children's row counts over all ranks, or guesses from their Hessians."""
         if ranks.size > 1 and len(own) <= _MOST_GUESSED:
             # A node of one row is not searched, and a guess must not rule that out for any other.
             guess: Sums = hessians.max(axis=1).reshape(-1, 2).clip(2)

@@ -15,7 +15,7 @@ class Constraints:
     max_step: Floats  #: (outputs,) infinity for no bound
 
     def root_bounds(self, rules: SplitRules) -> Floats | None:
-        """(2, outputs), or None where the plain score applies."""
+        """Return the root's (2, outputs) bounds, or None where the plain score applies."""
         steps = self.max_step
         bounded = rules.monotone is not None or np.isfinite(steps).any() or rules.reg_alpha.any()
         return np.stack((-steps, steps)) if bounded else None
@@ -33,13 +33,13 @@ class NodeLimits:
         self._paths: dict[int, list[int]] = {0: []}
 
     def bounds(self, nodes: Indices) -> Floats | None:
-        """(nodes, 2, outputs), or None where the plain score applies."""
+        """Return the (nodes, 2, outputs) bounds, or None where the plain score applies."""
         if self._root_bounds is None:
             return None
         return np.stack([self._bounds.get(node, self._root_bounds) for node in nodes.tolist()])
 
     def allowed(self, nodes: Indices) -> Flags | None:
-        """(nodes, features): those on a node's path, and those of the groups that hold them all."""
+        """Flag the features on each node's path, and those of the groups that hold them all."""
         if self._groups is None:
             return None
         allowed = np.empty((len(nodes), self._groups.shape[1]), bool)
@@ -74,6 +74,6 @@ def newton_steps(sums: Floats, reg_lambda: float, reg_alpha: Floats) -> Floats:
 def child_bounds(
     bounds: Floats, signs: HostArray, left: Floats, right: Floats, both: Floats
 ) -> Floats:
-    """(2 * splits, 2, outputs): bounds that keep each pair of subtrees in the order of `signs`."""
+    """Return (2 * splits, 2, outputs) bounds that keep sibling subtrees in monotone order."""
     limits = child_limits(bounds[:, 0], bounds[:, 1], signs, left, right, both)
     return np.stack(limits, axis=1).reshape(-1, *bounds.shape[1:])

@@ -50,7 +50,7 @@ class GrowingTree:
         return is_leaf.nonzero()[0].astype(INDEX)
 
     def finish(self, kept: list[int] | None) -> tuple[GrownTrees, Indices | None]:
-        """The tree of the `kept` splits, as if only they had been made, and in that order.
+        """Return the tree of the `kept` splits, as if only they had been made, and in that order.
 
         With it comes the new number of each node, or of the leaf that takes its rows, unless `kept`
         is None, which stands for all splits.

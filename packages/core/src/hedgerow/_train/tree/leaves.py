@@ -20,7 +20,7 @@ _FAR, _LEAST_FAR_ROWS = 8.0, 10
 def leaf_sums(
     rows: Rows, gradients: Array, magnitudes: Floats, row_nodes: Array, leaves: Indices
 ) -> Floats:
-    """(leaves, lanes) over all ranks' rows, of gradients with at most these magnitudes."""
+    """Return (leaves, lanes) sums over all ranks of gradients of at most these magnitudes."""
     scales = fixed_scale(magnitudes, sum_bits(rows.n_rows))
     sums = rows.ops.fixed_sums(
         rows.part(gradients), scales, rows.part(row_nodes), int(leaves[-1]) + 1
@@ -29,7 +29,7 @@ def leaf_sums(
 
 
 def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
-    """(leaves, outputs) from sums of weighted values and then of weights.
+    """Return the (leaves, outputs) means, from sums of weighted values and then of weights.
 
     A leaf with no weight for an output takes the mean of its nearest ancestor that has some.
     """
@@ -57,7 +57,7 @@ def leaf_means(tree: Trees, sums: Floats, otherwise: Floats) -> Floats:
 def residual_quantiles(
     rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, levels: Floats
 ) -> Floats:
-    """(leaves, outputs): the weighted quantiles of ``labels - margins`` over all ranks' rows.
+    """Return each leaf's weighted quantiles of ``labels - margins``, over all ranks' rows.
 
     A quantile that falls between two residuals is their mean. A leaf with no weight gets zero.
     """

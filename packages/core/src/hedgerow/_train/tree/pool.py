@@ -29,7 +29,7 @@ class Pool:
         self._kept: dict[int, int] = {}
 
     def kept_among(self, nodes: Indices) -> list[tuple[int, int]]:
-        """The position and number of each of these nodes whose histogram was kept."""
+        """Return the position and number of each of these nodes whose histogram was kept."""
         kept = self._kept
         return [pair for pair in enumerate(nodes.tolist()) if pair[1] in kept] if kept else []
 

@@ -109,7 +109,7 @@ def _cuts_at(thresholds: HostArray, n_categories: Sums) -> Cuts:
 
 
 def _splits_of(tree: Trees, cuts: Cuts, edges: HostArray) -> SplitCandidates:
-    """A record for each node. Those of the leaves mean nothing."""
+    """Return a record for each node. Those of the leaves mean nothing."""
     splits = SplitCandidates.none(len(tree.feature), 2, cuts.category_words)
     splits.feature[:], splits.missing_left[:] = tree.feature, tree.missing_left
     found = edges.searchsorted(_keys(tree.feature, tree.threshold))

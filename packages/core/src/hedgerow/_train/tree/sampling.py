@@ -33,12 +33,12 @@ def _seed_keys(seed: int) -> Words:
 
 
 def tree_keys(seed: int, tree: int | HostArray) -> Words:
-    """A key for each `Purpose`: a row of them for each of (trees, 1) numbers."""
+    """Return a key for each `Purpose`: a row of them for each of (trees, 1) numbers."""
     return draw(_seed_keys(seed), tree)
 
 
 def child_keys(keys: Words) -> Words:
-    """The keys of the left and right child of each node in turn: hashes of their paths."""
+    """Return the keys of the left and right child of each node in turn: hashes of their paths."""
     return draw(keys[:, None], _SIDES).ravel()
 
 
@@ -80,7 +80,7 @@ class FeatureSampler:
         return len(self.attempts[0]) / len(self.features)
 
     def allowed(self, depths: Indices, node_keys: Words, attempt: range) -> Flags | None:
-        """(nodes, all features), or None where each node may use all the tree's features."""
+        """Flag the features that each node may try, or return None for all of the tree's."""
         if len(attempt) == len(self.features):
             return None
         # Counters 0 and 1 under a node's key are its children's.
@@ -95,14 +95,14 @@ class FeatureSampler:
         return allowed
 
     def _first(self, key: Words, features: Indices, count: int) -> Indices:
-        """The features with the smallest draws, in their own order."""
+        """Return the features with the smallest draws, in their own order."""
         if count == len(features):
             return features
         return features.compress(self._backend.draw_features(key, features, range(count))[0])
 
 
 def feature_counts(config: TreeConfig, n_features: int) -> tuple[int, int, tuple[int, ...]]:
-    """How many features a tree and a level draw, and a node has tried after each attempt."""
+    """Return how many features a tree and a level draw, and a node has tried after each attempt."""
     tree = _count(config.colsample_bytree, n_features)
     level = _count(config.colsample_bylevel, tree)
     ends = [min(_count(config.colsample_bynode, level), config.node_features or level)]

@@ -25,7 +25,7 @@ class Sketch:
 
     @classmethod
     def plan(cls, size: int | None, weights: Floats, signs: HostArray | None) -> Self:
-        """A constrained output is never sketched away."""
+        """Plan which lanes choose the splits. A constrained output is never sketched away."""
         free = np.ones(len(weights), bool) if signs is None else ~signs.any(axis=0)
         if size is None or size >= free.sum():
             size, free = 0, np.zeros_like(free)
@@ -36,7 +36,7 @@ class Sketch:
         return not self.n_shared and bool((self.factors == 1).all())
 
     def convert(self, per_output: Floats, otherwise: float) -> Floats:
-        """A limit on each output's gradient or step, as a limit on each lane's."""
+        """Convert a limit on each output's gradient or step to a limit on each lane's."""
         factors = self.factors[self.kept]
         own = per_output[self.kept] * np.where(factors > 0, factors, 1.0)
         return np.concatenate((own, np.full(self.n_shared, otherwise)))
@@ -48,7 +48,7 @@ class Sketch:
         return replace(rules, reg_alpha=self.convert(rules.reg_alpha, 0.0), monotone=signs)
 
     def apply(self, backend: TreeBackend, gradients: Array, key: np.uint64) -> Array:
-        """(rows, lanes). It is `gradients` itself where there is nothing to do.
+        """Return the sketched (rows, lanes): `gradients` itself if there is nothing to do.
 
         `gradients` may come without Hessians.
         """

@@ -160,7 +160,7 @@ def _assert_same_growth(
 
 
 def _two_trees(n_outputs: int) -> Trees:
-    """Two trees: one that splits on a subnormal threshold and two bitsets, and a single leaf."""
+    """Return a tree that splits on a subnormal threshold and two bitsets, and a single leaf."""
     values = np.random.default_rng(0).uniform(-1, 1, (5, n_outputs)).astype(np.float32)
     values[:, 1:2] = TINY * np.arange(1, 6, dtype=np.float32)[:, None]
     # Votes that are halfway between two integers, and the largest.

@@ -80,7 +80,7 @@ class CollectiveSuite:
 
 
 def _values(rank: int, length: int, dtype: Any = np.int64) -> HostArray:
-    """A rank's random, non-contiguous array. Integers are as large as a sum of 16 allows."""
+    """Return a rank's random, non-contiguous array. Integers are as large as a sum of 16 allows."""
     random = np.random.default_rng([rank, length])
     if dtype is np.float64:
         return random.normal(size=(length, 6))[:, ::2]
@@ -160,7 +160,7 @@ def _model_files(by: str, ranks: Collective) -> dict[str, bytes]:
 
 
 def _abort(folder: Path, patience: float, ranks: Collective) -> None:
-    """The last rank aborts while the others wait for it. Files tell what became of each."""
+    """Abort on the last rank while the others wait for it. Files tell what became of each."""
     ranks.allgather_objects(None)
     if ranks.rank < ranks.size - 1:
         try:

@@ -53,14 +53,14 @@ class Fit:
         return sparse.csr_array(X) if self.is_sparse else X
 
     def on(self, features: Any, y: Any, weights: Any, **changes: Any) -> Any:
-        """The estimator, fitted on the data in this form, by default on the reference back end."""
+        """Fit the estimator on the data in this form, by default on the reference back end."""
         parameters = {"n_estimators": 3, "max_depth": 3, "categorical_features": CATEGORICAL}
         estimator = self.kind(**parameters | {"backend": "reference"} | self.parameters | changes)
         watched = {} if self.is_forest else {"eval_set": [(features, y)]}
         return estimator.fit(features, y, weights, **watched)
 
     def run(self, ranks: Collective | None = None, by: str = "row", **changes: Any) -> Any:
-        """The estimator, fitted on this rank's part."""
+        """Return the estimator, fitted on this rank's part."""
         ranks = ranks or SingleRank()
         features = hr.shard(self.features, ranks.rank, ranks.size, by if by == "column" else "row")
         y, weights = (
@@ -79,7 +79,7 @@ def file_of(estimator: Any) -> bytes:
 
 @cache
 def reference(name: str) -> Any:
-    """The estimator of one of `FITS`, from one process and the reference back end."""
+    """Return the estimator of one of `FITS`, from one process and the reference back end."""
     return FITS[name].run()
 
 

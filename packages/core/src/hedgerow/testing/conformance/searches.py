@@ -87,7 +87,7 @@ def draw_batch(
     category_cost: float = 0.0,
     **changes: Any,
 ) -> Batch:
-    """A random batch with a node of each of `sizes` rows. With few `steps`, many gains tie."""
+    """Draw a batch with a node of each of `sizes` rows. With few `steps`, many gains tie."""
     random = np.random.default_rng([bins.n_bins, n_outputs])
     n_counts = int("min_child_rows" in changes)
     sums = np.zeros((len(sizes), bins.n_bins, n_outputs + n_hessians + n_counts), np.int64)
