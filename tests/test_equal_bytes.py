@@ -292,9 +292,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "61c5088a6f31b126"),
-        ("binary", "17db3aaf24302c3a"),
-        ("multiclass", "574cdc3e5bea7202"),
+        ("regression", "5d6bd2693d06161e"),
+        ("binary", "213e6bc585a75e94"),
+        ("multiclass", "1c1bd40c3de2a63a"),
     ],
 )
 def test_golden_hashes(task, digest):

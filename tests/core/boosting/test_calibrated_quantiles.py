@@ -5,6 +5,7 @@ import pytest
 from sklearn.base import clone
 
 import hedgerow as hr
+from hedgerow._dataset.splitting import Folds, Splitter
 from hedgerow._train.boosting import finishing
 from hedgerow._train.boosting.calibration import quantile_line
 from support import explained, fit_on_ranks, model_bytes
@@ -54,10 +55,10 @@ def test_each_target_holds_by_its_own_labels_and_weights():
     weights = np.where(np.arange(len(X)) % 2, 1.0, 0.001)
     # The light rows lie elsewhere, and would move the quantiles if they counted in full.
     targets = np.column_stack((Y, 1e6 - 1e3 * Y)) + np.where(weights < 1, 1e4, 0)[:, None]
-    masked = targets[:3000].copy()
+    masked = targets[:6000].copy()
     masked[::3, 1] = np.nan
-    model = quantiles().fit(X[:3000], masked, sample_weight=weights[:3000])
-    shares = shares_under(model.predict(X[3001::2]), targets[3001::2])
+    model = quantiles().fit(X[:6000], masked, sample_weight=weights[:6000])
+    shares = shares_under(model.predict(X[6001::2]), targets[6001::2])
     np.testing.assert_allclose(shares, [LEVELS, LEVELS], atol=0.025)
 
 
@@ -101,7 +102,8 @@ def test_no_fit_is_repeated_when_tuned_by_hand_or_where_overfitting_does_no_harm
 
 
 def test_folds_may_be_uneven_or_empty(monkeypatch):
-    monkeypatch.setattr(finishing.Strata, "folds", lambda *_: np.arange(1500) % 7 % 4 + 1)
+    uneven = Folds(np.arange(1500) % 7 % 4 + 1, in_runs=None, is_scored=None)
+    monkeypatch.setattr(Splitter, "folds", lambda *_: uneven)
     predictions = quantiles().fit(X[TRAIN], Y[TRAIN]).predict(X[NEW])
     np.testing.assert_allclose(shares_under(predictions, Y[NEW]), LEVELS, atol=0.025)
 

@@ -209,7 +209,7 @@ def test_boosting_from_a_model_s_margins_continues_it(classify):
     ((name, value),) = whole.evaluate(features, y).items()
     assert second.evals_result_["validation_0"][name][-1] == pytest.approx(value, rel=1e-5)
     assert second.evaluate(features, y, base_margin=margins)[name] == pytest.approx(value, rel=1e-5)
-    with pytest.warns(UserWarning, match="evaluation set has none"):
+    with pytest.raises(DataError, match=r"eval_set\[0\] has none"):
         second.fit(features, y, base_margin=margins, eval_set=[(features, y)])
 
 
@@ -242,7 +242,7 @@ def test_cv_is_the_mean_of_ordinary_fits_and_stops_on_that_mean():
     assert np.array_equal(result["test-rmse-std"], np.std(curves, axis=0))
     means = result["test-rmse-mean"]
     best = next(at for at in range(57) if means[at] == means[: at + 4].min())
-    stopped = hr.cv(model.set_params(early_stopping_rounds=3), X, Y, cv=3)
+    stopped = hr.cv(model.set_params(early_stopping_rounds=3), X, Y, cv=folds)
     assert np.array_equal(stopped["test-rmse-mean"], means[: best + 1])
 
 
@@ -254,9 +254,10 @@ def test_cv_and_score_take_classes_in_any_form_that_fit_takes(hold):
     y = np.arange(90) // 30
     features = np.random.default_rng(0).normal(y)[:, None]
     model = hr.BoostingClassifier(n_estimators=3)
-    found = hr.cv(model, features, hold(y), cv=3)["test-mlogloss-mean"]
-    wanted = hr.cv(model, features, y, cv=StratifiedKFold(3))["test-mlogloss-mean"]
-    assert np.array_equal(found, wanted)
+    for folds in (3, StratifiedKFold(3)):
+        found = hr.cv(model, features, hold(y), cv=folds)["test-mlogloss-mean"]
+        assert np.array_equal(found, hr.cv(model, features, y, cv=folds)["test-mlogloss-mean"])
+        assert found[-1] < np.log(3)
     accuracy = np.mean(model.fit(features, y).predict(features) == y)
     assert model.fit(features, hold(y)).score(features, hold(y)) == accuracy
 

@@ -29,7 +29,7 @@ class ArrayFile:
         self._places: dict[str, tuple[int, tuple[int, ...], str]] = {}
 
     def new(self, name: str, shape: tuple[int, ...], dtype: Any) -> HostArray:
-        """An array to fill. Its blocks are taken now, since a full disk later would be a signal."""
+        """Return an array to fill. Its disk space is taken now, since a later lack would crash."""
         page, n_bytes = mmap.ALLOCATIONGRANULARITY, math.prod(shape) * np.dtype(dtype).itemsize
         start, length = self._size, -(-(n_bytes + SPARE_BYTES) // page) * page
         self._size, self._places[name] = start + length, (start, shape, np.dtype(dtype).str)
@@ -50,14 +50,14 @@ class ArrayFile:
 
 
 def write_all(file: IO[bytes], content: Any) -> None:
-    """An unbuffered file may take only a part at a time."""
+    """Write all of `content`, of which an unbuffered file may take only a part at a time."""
     rest = memoryview(content).cast("B")
     while rest:
         rest = rest[file.write(rest) :]
 
 
 def read_header(file: IO[bytes]) -> Any:
-    """Raises ValueError if there is none."""
+    """Return the file's header, or raise ValueError if it has none."""
     end = file.seek(0, os.SEEK_END) - _LENGTH.size - _CHECKSUM.size
     file.seek(max(end, 0))
     if end < 0 or (length := _LENGTH.unpack(file.read(_LENGTH.size))[0]) > end:
@@ -72,7 +72,7 @@ def is_whole(file: IO[bytes]) -> bool:
 
 
 def map_arrays(file: IO[bytes], header: dict[str, Any]) -> dict[str, HostArray]:
-    """Read-only. They outlive the file's closing, and its deletion."""
+    """Map the file's arrays read-only. They outlive the file's closing, and its deletion."""
     content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     places = header["arrays"].items()
     return {

@@ -57,7 +57,7 @@ class ColumnReader:
         return self.layout.backend.load_features(self._kept_rows(features))
 
     def blocks(self, columns: range | None = None) -> Iterator[Features]:
-        """Runs of consecutive columns, each in its own type. Only a frame has several."""
+        """Yield runs of consecutive columns, each in its own type. Only a frame has several."""
         if self._encode is None:
             yield from [self.whole] if self.shape[1] else []
             return
@@ -66,7 +66,7 @@ class ColumnReader:
             yield self._kept_rows(self._encode(columns[start : start + self._width]))
 
     def batches(self, all_rows: int, least_values: int = BATCH_VALUES // 4) -> Iterator[Indices]:
-        """Runs of columns that may be held sorted at once, the same on ranks with other rows."""
+        """Yield runs of columns that may be held sorted at once, the same on all row ranks."""
         ranks, n_columns = self.layout.row_ranks, self.shape[1]
         stored = self.whole.nnz if self.is_sparse else all_rows * n_columns // ranks.size
         stored = int(ranks.allreduce(np.array([stored]), "max")[0])
@@ -76,13 +76,13 @@ class ColumnReader:
             yield np.arange(start, min(start + step, n_columns), dtype=INDEX)
 
     def find_cuts(self, all_rows: int, max_bin: int) -> Cuts:
-        """Bins of about equal numbers of rows, of which the row ranks have `all_rows`."""
+        """Return cuts for bins of about equal numbers of rows. All ranks have `all_rows` in all."""
         layout = self.layout
         batches = ((batch, self._sorted(batch)) for batch in self.batches(all_rows))
         return find_cuts(layout, batches, all_rows, self.schema.n_categories, max_bin)
 
     def cuts_like(self, cuts: Cuts) -> Cuts:
-        """Another table's cuts, with room for this one's missing values."""
+        """Return another table's cuts, with bins for this one's missing values."""
         layout, missing = self.layout, np.zeros(len(cuts.bins), np.int64)
         with layout.ranks.together():
             own = [flag for block in self.blocks() for flag in has_missing(block)]

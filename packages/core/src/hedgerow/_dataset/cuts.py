@@ -26,7 +26,7 @@ def find_cuts(
     n_categories: Sums,
     max_bin: int,
 ) -> Cuts:
-    """The bins of all features, from batches of this rank's columns with their local numbers.
+    """Return the cuts of all features, from batches of this rank's columns and their numbers.
 
     A column whose global length is under `total` has missing values. `max_bin` counts their bin.
     """
@@ -42,15 +42,13 @@ def find_cuts(
 
     gathered = [part for own in layout.column_ranks.allgather_objects(parts) for part in own]
     edges, sizes, has_missing = map(np.concatenate, zip(*gathered, strict=True))
-    numbers, offsets = (
-        np.arange(len(sizes), dtype=INDEX),
-        np.cumulative_sum(sizes, include_initial=True),
-    )
+    numbers = np.arange(len(sizes), dtype=INDEX)
+    offsets = np.cumulative_sum(sizes, include_initial=True)
     return Cuts(FeatureBins(numbers, offsets, n_categories > 0, has_missing), edges)
 
 
 def with_missing_bins(cuts: Cuts, needed: Flags) -> Cuts:
-    """The same value bins, and a bin for missing values in these features too."""
+    """Return the same cuts, with a bin for missing values in these features too."""
     bins, added = cuts.bins, needed & ~cuts.bins.has_missing
     if not added.any():
         return cuts
@@ -65,7 +63,7 @@ def have_same_edges(first: Cuts, second: Cuts) -> bool:
 
 
 def _edges(cuts: Neighbours, levels: Sums, missing: Flags) -> tuple[Floats, Sums]:
-    """Each column's upper edges end to end, and its number of bins."""
+    """Return each column's upper edges end to end, and its number of bins."""
     owners, values = cuts.columns, thresholds_between(cuts.below, cuts.above)
     counts = np.bincount(owners, minlength=len(levels))
     n_values = np.where(levels > 0, levels, counts + 1)
@@ -77,7 +75,7 @@ def _edges(cuts: Neighbours, levels: Sums, missing: Flags) -> tuple[Floats, Sums
 
 
 def _place_cuts(columns: SortedColumns, budgets: Sums, ranks: Collective) -> Neighbours:
-    """Each value has a bin, if its column's budget allows."""
+    """Return cuts that give each value a bin where a column's budget allows, and else quantiles."""
     owners, values = map(
         np.concatenate, zip(*ranks.allgather_objects(columns.distinct(budgets)), strict=True)
     )
@@ -98,7 +96,7 @@ def _place_cuts(columns: SortedColumns, budgets: Sums, ranks: Collective) -> Nei
 
 
 def _quantiles(order: GlobalOrder, budgets: Sums) -> Neighbours:
-    """Cuts at even steps, around dominant values, and at wide gaps."""
+    """Return cuts at even steps, around dominant values, and at wide gaps."""
     plan = _BinPlan(order.sizes, budgets)
     owners, places = plan.places()
     values = order.select(owners, places)
@@ -107,7 +105,7 @@ def _quantiles(order: GlobalOrder, budgets: Sums) -> Neighbours:
             break
         owners, places = plan.places()
         values = order.select(owners, places)
-    if plan.end_at(*wide_gaps(order, *without_repeats(owners, values), plan.room_for_gaps())):
+    if plan.end_at(*wide_gaps(order, *without_repeats(owners, values), plan.most_gaps())):
         owners, places = plan.places()
         values = order.select(owners, places)
 
@@ -136,7 +134,7 @@ class _BinPlan:
         self._shares = self._share_out()
 
     def places(self) -> tuple[Sums, Sums]:
-        """Columns, and in each its first place and then the last of each bin."""
+        """Return column numbers and places: each column's first, and then the last of each bin."""
         edges, spare, rest = self._shares
         column = np.arange(len(spare)).repeat(spare - 1)
         steps = np.arange(1, len(column) + 1) - (np.cumsum(spare - 1) - (spare - 1))[column]
@@ -148,7 +146,7 @@ class _BinPlan:
         return owners, places - self._bounds[owners]
 
     def set_dominant_aside(self, columns: Sums, starts: Sums, ends: Sums) -> bool:
-        """Given the runs of equal values at `places`, note those that fill over two bins."""
+        """Note the runs of equal values that fill over two bins, and return whether any is new."""
         _, spare, rest = self._shares
         dominant = ends - starts > (2 * rest // spare)[columns]
         first, last = ((side + self._bounds[columns])[dominant] for side in (starts, ends))
@@ -158,7 +156,7 @@ class _BinPlan:
         self._shares = self._share_out()
         return True
 
-    def room_for_gaps(self) -> Sums:
+    def most_gaps(self) -> Sums:
         return np.minimum(self._budgets // _GAP_SHARE + 2, (self._shares[1] - 1) // 2)
 
     def end_at(self, columns: Sums, places: Sums) -> bool:
@@ -170,16 +168,13 @@ class _BinPlan:
         return True
 
     def _share_out(self) -> tuple[Sums, Sums, Sums]:
-        """The inner edges that are fixed, and each column's bins and values left over."""
+        """Return the inner edges that are fixed, and each column's bins and values left over."""
         edges = _union(self._starts, self._ends, self._gaps)
         edges = edges[~_are_among(edges, self._bounds)]
         spare = self._budgets - np.diff(np.searchsorted(edges, self._bounds))
         skipped = np.cumulative_sum(self._ends - self._starts, include_initial=True)
-        return (
-            edges,
-            spare,
-            self._sizes - np.diff(skipped[np.searchsorted(self._starts, self._bounds)]),
-        )
+        rest = self._sizes - np.diff(skipped[np.searchsorted(self._starts, self._bounds)])
+        return edges, spare, rest
 
 
 # NumPy's set functions take several times as long on short arrays, which a small fit feels.

@@ -75,8 +75,8 @@ class Dataset:
                 self._declared_categories = declared_categories(X)
                 given = GivenLabels(*(_copied(ops, argument) for argument in given))
             if parent is None:
-                spread = ranks, own["data_split"]
-                state = DatasetState.read(ops, *spread, X, given, own["categorical_features"])
+                split, categorical = own["data_split"], own["categorical_features"]
+                state = DatasetState.read(ops, ranks, split, X, given, categorical)
             else:
                 state = parent.read_alike(ops, X, given)
             cuts = parent.table.cuts if parent and parent.table else None
@@ -164,7 +164,7 @@ class Dataset:
             yield ops, ranks, parent
 
     def take(self, rows: Any) -> Self:
-        """A data set of these rows, which shares this one's bins and has its cuts and classes.
+        """Return a data set of these rows, which shares this one's bins, cuts and classes.
 
         `rows` are positions in any order, a slice or a boolean mask. Each rank counts its own rows.
         """
@@ -175,7 +175,7 @@ class Dataset:
         return subset
 
     def __len__(self) -> int:
-        """This rank's rows, those without weight included."""
+        """Return the number of this rank's rows, those without weight included."""
         return self._state.n_rows
 
     def __repr__(self) -> str:
@@ -215,7 +215,7 @@ class Dataset:
 
 
 def parameters_for(X: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-    """An estimator's parameters, with the data set's for those that it leaves open."""
+    """Return an estimator's parameters, with the data set's for those that it leaves open."""
     if not isinstance(X, Dataset):
         return parameters
     state, adopted = X._state, {}
@@ -319,18 +319,18 @@ def with_ties(data: Dataset, groups: Any, timestamps: Any, is_ranked: bool) -> D
 
 def _check_ties(ops: TreeBackend, state: DatasetState) -> None:
     """Raise now for bad queries, groups or times, and not only in the first fit."""
-    given, place = state.given, (state.n_rows, "data set")
+    given, n_rows = state.given, state.n_rows
     with state.ranks.together():
         if given.qid is not None:
-            read_queries(on_host(ops, given.qid), *place)
+            read_queries(on_host(ops, given.qid), n_rows, "data set")
         if given.groups is not None:
-            read_ties(on_host(ops, given.groups), "groups", *place)
+            read_ties(on_host(ops, given.groups), "groups", n_rows, "data set")
         if given.timestamps is not None:
-            read_times(on_host(ops, given.timestamps), *place)
+            read_times(on_host(ops, given.timestamps), n_rows, "data set")
 
 
 def _copied(ops: TreeBackend, argument: Any) -> Any:
-    """So that later changes to it do not reach a fit, and no view keeps a whole frame alive."""
+    """Copy an argument, so that later changes miss the fit and no view keeps a frame alive."""
     if is_on_device(argument) and ops.xp is not np:
         array = ops.to_device(argument)
         return ops.xp.astype(array, array.dtype)

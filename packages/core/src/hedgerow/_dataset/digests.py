@@ -17,7 +17,7 @@ _ROWS, _COLUMNS = WORD(1), WORD(2)
 
 
 def cell_sum(table: Features | None, first_row: int = 0, first_column: int = 0) -> int:
-    """The sum, modulo 2**64, of each cell's bits times odd keys of its row and its column."""
+    """Return the sum, modulo 2**64, of each cell's bits times odd keys of its row and column."""
     if table is None:
         return 0
     n_rows, n_columns = table.shape
@@ -76,7 +76,7 @@ def _keys(axis: np.uint64, first: int, count: int) -> Words:
 
 
 def _bits(values: HostArray) -> Words:
-    """Zero for either zero, so that sparse and dense agree, and one pattern for every NaN."""
+    """Return the values' mixed bits, with one pattern for every NaN and zero for either zero."""
     wide = np.add(values, 0.0, dtype=np.float64)
     np.copyto(wide, np.nan, where=np.isnan(values))
     bits: Words = wide.view(WORD)

@@ -19,7 +19,7 @@ _FAR: Final = 2.0**1018
 
 
 def wide_gaps(order: GlobalOrder, columns: Sums, ends: Floats, most: Sums) -> tuple[Sums, Sums]:
-    """The column of each gap and the number of values below it: the widest `most` of each column.
+    """Return the column of each of the `most` widest gaps, and the number of values below it.
 
     `ends` are each column's least value and then the largest of each bin, without repeats.
     """

@@ -48,7 +48,7 @@ class LabelLoader:
     def load(
         self, name: str, given: GivenLabels, n_rows: int | None, taken: Sums | None = None
     ) -> Rows:
-        """`n_rows` are those of X, if this rank has any columns. `taken` picks some of them."""
+        """Read the labels of X's `n_rows`, or of those `taken`. Without columns, it is None."""
         layout, ops, repeats = self.layout, self.layout.backend, self.objective.outputs_per_target
         reports = layout.ranks.allgather_objects(
             (given.groups is not None, given.timestamps is not None)
@@ -103,11 +103,11 @@ class LabelLoader:
                 f"The {name} has inconsistent numbers of samples: X has {n_rows:,} rows, and y "
                 f"has {len(labels):,}."
             )
-        weights = weights_on(ops, given.sample_weight, *labels.shape)
+        weights = weights_on(ops, given.sample_weight, len(labels), labels.shape[1])
         if self.targets.task == "multiclass" and weights is not None and weights.shape[1] > 1:
             raise DataError("A multiclass target takes one sample weight per row.")
-        shape = len(labels), labels.shape[1] * self.objective.outputs_per_target
-        offsets = read_margins(ops, given.base_margin, *shape, self.replaced_margin)
+        n_outputs = labels.shape[1] * self.objective.outputs_per_target
+        offsets = read_margins(ops, given.base_margin, len(labels), n_outputs, self.replaced_margin)
         return [ops.to_device(labels), None if weights is None else ops.to_device(weights), offsets]
 
     def _read_ties(

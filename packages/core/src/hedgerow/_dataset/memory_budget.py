@@ -21,12 +21,12 @@ _PEAK_OVER_LEAST: Final = 2
 
 
 def memory_left(ranks: Collective, n_rows: int, n_outputs: int) -> float:
-    """What would be free during a fit on this rank's rows. It is negative if they do not fit."""
+    """Return the bytes that would be free during a fit on these rows, which may be negative."""
     return free_memory(ranks.memory_limit, ranks.local_size) - _fit_bytes(n_rows, n_outputs)
 
 
 def check_memory(ranks: Collective, n_rows: int, n_outputs: int, bin_bytes: int = 0) -> None:
-    """`bin_bytes` are those of bins that are still to come, and will not be in a file."""
+    """Raise if a fit on these rows and `bin_bytes` of bins to come would not fit in memory."""
     if (left := memory_left(ranks, n_rows, n_outputs)) >= bin_bytes:
         return
     needed = _fit_bytes(n_rows, n_outputs)
@@ -43,7 +43,7 @@ def check_memory(ranks: Collective, n_rows: int, n_outputs: int, bin_bytes: int 
 def check_joining(
     ranks: Collective, n_rows: int, n_outputs: int, label_bytes: int, feature_bytes: int
 ) -> None:
-    """For a worker, which is killed at its limit, before it joins these bytes from their batches.
+    """Raise if a worker, which is killed at its limit, could not join these bytes and then fit.
 
     So this counts what a fit takes at its peak, where `check_memory` counts the least.
     """

@@ -37,7 +37,7 @@ class SortedColumn:
         return (int(self.values.shape[0]) if self.weight is None else self.weight) + self.zeros
 
     def distinct(self, limit: int) -> Floats:
-        """The distinct values, or more than `limit` of them."""
+        """Return the distinct values, or more than `limit` of them."""
         # An even sample shows most continuous columns for what they are.
         stride = max(1, self.values.shape[0] // (4 * int(limit)))
         found = self._distinct_of(self.values[::stride], limit)
@@ -46,7 +46,7 @@ class SortedColumn:
         return np.union1d(found, [0.0]) if self.zeros and len(found) <= limit else found
 
     def count(self, limits: HostArray) -> Sums:
-        """How many values are at most each limit."""
+        """Return how many values are at most each limit."""
         stored = self._stored_before(limits, "right")
         return stored + self.zeros * (limits >= 0) if self.zeros else stored
 
@@ -54,10 +54,8 @@ class SortedColumn:
         if not self.zeros:
             return self._stored_at(positions)
         past_negatives = positions - self._stored_before(np.zeros(1, self.values.dtype), "left")
-        values, stored = (
-            np.zeros(len(positions)),
-            (past_negatives < 0) | (past_negatives >= self.zeros),
-        )
+        values = np.zeros(len(positions))
+        stored = (past_negatives < 0) | (past_negatives >= self.zeros)
         if stored.any():
             values[stored] = self._stored_at(
                 (positions - self.zeros * (past_negatives >= 0))[stored]
@@ -103,7 +101,7 @@ class SortedColumns:
         return np.array([len(column) for column in self._columns], np.int64)
 
     def distinct(self, limits: Sums) -> tuple[Sums, Floats]:
-        """Columns and their distinct values in order, or more than a column's limit of them.
+        """Return column numbers and their distinct values in order, or more than a column's limit.
 
         A column whose limit is zero is left out.
         """
@@ -113,7 +111,7 @@ class SortedColumns:
 
 
 class SparseColumns(SortedColumns):
-    """Sorted all at once, since a sparse table may have more columns than entries."""
+    """A batch of sparse columns, sorted at once since there may be more of them than entries."""
 
     def __init__(self, by_column: Features) -> None:
         counts, known = np.diff(by_column.indptr), ~np.isnan(by_column.data)
@@ -168,18 +166,18 @@ class GlobalOrder:
         self.sizes: Sums = ranks.allreduce(self._own_sizes)
 
     def count(self, owners: Sums, limits: Floats) -> Sums:
-        """How many values are at most each limit."""
+        """Return how many values are at most each limit."""
         return np.asarray(self._ranks.allreduce(self._own_counts(owners, limits)))
 
     def runs(self, owners: Sums, values: Floats) -> tuple[Sums, Sums]:
-        """How many values are below, and how many at most, each of these."""
+        """Return how many values are below, and how many at most, each of these."""
         with np.errstate(over="ignore"):
             pairs = np.column_stack((np.nextafter(values, -np.inf), values))
         counts = self.count(owners.repeat(2), pairs.ravel())
         return np.where(values > -np.inf, counts[0::2], 0), counts[1::2]
 
     def neighbours(self, owners: Sums, limits: Floats) -> tuple[Sums, Floats, Floats]:
-        """For each limit: the count of values up to it, the last of those, and the next one."""
+        """Return for each limit the count of values up to it, the last of those, and the next."""
         counts = self._own_counts(owners, limits)
         sides = self._own_values(owners.repeat(2), (counts[:, None] + (-1, 0)).ravel())
         sides[1::2] *= -1
@@ -187,7 +185,7 @@ class GlobalOrder:
         return self._ranks.allreduce(counts), sides[0::2] + 0.0, 0.0 - sides[1::2]
 
     def select(self, owners: Sums, places: Sums) -> Floats:
-        """The values at these places, counting from 1."""
+        """Return the values at these places, counting from 1."""
         if self._ranks.size == 1:
             return self._own_values(owners, places - 1)
         low, high = self._bracket(owners, places)
@@ -200,7 +198,7 @@ class GlobalOrder:
         return high + 0.0
 
     def _bracket(self, owners: Sums, places: Sums) -> tuple[Floats, Floats]:
-        """A global quantile lies between the least and the greatest of the ranks' own."""
+        """Return the least and greatest of the ranks' own quantiles, which bound the global one."""
         own_sizes, sizes = self._own_sizes[owners], self.sizes[owners]
         # Python's integers where the product may not fit 64 bits.
         exact = places.astype(np.int64 if self.sizes.max() < 2**31 else object)
@@ -220,7 +218,7 @@ class GlobalOrder:
         return counts
 
     def _own_values(self, owners: Sums, positions: Sums) -> Floats:
-        """With infinities beyond either end."""
+        """Return this rank's values at these positions, with infinities beyond either end."""
         values = np.where(positions < 0, -np.inf, np.inf)
         inside = np.flatnonzero((positions >= 0) & (positions < self._own_sizes[owners]))
         positions, found = positions[inside], np.empty(len(inside))
@@ -236,7 +234,7 @@ class GlobalOrder:
 
 
 def _midpoint(low: Floats, high: Floats) -> Floats:
-    """Halfway from `low` to `high` in the order of all floats, and never `high` itself."""
+    """Return the float halfway between these in the order of all floats, but never `high`."""
 
     def reorder(bits: Sums) -> Sums:
         # Sign and magnitude to two's complement, or back: the map is its own inverse.

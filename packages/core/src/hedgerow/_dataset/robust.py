@@ -18,7 +18,7 @@ _NORMAL_REACH: Final = 1.15
 
 
 def median_and_spread(rows: Rows, outputs: Sums) -> tuple[Floats, Floats]:
-    """Of these outputs' labels, with their weights. For normal labels the spread is the deviation.
+    """Return these outputs' weighted medians and robust spreads, which match normal deviations.
 
     It leaves out the labels that equal the median, so it is zero only for a constant target.
     """
@@ -41,7 +41,7 @@ def median_and_spread(rows: Rows, outputs: Sums) -> tuple[Floats, Floats]:
 def quantiles(
     rows: Rows, column: Callable[[int], tuple[Array, Array | None]], count: int, level: float
 ) -> Floats:
-    """Over all ranks, of columns of float64 values with whole weights. An empty one gives zero."""
+    """Return a quantile over all ranks of each column with whole weights, or zero if empty."""
     ops, xp, found = rows.ops, rows.ops.xp, np.zeros(count)
 
     def in_order(values: Array, weights: Array | None) -> SortedColumn:
@@ -61,7 +61,7 @@ def quantiles(
 
 
 def row_of_largest(rows: Rows, sizes: Array) -> tuple[int, float]:
-    """Of a float64 size for each row: the largest, and its row among all that the ranks gave."""
+    """Return the row with the largest size, among all that the ranks were given, and that size."""
     ops, row, size = rows.ops, 0, -np.inf
     kept = np.ones(len(sizes), bool) if rows.kept is None else ops.to_host(rows.kept)
     if len(sizes):

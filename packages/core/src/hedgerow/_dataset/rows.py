@@ -37,7 +37,7 @@ TIES: Final = ("queries", "bounds", "groups", "times")
 
 
 def sum_bits(n_rows: int) -> int:
-    """The most bits that each of `n_rows` terms may have in a 64-bit sum."""
+    """Return the most bits that each of `n_rows` terms may have in a 64-bit sum."""
     return 63 - n_rows.bit_length()
 
 
@@ -162,7 +162,7 @@ class Rows:
         return replace(self, weights=self.ops.map_rows(multiply, self.weights, factors))
 
     def alone(self) -> Self:
-        """This rank's rows as if there were no others. They keep their numbers for sampling."""
+        """Return this rank's rows as if there were no others, with their numbers for sampling."""
         return replace(self, collective=SingleRank(), n_rows=len(self.labels), made={})
 
     def of_outputs(self, outputs: slice) -> Self:
@@ -173,28 +173,28 @@ class Rows:
         return replace(self, labels=labels, weights=weights, output_weights=None)
 
     def part(self, array: Array) -> Array:
-        """The rows of an array, or of None, that this rank takes in a sum."""
+        """Return the rows of an array, or of None, that this rank takes in a sum."""
         if array is None or self.peers.size == 1:
             return array
         n_rows, rank, size = array.shape[0], self.peers.rank, self.peers.size
         return array[n_rows * rank // size : n_rows * (rank + 1) // size]
 
     def own_part(self) -> Self:
-        """This rank's `part` of the rows, as if its peers held only the other parts."""
+        """Return this rank's `part` of the rows, as if its peers held only the other parts."""
         first_row = self.n_rows * self.peers.rank // self.peers.size
         labels, weights = self.part(self.labels), self.part(self.weights)
         own = replace(self, labels=labels, weights=weights, first_row=first_row)
         return replace(own, collective=self.peers, peers=SingleRank())
 
     def combined(self, own: Array, reduction: Reduction = "sum") -> Array:
-        """The sum or maximum over all ranks of what each found in its `part`."""
+        """Return the sum or maximum over all ranks of what each found in its `part`."""
         return self.peers.allreduce(self.collective.allreduce(own, reduction), reduction)
 
     def magnitudes(self, values: Array) -> Floats:
         return np.asarray(self.combined(self.ops.magnitudes(self.part(values)), "max"))
 
     def column_sums(self, values: Array) -> Floats:
-        """Each column's sum over all ranks: infinity if one of its values is not finite."""
+        """Return each column's sum over all ranks, or infinity if a value is not finite."""
         return self._sums_of_part(self.part(values))
 
     def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
@@ -240,7 +240,7 @@ class Rows:
 
 
 def whole_weights(rows: Rows, weights: Array) -> Array:
-    """Each column as int64, rounded up, with room for its global sum times any number of bins."""
+    """Round the weights up to int64, on a scale where a sum times any number of bins still fits."""
     xp = rows.ops.xp
     scales = fixed_scale(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
     return xp.astype(xp.ceil(xp.astype(weights, xp.float64) * rows.ops.to_device(scales)), xp.int64)

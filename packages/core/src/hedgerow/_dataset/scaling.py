@@ -24,7 +24,7 @@ _TAIL_SHARE, _TAIL_MARGIN = 0.01, 256
 
 
 def less_offsets(rows: Rows, objective: Objective) -> Rows:
-    """With the user's base margin taken off the labels, where no digit is lost to float32."""
+    """Subtract the user's base margin from the labels, so that no digit is lost to float32."""
     xp = rows.ops.xp
     if objective.has_spread:
         labels = xp.asarray(rows.labels, copy=True)
@@ -39,14 +39,12 @@ def less_offsets(rows: Rows, objective: Objective) -> Rows:
 def scaling_for(
     objective: Objective, rows: Rows, each_target: bool, warn: Callable[[str], None]
 ) -> TargetScaling:
-    """The logarithm of a spread is not scaled. Its centre is left for the calibration."""
+    """Return the scaling of the outputs. That of a log spread is left for the calibration."""
     if not objective.has_spread:
         return find_scaling(rows, each_target, warn, objective.is_robust)
     means = rows.of_outputs(slice(None, None, 2))
-    own, both = (
-        find_scaling(means, each_target, warn),
-        TargetScaling.identity(rows.labels.shape[1]),
-    )
+    own = find_scaling(means, each_target, warn)
+    both = TargetScaling.identity(rows.labels.shape[1])
     both.centre[::2], both.scale[::2] = own.centre, own.scale
     return both
 
@@ -54,7 +52,7 @@ def scaling_for(
 def find_scaling(
     rows: Rows, each_target: bool, warn: Callable[[str], None], is_robust: bool = False
 ) -> TargetScaling:
-    """Each target's weighted mean and standard deviation, or else one deviation for them all.
+    """Return each target's weighted mean and standard deviation, or one deviation for them all.
 
     A robust loss takes the median and a robust spread. Any other takes the median for a centre
     if the mean is far from most labels, which float32 could not tell apart there.
@@ -82,7 +80,7 @@ def refuse_outliers(rows: Rows) -> None:
 
 
 def _moments(rows: Rows) -> tuple[Floats, Floats, Flags]:
-    """Each mean and deviation, and whether most labels lie on one side of the mean."""
+    """Return each mean and deviation, and whether most labels lie on one side of the mean."""
     ops, largest = rows.ops, rows.magnitudes(rows.labels)
     largest = np.where(largest > 0, largest, 1.0)
     # Around the mean and within [-2, 2], squares neither cancel nor leave the range of floats.
@@ -133,7 +131,7 @@ def _extremes(rows: Rows, outputs: Sums, medians: Floats, spreads: Floats) -> It
 
 
 def scaled_rows(rows: Rows, scaling: TargetScaling) -> Rows:
-    """The rows with float32 labels in the units of the margins."""
+    """Return the rows with float32 labels in the units of the margins."""
     ops, xp = rows.ops, rows.ops.xp
     if scaling.is_identity:
         return replace(rows, labels=xp.astype(rows.labels, xp.float32, copy=False))

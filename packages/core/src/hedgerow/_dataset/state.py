@@ -82,12 +82,13 @@ class DatasetState:
         return cls(ranks, data_split, columns, schema, given, n_given, table)
 
     def read_alike(self, ops: TreeBackend, X: Any, given: GivenLabels) -> Self:
-        """Another table, to be read with this one's schema."""
+        """Return the state of another table, which will be read with this one's schema."""
         with self.ranks.together():
             table = table_on(ops, X if self.columns else [])
-        shared = self.ranks, self.data_split, self.columns, self.schema
         n_given = table.n_rows if self.columns else None
-        return type(self)(*shared, given, n_given, table)
+        return type(self)(
+            self.ranks, self.data_split, self.columns, self.schema, given, n_given, table
+        )
 
     @property
     def n_rows(self) -> int:
@@ -134,7 +135,7 @@ class DatasetState:
         return layout.column_ranks.allgather_objects(targets)[0]
 
     def for_fit(self, loader: LabelLoader, name: str, unknown_category: str) -> Rows:
-        """The labels in a fit's terms, with the bins or else the way to make them."""
+        """Return the rows with their labels read for one fit, and with their bins or source."""
         if isinstance(self.table, StoredTable):
             with self.ranks.together():
                 check_memory(self.ranks, self.n_rows, loader.n_outputs)
@@ -165,7 +166,7 @@ class DatasetState:
         return self.with_table(table, kept, unknown)
 
     def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, Rows]:
-        """The ranks that find cuts together, and the rows that get bins.
+        """Return the ranks that find cuts together, and the rows that get bins.
 
         Whatever the task, a row is dropped if each of its labels is NaN or has no weight.
         """
@@ -186,7 +187,7 @@ class DatasetState:
     def with_table(
         self, table: BinnedTable | None, kept: Flags | None, unknown: str | None
     ) -> Self:
-        """`kept` flags the given rows that the table has, unless it has all."""
+        """Return the state with these bins, which are of the given rows that are `kept`, or all."""
         assert table is not None
         places = None if kept is None else np.where(kept, np.cumsum(kept) - 1, -1)
         binned = replace(self, source=None, table=table, table_rows=places)

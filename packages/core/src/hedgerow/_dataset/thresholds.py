@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
 
 
 def thresholds_between(below: Floats, above: Floats) -> Floats:
-    """Halfway, and such that both values stay on their sides when they are cast to float32.
+    """Return thresholds halfway, such that both values stay on their sides when cast to float32.
 
     It is a float32 itself where one fits, so that a format which compares in float32 loses nothing.
     """
@@ -49,13 +49,13 @@ def thresholds_between(below: Floats, above: Floats) -> Floats:
 
 
 def past_roundings(values: Floats) -> Floats:
-    """The largest number that counts as equal to each. Whole numbers always stay apart."""
+    """Return the largest number that counts as equal to each. Whole numbers always stay apart."""
     with np.errstate(under="ignore"):
         return values + np.minimum(np.abs(values) * _ROUNDINGS, 0.25)
 
 
 def without_roundings(cuts: Neighbours) -> Neighbours:
-    """Of cuts between all of a column's distinct values, those that part more than roundings."""
+    """Drop the cuts between a column's distinct values that only part rounding errors."""
     columns, below, above = cuts
     with np.errstate(over="ignore", under="ignore"):
         sizes = np.nan_to_num(np.maximum(-below, above), posinf=0)
@@ -71,7 +71,7 @@ def without_roundings(cuts: Neighbours) -> Neighbours:
 
 
 def _part_roundings(below: Floats, above: Floats, sizes: Floats) -> Flags:
-    """For one column. A rounding is of a value's own size, or of the column's, as in sin(pi)."""
+    """Flag a column's gaps that are roundings of the value or, as in sin(pi), of the column."""
     with np.errstate(over="ignore", under="ignore"):
         gaps, usual = above - below, np.sort(sizes)[len(sizes) // 2] * _ROUNDINGS
         limits = sizes * _ROUNDINGS

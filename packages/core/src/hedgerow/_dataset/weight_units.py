@@ -26,7 +26,7 @@ _LEAST_BITS: Final = 12
 
 
 def weight_unit(rows: Rows) -> float:
-    """The weight of an ordinary row: the mean, or the lightest if the weights are counts.
+    """Return the weight of an ordinary row: the mean, or the lightest if the weights are counts.
 
     Counts are an exception so that a row of weight 2 stays the same as two rows.
     """
@@ -57,7 +57,7 @@ def weight_unit(rows: Rows) -> float:
 
 
 def in_weight_units(rows: Rows, unit: float) -> Rows:
-    """With the weights divided by `unit`. Equal weights become none at all."""
+    """Return the rows with their weights divided by `unit`. Equal weights become none at all."""
     xp = rows.ops.xp
     if unit == 1:
         return rows

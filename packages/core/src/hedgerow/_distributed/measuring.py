@@ -19,8 +19,12 @@ def measure_on_cluster(
     arguments: Mapping[str, Any],
 ) -> T:
     """Call `measure` on every worker, with its threads and its rows. All must find the same."""
-    settings = (checked(name, raw[name]) for name in ("backend", "timeout", "workers"))
-    assignment = _Measurement(measure, *settings)
+    assignment = _Measurement(
+        measure,
+        backend=checked("backend", raw["backend"]),
+        timeout=checked("timeout", raw["timeout"]),
+        workers=checked("workers", raw["workers"]),
+    )
     found: T = launcher.fit(assignment, arguments, FitObservers((), (), None)).results[0]
     return found
 

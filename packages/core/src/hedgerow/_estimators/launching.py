@@ -71,18 +71,14 @@ def launch(
 
 def evaluation_sets(eval_set: Any) -> list[GivenData]:
     """Read the argument `eval_set` of `fit`."""
-
-    def read(item: Any) -> GivenData | None:
-        if isinstance(item, GivenData):
-            return item
-        item = (item, None) if isinstance(item, Dataset) else item
-        is_set = isinstance(item, list | tuple) and 2 <= len(item) <= 4
-        return GivenData(item[0], GivenLabels(*item[1:])) if is_set else None
-
-    if isinstance(eval_set, list | tuple | None):
-        sets = [own for item in eval_set or () if (own := read(item))]
-        if len(sets) == len(eval_set or ()):
-            return sets
+    items = () if eval_set is None else eval_set
+    if isinstance(items, list | tuple):
+        items = [(item, None) if isinstance(item, Dataset) else item for item in items]
+        if all(isinstance(item, list | tuple) and 2 <= len(item) <= 4 for item in items):
+            return [
+                item if isinstance(item, GivenData) else GivenData(item[0], GivenLabels(*item[1:]))
+                for item in items
+            ]
     raise ParameterError(
         "eval_set must be a list of Datasets, or of (X, y), (X, y, sample_weight) "
         "or (X, y, sample_weight, base_margin) tuples."

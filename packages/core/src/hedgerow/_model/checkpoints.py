@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from hedgerow._files import atomic_write, remove_drafts
-from hedgerow._params.checking import UNSTORED_DEFAULTS
 from hedgerow.interfaces import (
     CheckpointMismatchError,
     Collective,
@@ -168,10 +167,9 @@ class Checkpoints:
     def _differences(
         self, then: Mapping[str, Any], now: Mapping[str, Any], digests: Mapping[str, str]
     ) -> list[str]:
-        then, now = {**UNSTORED_DEFAULTS, **then}, {**UNSTORED_DEFAULTS, **now}
         differences = [
             f"{name}={then.get(name)!r}, not {now.get(name)!r}"
-            for name in sorted(then | now)
+            for name in sorted({*then, *now})
             if then.get(name) != now.get(name)
         ]
         parts = [part for part, digest in self._digests.items() if digests.get(part) != digest]

@@ -76,7 +76,7 @@ class AcceleratedFailure(Objective):
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
-        """A fit puts its own choice in the place of each None before its first round."""
+        """Take the noise that is set. A fit chooses the rest before its first round."""
         given = {
             "distribution": parameters.get("aft_loss_distribution"),
             "scale": parameters.get("aft_loss_distribution_scale"),
@@ -98,7 +98,7 @@ class AcceleratedFailure(Objective):
     predict = Cox.predict
 
     def best_shift(self, rows: LabelledRows, margins: Floats, shift: float | None = None) -> float:
-        """The likeliest constant to add to the margins, sought from `shift`."""
+        """Return the likeliest constant to add to the margins, sought from `shift`."""
         if shift is None:
             shift = -mean_over(rows, rows.prepared(LogTimes).upper + margins)
         for _ in range(_MOST_NEWTON_STEPS):
@@ -111,17 +111,17 @@ class AcceleratedFailure(Objective):
     def terms(self, rows: LabelledRows, margins: Floats) -> Terms:
         times, noise = rows.prepared(LogTimes), NOISES[self.distribution](rows.ops)
         terms = np.zeros((3, len(margins)))
-        for ends, at in times.kinds.items():
+        for (is_after, is_before), at in times.kinds.items():
             if not len(at):
                 continue
             low, high = ((own[at] + margins[at]) / self.scale for own in (times.lower, times.upper))
-            terms[:, at] = _standard_terms(noise, low, high, *ends)
+            terms[:, at] = _standard_terms(noise, low, high, is_after, is_before)
         exact = times.kinds[False, False]
         terms[0, exact] += times.lower[exact] + noise.log(np.array([self.scale]))
         return Terms(terms[0], terms[1] / self.scale, terms[2] / (self.scale * self.scale))
 
     def survival(self, ops: ArrayOps, margins: Floats, times: Floats) -> Floats:
-        """(rows, times): the chance that the event is later."""
+        """Return the chance that each row's event is later than each time, as (rows, times)."""
         noise, is_positive = NOISES[self.distribution](ops), times > 0
         logs = numerics.log(np.clip(times, 1e-300, 1e300))
         z = (margins[:, None] + logs) / self.scale
@@ -135,7 +135,7 @@ class AcceleratedFailure(Objective):
 def _standard_terms(
     noise: Noise, low: Floats, high: Floats, is_after: bool, is_before: bool
 ) -> Terms:
-    """For a value after `low`, before `high`, both or, if neither, just at them."""
+    """Return the terms of a value after `low`, before `high`, both, or else exactly at `low`."""
     least, most = noise.limits
     misses = [low] * (is_after or not is_before) + [-high] * (is_before or not is_after)
     reach = np.maximum(np.max(misses, axis=0), 1.0)

@@ -12,7 +12,7 @@ from hedgerow.interfaces.numerics import ordered_sum
 
 
 class RSquared(Metric):
-    """A constant target scores 1 if it is predicted exactly and else 0, as in scikit-learn."""
+    """R². A constant target scores 1 if it is predicted exactly and else 0, as in scikit-learn."""
 
     name = "r2"
     tasks = ("regression",)
@@ -31,7 +31,7 @@ class RSquared(Metric):
 
 @dataclass
 class F1(Metric):
-    """Of the second class, or the mean over the classes or labels that occur or are predicted."""
+    """The F1 score of the second class, or the mean of the classes that occur or are predicted."""
 
     name = "f1"
     tasks = ("binary", "multiclass", "multilabel")
@@ -58,7 +58,7 @@ class F1(Metric):
 
 
 def mean_over_outputs(rows: LabelledRows, scores: Floats, is_defined: Flags) -> float:
-    """By the targets' weights. NaN if no output that has a weight has a score."""
+    """Return the mean score by the targets' weights, or NaN if none with a weight has a score."""
     weights = np.where(is_defined, 1.0 if rows.output_weights is None else rows.output_weights, 0.0)
     if not weights.any():
         return math.nan

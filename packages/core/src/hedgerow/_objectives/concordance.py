@@ -33,7 +33,7 @@ class Concordance(Metric):
 
 
 def _comparable_pairs(rows: LabelledRows) -> tuple[Sums, Sums, Sums]:
-    """All rows in time's order; those with an event; and where the rows after each start."""
+    """Return the rows in order of time, the events, and where each event's later rows start."""
     assert rows.bounds is not None
     lower, upper = np.concatenate(rows.collective.allgather_objects(rows.bounds)).T
     # A row that is censored at the time of an event outlives it.
@@ -47,7 +47,7 @@ def _comparable_pairs(rows: LabelledRows) -> tuple[Sums, Sums, Sums]:
 def _lower_and_equal(
     levels: Sums, weights: Floats, own: Sums, starts: Sums
 ) -> tuple[Floats, Floats]:
-    """For each of `own`, the weights of the lower and of the equal `levels` from its start on.
+    """Return for each of `own` the weights of the lower and the equal `levels` from its start on.
 
     Each bit, from the highest, parts the levels stably and halves what a range may still hold.
     """

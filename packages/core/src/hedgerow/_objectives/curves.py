@@ -36,7 +36,7 @@ class _AreaUnderCurve(Metric):
 
     @abstractmethod
     def _credit(self, standing: _Standing) -> Array:
-        """Each positive row's share of the area, from 0 to 1."""
+        """Return each positive row's share of the area, from 0 to 1."""
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         areas = [self._area(rows, predictions, output) for output in range(predictions.shape[1])]

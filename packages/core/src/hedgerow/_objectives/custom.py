@@ -21,7 +21,7 @@ from hedgerow.interfaces import (
 
 
 def callable_name(function: Any) -> str:
-    """What a model file holds in place of a function: a name that is the same in any process."""
+    """Return the name that a model file holds in place of a function, the same in any process."""
     inner = getattr(function, "func", function)
     return str(getattr(inner, "__name__", type(inner).__name__))
 
@@ -66,10 +66,10 @@ class CallableObjective(Objective):
         result = self._function(
             self._shapes.labels(ops.to_host(labels)), self._shapes.outputs(margins)
         )
-        return self._checked(ops, result, *margins.shape)
+        return self._checked(ops, result, len(margins), margins.shape[1])
 
     def weighted_lanes(self, rows: LabelledRows, margins: Array) -> Array:
-        """If the function raises on one rank, it raises on all."""
+        """Call the function on this rank's rows. If it raises on one rank, it raises on all."""
         ops, ranks, weights = rows.ops, rows.ranks, rows.weights
         with ranks.together():
             gradients, hessians = self.gradients(ops, rows.labels, margins)
@@ -100,7 +100,7 @@ class CallableObjective(Objective):
     def _checked(
         self, ops: ArrayOps, result: Any, n_rows: int, n_outputs: int | None
     ) -> tuple[Array, Array]:
-        """The function's result as two (rows, outputs) device arrays."""
+        """Return the function's result as two (rows, outputs) device arrays."""
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ParameterError(f"The objective {self.name} must return a pair, (grad, hess).")
         arrays = [np.asarray(values, np.float64) for values in result]
@@ -121,7 +121,7 @@ class CallableObjective(Objective):
 def _packed(
     ops: ArrayOps, ranks: Collective, gradients: Array, hessians: Array, weights: Array | None
 ) -> Array:
-    """With one Hessian lane if every rank finds its Hessians equal."""
+    """Return the weighted lanes, with one for the Hessians if every rank finds them equal."""
     unequal = bool(ops.xp.any(hessians != hessians[:, :1]))
     if not ranks.allreduce(np.array([unequal], np.int64), "max")[0]:
         hessians = hessians[:, :1]
@@ -145,7 +145,7 @@ class CallableMetric(Metric):
         self._shapes = _UserShapes(task, flat)
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
-        """The value that rank 0 finds, so that all ranks stop or go on together."""
+        """Return the value that rank 0 finds, so that all ranks stop or go on together."""
         ranks = rows.ranks
 
         def gathered(array: Array) -> HostArray:
@@ -158,9 +158,9 @@ class CallableMetric(Metric):
             labels = np.where(weights > 0, labels, np.nan)
             if not np.isin(weights, (0, 1)).all():
                 options["sample_weight"] = weights[:, 0] if weights.shape[1] == 1 else weights
-        arguments = self._shapes.labels(labels), self._shapes.outputs(gathered(predictions))
+        y_true, y_pred = self._shapes.labels(labels), self._shapes.outputs(gathered(predictions))
         with ranks.together():
-            result = self._function(*arguments, **options) if ranks.rank == 0 else 0.0
+            result = self._function(y_true, y_pred, **options) if ranks.rank == 0 else 0.0
             if isinstance(result, tuple):
                 raise ParameterError(
                     f"The metric {self.name} must return only its value, not a tuple. If higher "

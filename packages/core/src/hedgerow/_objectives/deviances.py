@@ -18,7 +18,7 @@ class _Deviance(Metric):
 
     @abstractmethod
     def _half(self, ops: ArrayOps, labels: Array, means: Array) -> Array:
-        """Half the deviance of each cell."""
+        """Return half the deviance of each cell."""
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         ops, xp = rows.ops, rows.ops.xp

@@ -12,14 +12,12 @@ class HostMath:
         self._ops = ops
 
     def exp(self, values: Floats) -> Floats:
-        return (
-            self._ops.to_host(self._ops.exp(self._ops.to_device(values))) if len(values) else values
-        )
+        ops = self._ops
+        return ops.to_host(ops.exp(ops.to_device(values))) if len(values) else values
 
     def log(self, values: Floats) -> Floats:
-        return (
-            self._ops.to_host(self._ops.log(self._ops.to_device(values))) if len(values) else values
-        )
+        ops = self._ops
+        return ops.to_host(ops.log(ops.to_device(values))) if len(values) else values
 
     def log_complement(self, x: Floats) -> Floats:
         """Return `log(1 - exp(-x))`, with all its digits where `x` is small."""

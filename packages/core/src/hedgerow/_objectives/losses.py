@@ -38,7 +38,7 @@ class SquaredError(Objective):
 
 
 class SquaredLogError(Objective):
-    """Its margin is ``log(1 + prediction)``, on which the loss is a parabola.
+    """Squared log error, whose margin is ``log(1 + prediction)``, so that the loss is a parabola.
 
     XGBoost's margin is the prediction itself, whose Hessians vanish for large labels.
     """
@@ -62,7 +62,7 @@ class SquaredLogError(Objective):
 
 @dataclass
 class PseudoHuber(Objective):
-    """The Hessian is that of the parabola that lies above the loss, so no step overshoots.
+    """The pseudo-Huber loss, with the Hessian of the parabola above it so that no step overshoots.
 
     Where the slope is below a target's spread, the loss is magnified by their ratio. Otherwise
     its Hessians would vanish beside `reg_lambda` and `min_child_weight`, and nothing be learnt.
@@ -97,7 +97,7 @@ class PseudoHuber(Objective):
 
 
 class _Pinball(Objective):
-    """Its gradients only choose the splits. They have no unit, whatever the targets' is."""
+    """A loss whose leaves are quantiles. Its gradients only choose the splits, and have no unit."""
 
     tasks = ("regression",)
     scales_targets = True
@@ -142,7 +142,7 @@ class Quantile(_Pinball):
         return slopes, xp.ones_like(margins[:, :1])
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
-        """Each target's quantiles are put in the order of their levels, so that none cross."""
+        """Put each target's quantiles in the order of their levels, so that none cross."""
         xp, count = ops.xp, len(self.leaf_quantiles)
         if count == 1:
             return margins

@@ -38,7 +38,7 @@ class MeanAbsoluteError(Metric):
 
 
 class MeanAbsolutePercentageError(Metric):
-    """A share, so 0.1 is ten percent."""
+    """The mean error as a share of the label, so that 0.1 is ten percent."""
 
     name = "mape"
     tasks = ("regression",)
@@ -58,7 +58,7 @@ class LightGBMPercentageError(MeanAbsolutePercentageError):
 
 
 class RootMeanSquaredLogError(Metric):
-    """A label of -1 or less gives NaN."""
+    """The root mean squared error of ``log(1 + value)``. A label of -1 or less gives NaN."""
 
     name = "rmsle"
     tasks = ("regression",)

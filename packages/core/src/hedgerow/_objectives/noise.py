@@ -46,17 +46,17 @@ class Noise(HostMath, ABC):
 
     @abstractmethod
     def slope_and_curvature(self, z: Floats) -> tuple[Floats, Floats]:
-        """Of the negative of `log_density`."""
+        """Return the first and second derivatives of the negative log density."""
 
     @abstractmethod
     def log_above(self, z: Floats) -> Floats:
-        """The logarithm of the chance of a larger value."""
+        """Return the logarithm of the chance of a larger value."""
 
     def log_below(self, z: Floats) -> Floats:
         return self.log_above(-z)
 
     def log_between(self, low: Floats, high: Floats) -> Floats:
-        """From the nearer tail, whose chances have all their digits."""
+        """Return the log chance of a value in between, from the nearer and so more exact tail."""
         is_late = low > 0
         larger = np.where(is_late, self.log_above(low), self.log_below(high))
         smaller = np.where(is_late, self.log_above(high), self.log_below(low))

@@ -71,7 +71,7 @@ class Normal(Objective):
         return errors[:, 1::2] - ops.to_device(np.atleast_1d(self.log_scale))
 
     def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:
-        """The typical spread once it is calibrated, which the likelihood then only rests on."""
+        """Return the typical spread after calibration, on which alone the likelihood then rests."""
         ops, xp = rows.ops, rows.ops.xp
 
         def squares_and_logs(labels: Array, values: Array) -> Array:

@@ -14,7 +14,7 @@ _LN2: Final = 0.6931471805599453
 
 
 def query_sizes(rows: LabelledRows) -> Sums:
-    """By a query's number, its rows on all ranks."""
+    """Return how many rows each query has on all ranks, by the query's number."""
     assert rows.queries is not None
     last = rows.collective.allreduce(np.array([rows.queries.max(initial=0)]), "max")
     return np.asarray(rows.collective.allreduce(np.bincount(rows.queries, minlength=last[0] + 1)))
@@ -59,14 +59,14 @@ class Queries:
         self._variety = ranks.allreduce(np.array([own.any() for own in variety], np.int64), "max")
 
     def completed(self, values: HostArray) -> HostArray:
-        """A value for each of this rank's rows, and then for the others of its queries."""
+        """Append to this rank's values those of its queries' rows on other ranks."""
         if not self._any_straddle:
             return np.require(values, requirements=["C", "W"])
         lent = np.concatenate(self._ranks.allgather(values[self._lent]))
         return np.concatenate((values, lent[self._borrowed]))
 
     def sums(self, values: Floats) -> Floats:
-        """By query, of a value from 0 to 1 for each entry."""
+        """Return each query's sum of a value from 0 to 1 for each entry."""
         whole = np.rint(values / _UNIT).astype(np.int64)
         return np.asarray(
             np.diff(np.cumulative_sum(whole, include_initial=True)[self.starts]) * _UNIT
@@ -98,6 +98,6 @@ class Queries:
         return None
 
     def ideal_gain(self, cut: float = np.inf) -> Floats:
-        """Each query's discounted gain down to that place, in its best order."""
+        """Return each query's discounted gain down to that place, in its best order."""
         places = self.sizes[self.query] - 1 - self.places
         return self.sums(self.gains * self.discounts[places] * (places < cut))

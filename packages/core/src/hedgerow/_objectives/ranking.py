@@ -68,7 +68,7 @@ class _Pairwise(Objective):
 
     @staticmethod
     def _measure(queries: Queries) -> tuple[Floats, Floats, Floats]:
-        """Each entry's gain, what a query's pairs are divided by, and each place's worth."""
+        """Return each entry's gain, each query's divisor for its pairs, and each place's worth."""
         raise NotImplementedError
 
     def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float:

@@ -27,7 +27,7 @@ class QueryMetric(Metric):
     _by_relevance = False
 
     def __init__(self, cut: int | None = None) -> None:
-        """`cut` is the last place that counts."""
+        """Measure down to the place `cut`, or else whole lists."""
         self._cut = np.inf if cut is None else cut
         self.name = type(self).name + ("" if cut is None else f"@{cut}")
 
@@ -56,12 +56,12 @@ class QueryMetric(Metric):
         return mean(values) / mean(np.ones(len(values)))
 
     def _reached_and_best(self, queries: Queries, order: Sums, ties: Sums) -> tuple[Floats, Floats]:
-        """By query. `ties` are where the runs of equal scores start in `order`."""
+        """Return each query's value and its best. Runs of equal scores start at `ties`."""
         raise NotImplementedError
 
 
 def _over_ties(values: Floats, ties: Sums) -> Floats:
-    """Each value, from 0 to 1, replaced by the mean of its run."""
+    """Replace each value, from 0 to 1, by the mean of its run of tied rows."""
     if len(ties) == len(values):
         return values
     lengths = np.diff(ties, append=len(values))

@@ -38,7 +38,7 @@ def from_scikit_learn(function: Any, task: Task) -> Adapted | None:
 
 
 def _from_scorer(scorer: Any, task: Task) -> Adapted:
-    """A scorer asks an estimator for its predictions, and always rises."""
+    """Adapt a scorer, which asks an estimator for predictions and for which higher is better."""
     kind = _KnownValues if task == "regression" else _KnownChances
 
     def score(labels: HostArray, values: HostArray, **options: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, Final, Literal
 
@@ -50,19 +50,6 @@ NOT_STORED: Final = frozenset(
     | {"data_split", "gather_trees", "checkpoint", "timeout", "verbose"}
     | {"min_workers", "workers"}
 )
-
-#: A file leaves out these values, which the first release does not know, so that it can read it.
-UNSTORED_DEFAULTS: Final = {
-    **dict.fromkeys(("fading_lambda", "subsample", "random_thresholds"), AUTO),
-    **dict.fromkeys(("warm_up", "cat_penalty", "cat_statistics"), AUTO),
-    **dict.fromkeys(("aft_loss_distribution", "aft_loss_distribution_scale")),
-    "effort": "normal",
-    "validation_fraction": 0.1,
-    "blend": None,
-}
-
-#: As those, but the first release does know them in a forest's file.
-UNSTORED_IN_BOOSTING: Final = UNSTORED_DEFAULTS | {"class_weight": None, "min_samples_leaf": 1}
 
 _POSITIVE = real("a finite number above 0", lambda value: 0 < value < math.inf)
 _NOT_NEGATIVE = real("a finite number of at least 0", lambda value: 0 <= value < math.inf)
@@ -206,13 +193,19 @@ _RULES: Final[dict[str, Rule]] = {
 }
 
 
-def checked(name: str, value: Any, is_forest: bool = False) -> Any:
-    """Return a parameter's value in its one spelling, or raise if it is not allowed."""
+@cache
+def _rule_for(name: str, is_forest: bool) -> Rule:
     rule = _RULES[name]
     if name in COLUMN_SHARES:
         rule = either(rule, under_keys(nearest=rule), wanted=rule.wanted)
     if name in AUTOMATIC and not is_forest:
         rule = either(rule, one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
+    return rule
+
+
+def checked(name: str, value: Any, is_forest: bool = False) -> Any:
+    """Return a parameter's value in its one spelling, or raise if it is not allowed."""
+    rule = _rule_for(name, is_forest)
     # A whole number may be too large for a float.
     with suppress(OverflowError):
         if rule.accepts(value):
@@ -244,9 +237,6 @@ def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
     names = parameters.keys() - NOT_STORED
     if parameters.get("data_split") == "local":
         names.add("data_split")
-    unstored = UNSTORED_IN_BOOSTING if "learning_rate" in parameters else UNSTORED_DEFAULTS
-    # As a share of the rows, a `min_samples_leaf` of 1.0 is not the default.
-    names -= {name for name, usual in unstored.items() if repr(parameters.get(name)) == repr(usual)}
     stored = {name: _as_json(parameters[name]) for name in sorted(names)}
     objective = parameters.get("objective")
     if isinstance(objective, Objective) and (own := objective.own_parameters()):
@@ -255,6 +245,8 @@ def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_json(value: Any) -> Any:
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     if isinstance(value, list):
         return [_as_json(item) for item in value]
     if isinstance(value, Objective | Metric):

@@ -21,7 +21,7 @@ def open_collective(communicator: Any, timeout: Any) -> Collective:
 
 
 def thread_count(n_jobs: Any, ranks: Collective) -> int:
-    """By default the ranks on one machine share its cores. A negative `n_jobs` counts back."""
+    """Return a rank's threads: `n_jobs`, which if negative counts back from its share of cores."""
     n_threads = checked("n_jobs", n_jobs) or -1
     if n_threads < 0:
         import joblib

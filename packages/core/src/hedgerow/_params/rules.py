@@ -40,7 +40,7 @@ def one_of(*choices: Any) -> Rule:
 
 
 def also(spelling: str | int, meaning: Any) -> Rule:
-    """Another library's way to write one value."""
+    """Return the rule for another library's way to write one value."""
     return Rule(
         repr(spelling),
         lambda value: isinstance(value, str | Integral) and value == spelling,
@@ -61,7 +61,7 @@ def optional(rule: Rule, default: Any = None) -> Rule:
 
 
 def list_of(rule: Rule) -> Rule:
-    """One item stands for a list of one."""
+    """Return the rule for a list of such values, where one alone stands for a list of one."""
 
     def items(value: Any) -> list[Any]:
         ordered = isinstance(value, Iterable) and not isinstance(value, str | set | Mapping)
@@ -98,7 +98,7 @@ COLUMN: Final = Rule(
 
 
 def per_column(rule: Rule, wanted: str) -> Rule:
-    """One for each column in turn, or a mapping from some of them. A series is a mapping."""
+    """Return the rule for a value for each column in turn, or a mapping or series of some."""
     mapping = Rule(
         wanted,
         lambda v: (
@@ -124,7 +124,7 @@ def under_keys(**rules: Rule) -> Rule:
 
 
 def also_as_text(rule: Rule) -> Rule:
-    """XGBoost takes its constraints as text too, such as ``"(1,0,-1)"``."""
+    """Return the rule that also takes a value as text, such as XGBoost's ``"(1,0,-1)"``."""
 
     def parsed(value: Any) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

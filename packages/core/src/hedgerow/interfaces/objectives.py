@@ -69,17 +69,17 @@ class LabelledRows(Protocol):
         return None
 
     def prepared(self, make: Callable[["LabelledRows"], _Prepared]) -> _Prepared:
-        """``make(self)``, kept for later calls. It must not rest on the weights, which change."""
+        """Return ``make(self)``, which is cached. It must not rest on the weights, which change."""
         return make(self)
 
     def column_means(self, function: Callable[..., Array], *arrays: Array) -> Floats:
-        """The weighted mean of each column of the row-wise ``function(labels, *arrays)``.
+        """Return the weighted mean of each column of the row-wise ``function(labels, *arrays)``.
 
         The function gets float64 arrays. A column with no weight has a mean of zero.
         """
 
     def mean(self, function: Callable[..., Array], *arrays: Array) -> float:
-        """As `column_means`, pooled over all cells. NaN if none has any weight."""
+        """Return the weighted mean of `function` over all cells, or NaN if none has any weight."""
 
 
 class LabelRule(NamedTuple):
@@ -92,7 +92,7 @@ class LabelRule(NamedTuple):
 class _Configurable:
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
-        """A plugin's factory. `parameters` are the estimator's, checked; a metric's have `task`."""
+        """Make an instance from the estimator's checked parameters. A metric also gets `task`."""
         return cls()
 
 
@@ -155,45 +155,45 @@ class Objective(_Configurable, ABC):
         return "spreads" if self.has_spread else None
 
     def own_parameters(self) -> dict[str, Any]:
-        """JSON values that are saved with the model, and added to those of `from_parameters`."""
+        """Return JSON values to save with the model, which `from_parameters` then also gets."""
         return {}
 
     def scaled(self, scale: Floats) -> Self:
-        """This loss, for targets that were divided by `scale`."""
+        """Return this loss for targets that were divided by `scale`."""
         return self
 
     def units(self, scale: Floats) -> tuple[Floats, Floats]:
-        """Of a scaled loss: a gradient of 1 and the root of a gain of 1, in the user's units."""
+        """Return a scaled gradient of 1 and the root of a scaled gain of 1 in the user's units."""
         return scale, scale
 
     def base_margin(self, rows: LabelledRows) -> Floats:
-        """(outputs,) the margin before the first tree."""
+        """Return each output's margin before the first tree."""
         return np.zeros(rows.labels.shape[1])
 
     def intercept(self, rows: LabelledRows, offsets: Array) -> Floats | None:
-        """(outputs,) the best constant beside a user's base margin. The first trees take it in."""
+        """Return each output's best constant beside a user's base margin, for the first trees."""
         return None
 
     @abstractmethod
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        """Unweighted gradients, (rows, outputs), and Hessians, which are never negative.
+        """Return unweighted gradients, (rows, outputs), and Hessians, which are never negative.
 
         Hessians are (rows, 1) if they are equal across outputs, else (rows, outputs).
         """
 
     def weighted_lanes(self, rows: LabelledRows, margins: Array) -> Array:
-        """A round's gradients on all of a rank's rows at once, as `pack_gradients` lays them out.
+        """Return a round's gradients on all of a rank's rows, as `pack_gradients` lays them out.
 
         `margins` are float32. A loss that is not row-wise overrides this, and may use the ranks.
         """
         return cast(_GradientOps, rows.ops).gradients(self, rows.labels, margins, rows.weights)
 
     def split_lanes(self, rows: LabelledRows, lanes: Array, n_outputs: int) -> tuple[Array, int]:
-        """From a tree's weighted lanes, those that choose its splits and how many are gradients."""
+        """Return the lanes that choose a tree's splits, and how many of them are gradients."""
         return lanes, n_outputs
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
-        """Values or probabilities from margins."""
+        """Turn margins into values or probabilities."""
         return margins
 
     def pilot_loss(self, rows: LabelledRows, predictions: Array) -> float | None:
@@ -210,4 +210,4 @@ class Metric(_Configurable, ABC):
 
     @abstractmethod
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
-        """`predictions` is (rows, outputs) float64, as `Objective.predict` gives it."""
+        """Return the metric of (rows, outputs) float64 predictions from `Objective.predict`."""

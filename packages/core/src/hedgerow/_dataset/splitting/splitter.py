@@ -93,11 +93,8 @@ class Splitter:
         return Folds(self._follow(numbers), self._follow(in_runs), everyone)
 
     def _folds_in_time(self, key: Words, count: int) -> Folds:
-        """Half of the first fold is the latest rows, and all else is runs of earlier time."""
-        start, n_runs = (
-            self._time_before(1 / (2 * count)),
-            2 * _runs_for(count),
-        )
+        """Deal the latest rows to half of the first fold, and the rest in runs of earlier time."""
+        start, n_runs = self._time_before(1 / (2 * count)), 2 * _runs_for(count)
         earlier, is_latest = self._sorted_times[self._sorted_times < start], self._times >= start
         edges = np.unique(earlier[np.arange(n_runs) * len(earlier) // n_runs])
         # The first fold has a run in every second turn, and the others in each.

@@ -16,13 +16,13 @@ _ROUNDS_AT_ONCE: Final = 50
 
 
 class Blend:
-    """Each member boosts alone, and the model has its trees with a share of their leaves.
+    """Boosts each member alone, and gives the model its trees with a share of their leaves.
 
     The members are a power of two, so that a resumed fit gets each leaf back exactly.
     """
 
     def __init__(self, fit: BoostingFit, data: Rows, model: FittedModel) -> None:
-        """`model` has the rounds of the fit's `start`, and then those of a checkpoint."""
+        """Start the members on `model`: the fit's `start`, with any rounds of a checkpoint."""
         first_round = fit.start.n_rounds
         self._first_round, self._trees_per_round = first_round, model.trees_per_round
         # The user's base margin takes the place of ours.

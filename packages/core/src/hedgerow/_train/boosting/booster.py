@@ -113,9 +113,9 @@ class Booster:
         rows, backend = self._rows, self._rows.ops
         n_rows, zeros = rows.labels.shape[0], np.zeros(len(self._levels), VALUE)
         if base_margin is None and self._objective.leaf_quantiles:
-            root = backend.xp.zeros(n_rows, dtype=INDEX), np.zeros(1, INDEX)
+            row_nodes, root = backend.xp.zeros(n_rows, dtype=INDEX), np.zeros(1, INDEX)
             start = initial_margins(backend, zeros, n_rows)
-            base_margin = residual_quantiles(rows, start, *root, self._levels)[0]
+            base_margin = residual_quantiles(rows, start, row_nodes, root, self._levels)[0]
         elif base_margin is None:
             base_margin = self._objective.base_margin(rows)
         self.base_margin = base_margin.astype(VALUE) + zeros
@@ -162,7 +162,7 @@ class Booster:
         return self._one_round(first_round)
 
     def _first_round_with(self, intercept: Floats) -> Trees:
-        """The constant goes into the leaves, since XGBoost drops a base score beside a user's."""
+        """Run a round with this constant in its leaves, since XGBoost would drop a base score."""
         backend, xp = self._layout.backend, self._layout.backend.xp
         start = xp.astype(self.margins, xp.float64)
         self.margins[...] = xp.astype(start + backend.to_device(intercept), xp.float32)
@@ -196,7 +196,7 @@ class Booster:
         return FusedRounds(offer, rounds, config, table.cuts) if is_plain else None
 
     def _gains_by_sharing_gradients(self) -> bool:
-        """Whether, under column split, a rank keeps margins and gradients for its part of the rows.
+        """Return whether, under column split, a rank keeps gradients for only a part of the rows.
 
         The ranks then send each other the split gradients. That costs less than computing them
         again only if a sketch has made them narrow.
@@ -270,9 +270,8 @@ class Booster:
         rules = group.leaf_rules
         row_nodes = self._rows.part(row_nodes) if self._shares_gradients else row_nodes
         if sizes is not None:
-            hessians = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)[
-                :, rules.n_outputs :
-            ]
+            sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
+            hessians = sums[:, rules.n_outputs :]
             tree = replace(tree, cover=node_totals(tree, ordered_sum(hessians) / hessians.shape[1]))
         if self._objective.leaf_quantiles:
             levels = self._levels[group.outputs]
@@ -295,7 +294,7 @@ class Booster:
         return tree
 
     def _cat_penalty(self, cuts: Cuts) -> float:
-        """Zero where no split would pay it, which saves a pass over the gradients."""
+        """Return `cat_penalty`, or zero if no split would pay it, to save a pass over the rows."""
         return self._config.cat_penalty * (cuts.most_levels > self._config.max_cat_to_onehot)
 
     def _split_gradients(
@@ -324,7 +323,7 @@ class Booster:
 def _counting_by_hessians(
     config: BoostingConfig, objective: Objective, rows: Rows
 ) -> BoostingConfig:
-    """Where every Hessian is 1, `min_child_weight` counts the rows, which saves a lane."""
+    """Let `min_child_weight` count the rows where every Hessian is 1, which saves a lane."""
     is_unit = objective.built_in_name == SquaredError.name and rows.weights is None
     if config.min_samples_leaf == 1 or not is_unit:
         return config
@@ -333,13 +332,13 @@ def _counting_by_hessians(
 
 
 def _hessian_at_base_rate(rows: Rows) -> float:
-    """A binary target's Hessian sum. It rests on the labels alone, as resuming needs."""
+    """Return a binary target's Hessian sum from its labels alone, which a resumed fit has too."""
     rate = float(rows.column_means(lambda labels: labels)[0])
     return float(rows.total_weights[0]) * rate * (1 - rate)
 
 
 def _noise(rows: Rows, lanes: Array, n_outputs: int) -> float:
-    """The gain that a split at random would have, on average."""
+    """Return the gain that a split at random would have, on average."""
     xp = rows.ops.xp
 
     def squared(some: Array) -> Array:

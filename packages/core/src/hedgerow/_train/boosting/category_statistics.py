@@ -64,7 +64,7 @@ class CategoryStatistics:
     def __init__(
         self, layout: Layout, table: BinnedTable, rows: Rows, gradients: Array, seed: int
     ) -> None:
-        """`gradients` are the weighted lanes before the first tree."""
+        """Widen `table` by statistics of `gradients`, the weighted lanes before the first tree."""
         chosen = takes_statistics(table.cuts.bins)
         key = tree_keys(seed, 0)[Purpose.STATISTICS]
         sums = _FoldSums(rows, gradients, Splitter.of(rows, table).folds(key, _FOLDS).numbers)
@@ -92,13 +92,14 @@ class CategoryStatistics:
             return layout.backend.bin_table(blocks, own, self._cuts, columns.start)
 
         if mapped := mapped_source(table):
-            place = shape, self._cuts, columns.start
-            self.table: BinnedTable = mapped.derived(*place, lambda run: widened(run).bins(_ALL))
+            self.table: BinnedTable = mapped.derived(
+                shape, self._cuts, columns.start, lambda run: widened(run).bins(_ALL)
+            )
         else:
             self.table = widened(_ALL)
 
     def config_for(self, config: BoostingConfig) -> BoostingConfig:
-        """A statistic is under the constraints of its column."""
+        """Return the config for the wider table, where a statistic has its column's constraints."""
         signs, groups = config.signs, config.feature_groups
         return replace(
             config,
@@ -107,7 +108,7 @@ class CategoryStatistics:
         )
 
     def as_sets(self, trees: Trees) -> Trees:
-        """On the user's columns. A new set's `threshold` notes its bin, from 1, for `as_grown`."""
+        """Return the trees on the user's columns, each set's `threshold` noting its bin from 1."""
         features = np.where(trees.feature == LEAF, LEAF, self._sources[trees.feature])
         nodes = np.flatnonzero((features != LEAF) & (self._places[features] != trees.feature))
         bins = self._cuts.bins.offsets[trees.feature[nodes]] + trees.threshold[nodes].astype(int)
@@ -128,7 +129,7 @@ class CategoryStatistics:
         )
 
     def as_grown(self, trees: Trees) -> Trees:
-        """The reverse of `as_sets`, by which a resumed fit finds its rows' leaves."""
+        """Undo `as_sets`, so that a resumed fit can find its rows' leaves in the wider table."""
         is_noted = (trees.n_words > 0) & (trees.threshold > 0)
         bins = trees.threshold[is_noted].astype(np.int64) - 1
         features = np.where(trees.feature == LEAF, LEAF, self._places[trees.feature])
@@ -144,7 +145,7 @@ class CategoryStatistics:
         )
 
     def _set_of(self, number: int) -> tuple[Words, bool]:
-        """The categories up to this bin of the wider table, and whether missing values are too."""
+        """Return the categories up to this bin of the wider table, and if missing ones are too."""
         if number not in self._sets:
             column = int(self._cuts.bins.offsets.searchsorted(number, "right")) - 1
             source = int(self._sources[column])
@@ -161,7 +162,7 @@ class CategoryStatistics:
         return self._sets[number]
 
     def _widened_cuts(self, cuts: Cuts) -> Cuts:
-        """A statistic's value is the number of its bin."""
+        """Return the cuts of the wider table, where a statistic's value is its bin's number."""
         bins, sources = cuts.bins, self._sources
         is_own = self._places[sources] == np.arange(len(sources))
         sizes = np.where(is_own, bins.sizes[sources], _STEP_BINS)
@@ -170,8 +171,11 @@ class CategoryStatistics:
         edges[~is_own.repeat(sizes)] = np.tile(steps, np.count_nonzero(~is_own))
         numbers = np.arange(len(sizes), dtype=INDEX)
         offsets = np.cumulative_sum(sizes, include_initial=True)
-        flags = bins.categorical[sources] & is_own, bins.has_missing[sources] & is_own
-        return Cuts(FeatureBins(numbers, offsets, *flags), edges)
+        categorical, has_missing = (
+            bins.categorical[sources] & is_own,
+            bins.has_missing[sources] & is_own,
+        )
+        return Cuts(FeatureBins(numbers, offsets, categorical, has_missing), edges)
 
     def _widened_values(
         self, table: BinnedTable, by_row: dict[int, HostArray], run: slice
@@ -199,7 +203,7 @@ class _FoldSums:
             self._folds[~rows.ops.to_host(rows.weights).any(axis=1)] = _FOLDS
 
     def binned(self, codes: Sums, n_codes: int) -> tuple[Sums, HostArray]:
-        """Each row's cell, and the bins of the cells: (folds + 1, codes, statistics)."""
+        """Return each row's cell, and the cells' bins as (folds + 1, codes, statistics)."""
         ops, ranks, n_outputs = self._rows.ops, self._rows.collective, self._rows.labels.shape[1]
         cells, shape = self._folds * n_codes + codes, (_FOLDS + 1, n_codes)
         n_cells = shape[0] * n_codes
@@ -216,11 +220,9 @@ class _FoldSums:
         return cells, np.stack(statistics, axis=2).astype(np.uint8)
 
     def _steps(self, sums: Sums, n_outputs: int, n_rows: int) -> Floats:
-        """Each category's Newton step beyond the table's, from the other folds' rows."""
-        others, whole = (
-            (sums.sum(axis=0) - sums) / self._scales,
-            sums.sum(axis=(0, 1)) / self._scales,
-        )
+        """Return each category's Newton step beyond the table's, from the other folds' rows."""
+        others = (sums.sum(axis=0) - sums) / self._scales
+        whole = sums.sum(axis=(0, 1)) / self._scales
         usual = newton_step(whole[:n_outputs], whole[n_outputs:], 0.0, 0.0)
         hessians, prior = others[..., n_outputs:], whole[n_outputs:] / n_rows * _PRIOR_ROWS
         excess = others[..., :n_outputs] + hessians * usual
@@ -228,7 +230,7 @@ class _FoldSums:
 
 
 def _even_bins(steps: Floats, rows: Sums) -> HostArray:
-    """Bins of equal width over the steps that nearly all rows have."""
+    """Return each step's bin, among equally wide bins over the steps that nearly all rows have."""
     values = steps[: len(rows)].ravel()
     order = values.argsort(stable=True)
     before = rows.ravel()[order].cumsum()
@@ -244,7 +246,7 @@ def _numbered_blocks(table: BinnedTable, run: slice) -> Iterator[tuple[range, Fe
 
 
 def _codes(table: BinnedTable, chosen: Flags) -> Iterator[tuple[int, Sums]]:
-    """This rank's chosen features, and each row's category. The missing ones come last."""
+    """Yield this rank's chosen features with each row's category. Missing values come last."""
     for features, block in _numbered_blocks(table, _ALL):
         for at in np.flatnonzero(chosen[features.start : features.stop]).tolist():
             column = block[:, [at]].toarray()[:, 0] if sparse.issparse(block) else block[:, at]

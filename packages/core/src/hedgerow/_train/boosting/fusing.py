@@ -21,7 +21,7 @@ _ROUNDS_IN_TURN: Final = 32
 
 
 def may_fuse(config: BoostingConfig, groups: Sequence[OutputGroup], rounds: NewtonRounds) -> bool:
-    """Trees for single outputs must share their rules, and not depend on each other's margins."""
+    """Return whether a round has only plain steps, with trees that ignore each other's margins."""
     objective = rounds.objective
     if config.min_samples_leaf > 1:
         return False
@@ -34,7 +34,7 @@ def may_fuse(config: BoostingConfig, groups: Sequence[OutputGroup], rounds: Newt
 
 
 class FusedRounds:
-    """`offer` is `BinnedRows.boost` from its `rounds` on."""
+    """Runs rounds through `offer`, which is `BinnedRows.boost` with its first arguments bound."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class FusedRounds:
             self._rounds = replace(rounds, labels=labels, margins=margins, weights=weights)
 
     def boost(self, first_round: int, most: int) -> Trees | None:
-        """From one to `most` rounds. None leaves the next round to the core."""
+        """Run from one to `most` rounds, or return None to leave the next round to the core."""
         if self._n_trees == 1:
             return self._trees(0, np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE)))
         numbers = np.arange(first_round, first_round + min(most, _ROUNDS_IN_TURN))

@@ -26,7 +26,7 @@ class OutputGroup:
         return replace(self, leaf_rules=leaf, split_rules=split)
 
     def with_lanes(self, n_outputs: int) -> "OutputGroup":
-        """For an objective's own split gradients, to which no output's limits apply."""
+        """Return the group for an objective's own split gradients, which have no limits."""
         sketch = Sketch.plan(None, np.ones(n_outputs), None)
         rules = replace(self.split_rules, reg_alpha=np.zeros(n_outputs), monotone=None)
         free = replace(self.constraints, max_step=np.full(n_outputs, np.inf))
@@ -36,7 +36,7 @@ class OutputGroup:
 def output_groups(
     config: BoostingConfig, objective: Objective, scale: Floats, output_weights: Floats | None
 ) -> list[OutputGroup]:
-    """One group for each tree of a round. `objective` is already scaled."""
+    """Return one group for each tree of a round. `objective` is already scaled."""
     gradient_unit, gain_root = objective.units(scale)
     cap = objective.default_max_step if config.max_delta_step == 0 else config.max_delta_step
     max_step = (cap or np.inf) / scale

@@ -142,7 +142,7 @@ class _History:
     """The trees and curves so far, and what early stopping makes of them."""
 
     def __init__(self, fit: BoostingFit, model: FittedModel, at_start: Curves) -> None:
-        """`at_start` has the metrics of `init_model`, which a new round must beat."""
+        """Go on from `model`. A new round must beat `at_start`, the metrics of `init_model`."""
         self._model, first_round = model, fit.start.n_rounds
         self._parts = [model.trees]
         self.n_rounds = model.n_rounds

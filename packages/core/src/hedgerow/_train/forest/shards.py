@@ -73,7 +73,7 @@ class ShardedForest(ABC):
 
     @abstractmethod
     def ask(self, request: PredictRequest) -> list[HostArray]:
-        """Arrays whose sum is the answer."""
+        """Send the request to every shard, and return arrays whose sum is the answer."""
 
     @abstractmethod
     def trees(self) -> Trees:
@@ -81,7 +81,7 @@ class ShardedForest(ABC):
 
     @contextmanager
     def calling(self, method: str) -> Iterator[None]:
-        """Wraps the whole of any public method that uses `ask` or `trees`."""
+        """Wrap the whole of any public method that uses `ask` or `trees`."""
         yield
 
 

@@ -39,10 +39,10 @@ class Schedule(NamedTuple):
 
 
 class Planner:
-    """For a fit of `n_rounds`. A pilot's rate rises fast, to find short and long lengths alike."""
+    """Plans the rates of a fit, and of pilots, whose rate rises fast to find any length."""
 
     def __init__(self, n_rounds: int, own_warm_up: int | None) -> None:
-        """`own_warm_up` is the fit's, if that is not to be chosen."""
+        """Plan a fit of `n_rounds`. `own_warm_up` is its warm-up, if that is not to be chosen."""
         self._n_rounds, self._own_warm_up = n_rounds, own_warm_up
         growth = math.sqrt(n_rounds / _ROUNDS)
         self._highest = min(_RATE / math.sqrt(min(growth, 1)), _HIGHEST_RATE)
@@ -53,14 +53,14 @@ class Planner:
         self._lengths = np.cumulative_sum(rates, include_initial=True).tolist()
 
     def next_round(self, trial: Trial) -> int | None:
-        """Where a pilot's loss is taken next, unless it has gone well past its best."""
+        """Return the round of a pilot's next loss, or None once well past its best."""
         done, lengths = trial.rounds[-1], self._lengths
         if done == self.pilot_rounds or lengths[done] >= 1.5 * lengths[trial.best_round] + 1:
             return None
         return min(done + max(min(6, self.pilot_rounds // 8), done // 7, 1), self.pilot_rounds)
 
     def length(self, trial: Trial, luck: float) -> float:
-        """The least whose loss is within `luck` of the best. Less still, if all may be luck."""
+        """Return the least length with a loss within `luck` of the best, or less if all is luck."""
         pairs = zip(trial.rounds, trial.losses, strict=True)
         first = next(rounds for rounds, loss in pairs if loss <= trial.loss + luck)
         gain = trial.losses[0] - trial.loss
@@ -68,7 +68,7 @@ class Planner:
         return float(max(self._lengths[first] * (1 - doubt * doubt), _SHORTEST))
 
     def schedule(self, length: float) -> Schedule:
-        """For the fit itself. Where the rate would be too high, the warm-up gives way first."""
+        """Return the fit's rate and warm-up. The warm-up shrinks before the rate gets too high."""
         n_rounds, length = self._n_rounds, min(length, self.longest)
         warm_up = self._own_warm_up
         if warm_up is None:
