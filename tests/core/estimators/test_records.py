@@ -106,3 +106,14 @@ def test_rows_of_frames_with_other_column_orders_take_turns():
     frames = frame, frame.iloc[:, ::-1]
     found = [model.predict(frames[at // 2 % 2].iloc[at])[0] for at in range(50)]
     assert found == list(model.predict(frame))
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+@pytest.mark.parametrize("count", [1, 70])
+def test_a_record_may_spell_a_date_in_iso_8601(zone, count):
+    frame = pd.DataFrame({"opened": pd.date_range("2026-03-01", periods=70, freq="13h", tz=zone)})
+    model = hr.BoostingRegressor(n_estimators=1).fit(frame, np.arange(70.0)).model_
+    records = [{"opened": time.isoformat()} for time in frame["opened"][:count]]
+    assert np.array_equal(model.encode(records), model.encode(frame[:count]))
+    with pytest.raises(DataError, match=r"'1/3/2026' in column 'opened'.*ISO 8601"):
+        model.predict({"opened": "1/3/2026"})

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, Final
 
 import numpy as np
@@ -51,6 +52,10 @@ def encode_records(
 ) -> Features:
     """Return records as `Schema.encode` gives a frame of them, and ignore any other keys."""
     rows = [_values(record, at, schema) for at, record in enumerate(records)]
+    for at in schema.date_columns:
+        for row in rows:
+            if isinstance(row[at], str):
+                row[at] = _date_in(row[at], schema.columns[at].name or at)
     if len(rows) <= _FEW:
         # Whatever is amiss or unusual is left to the columns, whose errors name it.
         with suppress(LookupError, DataError):
@@ -76,6 +81,17 @@ def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]
             "Pass a list of rows, each a list of values in the order of training."
         )
     return [record[position] for position in range(len(schema))]
+
+
+def _date_in(text: str, column: str | int) -> datetime:
+    """Return the date that a record spells as text, as JSON must."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise DataError(
+            f"Found the text {text!r:.60} in column {column!r} of X, which held dates in training. "
+            "Spell a date in ISO 8601, as in '2026-03-01' or '2026-03-01T09:30:00'."
+        ) from None
 
 
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:

@@ -76,6 +76,11 @@ class Schema:
         return np.flatnonzero(flags | (self._takes_numbers & (0 in self.missing_numbers)))
 
     @cached_property
+    def date_columns(self) -> list[int]:
+        """The positions of the features that hold dates, with or without a time zone."""
+        return [at for at, own in enumerate(self.columns) if own.kind.endswith("datetime")]
+
+    @cached_property
     def missing_numbers(self) -> HostArray:
         return marked_numbers(self.missing_markers)
 
