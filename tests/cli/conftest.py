@@ -1,13 +1,16 @@
+import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from hedgerow.interfaces import Roles
 from hedgerow_io.cli.commands import cli
-from hedgerow_io.reading.folders import DataFiles
+from hedgerow_io.locations import DataFiles
+from hedgerow_io.messages import ON_COMMAND_LINE, setting
 from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.roles import Roles
-from hedgerow_io.reading.training import read_training
+from hedgerow_io.reading.training import ForTraining
+from hedgerow_io.reading.whole import read_whole
 
 
 @pytest.fixture(autouse=True)
@@ -27,17 +30,29 @@ def write():
 
 
 @pytest.fixture
+def copy():
+    """Copy a file or a folder and return the new name, since --valid cannot be DATA itself."""
+
+    def copy(name):
+        if Path(name).is_dir():
+            return shutil.copytree(name, f"copy-{name}", dirs_exist_ok=True)
+        return shutil.copy(name, f"copy-{name}")
+
+    return copy
+
+
+@pytest.fixture
 def read(write):
     """Read content as a training file. Keywords are fields of `Roles` or `ReadOptions`."""
 
     def read(content, name="data.csv", task=None, target=("y",), **keywords):
         roles = {key: keywords.pop(key) for key in vars(Roles()) if key in keywords}
         roles = Roles(target=target, **roles)
-        return read_training(
-            DataFiles.at(write(content, name)), roles, task, ReadOptions(**keywords)
-        )
+        purpose = ForTraining(roles, ReadOptions(**keywords), schema=None, task=task)
+        return read_whole(DataFiles.at(write(content, name)), purpose)
 
-    return read
+    with setting(ON_COMMAND_LINE, True):
+        yield read
 
 
 @pytest.fixture

@@ -82,12 +82,12 @@ def test_csv_and_parquet_give_the_same_classifier(train, target):
     assert Path("m.hrw").read_bytes() == from_csv
 
 
-def test_parquet_dictionaries_are_text(train, table):
-    train(["sold"], "--valid data.csv")
+def test_parquet_dictionaries_are_text(train, table, copy):
+    train(["sold"], f"--valid {copy('data.csv')}")
     plain = Path("m.hrw").read_bytes()
     coded = {name: table[name].dictionary_encode() for name in ("city", "sold")}
     pq.write_table(pa.table(table.to_pydict() | coded), "coded.parquet")
-    train(["sold"], "--valid coded.parquet", "coded.parquet")
+    train(["sold"], f"--valid {copy('coded.parquet')}", "coded.parquet")
     assert Path("m.hrw").read_bytes() == plain
 
 
@@ -171,7 +171,7 @@ def test_weights_reach_the_fit(run, table):
     model = hr.BoostingRegressor(
         n_estimators=3, learning_rate=0.3, max_depth=2, backend="reference"
     )
-    model.fit(table.select(["size"]), table.select(["price"]), table["days"])
+    model.fit(table.select(["size"]), table["price"], table["days"])
     np.testing.assert_array_equal(load().predict(table), model.predict(table))
 
 

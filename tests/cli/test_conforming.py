@@ -1,32 +1,35 @@
 """A second file is read with the columns and types of the first."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cli.helpers import read_for, shape_of
 from hedgerow.interfaces import DataError
-from hedgerow_io.reading.conforming import read_features, read_labelled
-from hedgerow_io.reading.folders import DataFiles
-from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.roles import Roles
-from hedgerow_io.reading.shape import Shape
+from hedgerow.toolkit.data import as_table
 
 TRAINING = "zip,shop,size,day,y\n01234,10,1.5,2024-01-31,no\nA1234,20,2,2024-02-01,yes\n"
-EXPECTED = {"zip": ["01234"], "shop": [20], "size": [3], "day": [datetime(2024, 3, 15)]}
+# The model's codes for 01234 and 20, and the seconds up to 15 March 2024.
+EXPECTED = [[0, 1, 3, datetime(2024, 3, 15, tzinfo=UTC).timestamp()]]
+
+
+def encoded(path, shape, **options):
+    return shape[0].encode(as_table(read_for(path, shape, **options).features)).tolist()
 
 
 @pytest.fixture
 def shape(read):
-    return Shape.of_dataset(read(TRAINING, categorical=("shop",)), classify=True)
+    return shape_of(read(TRAINING, categorical=("shop",)))
 
 
 @pytest.fixture
 def features(write, shape):
     def features(content, **options):
         path = write(content, "new.csv")
-        return read_features(DataFiles.at(path), shape, ReadOptions(**options)).features.to_pydict()
+        return encoded(path, shape, **options)
 
     return features
 
@@ -48,12 +51,12 @@ def test_parquet_columns_are_conformed_too(shape, tmp_path):
     pq.write_table(
         pa.table({"zip": [1234], "shop": [20], "size": ["3"], "day": ["2024-03-15"]}), path
     )
-    assert read_features(DataFiles.at(path), shape, ReadOptions()).features.to_pydict() == EXPECTED
+    assert encoded(path, shape) == EXPECTED
 
 
 def test_new_categories_are_counted(features, capsys):
     read = features("zip,shop,size,day\nB9999,X,3,\na1234,10,3,\n")
-    assert (read["zip"], read["shop"]) == (["B9999", "A1234"], [None, 10])
+    np.testing.assert_equal([row[:2] for row in read], [[np.nan, np.nan], [1, 0]])
     notes = capsys.readouterr().err
     assert "'zip': 1 of 2 values were not seen in training, such as 'B9999'" in notes
     assert "'shop': 1 of 2 values were not seen in training, such as 'X'" in notes
@@ -81,13 +84,16 @@ def test_without_a_header_only_the_exact_number_of_columns_is_matched(features):
 
 @pytest.mark.parametrize("content", ["7,8\n", "no,7,8\n"])
 def test_numbered_columns_match_with_or_without_the_target(read, write, content):
-    shape = Shape.of_dataset(read("no,1,2\nyes,3,4\n", target=("column1",)), classify=True)
-    found = read_features(DataFiles.at(write(content)), shape, ReadOptions()).features
+    shape = shape_of(read("no,1,2\nyes,3,4\n", target=("column1",)))
+    found = read_for(
+        write(content),
+        shape,
+    ).features
     assert found.to_pydict() == {"column2": [7], "column3": [8]}
 
 
 def test_labels_take_the_spelling_of_the_classes(write, shape):
     path = write("zip,shop,size,day,sold\n01234,20,3,,YES\n01234,20,3,,\n01234,20,3,,no.\n")
-    rows = read_labelled(DataFiles.at(path), shape, ReadOptions(), Roles(target=("sold",)))
+    rows = read_for(path, shape, target=("sold",))
     assert rows.targets.to_pydict() == {"y": ["yes", "no"]}
     assert rows.features.num_rows == 2

@@ -10,14 +10,12 @@ from contextlib import suppress
 import pytest
 
 import hedgerow as hr
+from cli.helpers import read_for, shape_of
 from hedgerow._params.checking import checked
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow_io.cli.settings import parse_settings
-from hedgerow_io.reading.conforming import read_features
 from hedgerow_io.reading.csv_layout import find_layout
-from hedgerow_io.reading.folders import DataFiles
 from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.shape import Shape
 
 SCALE = int(os.environ.get("HEDGEROW_FUZZ", "1"))
 
@@ -50,7 +48,7 @@ def options(chance):
     ids=["csv", "libsvm"],
 )
 def test_a_mutated_file_is_read_or_refused_by_name(read, write, original, name, target, tries):
-    shape = Shape.of_dataset(read(original, name, target=target), classify=True)
+    shape = shape_of(read(original, name, target=target))
     n_read = 0
     for seed in range(tries * SCALE):
         chance = random.Random(seed)
@@ -61,9 +59,7 @@ def test_a_mutated_file_is_read_or_refused_by_name(read, write, original, name, 
             n_read += 1
         with suppress(DataError):
             given |= {"shift_index": None if target else chance.choice([None, -1, 0, 1])}
-            features = read_features(
-                DataFiles.at(write(text, name)), shape, ReadOptions(**given)
-            ).features
+            features = read_for(write(text, name), shape, **given).features
             if not target:
                 features.check_format()
     assert 0.05 < n_read / (tries * SCALE) < 0.95

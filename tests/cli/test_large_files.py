@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def write_parts(frame, suffix, folder="parts"):
 
 def results(run, data, more=""):
     trained = run(
-        f"train {data} {TRAIN} --valid {'parts' if ' ' in data else data} -o m.hrw {more}"
+        f"train {data} {TRAIN} --valid {'valid' if 'parts' in data else 'valid.*'} -o m.hrw {more}"
     )
     printed = [run(f"{command} m.hrw {data}").stdout for command in ("predict", "evaluate")]
     return Path("m.hrw").read_bytes(), trained.stdout, printed
@@ -46,12 +47,14 @@ def results(run, data, more=""):
 
 def hold_nothing(patch):
     patch.setattr("hedgerow_io.reading.holding.HELD_BYTES", 0)
-    patch.setattr("hedgerow._dataset.scanning.sources.BATCH_CELLS", 1)
+    patch.setattr("hedgerow.interfaces.sources.BATCH_CELLS", 1)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_every_way_to_read_a_table_agrees(run, frame, suffix, monkeypatch):
     write_parts(frame, suffix)
+    shutil.copytree("parts", "valid")
+    shutil.copy(f"whole.{suffix}", f"valid.{suffix}")
     expected = results(run, f"whole.{suffix}")
     listed = " ".join(f"parts/{number}.{suffix}" for number in range(3))
     for data in ("parts", f"parts/*.{suffix}", listed):

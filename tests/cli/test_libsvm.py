@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from cli.helpers import read_for, shape_of
 from hedgerow.interfaces import DataError
-from hedgerow_io.reading.conforming import read_features, read_labelled
-from hedgerow_io.reading.folders import DataFiles
-from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.shape import Shape
 
 FROM_ZERO = "1 0:5 2:7\n0\n0 1:6\n"
 FROM_ONE = "1 1:5 3:7\n0\n0 2:6\n"
@@ -17,8 +14,8 @@ FROM_ONE = "1 1:5 3:7\n0\n0 2:6\n"
 @pytest.fixture
 def conformed(read, write):
     def conformed(training, content, **options):
-        shape = Shape.of_dataset(read(training, "train.txt", target=()), classify=True)
-        data = read_features(DataFiles.at(write(content, "new.txt")), shape, ReadOptions(**options))
+        shape = shape_of(read(training, "train.txt", target=()))
+        data = read_for(write(content, "new.txt"), shape, **options)
         return data.features.toarray().tolist()
 
     return conformed
@@ -66,8 +63,8 @@ def test_lists_of_labels_become_columns_that_a_second_file_shares(read, write):
     data = read("1,4 0:1\n 1:1\n2 0:3\n", "train.svm", target=())
     assert data.targets.column_names == ["label1", "label2", "label4"]
     np.testing.assert_array_equal(data.targets.columns, [[1, 0, 0], [0, 0, 1], [1, 0, 0]])
-    shape = Shape.of_dataset(data, classify=True)
-    labels = read_labelled(DataFiles.at(write("4 0:1\n", "new.svm")), shape, ReadOptions()).targets
+    shape = shape_of(data)
+    labels = read_for(write("4 0:1\n", "new.svm"), shape, target=()).targets
     assert labels.to_pydict() == {"label1": [0], "label2": [0], "label4": [1]}
 
 

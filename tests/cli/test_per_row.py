@@ -55,11 +55,11 @@ def test_the_model_has_the_bytes_of_the_fit_in_python(
     (table.to_parquet if path == "parquet" else table.to_csv)("data.csv", index=False)
     if path == "large":
         monkeypatch.setattr("hedgerow_io.reading.holding.HELD_BYTES", 0)
-        monkeypatch.setattr("hedgerow._dataset.scanning.sources.BATCH_CELLS", 1)
+        monkeypatch.setattr("hedgerow.interfaces.sources.BATCH_CELLS", 1)
     notes = run(f"{TRAIN} {STOPPING} {flags} {'--cache bins' * (path == 'cache')}").stderr
     model = hr.BoostingRegressor(**QUICK, early_stopping_rounds=2).fit(
         table.drop(columns=["y", *dropped]),
-        table[["y"]],
+        table.y,
         **arguments | ({"timestamps": table.day} if "day" in dropped else {}),
     )
     assert Path("m.hrw").read_bytes() == saved(model)
@@ -143,10 +143,10 @@ def test_the_advice_on_alike_neighbours_names_the_flags(run):
     assert "pass --groups COL. If they will be later, pass --timestamps COL." in notes
 
 
-def test_margins_in_every_command(run, table):
+def test_margins_in_every_command(run, copy, table):
     table = table[["x", "start", "y"]]
     table.to_csv("data.csv", index=False)
-    valid = run(f"{TRAIN} --base-margin start --valid data.csv").stdout
+    valid = run(f"{TRAIN} --base-margin start --valid {copy('data.csv')}").stdout
     model = hr.load("m.hrw")
     assert run("evaluate m.hrw data.csv --base-margin start").stdout == valid
     wanted = model.evaluate(table[["x"]], table.y, base_margin=table.start)["rmse"]

@@ -35,14 +35,14 @@ def first_metric(result):
 
 @pytest.mark.parametrize("more", ["", "--cache bins"])
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_ranking(run, table, name, more):
+def test_ranking(run, copy, table, name, more):
     own = table.drop(columns=["days", "died"])
     (own.to_csv if name == "data.csv" else own.to_parquet)(name, index=False)
     X = table[["a", "b"]]
     model = hr.BoostingRanker(**QUICK).fit(X, table.grade, qid=table.search)
     wanted = model.evaluate(X, table.grade, qid=table.search)
     line = f"train {name} --target grade --qid search -o model {SETTINGS} {more}"
-    assert first_metric(run(line, "--valid", name)) == wanted
+    assert first_metric(run(line, "--valid", copy(name))) == wanted
     assert first_metric(run(f"evaluate model {name} --qid search")) == wanted
     scores = printed(run(f"predict model {name} --keep search"))
     np.testing.assert_allclose(scores["score"], model.predict(X), 1e-6)
@@ -52,7 +52,7 @@ def test_ranking(run, table, name, more):
     assert "too few queries, 6" in run(line, "--cv", 7, status=1).output
 
 
-def test_libsvm_with_queries_is_ranked_unless_a_task_is_given(run, write, table):
+def test_libsvm_with_queries_is_ranked_unless_a_task_is_given(run, copy, write, table):
     qid = table.search.factorize()[0]
     lines = [
         f"{r.grade} qid:{q} 0:{r.a} 1:{r.b}\n" for r, q in zip(table.itertuples(), qid, strict=True)
@@ -62,7 +62,10 @@ def test_libsvm_with_queries_is_ranked_unless_a_task_is_given(run, write, table)
     wanted = (
         hr.BoostingRanker(**QUICK).fit(X, table.grade, qid=qid).evaluate(X, table.grade, qid=qid)
     )
-    assert first_metric(run(f"train data.svm --valid data.svm -o model {SETTINGS}")) == wanted
+    assert (
+        first_metric(run(f"train data.svm --valid {copy('data.svm')} -o model {SETTINGS}"))
+        == wanted
+    )
     assert first_metric(run("evaluate model data.svm")) == wanted
     run(f"train data.svm --task regression -o model {SETTINGS}")
     assert isinstance(hr.load("model"), hr.BoostingRegressor)
@@ -72,12 +75,12 @@ def test_libsvm_with_queries_is_ranked_unless_a_task_is_given(run, write, table)
 
 @pytest.mark.parametrize("more", ["", "--cache bins"])
 @pytest.mark.parametrize("kind", [bool, int])
-def test_survival(run, table, kind, more):
+def test_survival(run, copy, table, kind, more):
     table[["a", "b", "died", "days"]].astype({"died": kind}).to_csv("data.csv", index=False)
     X, y = table[["a", "b"]], hr.censored(table.days, table.died)
     model, columns = hr.BoostingSurvival(**QUICK).fit(X, y), "--time days --event died"
     line = f"train data.csv {columns} -o model {SETTINGS} {more}"
-    assert first_metric(run(line, "--valid", "data.csv")) == model.evaluate(X, y)
+    assert first_metric(run(line, "--valid", copy("data.csv"))) == model.evaluate(X, y)
     assert first_metric(run(f"evaluate model data.csv {columns}")) == model.evaluate(X, y)
     risks = printed(run("predict model data.csv --keep days"))["risk"]
     np.testing.assert_allclose(risks, model.predict(X), 1e-6)
@@ -92,7 +95,7 @@ def test_spreads_have_their_own_column(run, table):
     )
     found = printed(run("predict model data.csv"))
     wanted = hr.load("model").predict(table[["a", "b"]], return_std=True)
-    np.testing.assert_allclose(found[["days", "days_std"]], np.hstack(wanted), 1e-6)
+    np.testing.assert_allclose(found[["days", "days_std"]], np.column_stack(wanted), 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from cluster_cases import (
     train,
     training_commands,
 )
-from hedgerow._dataset.scanning.file_rows import FileRows
 from hedgerow_dask.rank_group import RankGroup
+from hedgerow_io.file_rows import FileRows
 from real_tables import data_folder
 
 

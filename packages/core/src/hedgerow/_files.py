@@ -5,7 +5,9 @@ import io
 import os
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -16,8 +18,41 @@ _NO_ROOM: Final = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
+def unwinding_on_termination() -> Iterator[None]:
+    """Have SIGTERM and SIGHUP run the block's clean-up first, and then end the process as usual.
+
+    A signal that the program handles or ignores is left alone. Only the main thread can do this.
+    """
+    received: list[int] = []
+
+    def unwind(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # A second signal must not interrupt the clean-up.
+            raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [own for own in numbers if is_main and signal.getsignal(own) is signal.SIG_DFL]
+    try:
+        for number in fatal:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+@contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield an empty, seekable file that takes the place of `path` if the block succeeds."""
+    with unwinding_on_termination(), _replacing(path) as file:
+        yield file
+
+
+@contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.parent / f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp"
     try:
@@ -57,6 +92,7 @@ def writing_in(folder: str | os.PathLike[str] | None) -> Iterator[None]:
 def no_room(
     folder: str | os.PathLike[str] | None, cause: str | None, number: int = errno.ENOSPC
 ) -> OSError:
+    """Return the error for a full disk, which names the folder and the remedy."""
     remedy = "Free some space, or name a cache folder on a larger disk"
     return OSError(number, f"{cause}. {remedy}", os.fspath(folder or tempfile.gettempdir()))
 
@@ -72,5 +108,5 @@ def remove_drafts(path: str | os.PathLike[str]) -> None:
 
 
 def _draft_prefix(target: Path) -> str:
-    """The prefix of a target's temporary files: a digest, since its name may be very long."""
+    """Return how a target's temporary files start: with a digest, as its name may be long."""
     return f".{sha256(os.fsencode(target.name)).hexdigest()[:16]}-"

@@ -16,11 +16,20 @@ from .interfaces import (
     Launcher,
     Plugin,
     PluginError,
+    Source,
+    SourceRequest,
 )
 from .interfaces.hooks import Hooks
 
 PluginKind: TypeAlias = Literal[
-    "backend", "split_evaluator", "communicator", "launcher", "objective", "metric", "exporter"
+    "backend",
+    "split_evaluator",
+    "communicator",
+    "launcher",
+    "source",
+    "objective",
+    "metric",
+    "exporter",
 ]
 
 #: For each of our plugins: its distribution, and what to give pip in a checkout. No index has them.
@@ -57,7 +66,7 @@ class _Installed:
 
 
 def plugins() -> list[PluginReport]:
-    """The installed plugins, each with the reason why it cannot be used, if there is one."""
+    """Return the installed plugins, each with the reason why it cannot be used, if there is one."""
     installed = _installed()
     reports = _Reports(installed.unloadable)
     for kind, found in installed.plugins.items():
@@ -86,13 +95,24 @@ def create(kind: PluginKind, name: str, *arguments: Any) -> Any:
 
 
 def launcher_for(X: Any) -> Launcher | None:
-    """The launcher that claims `X`, if it is a distributed collection."""
+    """Return the launcher that claims `X`, if it is a distributed collection."""
     for _, plugin in _installed().plugins["launcher"]:
         if plugin.interface_version == INTERFACE_VERSION and (launcher := plugin.factory(X)):
             claimed: Launcher = launcher
             return claimed
     if hasattr(type(X), "__dask_graph__") or isinstance(X, ForScheduler):
         raise PluginError(_missing("launcher", "dask"))
+    return None
+
+
+def source_for(given: Any, request: SourceRequest) -> Source | None:
+    """Return the source of the first plugin that claims what `scan` or `predict_batches` got."""
+    if isinstance(given, Source):
+        return given
+    for _, plugin in _installed().plugins["source"]:
+        if _problem(plugin) is None and (source := plugin.factory(given, request)) is not None:
+            claimed: Source = source
+            return claimed
     return None
 
 

@@ -1,50 +1,90 @@
-"""Notes on standard error, and helpers that word the command line's messages."""
+"""Notes and errors, worded for the command line or for Python, whichever is reading."""
 
 import logging
-import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from shlex import quote
+from typing import Final, TypeVar
 
-import click
+import pyarrow as pa
 
-from hedgerow._progress import LOG
-from hedgerow._words import listed, nearest, shown
+from hedgerow.interfaces import DataError
+from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT
+from hedgerow.toolkit import listed, nearest, shown
 
+T = TypeVar("T")
 
-def note(message: str) -> None:
-    """Tell the user of a choice made for them. Standard output is kept for results."""
-    click.echo(message, err=True)
+ON_COMMAND_LINE: Final = ContextVar("ON_COMMAND_LINE", default=False)
+
+#: If it is a list, notes go there and are not shown.
+HELD_NOTES: Final[ContextVar[list[str] | None]] = ContextVar("HELD_NOTES", default=None)
+
+#: The options that are arguments of `scan` or `predict_batches`. The others belong to `Files`.
+_ARGUMENTS: Final = (*ROLE_OF_ARGUMENT.values(), "drop", "keep")
 
 
 @contextmanager
-def showing_the_log(is_shown: object) -> Iterator[None]:
-    handler, level = logging.StreamHandler(), LOG.level
-    if is_shown:
-        LOG.addHandler(handler)
-        LOG.setLevel(logging.INFO)
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable this value within the block."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        LOG.removeHandler(handler)
-        LOG.setLevel(level)
+        variable.reset(token)
 
 
-def flag(option: str, value: str) -> str:
-    """An option as the user would type it in a shell."""
-    return f"{option} {quote(value)}"
+def note(message: str) -> None:
+    """Tell the user of a choice made for them: on standard error, or from Python in the log."""
+    if (held := HELD_NOTES.get()) is not None:
+        held.append(message)
+    elif ON_COMMAND_LINE.get():
+        print(message, file=sys.stderr)
+    else:
+        logging.getLogger("hedgerow").warning(message)
 
 
-def with_margin_flag(message: str) -> str:
-    """Return a message of the library with its argument `base_margin` spelt as the flag."""
-    # A quoted column or a file may have that name too, but not between spaces.
-    return re.sub(r"(?<!\S)base_margin(?=[=, ])", "--base-margin", message).replace(
-        "--base-margin=", "--base-margin "
-    )
+@contextmanager
+def each_note_once() -> Iterator[None]:
+    """Hold the block's notes back until it ends, and then show those that differ."""
+    held: list[str] = []
+    try:
+        with setting(HELD_NOTES, held):
+            yield
+    finally:
+        for message in dict.fromkeys(held):
+            note(message)
+
+
+def option(name: str, value: object = None, *, like: str = "") -> str:
+    """Spell an option as the user would write it, in a shell or in Python.
+
+    Without a `value`, `like` stands for one in the shell, as N does in ``--skip N``.
+    """
+    if ON_COMMAND_LINE.get():
+        typed = like if value is None or value is True else quote(str(value))
+        return f"--{name.replace('_', '-')} {typed}".rstrip()
+    if name == "categorical":
+        return "categorical_features" + ("" if value is None else f"=[{value!r}]")
+    if name in _ARGUMENTS:
+        return name if value is None else f"{name}={value!r}"
+    return f"hedgerow_io.Files(path, {name}={'...' if value is None else repr(value)})"
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:
-    """A sentence that offers the known names nearest to a misspelt one."""
+    """Return a sentence that offers the known names nearest to a misspelt one."""
     if near := nearest(name, known):
         return f"Did you mean {' or '.join(map(shown, near))}?"
     return f"The names are {listed(known)}."
+
+
+@contextmanager
+def errors_naming(name: str) -> Iterator[None]:
+    """Start the message of a data error in the block with the name of its file."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from error
+    except pa.ArrowNotImplementedError as error:
+        raise DataError(f"{name}: A column has a type that cannot be used: {error}") from error

@@ -24,26 +24,29 @@ def refused(source, message, error=DataError, **keywords):
     return caught.value
 
 
+@pytest.mark.parametrize("is_file", [True, False])
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda f: f.drop(columns="steps"), "lacks the column 'steps', which .*part-0"),
-        (lambda f: f.assign(more=1), "has the column 'more', which .*part-0.parquet lacks"),
-        (lambda f: f.astype({"steps": str}), "'steps' of X holds text, but in .*part-0"),
-        (lambda f: f.astype({"y": str}), "'y' of y holds text, but in .*part-0"),
-        (lambda f: f.drop(columns="y"), "no column 'y', which target names"),
+        (lambda f: f.drop(columns="steps"), "lacks the column 'steps', which"),
+        (lambda f: f.assign(more=1), "has the column 'more', which"),
+        (lambda f: f.astype({"steps": str}), "'steps' (of X )?holds text, but in"),
+        (lambda f: f.astype({"y": str}), "'y' (of y )?holds text, but in"),
     ],
 )
-def test_a_file_that_differs(frame, parts, change, message):
+def test_a_file_or_a_batch_that_differs(frame, parts, change, message, is_file):
     change(frame).to_parquet(parts / "part-9.parquet")
-    refused(parts, f"part-9.parquet.*{message}")
+    if is_file:
+        refused(parts, f"part-9.parquet.*{message}.*part-0")
+    else:
+        refused(lambda: [frame, change(frame)], f"batch 1.*{message}.*batch 0")
 
 
 @pytest.mark.parametrize("damage", [lambda c: c[:-20], lambda c: b"", lambda c: c[:9] + c[900:]])
 def test_a_damaged_file(parts, damage):
     path = parts / "part-3.parquet"
     path.write_bytes(damage(path.read_bytes()))
-    refused(parts, "part-3.parquet cannot be read as Parquet")
+    refused(parts, "part-3.parquet: The file cannot be read as Parquet")
 
 
 @pytest.mark.parametrize(
@@ -65,11 +68,13 @@ def test_no_source(parts, source, message):
 
 
 def test_columns_that_are_named_wrongly(frame, parts):
+    refused(lambda: [frame, frame.drop(columns="y")], "batch 1.*no column 'y', which target names")
     refused(parts, "no column 'ww', which weight names.*'w'", weight="ww")
     refused(parts, "'y' is named twice, by target and weight", ParameterError, weight="y")
     refused(parts, "target takes a column's name", ParameterError, target=3)
     refused(parts, "'stepz', which is not a column", ParameterError, categorical_features=["stepz"])
-    refused(parts, r"must be an \(X, y\) pair", target=None)
+    refused(parts, "Name the column to predict, as in target='id'", target=None)
+    refused(lambda: [frame], r"must be an \(X, y\) pair", target=None)
     refused(lambda: [(frame, frame.y[:5])], "X has 600 rows, and y has 5", target=None)
     with pytest.raises(DataError, match="no column 'idd', which drop names"):
         hr.Dataset.scan(parts, "y", drop=["idd"])
@@ -139,7 +144,7 @@ def test_a_full_disk(parts, room_for):
 def test_a_job_that_cannot_fit_is_refused_before_a_row_is_read(parts, monkeypatch):
     data = scan(parts, "grade")
     with monkeypatch.context() as patch:
-        patch.setattr("hedgerow._dataset.scanning.parquet._Part.batches", None)
+        patch.setattr("hedgerow_io.reading.parquet._Part.tables", None)
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
         refused(parts, "take at least 0.0168 MB, and 0.001 MB are free", OSError)
         patch.setattr(memory_budget, "free_memory", lambda *_: 10_000)

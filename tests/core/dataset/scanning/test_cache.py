@@ -47,7 +47,7 @@ def paused_process():
 
 def test_a_second_run_reads_no_row(parts, monkeypatch):
     expected = fitted(scan(parts, cache="bins"))
-    monkeypatch.setattr("hedgerow._dataset.scanning.parquet._Part.batches", None)
+    monkeypatch.setattr("hedgerow_io.reading.parquet._Part.tables", None)
     assert fitted(scan("parts", cache="bins")) == expected
 
 
@@ -56,6 +56,15 @@ def test_a_function_is_known_by_its_values(frame, builds):
     for rows, n_builds in ((frame, 1), (frame, 1), (later, 2), (frame.assign(y=frame.z), 3)):
         data = scan(lambda rows=rows: [rows[:100], rows[100:]], cache="bins")
         assert (fitted(data), len(builds)) == (fitted(rows[FEATURES], rows.y), n_builds)
+
+
+@pytest.mark.parametrize("argument", ["qid", "groups", "categorical_features"])
+def test_a_function_whose_long_ids_are_regrouped_is_another_source(frame, builds, argument):
+    """As floats, all these ids are one number."""
+    named = {argument: ["unit"] if argument == "categorical_features" else "unit"}
+    for units, n_builds in ((frame.id // 10, 1), (frame.id // 10, 1), (frame.id % 60, 2)):
+        scan([frame.assign(unit=2**60 + units)].copy, cache="bins", **named)
+        assert len(builds) == n_builds
 
 
 def test_a_stale_file_is_replaced(frame, parts, builds, monkeypatch):
@@ -68,7 +77,7 @@ def test_a_stale_file_is_replaced(frame, parts, builds, monkeypatch):
     assert fitted(scan(parts, cache="bins")) == fitted(frame[FEATURES], frame.y) != before
     (parts / "part-3.parquet").unlink()
     assert len(scan(parts, cache="bins")) == 251
-    monkeypatch.setattr(cache, "_release", lambda: "later")
+    monkeypatch.setattr(cache, "version", lambda _: "later")
     scan(parts, cache="bins")
     assert (len(builds), len(files())) == (4, 1)
     assert fitted(old) == before

@@ -6,8 +6,7 @@ from scipy import sparse
 
 import hedgerow as hr
 from core.dataset.scanning.helpers import FEATURES
-from hedgerow._dataset.scanning import sources
-from hedgerow.interfaces import DataError, ParameterError
+from hedgerow.interfaces import DataError, ParameterError, sources
 
 SMALL = {"n_estimators": 3, "max_depth": 3}
 
@@ -31,12 +30,15 @@ def test_classes_and_probabilities(frame, parts, kind):
     assert np.array_equal(chances.to_pandas(), model.predict_proba(frame))
 
 
-def test_margins_and_a_model_without_names(frame):
+def test_margins_and_a_model_without_names(frame, caplog):
     X = frame[FEATURES[:4]].to_numpy()
     model = hr.BoostingRegressor(**SMALL).fit(X, frame.y.to_numpy(), base_margin=frame.z)
-    frame[["id", *FEATURES[:4], "z"]].to_parquet("new.parquet")
+    (rows := frame[["id", *FEATURES[:4], "z"]]).to_parquet("new.parquet")
     with pytest.warns(UserWarning, match="fitted without feature names"):
-        (table,) = model.predict_batches("new.parquet", keep="id", base_margin="z")
+        (table,) = model.predict_batches(lambda: [rows], keep="id", base_margin="z")
+    (from_file,) = model.model_.predict_batches("new.parquet", keep="id", base_margin="z")
+    assert caplog.messages == ["Matched the file's columns to the model's features by position."]
+    assert from_file == table
     assert np.array_equal(table["prediction"], model.predict(X, base_margin=frame.z))
 
 
@@ -49,7 +51,7 @@ def test_faults_name_the_file_and_the_cause(frame, parts):
     with pytest.raises(DataError, match=r"no column 'idd', which keep names.*'id'"):
         list(model.predict_batches(parts, keep=["idd"]))
     frame.drop(columns="few").to_parquet(parts / "part-9.parquet")
-    with pytest.raises(DataError, match=r"part-9\.parquet: X lacks .*'few'"):
+    with pytest.raises(DataError, match=r"part-9\.parquet: It lacks .*'few'"):
         list(model.predict_batches(parts))
 
 

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import re
+import shutil
 from functools import partial
 
 import fsspec
@@ -205,7 +206,7 @@ def test_each_level_passes_over_a_cache_once(monkeypatch, store):
 @pytest.mark.parametrize("size", [2, 9])
 def test_ranks_scan_their_own_files_or_share_a_list(frame, parts, by, is_common, size):
     def fit(ranks):
-        source = parts
+        source, valid = parts, "valid"
         if not is_common:
             own = frame[: 600 * (ranks.rank > 0)] if by == "row" else frame
             own = hr.shard(own, max(ranks.rank - 1, 0), size - 1) if by == "row" else own
@@ -213,11 +214,13 @@ def test_ranks_scan_their_own_files_or_share_a_list(frame, parts, by, is_common,
             own[[*names, "y", "z", "grade", "w", "id"]].to_parquet(
                 source := f"{ranks.rank}.parquet"
             )
+            valid = shutil.copy(source, f"valid-{source}")
         given = {"base_margin": "w", "cache": "bins"}
         spread = {"communicator": ranks, "data_split": by, "categorical_features": ["steps"]}
         data, again = (scan(source, **given, **spread) for _ in range(2))
-        return {fitted(own, eval_set=[scan(source, **given, like=own)]) for own in (data, again)}
+        return {fitted(own, eval_set=[scan(valid, **given, like=own)]) for own in (data, again)}
 
+    shutil.copytree(parts, "valid")
     data = hr.Dataset(frame[FEATURES], frame.y, None, frame.w, categorical_features=["steps"])
     assert run_ranks(size, fit) == [{fitted(data, eval_set=[data])}] * size
 

@@ -28,8 +28,8 @@ from hedgerow.interfaces import (
 )
 
 from .given import GivenData, GivenLabels, with_named_columns
+from .scanning.launched import Launched
 from .scanning.scan import Scan, Scratch
-from .scanning.sources import Launched
 from .state import DatasetState
 from .subsets import row_numbers
 
@@ -47,6 +47,9 @@ class Dataset:
     as an evaluation set must. `communicator`, `data_split` and `backend` are the estimators', and
     by default those of `like`.
     """
+
+    #: The files that a scan read, which an evaluation set must not share.
+    _files: frozenset[object] = frozenset()
 
     @advising
     def __init__(
@@ -106,7 +109,7 @@ class Dataset:
     ) -> Self:
         """A data set from a source that is read a batch at a time. Fits give the in-memory bytes.
 
-        `source` is a Parquet file, folder, pattern, list or URL; a PyArrow dataset; a polars lazy
+        `source` is a data file, folder, pattern, list or URL; a PyArrow dataset; a polars lazy
         frame; or a function that returns an iterator of frames, or of ``(X, y)`` pairs with
         ``target=None``. `target`, `weight`, `base_margin`, `qid`, `groups` and `drop` name columns,
         and all others are features, that of `timestamps` too. With `cache`, a folder, the bins stay
@@ -119,9 +122,9 @@ class Dataset:
         with data._starting(like, *settings) as (ops, ranks, parent):
             scan = Scan(ops, ranks, data._made_with, parent)
             columns |= {"groups": groups, "timestamps": timestamps, "drop": drop}
-            found = scan.run(source, columns, cache)
+            found = scan.run(source, columns, cache, () if like is None else like._files)
             _check_ties(ops, found.state)
-        data._state, data._declared_categories = found
+        data._state, data._declared_categories, data._files = found
         return data
 
     @contextmanager

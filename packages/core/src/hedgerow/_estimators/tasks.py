@@ -17,7 +17,6 @@ from hedgerow._model import FittedModel
 from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
-from .batches import predict_batches
 from .scores import ScoredRows
 
 P = ParamSpec("P")
@@ -64,7 +63,7 @@ class Predicting(TreeEstimator):
         or is one number. `proba` gives a classifier's probabilities. The columns have the command
         line's names. A batch of the source gives several tables if the model has many outputs.
         """
-        return predict_batches(self._fitted, source, keep, proba, base_margin)
+        return self._fitted.predict_batches(source, keep=keep, proba=proba, base_margin=base_margin)
 
     @lazy_on_clusters
     def predict_frame(

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from hedgerow._data.locations import require_pyarrow
 from hedgerow._data.names import check_names, column_names_in, names_in, repeated
 from hedgerow.interfaces import DataError, HostArray, ParameterError
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 def prediction_columns(
     model: "Model", X: Any, proba: bool, **keywords: Any
 ) -> dict[str, HostArray]:
-    """A column per target, per quantile of each, or per class for a target's probabilities."""
+    """Return a column for each target, each of its quantiles, or each class's probability."""
     names, levels = model.targets.column_names, model.parameters.get("quantile_alpha")
     if model.link_objective.has_spread:
         both = np.stack(model.predict(X, return_std=True, **keywords), axis=-1)
@@ -35,14 +34,6 @@ def prediction_columns(
     elif len(columns) > len(names):
         names = [f"{name}_{at + 1}" for name in names for at in range(len(columns) // len(names))]
     return dict(zip(names, columns, strict=True))
-
-
-def prediction_table(
-    model: "Model", X: Any, proba: bool, kept: dict[str, Any], **keywords: Any
-) -> Any:
-    """Return an Arrow table of the `kept` columns and then the predictions."""
-    predicted = prediction_columns(model, X, proba, **keywords)
-    return require_pyarrow().table(kept | _renamed_apart(predicted, kept))
 
 
 def prediction_frame(
@@ -67,7 +58,7 @@ def prediction_frame(
     # polars would keep objects as they are, where it should find text or numbers.
     columns = {
         name: np.array(values.tolist() or [""])[: len(values)] if values.dtype == object else values
-        for name, values in _renamed_apart(predicted, kept).items()
+        for name, values in renamed_apart(predicted, kept).items()
     }
     result = nw.from_dict(columns, backend=frame.implementation)
     if kept:
@@ -78,6 +69,7 @@ def prediction_frame(
 
 
 def kept_names(keep: Any) -> list[str]:
+    """Return the argument `keep` as a list of different names."""
     names = names_in("keep", keep)
     if (name := repeated(names)) is not None:
         raise ParameterError(f"keep names the column {name!r} twice.")
@@ -93,7 +85,7 @@ def without_kept(model: "Model", X: Any, kept: list[str], base_margin: Any) -> A
     return nw.from_native(X, eager_only=True).drop(dropped).to_native()
 
 
-def _renamed_apart(predicted: dict[str, HostArray], kept: Collection[str]) -> dict[str, HostArray]:
+def renamed_apart(predicted: dict[str, HostArray], kept: Collection[str]) -> dict[str, HostArray]:
     """Add a suffix to each prediction whose name is taken by a kept column."""
     renamed: dict[str, HostArray] = {}
     for name, values in predicted.items():
@@ -104,12 +96,13 @@ def _renamed_apart(predicted: dict[str, HostArray], kept: Collection[str]) -> di
 
 
 def check_proba(model: "Model", proba: bool) -> None:
+    """Raise if probabilities are asked of a model that is no classifier."""
     if proba and not model.targets.are_classes:
         raise ParameterError("proba=True needs a classifier.")
 
 
 def _spelt(label: object) -> str:
-    """A class label as text, spelt as in a column of predictions."""
+    """Return a class label as text, spelt as in a column of predictions."""
     if isinstance(label, bool):
         return str(label).lower()
     return str(int(label) if isinstance(label, float) else label)

@@ -36,6 +36,7 @@ from hedgerow.interfaces import (
 )
 from hedgerow.interfaces.predictors import NumpyBackend, PredictingBackend
 
+from .batches import predict_batches
 from .file import read_model, write_model
 from .fitted import FittedModel
 from .frames import prediction_frame
@@ -153,6 +154,21 @@ class Model(FittedModel):
         id, and `proba` gives a classifier's probabilities.
         """
         return prediction_frame(self, X, keep, proba, iteration_range, base_margin)
+
+    def predict_batches(
+        self,
+        source: Any,
+        *,
+        keep: str | Sequence[str] = (),
+        proba: bool = False,
+        base_margin: str | Sequence[str] | float | None = None,
+    ) -> Iterator[Any]:
+        """Yield Arrow tables of predictions for a source that `Dataset.scan` takes, such as files.
+
+        `keep` and `proba` are those of `predict_frame`. `base_margin` names the columns of the
+        margins, or is one number.
+        """
+        return predict_batches(self, source, keep, proba, base_margin)
 
     def predict_survival(self, X: Any, times: Any, *, base_margin: Any = None) -> Floats:
         """Return the (rows, times) chances that a survival model's event comes after each time."""

@@ -55,6 +55,7 @@ from .launcher import (
 from .objectives import Finishing, LabelledRows, LabelRule, Link, Metric, Objective, Task
 from .predictors import Predictor
 from .rows import BinnedRows, RowSearch
+from .sources import Batch, Roles, Source, SourceRequest
 from .splits import (
     POWER_ITERATIONS,
     RELATIVE_GAIN_FLOOR,
@@ -82,6 +83,7 @@ __all__ = [
     "Array",
     "ArrayOps",
     "Assignment",
+    "Batch",
     "Batches",
     "BinnedRows",
     "BinnedTable",
@@ -131,8 +133,11 @@ __all__ = [
     "PortableModel",
     "Predictor",
     "Reduction",
+    "Roles",
     "RowSearch",
     "SingleRank",
+    "Source",
+    "SourceRequest",
     "SplitCandidates",
     "SplitEvaluator",
     "SplitRules",

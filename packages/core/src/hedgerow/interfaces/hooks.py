@@ -15,6 +15,7 @@ from .collective import Collective
 from .exporter import PortableModel
 from .launcher import Launcher
 from .objectives import Metric, Objective
+from .sources import Source, SourceRequest
 from .splits import SplitEvaluator
 
 #: Incremented when a plugin that was written for the previous version would no longer work.
@@ -70,6 +71,11 @@ class Hooks:
     @hookspec
     def hedgerow_launchers(self) -> Iterable[Plugin[Callable[[Any], Launcher | None]]]:
         """Supply launchers. The factory sees each `X`, and cheaply returns None to decline it."""
+        raise NotImplementedError
+
+    @hookspec
+    def hedgerow_sources(self) -> Iterable[Plugin[Callable[[Any, SourceRequest], Source | None]]]:
+        """Supply sources. The factory sees what a user scans, and returns None to decline it."""
         raise NotImplementedError
 
     @hookspec

@@ -1,37 +1,37 @@
 """The subcommands of `hedgerow`. Each reads its input, calls the library and writes the result."""
 
 import errno
+import logging
+import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
-import pyarrow as pa
 from sklearn.base import clone
 
 import hedgerow
-from hedgerow._model import model_of
-from hedgerow._model.access import remember_missing_markers
-from hedgerow._model.frames import prediction_table
-from hedgerow._params.checking import checked
-from hedgerow.interfaces import HedgerowError
+from hedgerow.interfaces import HedgerowError, Roles
 from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
 from hedgerow_io.cli.compiling import small_fits
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow_io.cli.parts import plan_scoring
 from hedgerow_io.cli.scanning import Origin
-from hedgerow_io.messages import note, showing_the_log, with_margin_flag
-from hedgerow_io.reading.conforming import read_features, read_labelled
+from hedgerow_io.locations import STANDARD_INPUT, DataFiles
+from hedgerow_io.messages import ON_COMMAND_LINE, note, setting
+from hedgerow_io.reading.conforming import ForModel
 from hedgerow_io.reading.file_data import FileData
-from hedgerow_io.reading.folders import DataFiles
-from hedgerow_io.reading.holding import runs_of
-from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.roles import Roles
-from hedgerow_io.reading.shape import Shape
-from hedgerow_io.reading.text import MISSING_MARKERS
-from hedgerow_io.reading.training import read_training
+from hedgerow_io.reading.options import CHOICES, ReadOptions
+from hedgerow_io.reading.text import markers_to_remember
+from hedgerow_io.reading.training import ForTraining
+from hedgerow_io.reading.whole import read_whole
+from hedgerow_io.sources import file_source
+
+_NO_FOREST_MARGIN = "--base-margin is for boosting: a forest has no margin to add to."
 
 
 class _Commands(click.Group):
@@ -39,12 +39,12 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), setting(ON_COMMAND_LINE, True):
                 warnings.simplefilter("default", UserWarning)
                 warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
                 return super().invoke(ctx)
         except HedgerowError as error:
-            raise click.ClickException(with_margin_flag(str(error))) from error
+            raise click.ClickException(_with_margin_flag(str(error))) from error
         except MemoryError as error:
             raise click.ClickException(f"Out of memory. {error}") from error
         except OSError as error:
@@ -115,7 +115,7 @@ def cli() -> None:
 )
 @click.option(
     "--spellings",
-    type=click.Choice(["merge", "keep"]),
+    type=click.Choice(CHOICES["spellings"]),
     help="Whether texts such as Oslo and OSLO are one category.",
 )
 @click.option(
@@ -146,56 +146,62 @@ def train(
     parameters = fitting.parameters_from(settings, family)
     flagged = {"backend": backend, "communicator": communicator, "data_split": data_split}
     parameters |= {name: value for name, value in flagged.items() if value is not None}
-    if valid is not None and data.paths == valid.paths == [Path("-")]:
+    if valid is not None and data.label == valid.label == STANDARD_INPUT:
         raise click.UsageError("Standard input can be only one of DATA and --valid.")
     if sum(option is not None for option in (valid, holdout, cv)) > 1:
         raise click.UsageError("Pass only one of --valid, --holdout and --cv.")
-    roles, inputs = Roles(**columns), [data] if valid is None else [data, valid]
-    task = roles.implied_task(task or fitting.task_of_objective(parameters.get("objective")))
+    roles = Roles(**columns)
+    task = fitting.implied_task(
+        roles, task or fitting.task_of_objective(parameters.get("objective"))
+    )
     if roles.base_margin and family == "forest":
-        raise click.UsageError("--base-margin is for boosting: a forest has no margin to add to.")
+        raise click.UsageError(_NO_FOREST_MARGIN)
     if options.cache and (scheduler or parameters.get("tree_method") == "approx"):
         raise click.UsageError("--cache keeps only bins, but --scheduler and approx need values.")
 
     ranks = spreading.open_ranks(parameters, scheduler)
     with spreading.in_step(ranks):
+        inputs = [data] if valid is None else [data := data.without(valid), valid]
         if ranks.rank == 0:
-            check_output(output, [path for own in inputs for path in own.paths])
+            check_output(output, [file.path for own in inputs for file in own.files])
         if options.cache:
             options.cache.mkdir(parents=True, exist_ok=True)
         origins = [Origin.of(own, options, roles, task) for own in inputs]
-        training = read_training(data, roles, task, options, may_rank=family == "boosting")
+        purpose = ForTraining(roles, options, schema=None, task=task, may_rank=family == "boosting")
+        training = read_whole(data, purpose)
+        fitting.check_trainable(training, data.label)
         task = task or fitting.infer_task(training)
         held_out = None
         estimator = fitting.make_estimator(family, task, parameters, training.categorical)
         if valid is not None:
-            shape = Shape.of_dataset(training, task == "classification", estimator._task)
-            held_out = read_labelled(valid, shape, options, replace(roles, target=()))
+            schema, targets = fitting.columns_to_learn(training, task)
+            unnamed = replace(roles, target=())
+            held_out = read_whole(valid, ForModel.scoring(schema, targets, options, unnamed))
         for warning in leak_checks.warnings_about(training, task == "classification"):
             note(f"Warning: {warning}")
         plan = None
         if holdout or cv:
             # One process scans the rows just as its fit will, so both may use the cache.
             origin = origins[0] if ranks.size == 1 else origins[0].uncached()
-            plan = plan_scoring(training, origin, estimator, holdout, cv)
+            plan = plan_scoring(training, origin, estimator, task, share=holdout, n_folds=cv)
 
     def fit_part(rows: FileData) -> Any:
-        """The cache and the checkpoint belong to the fit on all rows."""
+        """Fit on some rows, without the cache and the checkpoint of the fit on all of them."""
         trial = clone(estimator).set_params(checkpoint=None, unknown_category="missing")
-        if family == "boosting" and model_of(model).targets.task == "multiclass":
+        if family == "boosting" and model.model_.targets.task == "multiclass":
             # A part with only two of the classes must still suit the parameters and metrics.
             trial.set_params(objective=trial.objective or "multi:softprob")
         if scheduler is None:
             return fitting.fit(trial, [rows], [origins[0].uncached()], ranks)
         return fitting.fit_on_scheduler(trial, [rows], [None], scheduler)
 
-    with showing_the_log(checked("verbose", parameters.get("verbose")) and ranks.rank == 0):
+    with _showing_the_log(parameters.get("verbose") and ranks.rank == 0):
         tables = [training] if held_out is None else [training, held_out]
         if scheduler is None:
             model = fitting.fit(estimator, tables, origins, ranks)
         else:
             # Only this process can make held-out rows match the training file's types.
-            sources = [spreading.parquet_for_workers(data, options, roles), None]
+            sources = [spreading.parquet_for_workers(data, purpose), None]
             model = fitting.fit_on_scheduler(estimator, tables, sources, scheduler)
     # The model is saved first, so that a fault in the scoring loses nothing.
     with spreading.in_step(ranks):
@@ -210,12 +216,14 @@ def train(
 
 
 def _save(model: Any, training: FileData, options: ReadOptions, output: Path) -> None:
-    # The usual words are missing values in any later file, so the model need not list them.
-    if markers := {text for text in options.missing if text.lower() not in MISSING_MARKERS}:
-        remember_missing_markers(model, sorted(markers))
-    model.save(output)
+    """Write the model file, and tell what the fit found."""
+    fitted = model.model_
+    schema = replace(fitted.schema, missing_markers=markers_to_remember(options.missing))
+    # One target is 1-D in Python, as it is after `fit(table, "name")`.
+    targets = replace(fitted.targets, flat=fitted.targets.flat or training.targets.num_columns == 1)
+    replace(fitted, schema=schema, targets=targets).save(output)
     note(f"{fitting.summary(model, training)} Wrote {output}.")
-    if (validation := model_of(model).validation) is not None:
+    if (validation := model.model_.validation) is not None:
         sentences = validation.sentences(
             groups="--groups COL", timestamps="--timestamps COL", eval_set="--valid file"
         )
@@ -254,28 +262,19 @@ def predict(
     if output == Path("-"):
         output = None
     if output is not None:
-        check_output(output, [model_file, *data.paths])
+        check_output(output, [model_file, *(file.path for file in data.files)])
         check_table_suffix(output)
-    model = _load(model_file, backend, base_margin)
-    shape = Shape.of_model(model)
-    if proba and not shape.targets.are_classes:
-        kind = "a regressor" if shape.targets.task == "regression" else f"for {shape.targets.task}"
+    model = _load(model_file, backend, base_margin).model_
+    if proba and not model.targets.are_classes:
+        kind = "a regressor" if model.targets.task == "regression" else f"for {model.targets.task}"
         raise click.ClickException(f"--proba needs a classifier, and {model_file} is {kind}.")
-    rows = read_features(data, shape, options, Roles(base_margin=base_margin))
-    features = rows.features
-    # Sparse rows are few bytes, however many columns they have.
-    width = shape.targets.n_outputs + (len(shape.schema) if isinstance(features, pa.Table) else 0)
-    tables = (
-        prediction_table(
-            model.model_,
-            features[run],
-            proba,
-            kept={name: own[run] for name, own in rows.carried},
-            **{name: own[run] for name, own in rows.arguments.items()},
-        )
-        for run in runs_of(features.shape[0], width)
+    purpose = ForModel.predicting(
+        model.schema, model.targets, options, Roles(base_margin=base_margin)
     )
-    write_tables(tables, output)
+    source = file_source(data, purpose)
+    write_tables(
+        model.predict_batches(source, proba=proba, base_margin=base_margin or None), output
+    )
 
 
 @cli.command()
@@ -305,11 +304,11 @@ def evaluate(
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     model = _load(model_file, backend, columns["base_margin"])
-    shape, roles = Shape.of_model(model), Roles(**columns)
-    if shape.targets.task == "survival" and not roles.target:
+    schema, targets, roles = model.model_.schema, model.model_.targets, Roles(**columns)
+    if targets.task == "survival" and not roles.target:
         roles = replace(roles, time=roles.time or ("time",), event=roles.event or ("event",))
-    roles.implied_task(shape.targets.task)
-    rows = read_labelled(data, shape, options, roles)
+    fitting.implied_task(roles, targets.task)
+    rows = read_whole(data, ForModel.scoring(schema, targets, options, roles))
     _print_metrics(rows.scored_by(model, list(metric) or None))
 
 
@@ -362,13 +361,35 @@ def plugins() -> None:
 def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> Any:
     """Return the model, or raise before any data is read if --base-margin does not suit it."""
     model = hedgerow.load(path)
-    if model_of(model).needs_offsets and not base_margin:
+    if model.model_.needs_offsets and not base_margin:
         raise click.ClickException(
             f"{path} was trained with a base margin, and its results are wrong without one. Pass "
             "--base-margin COL, or --base-margin 0 for the trees alone."
         )
-    model.model_._check_offsets(base_margin or None)
+    if base_margin and model.model_.aggregation == "mean":
+        raise click.ClickException(_NO_FOREST_MARGIN)
     return model if backend is None else model.set_params(backend=backend)
+
+
+@contextmanager
+def _showing_the_log(is_shown: object) -> Iterator[None]:
+    log, handler = logging.getLogger("hedgerow"), logging.StreamHandler()
+    level = log.level
+    if is_shown:
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _with_margin_flag(message: str) -> str:
+    """Return a message of the library with its argument `base_margin` spelt as the option."""
+    # A quoted column or a file may have that name too, but not between spaces.
+    spelt = re.sub(r"(?<!\S)base_margin(?=[=, ])", "--base-margin", message)
+    return spelt.replace("--base-margin=", "--base-margin ")
 
 
 def _print_metrics(metrics: dict[str, float]) -> None:

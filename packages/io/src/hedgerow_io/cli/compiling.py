@@ -9,15 +9,15 @@ import numpy as np
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow.interfaces import Collective
+from hedgerow.toolkit.data import run_ranks
 
 #: Enough for columns that are sorted by radix, and for a second thread.
 _N_ROWS: Final = 4200
 
 
 def small_fits(backend: str) -> list[Callable[[], object]]:
-    """A kernel is compiled for each type of its arguments, so these vary whatever sets a type."""
+    """Return the fits. They vary whatever sets a type, as each type is compiled by itself."""
     return [*(partial(_use, backend, *case) for case in _cases()), partial(_rank, backend)]
 
 

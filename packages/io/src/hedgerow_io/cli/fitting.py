@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -16,19 +17,24 @@ from hedgerow import (
     ForestClassifier,
     ForestRegressor,
 )
-from hedgerow._dataset.given import GivenLabels
-from hedgerow._dataset.scanning.file_rows import FilesNotSharedError
-from hedgerow._dataset.scanning.parquet import ParquetFiles
-from hedgerow._model import model_of
-from hedgerow._params.checking import checked_together
-from hedgerow._words import counted, listed, shown
-from hedgerow.interfaces import Collective, DataError, ForScheduler, ParameterError
-from hedgerow.toolkit import own_spelling
+from hedgerow.interfaces import (
+    Collective,
+    DataError,
+    ForScheduler,
+    ParameterError,
+    Roles,
+    SingleRank,
+)
+from hedgerow.toolkit import counted, listed, own_spelling, shown
+from hedgerow.toolkit.data import agree_schema, agree_targets, as_table, check_parameters
+from hedgerow.toolkit.models import Schema, Targets
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.cli.settings import parse_settings
-from hedgerow_io.cli.spreading import own_part, read_by_workers
+from hedgerow_io.cli.spreading import read_by_workers
+from hedgerow_io.file_rows import FilesNotSharedError
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
+from hedgerow_io.reading.parquet import ParquetFiles
 from hedgerow_io.reading.text import is_text
 
 ESTIMATORS: dict[str, dict[str, Any]] = {
@@ -53,7 +59,7 @@ _FEW_VALUES = 30
 
 
 def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
-    """Those of `--set`, for the estimators of `--model`."""
+    """Return the parameters of `--set`. Raise for one that this `--model` does not have."""
     owners = {
         name: owner
         for owner in sorted(ESTIMATORS, key=lambda owner: owner == family)
@@ -70,14 +76,48 @@ def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
 
 
 def task_of_objective(objective: object) -> str | None:
-    """The task that a built-in objective's name implies."""
+    """Return the task that a built-in objective's name implies."""
     name = str(own_spelling("objective", objective))
     implied = (task for start, task in _TASKS_BY_PREFIX.items() if name.startswith(start))
     return next(implied, None)
 
 
+def implied_task(roles: Roles, task: str | None) -> str | None:
+    """Return the task that the named columns imply. `task` is what --task or the objective says."""
+    is_survival = bool(roles.time or roles.event or task == "survival")
+    if is_survival and not (roles.time and roles.event and not roles.target and not roles.qid):
+        raise DataError("Survival needs --time COL and --event COL, and no --target or --qid.")
+    implied = "survival" if is_survival else "ranking" if roles.qid else task
+    if task not in (None, implied):
+        raise DataError(f"--{'qid' if roles.qid else 'time'} is for {implied}, not for {task}.")
+    return implied
+
+
+def check_trainable(data: FileData, label: str) -> None:
+    """Raise if there is no feature, or if all rows have one group or one time."""
+    if not data.features.shape[1]:
+        raise DataError(f"{label}: No column is left to predict from.")
+    for role in data.per_row.keys() & {"groups", "timestamps"}:
+        column, name = data.per_row[role].column(0), data.per_row[role].column_names[0]
+        if pc.all(pc.equal(column, column[0])).as_py():
+            raise DataError(
+                f"{label}: The column {shown(name)} has one value in all rows, which is too few "
+                f"for --{role} to hold any out. Name another column, or leave out --{role}."
+            )
+
+
+def columns_to_learn(data: FileData, task: str) -> tuple[Schema, Targets]:
+    """Return the features and the targets that a model trained on `data` will have."""
+    alone = SingleRank()
+    schema, _ = agree_schema(as_table(data.features), data.categorical, alone, "row")
+    targets = agree_targets(data.targets, task == "classification", alone)
+    if task == "ranking":
+        return schema, replace(targets, task="ranking")
+    return schema, replace(targets, task="survival") if task == "survival" else targets
+
+
 def infer_task(data: FileData) -> str:
-    """Choose from the labels, and say so."""
+    """Choose the task from the labels, and tell the user which it is."""
     if "qid" in data.per_row:
         note("Task: ranking, since the rows have a qid. To ignore it, pass --task.")
         return "ranking"
@@ -114,6 +154,7 @@ def infer_task(data: FileData) -> str:
 def make_estimator(
     family: str, task: str, parameters: dict[str, Any], categorical: Sequence[str]
 ) -> Any:
+    """Return the estimator for `--model` and the task, with these parameters."""
     if task not in ESTIMATORS[family]:
         raise ParameterError(f"A {family} cannot do {task}. Leave out --model.")
     estimator = ESTIMATORS[family][task]()
@@ -123,17 +164,17 @@ def make_estimator(
 
 
 def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Any:
-    """`tables` are the training rows, and then any that are held out."""
+    """Fit on the first of the `tables`, and watch any other as held-out rows."""
     tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
-    data, *held_out = parts = [own_part(table, ranks, estimator.data_split) for table in tables]
-    sets: list[tuple[Any, GivenLabels]] = [(own.features, own.given) for own in parts]
+    data, *held_out = parts = [table.share(ranks, estimator.data_split) for table in tables]
+    sets = [{"X": own.features, "y": own.targets, **own.arguments} for own in parts]
     if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
         # A bad parameter is refused before the rows are binned.
         with ranks.together():
-            checked_together(estimator._parameters, estimator._type.is_forest)
+            check_parameters(estimator)
         like = origins[0].scan(data, estimator, ranks, None)
         scanned = [like, *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
-        sets = [(dataset, GivenLabels(None)) for dataset in scanned]
+        sets = [{"X": dataset} for dataset in scanned]
     with warnings.catch_warnings():
         if ranks.rank:
             warnings.simplefilter("ignore")  # The first rank says the same.
@@ -143,34 +184,33 @@ def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Co
 def fit_on_scheduler(
     estimator: Any, tables: list[FileData], sources: list[ParquetFiles | None], address: str
 ) -> Any:
-    """The workers read `sources`, where they can. Any other table is sent from this process."""
-    (X, given), *held_out = map(read_by_workers, tables, sources)
+    """Fit on Dask workers, which read `sources` where they can. Other tables are sent to them."""
+    train, *held_out = map(read_by_workers, tables, sources)
     held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
     try:
-        return _fit_sets(estimator, (ForScheduler(X, address), given), held_out)
+        return _fit_sets(estimator, train | {"X": ForScheduler(train["X"], address)}, held_out)
     except FilesNotSharedError as error:
         note(f"{error} So the rows go through the scheduler, which is slower.")
         return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
 
 
-def _fit_sets(
-    estimator: Any, train: tuple[Any, GivenLabels], held_out: list[tuple[Any, GivenLabels]]
-) -> Any:
-    X, given = train
-    arguments = {name: own for name, own in given._asdict().items() if own is not None}
+def _fit_sets(estimator: Any, train: dict[str, Any], held_out: list[dict[str, Any]]) -> Any:
+    """Call `fit`. Each set of rows is given as its arguments, by name."""
+    arguments = dict(train)
     if held_out:
         arguments["eval_set"] = [
-            (features, own.y, own.sample_weight, own.base_margin) for features, own in held_out
+            (own["X"], own.get("y"), own.get("sample_weight"), own.get("base_margin"))
+            for own in held_out
         ]
-    if given.qid is not None:
-        arguments["eval_qid"] = [own.qid for _, own in held_out]
-    return estimator.fit(X, **arguments)
+    if "qid" in train:
+        arguments["eval_qid"] = [own["qid"] for own in held_out]
+    return estimator.fit(**arguments)
 
 
 def summary(model: Any, data: FileData) -> str:
-    """Names the categorical columns, where a column that was misread as text would show."""
+    """Describe the fit. It lists the categorical columns, where a misread one would show."""
     rows, features = data.features.shape
-    fitted = model_of(model)
+    fitted = model.model_
     categorical = [column.name for column in fitted.schema.columns if column.categories]
     length = counted(fitted.used_rounds, "tree" if fitted.aggregation == "mean" else "round")
     score = getattr(model, "oob_score_", None)

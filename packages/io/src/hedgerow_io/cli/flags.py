@@ -2,7 +2,6 @@
 
 import csv
 import functools
-import io
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import Any
 
 import click
 
-from hedgerow._data.locations import NoFilesError
-from hedgerow_io.reading.dates import DATE_ORDERS
-from hedgerow_io.reading.folders import DataFiles
-from hedgerow_io.reading.options import ReadOptions
+from hedgerow.interfaces import ParameterError
+from hedgerow_io.locations import DataFiles, NoFilesError
+from hedgerow_io.reading.options import CHOICES, ReadOptions
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
@@ -22,30 +20,20 @@ _Command = Callable[..., None]
 
 
 def data_files(context: click.Context, parameter: click.Parameter, typed: Any) -> DataFiles | None:
-    """For an argument or an option that takes files, folders and patterns."""
+    """Find the files of an argument or an option that takes files, folders and patterns."""
+    if typed is None:
+        return None
+    locations = [typed] if isinstance(typed, str) else typed
+    for url in (location for location in locations if "://" in location):
+        raise click.BadParameter(f"{url} does not exist. The command line reads no URL.")
     try:
-        return (
-            DataFiles.at(*([typed] if isinstance(typed, str) else typed))
-            if typed is not None
-            else None
-        )
+        return DataFiles.at(*locations)
     except NoFilesError as error:
         raise click.BadParameter(str(error)) from None
 
 
-def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), name)
-    except LookupError:
-        raise click.BadParameter(f"{name!r} is not a text encoding, such as cp1252.") from None
-    return name
-
-
 def _separator(context: click.Context, parameter: click.Parameter, typed: str | None) -> str | None:
-    separator = "\t" if typed in ("tab", r"\t") else typed
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise click.BadParameter("give one character other than a quote, or the word tab.")
-    return separator
+    return "\t" if typed in ("tab", r"\t") else typed
 
 
 def _names(context: click.Context, parameter: click.Parameter, typed: str | None) -> object:
@@ -56,12 +44,10 @@ def _names(context: click.Context, parameter: click.Parameter, typed: str | None
 _READING = [
     click.option(
         "--format",
-        type=click.Choice(["csv", "parquet", "feather", "json", "libsvm"]),
+        type=click.Choice(CHOICES["format"]),
         help="The format of DATA, if it is not recognised.",
     ),
-    click.option(
-        "--encoding", default="utf-8", metavar="NAME", callback=_encoding, help="Default: utf-8."
-    ),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Default: utf-8."),
     click.option(
         "--separator", metavar="CHAR", callback=_separator, help="Default: one of , ; | and tab."
     ),
@@ -80,10 +66,10 @@ _READING = [
     click.option(
         "--missing", multiple=True, metavar="TEXT", help="One more cell text that means missing."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--decimal", type=click.Choice(CHOICES["decimal"]), help="The decimal mark."),
     click.option(
         "--date-order",
-        type=click.Choice(list(DATE_ORDERS)),
+        type=click.Choice(CHOICES["date_order"]),
         help="The order of day, month and year in dates such as 01/02/2024.",
     ),
 ]
@@ -127,6 +113,10 @@ def reading(command: _Command) -> _Command:
     @functools.wraps(command)
     def gather(**arguments: Any) -> None:
         given = {f.name: arguments.pop(f.name) for f in fields(ReadOptions) if f.name in arguments}
-        command(options=ReadOptions(**given), **arguments)
+        try:
+            options = ReadOptions(**given)
+        except ParameterError as error:
+            raise click.UsageError(str(error)) from None
+        command(options=options, **arguments)
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_READING), gather)

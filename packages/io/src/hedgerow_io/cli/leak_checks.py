@@ -7,12 +7,10 @@ from typing import Final
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._data import as_table
-from hedgerow._data.columns import Column
-from hedgerow._dataset.state import MANY_LEVELS
-from hedgerow._words import listed
 from hedgerow.interfaces import Flags, Floats
-from hedgerow_io.messages import flag
+from hedgerow.toolkit import listed
+from hedgerow.toolkit.data import MANY_LEVELS, Column, as_table
+from hedgerow_io.messages import option
 from hedgerow_io.reading.file_data import FileData
 
 #: The rows that are looked at: fewer where rows times features times targets would pass the last.
@@ -28,7 +26,7 @@ _ID_NAME: Final = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr)$|^id[\W_])|[a-z
 
 
 def warnings_about(data: FileData, classifies: bool) -> Iterator[str]:
-    """None for LIBSVM, whose columns have no names and cannot be dropped."""
+    """Yield a warning for each kind of doubtful column. LIBSVM has none that could be dropped."""
     features, n_rows = data.features, data.targets.num_rows
     if not isinstance(features, pa.Table) or n_rows < _LEAST_ROWS:
         return
@@ -49,19 +47,19 @@ def warnings_about(data: FileData, classifies: bool) -> Iterator[str]:
         yield (
             f"Each row has its own value in {listed(identifiers)}, as in an identifier, from which "
             f"trees learn only the order of the file. If it is one, pass "
-            f"{flag('--drop', identifiers[0])}, and give predict {flag('--keep', identifiers[0])}."
+            f"{option('drop', identifiers[0])}, and give predict {option('keep', identifiers[0])}."
         )
     for target in dict.fromkeys(leaks.values()):
         names = [name for name in leaks if leaks[name] == target]
         yield (
             f"{'Each of ' * (len(names) > 1)}{listed(names)} alone predicts {listed([target])} "
             "perfectly. If it is made from the target, or is not known at the time of "
-            f"prediction, pass {flag('--drop', names[0])}."
+            f"prediction, pass {option('drop', names[0])}."
         )
 
 
 def _taken(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """A batch at a time, since Arrow would first join the chunks of a mapped table in memory."""
+    """Take rows a batch at a time. Arrow would first join a mapped table's chunks in memory."""
     parts, start = [], 0
     for batch in table.to_batches():
         first, stop = rows.searchsorted([start, start + len(batch)])
@@ -71,7 +69,7 @@ def _taken(table: pa.Table, rows: np.ndarray) -> pa.Table:
 
 
 def _numbers(column: Column) -> Floats:
-    """Text becomes codes, in no order. NaN is missing."""
+    """Return a column as floats, with NaN for missing and arbitrary codes for text."""
     if column.kind == "text":
         return column.spread(np.arange(len(column.values), dtype=np.float64), np.nan)
     return column.floats().astype(np.float64)
@@ -88,6 +86,8 @@ def _is_identifier(name: str, column: Column, n_rows: int) -> bool:
 
 
 class _Labels:
+    """A sample's targets, against which each feature is tried."""
+
     def __init__(self, columns: list[Column], classifies: bool) -> None:
         # Ranks in place of the labels, with a masked cell last.
         found = [np.unique(_numbers(own), return_inverse=True)[1] for own in columns]
@@ -97,7 +97,7 @@ class _Labels:
         self._n_values = self._ranks.max(axis=0) + 1
 
     def told_by(self, column: Column) -> Flags:
-        """For each target, whether it is a plain function of the column.
+        """Return for each target whether it is a plain function of the column.
 
         That is a table of a few values, a range of numbers for each class, or a monotone curve.
         """

@@ -17,9 +17,8 @@ import click
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hedgerow._files import atomic_write
-from hedgerow._words import counted
 from hedgerow.interfaces import DataError
+from hedgerow.toolkit import atomic_write, counted
 from hedgerow_io.messages import note
 from hedgerow_io.reading.compression import is_compressed
 
@@ -63,7 +62,7 @@ _OTHER_FORMATS = frozenset(
 _FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
+def check_output(path: Path, inputs: Iterable[Path | str]) -> None:
     """Refuse an output that would replace an input or that cannot be written."""
     if is_compressed(path):
         raise click.ClickException(f"--output {path}: the file is not compressed; drop the suffix.")
@@ -72,7 +71,7 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     if path.is_dir():
         raise click.ClickException(f"--output {path} is a folder.")
     for source in inputs:
-        if path.exists() and source.exists() and path.samefile(source):
+        if path.exists() and Path(source).exists() and path.samefile(source):
             raise click.ClickException(f"--output {path} would overwrite the input {source}.")
     try:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
@@ -83,6 +82,7 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def check_table_suffix(path: Path) -> None:
+    """Refuse the suffix of a format that is not written."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise click.ClickException(
             f"--output {path}: {path.suffix} is not written. Use one of {', '.join(_WRITERS)}."

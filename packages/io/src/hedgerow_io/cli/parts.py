@@ -5,13 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
-from sklearn.base import is_classifier
 
-from hedgerow._dataset.given import GivenLabels
-from hedgerow._estimators.holding_out import HeldOutParts
-from hedgerow._model.validation import SCHEMES
-from hedgerow._words import counted
 from hedgerow.interfaces import DataError, Flags, SingleRank, Sums
+from hedgerow.toolkit import counted
+from hedgerow.toolkit.data import SCHEMES, held_out_parts
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
@@ -33,17 +30,22 @@ class Plan:
 
 
 def plan_scoring(
-    data: FileData, origin: Origin, estimator: Any, share: float | None, n_folds: int | None
+    data: FileData,
+    origin: Origin,
+    estimator: Any,
+    task: str,
+    *,
+    share: float | None,
+    n_folds: int | None,
 ) -> Plan:
     """Hold out that share of the rows, or else that many folds. Raise if a part cannot be used.
 
     Every rank has the whole table, and so finds the same parts by itself.
     """
     if origin.is_scanned(data):
-        dataset = origin.scan(data, estimator, SingleRank(), None)
-        held_out = HeldOutParts(estimator, dataset, GivenLabels(None))
+        held_out = held_out_parts(estimator, origin.scan(data, estimator, SingleRank(), None))
     else:
-        held_out = HeldOutParts(estimator, data.features, data.given)
+        held_out = held_out_parts(estimator, data.features, data.targets, **data.arguments)
     if n_folds is not None:
         positions = held_out.folds(n_folds, option := f"--cv {n_folds}")
     else:
@@ -51,9 +53,9 @@ def plan_scoring(
         positions = [held_out.share(share, option := f"--holdout {share}")]
     n_rows = data.targets.num_rows
     parts = [Part(_flags(train, n_rows), _flags(test, n_rows)) for train, test in positions]
-    if is_classifier(estimator) and data.targets.num_columns == 1:
+    if task == "classification" and data.targets.num_columns == 1:
         parts = _of_known_classes(parts, data.targets.column(0), option)
-    if estimator._task == "survival":
+    if task == "survival":
         events = data.targets["event"].to_numpy().astype(bool)
         if not all(events[part.train].any() for part in parts):
             raise DataError(f"There are too few events for {option}: a fit would have none.")

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from hedgerow import Dataset
-from hedgerow._dataset.scanning.scan import Scratch
-from hedgerow._dataset.scanning.sources import Batch, Needed, Source
-from hedgerow.interfaces import Collective
+from hedgerow.interfaces import Batch, Collective, Source
+from hedgerow.interfaces.sources import Needed
+from hedgerow.toolkit.data import Scratch
+from hedgerow_io.locations import DataFiles
 from hedgerow_io.reading import holding
 from hedgerow_io.reading.file_data import FileData
-from hedgerow_io.reading.folders import DataFiles
 from hedgerow_io.reading.options import ReadOptions
 
 
@@ -30,15 +29,16 @@ class Origin:
 
     @classmethod
     def of(cls, data: DataFiles, options: ReadOptions, *settings: object) -> Self:
-        """Before the files are read, so that a change meanwhile makes the cache stale."""
-        address = Path(data.label).absolute(), replace(options, cache=None), settings
-        return cls(data.label, address, data.stamp if options.cache else (), options.cache)
+        """Note the files' state before they are read, so that a change makes the cache stale."""
+        address = data.address, replace(options, cache=None), settings
+        return cls(data.label, address, data.stamp() if options.cache else (), options.cache)
 
     def uncached(self) -> Self:
         """Return the origin for a scan whose bins must not replace those in the cache."""
         return replace(self, keeps_bins=False)
 
     def is_scanned(self, table: FileData) -> bool:
+        """Return whether the table is binned in batches, as it is if it is large or cached."""
         is_large = (
             isinstance(table.features, pa.Table) and table.features.nbytes > holding.HELD_BYTES
         )
@@ -47,6 +47,7 @@ class Origin:
     def scan(
         self, table: FileData, estimator: Any, ranks: Collective, like: Dataset | None
     ) -> Dataset:
+        """Return the table as a data set with the estimator's bins."""
         settings = ("max_bin", "categorical_features", "data_split", "backend")
         return Dataset.scan(
             _Rows(table, self),
@@ -59,14 +60,17 @@ class Origin:
 
 
 class _Rows(Source):
+    """A table that the command has read, as a source."""
+
+    applies_roles = True
+
     def __init__(self, table: FileData, origin: Origin) -> None:
-        self._table, self.n_rows = table, table.targets.num_rows
+        self._table = table
         self.label, self.address, self.stamp = origin.label, origin.address, origin.stamp
 
+    @property
+    def n_rows(self) -> int:
+        return self._table.n_rows
+
     def batches(self, needed: Needed) -> Iterator[Batch]:
-        X, y, labels = self._table.features, self._table.targets, self._table.given
-        for run in holding.runs_of(len(y), y.num_columns + getattr(X, "num_columns", 0)):
-            own = X[run] if X.shape[1] else np.empty((len(y[run]), 0))
-            yield Batch(
-                self.label, own, tuple(part if part is None else part[run] for part in labels)
-            )
+        return self._table.batches(self.label)

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hedgerow import BoostingClassifier, BoostingRegressor
-from hedgerow._model import model_of
 from hedgerow_io.cli.parts import Part, Plan
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
@@ -71,14 +70,14 @@ def scores_of_parts(
             metrics, constant = _metrics_of(model), _constant_like(model, train)
             found = test.scored_by(model, metrics)
             usual = replace(test, features=_no_features(test)).scored_by(constant, metrics)
-        if model_of(model).targets.task == model_of(whole).targets.task:
+        if model.model_.targets.task == whole.model_.targets.task:
             yield {name: (found[name], usual[name]) for name in found}
         else:
             yield {name: (found[own], usual[own]) for name, own in _FOR_TWO_CLASSES.items()}
 
 
 def print_scores(scores: list[Scores], plan: Plan, task: str, has_margins: bool) -> None:
-    """A table on standard output. Of several folds it has the means, and the model's spread."""
+    """Print a table of the scores. For several folds it has their means and the model's spread."""
     is_cv = len(scores) > 1
     baseline = "the base margin plus the best constant" if has_margins else _BASELINES[task]
     note(f"{plan.description} The baseline always predicts {baseline}.")
@@ -92,20 +91,22 @@ def print_scores(scores: list[Scores], plan: Plan, task: str, has_margins: bool)
 
 
 def _metrics_of(model: Any) -> list[str]:
-    fitted = model_of(model)
-    own = model._own_metrics() or [fitted.link_objective.default_metric]
+    fitted = model.model_
+    own = getattr(model, "eval_metric", None) or fitted.link_objective.default_metric
+    own = [own] if isinstance(own, str) else own
     plain = _PLAIN_METRICS.get(fitted.targets.task, []) if fitted.outputs_per_target == 1 else []
     return list(dict.fromkeys([*own, *plain]))
 
 
 def _constant_like(model: Any, train: FileData) -> Any:
-    """Boosting starts from the best constant, and has nothing to add without features."""
+    """Return the baseline: an estimator with the model's loss that predicts one constant."""
+    # Boosting starts from the best constant, and has nothing to add without features.
     given = model.get_params()
     settings = {name: given[name] for name in (*_OF_THE_LOSS, "eval_metric") if name in given}
-    if model_of(model).link_objective.built_in_name:
+    if model.model_.link_objective.built_in_name:
         settings["objective"] = given["objective"]
     kind = BoostingClassifier if is_classifier(model) else BoostingRegressor
-    kind = type(model) if model._task else kind
+    kind = type(model) if model.model_.targets.task in ("ranking", "survival") else kind
     # With margins it starts from those instead, and has to find the constant step by step.
     steps = _STEPS_TO_A_CONSTANT if "base_margin" in train.per_row else {"n_estimators": 1}
     constant = kind(effort="low", backend=model.backend, verbose=False, **steps, **settings)

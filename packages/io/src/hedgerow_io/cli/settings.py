@@ -2,17 +2,18 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import Any
 
-from hedgerow._words import shown
 from hedgerow.interfaces import ParameterError
-from hedgerow.toolkit import advice_on_setting
-from hedgerow_io.messages import flag, suggestion
+from hedgerow.toolkit import advice_on_setting, shown
+from hedgerow_io.messages import suggestion
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def parse_settings(settings: Sequence[str], known: Sequence[str]) -> dict[str, Any]:
+    """Return the parameters that the settings give. Raise for a name that is not `known`."""
     parameters = {}
     for setting in settings:
         name, equals, value = (part.strip() for part in setting.partition("="))
@@ -35,11 +36,12 @@ def parse_settings(settings: Sequence[str], known: Sequence[str]) -> dict[str, A
 def _as_flags(settings: Mapping[str, Any]) -> str:
     if "categorical_features" in settings:
         return "Name categorical columns with --categorical COL."
-    return f"Write {' '.join(flag('--set', f'{name}={own}') for name, own in settings.items())}."
+    flags = (f"--set {quote(f'{name}={own}')}" for name, own in settings.items())
+    return f"Write {' '.join(flags)}."
 
 
 def _value(text: str) -> Any:
-    """A Python literal, or a word, or a list of these joined by commas."""
+    """Parse a Python literal, a word, or a list of these joined by commas."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:

@@ -1,7 +1,8 @@
-"""Turns CSV, Parquet and LIBSVM files into what the estimators take.
+"""Turns CSV, Parquet, Feather, JSON and LIBSVM files into what the estimators take.
 
-`training` reads a file to learn from and infers its types; `conforming` reads one whose types a
-model or a training file has fixed. Both open it through `folders` and return a `FileData`.
+`formats` reads one file, and `whole` joins several. `parquet` can also read its files in batches.
+A `Purpose` then makes a `FileData` of the table or the batch: `training` infers the columns' types,
+and `conforming` takes those that a model or a training file has fixed.
 
 A file is read as its author meant it, or refused with the option that settles the doubt.
 """

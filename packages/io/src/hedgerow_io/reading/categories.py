@@ -1,54 +1,57 @@
-"""Matches the values in a file to the categories or classes that a model knows."""
+"""Reads a column as the categories or classes that a model knows, and counts those it does not."""
 
-from collections.abc import Sequence
+import math
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._words import shown
-from hedgerow_io.messages import note
+from hedgerow.toolkit.models import Feature
 from hedgerow_io.reading import text
 
 
-def match_texts(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
-    """The column as text, with other spellings of one `known` category replaced by that one.
+@dataclass
+class Unseen:
+    """How many of a column's values training did not see. They could hide a misreading."""
 
-    A word such as NA is missing, unless it is a known category.
-    """
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    exact = set(known)
-    alike = text.grouped(known, _key)
+    count: int = 0
+    total: int = 0
+    example: str = ""
 
-    def match(value: object) -> str | None:
-        if value != value:
-            return None
-        spelt = str(value)
-        candidates = alike.get(_key(spelt), ())
-        if not candidates and spelt.lower() in text.MISSING_MARKERS:
-            return None
-        return candidates[0] if spelt not in exact and len(candidates) == 1 else spelt
-
-    return text.mapped(column, match, pa.string())
+    def add(self, column: pa.ChunkedArray, is_known: pa.ChunkedArray) -> None:
+        """Count some more rows of the column."""
+        is_unseen = pc.invert(pc.or_(pc.is_null(column, nan_is_null=True), is_known))
+        count = pc.sum(is_unseen, min_count=0).as_py()
+        if count and not self.count:
+            self.example = text.first_where(column, is_unseen)
+        self.count += count
+        self.total += len(column)
 
 
-def note_unseen(
-    name: str, column: pa.ChunkedArray, read: pa.ChunkedArray, known: Sequence[object]
-) -> None:
-    """Report categories not seen in training: as missing values they could hide a misreading."""
-    if pa.types.is_boolean(read.type):
-        read = read.cast(pa.int8())
-    absent = pc.is_null(column, nan_is_null=True)
-    unseen = pc.invert(pc.or_(absent, pc.is_in(read, pa.array(known))))
-    if count := pc.sum(unseen).as_py():
-        note(
-            f"Column {shown(name)}: {count:,} of {len(column):,} values were not seen in training, "
-            f"such as {text.first_where(column, unseen)}."
+def known_texts(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
+    """Return which cells the model will match with one of the feature's categories."""
+    distinct = pc.unique(column).drop_null()
+    is_known = [not math.isnan(feature.position_of_text(own)) for own in distinct.to_pylist()]
+    return pc.is_in(column, distinct.filter(pa.array(is_known, pa.bool_())))
+
+
+def as_texts(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
+    """Return a column as text, in which a word such as NA is missing unless it is a category."""
+
+    def spelt(value: object) -> str | None:
+        is_marker = value != value or str(value).lower() in text.MISSING_MARKERS
+        return (
+            None if is_marker and math.isnan(feature.position_of_text(str(value))) else str(value)
         )
 
+    return text.mapped(text.decoded(column), spelt, pa.string())
 
-def _key(value: str) -> str | int:
-    """A matching key: equal for Oslo and OSLO, and for 01234 and a spreadsheet's 1234 or 1234.0."""
-    folded = text.fold(value)
-    digits = folded.removesuffix(".0")
-    return int(digits) if digits.isdecimal() and len(digits) < 19 else folded
+
+def as_classes(column: pa.ChunkedArray, label: Feature) -> pa.ChunkedArray:
+    """Return labels as text, in the spelling of the model's classes where they are known."""
+
+    def spelt(value: str) -> str:
+        position = label.position_of_text(value)
+        return value if math.isnan(position) else str(label.categories[int(position)])
+
+    return text.mapped(as_texts(column, label), spelt, pa.string())

@@ -6,7 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import PurePath
 from typing import IO, Any
 
 import pyarrow as pa
@@ -35,10 +35,11 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
-def is_compressed(path: Path) -> bool:
+def is_compressed(path: PurePath) -> bool:
+    """Return whether the path has the suffix of a compressed file."""
     return path.suffix.lower() in _UNPACKERS
 
 
-def unpacked(path: Path, file: IO[bytes]) -> Any:
-    """A binary stream of the open `file`, decompressed if the suffix of `path` calls for it."""
+def unpacked(path: PurePath, file: IO[bytes]) -> Any:
+    """Return a stream of the open `file`, decompressed if the suffix of `path` calls for it."""
     return _UNPACKERS[path.suffix.lower()](file) if is_compressed(path) else file

@@ -14,12 +14,12 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._dataset.scanning.sources import batch_rows
-from hedgerow._files import writing_in
-from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import note
-from hedgerow_io.reading.csv_layout import CsvLayout, find_layout, numbered_name
+from hedgerow.interfaces.sources import batch_rows
+from hedgerow.toolkit import counted, shown, writing_in
+from hedgerow.toolkit.data import unwinding_on_termination
+from hedgerow_io.messages import note, option
+from hedgerow_io.reading.csv_layout import CsvLayout, another_header, find_layout, numbered_name
 from hedgerow_io.reading.database import connect, query_in_batches
 from hedgerow_io.reading.holding import changed, filtered, held_rows
 from hedgerow_io.reading.options import ReadOptions
@@ -44,6 +44,7 @@ class Cells:
 
 
 def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> Cells:
+    """Read a CSV file once. The `expected` names help to find its header."""
     head = [text.readline().removeprefix("\ufeff")]
     head += islice(text, (options.skip or 0) + _HEAD_LINES)
     footer = options.skip_footer or 0
@@ -53,7 +54,11 @@ def read_cells(text: TextIO, options: ReadOptions, expected: Sequence[str]) -> C
     body = _without_empty_rows(chain(head[layout.start :], lines), layout.separator)
     # DuckDB reads a copy, so it meets one encoding and one line end, and never the user's path,
     # which it would take for a pattern or a URL.
-    with writing_in(options.cache), TemporaryDirectory("", "hedgerow-", options.cache) as folder:
+    with (
+        unwinding_on_termination(),
+        writing_in(options.cache),
+        TemporaryDirectory("", "hedgerow-", options.cache) as folder,
+    ):
         copy = Path(folder, "rows.csv")
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(body)
@@ -115,8 +120,9 @@ def _parse(path: Path, layout: CsvLayout, folder: Path | None) -> pa.Table:
         }.get(fault, f"cannot be read ({fault.lower()})")
         raise DataError(
             f"Line {layout.start + line} {cause}: {shown(content.strip())}. Correct the line, or "
-            f"pass --separator if it is not {layout.separator!r}. --skip N and --skip-footer N "
-            "leave out lines above and below the table."
+            f"pass {option('separator')} if it is not {layout.separator!r}. "
+            f"{option('skip', like='N')} and {option('skip_footer', like='N')} leave out lines "
+            "above and below the table."
         )
     return table
 
@@ -135,7 +141,7 @@ def _named(columns: list[pa.ChunkedArray], names: list[str], options: ReadOption
         if name in kept:
             raise DataError(
                 f"Two columns are named {shown(name)}. Rename one, "
-                "or replace the header with --skip 1 --names A,B,C."
+                f"or replace the header with {another_header(1)}."
             )
         kept[name] = column
     table = pa.table(kept)

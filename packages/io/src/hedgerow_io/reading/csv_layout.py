@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hedgerow._words import counted, nearest, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import note
+from hedgerow.toolkit import counted, nearest, shown
+from hedgerow.toolkit.data import folded
+from hedgerow_io.messages import ON_COMMAND_LINE, note, option
 from hedgerow_io.reading.numbers import NUMBER_LIKE
 from hedgerow_io.reading.options import ReadOptions
-from hedgerow_io.reading.text import fold
 
 # Ties go to the earlier. The comma is late because it also occurs in numbers and prose.
 _SEPARATORS = "\t;,|"
@@ -27,6 +27,8 @@ _NUMBERED = re.compile(r"column\d+")
 
 @dataclass(frozen=True)
 class CsvLayout:
+    """Where the table lies in a CSV file, and the names of its columns."""
+
     separator: str
     names: list[str]  # empty strings where the header has none
     start: int  # the number of lines above the first data row
@@ -44,7 +46,15 @@ class _Row:
         return [i for i, cell in enumerate(self.cells) if cell]
 
 
+def another_header(n_lines: int) -> str:
+    """Spell the options that put the user's names in place of a file's first lines."""
+    if ON_COMMAND_LINE.get():
+        return f"--skip {n_lines} --names A,B,C"
+    return f"hedgerow_io.Files(path, skip={n_lines}, names=[...])"
+
+
 def numbered_name(position: int) -> str:
+    """Return the name of a column that the file does not name."""
     return f"column{position + 1}"
 
 
@@ -55,11 +65,13 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Sequence[str])
     separator = options.separator or _find_separator(lines, skip)
     rows = _split(lines, skip, separator)
     if not rows:
-        raise DataError("The file is empty." if not skip else "--skip leaves no rows.")
+        raise DataError("The file is empty." if not skip else f"{option('skip')} leaves no rows.")
     width = _usual_width(rows)
     if options.names:
         if len(options.names) != width:
-            raise DataError(f"--names has {len(options.names)} names for {width} columns.")
+            raise DataError(
+                f"{option('names')} has {len(options.names)} names for {width} columns."
+            )
         return CsvLayout(separator, list(options.names), rows[0].start)
     header = None if options.no_header else _find_header(rows, width, expected, options)
     if header is None:
@@ -85,13 +97,13 @@ def _split(lines: list[str], skip: int, separator: str) -> list[_Row]:
 
 
 def _usual_width(rows: list[_Row]) -> int:
-    """The commonest number of fields. A tie goes to the wider, since titles are narrow."""
+    """Return the commonest number of fields. A tie goes to the wider, as titles are narrow."""
     widths = Counter(len(row.cells) for row in rows)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
 def _find_separator(lines: list[str], skip: int) -> str:
-    """The separator that gives the most rows the same number of fields."""
+    """Return the separator that gives the most rows the same number of fields."""
 
     def regular_rows(separator: str) -> int:
         rows = _split(lines, skip, separator)
@@ -105,19 +117,19 @@ def _find_separator(lines: list[str], skip: int) -> str:
 def _find_header(
     rows: list[_Row], width: int, expected: Sequence[str], options: ReadOptions
 ) -> _Row | None:
-    """The row of column names, or None if the file is plainly without one."""
-    wanted = set(map(fold, expected))
+    """Return the row of column names, or None if the file is plainly without one."""
+    wanted = set(map(folded, expected))
     used = {i for row in rows if len(row.cells) == width for i in row.filled}
 
     def fits(row: _Row) -> bool:
         return max(used) < len(row.cells) and max(row.filled) < width
 
     def likeness(row: _Row) -> tuple[bool, bool]:
-        """A row's rank as a header. Titles and group headings leave most columns empty."""
+        """Rank a row as a header. Titles and group headings leave most columns empty."""
         return fits(row), 2 * len(row.filled) > len(used)
 
     candidates = rows if options.skip is None else rows[:1]
-    naming = [row for row in candidates if not wanted.isdisjoint(map(fold, row.cells))]
+    naming = [row for row in candidates if not wanted.isdisjoint(map(folded, row.cells))]
     if not naming and expected and all(map(_NUMBERED.fullmatch, expected)):
         return None
     header = max(naming or candidates, key=likeness)
@@ -128,14 +140,14 @@ def _find_header(
             return None
         raise DataError(
             f"No header names the column {shown(expected[0])}, and line {header.start + 1} looks "
-            "like data. If the file has no header, pass --names A,B,C, or pass --no-header and "
-            "call the columns column1, column2 and so on."
+            f"like data. If the file has no header, pass {option('names', like='A,B,C')}, or pass "
+            f"{option('no_header', True)} and call the columns column1, column2 and so on."
         )
     if not fits(header):
         raise DataError(
             f"The header on line {header.start + 1} has {counted(len(header.cells), 'field')}, "
-            f"but the rows have {width}. Check --separator, or replace the header with "
-            f"--skip {header.stop} --names A,B,C."
+            f"but the rows have {width}. Check {option('separator')}, or replace the header with "
+            f"{another_header(header.stop)}."
         )
     _refuse_data_above(header, [row for row in rows if likeness(row) == (True, True)])
     return header
@@ -154,5 +166,5 @@ def _refuse_data_above(header: _Row, full_rows: list[_Row]) -> None:
         raise DataError(
             f"Line {header.start + 1} looks like the header, but line {full_rows[0].start + 1} "
             f"above it is a full row. To leave out all above the header, "
-            f"pass --skip {header.start}."
+            f"pass {option('skip', header.start)}."
         )

@@ -11,7 +11,7 @@ _MOST_THREADS = 4
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    """An in-memory database that fetches no extensions and leaves no files behind."""
+    """Open an in-memory database that fetches no extensions and leaves no files behind."""
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -34,7 +34,7 @@ def query(database: duckdb.DuckDBPyConnection, sql: str, values: Sequence[object
 def query_in_batches(
     database: duckdb.DuckDBPyConnection, sql: str, variables: Mapping[str, object], n_rows: int
 ) -> Iterator[pa.Table]:
-    """As `query`, with one empty table first. `sql` finds a value with ``getvariable``."""
+    """Yield an empty table and then the result of `sql`, which reads ``getvariable(name)``."""
     # DuckDB 1 holds the whole result of a relation with parameters, and 2 that of `execute`.
     for name, value in variables.items():
         database.execute(f"SET VARIABLE {name} = ?", [value])

@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import note
+from hedgerow.toolkit import shown
+from hedgerow_io.messages import note, option
 from hedgerow_io.reading.database import connect, query
 from hedgerow_io.reading.text import (
     are_mostly_gaps,
@@ -53,6 +53,7 @@ _PARSE = r"""
 
 
 def mostly_dates(cells: pa.ChunkedArray) -> bool:
+    """Return whether half the cells look like dates, or all do but for a few marks for gaps."""
     count, filled = matching(cells, _DATE_LIKE), len(cells) - cells.null_count
     return count > 0 and (2 * count >= filled or are_mostly_gaps(cells, _DATE_LIKE))
 
@@ -68,13 +69,13 @@ def read_dates(
         nearest = min(readings.values(), key=lambda read: read.null_count)
         raise DataError(
             f"Column {shown(name)} holds dates, but has {first_unread(cells, nearest)}. Write "
-            "dates as 2024-01-31 or 2024-01-31 13:45:00, check --date-order, or name a word that "
-            f"means missing with --missing.{advice}"
+            f"dates as 2024-01-31 or 2024-01-31 13:45:00, check {option('date_order')}, or name a "
+            f"word that means missing with {option('missing')}.{advice}"
         )
     first, *others = whole.values()
     for other in others:
         if not first.equals(other):
-            choices = " or ".join(f"--date-order {key}" for key in whole)
+            choices = " or ".join(option("date_order", key) for key in whole)
             raise DataError(
                 f"Column {shown(name)} has {first_where(cells, pc.not_equal(first, other))}, which "
                 f"can be more than one date. Pass {choices}."
@@ -86,7 +87,7 @@ def read_dates(
 
 
 def _readings(cells: pa.ChunkedArray, orders: list[str]) -> dict[str, pa.ChunkedArray]:
-    """The column in each order of day, month and year, with nulls where a cell does not fit."""
+    """Parse the column in each order of day, month and year. A cell that does not fit is null."""
     distinct = pc.unique(cells)
     distinct = distinct.filter(pc.match_substring_regex(distinct, _DATE_LIKE))
     positions = pc.index_in(cells, distinct)

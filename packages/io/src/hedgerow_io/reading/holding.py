@@ -13,15 +13,15 @@ from typing import Final
 
 import pyarrow as pa
 
-from hedgerow._dataset.scanning.sources import batch_rows
-from hedgerow._files import writing_in
+from hedgerow.interfaces.sources import batch_rows
+from hedgerow.toolkit import writing_in
 
 #: Tables up to this size stay in memory.
 HELD_BYTES: Final = 2**25
 
 
 def held(tables: Iterable[pa.Table], folder: Path | None) -> list[pa.Table]:
-    """The same tables, taken one at a time. `folder` is for the file, if there is need of one."""
+    """Return the tables as a list. If they are large, they lie in a mapped file in `folder`."""
     coming, first, size = iter(tables), deque[pa.Table](), 0
     while size <= HELD_BYTES:
         if (table := next(coming, None)) is None:
@@ -40,16 +40,28 @@ def held(tables: Iterable[pa.Table], folder: Path | None) -> list[pa.Table]:
 
 
 def held_rows(tables: Iterable[pa.Table], folder: Path | None) -> pa.Table:
+    """Return the rows of these tables as one table, which is `held`."""
     return pa.concat_tables(held(tables, folder))
 
 
 def held_columns(columns: Iterable[tuple[str, pa.ChunkedArray]], folder: Path | None) -> pa.Table:
+    """Return these named columns as one table, which is `held`."""
     tables = held((pa.table({name: column}) for name, column in columns), folder)
     return pa.table({table.column_names[0]: table.column(0) for table in tables})
 
 
+def with_columns(
+    table: pa.Table, columns: Iterable[tuple[str, pa.ChunkedArray]], folder: Path | None
+) -> pa.Table:
+    """Return the table with some of its columns replaced by these, which are `held`."""
+    if not (new := held_columns(columns, folder)).num_columns:
+        return table
+    old = dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table(old | dict(zip(new.column_names, new.columns, strict=True)))
+
+
 def runs_of(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """A batch of rows at a time, and one batch even of none."""
+    """Return the slices that cut a table into batches. A table with no rows has one."""
     step = batch_rows(n_columns)
     return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
 
@@ -57,9 +69,10 @@ def runs_of(n_rows: int, n_columns: int) -> Iterator[slice]:
 def changed(
     table: pa.Table, change: Callable[[pa.Table], pa.Table], folder: Path | None
 ) -> pa.Table:
-    """For a function that takes each row by itself."""
+    """Apply a function that treats each row by itself to a table, a batch at a time."""
     return held_rows((change(table[run]) for run in runs_of(*table.shape)), folder)
 
 
 def filtered(table: pa.Table, keep: pa.ChunkedArray, folder: Path | None) -> pa.Table:
+    """Return the flagged rows of a table, which are `held`."""
     return held_rows((table[run].filter(keep[run]) for run in runs_of(*table.shape)), folder)

@@ -1,18 +1,19 @@
 """Infers the column types of a training file from its text cells."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import flag, note
+from hedgerow.toolkit import counted, shown
+from hedgerow_io.messages import note, option
 from hedgerow_io.reading import dates, numbers, text
+from hedgerow_io.reading.categories import Unseen
 from hedgerow_io.reading.csv_cells import Cells
 from hedgerow_io.reading.options import ReadOptions
 from hedgerow_io.reading.totals import refuse_totals
-from hedgerow_io.reading.typed import Typed
 
 _ZERO_LED = r"^0\d+$"
 # At most 15 digits, which a float64 holds exactly.
@@ -26,19 +27,34 @@ class CellReader:
     options: ReadOptions
     decimal: str | None
     doubtful_points: bool = False
+    #: By column, the categories that a model does not know, over all the rows read so far.
+    unseen: dict[str, Unseen] = field(default_factory=lambda: defaultdict(Unseen))
 
     @classmethod
-    def of(cls, cells: Cells | Typed, options: ReadOptions) -> "CellReader":
-        """The reader for a file. Raises if a CSV file seems to end in a row of totals."""
-        if isinstance(cells, Typed):
+    def of(cls, cells: object, options: ReadOptions) -> "CellReader":
+        """Return the reader for a file's content. Raise if a CSV file ends in a row of totals."""
+        if not isinstance(cells, Cells):
             return cls(options, options.decimal)
         separator = cells.layout.separator
         decimal = options.decimal or numbers.find_decimal_mark(cells.table, separator)
         if decimal == "," and not options.decimal:
-            note("Read commas in numbers as decimal marks. --decimal . says otherwise.")
+            note(
+                f"Read commas in numbers as decimal marks. {option('decimal', '.')} says otherwise."
+            )
         if options.skip_footer is None:
             refuse_totals(cells.table, decimal)
         return cls(options, decimal, doubtful_points=decimal is None and separator == ";")
+
+    def note_losses(self, n_unlabelled: int) -> None:
+        """Tell of the categories that were not known, and of the rows that had no label."""
+        for name, unseen in self.unseen.items():
+            if unseen.count:
+                note(
+                    f"Column {shown(name)}: {unseen.count:,} of {unseen.total:,} values were not "
+                    f"seen in training, such as {unseen.example}."
+                )
+        if n_unlabelled:
+            note(f"Left out {counted(n_unlabelled, 'row')} with no value for the target.")
 
     def numbers(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
         """Parse a column as numbers, or as booleans, which count as 0 and 1."""
@@ -50,6 +66,7 @@ class CellReader:
         return numbers.without_marked_numbers(read, self.options.missing)
 
     def dates(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
+        """Parse a column as dates. `advice` is appended to the error if it holds other things."""
         return dates.read_dates(name, cells, self.options.date_order, advice)
 
     def categories(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -72,7 +89,7 @@ class CellReader:
 
     def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse a column as the type of most of its cells, so that an odd cell is reported."""
-        advice = f" If the column holds categories, pass {flag('--categorical', name)}."
+        advice = f" If the column holds categories, pass {option('categorical', name)}."
         plain = numbers.plain_numbers(cells, self.decimal)
         if plain is not None and not self.doubtful_points and not text.matching(cells, _ZERO_LED):
             return numbers.without_marked_numbers(plain, self.options.missing)
@@ -85,7 +102,7 @@ class CellReader:
 
 
 def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """The cells as booleans, if all of them are true or false."""
+    """Return the cells as booleans if all of them are true or false, and else None."""
     # The cast takes 0 and 1 too, which alone are numbers.
     if not text.matching(cells, "(?i)^(true|false)$"):
         return None
@@ -96,15 +113,15 @@ def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _holds_codes(name: str, cells: pa.ChunkedArray) -> bool:
-    """Whether digits are codes, such as postcodes: of one length, and some with a leading zero."""
+    """Return whether digits are codes such as postcodes: of one length, some led by a zero."""
     zero_led = pc.match_substring_regex(cells, _ZERO_LED)
     if not pc.any(zero_led).as_py():
         return False
     found = f"Column {shown(name)} has a leading zero: {text.first_where(cells, zero_led)}."
     if pc.count_distinct(pc.utf8_length(cells)).as_py() > 1:
         raise DataError(
-            f"{found} Pass {flag('--categorical', name)} if it holds codes, "
-            f"or {flag('--numeric', name)} if it holds numbers."
+            f"{found} Pass {option('categorical', name)} if it holds codes, "
+            f"or {option('numeric', name)} if it holds numbers."
         )
-    note(f"{found} Read it as categories; {flag('--numeric', name)} reads numbers.")
+    note(f"{found} Read it as categories; {option('numeric', name)} reads numbers.")
     return True

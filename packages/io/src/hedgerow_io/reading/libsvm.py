@@ -6,24 +6,23 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from hedgerow._data import Schema
-from hedgerow._data.limits import MAX_FEATURES, check_outputs
-from hedgerow._data.schema import marked_numbers
-from hedgerow._words import counted, shown
 from hedgerow.interfaces import DataError, HostArray
-from hedgerow_io.messages import note
+from hedgerow.toolkit import counted, shown
+from hedgerow.toolkit.data import MAX_FEATURES, check_outputs, marked_numbers
+from hedgerow.toolkit.models import Schema
+from hedgerow_io.messages import note, option
 
 _ROW = re.compile(rb"([-+.,\de]+(:[.\de]+)?\s+)?(qid:\d+\s+)?\d+:[^\s,;|:]+(\s+\d+:|$)", re.I)
 _BARE_LABEL = re.compile(rb"[-+.,\de]*", re.I)
 _LABEL = "label"
-_NO_WEIGHTS = "LIBSVM's label:weight is not read. Use CSV or Parquet, with --weight COL."
+_NO_WEIGHTS = "LIBSVM's label:weight is not read. Use CSV or Parquet, with a column of weights."
 _SEVERAL_TARGETS = (
     "Labels joined by commas, such as 0,3, list the classes of a multi-label row. "
     "For several regression targets use CSV or Parquet."
@@ -32,9 +31,23 @@ _SEVERAL_TARGETS = (
 
 @dataclass(frozen=True)
 class SparseRows:
+    """The rows of LIBSVM files."""
+
     features: sparse.csr_matrix
     labels: list[tuple[float, ...]]
     queries: pa.ChunkedArray  #: null for a row with no qid
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Return several files' rows as one, as wide as the widest."""
+        width = max(part.features.shape[1] for part in parts)
+        for part in parts:
+            part.features.resize(len(part.labels), width)
+        return cls(
+            features=sparse.vstack([part.features for part in parts], format="csr"),
+            labels=[own for part in parts for own in part.labels],
+            queries=pa.chunked_array([own for part in parts for own in part.queries.chunks]),
+        )
 
     @property
     def is_graded(self) -> bool:
@@ -43,18 +56,22 @@ class SparseRows:
         return has_queries and all(len(own) == 1 and own[0] >= 0 for own in self.labels)
 
     def features_to_train(self) -> sparse.csr_matrix:
-        """The training features. If index 0 is unused, column 0 is all NaN to record that."""
+        """Return the features. If index 0 is unused, column 0 is all NaN to record that."""
         if self._has_zero:
             return self.features
         unused = sparse.csr_matrix(np.full((self.features.shape[0], 1), np.nan))
         return sparse.hstack([unused, self.features[:, 1:]], format="csr")
 
     def features_for(self, schema: Schema, shift: int | None) -> sparse.csr_matrix:
-        """The features at a model's width: a file is only as wide as its last index."""
+        """Return the features at a model's width: a file is only as wide as its last index."""
+        if schema.names:
+            raise DataError("LIBSVM has no column names, which this model needs.")
         if shift is None:
             self._check_base(schema)
         elif shift < 0 and self._has_zero:
-            raise DataError("The file has index 0, which --shift-index -1 cannot lower.")
+            raise DataError(
+                f"The file has index 0, which {option('shift_index', -1)} cannot lower."
+            )
         rows, width = self.features.shape[0], len(schema)
         indices = self.features.indices + (shift or 0)
         if beyond := int((indices >= width).sum()):
@@ -72,17 +89,19 @@ class SparseRows:
         trained_with_zero = schema.columns[0].kind != "empty"
         if self._has_zero and not trained_with_zero:
             raise DataError(
-                "This file has index 0 and the training file did not. Pass --shift-index 1 if it "
-                "counts from 0 where that one counted from 1, or --shift-index 0 if they agree."
+                "This file has index 0 and the training file did not. Pass "
+                f"{option('shift_index', 1)} if it counts from 0 where that one counted from 1, or "
+                f"{option('shift_index', 0)} if they agree."
             )
         if trained_with_zero and self.features.nnz and not self._has_zero:
             raise DataError(
                 "The model's columns count from 0, and this file has no index 0. Pass "
-                "--shift-index -1 if it counts from 1, or --shift-index 0 if they agree."
+                f"{option('shift_index', -1)} if it counts from 1, or {option('shift_index', 0)} "
+                "if they agree."
             )
 
     def targets(self, names: list[str] | None = None, *, multi_label: bool) -> pa.Table:
-        """One column of labels, or a 0/1 column for each label if rows may and do list several.
+        """Return a column of labels, or a 0/1 column for each if rows may and do list several.
 
         `names` are the targets of a model, when there is one to agree with.
         """
@@ -116,7 +135,7 @@ class SparseRows:
 
 
 def looks_like_libsvm(start: bytes) -> bool:
-    """Whether the first line with more than a label goes on with `index:value` pairs."""
+    """Return whether the first line with more than a label goes on with `index:value` pairs."""
     for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
         content = line.partition(b"#")[0].strip()
         if not _BARE_LABEL.fullmatch(content):
@@ -125,6 +144,7 @@ def looks_like_libsvm(start: bytes) -> bool:
 
 
 def read_libsvm(stream: io.BufferedReader, missing: Sequence[str]) -> SparseRows:
+    """Read a whole file into memory, with NaN for the numbers that `missing` lists."""
     if 0 in (marked := marked_numbers(missing)):
         raise DataError("LIBSVM leaves out its zeros, so 0 cannot mean missing in it.")
     # scikit-learn ends a line only at a line feed, and passes over empty ones.
@@ -141,7 +161,7 @@ def read_libsvm(stream: io.BufferedReader, missing: Sequence[str]) -> SparseRows
     except (ValueError, OverflowError) as error:
         raise DataError(
             f"This is not valid LIBSVM ({error}). Each line is a number, then index:value pairs "
-            "with no index twice. For a table, pass --format csv."
+            f"with no index twice. For a table, pass {option('format', 'csv')}."
         ) from error
     if (last := int(features.indices.max(initial=0))) >= MAX_FEATURES:
         raise DataError(f"The file has index {last:,}, and the limit is {MAX_FEATURES:,} features.")
@@ -150,7 +170,7 @@ def read_libsvm(stream: io.BufferedReader, missing: Sequence[str]) -> SparseRows
 
 
 def _by_row(qid: HostArray, content: bytes, n_rows: int) -> pa.ChunkedArray:
-    """scikit-learn gives the queries of only those rows that have one."""
+    """Return each row's query or null. scikit-learn gives only those of rows that have one."""
     has_one = np.full(n_rows, len(qid) > 0)
     if 0 < len(qid) < n_rows:
         rows = (line.partition(b"#")[0].strip() for line in content.splitlines())

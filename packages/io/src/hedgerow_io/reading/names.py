@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from hedgerow._words import listed, nearest, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import suggestion
-from hedgerow_io.reading.text import fold, grouped
+from hedgerow.toolkit import listed, nearest, shown
+from hedgerow.toolkit.data import folded
+from hedgerow_io.messages import option, suggestion
+from hedgerow_io.reading.text import grouped
 
 
 def find_columns(names: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:
-    """The file's column for each name: an exact match, or else the only match under `fold`."""
+    """Return the file's column for each name: an exact match, or else its only other spelling."""
     found = {name: name for name in set(names) & set(columns)}
     unclaimed = [column for column in columns if column not in found]
-    alike = grouped(unclaimed, fold)
+    alike = grouped(unclaimed, folded)
     for name in names:
-        if name not in found and len(alike.get(fold(name), ())) == 1:
-            found[name] = alike.pop(fold(name))[0]
+        if name not in found and len(alike.get(folded(name), ())) == 1:
+            found[name] = alike.pop(folded(name))[0]
     if absent := [name for name in names if name not in found]:
         others = f" Also absent: {listed(absent[1:])}." if absent[1:] else ""
-        hint = " If the fields were not parted, pass --separator." if len(columns) == 1 else ""
+        hint = f" If the fields were not parted, pass {option('separator')}." * (len(columns) == 1)
         # A column that already matches another name is not suggested for this one.
         guesses = unclaimed if nearest(absent[0], unclaimed) else columns
         raise DataError(

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._data.schema import marked_numbers
-from hedgerow._words import shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import flag
+from hedgerow.toolkit import shown
+from hedgerow.toolkit.data import marked_numbers
+from hedgerow_io.messages import option
 from hedgerow_io.reading.text import (
     are_mostly_gaps,
     first_unread,
@@ -40,13 +40,13 @@ _WITH_UNIT = re.compile(r"[-+]?[\d.,]*\d ?(?!(?:st|nd|rd|th)$)([^\W\d_]+[²³]?|
 
 
 def _pattern(decimal: str) -> str:
-    """A regular expression for numbers with this decimal mark and optional grouped thousands."""
+    """Return a regular expression for numbers with this decimal mark, grouped or not."""
     whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUPING[decimal]}\d{{3}})+)"
     return rf"^{_SIGN}(({whole}([{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))$"
 
 
 def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
-    """The decimal mark that the file's numbers prove, if any: 37,93 proves one, 1,234 does not."""
+    """Return the decimal mark that the numbers prove, if any: 37,93 does, and 1,234 does not."""
     proven = set()
     for column in table.slice(0, _SAMPLE_ROWS).columns:
         if not matching(column, "[.,]"):
@@ -63,7 +63,7 @@ def find_decimal_mark(table: pa.Table, separator: str) -> str | None:
 
 
 def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | None:
-    """The cells as float64 if Arrow can read them all: the usual case, and much the fastest."""
+    """Return the cells as float64 if Arrow can read them all, which is much the fastest way."""
     if decimal == ",":
         return None
     try:
@@ -74,7 +74,7 @@ def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArra
 
 
 def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
-    """The cells as float64, with nulls for those that are not numbers."""
+    """Return the cells as float64, with nulls for those that are not numbers."""
     if (numbers := plain_numbers(cells, decimal)) is not None:
         return numbers
     valid = pc.match_substring_regex(cells, _pattern(decimal) if decimal else _PLAIN)
@@ -97,11 +97,11 @@ def read_numbers(
         return numbers
     value = cells.filter(pc.is_null(numbers)).drop_null()[0].as_py()
     if marks := [mark for mark in ".," if re.search(_pattern(mark), value, re.ASCII)]:
-        remedy = f"Name the decimal mark with {' or '.join(flag('--decimal', m) for m in marks)}"
+        remedy = f"Name the decimal mark with {' or '.join(option('decimal', m) for m in marks)}"
     elif re.match(r"[^#]*\d", value):  # not a spreadsheet's error, such as #DIV/0!
         remedy = "Write the plain number, without units, brackets or words"
     else:
-        remedy = f"Correct it, or pass {flag('--missing', value[:60])} if it means missing"
+        remedy = f"Correct it, or pass {option('missing', value[:60])} if it means missing"
     raise DataError(
         f"Column {shown(name)} holds numbers, but has {first_unread(cells, numbers)}. "
         f"{remedy}.{advice}"
@@ -114,12 +114,13 @@ def refuse_doubtful_points(name: str, cells: pa.ChunkedArray) -> None:
     if 0 < matching(cells, _POINT_OR_THOUSANDS) == matching(cells, r"\."):
         raise DataError(
             f"Column {shown(name)} has {first_where(cells, doubtful)}, where the point may mark "
-            "decimals or thousands. Name the decimal mark with --decimal . or --decimal ,"
+            "decimals or thousands. Name the decimal mark with "
+            f"{option('decimal', '.')} or {option('decimal', ',')}"
         )
 
 
 def without_marked_numbers(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
-    """With nulls for the numbers that a marker names, so that -999 also stands for -999.0."""
+    """Return the column with nulls for marked numbers, so that -999 also stands for -999.0."""
     kind, marked = column.type, marked_numbers(missing)
     if not len(marked) or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         return column
@@ -128,7 +129,7 @@ def without_marked_numbers(column: pa.ChunkedArray, missing: Sequence[str]) -> p
 
 
 def mostly_numbers(cells: pa.ChunkedArray) -> bool:
-    """Whether at least half the cells are numbers, bare or followed by one same unit.
+    """Return whether at least half the cells are numbers, bare or followed by one same unit.
 
     So is a column of varied numbers whose gaps are filled with a dash or a few words.
     """
@@ -142,7 +143,7 @@ def mostly_numbers(cells: pa.ChunkedArray) -> bool:
 
 
 def _are_names(cells: list[str], share_with_unit: float) -> bool:
-    """Whether these are a few names that start with digits, such as 1Story and 2Story."""
+    """Return whether these are a few names that start with digits, such as 1Story and 2Story."""
     distinct = set(cells)
     are_reused = len(cells) > 2 * len(distinct) and not any(" " in cell for cell in distinct)
     return len(distinct) <= _FEW_NAMES and (share_with_unit < 1 or are_reused)

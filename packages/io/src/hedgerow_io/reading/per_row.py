@@ -5,25 +5,27 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._words import counted, shown
-from hedgerow.interfaces import DataError, Flags
+from hedgerow.interfaces import DataError, Flags, Roles
+from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT
+from hedgerow.toolkit import counted, shown
+from hedgerow_io.messages import option
 from hedgerow_io.reading import text
 from hedgerow_io.reading.dates import mostly_dates
 from hedgerow_io.reading.holding import held_columns
 from hedgerow_io.reading.inference import CellReader
 from hedgerow_io.reading.libsvm import SparseRows
 from hedgerow_io.reading.numbers import mostly_numbers, without_marked_numbers
-from hedgerow_io.reading.roles import PER_ROW, Roles, flag_of
+from hedgerow_io.reading.roles import columns_by_role, constant_margin
 
-#: The columns for each argument of `fit` that the flags name, under the names in the file.
+#: The columns for each argument of `fit` that the roles name, under the names in the file.
 PerRow: TypeAlias = dict[str, pa.Table]
 
 
 def read_per_row(table: pa.Table, reader: CellReader, roles: Roles) -> PerRow:
     """Return the columns of `table` that `roles`, which are spelt as in it, name."""
     found = _constant_margin(roles, table.num_rows)
-    for argument, role in PER_ROW.items():
-        if names := roles.columns_of(role):
+    for argument, role in ROLE_OF_ARGUMENT.items():
+        if argument != "y" and (names := columns_by_role(roles).get(role)):
             columns = ((name, _read(reader, roles, role, name, table[name])) for name in names)
             held = held_columns(columns, reader.options.cache)
             # Two outputs may share a column, but the columns of a table need different names.
@@ -34,7 +36,8 @@ def read_per_row(table: pa.Table, reader: CellReader, roles: Roles) -> PerRow:
 
 def per_sparse_row(content: SparseRows, roles: Roles, is_ranked: bool) -> PerRow:
     """Return what the rows of a LIBSVM file can have: their queries, and a constant margin."""
-    roles.check_name_no_columns()
+    for role in columns_by_role(roles):
+        raise DataError(f"LIBSVM has its label first and no names. Leave out {option(role)}.")
     queries = {"qid": pa.table({"qid": content.queries})} if is_ranked else {}
     return queries | _constant_margin(roles, len(content.labels))
 
@@ -50,29 +53,28 @@ def check_filled(per_row: PerRow, used: Flags | None = None) -> None:
             lacking = lacking if used is None else pc.and_(lacking, used)
             if count := pc.sum(lacking).as_py():
                 raise DataError(
-                    f"{flag_of(argument)} needs a value in every row, but the column {shown(name)} "
+                    f"{option(argument)} needs a value in every row, but the column {shown(name)} "
                     f"is missing or infinite in {counted(count, 'row')}, first in "
                     f"{text.first_row(lacking)}. Give each a value, or remove those rows."
                 )
 
 
 def _constant_margin(roles: Roles, n_rows: int) -> PerRow:
-    if roles.constant_margin is None:
+    if (margin := constant_margin(roles)) is None:
         return {}
-    return {"base_margin": pa.table([pa.repeat(roles.constant_margin, n_rows)], ["margin"])}
+    return {"base_margin": pa.table([pa.repeat(margin, n_rows)], ["margin"])}
 
 
 def _read(
     reader: CellReader, roles: Roles, role: str, name: str, column: pa.ChunkedArray
 ) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = text.decoded(column)
     is_identifier = role in ("qid", "groups")
     if not text.is_text(column):
         is_amount = role in ("weight", "base_margin")
         if pa.types.is_nested(column.type) or (is_amount and pa.types.is_temporal(column.type)):
             raise DataError(
-                f"{flag_of(role)} cannot use the column {shown(name)}, which holds {column.type}."
+                f"{option(role)} cannot use the column {shown(name)}, which holds {column.type}."
             )
         return without_marked_numbers(column, reader.options.missing)
     cells = text.trimmed(column, reader.options.missing)
@@ -80,11 +82,13 @@ def _read(
         return cells if name in roles.categorical else text.without_markers(cells)
     if role == "timestamps":
         return _times(reader, name, text.without_markers(cells))
-    return reader.numbers(name, cells, f" {flag_of(role)} needs numbers.")
+    return reader.numbers(name, cells, f" {option(role)} needs numbers.")
 
 
 def _times(reader: CellReader, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    advice = " --timestamps needs dates, such as 2024-01-31, or numbers that grow with time."
+    advice = (
+        f" {option('timestamps')} needs dates, such as 2024-01-31, or numbers that grow with time."
+    )
     if mostly_dates(cells):
         return reader.dates(name, cells, advice)
     if cells.null_count == len(cells) or mostly_numbers(cells):

@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._words import counted, listed, shown
 from hedgerow.interfaces import DataError
-from hedgerow_io.messages import note
+from hedgerow.toolkit import counted, listed, shown
+from hedgerow.toolkit.data import folded
+from hedgerow_io.messages import note, option
 
 _PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}"
 # Up to this share of a column, other spellings are taken for typing mistakes.
@@ -31,10 +32,14 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def fold(text: str) -> str:
-    """A comparison key that ignores letter case, letter width, padding and a final full stop."""
-    plain = unicodedata.normalize("NFKC", text).casefold().strip(_PADDING)
-    return plain.removesuffix(".") or plain
+def markers_to_remember(missing: Iterable[str]) -> tuple[str, ...]:
+    """Return the markers for a model to store. The usual words are missing in any later file."""
+    return tuple(sorted({text for text in missing if text.lower() not in MISSING_MARKERS}))
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a dictionary-encoded column as its plain values, and any other as it is."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
@@ -46,23 +51,23 @@ def nulled(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def trimmed(cells: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
-    """Cells without padding; the empty ones, and those listed as `missing`, are null."""
+    """Return the cells without padding. The empty ones, and those in `missing`, are null."""
     cells = pc.utf8_trim(cells, _PADDING)
     return nulled(cells, pc.is_in(cells, pa.array(["", *missing])))
 
 
 def without_markers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells of numbers, dates or truth values, with nulls for the words that mean missing."""
+    """Return cells of numbers, dates or truth values, with nulls for words that mean missing."""
     return nulled(cells, pc.is_in(pc.utf8_lower(cells), pa.array([*MISSING_MARKERS, "none"])))
 
 
 def matching(cells: pa.ChunkedArray, pattern: str) -> int:
-    """How many cells match a regular expression."""
+    """Count the cells that match a regular expression."""
     return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
 def are_mostly_gaps(cells: pa.ChunkedArray, pattern: str) -> bool:
-    """Whether the cells that do not match look like marks for a gap among those that do."""
+    """Return whether the cells that do not match look like marks for gaps among the others."""
     distinct = pc.unique(cells).drop_null()
     others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, pattern)))
     least = _VARIED if matching(others, r"[\pL\pN]") else 1
@@ -83,6 +88,7 @@ def first_row(where: pa.ChunkedArray) -> str:
 
 
 def first_unread(cells: pa.ChunkedArray, read: pa.ChunkedArray) -> str:
+    """Describe the first cell that has text, but of which parsing made a null."""
     return first_where(cells, pc.and_(pc.is_valid(cells), pc.is_null(read)))
 
 
@@ -103,14 +109,16 @@ def grouped(values: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Hasha
 
 
 def one_spelling(name: str, cells: pa.ChunkedArray, spellings: str | None) -> pa.ChunkedArray:
-    """Replace texts that are equal under `fold` with their commonest spelling."""
+    """Replace texts that are equal under `folded` with their commonest spelling."""
     cells = mapped(cells, composed, cells.type)
     if spellings == "keep":
         return cells
     counts = {row["values"]: row["counts"] for row in cells.drop_null().value_counts().to_pylist()}
     commonest_first = sorted(counts, key=lambda text: (-counts[text], text))
     usual = {
-        other: group[0] for group in grouped(commonest_first, fold).values() for other in group[1:]
+        other: group[0]
+        for group in grouped(commonest_first, folded).values()
+        for other in group[1:]
     }
     if not usual:
         return cells
@@ -119,10 +127,12 @@ def one_spelling(name: str, cells: pa.ChunkedArray, spellings: str | None) -> pa
     if spellings is None and changed > max(1, _SLIP_SHARE * sum(counts.values())):
         raise DataError(
             f"Column {shown(name)} has both {listed([usual[other], other])}. Pass "
-            "--spellings merge if such values are the same, or --spellings keep if they differ."
+            f"{option('spellings', 'merge')} if such values are the same, or "
+            f"{option('spellings', 'keep')} if they differ."
         )
     note(
         f"Column {shown(name)}: gave {counted(changed, 'cell')} the usual spelling, such as "
-        f"{shown(usual[other])} for {shown(other)}. --spellings keep leaves them apart."
+        f"{shown(usual[other])} for {shown(other)}. "
+        f"{option('spellings', 'keep')} leaves them apart."
     )
     return mapped(cells, lambda text: usual.get(text, text), cells.type)

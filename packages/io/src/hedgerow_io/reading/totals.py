@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.interfaces import DataError
+from hedgerow.toolkit.data import folded
+from hedgerow_io.messages import option
 from hedgerow_io.reading.numbers import parse_numbers
-from hedgerow_io.reading.text import fold
 
 _WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
 # With fewer rows, or in only one column, a matching sum can be a coincidence.
@@ -23,11 +24,11 @@ def refuse_totals(cells: pa.Table, decimal: str | None) -> None:
     if not filled:
         return
     word = filled[0][-1].as_py()
-    is_called_total = fold(word).rstrip(":") in _WORDS and word not in filled[0][:-1].to_pylist()
+    is_called_total = folded(word).rstrip(":") in _WORDS and word not in filled[0][:-1].to_pylist()
     if is_called_total or sum(_ends_in_sum(column, decimal) for column in filled) >= _LEAST_SUMS:
         raise DataError(
-            "The last row looks like totals. Pass --skip-footer 1 to leave it out, "
-            "or --skip-footer 0 if it is data."
+            f"The last row looks like totals. Pass {option('skip_footer', 1)} to leave it out, "
+            f"or {option('skip_footer', 0)} if it is data."
         )
 
 

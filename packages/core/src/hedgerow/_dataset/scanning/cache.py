@@ -3,30 +3,34 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Final, TypeAlias
 
 from hedgerow._dataset.array_file import ArrayFile, is_whole, map_arrays, read_header
 from hedgerow._files import writing_in
 from hedgerow._progress import LOG
 from hedgerow.interfaces import HostArray
 
+#: Increment this when the same source would give another file, as after a change to the cuts.
+_FORMAT: Final = 1
+
 #: A header, and the arrays that it describes.
 Content: TypeAlias = tuple[dict[str, Any], dict[str, HostArray]]
 
 
 class CacheFile:
-    """`address` gives the file's name. With another `stamp` it is stale, and is written over."""
+    """The file of one source's bins. `address` names it, and another `stamp` makes it stale."""
 
     def __init__(self, folder: Path, address: object, stamp: object) -> None:
         # Readers of a folder pass over such a name, so a cache may lie among the data.
         self.path = folder / f"_{digest(address)}.bins"
-        self._stamp, self._seen = digest((_release(), stamp)), _identity(self.path)
+        self._stamp = digest((version("hedgerow"), _FORMAT, stamp))
+        self._seen = _identity(self.path)
 
     def load(self) -> Content | None:
+        """Return the file's content, or None if it is absent, stale or damaged."""
         with suppress(FileNotFoundError):
             with self.path.open("rb") as file, suppress(ValueError, TypeError, KeyError):
                 header = read_header(file)
@@ -36,7 +40,7 @@ class CacheFile:
         return None
 
     def write(self, fill: Callable[[ArrayFile], dict[str, Any]]) -> Content:
-        """`fill` adds the arrays, and returns the header."""
+        """Write the file anew and return its content. `fill` adds arrays and returns the header."""
         draft = self.path.with_name(f".{self.path.stem}-{os.urandom(8).hex()}.draft")
         with writing_in(self.path.parent), draft.open("xb+", buffering=0) as file:
             try:
@@ -53,7 +57,7 @@ class CacheFile:
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """A writer holds the lock on its draft for as long as it lives."""
+    """Delete the drafts of dead writers. A living one holds the lock on its own."""
     for draft in folder.glob(".*.draft"):
         with suppress(OSError), draft.open("rb+") as file:
             if _lock(file):
@@ -77,11 +81,3 @@ def _identity(path: Path) -> tuple[int, int] | None:
     with suppress(FileNotFoundError):
         return (facts := path.stat()).st_ino, facts.st_mtime_ns
     return None
-
-
-@cache
-def _release() -> str:
-    """With the code that reads and cuts, since installs from a checkout share one version."""
-    core = Path(__file__).parents[2]
-    files = sorted(path for part in ("_data", "_dataset") for path in (core / part).rglob("*.py"))
-    return digest((version("hedgerow"), [path.read_bytes() for path in files]))

@@ -28,7 +28,7 @@ class SameColumns:
         self._origin, self._origins = origin, [origin] * self.n_columns
 
     def aligned(self, table: Table) -> Table:
-        """With its columns in the first batch's order."""
+        """Return the table with its columns in the first batch's order."""
         if table.names == self.names and table.n_columns == self.n_columns:
             return table
         if table.names is None or self.names is None:
@@ -60,7 +60,7 @@ class SameColumns:
 
 
 class JoinedColumns:
-    """One argument of every batch, such as `y`."""
+    """Collects one argument of `fit`, such as `y`, from every batch."""
 
     def __init__(self, first: Table, is_flat: bool, origin: str) -> None:
         self._same, self._is_flat, self._role = SameColumns(first, origin), is_flat, first.role
@@ -85,7 +85,7 @@ def _words(kind: ColumnKind, is_category: bool) -> str:
 
 
 def _compact(column: Column) -> Column:
-    """A copy, since a view would keep its batch alive, and the source may write over it."""
+    """Return a small copy. A view would keep its batch alive, which the source may write over."""
     if column.codes is not None:
         return replace(column, codes=column.codes.astype(np.int32))
     values = column.values

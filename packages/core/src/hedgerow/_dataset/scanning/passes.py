@@ -11,34 +11,60 @@ from scipy.sparse import issparse
 from hedgerow._data import Schema, Table, declared_categories, shard
 from hedgerow._data.agreement import pick_columns
 from hedgerow._data.frames import ColumnTable
+from hedgerow._data.names import is_row_index
+from hedgerow._data.sources import frame_of, naming
 from hedgerow._dataset.digests import cell_sum
 from hedgerow._progress import counted_phase
-from hedgerow.interfaces import Collective, DataError, Features, Flags, HostArray
+from hedgerow.interfaces import (
+    Batch,
+    Collective,
+    DataError,
+    Features,
+    Flags,
+    HostArray,
+    Roles,
+    Source,
+)
+from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT
 
 from .joining import JoinedColumns
-from .roles import Roles, frame_of, select
-from .sources import Batch, Source, naming
-from .survey import KnownFeatures, NewFeatures, as_numbers, stored_as
+from .launched import Launched
+from .roles import check_roles, labels_of, select
+from .survey import KnownFeatures, NewFeatures, as_numbers, lost_digits, stored_as
 
 
 @dataclass
 class Tally:
-    """What a pass has seen. No cutting of the rows into batches changes it."""
+    """The count and the digests of the rows that a pass has seen, whatever their batches."""
 
     n_rows: int = 0
     digests: dict[str, int] = field(default_factory=dict)
 
-    def add_values(self, name: str, values: Features) -> None:
-        self.digests[name] = (self.digests.get(name, 0) + cell_sum(values, self.n_rows)) % 2**64
+    def add_values(self, name: str, values: Features, first_column: int = 0) -> None:
+        """Add the next batch's values to the digest of that name."""
+        added = cell_sum(values, self.n_rows, first_column)
+        self.digests[name] = (self.digests.get(name, 0) + added) % 2**64
 
 
 class Passes:
-    """`wanted` are the names of this rank's features, if another data set has fixed them."""
+    """Reads a source twice: to survey its columns and labels, and then to encode its features.
+
+    `wanted` are the names of this rank's features, if another data set has fixed them. `is_flat`
+    says that the target was given as one name, and so is 1-D.
+    """
 
     def __init__(
-        self, source: Source, roles: Roles, ranks: Collective, wanted: list[str] | None
+        self,
+        source: Source,
+        roles: Roles,
+        ranks: Collective,
+        *,
+        wanted: list[str] | None,
+        is_flat: bool,
     ) -> None:
-        self._source, self._roles, self._ranks, self._wanted = source, roles, ranks, wanted
+        self._source, self._ranks, self._wanted = source, ranks, wanted
+        self._is_flat = is_flat or (source.applies_roles and not roles.target)
+        self._roles = roles = Roles() if source.applies_roles else roles
         self._features: NewFeatures | KnownFeatures
         self._labels: dict[str, JoinedColumns] = {}
         self._first_origin = ""
@@ -48,14 +74,14 @@ class Passes:
         self.n_entries: int | None = None
         if source.names is not None:
             with naming(source.label):
-                roles.check(source.names, roles.named)
+                check_roles(roles, source.names)
             if source.is_common and wanted is None:
                 self._wanted = shard(roles.features_among(source.names), ranks.rank, ranks.size)
         self._batches = self._read()
         self._peeked = next(self._batches, None)
 
     def own_categoricals(self, chosen: Any, by: str) -> set[int]:
-        """The positions of `categorical_features` among this rank's columns. All ranks call it."""
+        """Return the positions of `chosen` among this rank's columns. All ranks call this."""
         first = self._peeked and self._peeked[1]
         parts, start = [(first.names or (), first.n_columns) if first else ((), 0)], 0
         if by == "column":
@@ -71,7 +97,7 @@ class Passes:
     def survey(
         self, features: NewFeatures | KnownFeatures, check_room: Callable[[int, int, int], None]
     ) -> dict[str, ColumnTable]:
-        """The first pass, which gives the labels and their like by role.
+        """Make the first pass, and return the columns for each argument of `fit` but `X`.
 
         `check_room` gets the rows, the columns of `y`, and the least bytes of bins so far.
         """
@@ -88,7 +114,7 @@ class Passes:
                     values = stored_as(values, self.n_entries is not None)
                     features.add(table, values, batch.origin)
                     self._add_labels(labels, batch.origin)
-                self._count(tally, table.n_rows, values, labels)
+                self._count(tally, table, values, labels)
                 self.first_digests = self.first_digests or repr(tally)
                 self._add_declared(declared_categories(batch.frame))
                 if self.n_entries is not None:
@@ -105,7 +131,7 @@ class Passes:
     def encoded(
         self, schema: Schema, columns: range, kept: Flags | None, most_entries: int | None
     ) -> Iterator[Features]:
-        """The second pass: each batch's kept rows, as the schema encodes them."""
+        """Make the second pass: yield each batch's kept rows, as the schema encodes them."""
         tally, features, expected = Tally(), self._features, self.tally
         unknown = "missing" if isinstance(features, KnownFeatures) else "error"
         with counted_phase("Binning", expected.n_rows, "row", self._ranks.rank == 0) as advance:
@@ -119,7 +145,7 @@ class Passes:
                 except DataError as error:
                     raise self._other_rows(f"other columns or values in {batch.origin}") from error
                 digested = features.values_of(table) if self._is_digested else None
-                self._count(tally, table.n_rows, digested, labels)
+                self._count(tally, table, digested, labels)
                 values = stored_as(values, self.n_entries is not None)
                 if most_entries is not None and (most_entries := most_entries - values.nnz) < 0:
                     raise self._other_rows("more entries")
@@ -131,24 +157,25 @@ class Passes:
             raise self._other_rows("other values, or the rows in another order")
 
     def _read(self) -> Iterator[tuple[Batch, Table, dict[str, tuple[Table, bool]]]]:
-        """Each batch that has rows, with its features and its labels."""
-        roles, wanted = self._roles, self._wanted
-        dropped = set(roles.named.get("drop", ())) - roles.read
-        own = set(wanted or ())
-        needed = roles.read | own
-        is_first = self._source.names is None
-        for batch in self._source.batches(
-            lambda name: name not in dropped if wanted is None else name in needed
-        ):
+        """Yield each batch that has rows, with its features and its labels."""
+        source, roles, wanted = self._source, self._roles, self._wanted
+        with_role = {name for role in ROLE_OF_ARGUMENT.values() for name in getattr(roles, role)}
+        own, is_first = set(wanted or ()), source.names is None
+
+        def is_needed(name: str) -> bool:
+            return name in with_role or (name not in roles.drop if wanted is None else name in own)
+
+        for batch in source.batches(is_needed):
             with naming(batch.origin):
                 if not (frame := frame_of(batch)).n_rows:
                     continue
                 if is_first:
-                    roles.check(frame.names, roles.named)
-                labels = {} if self._source.labels else roles.labels_of(batch, frame)
-                table, is_first = frame, False
+                    check_roles(roles, frame.names)
+                table, labels, is_first = frame, {}, False
+                if not isinstance(source, Launched):
+                    labels = labels_of(batch, frame, roles, self._is_flat)
                 if labels and frame.names is not None:
-                    names = roles.features_among(frame.names)
+                    names = [n for n in roles.features_among(frame.names) if not is_row_index(n)]
                     table = select(frame, [n for n in names if wanted is None or n in own], "X")
             yield batch, table, labels
 
@@ -159,17 +186,27 @@ class Passes:
     def _count(
         self,
         tally: Tally,
-        n_rows: int,
+        features: Table,
         values: Features | None,
         labels: dict[str, tuple[Table, bool]],
     ) -> None:
         if self._is_digested:
             tally.add_values("X", values)
+            # Identifiers may differ only in digits that a float has lost. An empty column, which
+            # is not yet known to be categorical, adds nothing to the digest.
+            tally.digests.setdefault("X digits", 0)
+            for at in self._features.categorical:
+                tally.add_values("X digits", lost_digits(features.column(at))[:, None], at)
             for role, (table, _) in labels.items():
                 for at in range(table.n_columns):
-                    name = f"{role} {table.names[at] if table.names else at}"
-                    tally.add_values(name, as_numbers(table.column(at))[:, None])
-        tally.n_rows += n_rows
+                    name, column = (
+                        f"{role} {table.names[at] if table.names else at}",
+                        table.column(at),
+                    )
+                    tally.add_values(
+                        name, np.column_stack((as_numbers(column), lost_digits(column)))
+                    )
+        tally.n_rows += features.n_rows
 
     def _start_labels(self, labels: dict[str, tuple[Table, bool]], origin: str) -> None:
         self._labels = {role: JoinedColumns(*own, origin) for role, own in labels.items()}

@@ -1,88 +1,63 @@
-"""Which columns of a batch are features, and which are labels, weights and their like."""
+"""Checking the `Roles` that a scan was given, and taking a batch's columns apart by them."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Final, Self
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from hedgerow._data import Table, as_table
+from hedgerow._data import Table
 from hedgerow._data.frames import FrameTable, SomeColumns
 from hedgerow._data.inputs import read_table
-from hedgerow._data.names import check_names, is_row_index, names_in, repeated
-from hedgerow.interfaces import DataError, ParameterError
-
-from .sources import Batch
-
-#: By the argument of `scan`, what the same thing is called in `fit`.
-ROLES: Final = {
-    "target": "y",
-    "weight": "sample_weight",
-    "base_margin": "base_margin",
-    "qid": "qid",
-    "groups": "groups",
-    "timestamps": "timestamps",
-}
-_OF_ONE_COLUMN: Final = ("qid", "groups", "timestamps")
+from hedgerow._data.names import check_names, names_in, repeated
+from hedgerow.interfaces import Batch, DataError, ParameterError, Roles
+from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT
 
 
-@dataclass(frozen=True)
-class Roles:
-    named: dict[str, list[str]]  #: the columns of each argument that was given, `drop` included
-    flat: frozenset[str]  #: the arguments that were one name, and not a list
+def roles_from(arguments: Mapping[str, Any]) -> Roles:
+    """Return the roles that these arguments of `Dataset.scan` give, or raise if they are wrong."""
+    named = {role: names_in(role, own) for role, own in arguments.items() if own is not None}
+    for role, names in named.items():
+        takes_one = role in ("qid", "groups", "timestamps")
+        if role != "drop" and (not names or (takes_one and len(names) > 1)):
+            raise ParameterError(f"{role} names {len(names)} columns.")
+        if (name := repeated(names)) is not None:
+            raise ParameterError(f"The column {name!r} is named twice, by {role}.")
+    roles = Roles(**{role: tuple(names) for role, names in named.items()})
+    if clash := roles.clash():
+        raise ParameterError("The column {!r} is named twice, by {} and {}.".format(*clash))
+    return roles
 
-    @classmethod
-    def of(cls, **arguments: Any) -> Self:
-        named = {a: names_in(a, value) for a, value in arguments.items() if value is not None}
-        for argument, names in named.items():
-            if argument != "drop" and (
-                not names or (argument in _OF_ONE_COLUMN and len(names) > 1)
-            ):
-                raise ParameterError(f"{argument} names {len(names)} columns.")
-        # The column of the times is a feature like any other, which may be dropped.
-        every = [name for argument in named if argument != "timestamps" for name in named[argument]]
-        if (name := repeated(every)) is not None:
-            users = " and ".join(argument for argument, own in named.items() if name in own)
-            raise ParameterError(f"The column {name!r} is named twice, by {users}.")
-        return cls(named, frozenset(a for a in named if isinstance(arguments[a], str)))
 
-    @property
-    def read(self) -> set[str]:
-        """The columns that are read for a role."""
-        return {name for argument in ROLES for name in self.named.get(argument, ())}
+def check_roles(roles: Roles, names: Collection[str] | None) -> None:
+    """Raise if a batch with these names lacks a column that has a role."""
+    for role, wanted in vars(roles).items():
+        check_names(role, wanted, names)
 
-    def features_among(self, names: Iterable[str]) -> list[str]:
-        taken = {name for role, own in self.named.items() if role != "timestamps" for name in own}
-        return [name for name in names if name not in taken and not is_row_index(name)]
 
-    def check(self, names: Collection[str] | None, arguments: Iterable[str]) -> None:
-        """That a batch with these names has the columns of these arguments."""
-        for argument in arguments:
-            check_names(argument, self.named.get(argument, ()), names)
+def labels_of(
+    batch: Batch, frame: Table, roles: Roles, is_flat: bool
+) -> dict[str, tuple[Table, bool]]:
+    """Return the columns for each argument of `fit` but `X`, and whether they count as 1-D.
 
-    def labels_of(self, batch: Batch, frame: Table) -> dict[str, tuple[Table, bool]]:
-        """By role: its columns, and whether it is 1-D."""
-        beside = zip(ROLES.values(), batch.labels, strict=False)
-        found = {role: read_table(own, role) for role, own in beside if own is not None}
-        self.check(frame.names, ROLES)
-        for argument, role in ROLES.items():
-            if argument in self.named and role in found:
-                raise DataError(f"{argument} names a column, but the batch has its own {role}.")
-            if argument in self.named:
-                found[role] = select(frame, self.named[argument], role), argument in self.flat
-        if "y" not in found:
-            raise DataError("With target=None, each batch must be an (X, y) pair.")
-        for role, (table, _) in found.items():
-            if table.n_rows != frame.n_rows:
-                raise DataError(f"X has {frame.n_rows:,} rows, and {role} has {table.n_rows:,}.")
-        return found
+    `is_flat` says that a target of one column does.
+    """
+    found = {name: read_table(own, name) for name, own in batch.labels.items() if own is not None}
+    for argument, role in ROLE_OF_ARGUMENT.items():
+        if names := getattr(roles, role):
+            check_names(role, names, frame.names)
+            if argument in found:
+                raise DataError(f"{role} names a column, but the batch has its own {argument}.")
+            found[argument] = select(frame, names, argument), role != "target" and len(names) == 1
+    if "y" not in found:
+        raise DataError("With target=None, each batch must be an (X, y) pair.")
+    if is_flat and found["y"][0].n_columns == 1:
+        found["y"] = found["y"][0], True
+    for argument, (table, _) in found.items():
+        if table.n_rows != frame.n_rows:
+            raise DataError(f"X has {frame.n_rows:,} rows, and {argument} has {table.n_rows:,}.")
+    return found
 
 
 def select(frame: Table, names: Sequence[str], role: str) -> Table:
+    """Return these columns of a frame. Errors call them by `role`, such as "y"."""
     assert isinstance(frame, FrameTable)
     positions = {name: position for position, name in enumerate(frame.names or ())}
     return SomeColumns(frame, [positions[name] for name in names], role)
-
-
-def frame_of(batch: Batch) -> Table:
-    if hasattr(batch.frame, "__cuda_array_interface__"):
-        raise DataError("A batch must be on the host. Only its bins go to the device.")
-    return as_table(batch.frame)

@@ -1,17 +1,19 @@
 """The steps of a scan, which all ranks take together."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from hedgerow import _registry
 from hedgerow._data import Schema, agree_schema
 from hedgerow._data.frames import ColumnTable
+from hedgerow._data.sources import built_in_source
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
 from hedgerow._dataset.given import GivenLabels
@@ -25,20 +27,22 @@ from hedgerow._progress import LOG, counted_phase, phase
 from hedgerow.interfaces import (
     Collective,
     Cuts,
+    DataError,
     Flags,
     HostArray,
     ParameterError,
     PluginError,
+    Source,
+    SourceRequest,
     TreeBackend,
 )
 from hedgerow.interfaces.tables import HostTable
 
 from .cache import CacheFile, Content, digest, remove_abandoned_drafts
 from .findings import Findings
-from .opening import open_source
+from .launched import Launched
 from .passes import Passes
-from .roles import Roles
-from .sources import Source
+from .roles import roles_from
 from .spill import Spill
 from .survey import KnownFeatures, NewFeatures
 
@@ -49,7 +53,7 @@ _ROOM_FOR_BINS: Final = 3
 
 @dataclass(frozen=True)
 class Scratch:
-    """In place of a cache: bins in a file of this folder that lasts as long as the data set."""
+    """A value for `cache` that keeps the bins in a file which lasts as long as the data set."""
 
     folder: str | os.PathLike[str] | None = None
     #: Whether bins that leave room to spare stay in memory.
@@ -59,10 +63,11 @@ class Scratch:
 class Scanned(NamedTuple):
     state: DatasetState
     declared_categories: dict[str, HostArray]
+    files: frozenset[object]  #: the keys of `Source.files`
 
 
 class Scan:
-    """`made_with` are the checked parameters of the `Dataset`, and `like` is its parent."""
+    """One scan. `made_with` are the `Dataset`'s checked parameters, and `like` is its parent."""
 
     def __init__(
         self,
@@ -76,13 +81,29 @@ class Scan:
         self._split = like.data_split if like else made_with["data_split"]
         self._by = "column" if self._split == "column" else "row"
 
-    def run(self, given: Any, arguments: Mapping[str, Any], cache: Any) -> Scanned:
-        """`arguments` are those of `Dataset.scan` that name columns."""
+    def run(
+        self,
+        given: Any,
+        arguments: Mapping[str, Any],
+        cache: Any,
+        training_files: Collection[object] = (),
+    ) -> Scanned:
+        """Bin a source. `arguments` are those of `Dataset.scan` that name columns.
+
+        `training_files` are the `Scanned.files` of the parent, none of which may be read again.
+        """
         ranks, is_cached = self._ranks, not isinstance(cache, Scratch | None)
         self._prefers_memory = isinstance(cache, Scratch) and cache.is_last_resort
         with ranks.together():
-            self._roles, self._folder = Roles.of(**arguments), _folder_of(cache)
-            source = open_source(given)
+            self._roles, self._folder = roles_from(arguments), _folder_of(cache)
+            self._is_flat = isinstance(arguments.get("target"), str)
+            source = _registry.source_for(given, self._request()) or built_in_source(given)
+            for file_id in source.files.keys() & set(training_files):
+                raise DataError(
+                    f"{source.files[file_id]} is also a file of the data set that like names, so "
+                    "its rows are not held out. Move it out of that folder or pattern. To watch "
+                    "the training rows, pass the training Dataset itself in eval_set."
+                )
         self._source = source = self._own_share(source, is_cached)
 
         file = None
@@ -93,7 +114,9 @@ class Scan:
         with ExitStack() as stack:
             with ranks.together():
                 self._check_known_size()
-                passes = Passes(source, self._roles, ranks, self._wanted_names())
+                passes = Passes(
+                    source, self._roles, ranks, wanted=self._wanted_names(), is_flat=self._is_flat
+                )
                 spill = Spill(stack.enter_context(TemporaryFile(buffering=0, dir=self._folder)))
             features = self._features(passes, spill)
             with ranks.together(), writing_in(self._folder):
@@ -109,6 +132,19 @@ class Scan:
             )
         return self._keep_bins(passes, found, columns, file)
 
+    def _request(self) -> SourceRequest:
+        """Return what a reader must know to give this rank's columns their types."""
+        if (like := self._like) is not None:
+            own = like.schema.columns[like.columns.start : like.columns.stop]
+            schema = replace(like.schema, columns=own)
+            return SourceRequest(self._roles, schema=schema, folder=self._folder)
+        chosen = list(self._made_with["categorical_features"] or ())
+        if all(isinstance(flag, bool | np.bool_) for flag in chosen):
+            chosen = np.flatnonzero(chosen).tolist()
+        if self._by == "column":  # Positions then count the other ranks' columns too.
+            chosen = [name for name in chosen if isinstance(name, str)]
+        return SourceRequest(self._roles, categorical_features=tuple(chosen), folder=self._folder)
+
     def _own_share(self, source: Source, is_cached: bool) -> Source:
         kind = type(source).__name__, source.stamp is None, is_cached
         kinds = set(self._ranks.allgather_objects(kind))
@@ -122,7 +158,7 @@ class Scan:
     def _keep_bins(
         self, passes: Passes, found: Findings, columns: range, file: CacheFile | None
     ) -> Scanned:
-        """The second pass."""
+        """Make the second pass, and put its bins in the cache, in a scratch file or in memory."""
         batches, extent = self._bins(passes, found, columns), found.extent
 
         def fill(arrays: ArrayFile) -> dict[str, Any]:
@@ -145,10 +181,11 @@ class Scan:
         return self._from_cache(kept, passes.declared)
 
     def _look_up(self, address: object, stamp: object) -> tuple[CacheFile, Content | None]:
-        """The cuts rest on every rank's rows, so all ranks use their files or none does."""
+        """Return the cache's file, and its content if it is fresh on every rank."""
+        # The cuts rest on every rank's rows, so all ranks use their files or none does.
         ranks, like, cuts = self._ranks, self._like, self._like_cuts
         settings = [self._made_with[name] for name in ("max_bin", "categorical_features")]
-        roles = self._roles.named, sorted(self._roles.flat)
+        roles = self._roles, self._is_flat
         address = address, settings, roles, self._split, ranks.rank, ranks.size, like is None
         if like and cuts:
             stamp = (
@@ -175,7 +212,7 @@ class Scan:
             return
         n_cells = n_rows * len(self._wanted_names() or self._roles.features_among(names))
         n_cells //= self._ranks.size if self._source.is_common and not self._like else 1
-        self._check_memory(n_rows, len(self._roles.named.get("target", "y")), 2 * n_cells)
+        self._check_memory(n_rows, max(len(self._roles.target), 1), 2 * n_cells)
         # The spill has four bytes for each cell, or more. It is gone before the bins are written.
         check_disk(self._folder, n_cells * (4 if not self._like else 2 * bool(self._folder)))
 
@@ -202,12 +239,13 @@ class Scan:
     def _state(
         self, schema: Schema, columns: range, labels: dict[str, ColumnTable]
     ) -> DatasetState:
-        """A rank with no rows has no labels, and passes empty ones where the others have some."""
+        """Return the data set without bins. A rank with no rows gets empty labels."""
         has_margins = any(self._ranks.allgather_objects("base_margin" in labels))
         given = GivenLabels(np.empty(0), None, np.empty(0) if has_margins else None)
         if labels:
             given = GivenLabels(*(labels.get(role) for role in GivenLabels._fields))
-        given = self._source.labels or given
+        if isinstance(self._source, Launched):
+            given = self._source.labels
         return DatasetState(self._ranks, self._split, columns, schema, given, None, None)
 
     def _findings(
@@ -246,7 +284,7 @@ class Scan:
             return find_cuts(layout, batches, all_rows, schema.n_categories, max_bin)
 
     def _bins(self, passes: Passes, found: Findings, columns: range) -> Iterator[Any]:
-        """On the host, so that no value reaches a device."""
+        """Yield each batch's bins. They are made on the host, so no value reaches a device."""
         bin_table = self._ops.bin_table if self._ops.xp is np else HostTable.of
         if self._ops.xp is not np:
             with suppress(PluginError):
@@ -264,8 +302,13 @@ class Scan:
         self, found: Findings, table: StoredTable, declared: dict[str, HostArray]
     ) -> Scanned:
         columns = range(table.first_feature, table.first_feature + table.shape[1])
-        state = self._state(found.schema, columns, found.labels)
-        return Scanned(state.with_table(table, found.kept, found.unknown), declared)
+        schema = found.schema
+        if self._like is None:
+            schema = replace(schema, missing_markers=self._source.missing_markers)
+        state = self._state(schema, columns, found.labels).with_table(
+            table, found.kept, found.unknown
+        )
+        return Scanned(state, declared, frozenset(self._source.files))
 
 
 def _folder_of(cache: Any) -> Path | None:
@@ -281,7 +324,7 @@ def _folder_of(cache: Any) -> Path | None:
 
 
 def _types(labels: ColumnTable) -> object:
-    """What a digest of the values leaves out: 1 and True, for one, are different classes."""
+    """Return what a digest of the labels leaves out: 1 and True are different classes."""
     columns = labels.columns
     kinds = [(own.kind, own.values.dtype.kind, own.holds_intervals) for own in columns]
     return (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._data import Schema, Table
-from hedgerow._data.columns import Column, ColumnKind, check_level_count
+from hedgerow._data.columns import EXACT_INTEGERS, Column, ColumnKind, check_level_count
 from hedgerow._dataset.binning import has_missing
 from hedgerow.interfaces import DataError, Features, HostArray
 
@@ -16,22 +16,27 @@ from .spill import Spill
 
 
 class NewFeatures:
-    """A `Surveyed` table, whose values go to a spill."""
+    """Collects the names, kinds and categories of new features, and spills their values."""
 
     def __init__(self, spill: Spill, chosen: set[int]) -> None:
-        """`chosen` are the columns that `categorical_features` names."""
+        """Start a survey. `chosen` are the columns that `categorical_features` names."""
         self.n_rows = self.n_columns = 0
         self.names: tuple[str, ...] | None = None
         self._spill, self._chosen = spill, chosen
         self._same: SameColumns | None = None
         self._levels: dict[int, set[Any]] = {}
 
+    @property
+    def categorical(self) -> set[int]:
+        """The positions of the columns that are categorical so far."""
+        return set(self._levels)
+
     def aligned(self, table: Table, origin: str) -> Table:
         self._same = self._same or SameColumns(table, origin)
         return self._same.aligned(table)
 
     def values_of(self, table: Table) -> Features:
-        """As floats, before any category has its code."""
+        """Return the table as floats, before any category has its code."""
         every = np.arange(table.n_columns)
         return table.features(every, ~table.plain(), lambda at: as_numbers(table.column(at)))
 
@@ -64,6 +69,8 @@ class KnownFeatures:
 
     def __init__(self, schema: Schema, columns: range) -> None:
         self.schema, self.columns = schema, columns
+        #: None needs a digest of its own, since `values_of` gives exact codes.
+        self.categorical: set[int] = set()
         self.has_missing = np.zeros(len(schema), np.int64)
         #: As `DatasetState.unknown_categories`.
         self.unknown: str | None = None
@@ -87,14 +94,26 @@ class KnownFeatures:
 
 
 def as_numbers(column: Column) -> HostArray:
-    """Text becomes a digest, which is the same in any batch and is exact in a float32."""
+    """Return a column as floats. A text becomes a digest, which is exact in a float32."""
     if column.kind != "text":
         return column.floats()
     texts = (text.encode(errors="surrogatepass") for text in column.values.tolist())
     return column.spread(np.array([zlib.crc32(text) >> 8 for text in texts], np.float32), np.nan)
 
 
+def lost_digits(column: Column) -> HostArray:
+    """Return the low bits of each integer that is too large for a float64, and else zero."""
+    values = column.values
+    if column.kind != "number":
+        return np.zeros(column.n_rows)
+    is_large = (abs(values) >= np.float64(EXACT_INTEGERS)) & (abs(values) < np.inf)
+    digits = np.zeros(len(values))
+    digits[is_large] = values[is_large].astype(object) % 2**32
+    return column.spread(digits, 0.0)
+
+
 def stored_as(values: Features, is_sparse: bool) -> Features:
+    """Return the values as a sparse or a dense array."""
     if sparse.issparse(values) == is_sparse:
         return values
     return sparse.csr_array(values) if is_sparse else values.toarray()

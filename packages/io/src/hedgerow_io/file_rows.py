@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
-from hedgerow._data.locations import require_pyarrow
 from hedgerow.interfaces import DataError, DivisibleBatches, Flags
-
-from .parquet import ParquetFiles
+from hedgerow_io.reading.joining import as_types
+from hedgerow_io.reading.parquet import ParquetFiles
 
 
 class FilesNotSharedError(DataError):
@@ -18,6 +18,8 @@ class FilesNotSharedError(DataError):
 
 @dataclass(frozen=True)
 class FileRows(DivisibleBatches):
+    """Some rows and columns of Parquet files, which are read wherever they are iterated over."""
+
     files: ParquetFiles
     schema: Any  #: Arrow's: the columns to give, with their types
     kept: Flags | None  #: a flag for each row of the files, unless all are kept
@@ -26,7 +28,7 @@ class FileRows(DivisibleBatches):
 
     @classmethod
     def like(cls, table: Any, files: ParquetFiles, kept: Flags | None) -> Self:
-        """For an Arrow table that was read from those files."""
+        """Return what stands for an Arrow table that was read from those files."""
         return cls(files, table.schema, kept, table.shape, table.nbytes)
 
     @property
@@ -35,21 +37,19 @@ class FileRows(DivisibleBatches):
 
     def __iter__(self) -> Iterator[Any]:
         if (files := self.files.reopened()) is None:
-            raise FilesNotSharedError(f"A worker cannot read {self.files.label}.")
+            raise FilesNotSharedError(f"A worker cannot read {self.files.parts[0].file.name}.")
         row = 0
-        for batch in files.batches(set(self.columns).__contains__):
-            table, rows = (
-                as_types(batch.frame, self.schema),
-                slice(row, row := row + len(batch.frame)),
-            )
+        for _, _, stored in files.tables(self.columns):
+            table = as_types(stored, self.schema, files.purpose.needs_every_digit)
+            rows = slice(row, row := row + len(stored))
             yield table if self.kept is None else table.filter(self.kept[rows])
 
     def joined(self) -> Any:
-        return require_pyarrow().concat_tables([self.schema.empty_table(), *self])
+        return pa.concat_tables([self.schema.empty_table(), *self])
 
     def part(self, rows: slice, columns: slice | list[str] | None) -> Self:
         names = columns if isinstance(columns, list) else self.columns[columns or slice(None)]
-        schema = require_pyarrow().schema(map(self.schema.field, names))
+        schema = pa.schema(map(self.schema.field, names))
         start, stop, kept = rows.start, rows.stop, self.kept
         if kept is not None:
             start, stop = np.append(kept.nonzero()[0], len(kept))[[start, stop]].tolist()
@@ -58,15 +58,3 @@ class FileRows(DivisibleBatches):
         n_bytes = self.n_bytes * shape[0] * shape[1] // max(self.shape[0] * self.shape[1], 1)
         files = self.files.rows(start, stop)
         return replace(self, files=files, schema=schema, kept=kept, shape=shape, n_bytes=n_bytes)
-
-
-def as_types(table: Any, schema: Any) -> Any:
-    """The schema's columns of an Arrow table, in its types. A column with no values takes any."""
-    pa = require_pyarrow()
-    columns = [
-        pa.nulls(len(table), field.type)
-        if table[field.name].null_count == len(table)
-        else table[field.name].cast(field.type, safe=False)
-        for field in schema
-    ]
-    return pa.table(columns, schema.names)
