@@ -86,3 +86,10 @@ def test_the_cpu_has_kernels_for_the_default_objectives(monkeypatch, y):
         monkeypatch.setattr(kind, "gradients", lambda *_: pytest.fail("The array code ran."))
     kind = hr.BoostingRegressor if y is Y else hr.BoostingClassifier
     assert kind(n_estimators=2).fit(X, y).best_iteration_ == 1
+
+
+def test_a_link_is_inherited_until_predict_is_overridden():
+    own_code = {"predict": lambda self, ops, margins: margins}
+    assert type("Subclass", (Logistic,), {}).link == "sigmoid"
+    assert type("Overriding", (Logistic,), own_code).link is None
+    assert type("Naming", (Logistic,), own_code | {"link": "identity"}).link == "identity"

@@ -37,10 +37,4 @@ def favour_positives(rows: Rows, scale_pos_weight: float) -> Rows:
     """Return the rows with the weight of each positive label multiplied by that factor."""
     if scale_pos_weight == 1:
         return rows
-    xp = rows.ops.xp
-
-    def factors(labels: Array) -> Array:
-        positive = xp.astype(labels, xp.float64)
-        return positive * scale_pos_weight + (1.0 - positive)
-
-    return rows.reweighted(rows.ops.map_rows(factors, rows.labels))
+    return with_class_weights(rows, np.array([[1.0, scale_pos_weight]]))

@@ -66,7 +66,6 @@ class AcceleratedFailure(Objective):
     """The margin is the negative logarithm of the median time, so that it rises with the risk."""
 
     name = "survival:aft"
-    _is_built_in = True
     tasks = ("survival",)
     default_metric = "aft-nloglik"
     link = "exp"

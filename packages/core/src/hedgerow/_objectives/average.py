@@ -10,6 +10,7 @@ class Average(SquaredError):
     """An objective with no link: the mean of the trees' leaves is already the prediction."""
 
     name = "average"
+    built_in_name = None  # No fit can ask for it by name.
 
     def __init__(self, task: Task) -> None:
         self._one_hot, self.scales_targets = task == "multiclass", task == "regression"

@@ -21,7 +21,6 @@ class Cox(Objective):
     """
 
     name = "survival:cox"
-    _is_built_in = True
     tasks = ("survival",)
     default_metric = "cox-nloglik"
     link = "exp"

@@ -25,7 +25,6 @@ _MIN_RATE: Final = 1e-7
 
 class SquaredError(Objective):
     name = "reg:squarederror"
-    _is_built_in = True
     tasks = ("regression",)
     default_metric = "rmse"
     scales_targets = True
@@ -44,7 +43,6 @@ class SquaredLogError(Objective):
     """
 
     name = "reg:squaredlogerror"
-    _is_built_in = True
     tasks = ("regression",)
     default_metric = "rmsle"
     link = "expm1"
@@ -70,7 +68,6 @@ class PseudoHuber(Objective):
     """
 
     name = "reg:pseudohubererror"
-    _is_built_in = True
     tasks = ("regression",)
     default_metric = "mphe"
     scales_targets = True
@@ -109,7 +106,6 @@ class _Pinball(Objective):
 
 class AbsoluteError(_Pinball):
     name = "reg:absoluteerror"
-    _is_built_in = True
     default_metric = "mae"
     leaf_quantiles = (0.5,)
 
@@ -120,7 +116,6 @@ class AbsoluteError(_Pinball):
 @dataclass
 class Quantile(_Pinball):
     name = "reg:quantileerror"
-    _is_built_in = True
     default_metric = "quantile"
     link = "identity"
 
@@ -178,7 +173,6 @@ class _LogLink(Objective):
 
 class Poisson(_LogLink):
     name = "count:poisson"
-    _is_built_in = True
     default_metric = "poisson-deviance"
     power = 1.0
 
@@ -189,7 +183,6 @@ class Poisson(_LogLink):
 
 class Gamma(_LogLink):
     name = "reg:gamma"
-    _is_built_in = True
     default_metric = "gamma-deviance"
     power = 2.0
     label_rule = LabelRule("above 0", lambda labels: labels > 0)
@@ -202,7 +195,6 @@ class Gamma(_LogLink):
 @dataclass
 class Tweedie(_LogLink):
     name = "reg:tweedie"
-    _is_built_in = True
     default_metric = "tweedie-deviance"
 
     power: float = 1.5
@@ -219,7 +211,6 @@ class Tweedie(_LogLink):
 
 class Logistic(Objective):
     name = "binary:logistic"
-    _is_built_in = True
     tasks: tuple[Task, ...] = ("binary", "multilabel")
     default_metric = "logloss"
     link = "sigmoid"
@@ -240,7 +231,6 @@ class LogisticRegression(Logistic):
     """The logistic loss for labels that are shares or probabilities."""
 
     name = "reg:logistic"
-    _is_built_in = True
     tasks = ("regression", "binary", "multilabel")
     default_metric = "rmse"
     label_rule = LabelRule("from 0 to 1", lambda labels: (labels >= 0) & (labels <= 1))
@@ -248,7 +238,6 @@ class LogisticRegression(Logistic):
 
 class Softmax(Objective):
     name = "multi:softprob"
-    _is_built_in = True
     tasks = ("multiclass",)
     default_metric = "mlogloss"
     link = "softmax"

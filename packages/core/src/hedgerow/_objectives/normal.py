@@ -28,7 +28,6 @@ class Normal(Objective):
     """
 
     name = "reg:normal"
-    _is_built_in = True
     tasks = ("regression",)
     default_metric = "normal-nloglik"
     scales_targets = True

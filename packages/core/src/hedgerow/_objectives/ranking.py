@@ -78,7 +78,6 @@ class _Pairwise(Objective):
 
 class LambdaGain(_Pairwise):
     name = "rank:ndcg"
-    _is_built_in = True
     _kind = BY_GAIN
 
     @staticmethod
@@ -88,7 +87,6 @@ class LambdaGain(_Pairwise):
 
 class LambdaPrecision(_Pairwise):
     name = "rank:map"
-    _is_built_in = True
     _kind = BY_PRECISION
     default_metric = "map@10"
 
@@ -103,7 +101,6 @@ class LambdaPrecision(_Pairwise):
 
 class PairOrder(_Pairwise):
     name = "rank:pairwise"
-    _is_built_in = True
     _kind = BY_ORDER
 
     @staticmethod

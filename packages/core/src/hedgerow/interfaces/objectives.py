@@ -131,9 +131,6 @@ class Objective(_Configurable, ABC):
     #: Whether an event's time may be known only to lie between two others.
     takes_intervals: bool = True
 
-    #: Declared by each of Hedgerow's own classes. A subclass does not inherit it.
-    _is_built_in: bool = False
-
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "predict" in vars(cls) and "link" not in vars(cls):
@@ -142,7 +139,9 @@ class Objective(_Configurable, ABC):
     @property
     def built_in_name(self) -> str | None:
         """Its name if it is one of Hedgerow's own, which a subclass or a namesake is not."""
-        return type(self).name if vars(type(self)).get("_is_built_in") else None
+        kind = type(self)
+        is_ours = kind.__module__.startswith("hedgerow._objectives.")
+        return vars(kind).get("name") if is_ours else None
 
     @property
     def outputs_per_target(self) -> int:

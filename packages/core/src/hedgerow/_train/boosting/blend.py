@@ -27,7 +27,7 @@ class Blend:
         self._first_round, self._trees_per_round = first_round, model.trees_per_round
         # The user's base margin takes the place of ours.
         is_known = model.n_rounds or fit.train.offsets is not None
-        self._members = [
+        self.members = [
             Booster(
                 fit,
                 data,
@@ -37,8 +37,8 @@ class Blend:
             )
             for config in fit.members
         ]
-        count = len(self._members)
-        for at, member in enumerate(self._members):
+        count = len(self.members)
+        for at, member in enumerate(self.members):
             if first_round:
                 Replay(fit.layout, data).add_trees(model.rounds(0, first_round), member.margins)
             if rounds := range(first_round + at, model.n_rounds, count):
@@ -50,20 +50,16 @@ class Blend:
 
     @property
     def base_margin(self) -> HostArray:
-        return self._members[0].base_margin
-
-    def has_repeatable_gradients(self, on_any_shards: bool) -> bool:
-        """Return what `Booster.has_repeatable_gradients` finds for the members' one objective."""
-        return self._members[0].has_repeatable_gradients(on_any_shards)
+        return self.members[0].base_margin
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` of the model's rounds."""
-        count, size = len(self._members), self._trees_per_round
+        count, size = len(self.members), self._trees_per_round
         done, turn = divmod(first_round - self._first_round, count)
         if count == 1 or turn or most < count:
-            return self._rounds_of(self._members[turn], done, most if count == 1 else 1)
+            return self._rounds_of(self.members[turn], done, most if count == 1 else 1)
         n_rounds, grown = min(most // count, _ROUNDS_AT_ONCE), []
-        for member in self._members:
+        for member in self.members:
             parts: list[Trees] = []
             while (more := sum(map(len, parts)) // size) < n_rounds:
                 parts.append(self._rounds_of(member, done + more, n_rounds - more))
@@ -73,7 +69,7 @@ class Blend:
     def _rounds_of(self, member: Booster, done: int, most: int) -> Trees:
         trees = member.boost(self._first_round + done, most)
         trees = member.statistics.as_sets(trees) if member.statistics else trees
-        return _scaled(trees, 1 / len(self._members))
+        return _scaled(trees, 1 / len(self.members))
 
 
 def _scaled(trees: Trees, factor: float) -> Trees:

@@ -34,7 +34,7 @@ def refuse_edited_objective(fit: BoostingFit, train: Rows) -> None:
         if not _are_alike(blend.boost(number, 1), model.rounds(number, number + 1)):
             # Other trees prove nothing of an objective that draws random numbers, or that rests
             # on a rank's other rows when those have changed.
-            if blend.has_repeatable_gradients(on_any_shards=not saved.has_same_shards):
+            if blend.members[0].has_repeatable_gradients(on_any_shards=not saved.has_same_shards):
                 checkpoints.refuse([f"another version of the objective {fit.objective.name}"])
             return
 

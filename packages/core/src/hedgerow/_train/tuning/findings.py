@@ -19,27 +19,27 @@ _WITHOUT_RATIOS: Final = ("survival", "ranking")
 
 
 def validation_of(
-    data: Rows,
+    rows: Rows,
     folds: Folds,
     scheme: str,
     metric: Metric,
     predictions: tuple[Array, Array],
     worth: float,
 ) -> Validation | None:
-    """Score a pilot's and a constant's `predictions` of the held-out rows in `data`.
+    """Score a pilot's and a constant's `predictions` of these held-out `rows`.
 
     `worth` is how much one of those rows tells, as a share of a usual row.
     """
-    ops = data.ops
+    ops = rows.ops
 
     def scores(chosen: Flags) -> tuple[float, float]:
-        rows, places = data.subset(chosen), ops.to_device(np.flatnonzero(chosen))
-        model, constant = (metric(rows, ops.xp.take(own, places, axis=0)) for own in predictions)
+        some, places = rows.subset(chosen), ops.to_device(np.flatnonzero(chosen))
+        model, constant = (metric(some, ops.xp.take(own, places, axis=0)) for own in predictions)
         return model, constant
 
     neighbours, n_in_runs = None, int(folds.in_runs.sum())
     n_fewer = min(n_in_runs, len(folds.in_runs) - n_in_runs)
-    if scheme == "rows" and n_fewer and data.task not in _WITHOUT_RATIOS:
+    if scheme == "rows" and n_fewer and rows.task not in _WITHOUT_RATIOS:
         (in_runs, runs_constant), (singly, singles_constant) = map(
             scores, (folds.in_runs, ~folds.in_runs)
         )

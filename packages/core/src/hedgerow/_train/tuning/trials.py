@@ -172,7 +172,7 @@ class Pilots:
                 for own in (trial.margins, self._first_margins)
             )
             return validation_of(
-                data=self.sample.subset(self._is_held),
+                rows=self.sample.subset(self._is_held),
                 folds=self._dealt.of_rows(self._is_held),
                 scheme=self.scheme,
                 metric=self._reported_metric(),
