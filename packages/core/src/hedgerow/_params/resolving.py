@@ -74,20 +74,20 @@ def resolve_boosting(
     elif config.signs is not None:
         n_free -= int(config.signs.any(axis=0).sum())
     resolved = {**chosen, **_sketch_choice(config, n_free)}
-    shared = config.with_values(resolved)
-    groups = shared.interaction_constraints
+    groups = resolved.get("interaction_constraints", config.interaction_constraints)
     members = []
-    for at, own in enumerate(shared.blend or [{}]):
+    for at, own in enumerate(resolved.get("blend") or config.blend or [{}]):
         if own.get("max_leaves") and "max_depth" in config.automatic:
             # An "auto" depth must not cut the member's own `max_leaves` short.
             own = {"max_depth": None} | own
         member = replace(
-            shared,
+            config,
+            automatic=frozenset(),
             min_samples_leaf=_leaf_rows(config, n_rows),
             feature_groups=matching.feature_groups(groups, schema),
             constrained_rounds=groups.get("rounds") if isinstance(groups, Mapping) else None,
             random_state=(config.random_state + at) % 2**64,
-            **own,
+            **resolved | own,
         )
         members.append(member)
     return members, resolved
@@ -103,10 +103,12 @@ def resolve_forest(
         raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
     resolved = _sketch_choice(config, n_outputs)
     config = replace(
-        config.with_values(resolved),
+        config,
+        automatic=frozenset(),
         min_samples_leaf=_leaf_rows(config, n_rows),
         node_features=_node_features(config.max_features, n_features),
         bootstrap_mean=_bootstrap_mean(config.max_samples, n_rows) if config.bootstrap else None,
+        **resolved,
     )
     return config, resolved
 

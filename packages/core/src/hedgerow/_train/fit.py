@@ -79,7 +79,7 @@ def with_weight_unit(fit: Fit[Config]) -> Fit[Config]:
     unit = 1.0 if objective.has_split_gradients else weight_unit(fit.train)
     if objective.scales_targets and not objective.is_robust:
         refuse_outliers(less_offsets(fit.train, objective))
-    return replace(fit, config=replace(fit.config, weight_unit=unit))
+    return fit if unit == 1 else replace(fit, config=replace(fit.config, weight_unit=unit))
 
 
 class Trained(NamedTuple):
