@@ -16,6 +16,8 @@ _BIN_FIELDS = ("features", "offsets", "categorical", "has_missing")
 
 @dataclass(frozen=True)
 class Findings:
+    """The columns, cuts and labels that a scan found."""
+
     schema: Schema
     extent: Extent
     labels: dict[str, ColumnTable]  #: by role
@@ -39,9 +41,11 @@ class Findings:
 
     @classmethod
     def load(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        bins = FeatureBins(*(arrays[name].copy() for name in _BIN_FIELDS))
-        (n_rows, n_columns), *rest = header["extent"]
-        extent = Extent((n_rows, n_columns), Cuts(bins, arrays["upper_edges"].copy()), *rest)
+        """Return the findings that `store` wrote."""
+        bins = FeatureBins(**{name: arrays[name].copy() for name in _BIN_FIELDS})
+        (n_rows, n_columns), first_feature, most_entries = header["extent"]
+        cuts = Cuts(bins, arrays["upper_edges"].copy())
+        extent = Extent((n_rows, n_columns), cuts, first_feature, most_entries)
         labels = {role: _load_table(role, own, arrays) for role, own in header["labels"].items()}
         schema = Schema.from_json(header["schema"])
         return cls(schema, extent, labels, arrays.get("kept"), header["unknown"])

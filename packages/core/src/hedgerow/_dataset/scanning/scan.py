@@ -243,7 +243,7 @@ class Scan:
         has_margins = any(self._ranks.allgather_objects("base_margin" in labels))
         given = GivenLabels(np.empty(0), None, np.empty(0) if has_margins else None)
         if labels:
-            given = GivenLabels(*(labels.get(role) for role in GivenLabels._fields))
+            given = GivenLabels(**labels)
         if isinstance(self._source, Launched):
             given = self._source.labels
         return DatasetState(self._ranks, self._split, columns, schema, given, None, None)

@@ -25,7 +25,7 @@ _MOST_COLUMNS: Final = 2**15
 
 
 class _Block(NamedTuple):
-    """A batch by column. A sparse one is its values, then their columns, and then their rows."""
+    """Where one batch lies in the file: by column, or if sparse as values, columns and rows."""
 
     offset: int
     rows: slice
@@ -38,19 +38,21 @@ class _Block(NamedTuple):
 
     @property
     def column_bytes(self) -> int:
-        """Of a dense block."""
+        """The size of one column of a dense block, in bytes."""
         return self.n_rows * self.dtype.itemsize
 
 
 class Spill:
+    """The values of the first pass, kept in a file until the cuts are found."""
+
     def __init__(self, file: IO[bytes]) -> None:
-        """`file` is empty and unbuffered."""
+        """Start on a file that is empty and unbuffered."""
         self._file, self._n_rows = file, 0
         self._blocks: list[_Block] = []
         self._entries: Sums | None = None  # by column, if the batches are sparse
 
     def add(self, values: Features) -> None:
-        """All batches are dense, or all are sparse."""
+        """Append a batch. All batches must be dense, or all sparse."""
         if sparse.issparse(values):
             cells = values.tocsc().tocoo()
             counts = np.bincount(cells.col, minlength=values.shape[1])
@@ -71,7 +73,7 @@ class Spill:
         ranks: Collective,
         advance: Callable[[int], object],
     ) -> Iterator[tuple[Indices, SortedColumns]]:
-        """For `find_cuts`, of the kept rows. `ranks` have the other rows, and get the same runs."""
+        """Yield the kept rows' sorted columns, a few at a time and alike on all the `ranks`."""
         own = np.full(n_columns, self._n_rows) if self._entries is None else self._entries
         ends, start = np.cumulative_sum(ranks.allreduce(own, "max"), include_initial=True), 0
         while start < n_columns:
@@ -123,7 +125,7 @@ class Spill:
         return SparseColumns(sparse.vstack(parts, format="csr").tocsc())
 
     def _read(self, offset: int, count: int, dtype: Any) -> HostArray:
-        """Mapped, so that only the pages that are used are read."""
+        """Map an array of the file, so that only the pages that are used are read."""
         if count == 0:
             return np.empty(0, dtype)
         skipped = offset % mmap.ALLOCATIONGRANULARITY
