@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 
@@ -15,18 +15,22 @@ from hedgerow.interfaces import Batch, Roles, SourceRequest
 from hedgerow.interfaces.dtypes import is_sparse
 from hedgerow.interfaces.sources import batch_rows
 
-from .frames import check_proba, kept_names, prediction_columns, renamed_apart, without_kept
-
-if TYPE_CHECKING:
-    from .model import Model
+from .fitted import FittedModel
+from .frames import (
+    Predict,
+    check_proba,
+    kept_names,
+    prediction_columns,
+    renamed_apart,
+    without_kept,
+)
 
 
 def predict_batches(
-    model: "Model", given: Any, keep: Any, proba: bool, base_margin: Any
+    model: FittedModel, predict: Predict, given: Any, keep: Any, proba: bool, base_margin: Any
 ) -> Iterator[Any]:
     """Check the arguments now, and return Arrow tables that read the source as they are taken."""
     kept = kept_names(keep)
-    model._check_offsets(base_margin)
     is_named = base_margin is not None and not is_one_number(base_margin)
     margin_names = names_in("base_margin", base_margin) if is_named else []
     check_proba(model, proba)
@@ -59,7 +63,7 @@ def predict_batches(
             rows = slice(start, start + most_rows)
             X = batch.frame if n_rows <= most_rows else _rows_of(batch.frame, rows)
             own_margins = base_margin if margins is None else margins[rows]
-            columns = prediction_columns(model, X, proba, base_margin=own_margins)
+            columns = prediction_columns(model, predict, X, proba, base_margin=own_margins)
             copied = {name: column[rows] for name, column in batch.kept.items()}
             yield pa.table(copied | renamed_apart(columns, copied))
 

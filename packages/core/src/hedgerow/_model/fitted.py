@@ -15,7 +15,6 @@ from hedgerow._objectives import Average
 from hedgerow.interfaces import Floats, HostArray, Objective, Trees
 
 from .objective_settings import with_settings
-from .parameters import ESTIMATOR_KINDS
 from .validation import Validation
 
 #: For each evaluation set, each metric's value after each round.
@@ -174,7 +173,6 @@ class FittedModel:
     def used_parameters(self) -> dict[str, Any]:
         """Return the parameters with the value that each "auto" became, where that is known."""
         used = {"n_estimators": self.n_estimators, **self.parameters, **(self.resolved or {})}
-        used = ESTIMATOR_KINDS[self.estimator].defaults | used
         used.pop("objective_parameters", None)
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 

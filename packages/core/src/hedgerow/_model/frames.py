@@ -1,8 +1,8 @@
 """Predictions as frames with named columns."""
 
 import math
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -10,20 +10,22 @@ import numpy as np
 from hedgerow._data.names import check_names, column_names_in, names_in, repeated
 from hedgerow.interfaces import DataError, HostArray, ParameterError
 
-if TYPE_CHECKING:
-    from .model import Model
+from .fitted import FittedModel
+
+#: A model's `predict`, or its `predict_proba` where `proba` is set.
+Predict = Callable[..., Any]
 
 
 def prediction_columns(
-    model: "Model", X: Any, proba: bool, **keywords: Any
+    model: FittedModel, predict: Predict, X: Any, proba: bool, **keywords: Any
 ) -> dict[str, HostArray]:
     """Return a column for each target, each of its quantiles, or each class's probability."""
     names, levels = model.targets.column_names, model.parameters.get("quantile_alpha")
     if model.link_objective.has_spread:
-        both = np.stack(model.predict(X, return_std=True, **keywords), axis=-1)
+        both = np.stack(predict(X, return_std=True, **keywords), axis=-1)
         names = [name + end for name in names for end in ("", "_std")]
         return dict(zip(names, both.reshape(len(both), len(names)).T, strict=True))
-    values = (model.predict_proba if proba else model.predict)(X, **keywords)
+    values = predict(X, **keywords)
     if model.targets.are_intervals and not proba:
         values = values.astype(str)
     columns = values.reshape(len(values), math.prod(values.shape[1:])).T
@@ -37,7 +39,7 @@ def prediction_columns(
 
 
 def prediction_frame(
-    model: "Model", X: Any, keep: Any, proba: bool, iteration_range: Any, base_margin: Any
+    model: FittedModel, predict: Predict, X: Any, keep: Any, proba: bool, base_margin: Any
 ) -> Any:
     """Return the kept columns and the predictions in the library of `X`, with its index if any."""
     check_proba(model, proba)
@@ -48,13 +50,8 @@ def prediction_frame(
             "Use predict for an array, and predict_batches for a lazy frame."
         )
     check_names("keep", kept, list(map(str, frame.columns)))
-    predicted = prediction_columns(
-        model,
-        without_kept(model, X, kept, base_margin),
-        proba,
-        iteration_range=iteration_range,
-        base_margin=base_margin,
-    )
+    features = without_kept(model, X, kept, base_margin)
+    predicted = prediction_columns(model, predict, features, proba, base_margin=base_margin)
     # polars would keep objects as they are, where it should find text or numbers.
     columns = {
         name: np.array(values.tolist() or [""])[: len(values)] if values.dtype == object else values
@@ -76,7 +73,7 @@ def kept_names(keep: Any) -> list[str]:
     return names
 
 
-def without_kept(model: "Model", X: Any, kept: list[str], base_margin: Any) -> Any:
+def without_kept(model: FittedModel, X: Any, kept: list[str], base_margin: Any) -> Any:
     """Drop the kept columns for a model without names, which would take them for features."""
     if not kept or model.schema.names:
         return X
@@ -95,7 +92,7 @@ def renamed_apart(predicted: dict[str, HostArray], kept: Collection[str]) -> dic
     return renamed
 
 
-def check_proba(model: "Model", proba: bool) -> None:
+def check_proba(model: FittedModel, proba: bool) -> None:
     """Raise if probabilities are asked of a model that is no classifier."""
     if proba and not model.targets.are_classes:
         raise ParameterError("proba=True needs a classifier.")

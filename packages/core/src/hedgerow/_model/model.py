@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Final, Self
 
@@ -153,7 +153,9 @@ class Model(FittedModel):
         The columns have the command line's names. `keep` names columns of `X` to copy, such as an
         id, and `proba` gives a classifier's probabilities.
         """
-        return prediction_frame(self, X, keep, proba, iteration_range, base_margin)
+        method = self.predict_proba if proba else self.predict
+        predict = partial(method, iteration_range=iteration_range)
+        return prediction_frame(self, predict, X, keep, proba, base_margin)
 
     def predict_batches(
         self,
@@ -168,7 +170,9 @@ class Model(FittedModel):
         `keep` and `proba` are those of `predict_frame`. `base_margin` names the columns of the
         margins, or is one number.
         """
-        return predict_batches(self, source, keep, proba, base_margin)
+        self._check_offsets(base_margin)
+        predict = self.predict_proba if proba else self.predict
+        return predict_batches(self, predict, source, keep, proba, base_margin)
 
     def predict_survival(self, X: Any, times: Any, *, base_margin: Any = None) -> Floats:
         """Return the (rows, times) chances that a survival model's event comes after each time."""
