@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import hedgerow as hr
-from hedgerow._model.access import remember_missing_markers
 from hedgerow._model.file import FORMAT_VERSION
+from support import remember_missing_markers
 
 TESTS = Path(__file__).parent
 ARCHIVE = TESTS / "saved_models"

@@ -1,5 +1,7 @@
 """What many tests need: a model's bytes, seeded tables, and fits on several ranks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -11,6 +13,12 @@ from hedgerow.testing import run_ranks
 
 def model_bytes(model):
     return checkpoints.model_bytes(model._fitted)
+
+
+def remember_missing_markers(estimator, markers):
+    """As if its training file had been read with these markers."""
+    model = estimator.model_
+    estimator._adopt(replace(model, schema=replace(model.schema, missing_markers=tuple(markers))))
 
 
 def explained(model, X):

@@ -11,11 +11,10 @@ from sklearn.exceptions import NotFittedError
 
 import hedgerow as hr
 from hedgerow import _registry
-from hedgerow._model.access import remember_missing_markers
 from hedgerow._objectives.losses import Poisson
 from hedgerow.interfaces import ExportError, ParameterError, Plugin, PluginError
 from hedgerow_io.cli.commands import cli
-from support import mixed_table
+from support import mixed_table, remember_missing_markers
 
 X, Y = mixed_table(300)
 y = Y[:, 0]

@@ -10,10 +10,9 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import hedgerow as hr
-from hedgerow._model.access import remember_missing_markers
 from hedgerow.interfaces import ExportError, Trees
 from problems import squared_error
-from support import mixed_table
+from support import mixed_table, remember_missing_markers
 
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
 onnx = pytest.importorskip("onnx")

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 import hedgerow as hr
-from hedgerow._model.access import remember_missing_markers
 from hedgerow.interfaces import DataError
-from support import mixed_table
+from support import mixed_table, remember_missing_markers
 
 X, Y = mixed_table(300, 2)
 X = X.assign(

@@ -15,6 +15,7 @@ from hedgerow.interfaces.sources import Needed, batch_rows
 from hedgerow_io.locations import DataFiles, Location
 from hedgerow_io.messages import HELD_NOTES, errors_naming, setting
 from hedgerow_io.reading.conforming import ForModel, with_markers_of
+from hedgerow_io.reading.conversion import Conversion
 from hedgerow_io.reading.file_data import FileData
 from hedgerow_io.reading.formats import is_stored_parquet
 from hedgerow_io.reading.inference import CellReader
@@ -48,7 +49,7 @@ def requested_files(
     return file_source(data, purpose)
 
 
-def file_source(data: DataFiles, purpose: Purpose) -> Source:
+def file_source(data: DataFiles, purpose: Conversion) -> Source:
     """Return a source that reads Parquet straight from its files, and other formats whole."""
     if all(is_stored_parquet(file, purpose.options) for file in data.files):
         files = ParquetFiles.of(data, purpose)
@@ -71,7 +72,7 @@ class _FileSource(Source):
 
     applies_roles = True
 
-    def __init__(self, data: DataFiles, purpose: Purpose) -> None:
+    def __init__(self, data: DataFiles, purpose: Conversion) -> None:
         self._data, self._purpose, self.label = data, purpose, data.label
         self.address = data.address, replace(purpose.options, cache=None), purpose.roles.numeric
         self.files = {file.identity(): file.name for file in data.files}
@@ -112,7 +113,7 @@ class _FileSource(Source):
 class _StreamedFiles(_FileSource):
     """Parquet files, of which one batch is in memory at a time."""
 
-    def __init__(self, data: DataFiles, purpose: Purpose, files: ParquetFiles) -> None:
+    def __init__(self, data: DataFiles, purpose: Conversion, files: ParquetFiles) -> None:
         super().__init__(data, purpose)
         self._files, self._is_first_pass = files, True
         self.stamp = [(part.file.path, part.version, part.footer) for part in files.parts]
@@ -166,7 +167,7 @@ class _StreamedFiles(_FileSource):
 class _HeldFiles(_FileSource):
     """Files whose types depend on all their cells. They are read once, unless a cache has them."""
 
-    def __init__(self, data: DataFiles, purpose: Purpose) -> None:
+    def __init__(self, data: DataFiles, purpose: Conversion) -> None:
         super().__init__(data, purpose)
         self.stamp = data.stamp()
 

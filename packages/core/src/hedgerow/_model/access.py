@@ -1,7 +1,5 @@
 """The one way from an estimator to its model, for code outside the estimators."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from hedgerow.interfaces import ParameterError
@@ -26,9 +24,3 @@ def model_of(
         )
     model: Model = estimator._fitted
     return model
-
-
-def remember_missing_markers(estimator: Any, markers: Sequence[str]) -> None:
-    """Make a fitted estimator read these as missing values, as its training file was read."""
-    model = model_of(estimator)
-    estimator._adopt(replace(model, schema=replace(model.schema, missing_markers=tuple(markers))))

@@ -13,6 +13,7 @@ from hedgerow.toolkit.models import Feature, Schema, Targets
 from hedgerow_io.messages import note, option
 from hedgerow_io.reading import text
 from hedgerow_io.reading.categories import as_classes, as_texts, known_texts
+from hedgerow_io.reading.conversion import Conversion
 from hedgerow_io.reading.csv_cells import Cells
 from hedgerow_io.reading.csv_layout import numbered_name
 from hedgerow_io.reading.file_data import TIME_AND_EVENT, FileData
@@ -23,13 +24,12 @@ from hedgerow_io.reading.libsvm import SparseRows
 from hedgerow_io.reading.names import find_columns
 from hedgerow_io.reading.options import ReadOptions
 from hedgerow_io.reading.per_row import per_sparse_row, read_per_row
-from hedgerow_io.reading.purpose import Purpose
 from hedgerow_io.reading.roles import columns_by_role, spelt_as
 from hedgerow_io.reading.typed import Typed, plain
 
 
 @dataclass(frozen=True)
-class ForModel(Purpose):
+class ForModel(Conversion):
     """Rows to predict, or to score if `roles` name a target."""
 
     schema: Schema

@@ -4,35 +4,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from hedgerow.interfaces import Roles
 from hedgerow.toolkit.data import folded
 from hedgerow.toolkit.models import Feature, Schema
+from hedgerow_io.reading.inference import CellReader
 from hedgerow_io.reading.options import ReadOptions
-
-if TYPE_CHECKING:
-    from hedgerow_io.reading.file_data import FileData
-    from hedgerow_io.reading.formats import Content
-    from hedgerow_io.reading.inference import CellReader
 
 
 @dataclass(frozen=True)
 class Purpose(ABC):
-    """A way to turn a whole table, or one batch of it, into features and labels."""
+    """What the user or a model asks of the files, which the reader of each format consults."""
 
     roles: Roles
     options: ReadOptions
     schema: Schema | None  #: if a model or a training file has fixed the features
 
     @abstractmethod
-    def rows(self, content: "Content", reader: "CellReader") -> "FileData":
-        """Return every row, with its columns taken apart by role and converted."""
-
-    @abstractmethod
-    def partition(self, name: str, cells: pa.ChunkedArray, reader: "CellReader") -> pa.ChunkedArray:
+    def partition(self, name: str, cells: pa.ChunkedArray, reader: CellReader) -> pa.ChunkedArray:
         """Convert a column that folders name. `cells` has the text of each file's folder."""
 
     @property

@@ -13,6 +13,7 @@ from hedgerow.toolkit import shown
 from hedgerow_io.messages import option
 from hedgerow_io.reading import text
 from hedgerow_io.reading.conforming import as_partition, conformed
+from hedgerow_io.reading.conversion import Conversion
 from hedgerow_io.reading.csv_cells import Cells
 from hedgerow_io.reading.dates import mostly_dates
 from hedgerow_io.reading.file_data import TIME_AND_EVENT, FileData
@@ -21,14 +22,14 @@ from hedgerow_io.reading.holding import with_columns
 from hedgerow_io.reading.inference import CellReader
 from hedgerow_io.reading.libsvm import SparseRows
 from hedgerow_io.reading.per_row import per_sparse_row, read_per_row
-from hedgerow_io.reading.purpose import Purpose, is_among
+from hedgerow_io.reading.purpose import is_among
 from hedgerow_io.reading.roles import spelt_as
 
 _MOST_FAULTS: Final = 5
 
 
 @dataclass(frozen=True)
-class ForTraining(Purpose):
+class ForTraining(Conversion):
     """Labelled rows whose types are inferred, but for the features' if there is a `schema`."""
 
     task: str | None = None  #: if it is known, it types the targets

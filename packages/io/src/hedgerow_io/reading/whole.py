@@ -9,6 +9,7 @@ import pyarrow as pa
 from hedgerow.interfaces import DataError
 from hedgerow_io.locations import DataFile, DataFiles
 from hedgerow_io.messages import each_note_once, errors_naming, setting
+from hedgerow_io.reading.conversion import Conversion
 from hedgerow_io.reading.csv_cells import Cells
 from hedgerow_io.reading.file_data import FileData
 from hedgerow_io.reading.formats import Content, read_file
@@ -21,7 +22,7 @@ from hedgerow_io.reading.purpose import Purpose
 from hedgerow_io.reading.text import FILE_STARTS
 
 
-def read_whole(data: DataFiles, purpose: Purpose) -> FileData:
+def read_whole(data: DataFiles, purpose: Conversion) -> FileData:
     """Return the usable rows of all the files. A large table is held in a temporary file."""
     with each_note_once():
         content, reader, starts = _read_files(data, purpose)
