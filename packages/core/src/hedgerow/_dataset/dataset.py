@@ -69,8 +69,9 @@ class Dataset:
         data_split: str | None = None,
         backend: str | None = None,
     ) -> None:
-        settings = max_bin, categorical_features, communicator, data_split, backend
-        with self._starting(like, *settings) as (ops, ranks, parent):
+        with self._on_ranks(
+            like, max_bin, categorical_features, communicator, data_split, backend
+        ) as (ops, ranks, parent):
             own = self._made_with
             given = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
             X, given = with_named_columns(X, given, ranks, own["data_split"])
@@ -107,7 +108,7 @@ class Dataset:
         data_split: str | None = None,
         backend: str | None = None,
     ) -> Self:
-        """A data set from a source that is read a batch at a time. Fits give the in-memory bytes.
+        """Read a source a batch at a time, into a data set that gives the model of the whole table.
 
         `source` is a data file, folder, pattern, list or URL; a PyArrow dataset; a polars lazy
         frame; or a function that returns an iterator of frames, or of ``(X, y)`` pairs with
@@ -118,8 +119,9 @@ class Dataset:
         """
         data = cls.__new__(cls)
         columns = {"target": target, "weight": weight, "base_margin": base_margin, "qid": qid}
-        settings = max_bin, categorical_features, communicator, data_split, backend
-        with data._starting(like, *settings) as (ops, ranks, parent):
+        with data._on_ranks(
+            like, max_bin, categorical_features, communicator, data_split, backend
+        ) as (ops, ranks, parent):
             scan = Scan(ops, ranks, data._made_with, parent)
             columns |= {"groups": groups, "timestamps": timestamps, "drop": drop}
             found = scan.run(source, columns, cache, () if like is None else like._files)
@@ -128,7 +130,7 @@ class Dataset:
         return data
 
     @contextmanager
-    def _starting(
+    def _on_ranks(
         self,
         like: "Dataset | None",
         max_bin: int,

@@ -1,1 +1,1 @@
-"""The ranks of a fit: how they start, what they must agree on, and how they share the table."""
+"""The ranks of a fit: how they share the table, run on threads, and score a model."""

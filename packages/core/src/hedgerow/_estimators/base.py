@@ -30,6 +30,7 @@ from hedgerow._model import (
     predictions_from,
     target_importances,
 )
+from hedgerow._model.parameters import ESTIMATOR_KINDS
 from hedgerow._params.checking import checked
 from hedgerow._params.config import EstimatorType
 from hedgerow._params.execution import open_backend, take_device
@@ -216,9 +217,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _type(self) -> EstimatorType:
         name = self._own_class.__name__
-        return EstimatorType(
-            name, name.endswith("Classifier"), name.startswith("Forest"), self._task
-        )
+        is_forest = ESTIMATOR_KINDS[name].aggregation == "mean"
+        return EstimatorType(name, name.endswith("Classifier"), is_forest, self._task)
 
     @property
     def _parameters(self) -> dict[str, Any]:
