@@ -15,8 +15,8 @@ PATIENCE = 10
 _MOST_MIB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**20 / 2
 _POLL_SECONDS = 0.25
 
-# Some fits run under a memory limit, for which docs/large-data.md asks for this. PyArrow reads it
-# when the server imports pandas.
+# `import hedgerow` sets this under a memory limit. But a fit here gets its limit only after the
+# server has imported pandas, and with it PyArrow.
 os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 # The server imports these once. It starts no thread pool, so its children can.

@@ -1,6 +1,7 @@
 """Stored columns reach the model, and the predictions, with the values that were written."""
 
 import datetime as dt
+import json
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import hedgerow as hr
+from hedgerow_io.reading.json_records import read_json
 from readers.helpers import SETTINGS, refused_in_prediction, refused_in_training, write
 
 
@@ -76,6 +78,14 @@ def test_nan_in_json_is_missing(model, predict, form):
     write("new.json", form.format('{"x": NaN, "name": "a"}', '{"x": 1, "name": NaN}'))
     expected = model.predict([{"x": np.nan}, {"x": 1}]).tolist()
     assert predict("new.json", "name") == {"name": ["a", None], "y": expected}
+
+
+def test_json_lines_give_the_table_of_a_list_of_records():
+    records = [{"x": at, "day": "2024-01-31"} for at in range(60_000)]
+    for at in range(10_000, 60_000, 10_000):
+        records[at] = {f"key {60_000 - at}": None, "x": 0.5, "flag": True}
+    lines = read_json("\n".join(map(json.dumps, records)))
+    assert lines.equals(read_json(json.dumps(records)))
 
 
 def test_a_fault_in_json_lines_has_its_line():

@@ -101,3 +101,5 @@ def __dir__() -> list[str]:
 
 # Under its own name, it would hide every misspelt attribute from a type checker.
 globals()["__getattr__"] = _look_up
+
+_import_module("._memory", __name__).spare_the_limit_from_arrow()

@@ -64,6 +64,16 @@ def free_memory(limit: float | None, n_processes: int) -> float:
     return max(0.0, min(share - usage().private, _left_under_limits()))
 
 
+def spare_the_limit_from_arrow() -> None:
+    """Under ``ulimit -d`` or ``-v``, have PyArrow use the system's allocator once it is imported.
+
+    Its own reserves a gibibyte at once, all of which counts against the limit. `set_memory_pool`
+    would not do: the Parquet reader, `to_numpy` and `nbytes` all ignore it.
+    """
+    if _left_under_limits() < math.inf:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def _left_under_limits() -> float:
     used, room = usage(), [math.inf]
     with suppress(ImportError):

@@ -11,19 +11,20 @@ from hedgerow._train.tree import search
 
 SCAN = """
 import resource, sys
-import pyarrow.parquet
+resource.setrlimit(resource.RLIMIT_DATA, (2**34,) * 2)
 import hedgerow as hr
+import pyarrow.parquet
 from hedgerow._memory import usage
 
+hr.Dataset
 before = usage().reserved
-resource.setrlimit(resource.RLIMIT_DATA, (before + 2**31,) * 2)
 hr.Dataset.scan(sys.argv[1], "grade", backend="reference")
 print((usage().reserved - before) / 2**30)
 """
 
 
 def test_pyarrow_does_not_reserve_a_gibibyte(parts, monkeypatch):
-    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # As the docs advise under a limit.
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
     run = subprocess.run([sys.executable, "-c", SCAN, parts], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert float(run.stdout) < 0.75

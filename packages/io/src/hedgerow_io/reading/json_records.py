@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Final
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
 from hedgerow.interfaces import DataError
 from hedgerow.toolkit import shown
@@ -14,16 +17,49 @@ from hedgerow.toolkit import shown
 _SPACE: Final = re.compile(r"\s*")
 _KINDS: Final = {int: "number", float: "number", str: "string", bool: "boolean"}
 
-# PyArrow's reader refuses NaN, rounds long integers and takes some texts for times.
 _DECODER: Final = json.JSONDecoder(parse_constant=lambda own: None if own == "NaN" else float(own))
 
 
 def read_json(text: str) -> pa.Table:
     """Return a table with a row for each record. NaN and an absent key are missing values."""
+    text = text.removeprefix("\ufeff")
+    with suppress(ValueError, RecursionError, pa.ArrowException):
+        if (table := _read_by_arrow(text)) is not None:
+            return table
+    return _read_by_python(text)
+
+
+def _read_by_arrow(text: str) -> pa.Table | None:
+    """Read lines of plain values, several times as fast as Python does.
+
+    It raises for a list of records, for NaN and for a fault. It returns None for nested values,
+    and for numbers so large that PyArrow may have rounded an integer.
+    """
+    content = pa.py_buffer(text.encode())
+
+    def read(**options: Any) -> pa.Table:
+        return pyarrow.json.read_json(pa.BufferReader(content), **options)
+
+    table, names = read(), list(next(_records(text), ()))
+    if len(names) < table.num_columns:
+        # Threads list the keys that the first record lacks in the order in which they finish.
+        names = read(read_options=pyarrow.json.ReadOptions(use_threads=False)).column_names
+    for column in table.columns:
+        is_large = column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+        if is_large or pa.types.is_nested(column.type):
+            return None
+    # PyArrow takes some texts for times, by other rules than those for a CSV file's cells.
+    if texts := [(own.name, pa.string()) for own in table.schema if pa.types.is_temporal(own.type)]:
+        table = read(parse_options=pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)))
+    return table.select(names)
+
+
+def _read_by_python(text: str) -> pa.Table:
+    """Read any records with all their digits, or raise an error that says where the fault is."""
     columns: dict[str, list[Any]] = {}
     n_rows = 0
     try:
-        for record in _records(text.removeprefix("\ufeff")):
+        for record in _records(text):
             if not isinstance(record, dict):
                 raise ValueError(f"record {n_rows + 1:,} is {shown(record)}")
             if record.keys() != columns.keys():
