@@ -1,5 +1,6 @@
 """What ranks and workers run. Under mpiexec it writes what each case gave."""
 
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -46,6 +47,14 @@ def devices_used():
     return used
 
 
+def show_devices(visible):
+    """Set this worker's list of GPUs, and return the old one. CUDA has already read it."""
+    before = os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    if visible is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible
+    return before
+
+
 def current_device():
     return chosen_cupy().cuda.runtime.getDevice()
 
@@ -58,7 +67,16 @@ def fit_share(case, rank, size, by, communicator, convert=lambda part: part):
 if __name__ == "__main__":
     from mpi4py.MPI import COMM_WORLD as WORLD
 
+    from hedgerow_mpi import MPICollective
+
     use_chosen_cupy()
+    # Ranks that each have their own order of the GPUs all take their first.
+    before = show_devices(f"{WORLD.rank},{1 - WORLD.rank}")
+    apart = MPICollective()
+    show_devices(before)
+    assert (apart.local_rank, apart.local_size) == (0, 2)
+    assert MPICollective().local_rank == WORLD.rank
+
     for name in CLUSTER_CASES:
         for by in LAYOUTS:
             content = fit_share(CASES[name], WORLD.rank, WORLD.size, by, "mpi")

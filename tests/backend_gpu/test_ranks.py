@@ -1,6 +1,7 @@
 """Several ranks, in every layout, give the bytes of one CPU process."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from backend_gpu.programs import (
     devices_used,
     fit_share,
     prepare_worker,
+    show_devices,
     to_device,
 )
 from cluster_cases import CASES, FOREST_SPLITS, FORESTS, LAYOUTS, answers, own_rows
@@ -119,6 +121,31 @@ def test_each_dask_worker_keeps_to_its_own_device(client, cupy, on_devices):
     assert client.run(devices_used) == own | {workers[0]: set()}
     for worker in workers:
         assert client.submit(current_device, workers=[worker], pure=False).result() == 0
+
+
+@pytest.mark.parametrize(
+    ("visible", "wanted"),
+    [(("0,1", "1,0"), (0, 0)), (("1,0", "0,1"), (0, 0)), (("1,0", "1,0"), (0, 1))],
+    ids=["dask-cuda", "dask-cuda, in the other order", "one list for all"],
+)
+def test_a_worker_that_is_shown_its_own_order_of_devices_takes_the_first(
+    client, cupy, request, visible, wanted
+):
+    from comm_dask.clusters import spread
+
+    case, workers = CASES["vector leaves"], sorted(client.nthreads())
+    count = 2 if on_shim() else cupy.cuda.runtime.getDeviceCount()
+    for worker, devices in zip(workers, visible, strict=True):
+        before = client.run(show_devices, devices, workers=[worker])[worker]
+        request.addfinalizer(partial(client.run, show_devices, before, workers=[worker]))
+    own = {worker: {place % count} for worker, place in zip(workers, wanted, strict=True)}
+    client.run(devices_used)
+
+    model = case.fit(spread, spread, backend="gpu")
+    assert client.run(devices_used) == own
+    for worker in workers:
+        client.compute(model.predict(spread(case.X)), workers=[worker]).result()
+    assert client.run(devices_used) == own
 
 
 def test_dask_joins_device_chunks_from_several_workers_to_predict(client, on_devices):

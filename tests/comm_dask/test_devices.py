@@ -8,4 +8,5 @@ devices = pytest.importorskip("hedgerow_dask.devices")
 )
 def test_the_workers_of_each_machine_are_numbered_from_zero(form):
     workers = [form.format(*place) for place in ((1, 9), (11, 5), (1, 3), (11, 7), (2, 9), (1, 4))]
-    assert [devices.local_rank_of(worker, workers) for worker in workers] == [2, 0, 0, 1, 0, 1]
+    positions = [len(devices.earlier_neighbours(worker, workers)) for worker in workers]
+    assert positions == [2, 0, 0, 1, 0, 1]

@@ -51,6 +51,13 @@ def test_event_loop(client, worker):
     assert [on_loop(node, asyncio.sleep(0, "ran")) for node in (client, worker)] == ["ran"] * 2
 
 
+def test_environment_values(client, worker, monkeypatch):
+    monkeypatch.setenv("HEDGEROW_PROBE", "1,0")
+    for asked in ([], [client.cluster.workers[1].address]):
+        found = on_loop(worker, internals.environment_values(worker, asked, "HEDGEROW_PROBE"))
+        assert found == dict.fromkeys(asked, "1,0")
+
+
 def test_no_rows():
     assert internals.no_rows(spread(CASES["categories"].X)).shape == (0, 5)
 

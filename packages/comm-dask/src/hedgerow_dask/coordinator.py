@@ -16,7 +16,6 @@ from hedgerow.interfaces import (
     Outcomes,
 )
 
-from .devices import local_rank_of
 from .errors import RankLostError, RankStoppedError, SilenceError
 from .inputs import FitInputs
 from .monitor import ClusterMonitor
@@ -83,14 +82,13 @@ class FitCoordinator:
             self._may_warn = False
             warn_if_more_may_come(self._client, len(monitor.running_workers()))
         group = RankGroup(monitor, placed)
-        peers, secret, workers = group.peers(), secrets.token_bytes(32), monitor.survey()
+        peers, secret = group.peers(), secrets.token_bytes(32)
 
         def config_of(rank: int) -> RankConfig:
             return RankConfig(
                 self._assignment,
                 placed[rank].inputs,
                 peers,
-                local_rank_of(placed[rank].worker, workers),
                 secret,
                 self._snapshot if rank == 0 else None,
                 str(self._observers.journal),

@@ -1,23 +1,42 @@
 """Which GPU a worker takes, and blocks that are on a GPU."""
 
+import asyncio
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from hedgerow.interfaces import ArrayOps, DataError
 
+from . import internals
 from .blocks import cut, join
 
+_VISIBLE: Final = "CUDA_VISIBLE_DEVICES"
 
-def local_rank_of(worker: str, workers: Iterable[str]) -> int:
-    """Return a worker's position among all the workers on its machine, from their addresses.
+
+def local_rank_of(worker: Any) -> int:
+    """Return a worker's position among those on its machine that are shown the same GPUs.
 
     A back end picks its device by this, so a worker has the same one in fits and in predictions,
-    and fits on different workers do not share any.
+    and fits on different workers do not share any. dask-cuda shows each worker all the GPUs with
+    its own in front, so there every position is 0.
     """
-    return sum(other < worker and _machine(other) == _machine(worker) for other in workers)
+
+    async def count_earlier() -> int:
+        earlier = earlier_neighbours(worker.address, await internals.worker_addresses(worker))
+        if "," not in (visible := os.environ.get(_VISIBLE, "")):
+            return len(earlier)
+        others = await internals.environment_values(worker, earlier, _VISIBLE)
+        return list(others.values()).count(visible)
+
+    return asyncio.run_coroutine_threadsafe(count_earlier(), internals.event_loop(worker)).result()
+
+
+def earlier_neighbours(worker: str, workers: Iterable[str]) -> list[str]:
+    """Return the addresses on a worker's machine that sort before its own."""
+    return [other for other in workers if other < worker and _machine(other) == _machine(worker)]
 
 
 def _machine(address: str) -> str:

@@ -4,6 +4,8 @@ Each function has a test of its own, so a release of Dask that changes one fails
 """
 
 import asyncio
+import os
+import pickle
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -40,6 +42,14 @@ async def worker_states(node: Any) -> dict[str, dict[str, Any]]:
 async def worker_addresses(node: Any) -> set[str]:
     """Ask the scheduler for its workers' addresses, from a client or a worker."""
     return set(await node.scheduler.ncores())
+
+
+async def environment_values(node: Any, workers: list[str], name: str) -> dict[str, str | None]:
+    """Return an environment variable of each of these workers that can be reached."""
+    call = {"function": os.getenv, "args": (name,), "kwargs": {}}
+    message = {"op": "run", **{key: pickle.dumps(part) for key, part in call.items()}}
+    replies = await node.scheduler.broadcast(msg=message, workers=workers, on_error="ignore")
+    return {worker: reply["result"] for worker, reply in replies.items()}
 
 
 async def is_in_memory(client: Any, key: str) -> bool:

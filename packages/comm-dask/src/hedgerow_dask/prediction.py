@@ -1,6 +1,5 @@
 """Lazy predictions, with a chunk for each partition of the rows."""
 
-import asyncio
 import copy
 from collections.abc import Mapping
 from typing import Any
@@ -158,9 +157,7 @@ def _local_rank(estimator: Any) -> int:
         return 0
     known = _local_ranks.setdefault(estimator, {})
     if worker.address not in known:
-        asking = internals.worker_addresses(worker)
-        workers = asyncio.run_coroutine_threadsafe(asking, internals.event_loop(worker)).result()
-        known[worker.address] = local_rank_of(worker.address, workers)
+        known[worker.address] = local_rank_of(worker)
     return known[worker.address]
 
 

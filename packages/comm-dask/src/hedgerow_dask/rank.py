@@ -21,7 +21,7 @@ from hedgerow.interfaces import (
 
 from . import internals
 from .allocator import keeping_freed_memory
-from .devices import on_own_device
+from .devices import local_rank_of, on_own_device
 from .errors import RankStoppedError
 from .inputs import FitInputs
 from .links import NetworkConfig, PeerAddress, PeerLinks
@@ -43,7 +43,6 @@ class RankConfig:
     assignment: Assignment
     inputs: FitInputs  #: with the tables that come from the client's memory
     peers: Sequence[PeerAddress]
-    local_rank: int  #: of the worker, which chooses its device
     secret: bytes = field(repr=False)
     snapshot: bytes | None
     snapshot_name: str
@@ -202,7 +201,7 @@ class RankRunner(Journal):
         loop = TransferLoop(config.assignment.timeout, self._raise_if_stopped)
         mesh = MeshCollective(self._links, self._rank, config.peers, config.secret, loop)
         self._mesh, mesh.scratch_folder = mesh, worker.local_directory
-        mesh.local_rank = config.local_rank
+        mesh.local_rank = local_rank_of(worker)
         if limit := usable_memory(worker):
             workers = [peer.worker for peer in config.peers]
             mesh.memory_limit = limit // workers.count(workers[self._rank])
@@ -210,7 +209,7 @@ class RankRunner(Journal):
         observers = FitObservers(callbacks, [self._record_progress], self)
         n_threads = internals.thread_count(worker)
         # This thread ends with the rank, so it can stay on the device.
-        backend = config.assignment.take_device(config.local_rank)
+        backend = config.assignment.take_device(mesh.local_rank)
         self.tables = {name: on_own_device(table, backend) for name, table in self.tables.items()}
         inputs = config.inputs.with_tables(self.tables)
         with keeping_freed_memory():

@@ -53,9 +53,10 @@ class MPICollective(StepwiseCollective):
         self._comm = comm
         with self.aborting():
             self._comm = self._duplicate(comm)
-            hosts = self.allgather_objects(self._mpi.Get_processor_name())
-        self.local_rank = hosts[: self.rank].count(hosts[self.rank])
-        self.local_size = hosts.count(hosts[self.rank])
+            host = self._mpi.Get_processor_name()
+            places = self.allgather_objects((host, os.environ.get("CUDA_VISIBLE_DEVICES")))
+        self.local_rank = places[: self.rank].count(places[self.rank])
+        self.local_size = sum(other == host for other, _ in places)
 
     def allreduce(self, array: HostArray, reduction: Reduction = "sum") -> HostArray:
         result = np.array(array, order="C")

@@ -27,8 +27,9 @@ class Collective(ABC):
     rank: int
     size: int
 
-    #: This rank's position among the ranks on its machine, and how many those are.
+    #: This rank's position among those on its machine that are shown the same devices.
     local_rank: int = 0
+    #: How many ranks its machine has in all.
     local_size: int = 1
 
     #: This rank's memory limit in bytes, or None if only its share of the machine limits it.
