@@ -14,6 +14,7 @@ FLOATS, BINS = ("f4", "f8"), ("u1", "u2", "u4")
 VARIANTS = {
     "binning": [{"Cell": cell, "Bin": kind} for cell, kind in product(FLOATS, BINS)],
     "children": [{}],
+    "choosing": [{}],
     "columns": [{"Real": real} for real in FLOATS],
     "dense_histograms": [{"Bin": kind} for kind in BINS],
     "elementwise": [{}],
@@ -25,7 +26,12 @@ VARIANTS = {
     "quantise": [{"Real": "f4"}, {"Real": "i4"}],
     "sorting": [{"Cell": "f4", "Key": "u4"}, {"Cell": "f8", "Key": "u8"}],
     "sparse_histograms": [{"Bin": kind} for kind in BINS],
-    "splits": [{"Cell": kind} for kind in BINS],
+    "splits": [
+        {"Cell": kind, "FROM_ROWS": from_rows, "PLAIN": plain, "ONE_OUTPUT": one}
+        for kind, from_rows in (("u1", True), ("u1", False))
+        for plain, one in product((False, True), repeat=2)
+    ]
+    + [{"Cell": kind, "FROM_ROWS": True, "PLAIN": False, "ONE_OUTPUT": False} for kind in BINS[1:]],
 }
 ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 
@@ -33,17 +39,19 @@ ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 INEXACT = re.compile(r"\bfma\.|\bmad\.\S*f\d\d|\.approx|\.full|\.ftz|\b(?:add|sub|mul)\.f\d\d")
 
 
-def ptx_of(source, architecture, options=OPTIONS):
-    """Compiled to machine code, with the option that CuPy always adds."""
+def compiled(source, architecture, options=OPTIONS):
+    """The PTX and the bytes of registers spilled, with the option that CuPy always adds."""
+    options = *options, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"
     nvrtc = import_real_cupy().cuda.nvrtc
     program = nvrtc.createProgram(source, "kernels.cu", (), ())
     try:
         try:
-            nvrtc.compileProgram(program, (*options, "-ftz=true", f"-arch=sm_{architecture}"))
+            nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
         assert nvrtc.getCUBIN(program)
-        return nvrtc.getPTX(program).decode()
+        spills = re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program))
+        return nvrtc.getPTX(program).decode(), max(map(int, spills))
     finally:
         nvrtc.destroyProgram(program)
 
@@ -55,19 +63,20 @@ def test_every_program_is_listed():
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("program", VARIANTS)
-def test_kernels_compile_to_exact_operations(program, architecture):
-    # The oldest and the newest architecture take every type; those between take the first.
-    at_an_end = architecture in (ARCHITECTURES[0], ARCHITECTURES[-1])
-    for variant in VARIANTS[program][: None if at_an_end else 1]:
-        types = tuple((name, np.dtype(code)) for name, code in variant.items())
-        source = source_of(program, types)
-        ptx = ptx_of(source, architecture)
+def test_kernels_compile_to_exact_operations_and_fit_an_h100s_registers(program, architecture):
+    # Three architectures take every variant, and the others take the first.
+    takes_all = architecture in (ARCHITECTURES[0], 90, ARCHITECTURES[-1])
+    for choices in VARIANTS[program][: None if takes_all else 1]:
+        variant = tuple((k, np.dtype(v) if isinstance(v, str) else v) for k, v in choices.items())
+        source = source_of(program, variant)
+        ptx, spilled_bytes = compiled(source, architecture)
+        assert spilled_bytes == 0 or architecture != 90
         assert [line for line in ptx.splitlines() if INEXACT.search(line)] == []
         entries = re.findall(r"\.entry (\w+)\(([^)]*)\)", ptx)
-        compiled = {name: re.findall(r"\.param \.\w(\d+)", listed) for name, listed in entries}
-        assert compiled == {
+        widths = {name: re.findall(r"\.param \.\w(\d+)", listed) for name, listed in entries}
+        assert widths == {
             name: [str(64 if one.is_array else 8 * one.dtype.itemsize) for one in parameters]
-            for name, parameters in kernels_in(source, types).items()
+            for name, parameters in kernels_in(source, variant).items()
         }
 
 
@@ -83,4 +92,10 @@ def test_kernels_compile_to_exact_operations(program, architecture):
 )
 def test_the_check_notices_inexact_operations(statement, options):
     source = f"__global__ void kernel(double* d, float* f) {{ {statement}; }}"
-    assert INEXACT.search(ptx_of(source, 90, options))
+    assert INEXACT.search(compiled(source, 90, options)[0])
+
+
+def test_the_check_notices_spills():
+    choices = {"Cell": np.dtype("u1"), "FROM_ROWS": True, "PLAIN": False, "ONE_OUTPUT": False}
+    source = source_of("splits", tuple(choices.items()))
+    assert compiled(source.replace("THREADS, SEARCH_BLOCKS)", "THREADS, 2)"), 90)[1] > 0

@@ -12,9 +12,13 @@ from scipy import sparse
 import hedgerow as hr
 from backend_gpu.helpers import assert_cpu_bytes
 from cluster_cases import CASES, DRAWN_CASES, SEEDED, Case, numbers
+from hedgerow import _registry
 from hedgerow.interfaces import PluginError, TreeBackend
 from hedgerow.testing.conformance.samples import TINY, assert_same_bits
+from hedgerow.testing.reference_backend import ReferenceBackend
+from hedgerow_cpu.objectives import _FUSED as CPU_KERNELS
 from hedgerow_gpu.backend import GpuBackend
+from hedgerow_gpu.gradients import fused_gradients
 from hedgerow_gpu.rows import GpuRows
 from problems import problems
 from support import mixed_table, model_bytes, shrink_batches
@@ -112,6 +116,16 @@ def test_one_back_end_takes_more_and_more_categories(gpu, monkeypatch):
 
 def test_features_with_more_bins_than_sixteen_bits_hold():
     assert_cpu_bytes(shops(66_000, 1).having(n_estimators=1, max_depth=1))
+
+
+@pytest.mark.parametrize("name", sorted(CPU_KERNELS))
+def test_each_loss_that_the_cpu_compiles_has_a_kernel(gpu, name):
+    random = np.random.default_rng(0)
+    labels = np.eye(3, dtype=np.float32)[random.integers(3, size=50)]
+    arrays = labels, random.standard_normal((50, 3), np.float32), np.full((50, 1), 0.7, np.float32)
+    objective = _registry.create("objective", name, {})
+    found = fused_gradients(gpu.device, objective, *map(gpu.to_device, arrays))
+    assert_same_bits(gpu.to_host(found), ReferenceBackend().gradients(objective, *arrays))
 
 
 def test_many_outputs():

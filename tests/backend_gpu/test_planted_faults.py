@@ -49,6 +49,9 @@ FAULTS = {
     "a tile that is not cleared": Fault(
         "sparse_histograms", "i < 2 * n_cells", "i < n_cells", "sparse", "before it is written"
     ),
+    "a row that is not listed": Fault(
+        "quantise", "sweep.column == 0)", "sweep.column == 0 && row)", "numbers", "array is read"
+    ),
     "a tile that is flushed too soon": Fault(
         "sparse_histograms",
         "__syncthreads();\n    for (int cell",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from backend_gpu.machines import import_real_cupy
+from backend_gpu.shim.arrays import UnwrittenRead
 from backend_gpu.shim.machine import StandInCupy
 from hedgerow_gpu.sources import OPTIONS
 
@@ -47,7 +48,8 @@ def test_cupy_has_whatever_the_stand_in_offers():
 
 
 def test_a_missing_barrier_reads_garbage():
-    assert np.count_nonzero(run("no_barrier") != 1) == 32
+    with pytest.raises(UnwrittenRead):
+        run("no_barrier")
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,26 @@ def test_a_missing_barrier_reads_garbage():
 def test_faults_are_reported(kernel, message):
     with pytest.raises(AssertionError, match=message):
         run(kernel)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda half: half.get(),
+        lambda half: half.copy(),
+        lambda half: half > 0,
+        lambda half: CUPY.stack([half, half]),
+        lambda half: half[CUPY.asarray(np.arange(len(half)))],
+        lambda half: CUPY.zeros(len(half), half.dtype).__setitem__(slice(None), half),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.uint32, np.float64])
+def test_cupys_own_reads_of_unwritten_cells_are_reported(read, dtype):
+    half = CUPY.empty(8, dtype)
+    half[:4] = 1
+    read(half[:4])
+    with pytest.raises(UnwrittenRead):
+        read(half)
 
 
 @pytest.mark.parametrize("mix", [np.asarray, np.isnan, lambda a: a + np.ones(2), np.ones(2).dot])

@@ -1,4 +1,4 @@
-// Watches each load and store of a checked kernel, for races, bounds and unwritten shared memory.
+// Watches each load and store of a checked kernel, for races, bounds and unwritten memory.
 //
 // The kernel is compiled with -fsanitize=thread, which makes it call the hooks at the end of this
 // file. The sanitizer's own library is not linked: it knows nothing of fibers or of blocks.
@@ -7,6 +7,7 @@
 // a barrier of their block lies between. That holds in whatever order the threads happen to run.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
@@ -87,6 +88,12 @@ bool is_constant(void* address, void* code) {
     return dladdr(address, &data) && dladdr(code, &program) && data.dli_fbase == program.dli_fbase;
 }
 
+// New arrays are filled with this byte. Narrower values than 32 bits may hold it by chance.
+bool is_unwritten(void* address, size_t size) {
+    auto* bytes = (unsigned char*)address;
+    return size >= 4 && std::all_of(bytes, bytes + size, [](auto byte) { return byte == 0xA5; });
+}
+
 void watch(void* address, size_t size, Kind kind, void* code) {
     if (shim::stacks.holds(address) || is_built_in(address)) return;
     shim::Region* region = region_of(address, size);
@@ -94,6 +101,9 @@ void watch(void* address, size_t size, Kind kind, void* code) {
     if (!region) shim::fail("an access went outside its memory", code);
     region->touched_bytes += size;
     bool is_shared = region == &current->dynamic_shared || region == &current->static_shared;
+    if (!is_shared && kind != WRITE && is_unwritten(address, size)) {
+        shim::fail("an array is read before it is written", code);
+    }
     for (size_t offset = 0; offset < size; offset += 4) {
         visit(histories_at((uintptr_t)address + offset), kind, is_shared, code);
     }

@@ -7,11 +7,15 @@ from math import prod
 
 import numpy as np
 
-from .memory import guarded_bytes
+from .memory import guarded_bytes, has_unwritten_cells
 
 #: What has happened on any stand-in: "launches" of kernels, "array operations" and "fills" (which
 #: CuPy launches), "filled bytes", "uploads", "synchronisations", and the bytes "up" and "down".
 counts = Counter()
+
+
+class UnwrittenRead(AssertionError):
+    """CuPy was asked to read memory that nothing has written."""
 
 
 class DeviceArray:
@@ -58,6 +62,7 @@ class DeviceArray:
 
     def get(self, out=None):
         counts.update({"down": self.nbytes, "synchronisations": 1})
+        _written(self._values)
         if out is None:
             return np.array(self._values, order="C")
         out[...] = self._values
@@ -91,13 +96,15 @@ class DeviceArray:
     def __getitem__(self, index):
         # Only the device knows how many flags of a mask are set.
         counts["synchronisations"] += isinstance(index, DeviceArray) and index.dtype == bool
-        return DeviceArray(self._values[_unwrap(index, np.asarray)], self.device)
+        taken = self._values[_unwrap(index, _written)]
+        is_view = np.may_share_memory(taken, self._values)
+        return DeviceArray(taken if is_view else _written(taken), self.device)
 
     def __setitem__(self, index, values):
         if isinstance(values, DeviceArray) and values.dtype != self.dtype:
             values = values.astype(self.dtype)
         counts["array operations"] += 1
-        self.values_here()[_unwrap(index, np.asarray)] = _unwrap(values, np.asarray)
+        self.values_here()[_unwrap(index, _written)] = _unwrap(values, _written)
 
 
 def allocate(shape, dtype, device):
@@ -120,7 +127,7 @@ def _apply(function, read, arguments, keywords):
     with np.errstate(all="ignore"):
         result = function(*_unwrap(arguments, read), **keywords)
     counts["array operations"] += 1
-    return None if result is None else DeviceArray(read(result), _device_of(arguments))
+    return None if result is None else DeviceArray(_written(read(result)), _device_of(arguments))
 
 
 def _device_of(value):
@@ -137,8 +144,14 @@ def _unwrap(value, read):
     return read(value.values_here()) if isinstance(value, DeviceArray) else value
 
 
+def _written(values):
+    if has_unwritten_cells(values := np.asarray(values)):
+        raise UnwrittenRead("An array is read before it is written.")
+    return values
+
+
 def _flushed(values):
-    values = np.asarray(values)
+    values = _written(values)
     if values.dtype != np.float32:
         return values
     tiny = (np.abs(values) < np.finfo(np.float32).smallest_normal) & (values != 0)

@@ -45,7 +45,7 @@ def program(code, checked):
     runtime()
     entries = [
         f'extern "C" void call_{name}(void** arguments) {{ shim::call_at({name}, arguments); }}'
-        for name in re.findall(r"^KERNEL (?:__launch_bounds__\S+ )?(\w+)", code, re.M)
+        for name in re.findall(r"^KERNEL (?:__launch_bounds__\(.*?\) )?(\w+)", code, re.M)
     ]
     code = re.sub(
         r"extern __shared__ (\w+) (\w+)\[\];", r"\1* \2 = (\1*)shim::dynamic_shared;", code

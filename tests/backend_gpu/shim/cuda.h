@@ -31,7 +31,7 @@ template <class T> UNWATCHED T old_value(T* place) {
 #define __global__
 #define __device__
 #define __noinline__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 // One block runs at a time. The section lets each start with garbage here, as on a device.
 #define __shared__ static __attribute__((section("shared")))
 

@@ -37,6 +37,14 @@ def guarded_bytes(n_bytes):
     return memory
 
 
+def has_unwritten_cells(values):
+    """Whether a cell still holds the garbage. Narrower cells than 32 bits may do so by chance."""
+    if values.dtype.itemsize not in (4, 8):
+        return False
+    garbage = np.frombuffer(_GUARD, f"u{values.dtype.itemsize}")[0]
+    return bool((values.view(garbage.dtype) == garbage).any())
+
+
 def is_guard_intact(values):
     """True too for an array that `guarded_bytes` did not make."""
     if (found := _guards.get(id(values)) or _guards.get(id(values.base))) is None:

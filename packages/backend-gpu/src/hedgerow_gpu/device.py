@@ -11,7 +11,7 @@ from hedgerow.interfaces import Array, HostArray
 
 from .driver import INSTALL, usable_cupy
 from .errors import CupyError, DeviceMemoryError
-from .sources import OPTIONS, SWEEP_THREADS, Parameter, Types, kernels_in, source_of
+from .sources import OPTIONS, SWEEP_THREADS, Parameter, Variant, kernels_in, source_of
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ class Device:
         self.n_multiprocessors: int = properties["multiProcessorCount"]
         #: The most shared memory that one block may have.
         self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
-        self._kernels: dict[tuple[str, Types], dict[str, Kernel]] = {}
+        self._kernels: dict[tuple[str, Variant], dict[str, Kernel]] = {}
 
     def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         """Run CuPy work here, and leave this the thread's current device.
@@ -123,20 +123,20 @@ class Device:
     def synchronize(self) -> None:
         self.call(lambda: self.cupy.cuda.get_current_stream().synchronize())
 
-    def kernel(self, program: str, name: str, **types: np.dtype[Any]) -> "Kernel":
+    def kernel(self, program: str, name: str, **variant: np.dtype[Any] | bool) -> "Kernel":
         """Return a kernel of ``cuda/<program>.cu``, which CuPy compiles once and caches."""
-        key = program, tuple(types.items())
+        key = program, tuple(variant.items())
         if key not in self._kernels:
             self._kernels[key] = self.call(self._compile, *key)
         return self._kernels[key][name]
 
-    def _compile(self, program: str, types: Types) -> dict[str, "Kernel"]:
-        source = source_of(program, types)
+    def _compile(self, program: str, variant: Variant) -> dict[str, "Kernel"]:
+        source = source_of(program, variant)
         module = self.cupy.RawModule(code=source, options=OPTIONS)
         try:
             return {
                 name: Kernel(self, name, module.get_function(name), parameters)
-                for name, parameters in kernels_in(source, types).items()
+                for name, parameters in kernels_in(source, variant).items()
             }
         except self.cupy.cuda.compiler.CompileException as error:
             version = ".".join(map(str, self.cupy.cuda.nvrtc.getVersion()))

@@ -12,6 +12,7 @@ from .device import Device
 _KERNELS: Final = {
     "reg:squarederror": "squared_error",
     "binary:logistic": "logistic",
+    "reg:logistic": "logistic",
     "multi:softprob": "softmax",
 }
 

@@ -29,15 +29,13 @@ from .device import WARP, Device, ceil_div
 from .nodes import BUILT, COUNT, ROWS, SLOT, START, TOTALS, TREE, nodes_to_search
 from .partition import move_rows
 from .searches import Criteria, RowSource, Searcher, pack_rules
-from .sources import PARTITION_ROWS
+from .sources import CHILDREN_THREADS, PARTITION_ROWS
 from .spans import Spans, span_table
 from .transfers import download
 from .tuning import Tuning
 
 #: Tables of a shallow tree's levels are cut from one block of zeros, of this many words.
 _ZEROED_WORDS: Final = 2**15
-
-_MAX_THREADS: Final = 1024
 
 
 @dataclass(frozen=True)
@@ -157,7 +155,7 @@ class _Growing:
         tallies = self._zeroed((1, n_trees, size - START))
         self._device.kernel("children", "add_children").launch(
             (1, n_trees),
-            min(WARP * ceil_div(n_parents, WARP), _MAX_THREADS),
+            min(WARP * ceil_div(n_parents, WARP), CHILDREN_THREADS),
             criteria.rules,
             parents.nodes,
             n_parents,

@@ -186,7 +186,12 @@ class GpuRows(BinnedRows):
         if len(views) > 1:
             words = device.call(device.cupy.concat, [view._gradients.words for view in views])
             gradients = replace(gradients, words=words)
-            order = device.call(device.cupy.stack, [view._order.rows for view in views])
+            # Every root has all the rows, and nothing is in the second half yet.
+            roots_rows, order = (
+                order[:, : self._n_rows],
+                device.empty((len(views), order.size), order.dtype),
+            )
+            device.call(order.__setitem__, np.s_[:, : self._n_rows], roots_rows)
         self.reserve(len(views) * plan.n_slots, features.n_bins)
         searcher = cast(GpuEvaluator, evaluator).searcher(device, features, roots[0])
         batch = TreeBatch(

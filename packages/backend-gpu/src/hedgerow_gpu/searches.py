@@ -62,6 +62,8 @@ class Searcher:
         n_values = bins.sizes - bins.has_missing
         ordered = bins.categorical & (n_values > rules.max_cat_to_onehot)
         kinds = np.where(ordered, _ORDERED, np.where(bins.categorical, _ONE_HOT, _NUMERIC))
+        self._is_plain = rules.monotone is None and not ordered.any()
+        self._has_one_output = bool(rules.n_outputs == 1)
         features = np.column_stack((bins.features, kinds, bins.offsets[:-1], bins.sizes, n_values))
         widest = int(n_values.max()), int(n_values[ordered].max(initial=0))
         for_all, for_rows = _part_sizes(*widest, self._n_lanes, rules.n_outputs)
@@ -104,12 +106,15 @@ class Searcher:
             self._parts,
         )
 
-        def launch(cell: np.dtype[Any], warps: int, words: int, *source: Any) -> None:
+        is_plain = self._is_plain and criteria.bounds is None and not criteria.random_thresholds
+        switches = {"PLAIN": is_plain, "ONE_OUTPUT": self._has_one_output}
+
+        def launch(variant: dict[str, Any], warps: int, words: int, *source: Any) -> None:
             blocks, scratch = min(n_nodes * n_groups, _BLOCKS * device.n_multiprocessors), None
             if 8 * words > self._tuning.search_shared_bytes:
                 blocks = min(blocks, max(1, self._tuning.search_bytes // (8 * words)))
                 scratch = device.empty((blocks, words), SUM)
-            device.kernel("splits", "search_nodes", Cell=cell).launch(
+            device.kernel("splits", "search_nodes", **variant, **switches).launch(
                 blocks,
                 min(WARP * warps, SEARCH_THREADS),
                 *shared,
@@ -119,17 +124,15 @@ class Searcher:
                 shared_bytes=8 * words if scratch is None else 0,
             )
 
-        # Histograms need no type of bin, so they take the commonest, which spares a compilation.
-        narrowest = np.dtype(np.uint8)
         if pool is not None:
-            histograms = False, pool, pool.shape[1], *_NO_ROWS
-            launch(narrowest, self._pool_warps, self._pool_words, *histograms)
+            # Histograms need no type of bin, so any will do.
+            variant = {"Cell": np.dtype(np.uint8), "FROM_ROWS": False}
+            launch(variant, self._pool_warps, self._pool_words, pool, pool.shape[1], *_NO_ROWS)
         if rows is not None:
-            sums = True, None, 0, *rows.bins.arguments, *rows.gradients.arguments, rows.order
-            warps = 1 + rows.usual_rows // _WARP_ROWS
-            launch(rows.bins.table.cells.dtype, warps, self._row_words, *sums)
-        choose = device.kernel("splits", "choose_splits", Cell=narrowest)
-        choose.by_warps(n_nodes, *batch, self._n_lanes)
+            variant = {"Cell": rows.bins.table.cells.dtype, "FROM_ROWS": True}
+            sums = None, 0, *rows.bins.arguments, *rows.gradients.arguments, rows.order
+            launch(variant, 1 + rows.usual_rows // _WARP_ROWS, self._row_words, *sums)
+        device.kernel("choosing", "choose_splits").by_warps(n_nodes, *batch, self._n_lanes)
 
 
 def pack_rules(search: SplitSearch) -> Sums:

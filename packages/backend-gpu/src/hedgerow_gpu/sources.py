@@ -21,11 +21,13 @@ OPTIONS: Final = ("--std=c++17", "--fmad=false")
 #: Sizes that the kernels' registers and static shared memory are laid out for.
 SWEEP_THREADS: Final = 256
 SEARCH_THREADS: Final = 256
+CHILDREN_THREADS: Final = 512
 PARTITION_ROWS: Final = 512  #: for each warp
 PREDICTED_OUTPUTS: Final = 8
 
-#: What each of a program's type names, such as ``Bin``, stands for.
-Types: TypeAlias = tuple[tuple[str, np.dtype[Any]], ...]
+#: What a program is compiled for: a type for each name such as ``Bin``, and a value for each
+#: switch such as ``FROM_ROWS``.
+Variant: TypeAlias = tuple[tuple[str, np.dtype[Any] | bool], ...]
 
 _C_TYPES: Final[dict[str, np.dtype[Any]]] = {
     name: np.dtype(code)
@@ -48,6 +50,7 @@ _C_TYPES: Final[dict[str, np.dtype[Any]]] = {
 _CONSTANTS: Final[dict[str, float]] = {
     "SWEEP_THREADS": SWEEP_THREADS,
     "SEARCH_THREADS": SEARCH_THREADS,
+    "CHILDREN_THREADS": CHILDREN_THREADS,
     "PARTITION_ROWS": PARTITION_ROWS,
     "PREDICTED_OUTPUTS": PREDICTED_OUTPUTS,
     "POWER_ITERATIONS": POWER_ITERATIONS,
@@ -78,24 +81,29 @@ class Parameter:
     is_strided: bool
 
 
-def source_of(program: str, types: Types) -> str:
+def source_of(program: str, variant: Variant) -> str:
     """Return ``cuda/<program>.cu`` with its includes, so that CuPy's cache sees any edit."""
     lines = [_constant(name, value) for name, value in _CONSTANTS.items()]
     lines += [
         _horner("EXP_SERIES", numerics.EXP_SERIES),
         _horner("LOG_SERIES", numerics.LOG_SERIES),
     ]
-    for alias, dtype in types:
-        spelling = next(name for name, known in _C_TYPES.items() if known == dtype)
-        lines.append(f"typedef {spelling} {alias};")
+    for alias, choice in variant:
+        if isinstance(choice, bool):
+            lines.append(f"constexpr bool {alias} = {int(choice)};")
+        else:
+            spelling = next(name for name, known in _C_TYPES.items() if known == choice)
+            lines.append(f"typedef {spelling} {alias};")
     lines.append(re.sub(r'#include "(.+)"', lambda found: _read(found[1]), _read(f"{program}.cu")))
     return "\n".join(lines)
 
 
-def kernels_in(source: str, types: Types) -> dict[str, list[Parameter]]:
+def kernels_in(source: str, variant: Variant) -> dict[str, list[Parameter]]:
     """Return each kernel's parameters. An array of structs is passed as its 64-bit words."""
-    dtypes = _C_TYPES | dict(types)
-    declarations = re.findall(r"^KERNEL (?:__launch_bounds__\S+ )?(\w+)\(([^)]*)\)", source, re.M)
+    dtypes = _C_TYPES | {name: kind for name, kind in variant if isinstance(kind, np.dtype)}
+    declarations = re.findall(
+        r"^KERNEL (?:__launch_bounds__\(.*?\) )?(\w+)\(([^)]*)\)", source, re.M
+    )
     return {
         kernel: [
             Parameter(name, dtypes.get(kind, dtypes["i64"]), bool(star), kind == "Cell")

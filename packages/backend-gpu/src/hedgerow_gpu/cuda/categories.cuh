@@ -117,7 +117,7 @@ __device__ __noinline__ int order_categories(
     const Rules* rules, const i64* node_totals, Entries entries, int n_values, double* scratch,
     int* orders
 ) {
-    int n_outputs = (int)rules->n_outputs;
+    int n_outputs = rules->n_outputs();
     Sums totals{rules, node_totals};
     int *principal = orders, *parental = orders + entries.count;
     double *weights = scratch, *keys = weights + entries.count, *direction = keys + entries.count;

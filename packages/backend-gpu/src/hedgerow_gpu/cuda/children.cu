@@ -1,6 +1,7 @@
 // From one level of a batch of trees to the next, with no help from the host.
 //
 // Each table of a level is (items, trees), and starts at zero. A block takes a tree.
+constexpr bool ONE_OUTPUT = false;
 #include "common.cuh"
 #include "draws.cuh"
 #include "nodes.cuh"
@@ -32,8 +33,8 @@ __device__ bool may_split(Node* node, const Rules* rules, bool pure) {
     const i64* totals = node->totals();
     if (node->count < 2) return false;
     if (rules->min_child_rows && totals[rules->n_lanes - 1] < 2 * rules->min_child_rows) return false;
-    for (int k = 0; pure && k < rules->n_outputs; k++) {
-        i64 hessian = totals[rules->n_outputs + lesser(k, rules->n_hessians() - 1)];
+    for (int k = 0; pure && k < rules->n_outputs(); k++) {
+        i64 hessian = totals[rules->n_outputs() + lesser(k, rules->n_hessians() - 1)];
         if (totals[k] > 0 && totals[k] < hessian) return true;
     }
     return !pure;
@@ -54,7 +55,7 @@ __device__ i64 chunks_for(i64 n_rows, int chunk_rows) {
 // the children of a parent of over `pooled_rows` rows are a pair that gets histograms, and the
 // smaller one a span in built (most_pairs, trees). The slots from `first_slot` on are laid out like
 // `built`, and then once more for the siblings. tallies has a row of `tally_size` for each tree.
-KERNEL __launch_bounds__(1024) add_children(
+KERNEL __launch_bounds__(CHILDREN_THREADS, 1) add_children(
     const Rules* rules, i64* parents, int n_parents, int node_size, i64 n_rows,
     int are_last, int pure, i64 pooled_rows, i64 first_slot, int most_pairs, int chunk_rows,
     i64* children, Span* spans, Span* built, i64* tallies, int tally_size

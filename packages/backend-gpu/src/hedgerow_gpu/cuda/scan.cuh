@@ -88,7 +88,7 @@ struct Search {
         };
         auto of_left = [&](int k) { return (broken(k) ? Sums{rules, totals} : left).term(k, bounds); };
         auto of_right = [&](int k) { return broken(k) ? 0.0 : right.term(k, bounds); };
-        int n = (int)rules->n_outputs;
+        int n = rules->n_outputs();
         return ordered_sum(n, of_left) + ordered_sum(n, of_right);
     }
 
@@ -171,9 +171,9 @@ struct Search {
         accumulate(run);
         find_missing();
 
-        bool is_ordered = feature->kind == ORDERED;
+        bool is_ordered = !PLAIN && feature->kind == ORDERED;
         int* orders = (int*)(space.words + space.parts->orders);
-        int n_listed = 0, n_runs = !is_ordered ? 1 : rules->n_outputs == 1 ? 2 : 4;
+        int n_listed = 0, n_runs = !is_ordered ? 1 : rules->n_outputs() == 1 ? 2 : 4;
         double cost = 0.0;
         if (is_ordered) {
             double* scratch = (double*)(space.words + space.parts->category_scratch);

@@ -1,8 +1,10 @@
 // Rules, sums and scores for the split kernels, in the reference evaluator's order of operations.
+//
+// With the switch ONE_OUTPUT, the compiler knows that every loop over outputs has one turn.
 
 // `SplitRules`. In memory it is followed by two arrays of doubles.
 struct Rules {
-    i64 n_lanes, n_outputs, max_cat_threshold, min_child_rows;
+    i64 n_lanes, output_count, max_cat_threshold, min_child_rows;
     double reg_lambda, min_gain, min_child_weight, cat_smooth, min_cat_weight, category_cost;
     double full_caution;
 
@@ -16,11 +18,14 @@ struct Rules {
 
     __device__ const double* units() const { return (const double*)(this + 1); }  // (lanes,)
     __device__ const double* reg_alpha() const { return units() + n_lanes; }  // (outputs,)
-    __device__ int n_hessians() const { return (int)(n_lanes - n_outputs) - (min_child_rows > 0); }
+    __device__ int n_outputs() const { return ONE_OUTPUT ? 1 : (int)output_count; }
+    __device__ int n_hessians() const {
+        return ONE_OUTPUT ? 1 : (int)n_lanes - n_outputs() - (min_child_rows > 0);
+    }
 
     // The rules of a batch's trees lie end to end.
     __device__ const Rules* of_tree(i64 tree) const {
-        i64 size = sizeof(Rules) / sizeof(i64) + n_lanes + n_outputs;
+        i64 size = sizeof(Rules) / sizeof(i64) + n_lanes + n_outputs();
         return (const Rules*)((const i64*)this + tree * size);
     }
 };
@@ -77,7 +82,7 @@ struct Sums {
     __device__ double gradient(int output) const { return real(output); }
 
     __device__ double hessian(int output) const {
-        return real((int)rules->n_outputs + lesser(output, rules->n_hessians() - 1));
+        return real(rules->n_outputs() + lesser(output, rules->n_hessians() - 1));
     }
 
     // The mean Hessian.
@@ -90,7 +95,7 @@ struct Sums {
 
     // Twice the fall in loss if these rows became a leaf, with no bound on its steps.
     __device__ double plain_score() const {
-        int n = (int)rules->n_outputs;
+        int n = rules->n_outputs();
         auto square = [&](int k) { return gradient(k) * gradient(k); };
         if (rules->n_hessians() == 1) return ratio(ordered_sum(n, square), curvature(0));
         return ordered_sum(n, [&](int k) { return ratio(square(k), curvature(k)); });
@@ -100,7 +105,7 @@ struct Sums {
     __device__ double step(int output, const double* bounds) const {
         double alpha = rules->reg_alpha()[output], sum = gradient(output);
         double free = ratio(clip(sum, -alpha, alpha) - sum, curvature(output));
-        return clip(free, bounds[output], bounds[rules->n_outputs + output]);
+        return clip(free, bounds[output], bounds[rules->n_outputs() + output]);
     }
 
     // One output's part of the score within bounds.
@@ -111,7 +116,7 @@ struct Sums {
 
     __device__ double score(const double* bounds) const {
         if (!bounds) return plain_score();
-        return ordered_sum((int)rules->n_outputs, [&](int k) { return term(k, bounds); });
+        return ordered_sum(rules->n_outputs(), [&](int k) { return term(k, bounds); });
     }
 };
 

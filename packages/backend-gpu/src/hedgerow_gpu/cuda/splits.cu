@@ -2,6 +2,10 @@
 //
 // A node's features are dealt out to `n_groups` groups. Each group gives a candidate, which is a
 // record of `SplitCandidates` and then the number of the attempt that found it.
+//
+// Code that a search does not need would still take its registers, and so leave room for fewer
+// blocks. FROM_ROWS picks where the sums come from. PLAIN leaves out monotone constraints, ordered
+// categories and random thresholds.
 #include "common.cuh"
 #include "column.cuh"
 #include "draws.cuh"
@@ -15,6 +19,9 @@
 
 // Under a node's key, after those of its children.
 constexpr u64 FEATURES_COUNTER = 2, THRESHOLD_COUNTER = 3;
+
+// So many of the largest blocks must fit a multiprocessor, which limits each thread's registers.
+constexpr int SEARCH_BLOCKS = PLAIN && (ONE_OUTPUT || !FROM_ROWS) ? 2 : 1;
 
 // The features that a node may use, with its random draw for each.
 struct Choice {
@@ -58,34 +65,34 @@ __device__ void subtract(
     __syncthreads();
 }
 
-// Writes candidates (nodes, n_groups) for the nodes that are searched `from_rows`, or else for those
+// Writes candidates (nodes, n_groups) for the nodes that are searched FROM_ROWS, or else for those
 // with a histogram in pool (slots, slot_size). A block takes one group of one node at a time.
 //
 // allowed (nodes, features) and bounds (nodes, 2, outputs) have a row for each tree instead if
 // `by_tree`. They and signs (features, outputs) may be null. attempts (n_attempts,) are
 // `Growth.node_features`; with none, a node tries all that it is allowed. words is (trees,
 // tree_rows, n_words). A block works in its row of scratch, or in shared memory if that is null.
-KERNEL __launch_bounds__(SEARCH_THREADS) search_nodes(
+KERNEL __launch_bounds__(SEARCH_THREADS, SEARCH_BLOCKS) search_nodes(
     i64* nodes, i64 n_nodes, int node_size, int n_groups, i64* candidates, int record_size,
     const Rules* rules, const Feature* features, int n_features, const int* signs,
     const bool* allowed, const double* bounds, int by_tree, const int* attempts, int n_attempts,
-    int random_thresholds, const Parts* parts, i64* scratch, i64 scratch_size, int from_rows,
+    int random_thresholds, const Parts* parts, i64* scratch, i64 scratch_size,
     i64* pool, i64 slot_size, const Cell* cells, i64 row_stride, i64 column_stride,
     const i64* row_starts, const int* entry_columns, const Column* columns, int first_feature,
     const u32* words, i64 tree_rows, int n_words, int wide, const u32* order
 ) {
     extern __shared__ i64 shared_words[];
     Workspace space{scratch ? scratch + blockIdx.x * scratch_size : shared_words, parts};
-    int n_lanes = (int)rules->n_lanes, n_outputs = (int)rules->n_outputs;
+    int n_lanes = (int)rules->n_lanes, n_outputs = rules->n_outputs();
 
     for (i64 item = blockIdx.x; item < n_nodes * n_groups; item += gridDim.x) {
         Node* node = node_at(nodes, item / n_groups, node_size);
-        if (node->source == CLOSED || (node->source == ROWS) != (from_rows != 0)) continue;
+        if (node->source == CLOSED || (node->source == ROWS) != FROM_ROWS) continue;
         int group = (int)(item % n_groups);
         i64* candidate = candidates + item * (record_size + 1);
         if (threadIdx.x == 0) candidate[RECORD_GAIN] = 0;
         NodeRows rows{};
-        if (from_rows) {
+        if (FROM_ROWS) {
             rows = {
                 {cells, row_stride, column_stride, row_starts, entry_columns}, order + node->start,
                 node->count, words + node->tree * tree_rows * n_words, n_words, wide != 0};
@@ -96,7 +103,7 @@ KERNEL __launch_bounds__(SEARCH_THREADS) search_nodes(
 
         i64 limits = by_tree ? node->tree : item / n_groups;
         const Rules* own_rules = rules->of_tree(node->tree);
-        const double* own_bounds = bounds ? bounds + limits * 2 * n_outputs : nullptr;
+        const double* own_bounds = !PLAIN && bounds ? bounds + limits * 2 * n_outputs : nullptr;
         Search search{
             own_rules, node->totals(), own_bounds, Sums{own_rules, node->totals()}.score(own_bounds),
             space, candidate, n_lanes, record_size - RECORD_LEFT_SUMS - n_lanes};
@@ -107,15 +114,15 @@ KERNEL __launch_bounds__(SEARCH_THREADS) search_nodes(
         auto try_feature = [&](i64 at) {
             const Feature* feature = features + at;
             int n_values = (int)feature->n_values, column = (int)feature->number - first_feature;
-            Entries entries = from_rows
+            Entries entries = FROM_ROWS
                 ? rows.entries(column, (Cell)columns[column].zero_bin, n_values, n_lanes, space)
                 : Entries{
                       pool + node->slot * slot_size + feature->first_bin * n_lanes, n_lanes, n_values};
-            if (random_thresholds && feature->kind == NUMERIC) {
+            if (!PLAIN && random_thresholds && feature->kind == NUMERIC) {
                 u64 bits = draw(draw(node->key, THRESHOLD_COUNTER), feature->number);
                 entries = merged_at_random(entries, bits, space);
             }
-            search.try_feature(feature, entries, signs ? signs + at * n_outputs : nullptr);
+            search.try_feature(feature, entries, !PLAIN && signs ? signs + at * n_outputs : nullptr);
         };
 
         // A group goes on to the next attempt without knowing whether another has found a split.
@@ -139,36 +146,4 @@ KERNEL __launch_bounds__(SEARCH_THREADS) search_nodes(
             least = most + 1;
         }
     }
-}
-
-// The earliest attempt wins, then the highest gain, then the lowest feature. Positive doubles are
-// ordered like their bits.
-__device__ bool beats(const i64* one, const i64* other, int record_size) {
-    if (one[RECORD_GAIN] == 0 || other[RECORD_GAIN] == 0) return one[RECORD_GAIN] != 0;
-    if (one[record_size] != other[record_size]) return one[record_size] < other[record_size];
-    if (one[RECORD_GAIN] != other[RECORD_GAIN]) return one[RECORD_GAIN] > other[RECORD_GAIN];
-    return one[RECORD_FEATURE] < other[RECORD_FEATURE];
-}
-
-// Copies each node's best candidate to its record, which starts at zero. A warp takes a node.
-KERNEL choose_splits(
-    i64* nodes, i64 n_nodes, int node_size, int n_groups, const i64* candidates, int record_size,
-    int n_lanes
-) {
-    if (grid_warp() >= n_nodes) return;
-    Node* node = node_at(nodes, grid_warp(), node_size);
-    if (node->source == CLOSED) return;
-    auto of = [&](int group) {
-        return candidates + (grid_warp() * n_groups + group) * (record_size + 1);
-    };
-    int best = seat() % n_groups;
-    for (int group = seat() + WARP; group < n_groups; group += WARP) {
-        if (beats(of(group), of(best), record_size)) best = group;
-    }
-    for (int distance = WARP / 2; distance > 0 && n_groups > 1; distance /= 2) {
-        int other = __shfl_xor_sync(WHOLE_WARP, best, distance);
-        if (beats(of(other), of(best), record_size)) best = other;
-    }
-    if (of(best)[RECORD_GAIN] == 0) return;
-    for (int at = seat(); at < record_size; at += WARP) node->record(n_lanes)[at] = of(best)[at];
 }
