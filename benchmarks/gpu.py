@@ -34,7 +34,6 @@ FOREST_ROWS, FOREST_TREES = 1_000_000, 32
 SWEEP = {
     "histogram_threads": (256, 512),
     "tile_bytes": (48 * 1024, 110 * 1024),
-    "tile_words": (1, 2, 4, 6, 17),
     "histogram_waves": (1, 2, 8, 16),
     "min_chunk_rows": (512, 8192),
 }

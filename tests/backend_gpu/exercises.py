@@ -63,6 +63,7 @@ _FEW_BINS = ONE_TREE | {"max_bin": 16}
 EXERCISES = {
     "numbers": partial(_fit, Case(hr.BoostingRegressor, _X, _Y, _FEW_BINS | {"subsample": 0.8})),
     "categories": partial(_fit, Case(hr.BoostingRegressor, *mixed_table(300), ONE_TREE)),
+    "sketch": partial(_fit, Case(hr.BoostingRegressor, _X, _Y, _FEW_BINS | {"split_outputs": 2})),
     "sparse": partial(_fit, Case(hr.BoostingRegressor, *one_hot_rows(400), ONE_TREE)),
     "forest": partial(
         _fit,

@@ -20,6 +20,7 @@ VARIANTS = {
     "elementwise": [{}],
     "gradients": [{}],
     "margins": [{}],
+    "mixing": [{}],
     "partition": [{"Cell": kind} for kind in BINS],
     "pool": [{}],
     "prediction": [{"Cell": cell, "Total": total} for cell, total in product(FLOATS, ("f4", "i8"))],

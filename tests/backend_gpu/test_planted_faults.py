@@ -26,8 +26,8 @@ FAULTS = {
     ),
     "a plain add in shared memory": Fault(
         "dense_histograms",
-        "atomicAdd(sums + cell, low)",
-        "sums[cell] += low",
+        "atomicAdd(cell(bin, half), term)",
+        "*cell(bin, half) += term",
         "numbers",
         SHARED_RACE,
     ),
@@ -74,8 +74,8 @@ FAULTS = {
     ),
     "an index too narrow for an H100's tile": Fault(
         "dense_histograms",
-        "sums[i] = 0;",
-        "sums[(unsigned short)(4 * i) / 4] = 0;",
+        "*cell(bin, own_half) = 0;",
+        "sums[(unsigned short)(4 * (cell(bin, own_half) - sums)) / 4] = 0;",
         "large tiles",
         "race on shared memory|before it is written",
     ),

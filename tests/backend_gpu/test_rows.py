@@ -21,13 +21,15 @@ def test_a_plan_must_fit_the_pool(gpu):
 def test_tiles_hold_each_pack_and_word_once_and_fit(seed):
     random = np.random.default_rng(seed)
     sizes = random.choice([1, 8, 1024, 5000, 70_000], random.integers(1, 300))
-    bounds, n_words = np.cumsum([0, *sizes]), int(random.integers(1, 600))
-    tiles = plan_tiles(bounds, n_words, int(random.integers(1, 100)), 65_536, 64)
+    n_words = int(random.integers(1, 60))
+    order, tiles = plan_tiles(sizes, n_words, 65_536)
     held = np.zeros((len(sizes), n_words), int)
-    for pack, n_packs, word, words, first_bin, n_bins in tiles:
-        held[pack : pack + n_packs, word : word + words] += 1
-        assert n_packs * words <= 64
-        assert first_bin == bounds[pack]
-        assert n_bins == (0 if sizes[pack] == 70_000 else bounds[pack + n_packs] - first_bin)
+    for first, count, width, height in tiles:
+        places, words = np.divmod(np.arange(first, first + count), n_words)
+        held[order[places], words] += 1
+        assert count <= width
+        assert width in (1, 2, 4, 8, 16)
+        own = sizes[order[places]]
+        assert (own == 70_000).all() if height == 0 else own.max() <= height
     assert (held == 1).all()
     assert tile_bytes(tiles) <= 65_536

@@ -20,6 +20,7 @@ from hedgerow.interfaces import (
     Floats,
     HostBins,
     Indices,
+    Mixture,
     Objective,
     Predictor,
     SplitEvaluator,
@@ -92,6 +93,18 @@ class GpuBackend(GpuOps, TreeBackend):
     ) -> Array:
         lanes = fused_gradients(self.device, objective, labels, margins, weights)
         return super().gradients(objective, labels, margins, weights) if lanes is None else lanes
+
+    def mix_columns(self, values: Array, mixture: Mixture) -> Array:
+        mixed = self.device.empty((len(values), len(mixture.offsets) - 1), VALUE)
+        self.device.kernel("mixing", "mix_columns").sweep(
+            mixed.shape,
+            values,
+            *values.shape,
+            *self.device.put_together(*mixture),
+            mixed.shape[1],
+            mixed,
+        )
+        return mixed
 
     def magnitudes(self, values: Array) -> Floats:
         largest = self.device.zeros(values.shape[1], np.float64)

@@ -54,16 +54,13 @@ class DenseBuilder(Builder):
         in_pack = PACK_BYTES // self._cells.dtype.itemsize
         columns = features.features - bins.first_feature
         packs, firsts = np.unique(columns // in_pack, return_index=True)
-        tiles = plan_tiles(
-            np.append(features.offsets[firsts], features.n_bins),
-            n_words,
-            tuning.tile_words,
-            min(tuning.tile_bytes, device.shared_bytes),
-            tuning.histogram_threads,
-        )
+        starts = features.offsets[firsts]
+        sizes = np.diff(starts, append=features.n_bins)
+        order, tiles = plan_tiles(sizes, n_words, min(tuning.tile_bytes, device.shared_bytes))
         self._n_tiles, self._shared_bytes = len(tiles), tile_bytes(tiles)
         width = self._cells.shape[1]
-        places = packs.astype(INDEX), _column_offsets(bins, features, width), tiles
+        listed = np.column_stack((packs, starts, sizes))[order].astype(SUM)
+        places = listed, _column_offsets(bins, features, width), tiles
         self._arguments = self._cells, width // in_pack, *device.put_together(*places), len(tiles)
 
     def chunk_rows(self, n_rows: int) -> int:

@@ -4,42 +4,35 @@ import numpy as np
 
 from hedgerow.interfaces import SUM, Floats, Sums
 
-from .device import ceil_div
-
 #: A bin has two 32-bit sums for each gradient word.
 CELL_BYTES = 8
 
+#: The two sums of this many strands fill the 32 banks of shared memory.
+_WIDEST = 16
 
-def plan_tiles(bounds: Sums, n_words: int, max_words: int, max_bytes: int, threads: int) -> Sums:
-    """Cover every pack and gradient word with tiles: rows of `Tile` of `dense_histograms.cu`.
 
-    Pack ``i`` has the bins from ``bounds[i]`` up to ``bounds[i + 1]``. One that is too wide even
-    for a single word gets tiles without bins, which add straight into global memory.
+def plan_tiles(sizes: Sums, n_words: int, max_bytes: int) -> tuple[Sums, Sums]:
+    """Return an order of the packs, and the `Tile`s of `dense_histograms.cu` that cover them.
+
+    `sizes` are the packs' numbers of bins. Packs with many bins go in narrower tiles, and those
+    that fit none in tiles without a height, which add straight into global memory.
     """
-    max_cells, sizes = max_bytes // CELL_BYTES, np.diff(bounds)
-    widest = int(sizes[sizes <= max_cells].max(initial=1))
-    words = _even_share(n_words, min(max_words, max_cells // widest, threads))
-    max_bins = max_cells // words
-    packs = _even_share(
-        len(sizes), min(max(1, max_bins * len(sizes) // bounds[-1]), threads // words)
-    )
-
-    tiles, first = [], 0
-    while first < len(sizes):
-        fitting = int(np.searchsorted(bounds, bounds[first] + max_bins, side="right")) - 1 - first
-        count = max(1, min(fitting, packs))
-        n_bins = bounds[first + count] - bounds[first] if fitting else 0
-        tiles += [
-            (first, count, word, min(words, n_words - word), bounds[first], n_bins)
-            for word in range(0, n_words, words)
-        ]
-        first += count
-    return np.array(tiles, SUM)
+    fitting = np.minimum(max_bytes // CELL_BYTES // sizes, _WIDEST)
+    widths = np.array([2 ** int(count).bit_length() // 2 for count in fitting])
+    order, tiles, start = widths.argsort(stable=True), [], 0
+    for width in np.unique(widths).tolist():
+        own, step = sizes[widths == width], width or _WIDEST
+        stop, height = start + n_words * len(own), own.max() if width else 0
+        for first in range(start, stop, step):
+            count = min(step, stop - first)
+            tiles.append((first, count, 2 ** (count - 1).bit_length(), height))
+        start = stop
+    return order, np.array(tiles, SUM)
 
 
 def tile_bytes(tiles: Sums) -> int:
     """Return the bytes of shared memory that the largest tile takes."""
-    return int((tiles[:, 3] * tiles[:, 5]).max()) * CELL_BYTES
+    return int((tiles[:, 2] * tiles[:, 3]).max()) * CELL_BYTES
 
 
 def common_features(entries: Floats, sizes: Sums, most_bins: int) -> Sums:
@@ -51,8 +44,3 @@ def common_features(entries: Floats, sizes: Sums, most_bins: int) -> Sums:
     worthy = np.flatnonzero((entries >= sizes) & (sizes <= most_bins))
     ranked = worthy[np.argsort(sizes[worthy] / entries[worthy], kind="stable")]
     return np.sort(ranked[sizes[ranked].cumsum() <= most_bins])
-
-
-def _even_share(total: int, most: int) -> int:
-    """Return the size that cuts `total` into the fewest nearly equal parts of at most `most`."""
-    return int(ceil_div(total, ceil_div(total, most)))

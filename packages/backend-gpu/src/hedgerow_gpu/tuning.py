@@ -11,8 +11,6 @@ class Tuning:
     histogram_threads: int = 1024
     #: Shared memory for that block's tile, if the device has this much.
     tile_bytes: int = 227 * 1024
-    #: The most gradient words in a tile. Fewer leave room for more features.
-    tile_words: int = 9
     #: Blocks for each multiprocessor in one launch, if there are rows enough.
     histogram_waves: int = 4
     #: A block takes at least this many rows, to be worth the clearing and flushing of its tile.

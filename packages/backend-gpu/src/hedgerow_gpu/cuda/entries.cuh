@@ -65,8 +65,7 @@ struct NodeRows {
             u32 earlier = marks[bin / WARP] & ((1u << bin % WARP) - 1);
             i64* lanes = sums + (i64)(marks_before[bin / WARP] + __popc(earlier)) * n_lanes;
             for (int index = threadIdx.x % width; index < n_words; index += width) {
-                u32 word = words[(i64)rows[at] * n_words + index];
-                add_halves(lanes, index, low_half(word, wide), high_half(word), wide);
+                add_word(lanes, index, words[(i64)rows[at] * n_words + index], wide);
             }
         }
         __syncthreads();

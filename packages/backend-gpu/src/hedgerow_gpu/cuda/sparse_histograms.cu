@@ -38,34 +38,32 @@ KERNEL add_entries(
             int column = entry_columns[entry], index = (int)(i % n_words);
             u32 word = words[row * n_words + index];
             if (word == 0 || offsets[column] < 0) continue;
-            u32 low = low_half(word, wide), high = high_half(word);
             if (n_cells && tile_offsets[column] >= 0) {
                 int cell = (tile_offsets[column] + (int)bins[entry]) * n_words + index;
-                atomicAdd(sums + cell, low);
-                atomicAdd(sums + n_cells + cell, high);
+                atomicAdd(sums + cell, half_of(word, 0, wide));
+                atomicAdd(sums + n_cells + cell, half_of(word, 1, wide));
             } else {
                 i64* lanes = histogram + ((i64)offsets[column] + bins[entry]) * n_lanes;
-                add_halves(lanes, index, low, high, wide);
+                add_word(lanes, index, word, wide);
             }
         }
     }
     __syncthreads();
     for (int cell = threadIdx.x; cell < n_cells; cell += blockDim.x) {
         i64* lanes = histogram + (i64)tile_bins[cell / n_words] * n_lanes;
-        add_halves(lanes, cell % n_words, sums[cell], sums[n_cells + cell], wide);
+        for (int half = 0; half < 2; half++) {
+            add_half(lanes, cell % n_words, half, sums[half * n_cells + cell], wide);
+        }
     }
 
-    for (int index = warp_number(); index < n_words; index += warps_in_block()) {
-        u32 lows = 0, highs = 0;
+    for (int i = warp_number(); i < 2 * n_words; i += warps_in_block()) {
+        int index = i / 2, half = i % 2;
+        u32 sum = 0;
         for (i64 at = chunk.start + seat(); at < chunk.stop; at += WARP) {
-            u32 word = words[(i64)order[at] * n_words + index];
-            lows += low_half(word, wide);
-            highs += high_half(word);
+            sum += half_of(words[(i64)order[at] * n_words + index], half, wide);
         }
-        lows = (u32)warp_prefix(lows);
-        highs = (u32)warp_prefix(highs);
-        i64* lanes = totals + chunk.span * n_lanes;
-        if (seat() == WARP - 1) add_halves(lanes, index, lows, highs, wide);
+        sum = (u32)warp_prefix(sum);
+        if (seat() == WARP - 1) add_half(totals + chunk.span * n_lanes, index, half, sum, wide);
     }
 }
 
