@@ -7,7 +7,11 @@ from hedgerow.testing.conformance.backend_trees import GrowthTests
 from hedgerow_gpu.tuning import Tuning
 
 SMALL_TILES = Tuning(
-    histogram_threads=64, tile_bytes=2048, min_chunk_rows=300, sparse_chunk_rows=70
+    column_copy_share=0,
+    histogram_threads=64,
+    tile_bytes=2048,
+    min_chunk_rows=300,
+    sparse_chunk_rows=70,
 )
 ONE_CHUNK = Tuning(min_chunk_rows=10**6, sparse_chunk_rows=10**6)
 

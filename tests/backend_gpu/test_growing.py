@@ -1,6 +1,8 @@
 """Trees that grow on the device, searches of rows, and what a tree costs the host."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ import hedgerow as hr
 from backend_gpu.counting import counts_for_each_tree, counts_of_fit
 from backend_gpu.exercises import TINY, one_hot_rows, tuned
 from backend_gpu.helpers import assert_cpu_bytes
+from backend_gpu.machines import on_shim
+from backend_gpu.shim.machine import StandInCupy
 from cluster_cases import CASES, FORESTS, Case, numbers
 from hedgerow_gpu import rows
 from hedgerow_gpu.device import Kernel
@@ -55,6 +59,29 @@ def test_a_forest_grows_in_batches(batches, parameters):
         found, wanted = case.fit(backend="gpu"), case.fit(backend="cpu")
     assert model_bytes(found) == model_bytes(wanted)
     assert [len(batch.roots) for batch in batches] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"bootstrap": False, "max_features": 2}, {"oob_score": True}]
+)
+def test_threads_share_out_a_large_forest_on_the_current_device(batches, monkeypatch, parameters):
+    if on_shim():
+        cupy = StandInCupy(n_devices=2)
+        monkeypatch.setattr("hedgerow_gpu.driver.import_cupy", lambda: cupy)
+        cupy.cuda.runtime.setDevice(1)
+    case = DEEP.having(n_estimators=5, **parameters)
+    with tuned(replace(TINY, least_threaded_rows=100)):
+        assert case.local_bytes(backend="gpu", n_jobs=3) == case.local_bytes(backend="cpu")
+    assert sorted(len(batch.roots) for batch in batches) == [1, 2, 2]
+
+
+def test_a_forest_keeps_to_the_users_stream(batches, cupy, monkeypatch):
+    if on_shim():
+        monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: mock.Mock(ptr=8))
+    stream = nullcontext() if on_shim() else cupy.cuda.Stream(non_blocking=True)
+    with tuned(replace(TINY, least_threaded_rows=100)), stream:
+        assert DEEP.local_bytes(backend="gpu", n_jobs=3) == DEEP.local_bytes(backend="cpu")
+    assert [len(batch.roots) for batch in batches] == [3]
 
 
 def test_trees_of_one_batch_may_need_different_widths_of_gradient(batches, monkeypatch):

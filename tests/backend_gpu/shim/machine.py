@@ -83,7 +83,7 @@ class StandInCupy:
             compiler=SimpleNamespace(CompileException=CompileException),
             memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
             alloc_pinned_memory=bytearray,
-            get_current_stream=lambda: SimpleNamespace(synchronize=_wait),
+            get_current_stream=lambda: SimpleNamespace(ptr=0, synchronize=_wait),
         )
         for wrap, names in ((moving, MOVING), (computing, COMPUTING)):
             vars(self).update({name: wrap(getattr(np, name)) for name in names.split()})

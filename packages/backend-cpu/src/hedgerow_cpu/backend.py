@@ -137,7 +137,9 @@ class CpuBackend(NumpyBackend, TreeBackend):
         draws.draw_features(keys, features, places.start, places.stop, *memory, flags)
         return flags
 
-    def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple[TreeBackend, BinnedRows]]:
+    def side_by_side(
+        self, rows: BinnedRows, most: int, n_outputs: int
+    ) -> list[tuple[TreeBackend, BinnedRows]]:
         count = min(most, self.threads.count)
         if count < 2 or not isinstance(rows, CpuRows):
             return [(self, rows)]

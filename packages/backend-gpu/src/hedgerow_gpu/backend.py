@@ -32,7 +32,7 @@ from hedgerow.interfaces import (
 
 from .arrays import GpuOps
 from .binning import Bins, bin_blocks, upload_bins
-from .device import Device, open_device
+from .device import open_device
 from .evaluator import GpuEvaluator
 from .gradients import fused_gradients
 from .predictor import GpuPredictor
@@ -48,7 +48,7 @@ class GpuBackend(GpuOps, TreeBackend):
 
     def __init__(self, execution: Execution) -> None:
         super().__init__(open_device(execution.local_rank), execution.n_threads)
-        self.histogram_budget = min(self.device.memory_bytes // 16, 2**31)
+        self.histogram_budget = self.device.memory_bytes // 8
         self._loaded_sparse: dict[int, Table] = {}
 
     @property
@@ -61,6 +61,14 @@ class GpuBackend(GpuOps, TreeBackend):
 
     def split_evaluator(self) -> SplitEvaluator:
         return GpuEvaluator(self.tuning)
+
+    def side_by_side(
+        self, rows: BinnedRows, most: int, n_outputs: int
+    ) -> list[tuple[TreeBackend, BinnedRows]]:
+        # Other threads would not be on a stream that the user has chosen.
+        if not isinstance(rows, GpuRows) or self.device.cupy.cuda.get_current_stream().ptr:
+            return [(self, rows)]
+        return [(self, own) for own in rows.for_threads(min(most, self._n_threads), n_outputs + 1)]
 
     def load_features(self, features: Features) -> Features:
         if not issparse(features):
@@ -77,10 +85,10 @@ class GpuBackend(GpuOps, TreeBackend):
         self, blocks: Iterable[Features], shape: tuple[int, int], cuts: Cuts, first_feature: int
     ) -> BinnedTable:
         bins = bin_blocks(self.device, map(self._table_of, blocks), shape, cuts, first_feature)
-        return GpuTable(self.device, bins, cuts)
+        return GpuTable(self, bins, cuts)
 
     def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable:
-        return GpuTable(self.device, upload_bins(self.device, bins, cuts, first_feature), cuts)
+        return GpuTable(self, upload_bins(self.device, bins, cuts, first_feature), cuts)
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = self.device.empty((n_rows, 1), VALUE)
@@ -148,9 +156,10 @@ class GpuBackend(GpuOps, TreeBackend):
 
 
 class GpuTable(BinnedTable):
-    def __init__(self, device: Device, bins: Bins, cuts: Cuts) -> None:
+    def __init__(self, gpu: GpuBackend, bins: Bins, cuts: Cuts) -> None:
         super().__init__(bins.table.shape, cuts, bins.first_feature)
-        self._device, self._bins = device, bins
+        self._device = gpu.device
+        self._bins = bins.with_column_copy(gpu.device, gpu.tuning.column_copy_share)
 
     def bins(self, rows: Sums | slice) -> Any:
         table = self._bins.table

@@ -29,10 +29,20 @@ class Bins:
     zero_bins: Sums  #: (columns,) on the host
     #: (columns,) if sparse: about what share of the rows have an entry there.
     densities: Floats | None = None
+    #: The same bins by column. A kernel that wants one column then reads no others with it.
+    by_column: Table | None = None
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        return *self.table.arguments, self.columns, self.first_feature
+        return *(self.by_column or self.table).arguments, self.columns, self.first_feature
+
+    def with_column_copy(self, device: Device, share: float) -> "Bins":
+        """Add `by_column` to dense bins that take at most this share of the device."""
+        cells = self.table.cells
+        if self.table.is_sparse or cells.nbytes > share * device.memory_bytes:
+            return self
+        copy = device.call(device.cupy.ascontiguousarray, cells.T).T
+        return replace(self, by_column=replace(self.table, cells=copy))
 
 
 def bin_blocks(

@@ -44,14 +44,22 @@ from .spans import RowOrder
 from .transfers import download
 from .tuning import Tuning
 
-#: A batch of trees may take this share of the device's memory, besides the pool.
+#: The trees that are growing may take this share of the device's memory, besides the pool.
 _BATCH_SHARE: Final = 1 / 8
 
 
 class GpuRows(BinnedRows):
     def __init__(
-        self, backend: TreeBackend, device: Device, tuning: Tuning, bins: Bins, cuts: Cuts
+        self,
+        backend: TreeBackend,
+        device: Device,
+        tuning: Tuning,
+        bins: Bins,
+        cuts: Cuts,
+        n_threads: int = 1,
     ) -> None:
+        """Prepare to grow trees, on one of `n_threads` threads that share the device."""
+        self._n_threads = n_threads
         self._backend, self._device, self._tuning = backend, device, tuning
         self._bins, self._cuts, self._n_rows = bins, cuts, bins.table.shape[0]
         self._order = RowOrder(device, self._n_rows)
@@ -113,20 +121,31 @@ class GpuRows(BinnedRows):
     ) -> list[BinnedRows]:
         if (plan := self._plan(evaluator, growth, self._cuts.bins, n_lanes)) is None:
             return [self]
-        tuning, n_rows = self._tuning, self._n_rows
-        # Gradients, their words and the order, each twice; and two levels' nodes with spare rows.
-        node_words = node_size(n_lanes, self._cuts.category_words) + 4
-        widest = min(n_rows, 1 << min(growth.max_depth, 32))
-        tree_bytes = 16 * n_rows * (n_lanes + 1) + 16 * widest * node_words
+        widest = min(self._n_rows, 1 << min(growth.max_depth, 32))
         count = min(
-            most,
-            tuning.batch_trees,
-            tuning.batch_rows // n_rows,
-            int(_BATCH_SHARE * self._device.memory_bytes / tree_bytes),
+            ceil_div(most, self._n_threads),
+            self._tuning.batch_trees,
+            self._room(n_lanes, widest) // self._n_threads,
             growth.histogram_budget // max(8 * plan.n_slots * self._cuts.bins.n_bins * n_lanes, 1),
         )
-        shared = self._backend, self._device, tuning, self._bins, self._cuts
-        return [self, *(GpuRows(*shared) for _ in range(count - 1))]
+        return [self, *(self._another(1) for _ in range(count - 1))]
+
+    def for_threads(self, most: int, n_lanes: int) -> list["GpuRows"]:
+        """Return a view for each of up to `most` threads that grow a forest's trees.
+
+        The host takes longer to read a large tree than the device to grow it.
+        """
+        tuning, n_rows = self._tuning, self._n_rows
+        n_slots = 4 * ceil_div(n_rows, tuning.row_search_rows)
+        count = min(
+            most,
+            tuning.forest_threads,
+            self._room(n_lanes, n_rows),
+            self._backend.histogram_budget // (8 * n_slots * self._cuts.bins.n_bins * n_lanes),
+        )
+        if count < 2 or n_rows < tuning.least_threaded_rows:
+            return [self]
+        return [self._another(count) for _ in range(count)]
 
     def grow_trees(
         self,
@@ -157,6 +176,17 @@ class GpuRows(BinnedRows):
 
     def row_nodes(self, leaves: Indices) -> Array:
         return self._partitioner.row_nodes(leaves)
+
+    def _another(self, n_threads: int) -> "GpuRows":
+        return GpuRows(self._backend, self._device, self._tuning, self._bins, self._cuts, n_threads)
+
+    def _room(self, n_lanes: int, widest: int) -> int:
+        """Return how many trees may grow at once, if a level has at most `widest` nodes."""
+        # Gradients, their words and the order, each twice; and two levels' nodes with spare rows.
+        node_words = node_size(n_lanes, self._cuts.category_words) + 4
+        tree_bytes = 16 * self._n_rows * (n_lanes + 1) + 16 * widest * node_words
+        fitting = int(_BATCH_SHARE * self._device.memory_bytes / tree_bytes)
+        return min(fitting, self._tuning.batch_rows // self._n_rows)
 
     def _plan(
         self, evaluator: SplitEvaluator, growth: Growth, features: FeatureBins, n_lanes: int

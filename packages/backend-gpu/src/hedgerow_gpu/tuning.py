@@ -15,6 +15,8 @@ class Tuning:
     histogram_waves: int = 4
     #: A block takes at least this many rows, to be worth the clearing and flushing of its tile.
     min_chunk_rows: int = 2048
+    #: Dense bins that take at most this share of the device get a second copy, by column.
+    column_copy_share: float = 1 / 16
     #: The fewest rows of a block that builds sparse histograms.
     sparse_chunk_rows: int = 512
     #: Shared memory for that block's sums of the most common columns: 48 KiB at most.
@@ -33,6 +35,9 @@ class Tuning:
     most_row_search_rows: int = 2**14
     #: Levels of up to this many nodes are launched without asking the device how many it has.
     unread_nodes: int = 128
-    #: The most trees of a forest that grow in one batch, and the most rows that they have in all.
+    #: On a table of this many rows or more, up to so many threads grow a forest's trees.
+    least_threaded_rows: int = 2**15
+    forest_threads: int = 8
+    #: The most trees in one thread's batch, and the most rows that all threads' trees have.
     batch_trees: int = 64
     batch_rows: int = 2**24

@@ -92,12 +92,12 @@ def mapped_source(table: BinnedTable) -> StoredTable | None:
 
 
 def side_by_side(
-    backend: TreeBackend, rows: BinnedRows, most: int
+    backend: TreeBackend, rows: BinnedRows, most: int, n_outputs: int
 ) -> list[tuple[TreeBackend, BinnedRows]]:
     """Call `TreeBackend.side_by_side`, taking any mask off the rows and putting it back."""
     if not isinstance(rows, _MaskedRows):
-        return backend.side_by_side(rows, most)
-    shares = backend.side_by_side(rows.every, most)
+        return backend.side_by_side(rows, most, n_outputs)
+    shares = backend.side_by_side(rows.every, most, n_outputs)
     return [(ops, _MaskedRows(own, ops.xp, rows.chosen, rows.places)) for ops, own in shares]
 
 

@@ -103,8 +103,13 @@ class TreeBackend(BinningBackend):
         ends = np.sort(draws, axis=1)[:, [places.start, places.stop - 1]]
         return np.asarray((draws >= ends[:, :1]) & (draws <= ends[:, 1:]))
 
-    def side_by_side(self, rows: BinnedRows, most: int) -> list[tuple["TreeBackend", BinnedRows]]:
-        """Return up to `most` shares of the device, each with a view of `rows`, for threads."""
+    def side_by_side(
+        self, rows: BinnedRows, most: int, n_outputs: int
+    ) -> list[tuple["TreeBackend", BinnedRows]]:
+        """Return up to `most` shares of the device, each with a view of `rows`, for threads.
+
+        Each thread grows a forest's trees of `n_outputs` outputs on its share.
+        """
         return [(self, rows)]
 
     def gradients(

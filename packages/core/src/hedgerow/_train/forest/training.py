@@ -57,7 +57,7 @@ class ForestTraining:
             rows = with_class_weights(rows, by_class)
             table = rows.bins(layout, config.max_bin)
             most = len(self._numbers) if layout.ranks.size == 1 else 1
-            teams = side_by_side(layout.backend, table.new_rows(layout.backend), most)
+            teams = side_by_side(layout.backend, table.new_rows(layout.backend), most, len(means))
             budget = layout.histogram_budget() // len(teams)
             forest = ForestContext(config, table.cuts, fit.job.evaluator, budget, means, most)
             self._builders = [
