@@ -29,6 +29,14 @@ INPUTS = {
     "classes": Case(CLASSIFIER, X, Y.argmax(axis=1) * 7 - 3, weights=WEIGHTS[:, 0] * 0.1),
     "float classes": Case(CLASSIFIER, X, Y.argmax(axis=1).astype(np.float32)),
     "multilabel": Case(CLASSIFIER, X, np.where(WEIGHTS, Y > 0, np.nan)),
+    "groups and times": Case(
+        REGRESSOR,
+        X,
+        Y,
+        {"early_stopping_rounds": 2, "validation_fraction": 0.2},
+        groups=np.arange(400) % 40,
+        timestamps=np.arange(400) // 4 * 1.0,
+    ),
     "categories": Case(REGRESSOR, CODED, Y, {"categorical_features": [0, 1]}, None, [(-CODED, Y)]),
 }
 
