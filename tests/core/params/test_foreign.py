@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import hedgerow as hr
+from hedgerow import _registry
 from hedgerow.interfaces import ParameterError
 from hedgerow_interop.foreign.settings import BY_NAME
 from support import fit_on_ranks, mixed_table, model_bytes
@@ -257,7 +258,7 @@ GRADES = np.digitize(Y[:, 0], [0, 1])
     ],
 )
 def test_a_peer_s_objective_gives_equal_bytes_and_an_ordinary_model(
-    kind, objective, y, plain, tmp_path
+    kind, objective, y, plain, tmp_path, monkeypatch
 ):
     settings = SMALL | {"objective": objective, "subsample": 0.8, "max_delta_step": None}
     settings |= {"colsample_bytree": {"nearest": 0.9}}
@@ -277,6 +278,12 @@ def test_a_peer_s_objective_gives_equal_bytes_and_an_ordinary_model(
     assert np.array_equal(loaded.predict(X), model.predict(X))
     assert model_bytes(clone(loaded).fit(X, y, **arguments)) == model_bytes(model)
     assert loaded._fitted.link == plain
+    # A service that has the core alone can still predict.
+    installed = _registry._installed().plugins
+    built_in = [entry for entry in installed["objective"] if entry[0] == "hedgerow"]
+    monkeypatch.setitem(installed, "objective", built_in)
+    assert objective not in _registry.names("objective")
+    assert np.array_equal(hr.Model.load(tmp_path / "model").predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])

@@ -81,7 +81,7 @@ async def request(client: Any, worker: str, operation: str, content: bytes) -> b
 async def call_actor(
     node: Any, worker: str, key: str, method: str, argument: Any, *, is_client: bool
 ) -> tuple[Any, BaseException | None]:
-    """The method's result or its error. Dask's own handles wait for ever for a dead worker."""
+    """Return an actor method's result and error. Dask's own handles hang on a dead worker."""
     message = {"actor": key, "function": method, "args": [to_serialize(argument)]}
     if is_client:
         # A client often cannot reach the workers.

@@ -69,7 +69,7 @@ class ClusterMonitor:
         return tasks
 
     def release(self, tasks: Iterable[Any]) -> None:
-        """Releasing the task of a rank stops that rank."""
+        """Release these tasks. Releasing the task of a rank stops that rank."""
         for task in tasks:
             self._tasks.pop(task.key).release()
 
@@ -117,7 +117,7 @@ class ClusterMonitor:
         return running
 
     def preference(self) -> dict[str, Any]:
-        """Options of `Client.persist` that keep the data on the named workers where they can."""
+        """Return the options with which `Client.persist` prefers the named workers."""
         if self.named is None:
             return {}
         return {"workers": self.running_workers(), "allow_other_workers": True}

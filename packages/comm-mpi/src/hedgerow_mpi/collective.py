@@ -114,6 +114,6 @@ class MPICollective(StepwiseCollective):
 
 
 def _chunks(array: HostArray) -> list[HostArray]:
-    """Flat views that cover a contiguous array, each small enough for one MPI call."""
+    """Return flat views that cover a contiguous array, each small enough for one MPI call."""
     flat, step = array.reshape(-1), MAX_MESSAGE_BYTES // array.itemsize
     return [flat[start : start + step] for start in range(0, len(flat), step)]

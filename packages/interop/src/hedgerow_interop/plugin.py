@@ -1,12 +1,15 @@
-"""Registers the built-in exporters, through the same hook as a third party's.
+"""Registers the exporters and other libraries' objectives, through the same hooks as any plugin.
 
 Every fit and prediction loads this module, so an exporter is imported only when it is called.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
+from typing import Any
 
-from hedgerow.interfaces import Plugin, PluginError, PortableModel, hookimpl
+from hedgerow.interfaces import Objective, Plugin, PluginError, PortableModel, hookimpl
+
+from .peer_variants import PEER_VARIANTS
 
 
 def _check_onnx() -> None:
@@ -32,3 +35,8 @@ def hedgerow_exporters() -> Iterable[Plugin[Callable[[PortableModel], bytes]]]:
         Plugin("xgboost", _to_xgboost, interface_version=2),
         Plugin("onnx", _to_onnx, interface_version=2, check=_check_onnx),
     ]
+
+
+@hookimpl
+def hedgerow_objectives() -> Iterable[Plugin[Callable[[Mapping[str, Any]], Objective]]]:
+    return [Plugin(name, factory, interface_version=2) for name, factory in PEER_VARIANTS.items()]

@@ -159,7 +159,7 @@ def _standard_terms(
 
 
 class AftLoss(Metric):
-    """The mean negative log-likelihood."""
+    """The mean negative log-likelihood of the times under the accelerated failure time model."""
 
     name = "aft-nloglik"
     tasks = ("survival",)

@@ -1,4 +1,4 @@
-"""For a loss that works on the host, whatever the device of the fit."""
+"""Array helpers for a loss that works on the host, whatever the device of the fit."""
 
 import numpy as np
 

@@ -94,7 +94,7 @@ def _paired(ops: ArrayOps, first: Array, second: Array) -> Array:
 
 
 class NormalLoss(Metric):
-    """The mean negative log-likelihood."""
+    """The mean negative log-likelihood of the labels under the predicted normal distributions."""
 
     name = "normal-nloglik"
     tasks = ("regression",)

@@ -9,7 +9,6 @@ from hedgerow import _registry
 from hedgerow._data import Targets
 from hedgerow._objectives import Average, CallableMetric, CallableObjective, quantile_levels
 from hedgerow._objectives.normal import NormalLoss, OfMeans
-from hedgerow._objectives.peer_variants import PEER_VARIANTS
 from hedgerow.interfaces import Metric, Objective, ParameterError
 
 from .config import BoostingConfig, TreeConfig
@@ -147,7 +146,7 @@ def default_metric_weighs_classes(config: BoostingConfig) -> bool:
     which shrinks as the trees overfit, so early stopping by it would come far too late. A metric
     that the user names keeps its usual meaning, as do those beside another library's objective.
     """
-    follows_peer = isinstance(config.objective, str) and config.objective in PEER_VARIANTS
+    follows_peer = re.match(r"\w+:(lightgbm|xgboost)\b", str(config.objective))
     is_weighed = config.class_weight is not None or config.scale_pos_weight != 1
     return is_weighed and config.eval_metric is None and not follows_peer
 

@@ -35,7 +35,7 @@ _MIXING: Final = [
 
 
 def exp(values: Floats) -> Floats:
-    """e to the power of each value, to a few units in the last place. NaN gives NaN."""
+    """Return the exponential of each value, to a few units in the last place. NaN gives NaN."""
     clamped = np.clip(values, -EXP_LIMIT, EXP_LIMIT)
     exponent = np.rint(clamped * LOG2_E)
     remainder = (clamped - exponent * LN2_HIGH) - exponent * LN2_LOW

@@ -104,7 +104,7 @@ class _Node:
         return np.where(valid, gains, 0.0)
 
     def _plain_score(self, sums: Sums) -> Floats:
-        """Twice the fall in loss if these sums became a leaf."""
+        """Return twice the fall in loss if these sums became a leaf."""
         gradients, hessians = self._real(sums)
         curvature = hessians + self.rules.reg_lambda
         if hessians.shape[-1] == 1:
@@ -114,7 +114,7 @@ class _Node:
     def _bounded_scores(
         self, lefts: Sums, rights: Sums, feature: int, low: Floats, high: Floats
     ) -> list[Floats]:
-        """Left, right and node scores. An output that breaks its monotone sign is not split."""
+        """Return left, right and node scores. An output that breaks its sign stays unsplit."""
         alpha, steps, terms = self.rules.reg_alpha, [], []
         for sums in (lefts, rights, self.totals):
             gradients, hessians = self._real(sums)
@@ -159,7 +159,7 @@ class _Node:
 
 
 def _principal_direction(departures: Floats, weights: Floats) -> Floats:
-    """Power iteration from the category that stands out most, which also fixes the sign."""
+    """Run power iterations from the category that stands out most, which fixes the sign."""
     start = np.argmax(weights * ordered_sum(departures * departures))
     direction = _ratio(departures[start], np.abs(departures[start]).max())
     for _ in range(POWER_ITERATIONS):

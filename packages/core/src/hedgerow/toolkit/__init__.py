@@ -1,8 +1,8 @@
 """What packages that read files, explain models or export them may use of the core's own code.
 
 It has the version of the plugin interface. This module has the wording of messages, the writing of
-files and the finding of plugins. `toolkit.models` has the parts of a `Model`, and `toolkit.data`
-what a reader needs.
+files and the finding of plugins. `toolkit.models` has the parts of a `Model`, `toolkit.data` what a
+reader needs, and `toolkit.objectives` the built-in losses.
 """
 
 from hedgerow._advice import advice_on_setting, advising, own_spelling

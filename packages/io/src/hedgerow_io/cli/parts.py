@@ -97,10 +97,8 @@ def _description(parts: list[Part], scheme: str, data: FileData) -> str:
         trained = "trained only on what came before"
         for argument, units in (("qid", "queries"), ("groups", "groups")):
             if argument in data.per_row:
-                how, trained = (
-                    f"of the {units} that begin latest",
-                    f"trained on {units} that began before",
-                )
+                how = f"of the {units} that begin latest"
+                trained = f"trained on {units} that began before"
     if len(parts) == 1:
         return f"Scores of {rows} {how}, by a model that {trained} them."
     return f"Scores of {rows} {how}, in {len(parts)} folds, each by a model that {trained} it."

@@ -76,9 +76,8 @@ def _common_type(files: Sequence[FileOutline], name: str, purpose: Purpose) -> p
     if not purpose.uses(name):
         return pa.null()
     typed = [file for file in files if not pa.types.is_null(type_in(file))]
-    filled = [file for file in typed if not all(map(_is_empty, file.read_column(name)))] or typed[
-        :1
-    ]
+    filled = [file for file in typed if not all(map(_is_empty, file.read_column(name)))]
+    filled = filled or typed[:1]
     if len(set(map(type_in, filled))) == 1:
         return type_in(filled[0])
     # pandas writes integers as floats in the files where one is missing.

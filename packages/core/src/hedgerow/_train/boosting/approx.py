@@ -59,7 +59,7 @@ class _DenseColumns:
 
 
 class _SparseColumns:
-    """On the host."""
+    """The stored entries of sparse columns, sorted once. They are weighed on the host."""
 
     def __init__(self, backend: TreeBackend, features: Features) -> None:
         self._backend, self._features = backend, features

@@ -171,10 +171,8 @@ class CategoryStatistics:
         edges[~is_own.repeat(sizes)] = np.tile(steps, np.count_nonzero(~is_own))
         numbers = np.arange(len(sizes), dtype=INDEX)
         offsets = np.cumulative_sum(sizes, include_initial=True)
-        categorical, has_missing = (
-            bins.categorical[sources] & is_own,
-            bins.has_missing[sources] & is_own,
-        )
+        categorical = bins.categorical[sources] & is_own
+        has_missing = bins.has_missing[sources] & is_own
         return Cuts(FeatureBins(numbers, offsets, categorical, has_missing), edges)
 
     def _widened_values(

@@ -40,7 +40,7 @@ class Pool:
     def plans(
         self, nodes: Indices, subtracted: dict[int, int], alone: list[int], keep: bool
     ) -> Iterator[tuple[Sums, list[HistogramPlan]]]:
-        """Batches of positions in `nodes`, each with its plans, to be completed before the next.
+        """Yield batches of positions in `nodes` with their plans. Complete each before the next.
 
         `subtracted` maps positions to kept parents. Those nodes, and the ones at `alone`, are
         summed from their rows. Their siblings, at the neighbouring positions, come by subtraction.

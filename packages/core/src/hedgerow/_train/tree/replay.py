@@ -24,7 +24,7 @@ from hedgerow.interfaces import (
 
 
 class Replay:
-    """Trees whose thresholds are not among the cuts need the values, to bin them by those."""
+    """Takes binned rows down finished trees. If a threshold is no cut, it bins the values anew."""
 
     def __init__(self, layout: Layout, data: Rows, rows: BinnedRows | None = None) -> None:
         self._layout, self._data, self._rows = layout, data, rows
@@ -86,7 +86,7 @@ class Replay:
 
 
 def _keys(features: HostArray, values: Floats | float) -> HostArray:
-    """Complex numbers sort by feature and then by value, so that one search serves all features."""
+    """Return complex keys, which sort by feature and then by value, for one search over all."""
     keys = features.astype(np.complex128)
     keys.imag = values
     return keys

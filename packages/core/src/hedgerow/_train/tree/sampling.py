@@ -64,11 +64,9 @@ class FeatureSampler:
     """
 
     def __init__(self, backend: TreeBackend, growth: Growth, n_features: int, keys: Words) -> None:
-        self._backend, self._n_features, self._level_count = (
-            backend,
-            n_features,
-            growth.level_features,
-        )
+        self._backend = backend
+        self._n_features = n_features
+        self._level_count = growth.level_features
         self._level_key = keys[Purpose.LEVEL_FEATURES]
         everything = np.arange(n_features, dtype=INDEX)
         self.features = self._first(keys[[Purpose.TREE_FEATURES]], everything, growth.tree_features)

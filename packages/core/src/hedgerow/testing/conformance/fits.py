@@ -16,7 +16,7 @@ _N_ROWS: Final = 300
 
 
 def _table() -> tuple[Floats, Floats]:
-    """Numbers with gaps and zeros, then columns of 3, 9 and 70 categories. Three targets."""
+    """Return features (numbers with gaps, then 3, 9 and 70 categories) and three targets."""
     random = np.random.default_rng(0)
     numbers = random.normal(size=(_N_ROWS, 3))
     codes = random.integers([3, 9, 70], size=(_N_ROWS, 3))

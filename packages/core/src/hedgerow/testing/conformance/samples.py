@@ -19,7 +19,7 @@ def assert_same_bits(found: HostArray, wanted: HostArray) -> None:
 
 
 def spread_values(shape: tuple[int, int], dtype: Any, seed: int = 0) -> HostArray:
-    """Random values of many magnitudes, with zeros, and float32 subnormals in the last column."""
+    """Draw values of many magnitudes, with zeros, and float32 subnormals in the last column."""
     random = np.random.default_rng(seed)
     values = random.normal(size=shape) * 10.0 ** random.integers(-6, 3, shape)
     values[random.random(shape) < 0.1] = 0
@@ -30,7 +30,7 @@ def spread_values(shape: tuple[int, int], dtype: Any, seed: int = 0) -> HostArra
 def feature_bins(
     n_values: list[int], categorical: Any = False, has_missing: Any = False
 ) -> FeatureBins:
-    """Bins for features with `n_values` value bins. A flag is one for all, or one per feature."""
+    """Return features with `n_values` value bins. A flag is one for all, or one per feature."""
     categorical, has_missing = (
         np.broadcast_to(flag, len(n_values)).astype(bool) for flag in (categorical, has_missing)
     )
@@ -39,7 +39,7 @@ def feature_bins(
 
 
 def whole_number_cuts(bins: FeatureBins) -> Cuts:
-    """Cuts for `bins` in which each numeric feature's bins end at -2, -1, 0, 1 and so on."""
+    """Return cuts for `bins` in which each numeric feature's bins end at -2, -1, 0, 1 and so on."""
     edges = []
     for size, categorical, missing in zip(
         bins.sizes, bins.categorical, bins.has_missing, strict=True

@@ -125,6 +125,6 @@ def draw_batch(
 
 
 def _bounds(n_nodes: int, n_outputs: int) -> Floats:
-    """Step bounds, (nodes, 2, outputs). The last node's bounds exclude zero."""
+    """Return bounds on the steps, (nodes, 2, outputs). The last node's bounds exclude zero."""
     middles = np.append(np.zeros(n_nodes - 1), 0.2)[:, None, None]
     return np.asarray(middles + np.array([[-1], [1]]) * np.linspace(0.15, 0.01, n_outputs))

@@ -12,8 +12,8 @@ from typing import Any, Final, Self
 import numpy as np
 
 from hedgerow.interfaces import Array, Floats, LabelledRows, Objective, numerics
+from hedgerow.toolkit.objectives import AbsoluteError, Logistic, Quantile, Softmax, SquaredError
 
-from .losses import AbsoluteError, Logistic, Quantile, Softmax, SquaredError
 from .peer_ranking import LightGBMLambdaGain, XGBoostLambdaGain, XGBoostPairOrder
 
 

@@ -11,10 +11,7 @@ import numpy as np
 from hedgerow.interfaces import Array, Floats, LabelledRows, Sums, numerics
 from hedgerow.interfaces.formulas import damped_sum, pair_terms
 from hedgerow.interfaces.ranking import PAIR_UNIT
-
-from .hosted import column_on_host, lanes_of
-from .queries import Queries
-from .ranking import LambdaGain, PairOrder
+from hedgerow.toolkit.objectives import LambdaGain, PairOrder, Queries, column_on_host, lanes_of
 
 #: Both libraries add this to the distance between two scores before they divide by it.
 _LEAST_DISTANCE: Final = 0.01
