@@ -46,7 +46,8 @@ def test_released_pages_change_no_byte(monkeypatch, kind, store):
 
 @pytest.mark.usefixtures("releasing")
 @pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="needs Linux")
-def test_most_of_the_file_is_never_in_memory_at_once(monkeypatch, tmp_path):
+@pytest.mark.parametrize("is_forest", [False, True])
+def test_most_of_the_file_is_never_in_memory_at_once(monkeypatch, tmp_path, is_forest):
     def look(*_):
         pattern = re.escape(str(tmp_path)) + r".*\n(?:.*\n)*?Rss: +(\d+) kB"
         found = re.findall(pattern, Path("/proc/self/smaps").read_text())
@@ -58,7 +59,10 @@ def test_most_of_the_file_is_never_in_memory_at_once(monkeypatch, tmp_path):
     monkeypatch.setattr(stored, "_PAGE_BYTES", 2**22)
     X = np.random.default_rng(0).integers(9, size=(400_000, 40), dtype=np.uint8)
     data = scan(X, X[:, :20].sum(axis=1, dtype=float), 40_000)
-    model = hr.BoostingRegressor(n_estimators=1, max_depth=5, learning_rate=0.3)
-    model.set_params(callbacks=[look]).fit(data, eval_set=[data])
+    if is_forest:  # Its nodes are searched straight from their rows.
+        hr.ForestRegressor(n_estimators=1, max_depth=9, max_features=0.25).fit(data)
+    else:
+        model = hr.BoostingRegressor(n_estimators=1, max_depth=5, learning_rate=0.3)
+        model.set_params(callbacks=[look]).fit(data, eval_set=[data])
     # The file holds each bin twice, by row and by column.
     assert 0 < max(resident) < X.size

@@ -1,15 +1,15 @@
-"""The arguments and working memory of the kernels that build dense histograms."""
+"""Choosing the kernel that builds a table's histograms, and making its working memory."""
 
-from collections.abc import Callable
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray, Indices, Sums
+from hedgerow.interfaces import FeatureBins, HostArray
 
-from .kernels import many_lanes, sparse_strips, two_lanes
+from .kernels import many_lanes, sparse_strips
+from .kernels.compiling import fixed_if_narrow
 from .kernels.histogram import BYTE_BINS, PADDING
-from .memory import Scratch, aligned_empty, aligned_zeros, odd_lines
+from .memory import aligned_empty, aligned_zeros, odd_lines
 
 #: The most rows summed before a flush into the pool. This many 16-bit terms fit 32 bits.
 _MOST_ROWS: Final = 2**16
@@ -22,43 +22,17 @@ _ROWS_PER_BIN: Final = 128
 
 _STRIPS_AT_ONCE: Final = 4
 
-#: With more bins than this, not even one strip of a sparse table's sums stays in the cache.
+#: With more bins than this, not even one strip of a sparse table's sums stays in the cache. It is
+#: a power of two, so that `takes_strips` says the same of a size that was rounded up.
 _MOST_STRIP_BINS: Final = 2**15
 
 
-class Summands(NamedTuple):
-    """A tree's row order and quantised gradients, and the pool that its histograms go into."""
-
-    order: HostArray
-    spans: Sums
-    gradients: HostArray  #: flat (rows, lanes), int16 or int32, and then some zeros
-    pool: Sums  #: (slots, bins, lanes)
-
-
-#: A function that builds the histograms of some tasks (see `kernels.histogram`).
-Builder = Callable[[Sums, Summands], None]
-
-
-def dense_builder(by_row: HostArray, columns: Indices, offsets: Sums, scratch: Scratch) -> Builder:
-    """Return a builder of histograms for these columns, whose bins start at `offsets`."""
-    sizes = memory_sizes(by_row, offsets)
-
-    def build(tasks: Sums, summands: Summands) -> None:
-        n_lanes = summands.pool.shape[2]
-        memory = scratch.get(build_memory, *sizes, n_lanes, summands.gradients.dtype)
-        if n_lanes == 2:
-            two_lanes.build(tasks, *summands, by_row, columns, offsets, FEATURES_AT_ONCE, *memory)
-        else:
-            many_lanes.build(tasks, *summands, by_row, columns, offsets, *memory)
-
-    return build
-
-
-def memory_sizes(by_row: HostArray, offsets: Sums) -> tuple[int, int, int, int, Any]:
-    """Return the first arguments of `build_memory`, for any of the features with these bins."""
-    sizes = np.diff(offsets)
-    n_rows, n_columns = _at_least(min(len(by_row), _MOST_ROWS)), _at_least(len(sizes))
-    return n_rows, n_columns, _at_least(sizes.max()), _at_least(sizes.sum()), by_row.dtype
+def memory_sizes(table: Any, bins: FeatureBins) -> tuple[Any, ...]:
+    """Return the first arguments of `build_memory`, for a table as `building.build` takes it."""
+    is_dense = isinstance(table, np.ndarray)
+    n_rows = min(len(table if is_dense else table[0]), _MOST_ROWS)
+    sizes = n_rows, len(bins), bins.sizes.max(), bins.n_bins
+    return *map(_at_least, sizes), table.dtype if is_dense else None
 
 
 def build_memory(
@@ -69,16 +43,23 @@ def build_memory(
     bin_type: Any,
     n_lanes: int,
     term_type: Any,
-) -> tuple[HostArray, ...]:
-    """Return the last arguments of a dense kernel, for one thread."""
-    is_byte = bin_type.itemsize == 1
-    if n_lanes == 2:
-        room = FEATURES_AT_ONCE * BYTE_BINS if is_byte else n_bins
-        return np.zeros(n_rows + PADDING, np.uint32), aligned_zeros(2 * room, np.int64)
-    n_rows = min(n_rows, _ROWS_PER_BIN * max(n_bins // n_columns, 8))
-    return _many_lane_memory(
-        n_rows, n_columns, BYTE_BINS if is_byte else widest, bin_type, n_lanes, term_type
-    )
+) -> dict[str, Any]:
+    """Return one thread's last arguments of `building.build`. A sparse table has no `bin_type`."""
+    memory: dict[str, Any] = dict.fromkeys(("two", "many", "strips", "sparse"))
+    rows = np.zeros(n_rows + PADDING, np.uint32)
+    if bin_type is None and takes_strips(n_lanes, n_bins):
+        size = (n_bins + 1) * sparse_strips.STRIP
+        memory["strips"] = rows, aligned_zeros(size, _sum_type(term_type))
+    elif bin_type is None:
+        memory["sparse"] = aligned_zeros(n_lanes, np.int64), *fixed_if_narrow(n_lanes)
+    elif n_lanes == 2:
+        room = FEATURES_AT_ONCE * BYTE_BINS if bin_type.itemsize == 1 else n_bins
+        memory["two"] = rows, aligned_zeros(2 * room, np.int64), np.array([FEATURES_AT_ONCE])
+    else:
+        n_rows = min(n_rows, _ROWS_PER_BIN * max(n_bins // n_columns, 8))
+        widest = BYTE_BINS if bin_type.itemsize == 1 else widest
+        memory["many"] = _many_lane_memory(n_rows, n_columns, widest, bin_type, n_lanes, term_type)
+    return memory
 
 
 def _many_lane_memory(
@@ -87,7 +68,6 @@ def _many_lane_memory(
     length, width = odd_lines(n_rows), many_lanes.WIDTH
     # Only columns that lie far apart need a strip each. The other strips are never touched.
     words = aligned_empty((n_columns, length), np.uint64)
-    sum_type = np.int32 if term_type == np.int16 else np.int64
     return (
         np.zeros(n_rows + PADDING, np.uint32),
         np.empty((2, n_columns + 2), np.int64),
@@ -95,7 +75,7 @@ def _many_lane_memory(
         words.reshape(-1).view(bin_type),
         aligned_zeros((min(-(-n_lanes // width), _STRIPS_AT_ONCE), length * width), term_type),
         aligned_zeros(length, term_type),
-        aligned_zeros((many_lanes.FEATURES_AT_ONCE, n_bins * (width + 1)), sum_type),
+        aligned_zeros((many_lanes.FEATURES_AT_ONCE, n_bins * (width + 1)), _sum_type(term_type)),
     )
 
 
@@ -109,8 +89,5 @@ def takes_strips(n_lanes: int, n_bins: int) -> bool:
     return n_lanes >= sparse_strips.STRIP and n_bins <= _MOST_STRIP_BINS
 
 
-def strip_memory(n_rows: int, n_bins: int, term_type: Any) -> tuple[HostArray, HostArray]:
-    """Return the last arguments of `sparse_strips.build`, for one thread."""
-    rows = np.zeros(min(max(n_rows, 1), _MOST_ROWS) + PADDING, np.uint32)
-    sum_type = np.int32 if term_type == np.int16 else np.int64
-    return rows, aligned_zeros((n_bins + 1) * sparse_strips.STRIP, sum_type)
+def _sum_type(term_type: Any) -> type:
+    return np.int32 if term_type == np.int16 else np.int64

@@ -91,16 +91,17 @@ class CpuEvaluator(SplitEvaluator):
         numbers: Indices,
         table: tuple[Any, ...],
         bins: FeatureBins,
+        features: slice,
         search: SplitSearch,
         found: SplitCandidates,
     ) -> None:
-        """Search a batch's `nodes` straight from their rows, and write the splits into `found`.
+        """Search a batch's `nodes` and some `features` from the rows, and improve `found`.
 
         `table` is the search kernel's arguments from `rows` to `first_feature`.
         """
         source = len(numbers), numbers, _NO_POOL, *table
         run = self._searcher(bins, search, gives_small_sums(table[0][-1]))
-        run(source, nodes.start, nodes.stop, slice(0, len(bins)), found)
+        run(source, nodes.start, nodes.stop, features, found)
 
     def _searcher(
         self, bins: FeatureBins, search: SplitSearch, small_sums: bool

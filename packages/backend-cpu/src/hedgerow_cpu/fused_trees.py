@@ -19,11 +19,9 @@ from hedgerow.interfaces import (
 from . import builders, histograms
 from .evaluator import NO_BOUNDS, NO_SIGNS, SearchedFeatures, search_memory
 from .kernels import growing, scores, steps, tree_steps
-from .kernels.compiling import fixed_if_narrow
 from .kernels.workspace import Workspace
-from .memory import aligned_empty, aligned_zeros
+from .memory import Scratch, aligned_empty, aligned_zeros
 from .row_arrays import RowArrays
-from .tables import DenseTable, SparseTable
 from .team import Team, usable_cores
 
 #: There is room for this many nodes at first, and for twice as many whenever it runs out.
@@ -169,37 +167,17 @@ class FusedTrees:
         if gradients is self._gradients:
             return
         self._gradients, team, table, rules = gradients, self.team, self.rows.table, self._rules
-        threads, n_lanes = range(team.n_threads), self._n_lanes
-        if isinstance(table, DenseTable):
-            sizes = builders.memory_sizes(table.by_row, self.rows.bins.offsets)
-            shared = {
-                "gradients": gradients,
-                "by_row": table.by_row,
-                "most": builders.FEATURES_AT_ONCE,
-            }
-            memories = [builders.build_memory(*sizes, n_lanes, gradients.dtype) for _ in threads]
-            build = (
-                tree_steps.two_lane_histogram if n_lanes == 2 else tree_steps.many_lane_histogram
-            )
-            team.bind(steps.BUILD, build, [Workspace(**shared, memory=own) for own in memories])
-        elif isinstance(table, SparseTable) and self.job.shares_lanes:
-            room = len(self.rows.order), self.rows.bins.n_bins, gradients.dtype
-            shared = {"gradients": gradients, "entries": table.entries}
-            owned = [Workspace(**shared, memory=builders.strip_memory(*room)) for _ in threads]
-            team.bind(steps.BUILD, tree_steps.strip_histogram, owned)
-        elif isinstance(table, SparseTable):
-            shared = {
-                "gradients": gradients,
-                "entries": table.entries,
-                "fixed": fixed_if_narrow(n_lanes),
-            }
-            owned = [Workspace(**shared, totals=aligned_zeros(n_lanes, np.int64)) for _ in threads]
-            team.bind(steps.BUILD, tree_steps.sparse_histogram, owned)
-
+        n_lanes, cells = self._n_lanes, self.rows.cells
+        sizes: Any = (*builders.memory_sizes(cells, self.rows.bins), n_lanes, gradients.dtype)
+        owned = [
+            Workspace(gradients=gradients, table=cells, **builders.build_memory(*sizes))
+            for _ in range(team.n_threads)
+        ]
+        team.bind(steps.BUILD, tree_steps.build_histogram, owned)
         sorts, owned = self._features.most_levels > rules.max_cat_to_onehot, []
         for allowed in self._allowed:
             memory, sorting = search_memory(*self._features.sizes, rules.n_outputs, n_lanes, sorts)
-            dense, sparse = table.searched(np.empty)
+            dense, sparse = table.searched(Scratch())
             record = aligned_zeros(self.job.records.shape[1], np.int64)
             fields = {"memory": memory, "sorting": sorting, "allowed": allowed, "record": record}
             owned.append(Workspace(gradients=gradients, dense=dense, sparse=sparse, **fields))
@@ -238,11 +216,9 @@ class FusedTrees:
     def _costs(self, n_threads: int) -> dict[str, Any]:
         """Estimate the costs in nanoseconds by which work is planned. None changes a tree."""
         rows, growth, n_lanes, table = self.rows, self.growth, self._n_lanes, self.rows.table
-        is_dense, n_features = isinstance(table, DenseTable), len(rows.bins)
-        share, node_share = (
-            growth.tree_features / n_features,
-            growth.node_features[0] / growth.tree_features,
-        )
+        is_dense, n_features = table.entries is None, len(rows.bins)
+        share = growth.tree_features / n_features
+        node_share = growth.node_features[0] / growth.tree_features
         n_bins, entries = rows.bins.n_bins * share, table.entries_per_row(rows.bins) * share
         row_cost, bins_cost = entries * (0.4 + n_lanes / 16) + 2, n_bins * (0.5 + n_lanes / 4)
         streamed_row_cost = entries * node_share * (4 + n_lanes / 2)

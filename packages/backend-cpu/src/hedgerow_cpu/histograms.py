@@ -1,18 +1,17 @@
 """Scheduling a plan's histograms over threads, in pieces that stay in the cache."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from hedgerow.interfaces import Array, FeatureBins, HistogramPlan, Histograms, HostArray, Sums
 
-from .builders import Builder, Summands
-from .kernels import histogram
-from .paging import Pages, sampled_before
-from .tables import BinStore
+from .builders import build_memory, memory_sizes
+from .kernels import building, histogram
+from .paging import sampled_before
+from .row_arrays import RowArrays
 from .threads import GRAIN, Threads
 
 #: The bins of a block of features. Wider blocks share the fetching of a row among more features.
@@ -36,25 +35,43 @@ def _feature_blocks(bins: FeatureBins, least: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(bounds.tolist())]
 
 
-@dataclass(frozen=True)
+class Summands(NamedTuple):
+    """A tree's row order and quantised gradients, and the pool that its histograms go into."""
+
+    order: HostArray
+    spans: Sums
+    gradients: HostArray  #: flat (rows, lanes), int16 or int32, and then some zeros
+    pool: Sums  #: (slots, bins, lanes)
+
+
 class Schedule:
     """The feature blocks and their histogram builders, reused by trees with the same features."""
 
-    bins: FeatureBins
-    n_lanes: int
-    blocks: list[slice]
-    builders: list[Builder]  #: one for each block, or one for all if the table is not divisible
-    row_cost: float
-    pages: Pages
+    def __init__(self, rows: RowArrays, bins: FeatureBins, n_lanes: int, least: int) -> None:
+        """Make `least` or more blocks, if there are enough features."""
+        self.bins, self.n_lanes, self.pages = bins, n_lanes, rows.table.pages
+        self.blocks = _feature_blocks(bins, least)
+        self.row_cost = rows.table.entries_per_row(bins) * (1.5 + n_lanes / 4)
+        # Half of a sparse table's features would cost as much as all, so it has one builder.
+        parts = [slice(0, len(bins))][: len(bins)] if rows.table.entries else self.blocks
+        self.builders = [_builder(rows, bins.take(p), int(bins.offsets[p.start])) for p in parts]
 
-    @classmethod
-    def of(cls, table: BinStore, bins: FeatureBins, n_lanes: int, least: int) -> "Schedule":
-        """Make a schedule with `least` or more blocks, if there are enough features."""
-        blocks = _feature_blocks(bins, least)
-        parts = blocks if table.divisible else [slice(0, len(bins))][: len(blocks)]
-        builders = [table.builder(bins.take(p), int(bins.offsets[p.start]), n_lanes) for p in parts]
-        row_cost = table.entries_per_row(bins) * (1.5 + n_lanes / 4)
-        return cls(bins, n_lanes, blocks, builders, row_cost, table.pages)
+
+def _builder(
+    rows: RowArrays, bins: FeatureBins, first_bin: int
+) -> Callable[[Sums, Summands], None]:
+    """Return a function that builds some tasks' histograms, from `first_bin` on in a slot."""
+    cells, scratch, columns = rows.cells, rows.scratch, bins.features - rows.first_feature
+    column_offsets = np.full(len(cells[-1]) if rows.table.entries else 0, -1)
+    if rows.table.entries:
+        column_offsets[columns] = bins.offsets[:-1]
+    features, sizes = (columns, first_bin + bins.offsets, column_offsets), memory_sizes(cells, bins)
+
+    def build(tasks: Sums, summands: Summands) -> None:
+        memory = scratch.get(build_memory, *sizes, summands.pool.shape[2], summands.gradients.dtype)
+        building.build(tasks, tuple(summands), cells, features, (0, 1), *memory.values())
+
+    return build
 
 
 class CpuHistograms(Histograms):

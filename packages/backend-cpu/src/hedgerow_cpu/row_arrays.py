@@ -7,8 +7,8 @@ import numpy as np
 from hedgerow.interfaces import FeatureBins, HostArray, Sums
 
 from .kernels.histogram import PADDING
-from .memory import aligned_empty
-from .tables import BinStore, SparseTable
+from .memory import Scratch, aligned_empty
+from .tables import BinStore
 from .threads import Threads, even_slices
 
 #: The fewest rows that pay for a thread of their own in compiled code.
@@ -18,8 +18,13 @@ _SHARD_ROWS = 1024
 class RowArrays:
     """The rows' bins, rounded gradients and order by node, as `kernels.partition` describes it."""
 
-    def __init__(self, table: BinStore, n_rows: int, bins: FeatureBins, threads: Threads) -> None:
+    def __init__(
+        self, table: BinStore, n_rows: int, bins: FeatureBins, first_feature: int, threads: Threads
+    ) -> None:
         self.table, self._n_rows, self.bins, self.threads = table, n_rows, bins, threads
+        #: The table as `building.build` takes it.
+        self.cells: Any = table.entries or table.by_row
+        self.first_feature, self.scratch = first_feature, Scratch()
         n_shards = max(1, min(threads.count, n_rows // _SHARD_ROWS))
         self.shards = even_slices(n_rows, n_shards)
         self.order = np.empty(n_rows, np.uint32)
@@ -45,6 +50,5 @@ class RowArrays:
 
     def routed(self) -> tuple[Any, Any]:
         """Return the `by_column` and `sparse` arguments of `partition.follow_split`."""
-        if isinstance(self.table, SparseTable):
-            return None, (*self.table.entries, np.empty(self._n_rows, np.uint8))
-        return self.table.by_column, None
+        entries = self.table.entries
+        return self.table.by_column, entries and (*entries, np.empty(self._n_rows, np.uint8))

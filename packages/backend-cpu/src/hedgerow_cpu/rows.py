@@ -1,7 +1,7 @@
 """The rows of the growing tree: their quantised gradients, their nodes and the histogram pool."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -29,11 +29,10 @@ from hedgerow.interfaces import (
     Words,
 )
 
-from .builders import Summands
 from .evaluator import CpuEvaluator
 from .fused_rounds import FusedRounds
 from .fused_trees import FusedTrees, slots_within
-from .histograms import CpuHistograms, Schedule
+from .histograms import CpuHistograms, Schedule, Summands
 from .kernels import columns, partition
 from .memory import aligned_empty
 from .objectives import compiled_lanes
@@ -41,7 +40,7 @@ from .paging import spans_by_page
 from .periods import accumulate
 from .row_arrays import RowArrays
 from .tables import BinStore
-from .threads import Threads
+from .threads import Threads, even_slices
 
 #: Moving a row costs about as much as this many simple cells.
 _ROW_COST = 6
@@ -52,23 +51,15 @@ _NODE_COST = 32
 #: Bytes for the slots in which threads sum their part of a node.
 _SPARE_BYTES = 128 * 2**20
 
-#: The route of a column that holds 1 for left.
-_AS_MARKED = np.array([0, 1], np.uint8)
-
 
 class CpuRows(RowArrays, BinnedRows):
     """Runs the steps of the core's grower on the CPU, and offers it the fused paths."""
 
     def __init__(
-        self,
-        table: BinStore,
-        n_rows: int,
-        bins: FeatureBins,
-        first_feature: int,
-        threads: Threads,
+        self, table: BinStore, n_rows: int, bins: FeatureBins, first_feature: int, threads: Threads
     ) -> None:
-        super().__init__(table, n_rows, bins, threads)
-        self._first_feature, self._widest = first_feature, int(bins.sizes.max(initial=0))
+        super().__init__(table, n_rows, bins, first_feature, threads)
+        self._widest = int(bins.sizes.max(initial=0))
         self._memory: HostArray = np.empty(0, np.int64)
         self._schedule: Schedule | None = None
         self._fused: dict[Any, FusedTrees] = {}
@@ -76,7 +67,7 @@ class CpuRows(RowArrays, BinnedRows):
 
     def for_threads(self, threads: Threads) -> "CpuRows":
         """Return the state for another tree on the same table, which these threads will grow."""
-        return CpuRows(self.table, self._n_rows, self.bins, self._first_feature, threads)
+        return CpuRows(self.table, self._n_rows, self.bins, self.first_feature, threads)
 
     def start_tree(
         self, gradients: Array, scales: Floats, n_outputs: int, bits: int, sample: Array | None
@@ -110,13 +101,13 @@ class CpuRows(RowArrays, BinnedRows):
         if schedule is None or schedule.bins is not plan.bins or schedule.n_lanes != self._n_lanes:
             # Threads that have no slot for a share of the rows take a share of the features.
             least = -(-self.threads.count // (len(self._spare_slots) + 1))
-            schedule = self._schedule = Schedule.of(self.table, plan.bins, self._n_lanes, least)
+            schedule = self._schedule = Schedule(self, plan.bins, self._n_lanes, least)
         summands = Summands(self.order, self.spans, self.gradients, self._pool)
         return CpuHistograms(plan, schedule, summands, self._spare_slots, self.threads)
 
     def row_search(self, evaluator: SplitEvaluator) -> RowSearch | None:
-        if self.table.pages.release:
-            return None  # A node's rows lie on every page.
+        if self.table.pages.release and self.table.entries:
+            return None  # A node's entries lie on every page.
         # A subclass may search in another way.
         return partial(self._search, evaluator) if type(evaluator) is CpuEvaluator else None
 
@@ -155,14 +146,12 @@ class CpuRows(RowArrays, BinnedRows):
         pages = self.table.pages
         if pages.release or (pages.n_pages > 1 and self.table.by_column is None):
             return None
-        spans, bins, table = self.spans_for(len(left)), self.bins, self.routed()
-        tree = left, splits.records, splits.LEFT_SUMS + splits.n_lanes
-        kinds = bins.offsets, bins.categorical, bins.has_missing
+        spans, layout, table = self.spans_for(len(left)), self._layout(splits), self.routed()
 
         def descend(shard: int) -> None:
-            rows, route = self.shards[shard], np.empty(self._widest + 2, np.uint8)
+            rows = self.shards[shard]
             own = rows.start, rows.stop, self.order, spans[shard]
-            partition.descend(*own, *tree, *kinds, route, self.spare, *table)
+            partition.descend(*own, left, splits.records, layout, self._route(), self.spare, *table)
 
         self._each_shard(descend, self._n_rows)
         return self.spare.view(np.int32)
@@ -174,24 +163,22 @@ class CpuRows(RowArrays, BinnedRows):
         self, nodes: Indices, first_child: int, splits: SplitCandidates, decisions: Words | None
     ) -> Sums:
         self.spans_for(first_child + 2 * len(nodes))
-        if decisions is None and self.table.by_column is not None and not self.table.pages.release:
-            by_column, (n_rows, *routing) = self.table.by_column, self._routing(nodes, splits)
+        records, by_column, layout = None, self.table.by_column, self._layout(splits)
+        if decisions is not None:
+            by_column = np.unpackbits(decisions.view(np.uint8), bitorder="little")[None]
+        elif by_column is None or self.table.pages.release:
+            by_column = self._mark(nodes, splits)[None]
         else:
-            if decisions is None:
-                marks = self._mark(nodes, splits)
-            else:
-                marks = np.unpackbits(decisions.view(np.uint8), bitorder="little")
-            by_column, routing = marks[None], [np.zeros((len(nodes), 2), np.int64), _AS_MARKED]
-            n_rows = int(self._count(nodes).sum())
+            records = splits.records
 
         def split(shard: int) -> None:
-            spans, spare = self.spans[shard], self.spare[self.shards[shard]]
-            partition.partition(self.order, spans, nodes, first_child, by_column, *routing, spare)
+            spare = self.spare[self.shards[shard]]
+            rows = self.order, self.spans[shard], nodes, first_child
+            partition.partition(*rows, records, layout, self._route(), spare, by_column)
 
-        self._each_shard(split, n_rows)
-        counts = np.empty((len(nodes), 2), np.int64)
-        partition.count_children(self.spans, first_child, counts)
-        return counts
+        self._each_shard(split, int(self._count(nodes).sum()) if self.shards[1:] else 0)
+        children = np.arange(first_child, first_child + 2 * len(nodes), dtype=nodes.dtype)
+        return self._count(children).reshape(-1, 2)
 
     def row_nodes(self, leaves: Indices) -> Array:
         nodes = self.spare.view(np.int32)
@@ -225,49 +212,63 @@ class CpuRows(RowArrays, BinnedRows):
     ) -> SplitCandidates:
         found, rows = search.no_splits(), (self.order, self.spans, self.gradients)
 
-        def search_some(some: slice) -> None:
-            table = rows, *self.table.searched(), self._first_feature
-            evaluator.search_rows(some, nodes, table, bins, search, found)
+        runs, work = [slice(0, len(nodes))], 0
+        if self.threads.count > 1:
+            costs = np.cumsum(self._count(nodes) + _NODE_COST)
+            n_runs = min(len(nodes), 4 * self.threads.count)
+            ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
+            runs = [slice(*run) for run in pairwise([0, *ends.tolist(), len(nodes)])]
+            work = int(costs[-1]) * len(bins) * self._n_lanes
 
-        if self.threads.count == 1:
-            search_some(slice(0, len(nodes)))
-            return found
-        costs = np.cumsum(self._count(nodes) + _NODE_COST)
-        n_runs = min(len(nodes), 4 * self.threads.count)
-        ends = np.searchsorted(costs, np.arange(1, n_runs) * costs[-1] / n_runs)
-        runs = [slice(*run) for run in pairwise([0, *ends.tolist(), len(nodes)])]
-        self.threads.map(search_some, runs, int(costs[-1]) * len(bins) * self._n_lanes)
+        def search_some(features: slice, some: slice) -> None:
+            table = rows, *self.table.searched(self.scratch), self.first_feature
+            evaluator.search_rows(some, nodes, table, bins, features, search, found)
+
+        for ends in self._pages_of_columns():
+            features = slice(*bins.features.searchsorted(ends).tolist())
+            self.threads.map(partial(search_some, features), runs, work)
         return found
 
-    def _routing(self, nodes: Indices, splits: SplitCandidates) -> tuple[int, Sums, HostArray]:
-        """Return the nodes' row count, and the `places` and `routes` that tell a bin's side."""
-        bins, places = self.bins, np.empty((len(nodes), 2), np.int64)
-        # Pages past the last table are never touched.
-        routes = np.empty(len(nodes) * self._widest, np.uint8)
-        kinds = self._first_feature, bins.offsets, bins.categorical, bins.has_missing
-        records = splits.records, splits.LEFT_SUMS + splits.n_lanes
-        n_rows = partition.fill_routes(self.spans, nodes, *records, *kinds, places, routes)
-        return n_rows, places, routes
+    def _pages_of_columns(self) -> Iterator[tuple[int, int]]:
+        """Yield the first and stop features of runs that a dense table may have mapped at once."""
+        n_pages, release = self.table.pages
+        if not release or self.table.by_column is None:
+            yield 0, len(self.bins)
+            return
+        n_columns = len(self.table.by_column)
+        for run in even_slices(n_columns, min(n_pages, n_columns) or 1):
+            yield self.first_feature + run.start, self.first_feature + run.stop
+            release()
+
+    def _layout(self, splits: SplitCandidates) -> tuple[Any, ...]:
+        """Return the `layout` by which `kernels.partition` reads these splits."""
+        bins, first_word = self.bins, splits.LEFT_SUMS + splits.n_lanes
+        return first_word, self.first_feature, bins.offsets, bins.categorical, bins.has_missing
+
+    def _route(self) -> HostArray:
+        """Return a thread's memory for the side to which a split sends each bin."""
+        return np.empty(self._widest + 2, np.uint8)
 
     def _mark(self, nodes: Indices, splits: SplitCandidates) -> HostArray:
         """Return a byte for each row, in whole words: 1 if it is in `nodes` and goes left."""
-        marks = np.zeros(-(-self._n_rows // 64) * 64, np.uint8)
-        n_rows, *routing = self._routing(nodes, splits)
+        marks, table = np.zeros(-(-self._n_rows // 64) * 64, np.uint8), self.table
+        n_rows, layout = int(self._count(nodes).sum()), self._layout(splits)
 
-        def mark(spans: Sums, numbers: Indices) -> None:
-            self._each_shard(
-                lambda shard: self.table.mark(self.order, spans[shard], numbers, *routing, marks),
-                n_rows,
-            )
+        def mark(spans: Sums, some: Indices, records: Sums, shard: int) -> None:
+            rows, route = (self.order, spans[shard], some), self._route()
+            partition.mark(*rows, records, layout, route, marks, table.by_column, table.entries)
 
-        edges = self.table.pages.edges(self._n_rows, len(nodes), n_rows)
+        edges = table.pages.edges(self._n_rows, len(nodes), n_rows) if table.entries else None
         if edges is None:
-            mark(self.spans, nodes)
-        else:
-            for spans in spans_by_page(self.order, self.spans, nodes, edges):
-                mark(spans, np.arange(len(nodes), dtype=nodes.dtype))
-                if release := self.table.pages.release:
-                    release()
+            for first, stop in self._pages_of_columns():
+                own = (splits.feature >= first) & (splits.feature < stop)
+                self._each_shard(partial(mark, self.spans, nodes[own], splits.records[own]), n_rows)
+            return marks
+        numbers = np.arange(len(nodes), dtype=nodes.dtype)
+        for spans in spans_by_page(self.order, self.spans, nodes, edges):
+            self._each_shard(partial(mark, spans, numbers, splits.records), n_rows)
+            if table.pages.release:
+                table.pages.release()
         return marks
 
     def _count(self, nodes: Indices) -> Sums:

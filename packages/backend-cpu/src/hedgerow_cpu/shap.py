@@ -80,7 +80,7 @@ def write_shap_values(
 
 
 def _quadrature(n_features: Sums) -> tuple[Floats, Sums]:
-    """Gauss-Legendre points and weights, (points, 2), and each tree's span of them, (trees, 2).
+    """Return Gauss-Legendre points and weights, (points, 2), and each tree's span of them.
 
     `n_features` is each tree's largest number of distinct features on a path.
 

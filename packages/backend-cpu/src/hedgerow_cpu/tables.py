@@ -1,17 +1,14 @@
 """The binned training rows, dense or sparse."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Protocol, Self
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hedgerow.interfaces import ColumnOrders, Cuts, FeatureBins, Features, HostArray, Sums
 
-from .builders import Builder, Summands, dense_builder, strip_memory, takes_strips
-from .kernels import binning, histogram, partition, sparse_strips
-from .kernels.compiling import fixed_if_narrow
+from .kernels import binning, histogram
 from .memory import Scratch, aligned_empty
 from .paging import IN_MEMORY, Pages
 from .threads import Threads, blocks_of
@@ -20,31 +17,6 @@ _BINNING_CELLS = 2**15
 
 #: Values whose binary searches go in lockstep.
 _SEARCHED = 1024
-
-
-class BinStore(Protocol):
-    #: Whether building half of the features costs about half as much.
-    divisible: bool
-
-    pages: Pages
-
-    @property
-    def by_column(self) -> HostArray | None:
-        """(columns, rows), if the table has such a view."""
-
-    def bins(self, rows: Sums | slice) -> Any:
-        """Return those rows' bins: an array, or a ``csr_array`` for the stored entries."""
-
-    def entries_per_row(self, bins: FeatureBins) -> float: ...
-
-    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
-        """Return the histogram builder of some features, whose bins start at `first_bin`."""
-
-    def mark(self, *arguments: Any) -> None:
-        """Mark the rows that go left, given `partition.mark_dense`'s arguments to `goes_left`."""
-
-    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
-        """Return the `dense` and `sparse` arguments of `kernels.search`, for one call."""
 
 
 def _own_cuts(cuts: Cuts, first: int, n_columns: int) -> tuple[HostArray, Sums, HostArray]:
@@ -59,14 +31,13 @@ def bin_type(cuts: Cuts, first: int, n_columns: int) -> np.dtype[Any]:
 class DenseTable:
     """Bins by row for histograms, and again by column for partitioning."""
 
-    divisible = True
+    entries = None
 
     def __init__(
         self, by_row: HostArray, by_column: HostArray, first_feature: int, pages: Pages = IN_MEMORY
     ) -> None:
         self.by_row, self.by_column, self.pages = by_row, by_column, pages
         self._first_feature = first_feature
-        self._scratch = Scratch()
 
     @classmethod
     def empty(cls, shape: tuple[int, int], cuts: Cuts, first_feature: int) -> Self:
@@ -111,35 +82,28 @@ class DenseTable:
     def entries_per_row(self, bins: FeatureBins) -> float:
         return len(bins)
 
-    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
-        columns = bins.features - self._first_feature
-        return dense_builder(self.by_row, columns, first_bin + bins.offsets, self._scratch)
-
-    def mark(self, *arguments: Any) -> None:
-        partition.mark_dense(*arguments, self.by_column)
-
-    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
-        return (self.by_row, self.by_column), None
+    def searched(self, scratch: Scratch) -> tuple[Any, Any]:
+        """Return the `dense` and `sparse` arguments of `kernels.search`."""
+        # Without rows to read, a search touches only the pages of its own columns.
+        return (self.by_row[: 0 if self.pages.release else None], self.by_column), None
 
 
 class SparseTable:
     """The bins of the stored entries, by row. Every other cell is in its column's zero bin."""
 
-    divisible = False
-    by_column: HostArray | None = None
+    by_row = by_column = None
 
     def __init__(
         self, entries: Sequence[HostArray], cuts: Cuts, columns: range, pages: Pages = IN_MEMORY
     ) -> None:
         """Keep the three arrays of `HostBins.entries`, and find each column's zero bin."""
-        self._first_feature, self._n_columns, self.pages = columns.start, len(columns), pages
-        self._scratch = Scratch()
+        self._n_columns, self.pages = len(columns), pages
         self._density = len(entries[1]) / max(len(entries[0]) - 1, 1)
         self.entries = *entries, cuts.zero_bins[columns.start : columns.stop].astype(np.int32)
 
     @classmethod
     def of(cls, features: Features, cuts: Cuts, first_feature: int, threads: Threads) -> Self:
-        """Bins column by column, so that a column's edges are read into the cache once."""
+        """Bin a CSR matrix column by column, so that each column's edges are read only once."""
         n_columns = features.shape[1]
         edges, offsets, categorical = _own_cuts(cuts, first_feature, n_columns)
         numbered = np.arange(features.nnz), features.indices, features.indptr
@@ -166,41 +130,11 @@ class SparseTable:
         # Each entry is two scattered updates.
         return 4 * float(self._density)
 
-    def builder(self, bins: FeatureBins, first_bin: int, n_lanes: int) -> Builder:
-        column_offsets = np.full(self._n_columns, -1, np.int64)
-        column_offsets[bins.features - self._first_feature] = bins.offsets[:-1]
-
-        def build_strips(tasks: Sums, summands: Summands) -> None:
-            sizes = len(summands.order), bins.n_bins, summands.gradients.dtype
-            table, memory = (
-                (self.entries, column_offsets, bins.offsets),
-                self._scratch.get(strip_memory, *sizes),
-            )
-            sparse_strips.build(tasks, *summands, *table, 0, 1, *memory)
-
-        def build(tasks: Sums, summands: Summands) -> None:
-            pool = summands.pool
-            histogram.build_sparse(
-                tasks,
-                summands.order,
-                summands.spans,
-                *self.entries,
-                column_offsets,
-                bins.offsets,
-                summands.gradients,
-                np.empty(n_lanes, np.int64),
-                fixed_if_narrow(n_lanes),
-                pool.reshape(len(pool), -1),
-            )
-
-        return build_strips if takes_strips(n_lanes, bins.n_bins) else build
-
-    def mark(self, *arguments: Any) -> None:
-        partition.mark_sparse(*arguments, *self.entries)
-
-    def searched(self, allocate: Callable[..., HostArray] | None = None) -> tuple[Any, Any]:
-        links = (allocate or partial(self._scratch.get, np.empty))(
-            (len(self.entries[1]), 3), np.int64
-        )
+    def searched(self, scratch: Scratch) -> tuple[Any, Any]:
+        """Return the `dense` and `sparse` arguments of `kernels.search`, for this thread."""
+        links = scratch.get(np.empty, (len(self.entries[1]), 3), np.int64)
         touched = np.empty(self._n_columns + 1, np.int64)
         return None, (*self.entries, np.zeros((self._n_columns + 1, 2), np.int64), links, touched)
+
+
+BinStore: TypeAlias = DenseTable | SparseTable

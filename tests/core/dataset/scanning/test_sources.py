@@ -21,7 +21,7 @@ import hedgerow as hr
 from core.dataset.scanning.helpers import FEATURES, fitted, scan
 from hedgerow.interfaces import DataError
 from hedgerow.testing import run_ranks
-from hedgerow_cpu import tables
+from hedgerow_cpu.kernels import building
 from support import mixed_table, model_bytes, shrink_batches
 
 
@@ -181,20 +181,13 @@ def test_each_level_passes_over_a_cache_once(monkeypatch, store):
     monkeypatch.setattr("hedgerow_cpu.paging.PAGE_BYTES", 1000 if store is np.asarray else 10_000)
     X, visited = np.random.default_rng(0).normal(size=(2000, 4)), []
 
-    def spying(builder):
-        def make(*arguments):
-            def build(tasks, summands):
-                for node, first, stop, _ in tasks:
-                    begin = summands.spans[0, node, 0]
-                    visited.extend(summands.order[begin + first : begin + stop] // 250)
-                builder(*arguments)(tasks, summands)
+    def spying(tasks, summands, *rest, build=building.build):
+        order, spans, *_ = summands
+        for node, first, stop, _ in tasks:
+            visited.extend(order[spans[0, node, 0] :][first:stop] // 250)
+        build(tasks, summands, *rest)
 
-            return build
-
-        return make
-
-    for kind in (tables.DenseTable, tables.SparseTable):
-        monkeypatch.setattr(kind, "builder", spying(kind.builder))
+    monkeypatch.setattr(building, "build", spying)
     data = hr.Dataset.scan(lambda: [(store(X), X.sum(axis=1))], None, cache="bins")
     hr.BoostingRegressor(n_estimators=1, max_depth=5, n_jobs=1).fit(data)
     assert set(visited) == set(range(8))

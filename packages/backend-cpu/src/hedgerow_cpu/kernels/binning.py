@@ -12,7 +12,7 @@ _TILE_ROWS = 256
 
 @part
 def _find_bins(values: Floats, edges: Floats, categorical: bool, found: Sums) -> None:
-    """Binary searches in lockstep, without branches, so that their loads overlap."""
+    """Find each value's bin. The binary searches go in lockstep, so that their loads overlap."""
     count = unsigned(len(values))
     for at in range(count):
         found[at] = 0

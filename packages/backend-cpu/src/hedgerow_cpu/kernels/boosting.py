@@ -64,10 +64,8 @@ def _find_scales(job: Any, own: Any) -> bool:
             if not own.largest[shard, 0, lane] < np.inf:
                 return False
             magnitude = max(magnitude, np.float64(own.largest[shard, 0, lane]))
-        own.scales[lane], own.limits[lane] = (
-            fixed_scale(magnitude, own.bits - 1),
-            magnitude * COARSE,
-        )
+        own.scales[lane] = fixed_scale(magnitude, own.bits - 1)
+        own.limits[lane] = magnitude * COARSE
         own.sum_scales[0, lane] = fixed_scale(magnitude, own.sum_bits)
         own.sum_scales[1, lane] = fixed_scale(magnitude * magnitude, own.sum_bits)
     return True

@@ -48,10 +48,8 @@ def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
                 one, other, ir.VectorType(ir.IntType(32), len(places))(places)
             )
 
-        address, sums = (
-            address_of(context, builder, signature, arguments, arguments[2].type),
-            [arguments[2]],
-        )
+        address = address_of(context, builder, signature, arguments, arguments[2].type)
+        sums = [arguments[2]]
         for index in range(WIDTH):
             pair = builder.load(builder.gep(address, [ir.IntType(64)(index)]), align=8)
             sums.append(builder.add(sums[-1], pair))
@@ -84,10 +82,8 @@ def ceiling(
     Up to seven bins past the end are read. Whatever they hold, they can only raise the bound.
     """
     unit = rules[HESSIAN_UNIT, 0]
-    reg_lambda, least = (
-        splat(rules[SCALARS, LAMBDA] / unit),
-        splat(max(rules[SCALARS, MIN_WEIGHT] / unit, 1.0)),
-    )
+    reg_lambda = splat(rules[SCALARS, LAMBDA] / unit)
+    least = splat(max(rules[SCALARS, MIN_WEIGHT] / unit, 1.0))
     bias, best = splat(_BIAS), splat(0.0)
     gradient, hessian = splat(_BIAS + totals[0]), splat(_BIAS + totals[1])
     missing = (flat[2 * end - 2], flat[2 * end - 1]) if has_missing else (0, 0)

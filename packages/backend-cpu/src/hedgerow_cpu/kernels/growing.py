@@ -278,12 +278,10 @@ def _choose_splits(job: Any) -> int:
 @inlined
 def _new_node(job: Any, node: int, parent: int, depth: int) -> None:
     nodes, records = job.nodes, job.records
-    nodes[node, LEFT], nodes[node, PARENT], nodes[node, DEPTH], nodes[node, SLOT] = (
-        0,
-        parent,
-        depth,
-        NO_SLOT,
-    )
+    nodes[node, LEFT] = 0
+    nodes[node, PARENT] = parent
+    nodes[node, DEPTH] = depth
+    nodes[node, SLOT] = NO_SLOT
     for at in range(unsigned(records.shape[1])):
         records[node, at] = 0
 

@@ -4,9 +4,11 @@ A task is a row of (node, first, stop, slot): it sums the node's sampled rows fr
 `stop`, counted across the shards, into that row of the pool. A slot is flat (bins, lanes) int64.
 """
 
+from typing import Any
+
 from hedgerow.interfaces import HostArray, Indices, Sums
 
-from .compiling import kernel, part, unsigned
+from .compiling import kernel, part, routine, unsigned
 from .partition import BEGIN, SAMPLED_END, n_sampled
 
 NODE, FIRST, STOP, SLOT = range(4)
@@ -43,34 +45,27 @@ def list_rows(order: HostArray, spans: Sums, task: Sums, done: int, rows: HostAr
     return count
 
 
-@kernel
+@routine
 def build_sparse(
     tasks: Sums,
-    order: HostArray,
-    spans: Sums,
-    row_starts: Sums,
-    entry_columns: Indices,
-    entry_bins: Indices,
-    zero_bins: Indices,
+    summands: Any,
+    entries: Any,
     column_offsets: Sums,
     offsets: Sums,
-    gradients: HostArray,
     totals: Sums,
     fixed: tuple[int, ...],
-    pool: Sums,
 ) -> None:
-    """Build the histograms of `tasks` in `pool`, (slots, bins * lanes), from binned CSR rows.
-
-    Columns with a negative entry in `column_offsets` are skipped. `offsets` has the others'
-    offsets, and their end. `gradients` is flat (rows, lanes), in integer steps.
+    """Build histograms as `building.build` describes, from binned CSR rows.
 
     The bin of zero gets the node's totals minus the column's other bins. Those are subtracted entry
     by entry, or bin by bin if the node has more entries than there are bins.
     """
+    order, spans, gradients, pool = summands
+    row_starts, entry_columns, entry_bins, zero_bins = entries
     lanes = unsigned(len(fixed) or len(totals))
     entries_per_row = len(entry_columns) / max(len(row_starts) - 1, 1)
     for task in tasks:
-        target = pool[task[SLOT]]
+        target = pool[task[SLOT]].reshape(-1)
         by_bin = (task[STOP] - task[FIRST]) * entries_per_row > offsets[-1]
         for at in range(unsigned(offsets[-1]) * lanes):
             target[at] = 0

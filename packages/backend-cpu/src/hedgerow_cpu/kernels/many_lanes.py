@@ -6,9 +6,11 @@ strips of eight bytes a row, and its gradients in strips of eight lanes a row. A
 would have a strip to itself, such as the Hessian of eight outputs, is a ninth of the strip before.
 """
 
+from typing import Any
+
 from hedgerow.interfaces import HostArray, Indices, Sums, Words
 
-from .compiling import inlined, kernel, part, unsigned
+from .compiling import inlined, part, routine, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
 from .simd import add_into, item_bytes, load_bytes, load_widened, prefetch, store_vector
 
@@ -130,31 +132,19 @@ def _flush(sums: HostArray, lane: int, n_used: int, add: bool, target: Sums) -> 
         ninths[at] = 0
 
 
-@kernel
-def build(
-    tasks: Sums,
-    order: HostArray,
-    spans: Sums,
-    gradients: HostArray,
-    pool: Sums,
-    by_row: HostArray,
-    columns: Indices,
-    offsets: Sums,
-    rows: HostArray,
-    layout: Sums,
-    words: Words,
-    bins: HostArray,
-    strips: HostArray,
-    last_lane: HostArray,
-    sums: HostArray,
+@routine
+def build_many_lanes(
+    tasks: Sums, summands: Any, by_row: HostArray, columns: Indices, offsets: Sums, memory: Any
 ) -> None:
-    """Build the histograms of `tasks` in `pool`, (slots, bins, lanes), at the bins `offsets`.
+    """Build histograms as `building.build` describes, a tile of rows at a time.
 
     The tile's bins are in `words`, (strips, rows), of which `bins` is the flat view. `layout` is
     working memory, (2, columns + 2). The tile's gradients are in `strips`, which is
     (strips, rows * 8). `sums` is zero between calls, and has a row for each of three features:
     (bins, 8), and then each bin's ninth lane.
     """
+    order, spans, gradients, pool = summands
+    rows, layout, words, bins, strips, last_lane, sums = memory
     n_lanes, n_features = pool.shape[2], len(offsets) - 1
     n_strips = (n_lanes + WIDTH - 2) // WIDTH
     starts, places = layout[0, : _lay_out(columns, bins, words.shape[1], layout)], layout[1]

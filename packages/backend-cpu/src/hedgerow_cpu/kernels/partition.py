@@ -3,13 +3,16 @@
 Rows are cut into shards, one for each thread. `order` lists each shard's rows so that a node's are
 together, ascending, with the sampled ones first. ``spans[shard, node]`` says where they begin,
 where the sampled ones end, and where they all end.
+
+`layout` tells how to read a split's record: the place of its bitset, the global number of the
+table's first feature, and every feature's `offsets`, `categorical` and `has_missing`.
 """
 
 from typing import Any
 
 import numpy as np
 
-from hedgerow.interfaces import Flags, HostArray, Indices, SplitCandidates, Sums
+from hedgerow.interfaces import HostArray, Indices, SplitCandidates, Sums
 
 from .compiling import inlined, kernel, routine, signed, unsigned
 from .simd import count_ones, load_widened, permuted, store_vector, zero_unless
@@ -45,15 +48,9 @@ def start_order(order: HostArray, begin: int, end: int, sample: HostArray | None
 
 
 @routine
-def write_route(
-    record: Sums,
-    first_word: int,
-    offsets: Sums,
-    categorical: Flags,
-    has_missing: Flags,
-    route: HostArray,
-) -> None:
-    """Write 1 for each bin that a split sends left, and 0 for its feature's other bins."""
+def write_route(record: Sums, layout: Any, route: HostArray) -> int:
+    """Write 1 for each bin that a split sends left and 0 for the others. Return its column."""
+    first_word, first_feature, offsets, categorical, has_missing = layout
     feature, last_left = record[_FEATURE], record[_BIN]
     n_bins = offsets[feature + 1] - offsets[feature]
     if categorical[feature]:
@@ -64,35 +61,8 @@ def write_route(
             route[unsigned(at)] = at <= last_left
     if has_missing[feature]:
         route[n_bins - 1] = record[_MISSING_LEFT]
-
-
-@kernel
-def fill_routes(
-    spans: Sums,
-    nodes: Indices,
-    records: Sums,
-    first_word: int,
-    first_feature: int,
-    all_offsets: Sums,
-    categorical: Flags,
-    has_missing: Flags,
-    places: Sums,
-    routes: HostArray,
-) -> int:
-    """Write each split's route (by bin: 1 for left), and count the nodes' sampled rows.
-
-    `places`, (splits, 2), receives each split's column and the start of its table.
-    """
-    start = n_rows = 0
-    for split in range(len(records)):
-        n_rows += n_sampled(spans, nodes[split])
-        feature = records[split, _FEATURE]
-        places[split, 0], places[split, 1] = feature - first_feature, start
-        write_route(
-            records[split], first_word, all_offsets, categorical, has_missing, routes[start:]
-        )
-        start += all_offsets[feature + 1] - all_offsets[feature]
-    return n_rows
+    column: int = feature - first_feature
+    return column
 
 
 @inlined
@@ -109,13 +79,6 @@ def count_sampled(spans: Sums, nodes: Indices, counts: Sums) -> None:
     """Write each node's number of sampled rows into `counts`, (nodes,)."""
     for at in range(len(nodes)):
         counts[at] = n_sampled(spans, nodes[at])
-
-
-@kernel
-def count_children(spans: Sums, first_child: int, counts: Sums) -> None:
-    """Write the children's numbers of sampled rows into `counts`, (splits, 2)."""
-    for at in range(counts.size):
-        counts[at >> 1, at & 1] = n_sampled(spans, first_child + at)
 
 
 @routine
@@ -168,33 +131,19 @@ def partition(
     spans: Sums,
     nodes: Indices,
     first_child: int,
-    by_column: HostArray,
-    places: Sums,
-    routes: HostArray,
+    records: Sums | None,
+    layout: Any,
+    route: HostArray,
     spare: HostArray,
-) -> None:
-    """Split nodes within one shard, by the columns and routes that `fill_routes` gave."""
-    for split in range(len(nodes)):
-        bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
-        split_node(order, spans, signed(nodes[split]), first_child + 2 * split, bins, route, spare)
-
-
-@kernel
-def mark_dense(
-    order: HostArray,
-    spans: Sums,
-    nodes: Indices,
-    places: Sums,
-    routes: HostArray,
-    goes_left: HostArray,
     by_column: HostArray,
 ) -> None:
-    """Set `goes_left`, (rows,), to 1 or 0 for one shard's rows of `nodes`, from dense bins."""
-    for split in range(len(nodes)):
-        span = spans[nodes[split]]
-        bins, route = by_column[places[split, 0]], routes[places[split, 1] :]
-        for at in range(unsigned(span[BEGIN]), unsigned(span[END])):
-            goes_left[order[at]] = route[bins[order[at]]]
+    """Split nodes within one shard. Without `records`, `by_column` is one column of marks."""
+    column, route[0], route[1] = 0, 0, 1
+    for at in range(len(nodes)):
+        if records is not None:
+            column = write_route(records[at], layout, route)
+        node, child = signed(nodes[at]), first_child + 2 * at
+        split_node(order, spans, node, child, by_column[column], route, spare)
 
 
 @routine
@@ -215,23 +164,27 @@ def mark_rows(
 
 
 @kernel
-def mark_sparse(
+def mark(
     order: HostArray,
     spans: Sums,
     nodes: Indices,
-    places: Sums,
-    routes: HostArray,
-    goes_left: HostArray,
-    row_starts: Sums,
-    entry_columns: Indices,
-    entry_bins: Indices,
-    zero_bins: Indices,
+    records: Sums,
+    layout: Any,
+    route: HostArray,
+    marks: HostArray,
+    by_column: Any,
+    entries: Any,
 ) -> None:
-    """Mark in `goes_left` the rows that each node's split sends left, from sparse bins."""
-    for split in range(len(nodes)):
-        span, column, route = spans[nodes[split]], places[split, 0], routes[places[split, 1] :]
-        entries = row_starts, entry_columns, entry_bins, zero_bins
-        mark_rows(order[span[BEGIN] : span[END]], entries, column, route, goes_left)
+    """Set `marks`, (rows,), to 1 for one shard's rows of `nodes` that go left, and else to 0."""
+    for at in range(len(nodes)):
+        rows = order[spans[nodes[at], BEGIN] : spans[nodes[at], END]]
+        column = write_route(records[at], layout, route)
+        if by_column is not None:
+            bins = by_column[column]
+            for row in rows:
+                marks[row] = route[bins[row]]
+        if entries is not None:
+            mark_rows(rows, entries, column, route, marks)
 
 
 @kernel
@@ -274,10 +227,7 @@ def descend(
     spans: Sums,
     left: Indices,
     records: Sums,
-    first_word: int,
-    offsets: Sums,
-    categorical: Flags,
-    has_missing: Flags,
+    layout: Any,
     route: HostArray,
     spare: HostArray,
     by_column: Any,
@@ -289,8 +239,7 @@ def descend(
     spans[0, BEGIN], spans[0, SAMPLED_END], spans[0, END] = begin, end, end
     for node in range(len(left)):
         if left[node]:
-            write_route(records[node], first_word, offsets, categorical, has_missing, route)
-            child, column = signed(left[node]), records[node, _FEATURE]
+            child, column = signed(left[node]), write_route(records[node], layout, route)
             follow_split(order, spans, node, child, column, route, spare[begin:], by_column, sparse)
     for node in range(len(left)):
         for at in range(

@@ -99,11 +99,9 @@ def softmax_shard(job: Any, own: Any, thread: int, shard: int, option: int) -> N
 def quantise_shard(job: Any, own: Any, thread: int, shard: int, option: int) -> None:
     """Round the gradients, count the small ones, and put the rows in the root."""
     first, stop, n_lanes = job.shards[shard], job.shards[shard + 1], len(job.units)
-    lanes, counts, totals = (
-        _of_shard(job, shard, own.lanes, n_lanes),
-        own.counts[shard],
-        own.totals[shard],
-    )
+    lanes = _of_shard(job, shard, own.lanes, n_lanes)
+    counts = own.counts[shard]
+    totals = own.totals[shard]
     _clear(counts.reshape(-1))
     _clear(totals[0])
     _count_small(lanes, own.limits, own.coarse[shard], counts)
@@ -129,17 +127,13 @@ def sum_leaves(job: Any, own: Any, thread: int, shard: int, option: int) -> None
     sums, n_lanes = own.leaf_sums[shard, : job.n_nodes].reshape(-1), len(job.units)
     _clear(sums)
     _label_rows(job.order, job.spans[shard], own.leaves[: (job.n_nodes + 1) // 2], own.row_nodes)
-    lanes, nodes = (
-        _of_shard(job, shard, own.lanes, n_lanes),
-        _of_shard(job, shard, own.row_nodes, 1),
-    )
+    lanes = _of_shard(job, shard, own.lanes, n_lanes)
+    nodes = _of_shard(job, shard, own.row_nodes, 1)
     _grouped_sums(lanes, own.sum_scales[0], nodes, own.fixed_lanes, sums)
 
 
 @step
 def add_shard_leaves(job: Any, own: Any, thread: int, shard: int, option: int) -> None:
-    margins, nodes = (
-        _of_shard(job, shard, own.margins, job.n_outputs),
-        _of_shard(job, shard, own.row_nodes, 1),
-    )
+    margins = _of_shard(job, shard, own.margins, job.n_outputs)
+    nodes = _of_shard(job, shard, own.row_nodes, 1)
     _add_leaves(margins, nodes, own.values.reshape(-1), job.n_outputs, own.fixed_outputs)

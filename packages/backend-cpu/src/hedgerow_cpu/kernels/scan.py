@@ -158,10 +158,8 @@ def _sweep(
         gradient, hessian = own[-1, 0] & missing, own[-1, 1] & missing
         for position in range(unsigned(len(run))):
             one, other = own[unsigned(run[position]), 0], own[unsigned(run[position]), 1]
-            sums[GRADIENTS, position], sums[HESSIAN_STEPS, position] = (
-                gradient + one,
-                hessian + other,
-            )
+            sums[GRADIENTS, position] = gradient + one
+            sums[HESSIAN_STEPS, position] = hessian + other
             gradient, hessian = gradient + (one & carry), hessian + (other & carry)
     else:
         _score_many_outputs(own, run, carry, missing, totals, rules, sums, reals)

@@ -61,11 +61,9 @@ def _terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tuple[An
     zero, curvature = splat(0.0), hessians + splat(rules[SCALARS, LAMBDA])
     if not rules[SCALARS, BOUNDED]:
         return if_less(zero, curvature, gradients * gradients / curvature, zero), zero
-    alpha, low, high = (
-        load(rules, _ALPHA, start),
-        load(rules, _LOW, start),
-        load(rules, _HIGH, start),
-    )
+    alpha = load(rules, _ALPHA, start)
+    low = load(rules, _LOW, start)
+    high = load(rules, _HIGH, start)
     kept = if_less(gradients, zero - alpha, zero - alpha, gradients)
     pull = if_less(alpha, kept, alpha, kept) - gradients
     step = if_less(zero, curvature, pull / curvature, zero)
@@ -94,9 +92,8 @@ def child_terms(gradients: Any, hessians: Any, rules: Floats, start: int) -> tup
     if not rules[SCALARS, BOUNDED]:
         return left, right
     zero, slope = splat(0.0), (right_step - left_step) * load(rules, _SIGN, start)
-    return if_less(slope, zero, load(rules, _UNSPLIT, start), left), if_less(
-        slope, zero, zero, right
-    )
+    unsplit = load(rules, _UNSPLIT, start)
+    return if_less(slope, zero, unsplit, left), if_less(slope, zero, zero, right)
 
 
 @routine
@@ -108,10 +105,8 @@ def start_node(totals: Sums, bounds: Floats, node: int, rules: Floats, sums: Sum
         sums[ALL_GRADIENTS, place] = totals[output]
         sums[ALL_HESSIANS, place] = totals[n_outputs + min(output, n_hessians - 1)]
         if len(bounds):
-            rules[_LOW, place], rules[_HIGH, place] = (
-                bounds[node, 0, output],
-                bounds[node, 1, output],
-            )
+            rules[_LOW, place] = bounds[node, 0, output]
+            rules[_HIGH, place] = bounds[node, 1, output]
     scores, squares = splat(0.0), splat(0.0)
     for start in range(0, n_outputs, WIDTH):
         gradients = as_floats(load(sums, ALL_GRADIENTS, start)) * load(rules, GRADIENT_UNIT, start)

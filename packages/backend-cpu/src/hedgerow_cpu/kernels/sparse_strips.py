@@ -8,7 +8,7 @@ from typing import Any
 
 from hedgerow.interfaces import HostArray, Sums
 
-from .compiling import kernel, routine, unsigned
+from .compiling import routine, unsigned
 from .histogram import FIRST, PADDING, SLOT, STOP, list_rows
 from .simd import add_into, load_widened, prefetch, store_vector
 from .vectors import WIDTH
@@ -84,25 +84,21 @@ def _flush(
     store_vector(sums, len(sums) - STRIP, zeros)
 
 
-@kernel
-def build(
+@routine
+def build_strips(
     tasks: Sums,
-    order: HostArray,
-    spans: Sums,
-    gradients: HostArray,
-    pool: Sums,
+    summands: Any,
     entries: Any,
     column_offsets: Sums,
     offsets: Sums,
-    part: int,
-    n_parts: int,
-    rows: HostArray,
-    sums: HostArray,
+    share: tuple[int, int],
+    memory: Any,
 ) -> None:
-    """Build the histograms of sparse rows, for one of equal parts of the lanes of `pool`.
+    """Build histograms as `building.build` describes, for one of equal parts of the lanes.
 
     `sums` is flat (bins + 1, strip), and zero between calls.
     """
+    (order, spans, gradients, pool), (part, n_parts), (rows, sums) = summands, share, memory
     n_lanes = pool.shape[2]
     n_strips = -(-n_lanes // STRIP)
     for task in tasks:

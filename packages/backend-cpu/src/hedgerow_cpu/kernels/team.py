@@ -150,7 +150,7 @@ def n_working(job: Any) -> int:
 
 @inlined
 def plan_phase(job: Any, first_step: int, stop_step: int, n_tasks: int, cost: float) -> None:
-    """Task ``i`` is meant for thread ``i % n_threads``. `cost` is all of them, in nanoseconds."""
+    """Plan tasks that take `cost` nanoseconds in all. Task i is meant for thread i % n_threads."""
     job.first_step, job.stop_step, job.n_tasks, job.cost = first_step, stop_step, n_tasks, cost
 
 

@@ -4,16 +4,14 @@ from typing import Any
 
 from hedgerow.interfaces import SplitCandidates, Sums
 
-from .compiling import expanded, inlined, linked, routine, signed, step, unsigned
+from .building import build
+from .compiling import inlined, linked, routine, signed, step, unsigned
 from .draws import draw, pick_features
 from .formulas import allow_interactions, child_limits, newton_step
 from .growing import list_build
-from .histogram import build_sparse
-from .many_lanes import build as build_many_lanes
 from .partition import follow_split, write_route
 from .scores import LAMBDA, SCALARS, start_node
 from .search import NO_SLOT, search_node
-from .sparse_strips import build as build_strips
 from .steps import (
     BUILD,
     BUILT_BEFORE,
@@ -39,13 +37,11 @@ from .steps import (
     TREE_KEY,
 )
 from .team import call, lock, unlock
-from .two_lanes import build as build_two_lanes
 
 _GAIN, _FEATURE = SplitCandidates.GAIN, SplitCandidates.FEATURE
 _LEFT_SUMS = SplitCandidates.LEFT_SUMS
 
-_two_lanes, _many_lanes = linked(build_two_lanes), linked(build_many_lanes)
-_sparse, _strips = linked(build_sparse), linked(build_strips)
+_build = linked(build)
 
 
 @step
@@ -112,48 +108,16 @@ def limit_children(job: Any, own: Any, thread: int, parent: int, option: int) ->
             bounds[left + (at >> 1), at & 1, output] = limits[at]
 
 
-@expanded
-def _build_arguments(job: Any, task: int, option: int) -> tuple[Any, Any, Any]:
-    """Return a build task's row of `builds`, its columns and their offsets.
-
-    The first rows are the threads' own, which `option` 1 asks for. A phase's tasks follow them.
-    """
+@step
+def build_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> None:
+    """Run a row of `builds`. The first are the threads' own, which `option` 1 asks for."""
     at = task if option else job.n_threads + task
-    first, stop = job.builds[at, FIRST_FEATURE], job.builds[at, STOP_FEATURE]
-    return job.builds[at : at + 1], job.bins[0][first:stop], job.bins[1][first : stop + 1]
-
-
-@step
-def two_lane_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> None:
-    tasks, columns, offsets = _build_arguments(job, task, option)
+    tasks = job.builds[at : at + 1]
+    first, stop = tasks[0, FIRST_FEATURE], tasks[0, STOP_FEATURE]
+    features = job.bins[0][first:stop], job.bins[1][first : stop + 1], job.column_offsets
     summands = job.order, job.spans, own.gradients, job.pool
-    _two_lanes(tasks, *summands, own.by_row, columns, offsets, own.most, *own.memory)
-
-
-@step
-def many_lane_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> None:
-    tasks, columns, offsets = _build_arguments(job, task, option)
-    summands = job.order, job.spans, own.gradients, job.pool
-    _many_lanes(tasks, *summands, own.by_row, columns, offsets, *own.memory)
-
-
-@step
-def sparse_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> None:
-    tasks, _, offsets = _build_arguments(job, task, option)
-    table = *own.entries, job.column_offsets, offsets
-    _sparse(
-        tasks, job.order, job.spans, *table, own.gradients, own.totals, own.fixed, job.flat_pool
-    )
-
-
-@step
-def strip_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> None:
-    tasks, _, offsets = _build_arguments(job, task, option)
-    summands, table = (
-        (job.order, job.spans, own.gradients, job.pool),
-        (own.entries, job.column_offsets, offsets),
-    )
-    _strips(tasks, *summands, *table, tasks[0, PART], tasks[0, N_PARTS], *own.memory)
+    part = tasks[0, PART], tasks[0, N_PARTS]
+    _build(tasks, summands, own.table, features, part, own.two, own.many, own.strips, own.sparse)
 
 
 @inlined
@@ -170,10 +134,8 @@ def _complete_histogram(
     if search[SOURCE] == BUILT_HERE:
         list_build(job, thread, node, 0, job.nodes[node, N_ROWS], slot, first, stop, 0, 1)
         call(job, BUILD, thread, thread, 1)
-    n_lanes, has_spares = (
-        job.totals.shape[1],
-        search[SOURCE] == BUILT_BEFORE and not job.shares_lanes,
-    )
+    n_lanes = job.totals.shape[1]
+    has_spares = search[SOURCE] == BUILT_BEFORE and not job.shares_lanes
     for at in range(len(job.spans) - 1 if has_spares else 0):
         target, spare = pool[slot], pool[job.spares[search[SPARES] + at]]
         for cell in range(unsigned(offsets[first] * n_lanes), unsigned(offsets[stop] * n_lanes)):
@@ -252,12 +214,10 @@ def _offer(job: Any, node: int, record: Sums) -> None:
 
 @step
 def partition_shard(job: Any, own: Any, thread: int, shard: int, option: int) -> None:
+    """Move one shard's rows of the nodes that are splitting to their children."""
     _, offsets, categorical, has_missing = job.all_bins
-    spans, spare = job.spans[shard], job.spare[job.shards[shard] :]
+    layout = _LEFT_SUMS + job.totals.shape[1], signed(0), offsets, categorical, has_missing
+    spans, spare, route = job.spans[shard], job.spare[job.shards[shard] :], own.route
     for node in job.splitting[: job.n_splitting]:
-        record, route = job.records[node], own.route
-        write_route(
-            record, _LEFT_SUMS + job.totals.shape[1], offsets, categorical, has_missing, route
-        )
-        split = node, job.nodes[node, LEFT], record[_FEATURE], route
-        follow_split(job.order, spans, *split, spare, own.by_column, own.sparse)
+        child, column = job.nodes[node, LEFT], write_route(job.records[node], layout, route)
+        follow_split(job.order, spans, node, child, column, route, spare, own.by_column, own.sparse)

@@ -3,11 +3,13 @@
 A few dozen features' sums fit near the core, so a row is read once for all of them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow.interfaces import HostArray, Indices, Sums
 
-from .compiling import inlined, kernel, part, routine, signed, unsigned
+from .compiling import inlined, part, routine, signed, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
 from .simd import add_into, item_bytes, load_bytes, load_pair, prefetch
 
@@ -84,26 +86,16 @@ def _flush(sums: Sums, packed: bool, keep: int, target: Sums) -> None:
             sums[at] = 0
 
 
-@kernel
-def build(
-    tasks: Sums,
-    order: HostArray,
-    spans: Sums,
-    gradients: HostArray,
-    pool: Sums,
-    by_row: HostArray,
-    columns: Indices,
-    offsets: Sums,
-    most: int,
-    rows: HostArray,
-    sums: Sums,
+@routine
+def build_two_lanes(
+    tasks: Sums, summands: Any, by_row: HostArray, columns: Indices, offsets: Sums, memory: Any
 ) -> None:
-    """Build the histograms of `tasks` in `pool`, (slots, bins, 2), for `most` columns at a time.
+    """Build histograms as `building.build` describes, for some columns at a time.
 
-    `gradients` is flat (rows, 2) integer steps, and `by_row` is (rows, columns) bins. The bins of
-    `columns` are at `offsets` in a slot. They are first summed in `sums`, zero between calls.
+    `memory` is a list of rows, the `sums`, which are zero between calls, and the most columns.
     """
-    width, n_passes = item_bytes(gradients) // 2, -(-len(columns) // most)
+    (order, spans, gradients, pool), (rows, sums, most) = summands, memory
+    width, n_passes = item_bytes(gradients) // 2, -(-len(columns) // most[0])
     step = -(-len(columns) // (len(_WORD) * n_passes)) * len(_WORD)
     for task in tasks:
         target = pool[task[SLOT]].reshape(-1)

@@ -93,7 +93,7 @@ def _address(array: np.ndarray[Any, Any]) -> int:
 
 
 def _strides(array: np.ndarray[Any, Any]) -> list[int]:
-    """NumPy's own are arbitrary along an axis of one element."""
+    """Return C-order strides. NumPy's own are arbitrary along an axis of one element."""
     strides = [array.itemsize]
     for length in array.shape[:0:-1]:
         strides.insert(0, strides[0] * length)
