@@ -21,7 +21,7 @@ import hedgerow as hr
 from hedgerow.testing import run_ranks
 from problems import squared_error
 from real_tables import penguins_file
-from support import model_bytes
+from support import model_bytes, tickets
 
 LAYOUTS = ("row", "column")
 FOREST_SPLITS = (*LAYOUTS, "broadcast", "local")
@@ -215,6 +215,7 @@ def _cases_that_hold_rows_out():
 
 
 CASES = _cases() | _cases_that_hold_rows_out()
+CASES["dates and text"] = Case(hr.BoostingRegressor, *tickets(300), eval_set=[tickets(60, seed=1)])
 
 
 def _forest(name, **parameters):
@@ -225,6 +226,7 @@ def _forest(name, **parameters):
 
 FORESTS = {
     "categories": _forest("categories", max_depth=None, n_estimators=2),
+    "dates and text": _forest("dates and text", oob_score=True),
     "multiclass": _forest("multiclass", oob_score=True, class_weight="balanced"),
     "one class on a rank": _forest("one class on a rank", oob_score=True),
     "sparse": _forest("sparse", max_features=0.5, min_samples_leaf=3),

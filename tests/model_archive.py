@@ -37,9 +37,23 @@ def table(rows):
     )
 
 
+def with_texts(frame):
+    """Return the table with free text, a number and a date as text, and a date with a zone."""
+    moods, days = ["très bon", "so bad!", "注文", "fine"], pd.to_timedelta(frame.code * 19, "D")
+    paid = frame.when + days + pd.to_timedelta(frame["size"], "h")
+    return frame.assign(
+        note=frame.shop + " was " + [moods[code % 4] for code in frame.code // 10],
+        price=frame["size"].map("{:.2f} €".format).str.replace(".", ","),
+        due=(frame.when + 2 * days).dt.strftime("%d/%m/%Y"),
+        paid=paid.dt.tz_localize("UTC").dt.tz_convert("Europe/Oslo"),
+    )
+
+
 def rows_for(name):
     """Rows that training did not see, with some categories that it did not see either."""
     frame = table(range(400, 412))
+    if name == "boosting-derived":
+        return with_texts(frame)
     if name != "imported":
         return frame
     return np.column_stack([frame["size"], frame.code // 10, frame.code // 20])
@@ -90,6 +104,10 @@ def fits():
         yield f"survival-{name}", model.fit(X, times)
     remember_missing_markers(marked := boosted(first), ["-", str(rows_for("")["size"][0])])
     yield "boosting-missing-markers", marked
+    wide = with_texts(X)
+    trend = Y.assign(late=wide.paid.dt.hour.fillna(0) + wide.when.dt.day_of_week, code=X.code)
+    columns = wide.columns.drop(["size", "code", "shop"])
+    yield "boosting-derived", hr.BoostingRegressor(n_estimators=4).fit(wide[columns], trend)
     yield "imported", hr.from_xgboost(TESTS / "interop/xgboost_files/1.7.6-codes.json")
 
 

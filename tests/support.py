@@ -98,3 +98,29 @@ def fit_on_ranks(
         return estimator.fit(*train, **arguments | more)
 
     return run_ranks(len(bounds) - 1, fit)
+
+
+def tickets(n_rows, seed=0):
+    """Return support tickets with text, dates and a price as text, and the hours that each took."""
+    random = np.random.default_rng(seed)
+    filler = ["my", "the", "order", "card", "was", "late", "please", "help", "Größe", "注文", "!"]
+    topic = random.choice(["refund", "Delivery", "invoice"], n_rows)
+    rank = random.choice(["junior", "senior", "chief"], n_rows)
+    notes = [" ".join([*random.choice(filler, 2), own, *random.choice(filler, 3)]) for own in topic]
+    opened = pd.Series(pd.to_datetime(1.7e9 + random.integers(0, 6e7, n_rows), unit="s", utc=True))
+    opened = opened.dt.tz_convert("Europe/Oslo")
+    days, price = random.integers(1, 30, n_rows), random.integers(100, 300_000, n_rows) / 100
+    X = pd.DataFrame(
+        {
+            "note": pd.Series(notes).mask(random.random(n_rows) < 0.05),
+            "size": random.normal(size=n_rows),
+            "opened": opened,
+            "title": [f"{own} clerk of desk {random.integers(40)}" for own in rank],
+            "price": [f"${own:,.2f}" for own in price],
+            "team": random.choice(["north", "south"], n_rows),
+            "due": (opened + pd.to_timedelta(days, "D")).mask(random.random(n_rows) < 0.05),
+        }
+    )
+    hours = 4 * (topic == "refund") + 3 * (opened.dt.day_of_week > 4) + 2 * (rank == "chief")
+    hours = hours + X["size"] + days / 8 + price / 1000 + random.normal(size=n_rows) / 3
+    return X, hours.to_numpy()

@@ -292,9 +292,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "5d6bd2693d06161e"),
-        ("binary", "213e6bc585a75e94"),
-        ("multiclass", "1c1bd40c3de2a63a"),
+        ("regression", "5a32855a693ec806"),
+        ("binary", "b8c24b13d9051e02"),
+        ("multiclass", "ce692147849faeac"),
     ],
 )
 def test_golden_hashes(task, digest):

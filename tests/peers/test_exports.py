@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 import hedgerow as hr
 from hedgerow.interfaces import ExportError, Trees
 from problems import squared_error
-from support import mixed_table, remember_missing_markers
+from support import mixed_table, remember_missing_markers, tickets
 
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
 onnx = pytest.importorskip("onnx")
@@ -251,10 +251,21 @@ def test_xgboost_takes_a_polars_enum(tmp_path):
     assert_close(in_xgboost(model, tmp_path).predict(frame), model.predict(frame))
 
 
+def test_derived_features_that_no_tree_splits_on_do_not_stop_an_export(tmp_path):
+    frame, hours = tickets(300)
+    frame = frame[["note", "opened", "size"]]
+    model = R(n_estimators=5, interaction_constraints={"only": [["size"]]}).fit(frame, hours)
+    assert "text score of note" in model.derived_features_
+    matrix = np.column_stack([np.zeros((300, 2)), frame["size"]])
+    assert_close(in_onnx(model, tmp_path)[0](matrix)[-1], model.predict(frame))
+    served = pd.DataFrame(matrix, columns=frame.columns)
+    assert_close(in_xgboost(model, tmp_path).predict(served), model.predict(frame))
+
+
 def test_times_are_served_as_seconds(tmp_path):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(y)) % 40, "D")
     frame = pd.DataFrame({"day": days})
-    model = R(n_estimators=5).fit(frame, y)
+    model = R(n_estimators=5, derived_features=None).fit(frame, y)
     seconds = (frame - pd.Timestamp(0)) / pd.Timedelta("1s")
     run, about = in_onnx(model, tmp_path)
     assert about["features"] == [{"name": "day", "kind": "datetime", "categories": None}]

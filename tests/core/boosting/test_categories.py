@@ -120,6 +120,9 @@ def test_free_text_and_identifiers_are_named(kind):
         model.fit(X, y)
         model.fit(hr.Dataset(X, y).take(range(100)))
     with pytest.warns(UserWarning, match="own category in 'review'.*Drop an identifier"):
+        model.fit(X.assign(review=[f"id{row % 390}" for row in range(400)]), y)
+    model.set_params(derived_features=None)
+    with pytest.warns(UserWarning, match="own category in 'review'.*derived_features"):
         model.fit(X.assign(review=[f"text {row % 390}" for row in range(400)]), y)
 
 

@@ -21,7 +21,7 @@ def schema_of(X, categorical=None):
 
 
 def encode(schema, X, **options):
-    return dense(schema.encode(as_table(X), **options))
+    return dense(schema.encode_inputs(as_table(X), **options))
 
 
 def dense(matrix):

@@ -10,7 +10,7 @@ from hedgerow.toolkit.models import feature_importances, model_of, target_import
 
 from .arguments import checked_limit, optional_library, position_of
 from .curves import curves_of
-from .words import feature_name, percent, shortened, target_labels
+from .words import percent, shortened, target_labels
 
 #: Text properties under which matplotlib draws ``$`` and ``_`` as they are.
 PLAIN: Final = {"parse_math": False, "usetex": False}
@@ -79,7 +79,7 @@ def plot_importances(
     if rest := len(shares) - len(order):
         measure += f" ({percent(np.delete(shares, order).sum())} in {rest:,} more)"
 
-    names = [shortened(feature_name(fitted, feature)) for feature in order.tolist()]
+    names = [shortened(fitted.schema.label(feature)) for feature in order.tolist()]
     ax = new_axes(5.5 + 0.08 * max(map(len, names)), 1 + 0.25 * len(names)) if ax is None else ax
     bars = ax.barh(range(len(names)), shares[order], height=0.7)
     ax.bar_label(bars, list(map(percent, shares[order])), padding=3, fontsize="small", **PLAIN)

@@ -20,7 +20,7 @@ from hedgerow.toolkit.models import (
 from .arguments import checked_limit
 from .curves import curves_of
 from .layout import Report, Section
-from .words import feature_name, joined, percent, shortened, target_labels
+from .words import joined, percent, shortened, target_labels
 
 _TASKS: Final = {
     "regression": "regression",
@@ -80,6 +80,8 @@ def _overview(model: Model) -> Section:
         rows += _titled("Held out", lines)
     if chosen := (model.resolved or {}).get("interaction_constraints"):
         rows.append(("Clocks", _clocks(model, chosen)))
+    if derived := [own.name for _, own in model.schema.derived_features.values()]:
+        rows += _titled("Derived features", wrap(joined(derived, 4 * _LINE), _LINE))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:
@@ -112,9 +114,16 @@ def _titled(title: str, lines: list[str]) -> list[tuple[str, str]]:
 def _clocks(model: Model, constraints: Any) -> str:
     """Return what the pilots did with the columns that only tell the time, in words."""
     allowed = {column for group in constraints["only"] for column in group}
-    names = [feature_name(model, at) for at in range(len(model.schema)) if at not in allowed]
+
+    def is_allowed(at: int) -> bool:
+        return at in allowed or model.schema.columns[at].name in allowed
+
+    names = [model.schema.label(at) for at in range(len(model.schema)) if not is_allowed(at)]
     first = constraints.get("rounds")
-    return f"{joined(names, _LINE // 2)}, " + (f"used from round {first}" if first else "left out")
+    use = f"used from round {first}" if first else "left out"
+    return f"{joined(names, _LINE // 2)}, {use}" + ", but for the calendar" * (
+        "calendar" in constraints
+    )
 
 
 def _settings(values: dict[str, Any]) -> list[str]:
@@ -128,9 +137,9 @@ def _columns(model: Model, max_rows: int | None) -> Section:
     listed = order[:max_rows]
     rest = order[len(listed) :]
     rows = [
-        (shortened(feature_name(model, at)), _contents(columns[at]), shares[at]) for at in listed
+        (shortened(model.schema.label(at)), _contents(columns[at]), shares[at]) for at in listed
     ]
-    n_categorical = np.count_nonzero(model.schema.n_categories)
+    n_categorical = sum(bool(own.categories) and not own.is_open for own in columns)
     title = f"Columns ({len(columns):,}, of which {n_categorical:,} categorical)"
     note = f"and {len(rest):,} more, with {percent(shares[rest].sum())} of the gain"
     return Section(title, ("column", "holds", "share of the gain"), rows, note if rest else "")
@@ -161,7 +170,7 @@ def _targets(model: Model, max_rows: int | None) -> Section:
     rows = []
     for label, shares in zip(labels[:max_rows], target_importances(model), strict=False):
         leading = [
-            f"{percent(shares[at]):>6} {shortened(feature_name(model, at), 24)}"
+            f"{percent(shares[at]):>6} {shortened(model.schema.label(at), 24)}"
             if shares[at]
             else ""
             for at in np.argsort(-shares, kind="stable")[:n_ranks].tolist()
@@ -174,6 +183,9 @@ def _targets(model: Model, max_rows: int | None) -> Section:
 
 
 def _contents(column: Feature) -> str:
+    if column.is_open:
+        spelled = f"{'dates' if column.is_date else 'numbers'} as text, {column.spelling}"
+        return spelled if column.spelling else "free text"
     if not column.categories:
         return KIND_WORDS[column.kind]
     return counted(len(column.categories), "category", "categories")

@@ -12,14 +12,14 @@ from hedgerow.toolkit.models import Schema, by_output, model_of, open_backend
 
 from .arguments import optional_library, position_of
 from .covers import expected_sum
-from .words import feature_name, output_labels, value_text
+from .words import output_labels, value_text
 
 
 @dataclass(frozen=True, eq=False)
 class ShapValues:
     """``values.sum(axis=1) + base_values`` is each row's margin, or a forest's prediction."""
 
-    values: Floats  #: (rows, features, outputs), with the features in their order in training
+    values: Floats  #: (rows, columns, outputs), with the input columns in their order in training
     base_values: Floats  #: (rows, outputs)
     feature_names: list[str]
     output_names: list[Any]  #: the targets' names, or the classes as they were given
@@ -69,13 +69,15 @@ def shap_values(model: Any, X: Any, *, base_margin: Any = None) -> ShapValues:
     if type(backend).write_shap_values is TreeBackend.write_shap_values:
         backend = open_backend("cpu", fitted.n_jobs)
     leaf_scales = scale / fitted.used_rounds if fitted.aggregation == "mean" else scale
-    values = np.zeros((n_rows, len(fitted.schema), n_outputs))
+    schema = fitted.schema
+    values = np.zeros((n_rows, len(schema.features), n_outputs))
     for outputs, trees in by_output(fitted.rounds(0, fitted.used_rounds), n_outputs):
         backend.write_shap_values(trees, leaf_scales[outputs], features, values[:, :, outputs])
         base_values[:, outputs] += expected_sum(trees) * leaf_scales[outputs]
 
-    names = [feature_name(fitted, feature) for feature in range(len(fitted.schema))]
-    return ShapValues(values, base_values, names, output_labels(fitted), features, fitted.schema)
+    values, names = schema.by_column(values, axis=1), list(map(schema.label, range(len(schema))))
+    inputs = features[:, schema.places[:-1]] if schema.derived else features
+    return ShapValues(values, base_values, names, output_labels(fitted), inputs, schema)
 
 
 def _lacks_covers(model: Model) -> bool:
@@ -88,13 +90,16 @@ def _lacks_covers(model: Model) -> bool:
 
 def _readable(schema: Schema, data: HostArray) -> HostArray | None:
     """Return the features with names in place of category codes, or None if there are none."""
-    if not schema.n_categories.any():
+    if not (
+        named := [at for at, own in enumerate(schema.columns) if own.categories or own.is_open]
+    ):
         return None
     readable = data.astype(object)
-    for at in np.flatnonzero(schema.n_categories).tolist():
+    for at in named:
         column = schema.columns[at]
+        other = "free text" if column.is_open else "missing"
         readable[:, at] = [
-            "missing" if np.isnan(code) else value_text(column, column.categories[int(code)])
+            other if np.isnan(code) else value_text(column, column.categories[int(code)])
             for code in data[:, at].tolist()
         ]
     return readable

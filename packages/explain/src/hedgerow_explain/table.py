@@ -21,7 +21,9 @@ def trees_table(model: Any) -> Any:
     fitted = model_of(model)
     pd, trees = optional_library("pandas"), fitted.trees
     tree, is_leaf = np.arange(len(trees)).repeat(trees.n_nodes), trees.feature == LEAF
-    names = np.array([feature_name(fitted, at) for at in range(len(fitted.schema))], object)
+    names = np.array(
+        [feature_name(fitted, at) for at in range(len(fitted.schema.features))], object
+    )
 
     def of_splits(values: HostArray, dtype: Any) -> Any:
         return pd.Series(values).astype(dtype).mask(is_leaf)
@@ -57,7 +59,7 @@ def _categories(model: Model) -> HostArray:
     trees = model.trees
     lists = np.full(len(trees.feature), None, object)
     for node in np.flatnonzero(trees.n_words).tolist():
-        known = model.schema.columns[trees.feature[node]].categories
+        known = model.schema.features[trees.feature[node]].categories
         lists[node] = [known[at] for at in np.flatnonzero(trees.categories_left(node, len(known)))]
     return lists
 

@@ -19,7 +19,7 @@ _OUTPUTS_PER_LEAF: Final = 3
 def question(model: Model, tree: Trees, node: int) -> tuple[str, tuple[str, str]]:
     """Return a split's question, and the answers that lead to its left and its right child."""
     feature = int(tree.feature[node])
-    column, name = model.schema.columns[feature], shortened(feature_name(model, feature), _LINE)
+    column, name = model.schema.features[feature], shortened(feature_name(model, feature), _LINE)
     answers, missing_side = ["yes", "no"], 0 if tree.missing_left[node] else 1
     if tree.n_words[node]:
         named = tree.categories_left(node, len(column.categories))

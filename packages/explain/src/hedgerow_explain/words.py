@@ -14,9 +14,10 @@ _EPOCH: Final = datetime(1970, 1, 1)
 
 
 def feature_name(model: Model, feature: int) -> str:
-    """Return a feature's name, which is x0, x1 and so on if the columns had none."""
-    name = model.schema.columns[feature].name
-    return f"x{feature}" if name is None else name
+    """Return the name of a feature that trees split on: a column's, or "weekday of opened"."""
+    schema = model.schema
+    name = schema.features[feature].name
+    return schema.label(int(schema.places.searchsorted(feature))) if name is None else name
 
 
 def target_labels(model: Model) -> list[Any]:

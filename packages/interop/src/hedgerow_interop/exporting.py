@@ -10,14 +10,16 @@ import numpy as np
 
 from hedgerow import Model
 from hedgerow.interfaces import (
+    LEAF,
     ExportError,
     HostArray,
     Objective,
     ParameterError,
     PortableModel,
+    Trees,
 )
 from hedgerow.toolkit import atomic_write, create_plugin, plugin_names
-from hedgerow.toolkit.models import declared_categories, is_one_number, model_of
+from hedgerow.toolkit.models import Feature, declared_categories, is_one_number, model_of
 
 from .common import feature_label, takes_numbers
 
@@ -95,6 +97,25 @@ def _without_extra_inputs(model: PortableModel, format: str) -> PortableModel:
     return replace(model, missing_numbers=())
 
 
+def _on_input_columns(model: Model) -> Trees:
+    """Return the trees that predict, or raise if they split on a derived feature."""
+    schema, trees = model.schema, model.rounds(0, model.used_rounds)
+    derived = schema.derived_features
+    if used := [derived[at][1].name for at in np.intersect1d(trees.feature, [*derived]).tolist()]:
+        raise ExportError(
+            f"The model derives features from dates or text, such as {used[0]!r}, which this "
+            "format cannot compute. Serve it with hedgerow.Model, which needs only NumPy, or "
+            "train it with derived_features=None."
+        )
+    columns = np.where(trees.feature == LEAF, LEAF, schema.places.searchsorted(trees.feature))
+    return replace(trees, feature=columns.astype(trees.feature.dtype))
+
+
+def _as_exported(column: Feature) -> Feature:
+    """Return a column, which counts as empty if it is free text that no tree can split on."""
+    return replace(column, kind="empty") if column.is_open and not column.categories else column
+
+
 def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
     """Return the model as an exporter receives it, or raise if its link has no name."""
     objective, averages = model.link_objective, model.aggregation == "mean"
@@ -113,7 +134,7 @@ def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
     sorts_quantiles = type(objective).predict is not Objective.predict
     headers = model.schema.names or map(str, range(len(model.schema)))
     return PortableModel(
-        features=model.schema.columns,
+        features=tuple(map(_as_exported, model.schema.columns)),
         declared_categories={
             at: declared[name] for at, name in enumerate(headers) if name in declared
         },
@@ -121,7 +142,7 @@ def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
         target_names=model.targets.names,
         classes=model.targets.classes,
         shape=model.row_shape,
-        trees=model.rounds(0, model.used_rounds),
+        trees=_on_input_columns(model),
         is_forest=averages,
         base_margin=model.base_margin,
         scale=model.scaling.scale,

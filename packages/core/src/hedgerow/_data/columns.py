@@ -1,5 +1,6 @@
 """One column of input, in a form that no longer depends on the library that held it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Final, Literal, Self, TypeAlias
 
@@ -51,6 +52,9 @@ class Column:
     #: Whether the text stands for pandas' intervals of numbers.
     holds_intervals: bool = False
 
+    #: The name of the time zone of a "utc_datetime", whose values are in UTC all the same.
+    zone: str | None = None
+
     @property
     def n_rows(self) -> int:
         return len(self.values if self.codes is None else self.codes)
@@ -62,11 +66,26 @@ class Column:
         values, codes = _distinct_numbers(self.values)
         return replace(self, values=values, codes=codes)
 
+    def take(self, rows: HostArray) -> Self:
+        """Return these rows. Of a coded column, only the values that they have are kept."""
+        if self.codes is None:
+            return replace(self, values=self.values[rows])
+        used, codes = _distinct_numbers(self.codes[rows])
+        has_missing = int(len(used) > 0 and used[0] < 0)
+        return replace(self, values=self.values[used[has_missing:]], codes=codes - has_missing)
+
     def spread(self, per_value: HostArray, missing: float) -> HostArray:
         """Expand an array with an entry for each of `values` to one with an entry for each row."""
         if self.codes is None:
             return per_value
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
+
+    def of_texts(self, function: Callable[[str], int], missing: int) -> HostArray:
+        """Return a whole number for each row, from a function of its text. It may have none."""
+        if self.kind != "text":
+            return np.full(self.n_rows, missing)
+        numbers = np.fromiter(map(function, self.values.tolist()), np.int64, len(self.values))
+        return self.spread(numbers, missing)
 
     def floats(self) -> HostArray:
         """The column as one float per row. Its kind must not be text."""
@@ -101,8 +120,8 @@ def check_level_count(count: int, label: str) -> None:
     if count > MAX_CATEGORIES:
         raise DataError(
             f"Found at least {count:,} distinct values in {label}, and the limit is "
-            f"{MAX_CATEGORIES:,} categories. Drop it if it is an identifier or free text, and "
-            "convert it if it is numbers stored as text."
+            f"{MAX_CATEGORIES:,} categories. Drop it if it is an identifier, and name it in "
+            "text_features if it is free text."
         )
 
 

@@ -14,6 +14,7 @@ from hedgerow._words import listed
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
+from .spellings import DATE_SPELLINGS, SPELLINGS
 
 _PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
 
@@ -34,6 +35,39 @@ class Feature:
     #: Whether an absent entry of a sparse matrix is missing rather than zero.
     absent_is_missing: bool = False
 
+    #: Whether its texts are read, and not only matched. It then takes any text, and its categories
+    #: are only those that several rows shared. A data set leaves those for the fit to find.
+    is_open: bool = False
+
+    #: The key in `SPELLINGS` by which an open column's texts are read as numbers or dates.
+    spelling: str | None = None
+
+    @property
+    def is_date(self) -> bool:
+        """Whether it holds dates, or texts that spell them."""
+        is_typed = self.kind.endswith("datetime") and not self.categories
+        return is_typed or self.spelling in DATE_SPELLINGS
+
+    @property
+    def is_words(self) -> bool:
+        """Whether it holds free text."""
+        return self.is_open and self.spelling is None
+
+    def reading(self, cells: Any) -> Any:
+        """Return what derived features are computed from: floats, or free text as it is.
+
+        `cells` are a column that `encode` accepts, or one value, which is NaN if it is missing.
+        """
+        if not isinstance(cells, Column):
+            return SPELLINGS[self.spelling](cells) if self.spelling and cells == cells else cells
+        if cells.kind != self.kind:
+            self.check_kind(cells)
+            cells = Column(cells.label, self.kind, np.empty(0), np.full(cells.n_rows, -1))
+        if self.spelling:
+            numbers = map(SPELLINGS[self.spelling], cells.values.tolist())
+            return cells.spread(np.fromiter(numbers, np.float64, len(cells.values)), np.nan)
+        return cells if self.is_open else cells.floats()
+
     def encode(self, column: Column, unknown_category: str) -> HostArray:
         """Encode a column as one float per row: its number, or its category's position."""
         if "empty" in (self.kind, column.kind):
@@ -43,13 +77,9 @@ class Feature:
             return np.full(column.n_rows, np.nan, np.float32)
         if self.takes_codes:
             return self._codes(column)
-        if column.kind != self.kind:
-            raise DataError(
-                f"Found {column.example()} in {column.label}, which held "
-                f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
-            )
+        self.check_kind(column)
         if not self.categories:
-            return column.floats()
+            return np.full(column.n_rows, np.nan, np.float32) if self.is_open else column.floats()
 
         column = column.coded()
         self._check_precision(column)
@@ -59,13 +89,21 @@ class Feature:
             positions[unseen] = self._positions_across_widths(column.values[unseen])
         elif unseen.any() and column.kind == "text":
             positions[unseen] = list(map(self.position_of_text, column.values[unseen].tolist()))
-        if unknown_category == "error" and np.isnan(positions).any():
+        if unknown_category == "error" and not self.is_open and np.isnan(positions).any():
             raise DataError(
                 f"Found categories in {column.label} that training did not see: "
                 f"{listed(column.values[np.isnan(positions)].tolist())}. "
                 "With unknown_category='missing' they count as missing values."
             )
         return column.spread(positions, np.nan)
+
+    def check_kind(self, column: Column) -> None:
+        """Raise if a column holds another kind of value than this one did."""
+        if column.kind not in (self.kind, "empty"):
+            raise DataError(
+                f"Found {column.example()} in {column.label}, which held "
+                f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
+            )
 
     def _codes(self, column: Column) -> HostArray:
         if column.is_category or column.kind != "number":

@@ -87,7 +87,7 @@ class PandasTable(FrameTable):
         if isinstance(dtype, pd.ArrowDtype):
             return _read_arrow(series.array.__arrow_array__(), label)
         if isinstance(dtype, pd.DatetimeTZDtype):
-            return read_array(series.to_numpy(dtype.base), label, utc=True)
+            return read_array(series.to_numpy(dtype.base), label, zone=dtype.tz)
         if dtype.kind in NUMERIC and hasattr(dtype, "numpy_dtype"):
             values = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return read_array(with_missing(values, np.asarray(series.array.isna())), label)
@@ -116,7 +116,7 @@ class PolarsTable(FrameTable):
             values = series.fill_null(strategy="zero").to_numpy()
             return read_array(with_missing(values, series.is_null().to_numpy()), label)
         if dtype in (pl.Date, pl.Datetime, pl.Duration):
-            return read_array(series.to_numpy(), label, utc=bool(getattr(dtype, "time_zone", None)))
+            return read_array(series.to_numpy(), label, zone=getattr(dtype, "time_zone", None))
         if dtype in (pl.String, pl.Categorical, pl.Enum):
             levels = series.unique().drop_nulls().cast(pl.String)
             codes = series.cast(pl.String).cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
@@ -213,7 +213,7 @@ def _read_arrow(array: Any, label: str) -> Column:
         return read_array(with_missing(values, np.asarray(array.is_null())), label)
     if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_duration(dtype):
         values = array.to_numpy(zero_copy_only=False)
-        return read_array(values, label, utc=bool(getattr(dtype, "tz", None)))
+        return read_array(values, label, zone=getattr(dtype, "tz", None))
 
     is_category = pa.types.is_dictionary(dtype)
     if is_category:

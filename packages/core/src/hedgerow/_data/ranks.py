@@ -22,6 +22,9 @@ class Surveyed(Protocol):
 
     def levels(self, position: int) -> list[Any]: ...
 
+    def has_much_to_read(self, position: int) -> bool:
+        """Return whether a column's texts have `ENOUGH_POINTS`. Its levels are then not needed."""
+
 
 @dataclass(frozen=True)
 class Outline:

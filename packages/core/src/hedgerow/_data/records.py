@@ -63,12 +63,25 @@ def encode_records(
                 [_cell(*pair, unknown_category) for pair in zip(schema.columns, row, strict=True)]
                 for row in rows
             ]
-            return schema.unmarked(np.array(cells, np.float64), range(len(schema)))
+            features = schema.unmarked(np.array(cells, np.float64), range(len(schema)))
+            return _with_derived(features, rows, schema) if schema.derived else features
     columns = [
         read_objects(list(values), f"column {feature.name or at!r} of X")
         for at, (feature, *values) in enumerate(zip(schema.columns, *rows, strict=True))
     ]
     return schema.encode(ColumnTable(columns, schema.names, False, "X"), unknown_category)
+
+
+def _with_derived(inputs: Features, rows: list[list[Any]], schema: Schema) -> Features:
+    """Return the encoded input columns of a few rows with their derived features."""
+    features = np.empty((len(rows), len(schema.features)))
+    features[:, schema.places[:-1]] = inputs
+    for row, encoded in zip(rows, features, strict=True):
+        values = {at: read_value(row[at], "X")[1] for at in schema.derived_from}
+        cells = {at: math.nan if value is None else value for at, value in values.items()}
+        for number, value in schema.derive(cells):
+            encoded[number] = value
+    return features
 
 
 def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]:
@@ -104,8 +117,8 @@ def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
     if kind != feature.kind or feature.takes_codes:
         raise LookupError
     if not feature.categories:
-        return float(value)
-    if kind == "text" and unknown_category == "missing":
+        return math.nan if feature.is_open else float(value)
+    if kind == "text" and (unknown_category == "missing" or feature.is_open):
         return feature.position_of_text(value)
     if isinstance(value, float) and abs(value) >= _LEAST_ROUNDED:
         raise LookupError

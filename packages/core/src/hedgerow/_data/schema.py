@@ -1,40 +1,47 @@
 """The features of a model, the encoding of a table to match, and their form in a model file."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Final, Literal, Self
 
 import numpy as np
 
-from hedgerow.interfaces import DataError, Features, Flags, HostArray, ParameterError, Sums
+from hedgerow.interfaces import DataError, Features, Flags, Floats, HostArray, ParameterError, Sums
 from hedgerow.interfaces.dtypes import is_sparse
 
-from .columns import KIND_WORDS, MAX_CATEGORIES, ColumnKind
+from .columns import KIND_WORDS, MAX_CATEGORIES, Column, ColumnKind
+from .derived import KINDS, Derivation
 from .feature import Feature
 from .inputs import is_arrow
 from .names import find_columns, repeated
-from .tables import Table
+from .spellings import SPELLINGS
+from .tables import Table, assemble
 
 #: JSON has no token for these.
 _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
-#: XGBoost's ways of reading a column, which a model imported from it keeps.
-_RULES: Final = ("takes_codes", "absent_is_missing")
+#: The flags of a `Feature`. The first two are XGBoost's, which a model imported from it keeps.
+_RULES: Final = ("takes_codes", "absent_is_missing", "is_open")
 
 _FILLED_CELLS: Final = 2**22
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The features of a model. It depends on the data's values alone, not on how they were held."""
+    """A model's input columns, and the features that it makes of them for its trees.
+
+    Each column is a feature, and is followed by any that are derived from it. A schema depends on
+    the data's values alone, not on how they were held.
+    """
 
     columns: tuple[Feature, ...]
     #: The texts that meant a missing value in the training file. Numbers among them still do.
     missing_markers: tuple[str, ...] = ()
+    derived: tuple[Derivation, ...] = ()  #: in the order of their last columns
 
     @classmethod
     def build(
@@ -55,8 +62,68 @@ class Schema:
             columns[j] = Feature(columns[j].name, kinds[j], tuple(sorted(set(categories))))
         return cls(tuple(columns))
 
+    def changed(self, columns: Mapping[int, Feature]) -> Self:
+        """Return the schema with these columns in place of those at their positions."""
+        if not columns:
+            return self
+        return replace(self, columns=tuple(map(columns.get, range(len(self)), self.columns)))
+
     def __len__(self) -> int:
+        """Return the number of input columns."""
         return len(self.columns)
+
+    @cached_property
+    def derived_features(self) -> dict[int, tuple[Derivation, Feature]]:
+        """By its number among all features, each derived one with what computes it."""
+        found: dict[int, tuple[Derivation, Feature]] = {}
+        for own in self.derived:
+            inputs = (replace(self.columns[at], name=self.label(at)) for at in own.columns)
+            for feature in own.features(*inputs):
+                found[own.columns[-1] + 1 + len(found)] = own, feature
+        return found
+
+    @cached_property
+    def features(self) -> Sequence[Feature]:
+        """All that the trees split on, in the order of their numbers."""
+        features = list(self.columns)
+        for number, (_, feature) in self.derived_features.items():
+            features.insert(number, feature)
+        return features
+
+    @cached_property
+    def places(self) -> Sums:
+        """Each input column's number as a feature, and then the number of features."""
+        return np.delete(np.arange(len(self.features) + 1), list(self.derived_features))
+
+    def label(self, position: int) -> str:
+        """Return an input column's name, which is x0, x1 and so on if they have none."""
+        name = self.columns[position].name
+        return f"x{position}" if name is None else name
+
+    def by_column(self, amounts: Floats, axis: int = 0) -> Floats:
+        """Add up amounts for each feature by input column. Several columns get equal shares."""
+        if not self.derived:
+            return amounts
+        totals = amounts.take(self.places[:-1], axis)
+        into, parts = np.moveaxis(totals, axis, 0), np.moveaxis(amounts, axis, 0)
+        for number, (own, _) in self.derived_features.items():
+            into[list(own.columns)] += parts[number] / len(own.columns)
+        return totals
+
+    @cached_property
+    def open_columns(self) -> list[int]:
+        """The positions of the columns whose texts are read."""
+        return [at for at in self.raw_columns if self.columns[at].is_open]
+
+    @cached_property
+    def raw_columns(self) -> list[int]:
+        """The positions of the dates and the open texts, from which features may be derived."""
+        is_possible = ~self._takes_numbers
+        return [
+            at
+            for at in np.flatnonzero(is_possible).tolist()
+            if self.columns[at].is_open or self.columns[at].is_date
+        ]
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:
@@ -65,7 +132,7 @@ class Schema:
     @cached_property
     def n_categories(self) -> Sums:
         """Each feature's number of categories, which is zero for a numeric column."""
-        counts = np.array([len(column.categories) for column in self.columns], np.int64)
+        counts = np.array([len(feature.categories) for feature in self.features], np.int64)
         counts.flags.writeable = False
         return counts
 
@@ -93,13 +160,49 @@ class Schema:
     def _takes_matrix(self) -> bool:
         return bool(self._takes_numbers.all())
 
-    def encode(
+    def encode(self, table: Table, unknown_category: str = "missing") -> Features:
+        """Return a table of all the input columns as the features that the trees compare."""
+        inputs = self.encode_inputs(table, unknown_category)
+        if not self.derived:
+            return inputs
+        cells = {} if table.is_blank else self.raw_cells(table, range(len(self)))
+        derived = self.derive(cells) if cells else ()
+        return self.with_derived(inputs, range(len(self)), derived)
+
+    def raw_cells(self, table: Table, owned: range) -> dict[int, Column]:
+        """Return by position those of `raw_columns` that are in a table of the `owned` columns."""
+        if table.is_blank or not (wanted := [at for at in self.raw_columns if at in owned]):
+            return {}
+        positions = self._find(table, slice(owned.start, owned.stop))
+        return {at: table.column(int(positions[at - owned.start])) for at in wanted}
+
+    def derive(self, cells: Mapping[int, Any] | Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Yield each derived feature's number and values, from columns or from one row's cells."""
+        readings = {at: self.columns[at].reading(cells[at]) for at in self.derived_from}
+        values = (own.compute(*map(readings.get, own.columns)) for own in self.derived)
+        return zip(self.derived_features, chain.from_iterable(values), strict=True)
+
+    @cached_property
+    def derived_from(self) -> set[int]:
+        """The positions of the input columns that some derived feature needs."""
+        return {at for own in self.derived for at in own.columns}
+
+    def with_derived(
+        self, inputs: Features, owned: range, derived: Iterable[tuple[int, HostArray]]
+    ) -> HostArray:
+        """Return the encoded `owned` columns, with these values for the features of the numbers."""
+        first, stop = self.places[[owned.start, owned.stop]].tolist()
+        parts = [(self.places[owned.start : owned.stop] - first, inputs)]
+        placed = ((number - first, values) for number, values in derived)
+        return assemble((inputs.shape[0], stop - first), chain(parts, placed))
+
+    def encode_inputs(
         self,
         table: Table,
         unknown_category: Literal["missing", "error"] | str = "missing",
         owned: range | None = None,
     ) -> Features:
-        """Return the table as floats. With `owned`, the table holds only those features."""
+        """Return the input columns as floats. With `owned`, the table holds only those."""
         if unknown_category not in ("missing", "error"):
             raise ParameterError(
                 f"unknown_category must be 'missing' or 'error', not {unknown_category!r}."
@@ -192,9 +295,12 @@ class Schema:
             rule: [j for j, column in enumerate(self.columns) if getattr(column, rule)]
             for rule in _RULES
         }
+        spellings = [[j, own.spelling] for j, own in enumerate(self.columns) if own.spelling]
         return {
             **{rule: features for rule, features in rules.items() if features},
             **({"missing_markers": list(self.missing_markers)} if self.missing_markers else {}),
+            **({"spellings": spellings} if spellings else {}),
+            **({"derived": [own.to_json() for own in self.derived]} if self.derived else {}),
             "names": None if self.names is None else list(self.names),
             "kinds": [column.kind for column in self.columns],
             "categories": {
@@ -220,20 +326,29 @@ class Schema:
             if not (isinstance(key, str) and key.isdecimal() and int(key) < len(kinds)):
                 raise ValueError(f"The schema has categories for {key!r}, which is not a column.")
             levels[int(key)] = _read_categories(values, kinds[int(key)], key)
-        if any(kind == "text" and j not in levels for j, kind in enumerate(kinds)):
-            raise ValueError("The schema has a text column without categories.")
         columns = list(cls.build(names, kinds, levels).columns)
         for rule in _RULES:
             for j in obj.get(rule, ()):
                 if type(j) is not int or not 0 <= j < len(columns):
                     raise ValueError(f"The schema has {rule} for {j!r}, which is not a column.")
                 columns[j] = replace(columns[j], **{rule: True})  # type: ignore[arg-type]
+        for j, spelling in obj.get("spellings", ()):
+            if spelling not in SPELLINGS or not columns[j].is_open:
+                raise ValueError(f"The schema has an unknown spelling for column {j}.")
+            columns[j] = replace(columns[j], spelling=spelling)
+        if any(own.kind == "text" and not (own.categories or own.is_open) for own in columns):
+            raise ValueError("The schema has a text column without categories.")
+        if any(own.is_open and (own.kind != "text" or own.takes_codes) for own in columns):
+            raise ValueError("The schema reads the texts of a column that has none.")
+        derived = [KINDS[own["kind"]].from_json(own, columns) for own in obj.get("derived", ())]
+        if derived != sorted(derived, key=lambda own: own.columns[-1]):
+            raise ValueError("The schema's derived features are out of order.")
         if any(column.takes_codes and not column.categories for column in columns):
             raise ValueError("The schema takes codes for a column without categories.")
         markers = obj.get("missing_markers", [])
         if not isinstance(markers, list) or not all(type(text) is str for text in markers):
             raise ValueError("The schema's markers of missing values are not texts.")
-        return cls(tuple(columns), tuple(markers))
+        return cls(tuple(columns), tuple(markers), tuple(derived))
 
 
 def marked_numbers(markers: Iterable[str]) -> HostArray:

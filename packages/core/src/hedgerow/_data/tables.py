@@ -10,6 +10,7 @@ from hedgerow.interfaces import DataError, Features, Flags, HostArray
 
 from .columns import NUMERIC, Column, ColumnKind, as_floats, fits_float32
 from .limits import check_shape
+from .spellings import has_much_to_read
 from .values import all_missing, read_array
 
 #: A function from a column's position in the result to its encoded values.
@@ -61,6 +62,10 @@ class Table(ABC):
 
     def levels(self, position: int) -> list[Any]:
         return self.column(position).levels()
+
+    def has_much_to_read(self, position: int) -> bool:
+        column = self.column(position)
+        return column.kind == "text" and has_much_to_read(column.values)
 
     def numbers(self, positions: Sequence[int], advice: str) -> Features:
         """Columns that must hold numbers, as floats. `advice` ends the error if one does not."""

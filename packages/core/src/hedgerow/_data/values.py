@@ -14,6 +14,7 @@ import numpy as np
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import EXACT_INTEGERS, KIND_WORDS, NUMERIC, Column, ColumnKind
+from .zones import common_zone, zone_name
 
 _TICKS_PER_SECOND: Final = {
     unit: 1000**power for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
@@ -27,36 +28,38 @@ class UnreadableValueError(DataError, TypeError):
     """A cell holds an object of no usable type; scikit-learn's callers expect a TypeError."""
 
 
-def read_array(values: HostArray, label: str, *, utc: bool = False) -> Column:
-    """Read a 1-D array of any dtype. `utc` says that its datetimes came with a time zone."""
+def read_array(values: HostArray, label: str, *, zone: Any = None) -> Column:
+    """Read a 1-D array of any dtype. Datetimes that came with a time `zone` are in UTC."""
     kind: ColumnKind = "number"
     if values.dtype.kind == "m":
         kind, values = "duration", _seconds(values)
     elif values.dtype.kind == "M":
-        kind, values = "utc_datetime" if utc else "datetime", _seconds(values)
+        kind, values = "utc_datetime" if zone else "datetime", _seconds(values)
     elif values.dtype.kind not in NUMERIC:
         return read_objects(values.tolist(), label)
     elif values.dtype.itemsize > 8:
         values = values.astype(np.float64)
-    return Column(label, "empty" if all_missing(values[:, None])[0] else kind, values)
+    if all_missing(values[:, None])[0]:
+        return Column(label, "empty", values)
+    return Column(label, kind, values, zone=zone_name(zone) if zone else None)
 
 
 def read_objects(items: list[Any], label: str) -> Column:
     if isinstance(next(iter(items), None), float) and set(map(type, items)) <= {float, NoneType}:
         return read_array(np.array(items, np.float64), label)
     try:
-        codes, levels = _numbered(items)
+        codes, levels = numbered(items)
     except TypeError:
         # Reading each cell either names the one that cannot be hashed, or finds it missing.
         return read_levels(np.arange(len(items)), items, label)
     if any(issubclass(own, dt.datetime) for own in set(map(type, levels))):
         # When clocks go back an hour comes twice, and Python takes its two moments for equal.
-        codes, pairs = _numbered([(item, getattr(item, "fold", 0)) for item in items])
+        codes, pairs = numbered([(item, getattr(item, "fold", 0)) for item in items])
         levels = [item for item, _ in pairs]
     return read_levels(codes, levels, label)
 
 
-def _numbered(items: list[Any]) -> tuple[HostArray, list[Any]]:
+def numbered(items: list[Any]) -> tuple[HostArray, list[Any]]:
     """Return each item's position among the distinct items, and those."""
     positions: dict[Any, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
@@ -92,7 +95,10 @@ def read_levels(
         for (found, _), level in zip(cells, levels, strict=True)
         if found != "empty"
     )
-    return Column(label, kind, values, codes, is_category or kind == "text", are_intervals)
+    zone = None
+    if kind == "utc_datetime":
+        zone = common_zone(zone_name(own.tzinfo) for own in levels if getattr(own, "tzinfo", None))
+    return Column(label, kind, values, codes, is_category or kind == "text", are_intervals, zone)
 
 
 def pack(values: list[Any]) -> HostArray:

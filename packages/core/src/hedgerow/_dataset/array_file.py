@@ -42,6 +42,10 @@ class ArrayFile:
     def add(self, name: str, array: HostArray) -> None:
         self.new(name, array.shape, array.dtype)[...] = array
 
+    def mapped(self) -> dict[str, HostArray]:
+        """Return the arrays so far, as `map_arrays` does."""
+        return map_arrays(self._file, {"arrays": self._places}) if self._places else {}
+
     def seal(self, header: dict[str, Any]) -> None:
         text = json.dumps(header | {"arrays": self._places}).encode()
         self._file.seek(self._size)

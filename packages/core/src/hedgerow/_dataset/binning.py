@@ -1,9 +1,9 @@
 """From the user's table to bins, a few columns at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import groupby
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from hedgerow._data import Schema, Table
 from hedgerow._data.frames import FrameTable
 from hedgerow._distributed.layout import Layout
-from hedgerow.interfaces import INDEX, Array, BinnedTable, Cuts, Features, Indices
+from hedgerow.interfaces import INDEX, Array, BinnedTable, Cuts, Features, HostArray, Indices
 
 from .cuts import find_cuts, with_missing_bins
 from .order_statistics import BATCH_VALUES, SortedColumn, SortedColumns, SparseColumns
@@ -23,28 +23,32 @@ _PIECE_CELLS: Final = 2**16
 _FEW_PIECES: Final = 12
 
 
+class Values(NamedTuple):
+    """The user's table, and what it takes to encode it."""
+
+    schema: Schema
+    table: Table
+    unknown_category: str
+    #: The values of this rank's derived features by number, for each row of the table.
+    derived: Mapping[int, HostArray] = {}
+
+
 class ColumnReader:
     """A rank's table as encoded features, without the rows that `kept` leaves out.
 
     A frame is never joined into one array, unless `whole` is asked for.
     """
 
-    def __init__(
-        self,
-        layout: Layout,
-        schema: Schema,
-        table: Table,
-        unknown_category: str,
-        kept: Array | None,
-        n_rows: int,
-    ) -> None:
+    def __init__(self, layout: Layout, source: Values, kept: Array | None, n_rows: int) -> None:
+        schema, table, unknown_category, self._derived = source
         self.layout, self.schema, self.shape = layout, schema, (n_rows, len(layout.columns))
         self._table, self._unknown, self._kept = table, unknown_category, kept
         self._width = max(1, _PIECE_CELLS // max(table.n_rows, 1))
         self._encode = None
         with layout.ranks.together():
             is_large = table.n_rows * self.shape[1] > _FEW_PIECES * _PIECE_CELLS
-            if isinstance(table, FrameTable) and is_large and self._width < self.shape[1]:
+            is_plain_frame = isinstance(table, FrameTable) and not schema.derived
+            if is_plain_frame and is_large and self._width < self.shape[1]:
                 self._encode = schema.encoder(table, unknown_category, layout.columns)
             # Reading the whole here makes any fault in it an error on all ranks.
             self.is_sparse = self._encode is None and issparse(self.whole)
@@ -53,7 +57,12 @@ class ColumnReader:
     def whole(self) -> Features:
         if not self.layout.columns:
             return np.empty(self.shape, np.float32)
-        features = self.schema.encode(self._table, self._unknown, self.layout.columns)
+        schema, owned = self.schema, self.layout.columns
+        if schema.derived:
+            owned = range(*schema.places.searchsorted([owned.start, owned.stop]).tolist())
+        features = schema.encode_inputs(self._table, self._unknown, owned)
+        if self._derived:
+            features = schema.with_derived(features, owned, self._derived.items())
         return self.layout.backend.load_features(self._kept_rows(features))
 
     def blocks(self, columns: range | None = None) -> Iterator[Features]:

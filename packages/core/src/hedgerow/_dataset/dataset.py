@@ -30,17 +30,19 @@ from hedgerow.interfaces import (
 from .given import GivenData, GivenLabels, with_named_columns
 from .scanning.launched import Launched
 from .scanning.scan import Scan, Scratch
+from .settings import TableSettings
 from .state import DatasetState
 from .subsets import row_numbers
 
 _DEFAULT_BINS = 256
+_USUAL_SETTINGS = TableSettings(_DEFAULT_BINS, None, None, "row", "cpu")
 
 
 class Dataset:
     """A table that is binned once, for any number of fits: ``model.fit(Dataset(X, y))``.
 
-    It keeps the bins and its own copy of the labels, weights and margins, and lets `X` go. Several
-    threads may fit on it at once. `docs/data.md` has the details.
+    It keeps the bins, any dates and free text, and its own copy of the labels, weights and margins,
+    and lets `X` go. Several threads may fit on it at once. `docs/data.md` has the details.
 
     The arguments up to `qid`, and `groups` and `timestamps`, are those of `fit`, and each may name
     columns of `X`. With `like`, the table takes the columns, categories and cuts of that data set,
@@ -64,28 +66,27 @@ class Dataset:
         *,
         groups: Any = None,
         timestamps: Any = None,
+        text_features: Sequence[str | int] | None = None,
         like: "Dataset | None" = None,
         communicator: str | Collective | None = None,
         data_split: str | None = None,
         backend: str | None = None,
     ) -> None:
-        with self._on_ranks(
-            like, max_bin, categorical_features, communicator, data_split, backend
-        ) as (ops, ranks, parent):
-            own = self._made_with
+        asked = max_bin, categorical_features, text_features, data_split, backend
+        with self._on_ranks(like, communicator, *asked) as (ops, ranks, parent):
+            own = self._settings
             given = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
-            X, given = with_named_columns(X, given, ranks, own["data_split"])
+            X, given = with_named_columns(X, given, ranks, own.data_split)
             with ranks.together():
                 self._declared_categories = declared_categories(X)
                 given = GivenLabels(*(_copied(ops, argument) for argument in given))
             if parent is None:
-                split, categorical = own["data_split"], own["categorical_features"]
-                state = DatasetState.read(ops, ranks, split, X, given, categorical)
+                state = DatasetState.read(ops, ranks, X, given, own)
             else:
                 state = parent.read_alike(ops, X, given)
             cuts = parent.table.cuts if parent and parent.table else None
             with phase("Binning"):
-                self._state: DatasetState = state.binned(ops, own["max_bin"], cuts)
+                self._state: DatasetState = state.binned(ops, own.max_bin, cuts)
             _check_ties(ops, self._state)
 
     @classmethod
@@ -101,6 +102,7 @@ class Dataset:
         timestamps: str | None = None,
         drop: str | Sequence[str] = (),
         categorical_features: Sequence[str | int] | None = None,
+        text_features: Sequence[str | int] | None = None,
         max_bin: int = _DEFAULT_BINS,
         cache: str | os.PathLike[str] | Scratch | None = None,
         like: "Dataset | None" = None,
@@ -119,10 +121,9 @@ class Dataset:
         """
         data = cls.__new__(cls)
         columns = {"target": target, "weight": weight, "base_margin": base_margin, "qid": qid}
-        with data._on_ranks(
-            like, max_bin, categorical_features, communicator, data_split, backend
-        ) as (ops, ranks, parent):
-            scan = Scan(ops, ranks, data._made_with, parent)
+        asked = max_bin, categorical_features, text_features, data_split, backend
+        with data._on_ranks(like, communicator, *asked) as (ops, ranks, parent):
+            scan = Scan(ops, ranks, data._settings, parent)
             columns |= {"groups": groups, "timestamps": timestamps, "drop": drop}
             found = scan.run(source, columns, cache, () if like is None else like._files)
             _check_ties(ops, found.state)
@@ -133,9 +134,10 @@ class Dataset:
     def _on_ranks(
         self,
         like: "Dataset | None",
+        communicator: str | Collective | None,
         max_bin: int,
         categorical: Sequence[str | int] | None,
-        communicator: str | Collective | None,
+        texts: Sequence[str | int] | None,
         data_split: str | None,
         backend: str | None,
     ) -> Iterator[tuple[TreeBackend, Collective, DatasetState | None]]:
@@ -146,21 +148,21 @@ class Dataset:
         ranks = open_collective(communicator or (parent and parent.ranks), None)
         with ranks.aborting():
             with ranks.together():
-                own = {
-                    "max_bin": checked("max_bin", max_bin),
-                    "categorical_features": checked("categorical_features", categorical),
-                    "data_split": checked("data_split", data_split or "row"),
-                    "backend": backend or "cpu",
-                }
+                usual = _USUAL_SETTINGS if like is None else like._settings
+                max_bin = checked("max_bin", max_bin)
+                own = TableSettings(
+                    max_bin=usual.max_bin if max_bin == _DEFAULT_BINS else max_bin,
+                    categorical_features=checked("categorical_features", categorical),
+                    text_features=checked("text_features", texts),
+                    data_split=checked("data_split", data_split or usual.data_split),
+                    backend=backend or usual.backend,
+                )
                 if like is not None:
-                    chosen = {"data_split": data_split, "backend": backend}
-                    chosen["max_bin"] = None if max_bin == _DEFAULT_BINS else own["max_bin"]
-                    own |= {name: like._made_with[name] for name in chosen if not chosen[name]}
                     like._check_suits(own, ranks, "this data set")
-                    own["categorical_features"] = like._made_with["categorical_features"]
-                self._made_with: dict[str, Any] = own
-                ops = open_backend(own["backend"], None, ranks)
-            reports = ranks.allgather_objects((own["max_bin"], own["data_split"], parent is None))
+                    own = usual._replace(data_split=own.data_split, backend=own.backend)
+                self._settings: TableSettings = own
+                ops = open_backend(own.backend, None, ranks)
+            reports = ranks.allgather_objects((own.max_bin, own.data_split, parent is None))
             with ranks.together():
                 if len(set(reports)) > 1:
                     raise ParameterError(
@@ -185,33 +187,41 @@ class Dataset:
 
     def __repr__(self) -> str:
         shape = f"{len(self):,} rows, {len(self._state.schema):,} features"
-        return f"<Dataset of {shape}, max_bin={self._made_with['max_bin']}>"
+        return f"<Dataset of {shape}, max_bin={self._settings.max_bin}>"
 
-    def _check_suits(self, parameters: Mapping[str, Any], ranks: Collective, user: str) -> None:
-        state, ours = self._state, self._made_with
-        if parameters["max_bin"] != ours["max_bin"]:
+    def _check_suits(self, theirs: TableSettings, ranks: Collective, user: str) -> None:
+        state, ours = self._state, self._settings
+        if theirs.max_bin != ours.max_bin:
             raise ParameterError(
-                f"The Dataset was binned with max_bin={ours['max_bin']}, but {user} has "
-                f"max_bin={parameters['max_bin']}. Give both the same max_bin."
+                f"The Dataset was binned with max_bin={ours.max_bin}, but {user} has "
+                f"max_bin={theirs.max_bin}. Give both the same max_bin."
             )
         # Under "broadcast" the ranks start with the rows that they have under "row".
-        splits = {own["data_split"].replace("broadcast", "row") for own in (ours, parameters)}
+        splits = {own.data_split.replace("broadcast", "row") for own in (ours, theirs)}
         place = state.ranks.rank, state.ranks.size
         if place != (ranks.rank, ranks.size) or (ranks.size > 1 and len(splits) > 1):
             raise ParameterError(
-                f"The Dataset was made on {place[1]} rank(s) with data_split={ours['data_split']!r}"
-                f", but {user} has {ranks.size} with {parameters['data_split']!r}. Give both the "
+                f"The Dataset was made on {place[1]} rank(s) with data_split={ours.data_split!r}"
+                f", but {user} has {ranks.size} with {theirs.data_split!r}. Give both the "
                 "same communicator and data_split."
             )
-        if parameters["categorical_features"] is not None:
-            schema = state.schema
-            asked, made = (
-                pick_columns(own["categorical_features"], schema.names, len(schema))
-                for own in (parameters, ours)
+        schema = state.schema
+        named = pick_columns(theirs.text_features, schema.names, len(schema), "text_features")
+        columns = {j: schema.columns[j] for j in sorted(named) if schema.columns[j].kind != "empty"}
+        if closed := [own.name or j for j, own in columns.items() if not own.is_open]:
+            raise ParameterError(
+                f"{user.capitalize()} has {listed(closed)} in text_features, but the Dataset has "
+                "not kept such texts. Give text_features to the Dataset."
             )
-            wrong = [j for j in asked - made if not schema.n_categories[j]]
-            wrong += [j for j in made - asked if schema.columns[j].kind != "text"]
-            if wrong := [j for j in sorted(wrong) if schema.columns[j].kind != "empty"]:
+        if theirs.categorical_features is not None:
+            asked, made = (
+                pick_columns(own.categorical_features, schema.names, len(schema))
+                for own in (theirs, ours)
+            )
+            wrong = [j for j in asked - made if not schema.n_categories[j]] + list(made - asked)
+            if wrong := [
+                j for j in sorted(wrong) if schema.columns[j].kind not in ("empty", "text")
+            ]:
                 raise ParameterError(
                     f"The Dataset and {user} disagree on whether these columns are categorical: "
                     f"{listed([schema.columns[j].name or j for j in wrong])}. Give "
@@ -224,8 +234,9 @@ def parameters_for(X: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(X, Dataset):
         return parameters
     state, adopted = X._state, {}
-    if parameters["categorical_features"] is None:
-        adopted["categorical_features"] = X._made_with["categorical_features"]
+    for name in ("categorical_features", "text_features"):
+        if parameters[name] is None:
+            adopted[name] = getattr(X._settings, name)
     if parameters["communicator"] is None and state.ranks.size > 1:
         adopted["communicator"] = state.ranks
         if state.data_split in ("column", "local"):
@@ -244,12 +255,7 @@ def dataset_for(
 
     An evaluation set is read with the columns and categories of the training set, `like`.
     """
-    X, given = data
-    settings = {
-        "max_bin": config.max_bin,
-        "categorical_features": config.categorical_features,
-        "data_split": config.data_split,
-    }
+    (X, given), settings = data, TableSettings.of(config)
     kinds = set(ranks.allgather_objects(isinstance(X, Dataset)))
     with ranks.together():
         if len(kinds) > 1:
@@ -272,9 +278,7 @@ def dataset_for(
         return Scan(backend, ranks, settings, like).run(Launched(X, given), {}, scratch).state
     if like is not None:
         return like.read_alike(backend, X, given)
-    return DatasetState.read(
-        backend, ranks, config.data_split, X, given, config.categorical_features
-    )
+    return DatasetState.read(backend, ranks, X, given, settings)
 
 
 def categories_declared_by(X: Any, features: Sequence[str] | None) -> dict[str, HostArray]:

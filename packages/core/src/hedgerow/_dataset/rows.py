@@ -1,14 +1,16 @@
 """A rank's rows as a fit holds them, with sums over all ranks' rows that no order can change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, NoReturn, Self, TypeVar
+from zlib import crc32
 
 import numpy as np
 
-from hedgerow._data import Schema, Table
+from hedgerow._data.columns import Column
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import (
+    WORD,
     Array,
     BinnedTable,
     Collective,
@@ -25,15 +27,16 @@ from hedgerow.interfaces import (
     Words,
 )
 from hedgerow.interfaces.formulas import fixed_scale
-from hedgerow.interfaces.numerics import ordered_sum
+from hedgerow.interfaces.numerics import draw, ordered_sum
 
-from .binning import ColumnReader
+from .binning import ColumnReader, Values
+from .raw_columns import RawColumns
 from .subsets import TableSubset
 
 T = TypeVar("T")
 
 #: The fields of `Rows` that are None, or a host array with an entry for each row.
-TIES: Final = ("queries", "bounds", "groups", "times")
+TIES: Final = ("queries", "bounds", "groups", "times", "texts")
 
 
 def sum_bits(n_rows: int) -> int:
@@ -61,12 +64,15 @@ class Rows:
     bounds: Floats | None = None
     groups: Sums | None = None  #: numbered over all ranks, as the queries are
     times: Floats | None = None
+    texts: Words | None = None  #: a digest of each row's free text, which its bins do not show
     task: Task = "regression"
     offsets: Array | None = None  #: (rows, outputs) float64: the user's `base_margin`
     kept: Array | None = None  #: a flag for each row that was given, if any was dropped
     table: BinnedTable | None = None
-    #: The user's table, with its schema and `unknown_category`. A `Dataset` has let it go.
-    source: tuple[Schema, Table, str] | None = None
+    source: Values | None = None  #: the user's table, which a `Dataset` has let go
+    raw: RawColumns | None = (
+        None  #: all the given rows' dates and texts, until features are derived
+    )
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
     _totals: list[Floats] = field(default_factory=list, init=False)
@@ -95,10 +101,19 @@ class Rows:
         """Those of `TIES` that these rows have, by name."""
         return {name: own for name in TIES if (own := getattr(self, name)) is not None}
 
+    def with_texts(self, positions: Iterable[int]) -> Self:
+        """Return the rows with the digests of those open columns, of which a peer may have some."""
+        if self.raw is None or not any(self.peers.allgather_objects(own := list(positions))):
+            return self
+        digests = np.zeros(len(self.labels), WORD)
+        for at in own:
+            digests += draw(self.raw.map(at, _checksums, np.empty_like(digests)), at)
+        return replace(self, texts=self.peers.allreduce(digests))
+
     def read_values(self, layout: Layout) -> ColumnReader:
         """Open the user's table, which must still be the `source`, on all of a layout's ranks."""
         assert self.source is not None
-        return ColumnReader(layout, *self.source, self.kept, len(self.labels))
+        return ColumnReader(layout, self.source, self.kept, len(self.labels))
 
     def binned(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> Self:
         """Return the rows with a `table`, binned by their own cuts or by the training set's."""
@@ -237,6 +252,10 @@ class Rows:
             return np.full(len(magnitudes), np.inf)
         scales = fixed_scale(magnitudes, sum_bits(self.n_rows))
         return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
+
+
+def _checksums(cells: Column) -> Sums:
+    return cells.of_texts(lambda text: crc32(text.encode(errors="surrogatepass")), 0)
 
 
 def whole_weights(rows: Rows, weights: Array) -> Array:

@@ -1,6 +1,6 @@
 """What a data set holds, and how it gets from the user's table to bins and to a fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Final, Self
 
@@ -10,7 +10,6 @@ from hedgerow._data import (
     Schema,
     Table,
     Targets,
-    agree_schema,
     agree_targets,
     labels_to_agree_on,
     table_on,
@@ -33,10 +32,13 @@ from hedgerow.interfaces import (
     TreeBackend,
 )
 
+from .binning import Values
 from .given import GivenLabels
 from .loading import LabelLoader
 from .memory_budget import check_memory
+from .raw_columns import RawColumns
 from .rows import Rows
+from .settings import TableSettings
 from .stored import StoredTable
 from .subsets import TableSubset
 
@@ -62,24 +64,24 @@ class DatasetState:
     taken: Sums | None = None  #: the given rows that a subset has
     #: The error that ``unknown_category="error"`` raises, if the table had such categories.
     unknown_categories: str | None = None
+    #: The dates and open texts of all given rows. Each fit derives its own features from them.
+    raw: RawColumns | None = None
 
     @classmethod
     def read(
         cls,
         ops: TreeBackend,
         ranks: Collective,
-        data_split: str,
         X: Any,
         given: GivenLabels,
-        categorical: Sequence[str | int] | None,
+        settings: TableSettings,
     ) -> Self:
         """Agree on the schema of a table, which is not binned yet."""
         with ranks.together():
             table = table_on(ops, X)
-        by = "column" if data_split == "column" else "row"
-        schema, columns = agree_schema(table, categorical, ranks, by)
+        schema, columns = settings.agree_schema(table, ranks)
         n_given = table.n_rows if columns else None
-        return cls(ranks, data_split, columns, schema, given, n_given, table)
+        return cls(ranks, settings.data_split, columns, schema, given, n_given, table)
 
     def read_alike(self, ops: TreeBackend, X: Any, given: GivenLabels) -> Self:
         """Return the state of another table, which will be read with this one's schema."""
@@ -98,18 +100,18 @@ class DatasetState:
     def layout(self, backend: TreeBackend) -> Layout:
         return Layout.of(backend, self.ranks, self.data_split, self.columns)
 
-    def warn_of_identifiers(self, warn: Callable[[str], None]) -> None:
-        """Name the columns in which most rows have a category to themselves."""
-        if (levels := self.schema.n_categories).max(initial=0) < MANY_LEVELS:
+    def warn_of_identifiers(self, warn: Callable[[str], None], schema: Schema) -> None:
+        """Name the columns in which most rows have a category of a model's to themselves."""
+        if (levels := schema.n_categories[schema.places[:-1]]).max(initial=0) < MANY_LEVELS:
             return
         own_rows = self.ranks.allgather_objects(self.n_given or 0)
         n_rows = max(own_rows) if self.data_split == "column" else sum(own_rows)
         if columns := np.flatnonzero((levels >= MANY_LEVELS) & (3 * levels > 2 * n_rows)).tolist():
-            names = listed([self.schema.columns[at].name or at for at in columns])
+            names = listed([schema.columns[at].name or at for at in columns])
             warn(
                 f"Nearly every row has its own category in {names}, so the trees can learn nothing "
-                "there. Drop an identifier, convert numbers or dates that are stored as text, and "
-                "turn free text into numbers, as scikit-learn's TfidfVectorizer does."
+                "there. Drop an identifier. For free text, or numbers or dates stored as text, "
+                "name the column in text_features and leave derived_features on."
             )
 
     def warn_of_positions(self, warn: Callable[[str], None], estimator: str) -> None:
@@ -140,12 +142,16 @@ class DatasetState:
             with self.ranks.together():
                 check_memory(self.ranks, self.n_rows, loader.n_outputs)
         data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
-        if source is not None:
-            return replace(data, source=(self.schema, source, unknown_category))
         with self.ranks.together():
+            flags = None if data.kept is None else loader.layout.backend.to_host(data.kept)
+            if self.schema.raw_columns:
+                rows = np.arange(len(data.labels)) if flags is None else np.flatnonzero(flags)
+                rows = rows if self.taken is None else self.taken[rows]
+                data = replace(data, raw=self._raw_columns().of_rows(rows))
+            if source is not None:
+                return replace(data, source=Values(self.schema, source, unknown_category))
             if self.unknown_categories and unknown_category == "error":
                 raise DataError(self.unknown_categories)
-            flags = None if data.kept is None else loader.layout.backend.to_host(data.kept)
             return replace(data, table=self._table_of(flags))
 
     def binned(self, ops: TreeBackend, max_bin: int, like: Cuts | None) -> Self:
@@ -154,7 +160,7 @@ class DatasetState:
 
         def bin_with(unknown_category: str) -> BinnedTable | None:
             assert self.source is not None
-            source = self.schema, self.source, unknown_category
+            source = Values(self.schema, self.source, unknown_category)
             return replace(data, source=source).binned(layout, max_bin, like).table
 
         try:
@@ -163,7 +169,12 @@ class DatasetState:
             # Any other fault is raised again.
             table, unknown = bin_with("missing"), str(error)
         kept = None if data.kept is None else ops.to_host(data.kept)
-        return self.with_table(table, kept, unknown)
+        return replace(self.with_table(table, kept, unknown), raw=self._raw_columns())
+
+    def _raw_columns(self) -> RawColumns:
+        if self.source is None:
+            return self.raw or RawColumns([])
+        return RawColumns([self.schema.raw_cells(self.source, self.columns)])
 
     def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, Rows]:
         """Return the ranks that find cuts together, and the rows that get bins.

@@ -79,6 +79,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return self._fitted.used_parameters()
 
     @property
+    def derived_features_(self) -> list[str]:
+        """The features that the model derives from dates and text, such as "weekday of opened"."""
+        return [str(own.name) for _, own in self._fitted.schema.derived_features.values()]
+
+    @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the total gain."""
         return feature_importances(self._fitted)

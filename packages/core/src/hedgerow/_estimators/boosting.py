@@ -79,6 +79,8 @@ class Boosting(Predicting):
         scale_targets: bool = True,
         target_weights: Sequence[float] | Mapping[Any, float] | None = None,
         categorical_features: Sequence[str | int] | None = None,
+        text_features: Sequence[str | int] | None = None,
+        derived_features: str | None = "auto",
         max_cat_to_onehot: int = 4,
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,

@@ -39,8 +39,8 @@ class _Forest(TreeEstimator):
     ) -> Self:
         """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
-        The arguments are those of `BoostingRegressor.fit`. A forest holds no rows out, so `groups`
-        and `timestamps` change nothing, except that a column of groups is not a feature.
+        The arguments are those of `BoostingRegressor.fit`. A forest holds rows out only for text
+        scores, which is all that `groups` and `timestamps` change. Groups are not a feature.
         """
         given = GivenLabels(y, sample_weight, groups=groups, timestamps=timestamps)
         model, _, out_of_bag = launch(self._type, self._parameters, GivenData(X, given))
@@ -155,6 +155,8 @@ class ForestRegressor(_Forest, Regressor):
         scale_targets: bool = True,
         target_weights: Sequence[float] | Mapping[Any, float] | None = None,
         categorical_features: Sequence[str | int] | None = None,
+        text_features: Sequence[str | int] | None = None,
+        derived_features: str | None = "auto",
         max_cat_to_onehot: int = 4,
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,
@@ -214,6 +216,8 @@ class ForestClassifier(_Forest, Classifier):
         scale_targets: bool = True,
         target_weights: Sequence[float] | Mapping[Any, float] | None = None,
         categorical_features: Sequence[str | int] | None = None,
+        text_features: Sequence[str | int] | None = None,
+        derived_features: str | None = "auto",
         max_cat_to_onehot: int = 4,
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,

@@ -35,6 +35,7 @@ class HeldOutParts:
         dataset = replace(dataset, given=dataset.given._replace(base_margin=None))
         data = dataset.for_fit(LabelLoader(layout, targets, lenient), "table", "missing")
         check_some_can_be_held_out(data)
+        data = data.with_texts(dataset.schema.open_columns)
         self._splitter = Splitter(data, data.bins(layout, config.max_bin))
         self._key = tree_keys(config.random_state, 2)[Purpose.VALIDATION]
         self.rows, self.scheme = data, self._splitter.scheme

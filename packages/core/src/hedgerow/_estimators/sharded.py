@@ -49,12 +49,13 @@ class ForestSummary:
 
     @classmethod
     def of(cls, own: FittedModel, n_trees: int, ranks: Collective) -> "ForestSummary":
-        gains, split = np.zeros(len(own.schema)), own.trees.feature != LEAF
+        gains, split = np.zeros(len(own.schema.features)), own.trees.feature != LEAF
         # The ranks add in turn, so that the sums round as the gathered forest's do.
         for root in range(ranks.size):
             if root == ranks.rank:
                 np.add.at(gains, own.trees.feature[split], own.trees.gain[split])
             gains = ranks.broadcast(gains, root)
+        gains = own.schema.by_column(gains)
         trees = cast(Trees, _AbsentTrees(n_trees, len(own.base_margin)))
         return cls(replace(own, trees=trees), gains / (gains.sum() or 1.0))
 

@@ -19,7 +19,7 @@ from .soundness import check_model
 from .validation import Validation
 
 FORMAT: Final = "hedgerow"
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 
 _HEADER: Final = "header.json"
 _ZIP_MAGIC: Final = b"PK\x03\x04"

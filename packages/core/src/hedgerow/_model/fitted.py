@@ -174,6 +174,7 @@ class FittedModel:
         """Return the parameters with the value that each "auto" became, where that is known."""
         used = {"n_estimators": self.n_estimators, **self.parameters, **(self.resolved or {})}
         used.pop("objective_parameters", None)
+        used["derived_features"] = bool(used["derived_features"])
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 
     def rounds(self, first: int, stop: int) -> Trees:

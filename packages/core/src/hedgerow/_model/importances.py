@@ -1,4 +1,4 @@
-"""How much each feature matters to the rounds that predict."""
+"""How much each input column matters to the rounds that predict, with its derived features."""
 
 from typing import Final
 
@@ -15,22 +15,23 @@ _BATCH_CELLS: Final = 2**20
 
 
 def feature_importances(model: FittedModel) -> Floats:
-    """Return each feature's share of the gain, (features,)."""
+    """Return each column's share of the gain, (columns,)."""
     trees = model.rounds(0, model.used_rounds)
     split = trees.feature != LEAF
-    gains = np.bincount(trees.feature[split], trees.gain[split], len(model.schema))
-    return _shares(gains.astype(np.float64))
+    gains = np.bincount(trees.feature[split], trees.gain[split], len(model.schema.features))
+    return _shares(model.schema.by_column(gains.astype(np.float64)))
 
 
 def target_importances(model: FittedModel) -> Floats:
-    """Return each feature's share of the variance of a target's leaves, (targets, features)."""
+    """Return each column's share of the variance of a target's leaves, (targets, columns)."""
     n_outputs = len(model.base_margin)
-    variances = np.zeros((len(model.schema), n_outputs))
+    variances = np.zeros((len(model.schema.features), n_outputs))
     for outputs, trees in by_output(model.rounds(0, model.used_rounds), n_outputs):
         step = max(1, _BATCH_CELLS * len(trees) // trees.values.size)
         for first in range(0, len(trees), step):
             batch = trees.between(first, min(first + step, len(trees)))
             _add_variances(batch, variances[:, outputs])
+    variances = model.schema.by_column(variances)
     return _shares(variances.T.reshape(-1, model.outputs_per_target, len(variances)).sum(axis=1))
 
 

@@ -10,8 +10,10 @@ def migrated(header: dict[str, Any]) -> dict[str, Any]:
     estimator = header["estimator"]
     if estimator not in ESTIMATOR_KINDS:
         raise ValueError(f"it holds a {estimator}, unknown to this release")
+    # No earlier format has derived features, and neither should a fit with its parameters.
+    absent = {"derived_features": None} if header["format_version"] < 3 else {}
     return {
         "aggregation": ESTIMATOR_KINDS[estimator].aggregation,
         **header,
-        "parameters": default_parameters(estimator) | header["parameters"],
+        "parameters": default_parameters(estimator) | absent | header["parameters"],
     }

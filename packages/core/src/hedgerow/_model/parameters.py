@@ -11,6 +11,7 @@ _IN_ALL: Final = {
     "categorical_features": None,
     "colsample_bylevel": 1.0,
     "colsample_bytree": 1.0,
+    "derived_features": AUTO,
     "max_bin": 256,
     "max_cat_threshold": 64,
     "max_cat_to_onehot": 4,
@@ -20,6 +21,7 @@ _IN_ALL: Final = {
     "scale_targets": True,
     "split_outputs": "auto",
     "target_weights": None,
+    "text_features": None,
     "unknown_category": "missing",
 }
 

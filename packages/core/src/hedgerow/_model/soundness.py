@@ -70,6 +70,8 @@ def _check_parameters(model: FittedModel, known: set[str]) -> None:
             checked(name, value)
         elif name != "objective_parameters" or not isinstance(value, dict):
             raise ParameterError(f"this release has no parameter {name!r} to load.")
+    for name in model.loss_parameters.keys() & (model.resolved or {}).keys():
+        checked(name, model.loss_parameters[name])
     if (chosen := (model.resolved or {}).get("interaction_constraints")) is not None:
         _require(isinstance(chosen, dict), "its chosen constraints are not a mapping")
         checked("interaction_constraints", chosen)

@@ -64,6 +64,9 @@ _SHARE = Rule("a share above 0.0 and at most 1.0", _FRACTION.accepts, float)
 _COLUMN_LISTS = also_as_text(
     either(sequence(sequence(COLUMN)), wanted="a list of lists of columns")
 )
+_COLUMNS = optional(
+    either(list_of(COLUMN), sequence(_FLAG), wanted="columns' names or indices, or a mask")
+)
 _BY_CLASS = Rule(
     "a mapping from classes to weights",
     lambda v: hasattr(v, "items") and all(_NOT_NEGATIVE.accepts(item) for _, item in v.items()),
@@ -127,6 +130,8 @@ _RULES: Final[dict[str, Rule]] = {
             _COLUMN_LISTS,
             under_keys(only=_COLUMN_LISTS),
             under_keys(only=_COLUMN_LISTS, rounds=whole(1)),
+            under_keys(only=_COLUMN_LISTS, calendar=_FLAG),
+            under_keys(only=_COLUMN_LISTS, calendar=_FLAG, rounds=whole(1)),
         )
     ),
     "eval_metric": optional(list_of(_named("metric", "a name or a function"))),
@@ -138,8 +143,10 @@ _RULES: Final[dict[str, Rule]] = {
         per_column(_NOT_NEGATIVE, "a list or mapping that gives targets weights of at least 0")
     ),
     "scale_targets": _FLAG,
-    "categorical_features": optional(
-        either(list_of(COLUMN), sequence(_FLAG), wanted="columns' names or indices, or a mask")
+    "categorical_features": _COLUMNS,
+    "text_features": _COLUMNS,
+    "derived_features": optional(
+        Rule(f"{AUTO!r}", either(one_of(AUTO), _FLAG).accepts, lambda on: AUTO if on else None)
     ),
     "max_cat_to_onehot": whole(0),
     "max_cat_threshold": whole(1),

@@ -74,6 +74,8 @@ class TreeConfig:
     random_thresholds: bool = False
     tree_method: str = "hist"
     categorical_features: Sequence[str | int] | None
+    text_features: Sequence[str | int] | None
+    derived_features: str | None
     unknown_category: str
     target_weights: Any
     class_weight: Any = None
@@ -201,6 +203,8 @@ class BoostingConfig(TreeConfig):
     interaction_constraints: Any
 
     signs: HostArray | None = None  #: (features, outputs) int8, from `monotone_constraints`
+    #: (groups, input columns): those that the user's `interaction_constraints` let meet.
+    column_groups: Flags | None = None
     feature_groups: Flags | None = None  #: (groups, features), from `interaction_constraints`
     constrained_rounds: int | None = None  #: the first rounds, if only they have `feature_groups`
 

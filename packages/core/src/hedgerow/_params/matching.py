@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._data import Schema, Targets
+from hedgerow._data.derived import Calendar, DaysBetween
 from hedgerow._words import suggest
 from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
 from hedgerow.interfaces.numerics import ordered_sum
@@ -17,14 +18,15 @@ def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray |
     """Return `monotone_constraints` as (features, targets) int8, or None if no sign is set."""
     name, signs = "monotone_constraints", np.zeros((len(schema), targets.n_columns), np.int8)
     for column, sign in _by_position(name, choice, schema.names, len(schema), "column").items():
-        label = repr(schema.columns[column].name or column)
+        own = schema.columns[column]
+        label = repr(own.name or column)
         if isinstance(sign, list) and len(sign) != targets.n_columns:
             raise ParameterError(
                 f"{name} has {len(sign)} signs for column {label}, "
                 f"but there are {targets.n_columns} targets."
             )
         signs[column] = sign
-        if signs[column].any() and schema.n_categories[column]:
+        if signs[column].any() and (own.categories or own.is_open):
             raise ParameterError(f"{name} names column {label}, but categories have no order.")
     if signs.any() and targets.task == "multiclass":
         raise ParameterError(
@@ -44,17 +46,24 @@ def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
 
 
 def feature_groups(choice: Any, schema: Schema) -> Flags | None:
-    """Return `interaction_constraints` as flags of the shape (groups, features)."""
+    """Return `interaction_constraints` as flags of the shape (groups, features).
+
+    A derived feature is in the groups that have its columns. Under the key "calendar", calendar
+    parts and the days between dates are in all of them.
+    """
     if choice is None:
         return None
     is_closed = isinstance(choice, Mapping)
     lists = choice["only"] if is_closed else choice
-    groups = np.zeros((len(lists), len(schema)), bool)
+    groups, places = np.zeros((len(lists), len(schema.features)), bool), schema.places
     for group, members in zip(groups, lists, strict=True):
         for key in members:
             at = _position("interaction_constraints", key, schema.names, len(schema), "column")
-            group[at] = True
-    return np.vstack((np.zeros(len(schema), bool), groups)) if is_closed else groups
+            group[places[at]] = True
+    for number, (own, _) in schema.derived_features.items():
+        is_free = is_closed and choice.get("calendar") and isinstance(own, Calendar | DaysBetween)
+        groups[:, number] = is_free or groups[:, places[list(own.columns)]].all(axis=1)
+    return np.vstack((np.zeros(groups.shape[1], bool), groups)) if is_closed else groups
 
 
 def column_shares(config: TreeConfig, n_features: int) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hedgerow._data import Schema, Targets
 from hedgerow.interfaces import Objective, ParameterError
 
@@ -43,15 +45,17 @@ def matched(
     Return the config with them as arrays, and their one spelling for the model file.
     """
     by_class = matching.class_weights(config.class_weight, targets)
-    values = {"class_weights": by_class, **matching.column_shares(config, len(schema))}
+    values = dict[str, Any](class_weights=by_class)
     stored: dict[str, Any] = {
         "target_weights": matching.target_weights_to_store(config.target_weights, targets)
     }
     if not isinstance(by_class, str | None):
         stored["class_weight"] = by_class.tolist()
     if isinstance(config, BoostingConfig):
-        # Only checked here, since the pilots may yet choose a value.
-        matching.feature_groups(config.interaction_constraints, schema)
+        choice = config.interaction_constraints
+        groups = matching.feature_groups(choice, schema)
+        if groups is not None and not (isinstance(choice, Mapping) and choice.get("calendar")):
+            values["column_groups"] = groups[:, schema.places[:-1]]
         signs = matching.monotone_signs(config.monotone_constraints, schema, targets)
         stored["monotone_constraints"] = matching.signs_to_store(signs, schema)
         if signs is not None:
@@ -59,6 +63,15 @@ def matched(
             if objective.has_spread:
                 values["signs"][:, 1::2] = 0
     return replace(config, **values), stored
+
+
+def for_features(config: Config, schema: Schema) -> Config:
+    """Return a config that was matched with the input columns, for all the features of a schema."""
+    values = matching.column_shares(config, len(schema.features))
+    if isinstance(config, BoostingConfig) and config.signs is not None:
+        values["signs"] = np.zeros((len(schema.features), config.signs.shape[1]), np.int8)
+        values["signs"][schema.places[:-1]] = config.signs
+    return replace(config, **values) if values else config
 
 
 def resolve_boosting(

@@ -33,11 +33,12 @@ from hedgerow._params.losses import (
     default_metric_weighs_classes,
 )
 from hedgerow._params.matching import target_weights
-from hedgerow._params.resolving import matched, resolve_forest
+from hedgerow._params.resolving import for_features, matched, resolve_forest
 from hedgerow._progress import phase
 from hedgerow.interfaces import VALUE, DataError, Metric, ParameterError, Trees
 
 from .boosting.continuing import continued, with_earlier_categoricals
+from .deriving import with_derived_features
 from .fit import BoostingFit, Fit, Job, with_weight_unit
 
 
@@ -53,18 +54,19 @@ def load_for_boosting(
 
     `all_labels`, if given, says what the classes are, of which the training set may lack some.
     """
-    fit = _load(job, config, data, eval_sets, init_model, all_labels)
+    fit, dataset = _load(job, config, data, eval_sets, init_model, all_labels)
     with job.ranks.together():
         _check_boosting_inputs(fit)
     if config.tree_method == "hist":
         with phase("Preparing the rows"):
             fit = _binned(fit)
-    return _with_class_weights(fit)
+    return _with_class_weights(_with_final_features(fit, dataset))
 
 
 def load_for_forest(job: Job, config: ForestConfig, data: GivenData) -> Fit[ForestConfig]:
-    """Return a fit with its settings resolved. The rows are binned where their trees grow."""
-    fit = with_weight_unit(_load(job, config, data))
+    """Return a fit with its settings resolved. Only rows that stay apart are not binned yet."""
+    fit, dataset = _load(job, config, data)
+    fit = with_weight_unit(fit)
     rows = fit.train
     with job.ranks.together():
         if job.ranks.size > 1:
@@ -76,8 +78,13 @@ def load_for_forest(job: Job, config: ForestConfig, data: GivenData) -> Fit[Fore
                 "oob_score leaves out single rows, so it would flatter a model for new groups or "
                 "later times. Leave it off, and score the forest on rows that you hold out."
             )
+    if config.data_split != "local" or job.ranks.size == 1:
+        with phase("Preparing the rows"):
+            fit = _binned(fit)
+    fit = _with_final_features(fit, dataset)
+    with job.ranks.together():
         config, resolved = resolve_forest(
-            fit.config, rows.n_rows, len(fit.start.schema), rows.labels.shape[1]
+            fit.config, rows.n_rows, len(fit.start.schema.features), rows.labels.shape[1]
         )
     return replace(fit, config=config, start=replace(fit.start, resolved=resolved))
 
@@ -89,14 +96,13 @@ def _load(
     eval_sets: Sequence[GivenData] = (),
     init_model: FittedModel | None = None,
     all_labels: Any = None,
-) -> Fit[Config]:
+) -> tuple[Fit[Config], DatasetState]:
     """Read the columns and the targets, match the config with them, and then read the labels."""
     ranks, kind, stored = job.ranks, config.estimator, _stored_parameters(job, config)
     if init_model is not None:
         data, config = with_earlier_categoricals(init_model, job, data, config)
     _check_ranks_agree(job, config, stored, len(eval_sets), init_model)
     dataset = dataset_for(data, config, job.backend, ranks)
-    dataset.warn_of_identifiers(job.warn)
     targets = init_model.targets if init_model else dataset.targets(job.backend, kind, all_labels)
 
     start, metrics = None, list[Metric]()
@@ -107,7 +113,7 @@ def _load(
                 start, dataset = continued(init_model, config, dataset, objective, link)
             metrics = choose_metrics(config.eval_metric, config.parameters, targets, objective)
             check_combination(config, objective, metrics, targets)
-        config, spellings = matched(config, dataset.schema, targets, objective)
+        config, spellings = matched(config, (start or dataset).schema, targets, objective)
         weights = target_weights(config.target_weights, targets)
     layout = dataset.layout(job.backend)
     loader = LabelLoader(layout, targets, objective, weights, start.replaced_margin if start else 0)
@@ -140,7 +146,15 @@ def _load(
         needs_offsets=train.offsets is not None,
         objective_outputs=1 if objective.leaf_quantiles else objective.outputs_per_target,
     )
-    return Fit(job, config, layout, start, init_model, objective, metrics, train, evaluation)
+    fit = Fit(job, config, layout, start, init_model, objective, metrics, train, evaluation)
+    return fit, dataset
+
+
+def _with_final_features(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
+    """Add the derived features, and fit the settings that depend on the features to them."""
+    fit = with_derived_features(fit, dataset.schema)
+    dataset.warn_of_identifiers(fit.job.warn, fit.start.schema)
+    return replace(fit, config=for_features(fit.config, fit.start.schema))
 
 
 def _stored_parameters(job: Job, config: TreeConfig) -> dict[str, Any]:
@@ -214,7 +228,7 @@ def _check_boosting_inputs(fit: BoostingFit) -> None:
         )
 
 
-def _binned(fit: BoostingFit) -> BoostingFit:
+def _binned(fit: Fit[Config]) -> Fit[Config]:
     """Bin the training set, and then the evaluation sets by its cuts."""
     layout, max_bin = fit.layout, fit.config.max_bin
     train = fit.train.binned(layout, max_bin)

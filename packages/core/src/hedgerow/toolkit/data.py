@@ -8,6 +8,7 @@ from hedgerow._data.feature import folded
 from hedgerow._data.limits import MAX_FEATURES, check_outputs
 from hedgerow._data.names import is_row_index
 from hedgerow._data.schema import marked_numbers
+from hedgerow._data.spellings import has_much_to_read
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._dataset.state import MANY_LEVELS
@@ -30,6 +31,7 @@ __all__ = [
     "check_outputs",
     "check_parameters",
     "folded",
+    "has_much_to_read",
     "held_out_parts",
     "is_row_index",
     "marked_numbers",

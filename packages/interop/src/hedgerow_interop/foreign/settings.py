@@ -327,6 +327,7 @@ DEFAULTS: Final[dict[str, dict[str, Any]]] = {
         # where categories are thousands.
         "cat_statistics": True,
         "multi_strategy": "one_output_per_tree",
+        "derived_features": None,
     },
     "xgboost": {
         "n_estimators": 100,
@@ -338,5 +339,6 @@ DEFAULTS: Final[dict[str, dict[str, Any]]] = {
         "max_cat_to_onehot": 3,
         "max_cat_threshold": 63,
         "multi_strategy": "one_output_per_tree",
+        "derived_features": None,
     },
 }

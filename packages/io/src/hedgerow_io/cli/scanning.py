@@ -48,7 +48,7 @@ class Origin:
         self, table: FileData, estimator: Any, ranks: Collective, like: Dataset | None
     ) -> Dataset:
         """Return the table as a data set with the estimator's bins."""
-        settings = ("max_bin", "categorical_features", "data_split", "backend")
+        settings = ("max_bin", "categorical_features", "text_features", "data_split", "backend")
         return Dataset.scan(
             _Rows(table, self),
             None,

@@ -199,7 +199,8 @@ def _as_feature(
         if pa.types.is_binary(column.type) or isinstance(column.type, pa.BaseExtensionType):
             return column  # The model has its own spelling of bytes and of pandas' intervals.
         column = as_texts(column, feature)
-        reader.unseen[name].add(column, known_texts(column, feature))
+        if not feature.is_open:
+            reader.unseen[name].add(column, known_texts(column, feature))
         return column
     if not text.is_text(column):
         return column

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hedgerow.interfaces import DataError
 from hedgerow.toolkit import counted, shown
+from hedgerow.toolkit.data import has_much_to_read
 from hedgerow_io.messages import note, option
 from hedgerow_io.reading import dates, numbers, text
 from hedgerow_io.reading.categories import Unseen
@@ -96,9 +97,17 @@ class CellReader:
         values = text.without_markers(cells)
         if dates.mostly_dates(values):
             return self.dates(name, values, advice)
-        if not numbers.mostly_numbers(values) or _holds_codes(name, values):
+        are_words = not numbers.mostly_numbers(values)
+        if are_words and self.options.spellings is None and _is_free_text(cells):
+            return cells
+        if are_words or _holds_codes(name, values):
             return self.categories(name, cells)
         return self.numbers(name, values, advice)
+
+
+def _is_free_text(cells: pa.ChunkedArray) -> bool:
+    """Return whether a model will read the words, so that "Fine" beside "fine." is no slip."""
+    return has_much_to_read(own.as_py() for own in pc.unique(cells).drop_null())
 
 
 def _truths(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow._data import Schema, Table, declared_categories, shard
+from hedgerow._data import Table, declared_categories, shard
 from hedgerow._data.agreement import pick_columns
+from hedgerow._data.columns import Column
 from hedgerow._data.frames import ColumnTable
 from hedgerow._data.names import is_row_index
 from hedgerow._data.sources import frame_of, naming
@@ -20,13 +21,13 @@ from hedgerow.interfaces import (
     Collective,
     DataError,
     Features,
-    Flags,
     HostArray,
     Roles,
     Source,
 )
 from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT
 
+from .findings import Findings
 from .joining import JoinedColumns
 from .launched import Launched
 from .roles import check_roles, labels_of, select
@@ -80,8 +81,8 @@ class Passes:
         self._batches = self._read()
         self._peeked = next(self._batches, None)
 
-    def own_categoricals(self, chosen: Any, by: str) -> set[int]:
-        """Return the positions of `chosen` among this rank's columns. All ranks call this."""
+    def own_columns(self, parameter: str, chosen: Any, by: str) -> set[int]:
+        """Return the positions among this rank's of a parameter's columns. All ranks call this."""
         first = self._peeked and self._peeked[1]
         parts, start = [(first.names or (), first.n_columns) if first else ((), 0)], 0
         if by == "column":
@@ -91,7 +92,7 @@ class Passes:
             if first is None:
                 return set()
             names = tuple(name for own, _ in parts for name in own) or None
-            picked = pick_columns(chosen, names, sum(count for _, count in parts))
+            picked = pick_columns(chosen, names, sum(count for _, count in parts), parameter)
             return {at - start for at in picked if 0 <= at - start < first.n_columns}
 
     def survey(
@@ -129,9 +130,13 @@ class Passes:
         return {role: joined.finish() for role, joined in self._labels.items()}
 
     def encoded(
-        self, schema: Schema, columns: range, kept: Flags | None, most_entries: int | None
+        self, found: Findings, columns: range, keep_raw: Callable[[dict[int, Column]], None]
     ) -> Iterator[Features]:
-        """Make the second pass: yield each batch's kept rows, as the schema encodes them."""
+        """Make the second pass: yield each batch's kept rows, as the schema encodes them.
+
+        `keep_raw` gets each batch's dates and open texts, if there are any.
+        """
+        schema, kept, most_entries = found.schema, found.kept, found.extent.most_entries
         tally, features, expected = Tally(), self._features, self.tally
         unknown = "missing" if isinstance(features, KnownFeatures) else "error"
         with counted_phase("Binning", expected.n_rows, "row", self._ranks.rank == 0) as advance:
@@ -141,9 +146,11 @@ class Passes:
                     raise self._other_rows(f"more than its {expected.n_rows:,} rows")
                 try:
                     table = features.aligned(table, batch.origin)
-                    values = schema.encode(table, unknown, columns)
+                    values = schema.encode_inputs(table, unknown, columns)
                 except DataError as error:
                     raise self._other_rows(f"other columns or values in {batch.origin}") from error
+                if cells := schema.raw_cells(table, columns):
+                    keep_raw(cells)
                 digested = features.values_of(table) if self._is_digested else None
                 self._count(tally, table, digested, labels)
                 values = stored_as(values, self.n_entries is not None)
@@ -197,6 +204,13 @@ class Passes:
             tally.digests.setdefault("X digits", 0)
             for at in self._features.categorical:
                 tally.add_values("X digits", lost_digits(features.column(at))[:, None], at)
+            for at in np.flatnonzero(~features.plain()).tolist():
+                # Neither a zone nor an evaluation set's open text shows in the values.
+                column = features.column(at)
+                if column.zone:
+                    tally.digests[f"X zone {column.label} {column.zone}"] = 0
+                elif column.kind == "text" and isinstance(self._features, KnownFeatures):
+                    tally.add_values(f"X text {column.label}", as_numbers(column)[:, None])
             for role, (table, _) in labels.items():
                 for at in range(table.n_columns):
                     name, column = (

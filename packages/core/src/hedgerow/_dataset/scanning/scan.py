@@ -11,13 +11,16 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from hedgerow import _registry
-from hedgerow._data import Schema, agree_schema
+from hedgerow._data import Schema
+from hedgerow._data.columns import Column
 from hedgerow._data.frames import ColumnTable
 from hedgerow._data.sources import built_in_source
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.memory_budget import check_disk, check_memory, memory_left
+from hedgerow._dataset.raw_columns import RawColumns, store_batch
+from hedgerow._dataset.settings import TableSettings
 from hedgerow._dataset.state import DatasetState
 from hedgerow._dataset.stored import Extent, StoredTable
 from hedgerow._distributed.layout import Layout
@@ -28,6 +31,7 @@ from hedgerow.interfaces import (
     Collective,
     Cuts,
     DataError,
+    Features,
     Flags,
     HostArray,
     ParameterError,
@@ -67,19 +71,18 @@ class Scanned(NamedTuple):
 
 
 class Scan:
-    """One scan. `made_with` are the `Dataset`'s checked parameters, and `like` is its parent."""
+    """One scan. `like` is the data set whose columns and cuts it takes, if any."""
 
     def __init__(
         self,
         ops: TreeBackend,
         ranks: Collective,
-        made_with: Mapping[str, Any],
+        settings: TableSettings,
         like: DatasetState | None,
     ) -> None:
-        self._ops, self._ranks, self._made_with, self._like = ops, ranks, made_with, like
+        self._ops, self._ranks, self._settings, self._like = ops, ranks, settings, like
         self._like_cuts = like.table.cuts if like and like.table else None
-        self._split = like.data_split if like else made_with["data_split"]
-        self._by = "column" if self._split == "column" else "row"
+        self._split, self._by = like.data_split if like else settings.data_split, settings.by
 
     def run(
         self,
@@ -138,7 +141,7 @@ class Scan:
             own = like.schema.columns[like.columns.start : like.columns.stop]
             schema = replace(like.schema, columns=own)
             return SourceRequest(self._roles, schema=schema, folder=self._folder)
-        chosen = list(self._made_with["categorical_features"] or ())
+        chosen: list[Any] = list(self._settings.categorical_features or ())
         if all(isinstance(flag, bool | np.bool_) for flag in chosen):
             chosen = np.flatnonzero(chosen).tolist()
         if self._by == "column":  # Positions then count the other ranks' columns too.
@@ -159,11 +162,17 @@ class Scan:
         self, passes: Passes, found: Findings, columns: range, file: CacheFile | None
     ) -> Scanned:
         """Make the second pass, and put its bins in the cache, in a scratch file or in memory."""
-        batches, extent = self._bins(passes, found, columns), found.extent
+        extent, stored = found.extent, list[Any]()
+
+        def batches(arrays: ArrayFile) -> Iterator[Any]:
+            def keep_raw(cells: dict[int, Column]) -> None:
+                stored.append(store_batch(arrays, len(stored), cells))
+
+            return self._bins(passes.encoded(found, columns, keep_raw), extent)
 
         def fill(arrays: ArrayFile) -> dict[str, Any]:
-            extent.write(batches, arrays.new)
-            return found.store(arrays)
+            extent.write(batches(arrays), arrays.new)
+            return found.store(arrays) | {"raw": stored}
 
         with self._ranks.together():
             n_outputs = found.labels["y"].n_columns if found.labels else 1
@@ -175,18 +184,25 @@ class Scan:
                 check_disk(folder, extent.n_bytes)
             # Half is for the copies of rows that a fit may hold out.
             releases = self._ranks.memory_limit is not None and 2 * extent.n_bytes > left
-            kept = file.write(fill) if file else StoredTable.of(extent, batches, folder, releases)
-        if isinstance(kept, StoredTable):
-            return self._scanned(found, kept, passes.declared)
-        return self._from_cache(kept, passes.declared)
+            if file:
+                content = file.write(fill)
+            else:
+                with writing_in(self._folder), TemporaryFile(buffering=0, dir=self._folder) as own:
+                    table = StoredTable.of(
+                        extent, batches(arrays := ArrayFile(own)), folder, releases
+                    )
+                    raw = RawColumns.load(stored, arrays.mapped())
+        if file:
+            return self._from_cache(content, passes.declared)
+        return self._scanned(found, table, raw, passes.declared)
 
     def _look_up(self, address: object, stamp: object) -> tuple[CacheFile, Content | None]:
         """Return the cache's file, and its content if it is fresh on every rank."""
         # The cuts rest on every rank's rows, so all ranks use their files or none does.
         ranks, like, cuts = self._ranks, self._like, self._like_cuts
-        settings = [self._made_with[name] for name in ("max_bin", "categorical_features")]
+        settings = self._settings._replace(data_split=self._split, backend="")
         roles = self._roles, self._is_flat
-        address = address, settings, roles, self._split, ranks.rank, ranks.size, like is None
+        address = address, settings, roles, ranks.rank, ranks.size, like is None
         if like and cuts:
             stamp = (
                 stamp,
@@ -227,14 +243,16 @@ class Scan:
     def _features(self, passes: Passes, spill: Spill) -> NewFeatures | KnownFeatures:
         if self._like is not None:
             return KnownFeatures(self._like.schema, self._like.columns)
-        chosen = self._made_with["categorical_features"]
-        return NewFeatures(spill, passes.own_categoricals(chosen, self._by))
+        chosen, texts = (
+            passes.own_columns(name, getattr(self._settings, name), self._by)
+            for name in ("categorical_features", "text_features")
+        )
+        return NewFeatures(spill, chosen, texts)
 
     def _schema(self, features: NewFeatures | KnownFeatures) -> tuple[Schema, range]:
         if isinstance(features, KnownFeatures):
             return features.schema, features.columns
-        chosen = self._made_with["categorical_features"]
-        return agree_schema(features, chosen, self._ranks, self._by)
+        return self._settings.agree_schema(features, self._ranks)
 
     def _state(
         self, schema: Schema, columns: range, labels: dict[str, ColumnTable]
@@ -278,28 +296,31 @@ class Scan:
     def _cuts(
         self, layout: Layout, spill: Spill, kept: Flags | None, all_rows: int, schema: Schema
     ) -> Cuts:
-        n_columns, max_bin = len(layout.columns), self._made_with["max_bin"]
+        n_columns, max_bin = len(layout.columns), self._settings.max_bin
+        blank = [at - layout.columns.start for at in schema.open_columns]
         with counted_phase("Finding cuts", n_columns, "column", self._ranks.rank == 0) as advance:
-            batches = spill.sorted_columns(n_columns, kept, layout.row_ranks, advance)
+            batches = spill.sorted_columns(n_columns, blank, kept, layout.row_ranks, advance)
             return find_cuts(layout, batches, all_rows, schema.n_categories, max_bin)
 
-    def _bins(self, passes: Passes, found: Findings, columns: range) -> Iterator[Any]:
+    def _bins(self, batches: Iterator[Features], extent: Extent) -> Iterator[Any]:
         """Yield each batch's bins. They are made on the host, so no value reaches a device."""
         bin_table = self._ops.bin_table if self._ops.xp is np else HostTable.of
         if self._ops.xp is not np:
             with suppress(PluginError):
                 bin_table = open_backend("cpu", None, self._ranks).bin_table
-        for values in passes.encoded(found.schema, columns, found.kept, found.extent.most_entries):
+        for values in batches:
             if values.shape[0]:
-                table = bin_table([values], values.shape, found.extent.cuts, columns.start)
+                table = bin_table([values], values.shape, extent.cuts, extent.first_feature)
                 yield table.bins(slice(None))
 
     def _from_cache(self, content: Content, declared: dict[str, HostArray]) -> Scanned:
         found = Findings.load(*content)
-        return self._scanned(found, StoredTable(found.extent, content[1], self._folder), declared)
+        header, arrays = content
+        table = StoredTable(found.extent, arrays, self._folder)
+        return self._scanned(found, table, RawColumns.load(header["raw"], arrays), declared)
 
     def _scanned(
-        self, found: Findings, table: StoredTable, declared: dict[str, HostArray]
+        self, found: Findings, table: StoredTable, raw: RawColumns, declared: dict[str, HostArray]
     ) -> Scanned:
         columns = range(table.first_feature, table.first_feature + table.shape[1])
         schema = found.schema
@@ -308,7 +329,7 @@ class Scan:
         state = self._state(schema, columns, found.labels).with_table(
             table, found.kept, found.unknown
         )
-        return Scanned(state, declared, frozenset(self._source.files))
+        return Scanned(replace(state, raw=raw), declared, frozenset(self._source.files))
 
 
 def _folder_of(cache: Any) -> Path | None:

@@ -2,8 +2,9 @@
 
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any, Final, NamedTuple
 
 import numpy as np
@@ -69,17 +70,21 @@ class Spill:
     def sorted_columns(
         self,
         n_columns: int,
+        blank: Collection[int],
         kept: Flags | None,
         ranks: Collective,
         advance: Callable[[int], object],
     ) -> Iterator[tuple[Indices, SortedColumns]]:
-        """Yield the kept rows' sorted columns, a few at a time and alike on all the `ranks`."""
+        """Yield the kept rows' sorted columns, a few at a time and alike on all the `ranks`.
+
+        The `blank` columns count as missing, whatever was spilled for them.
+        """
         own = np.full(n_columns, self._n_rows) if self._entries is None else self._entries
         ends, start = np.cumulative_sum(ranks.allreduce(own, "max"), include_initial=True), 0
         while start < n_columns:
             fitting = int(ends.searchsorted(ends[start] + BATCH_VALUES, "right")) - 1
             stop = min(max(fitting, start + _LEAST_COLUMNS), start + _MOST_COLUMNS, n_columns)
-            read = self._dense if self._entries is None else self._sparse
+            read = partial(self._dense, blank) if self._entries is None else self._sparse
             with ranks.together():
                 columns = read(range(start, stop), kept)
             yield np.arange(start, stop, dtype=INDEX), columns
@@ -87,7 +92,7 @@ class Spill:
             advance(stop - start)
             start = stop
 
-    def _dense(self, columns: range, kept: Flags | None) -> SortedColumns:
+    def _dense(self, blank: Collection[int], columns: range, kept: Flags | None) -> SortedColumns:
         dtype = np.result_type(np.float32, *{block.dtype for block in self._blocks})
         n_kept = self._n_rows if kept is None else np.count_nonzero(kept)
         table, row = np.empty((len(columns), n_kept), dtype), 0
@@ -97,6 +102,7 @@ class Spill:
             part = part.reshape(-1, block.n_rows)
             part = part if kept is None else part[:, kept[block.rows]]
             table[:, row : (row := row + part.shape[1])] = part
+        table[[at - columns.start for at in blank if at in columns]] = np.nan
         self._read_ahead(range(columns.stop, columns.stop + len(columns)))
         with ThreadPoolExecutor(_LEAST_COLUMNS) as threads:
             list(threads.map(np.ndarray.sort, np.array_split(table, _LEAST_COLUMNS)))

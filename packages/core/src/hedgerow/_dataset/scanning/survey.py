@@ -1,6 +1,7 @@
 """What the first pass learns of the features, whether their schema is new or already known."""
 
 import zlib
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from hedgerow._data import Schema, Table
 from hedgerow._data.columns import EXACT_INTEGERS, Column, ColumnKind, check_level_count
+from hedgerow._data.spellings import ENOUGH_POINTS, points_of
 from hedgerow._dataset.binning import has_missing
 from hedgerow.interfaces import DataError, Features, HostArray
 
@@ -18,13 +20,14 @@ from .spill import Spill
 class NewFeatures:
     """Collects the names, kinds and categories of new features, and spills their values."""
 
-    def __init__(self, spill: Spill, chosen: set[int]) -> None:
-        """Start a survey. `chosen` are the columns that `categorical_features` names."""
+    def __init__(self, spill: Spill, chosen: set[int], texts: set[int]) -> None:
+        """Start a survey. The sets are those of `categorical_features` and `text_features`."""
         self.n_rows = self.n_columns = 0
         self.names: tuple[str, ...] | None = None
         self._spill, self._chosen = spill, chosen
         self._same: SameColumns | None = None
         self._levels: dict[int, set[Any]] = {}
+        self._points = Counter[int](dict.fromkeys(texts, ENOUGH_POINTS))
 
     @property
     def categorical(self) -> set[int]:
@@ -47,12 +50,19 @@ class NewFeatures:
         self.n_rows += table.n_rows
         for at in self._chosen | self._same.categorical:
             levels = self._levels.setdefault(at, set())
-            levels.update(table.levels(at))
-            check_level_count(len(levels), table.label(at))
+            if self._same.kinds[at] == "text" and at not in self._chosen:
+                new = (text for text in table.column(at).values if text not in levels)
+                self._points[at] += points_of(new) if table.column(at).kind == "text" else 0
+            if not self.has_much_to_read(at):
+                levels.update(table.levels(at))
+                check_level_count(len(levels), table.label(at))
         self._spill.add(values)
 
     def survey(self) -> tuple[list[ColumnKind], set[int]]:
         return (self._same.kinds, self._same.categorical) if self._same else ([], set())
+
+    def has_much_to_read(self, position: int) -> bool:
+        return self._points[position] >= ENOUGH_POINTS
 
     def levels(self, position: int) -> list[Any]:
         if position not in self._levels and self.survey()[0][position] != "empty":
@@ -69,7 +79,7 @@ class KnownFeatures:
 
     def __init__(self, schema: Schema, columns: range) -> None:
         self.schema, self.columns = schema, columns
-        #: None needs a digest of its own, since `values_of` gives exact codes.
+        #: None needs a digest of its digits, since `values_of` gives exact codes.
         self.categorical: set[int] = set()
         self.has_missing = np.zeros(len(schema), np.int64)
         #: As `DatasetState.unknown_categories`.
@@ -82,10 +92,15 @@ class KnownFeatures:
         if not self.columns:
             return np.empty((table.n_rows, 0), np.float32)
         try:
-            return self.schema.encode(table, "missing" if self.unknown else "error", self.columns)
+            return self.schema.encode_inputs(
+                table, "missing" if self.unknown else "error", self.columns
+            )
         except DataError as error:
             # Any other fault is raised again.
-            values, self.unknown = self.schema.encode(table, "missing", self.columns), str(error)
+            values, self.unknown = (
+                self.schema.encode_inputs(table, "missing", self.columns),
+                str(error),
+            )
             return values
 
     def add(self, table: Table, values: Features, origin: str) -> None:

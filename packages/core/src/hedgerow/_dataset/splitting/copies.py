@@ -22,6 +22,9 @@ _NEGLIGIBLE: Final = 1000
 #: Repeated rows are copies if there are this many times as many as chance would explain.
 _BEYOND_CHANCE: Final = 8
 
+#: A text that this many rows share may well recur. They are counted in at most so many slots.
+_STOCK_PHRASE, _TEXT_SLOTS = 10, 2**21
+
 #: An evaluation set is compared with the training rows by about this many of its own.
 _COMPARED_ROWS: Final = 1000
 
@@ -37,7 +40,8 @@ class RowDigests(NamedTuple):
         labels = row_digests(rows.ops.to_host(rows.labels))
         if rows.bounds is not None:
             labels = draw(labels, 0) + row_digests(rows.bounds)
-        return cls(draw(_over_columns(rows.peers, feature_digests(table)), 0), labels)
+        features = _over_columns(rows.peers, feature_digests(table))
+        return cls(draw(features if rows.texts is None else features + rows.texts, 0), labels)
 
     @property
     def whole(self) -> Words:
@@ -98,7 +102,7 @@ def _repeat_by_chance(probe: RowDigests) -> bool:
 
 
 def _have_rare_features(rows: Rows, table: BinnedTable, among: int | None = None) -> Flags:
-    """Flag the rows whose bins would not recur in that many rows of independent columns."""
+    """Flag the rows with a rare text, or bins that would not recur in that many random rows."""
     stride, cuts = rows.n_rows // _COUNTED_ROWS + 1, table.cuts
     n_counted = -(-rows.n_rows // stride)
     bins = table.bins(np.flatnonzero(rows.numbers % stride == 0))
@@ -110,7 +114,12 @@ def _have_rare_features(rows: Rows, table: BinnedTable, among: int | None = None
     counts += unstored.repeat(cuts.bins.sizes) * (cuts.stand_ins == 0)
     surprises = _sixteenth_bits(n_counted / counts.clip(1))
     needed = _sixteenth_bits(np.array([float(among or rows.n_rows)]))
-    return np.asarray(_over_columns(rows.peers, bin_totals(table, surprises)) > needed)
+    is_rare: Flags = _over_columns(rows.peers, bin_totals(table, surprises)) > needed
+    if rows.texts is None:
+        return is_rare
+    slots = (rows.texts % WORD(n_slots := min(4 * rows.n_rows, _TEXT_SLOTS))).astype(np.int64)
+    sharing = rows.collective.allreduce(np.bincount(slots, minlength=n_slots))
+    return np.asarray(is_rare | (sharing[slots] < _STOCK_PHRASE + rows.n_rows // n_slots))
 
 
 def _sixteenth_bits(odds: np.ndarray) -> Words:

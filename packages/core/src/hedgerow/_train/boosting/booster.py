@@ -67,7 +67,7 @@ class Booster:
         base_margin: HostArray | None,
     ) -> None:
         """Boost `data` with one member's `config`. A `base_margin` of None is found here."""
-        layout, backend, n_features = fit.layout, fit.layout.backend, len(fit.start.schema)
+        layout, backend, n_features = fit.layout, fit.layout.backend, len(fit.start.schema.features)
         self._objective = objective = fit.objective.scaled(scaling.scale)
         self._rows = rows = favour_positives(scaled_rows(data, scaling), config.scale_pos_weight)
         self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))

@@ -40,19 +40,22 @@ def earlier_model(init_model: Any) -> FittedModel | None:
 def with_earlier_categoricals(
     earlier: FittedModel, job: Job, data: GivenData, config: Config
 ) -> tuple[GivenData, Config]:
-    """Add the columns that were categorical in the earlier model to `categorical_features`."""
+    """Name the earlier model's categories in `categorical_features`, and its texts likewise."""
     if isinstance(data.X, Dataset):
         return data, config
     X, labels = with_named_columns(data.X, data.labels, job.ranks, config.data_split)
     with job.ranks.together():
         table = table_on(job.backend, X)
     names = earlier.schema.names if table.names is not None or not table.n_columns else None
-    known = np.flatnonzero(earlier.schema.n_categories).tolist()
+    columns = dict(enumerate(earlier.schema.columns))
+    known = [at for at, own in columns.items() if own.categories and not own.is_open]
     chosen = config.categorical_features or ()
     if chosen and isinstance(chosen[0], bool):
         chosen = np.flatnonzero(chosen).tolist()
     chosen = [*chosen, *(names[index] if names else index for index in known)]
-    return GivenData(table, labels), replace(config, categorical_features=chosen)
+    texts = [names[at] if names else at for at, own in columns.items() if own.is_open]
+    config = replace(config, categorical_features=chosen, text_features=texts)
+    return GivenData(table, labels), config
 
 
 def continued(
@@ -68,7 +71,8 @@ def continued(
     """
     _check_can_continue(earlier, config, objective, link)
     schema = _merged_schema(earlier.schema, dataset.schema)
-    if dataset.source is None and schema != dataset.schema:
+    read = _as_read(schema, dataset.schema if dataset.source is None else schema)
+    if dataset.source is None and read != dataset.schema:
         raise DataError(
             "init_model has other columns or categories than this Dataset. Make the Dataset with "
             "like=the one that trained that model, or pass X and y."
@@ -80,7 +84,15 @@ def continued(
     trees = _recoded(earlier.trees, earlier.schema, schema)
     model = replace(earlier, schema=schema, trees=trees, baseline=None)
     model = with_log_factors(model, 0.0) if objective.has_spread else model
-    return model, replace(dataset, schema=schema)
+    return model, replace(dataset, schema=read)
+
+
+def _as_read(schema: Schema, opening: Schema) -> Schema:
+    """Return a model's schema as a data set has it, with the columns open that `opening` has so."""
+    pairs = enumerate(zip(schema.columns, opening.columns, strict=False))
+    texts = [at for at, (own, other) in pairs if own.kind == "text" and other.is_open]
+    opened = {at: Feature(schema.columns[at].name, "text", is_open=True) for at in texts}
+    return replace(schema.changed(opened), derived=())
 
 
 def _check_can_continue(
@@ -116,7 +128,7 @@ def _merged_schema(earlier: Schema, schema: Schema) -> Schema:
 def _merged(old: Feature, new: Feature, index: int) -> Feature:
     if old.kind == "empty":
         return replace(new, name=old.name)
-    if new.kind != old.kind or old.takes_codes:
+    if new.kind != old.kind or old.takes_codes or old.is_open:
         return old
     if new.categories and not old.categories:
         raise DataError(f"The column {old.name or index!r} is not categorical in init_model.")
@@ -129,8 +141,8 @@ def _recoded(trees: Trees, old: Schema, new: Schema) -> Trees:
         return trees
     known = {}
     for feature in np.flatnonzero(old.n_categories).tolist():
-        before = set(old.columns[feature].categories)
-        known[feature] = np.array([level in before for level in new.columns[feature].categories])
+        before = set(old.features[feature].categories)
+        known[feature] = np.array([level in before for level in new.features[feature].categories])
     n_words, bitsets = np.zeros(len(trees.feature), INDEX), [trees.bitsets[:0]]
     for node in np.flatnonzero(trees.n_words).tolist():
         was_known = known[trees.feature[node]]

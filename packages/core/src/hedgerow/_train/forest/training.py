@@ -37,9 +37,6 @@ class ForestTraining:
 
     def __init__(self, fit: Fit[ForestConfig]) -> None:
         layout, config, start = fit.layout, fit.config, fit.start
-        if config.data_split != "local" or layout.ranks.size == 1:
-            with phase("Preparing the rows"):
-                fit = replace(fit, train=fit.train.binned(layout, config.max_bin))
         self._fit, self._buffer = fit, TreeBuffer(len(start.base_margin))
         rows, config = in_weight_units(fit.train, config.weight_unit), config.in_weight_units()
         if fit.objective.scales_targets:

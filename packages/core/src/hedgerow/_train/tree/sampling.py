@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     VALIDATION = 6
     PILOTS = 7
     STATISTICS = 8
+    TEXTS = 9
 
 
 _SIDES: Final = np.arange(2, dtype=WORD)

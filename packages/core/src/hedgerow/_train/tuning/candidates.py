@@ -73,11 +73,11 @@ class Translator:
     n_rows: int  #: of the fit or of the pilots' sample
     hessian: float  #: of an ordinary row before the first tree
     has_thresholds: bool  #: whether any numeric feature has several to draw from
-    timeless_columns: list[str | int]  #: those that a candidate which ignores clocks may use
+    without_clocks: dict[str, Any]  #: the `interaction_constraints` that leave out any clocks
 
     def __call__(self, own: Candidate, learning_rate: float, warm_up: int) -> dict[str, Any]:
         reg_lambda, child_weight = own.lambda_rows * self.hessian, own.child_rows * self.hessian
-        config, n_features = self.fit.config, len(self.fit.start.schema)
+        config, n_features = self.fit.config, len(self.fit.start.schema.features)
         if self.fit.train.task not in ("regression", "survival"):
             reg_lambda = own.lambda_rows * max(self.hessian, _LEAST_LAMBDA / Candidate.lambda_rows)
             child_weight *= _SURE
@@ -105,7 +105,7 @@ class Translator:
         }
         chosen = {name: values[name] for name in sorted(AUTOMATIC & config.automatic)}
         if own.ignores_clocks:
-            chosen["interaction_constraints"] = {"only": [self.timeless_columns]}
+            chosen["interaction_constraints"] = self.without_clocks
         return chosen
 
 

@@ -21,7 +21,7 @@ from hedgerow.interfaces import Floats
 
 from .budget import Budget
 from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
-from .clocks import find_clocks
+from .clocks import without_clocks
 from .schedule import Planner
 from .trials import Pilots, Settings, Trial
 
@@ -119,7 +119,7 @@ class Search:
             n_rows=pilots.n_rows,
             hessian=pilots.mean_hessian(),
             has_thresholds=bool((bins.sizes - bins.has_missing - bins.levels > 2).any()),
-            timeless_columns=self._timeless_columns(),
+            without_clocks=self._without_clocks(),
         )
         pilots.use_folds(self._budget.n_folds)
         self._trials: dict[Candidate, Trial] = {}
@@ -172,7 +172,7 @@ class Search:
         nearly do without its clocks, the other columns go first. What they can explain is
         credited to them, and so carries over to later rows.
         """
-        if not (columns := self._translate.timeless_columns):
+        if not (constraints := self._translate.without_clocks):
             return {}
         best, timeless = self._best, replace(self._best, ignores_clocks=True)
         self._budget.reserve((timeless,))
@@ -186,19 +186,15 @@ class Search:
         n_first = round(self._fit.config.planned_rounds * _BEFORE_CLOCKS)
         if without > loss + _NEARLY * self._usual(loss) or not n_first:
             return {}
-        return {"interaction_constraints": {"only": [columns], "rounds": n_first}}
+        return {"interaction_constraints": constraints | {"rounds": n_first}}
 
-    def _timeless_columns(self) -> list[str | int]:
-        """Return the columns that are no clocks, if there are clocks and they may be left out."""
+    def _without_clocks(self) -> Settings:
+        """Return a constraint that leaves out the clocks, if there are any and it may be set."""
         fit = self._fit
         is_open = fit.config.interaction_constraints is None and fit.init_model is None
         if not (is_open and self._pilots.scheme in ("rows", "time")):
-            return []
-        if not (is_clock := find_clocks(self._pilots.sample)).any():
-            return []
-        return [
-            fit.start.schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()
-        ]
+            return {}
+        return without_clocks(self._pilots.sample, fit.start.schema)
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss

@@ -4,11 +4,13 @@ Trees can use one to remember what happened when, and then treat every later row
 the last day. So the pilots also try leaving such columns out.
 """
 
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 from scipy import sparse
 
+from hedgerow._data import Schema
+from hedgerow._data.derived import Calendar, DaysBetween, Spelled
 from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import Flags
 
@@ -16,6 +18,23 @@ from hedgerow.interfaces import Flags
 _LEAST_CORRELATION: Final = 0.9
 
 _COMPARED_ROWS: Final = 1024
+
+
+def without_clocks(rows: Rows, schema: Schema) -> dict[str, Any]:
+    """Return the `interaction_constraints` that leave out the clocks, but not a date's weekday.
+
+    They are empty if there is no clock, or nothing else.
+    """
+    follows = find_clocks(rows)
+    is_clock = follows[schema.places[:-1]]
+    for number, (own, _) in schema.derived_features.items():
+        is_clock[own.columns[-1]] |= isinstance(own, Spelled) and follows[number]
+    of_dates = (own for own in schema.derived if isinstance(own, Calendar | DaysBetween))
+    has_calendar = any(is_clock[at] for own in of_dates for at in own.columns)
+    columns = [schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
+    if not (is_clock.any() and (columns or has_calendar)):
+        return {}
+    return {"only": [columns]} | ({"calendar": True} if has_calendar else {})
 
 
 def find_clocks(rows: Rows) -> Flags:

@@ -47,7 +47,7 @@ def draw_sample(fit: BoostingFit, backend: TreeBackend) -> tuple[Rows, float]:
         return backend.to_device(_joined(layout.row_ranks, layout.backend.to_host(array), 0))
 
     n_outputs = train.labels.shape[1]
-    if wanted * (len(fit.start.schema) + n_outputs) > _MOST_CELLS:
+    if wanted * (len(fit.start.schema.features) + n_outputs) > _MOST_CELLS:
         probe = some(_PROBED_ROWS)
         width = _entries(_whole_table(layout, probe.table)) / probe.n_rows + n_outputs
         wanted = min(wanted, max(_MOST_CELLS / width, _LEAST_ROWS))

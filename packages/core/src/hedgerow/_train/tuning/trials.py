@@ -282,7 +282,7 @@ class Pilots:
         alone = replace(
             self.fit,
             job=replace(self.fit.job, evaluator=backend.split_evaluator()),
-            layout=Layout.of(backend, SingleRank(), "row", range(len(start.schema))),
+            layout=Layout.of(backend, SingleRank(), "row", range(len(start.schema.features))),
         )
         base = None if rows.offsets is None else np.zeros(self.n_outputs)
         booster = Booster(alone, rows, config.in_weight_units(), self._scaling, base)

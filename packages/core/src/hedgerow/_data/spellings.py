@@ -1,0 +1,132 @@
+"""Reading the numbers and dates that texts spell, and telling such texts from plain categories."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+from typing import Final
+
+#: A column's texts are read, and not only matched, once its distinct values have this many points.
+ENOUGH_POINTS: Final = 1000
+
+#: The points for a value that spells a number or a date, for each gap between words, and for a
+#: word alone. So it takes 10 numbers, 200 names of two words, or 1,000 of one.
+_FOR_SPELLING, _FOR_GAP, _FOR_WORD = 100, 5, 1
+
+#: A space, punctuation between words, or a character of a script that is written without spaces.
+_GAP: Final = re.compile(
+    r"\s+|(?<=[a-zA-Z]{3})[-.,/@:;|](?=[a-zA-Z]{3})|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]"
+)
+
+_CURRENCY: Final = r"[$\xa2-\xa5\u20a0-\u20bf]"
+_GROUP_MARKS: Final = "' \xa0\u202f"
+_NUMBERS: Final = {
+    mark: re.compile(
+        rf"([-+\u2212(]?)\s?(?:{_CURRENCY}\s?)?([-+]?)"
+        rf"(\d{{1,3}}(?:[{other}{_GROUP_MARKS}]\d{{2,3}})*[{other}{_GROUP_MARKS}]\d{{3}}|\d*)"
+        rf"(?:[{mark}](\d+))?\s?(?:[^\d\s]{{1,8}})?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+_MONTHS: Final = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_PART: Final = rf"(\d{{1,4}}|{_MONTHS})(?:(?<=\D)[a-z]*|st|nd|rd|th)?"
+_DATE: Final = re.compile(
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{_PART}[-/. ]+{_PART}[-/., ]+(\d{{4}}|\d\d?)"
+    r"(?:[t, ]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:[a-z]{1,4}|[-+][\d:]{2,5})?)?",
+    re.ASCII,
+)
+_EPOCH: Final = datetime(1970, 1, 1)
+
+#: No number or date is longer.
+_LONGEST: Final = 48
+
+
+def _number(decimal_mark: str, text: str) -> float:
+    """Return the number in a text such as "-1,234.5", "$12" or "36 months", or else NaN."""
+    if len(text) > _LONGEST:
+        return math.nan
+    if decimal_mark == "." and "_" not in text:
+        try:
+            return number if math.isfinite(number := float(text)) else math.nan
+        except ValueError:
+            pass
+    found = _NUMBERS[decimal_mark].fullmatch(text.strip())
+    if not (found and (found[3] or found[4])):
+        return math.nan
+    number = float(f"0{''.join(filter(str.isdigit, found[3]))}.{found[4] or 0}")
+    return -number if (found[1] + found[2]).strip("+") else number
+
+
+def _date(order: str, text: str) -> float:
+    """Return the seconds since 1970 on the clock that a text shows, or NaN if it is no date.
+
+    `order` is that of the day and the month where both are numbers and the year comes last.
+    """
+    if len(text := text.strip()) > _LONGEST:
+        return math.nan
+    try:
+        if text[4:5] == "-":
+            try:
+                moment = datetime.fromisoformat(text + "-01" * (len(text) == len("2026-03")))
+                return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
+            except ValueError:
+                pass
+        if not (found := _DATE.fullmatch(text.lower())):
+            return math.nan
+        first, second, year, hour, minute, seconds, half = found.groups()
+        if len(first) == len("2026"):
+            year, month, day = first, second, year
+        elif len(year) == 1:
+            return math.nan  # A version, such as 1.2.3.
+        elif first.isalpha() or (order == "mdy" and second.isdigit()):
+            month, day = first, second
+        else:
+            day, month = first, second
+        moment = datetime(
+            year=int(year) if len(year) > 2 else 1969 + (int(year) - 69) % 100,
+            month=_MONTHS.split("|").index(month) + 1 if month.isalpha() else int(month),
+            day=int(day),
+            hour=int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0),
+            minute=int(minute or 0),
+        )
+    except ValueError:
+        return math.nan
+    return (moment - _EPOCH).total_seconds() + float(seconds or 0)
+
+
+#: The ways to read a text as a float, by the name in a model file. Of equals, the first is chosen.
+SPELLINGS: Final[dict[str, Callable[[str], float]]] = {
+    "decimal point": partial(_number, "."),
+    "decimal comma": partial(_number, ","),
+    "month first": partial(_date, "mdy"),
+    "day first": partial(_date, "dmy"),
+}
+DATE_SPELLINGS: Final = ("month first", "day first")
+
+_MAY_SPELL: Final = re.compile(rf"\s*[-+\u2212(.,]?\s?(?:{_CURRENCY}|\d)|[a-zA-Z]{{3,9}}[-/., ]")
+
+
+def has_much_to_read(texts: Iterable[str]) -> bool:
+    """Return whether a column with these distinct texts is read, and not only matched."""
+    return points_of(texts) >= ENOUGH_POINTS
+
+
+def points_of(texts: Iterable[str]) -> int:
+    """Return how much there is to read in distinct texts, or at least `ENOUGH_POINTS`.
+
+    The points of parts add up, so no order of rows or ranks changes whether they are enough.
+    """
+    points = 0
+    for text in texts:
+        if _MAY_SPELL.match(text) and any(not math.isnan(own(text)) for own in SPELLINGS.values()):
+            points += _FOR_SPELLING
+        elif gaps := len(_GAP.findall(text[:ENOUGH_POINTS].strip())):
+            points += _FOR_GAP * gaps
+        elif len(text) > 3 and not any(map(str.isdigit, text)):
+            points += _FOR_WORD
+        if points >= ENOUGH_POINTS:
+            break
+    return points

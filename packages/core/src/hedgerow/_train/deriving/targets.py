@@ -1,0 +1,129 @@
+"""What a text's scores are fitted to, for each task."""
+
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from hedgerow._train.fit import Fit
+from hedgerow.interfaces import WORD, Array, Flags, Floats, HostArray
+from hedgerow.interfaces.numerics import draw
+
+from .ridge import exact_totals, whole
+
+#: With more outputs than this, several share a score.
+MOST_SCORES: Final = 48
+
+#: This share of the labels at each end is pulled in, so that outliers do not decide a score.
+_TAIL: Final = 0.005
+
+#: A row weighs at most as much as this many usual ones.
+_HEAVIEST: Final = 16.0
+
+
+class ScoreTargets(NamedTuple):
+    """The (rows, scores) values to predict, with a mean of 0 and a variance of 1."""
+
+    names: tuple[str, ...]
+    values: Floats
+    weights: Floats  #: with a mean of 1 where they are not 0
+
+    def named(self, names: Sequence[str]) -> "ScoreTargets":
+        """Return the targets of these names. One that is absent has no weight."""
+        places = [self.names.index(name) if name in self.names else 0 for name in names]
+        is_known = np.isin(names, self.names)
+        return ScoreTargets(
+            tuple(names), self.values[:, places], self.weights[:, places] * is_known
+        )
+
+
+def targets_of(fit: Fit[Any], is_chosen: Flags) -> ScoreTargets:
+    """Return the targets of all ranks' chosen rows, on every rank."""
+    rows, objective, places = fit.train, fit.objective, np.flatnonzero(is_chosen)
+    ops, step = rows.ops, objective.outputs_per_target
+
+    def gathered(own: HostArray) -> HostArray:
+        return np.concatenate(rows.collective.allgather(own))
+
+    def by_target(array: Array) -> Floats:
+        own = ops.to_host(ops.xp.take(array, ops.to_device(places), axis=0))
+        return gathered(own[:, ::step].astype(np.float64))
+
+    values, names = by_target(rows.labels), _names(fit)
+    weights = np.ones((len(values), 1)) if rows.weights is None else by_target(rows.weights)
+    weights = np.broadcast_to(weights, values.shape)
+    if rows.offsets is not None and objective.scales_targets:
+        values = values - by_target(rows.offsets)
+    if rows.bounds is not None:
+        values = _beyond_expected_events(gathered(rows.bounds[places]))
+    elif rows.queries is not None:
+        queries, (grades, unit) = gathered(rows.queries[places]), whole(values)
+        means = np.bincount(queries, grades[:, 0]) / np.bincount(queries).clip(1)
+        values = values - means[queries, None] * unit
+    elif rows.task == "regression":
+        values = _without_tails(values, weights)
+    weights = _usual(weights)
+    values = _standard(values, weights)
+    if objective.has_spread or any(level != 0.5 for level in objective.leaf_quantiles):
+        names += [f"the spread of {name}" if name else "the spread" for name in names]
+        weights = np.hstack((weights, weights))
+        values = _standard(np.hstack((values, abs(values))), weights)
+    if len(names) > MOST_SCORES:
+        mixed, signs = (
+            np.zeros((len(values), MOST_SCORES)),
+            draw(WORD(0), np.arange(len(names))) % 2,
+        )
+        for at, sign in enumerate(1.0 - 2.0 * signs):
+            mixed[:, at % MOST_SCORES] += sign * values[:, at] * (weights[:, at] > 0)
+        names = [f"group {at + 1} of the outputs" for at in range(MOST_SCORES)]
+        weights = weights.max(axis=1, keepdims=True).repeat(MOST_SCORES, axis=1)
+        values = _standard(mixed, weights)
+    return ScoreTargets(tuple(names), values, weights)
+
+
+def _names(fit: Fit[Any]) -> list[str]:
+    targets = fit.start.targets
+    if targets.n_outputs == 1:
+        return [""]
+    if targets.task == "multiclass":
+        assert targets.classes is not None
+        return [f"class {own}" for own in targets.classes.tolist()]
+    return list(targets.names or (f"y{at}" for at in range(targets.n_columns)))
+
+
+def _beyond_expected_events(bounds: Floats) -> Floats:
+    """Return martingale residuals: each row's event, less the usual hazard up to its time."""
+    lower, upper = bounds.T
+    has_event = upper < np.inf
+    _, places = np.unique(np.where(has_event, lower / 2 + upper / 2, lower), return_inverse=True)
+    at_risk = np.bincount(places)[::-1].cumsum()[::-1]
+    hazards = (np.bincount(places, has_event) / at_risk).cumsum()
+    return np.asarray(has_event - hazards[places])[:, None]
+
+
+def _without_tails(values: Floats, weights: Floats) -> Floats:
+    values = values.copy()
+    for own, is_known in zip(values.T, weights.T > 0, strict=True):
+        if len(known := np.sort(own[is_known])):
+            low, high = known[n := int(_TAIL * len(known))], known[-1 - n]
+            own[:] = own.clip(low, high) if low < high else own
+    return values
+
+
+def _usual(weights: Floats) -> Floats:
+    """Return the weights with a mean of 1 where they are not 0, and none that drowns others."""
+    counts = np.count_nonzero(weights, axis=0)
+    for most in (_HEAVIEST, np.inf):
+        means = exact_totals(weights) / counts.clip(1)
+        weights = (weights / np.where(means > 0, means, 1.0)).clip(None, most)
+    return weights
+
+
+def _standard(values: Floats, weights: Floats) -> Floats:
+    totals = exact_totals(weights).clip(1.0)
+    # From a label first, so that a large mean leaves the digits that differ.
+    values = values - np.take_along_axis(values, weights.argmax(axis=0)[None], axis=0)
+    values = whole(values * (weights > 0))[0]
+    values = values - exact_totals(values * weights) / totals
+    spreads = np.sqrt(exact_totals(values * values * weights) / totals)
+    return np.asarray(values / np.where(spreads > 0, spreads, 1.0))
