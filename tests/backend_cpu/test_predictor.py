@@ -52,8 +52,15 @@ def random_tree(random, n_splits, n_outputs, deepest_first=False):
 def random_trees(n_outputs):
     """Of one leaf, and of sizes on both sides of the most that a sweep can finish."""
     random = np.random.default_rng(n_outputs)
-    trees = [random_tree(random, n_splits, n_outputs) for n_splits in (5, 0, 127, 128, 300, 1)]
-    return Trees.concatenate([*trees, random_tree(random, 200, n_outputs, deepest_first=True)])
+    trees = [random_tree(random, n_splits, n_outputs) for n_splits in (5, 0, 255, 1, 128, 256, 300)]
+    return Trees.concatenate([*trees, random_tree(random, 300, n_outputs, deepest_first=True)])
+
+
+def swept_trees(n_outputs):
+    """Only such as a sweep finishes, whose leaves are added without their nodes' numbers."""
+    random = np.random.default_rng(n_outputs)
+    trees = [random_tree(random, n_splits, n_outputs) for n_splits in (5, 0, 255, 63, 1, 254)]
+    return Trees.concatenate([*trees, random_tree(random, 255, n_outputs, deepest_first=True)])
 
 
 def random_features(n_rows, dtype):
@@ -97,14 +104,37 @@ def test_many_blocks_on_several_threads(dtype, container, monkeypatch):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("n_rows", [0, 1, 11, 12, 64, 65, 700])
-def test_any_number_of_rows(n_rows, container):
-    assert_like_reference(random_trees(2), container(random_features(n_rows, np.float32)))
+@pytest.mark.parametrize("n_rows", [0, 1, 11, 12, 64, 65, 256, 257, 700])
+@pytest.mark.parametrize("trees", [random_trees, swept_trees])
+def test_any_number_of_rows(trees, n_rows, container):
+    assert_like_reference(trees(2), container(random_features(n_rows, np.float32)))
 
 
-@pytest.mark.parametrize("n_outputs", [3, 4, 8, 23])
-def test_any_number_of_outputs(n_outputs):
-    assert_like_reference(random_trees(n_outputs), random_features(200, np.float32))
+@pytest.mark.parametrize("n_outputs", [1, 3, 4, 8, 23])
+@pytest.mark.parametrize("trees", [random_trees, swept_trees])
+def test_any_number_of_outputs(trees, n_outputs):
+    assert_like_reference(trees(n_outputs), random_features(200, np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_thresholds", [1, 16, 17, 32, 254, 255, 256, 271, 272, 600])
+def test_any_number_of_thresholds_in_a_column(n_thresholds, dtype):
+    random = np.random.default_rng(n_thresholds)
+    thresholds = np.append(random.normal(size=n_thresholds - 1), np.inf)
+    stump = replace(random_tree(random, 1, 1), n_words=np.zeros(3, np.int32), bitsets=np.uint64([]))
+    stumps = [
+        replace(
+            stump,
+            feature=np.int32([0, LEAF, LEAF]),
+            threshold=np.array([threshold, 0, 0]),
+            missing_left=np.array([random.random() < 0.5, False, False]),
+        )
+        for threshold in random.permutation(np.tile(thresholds, 2))
+    ]
+    on_them = thresholds.astype(dtype)
+    beside = (np.nextafter(on_them, dtype(side)) for side in (-np.inf, np.inf))
+    values = np.concatenate((on_them, *beside, np.tile([np.nan, -np.inf], 6)), dtype=dtype)
+    assert_like_reference(Trees.concatenate(stumps), values[:, None])
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.interfaces import LEAF, Features, HostArray, Sums, Trees
 
 from .kernels.prediction import EVERY_LINE, FIRST_LINES, copy_columns
-from .kernels.strips import STRIP_ROWS
+from .kernels.strips import WORD_ROWS
 from .memory import aligned_empty
 
 #: Fewer rows than this step down from the root in less time than a sweep of their strip takes.
@@ -70,10 +70,19 @@ class UsedColumns:
         return _block(lines, n_rows, bool(np.isnan(values).any())), cells
 
 
+def rounded_down(thresholds: HostArray, dtype: np.dtype[Any]) -> HostArray:
+    """Return thresholds in a block's type, which split its values just as they did in float64."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = thresholds.astype(dtype)
+        too_high = np.flatnonzero(rounded > thresholds)
+        rounded[too_high] = np.nextafter(rounded[too_high], -np.inf)
+    return rounded
+
+
 def _empty_lines(n_lines: int, n_rows: int, dtype: np.dtype[Any]) -> HostArray:
     if n_rows < SWEPT_ROWS:
         return np.empty((n_lines, n_rows), dtype)
-    length = n_rows + -n_rows % STRIP_ROWS + _SKEW
+    length = n_rows + -n_rows % WORD_ROWS + _SKEW
     return aligned_empty(n_lines * length, dtype).reshape(n_lines, length)
 
 

@@ -1,12 +1,11 @@
 """Prediction kernels: take a block of rows through trees without branching on its values.
 
-The top of a tree is swept: each split compares a whole strip of rows with its threshold, and moves
-those that are at it. Further down too few rows meet at a split for that to pay, so they step down
-one level at a time in lockstep, and leave it when they reach a leaf.
+`sweeping.py` takes many rows through the top of a tree. Further down too few rows meet at a split
+for that to pay, so they step down one level at a time in lockstep, and leave it at a leaf.
 
-A block is (lines, rows), padded to whole strips. A column has two lines: its values, of which NaN
-goes right, and then the same with minus infinity for NaN, which goes left. Where nothing is missing
-the second is left unwritten, and `line_mask` turns each line's number into that of the first.
+A block is (lines, rows), with padding after the rows. A column has two lines: its values, of which
+NaN goes right, and then the same with minus infinity for NaN, which goes left. Where nothing is
+missing the second is left unwritten, and `line_mask` turns each line's number into the first's.
 """
 
 from typing import Any, Final
@@ -16,15 +15,11 @@ import numpy as np
 from hedgerow.interfaces import Flags, HostArray, Indices, Sums, Words
 
 from .compiling import inlined, kernel, part, unsigned
-from .simd import trailing_zeros
-from .strips import STRIP_ROWS, add_leaf, all_at_root, moved, row_at, rows_at, split, store_places
+from .strips import WORD_ROWS, add_leaves
 
 #: A flag added to the line number of a categorical split. The two masks below remove it.
 CATEGORICAL: Final = 2**31
 EVERY_LINE, FIRST_LINES = CATEGORICAL - 1, CATEGORICAL - 2
-
-#: A sweep holds node numbers in bytes.
-SWEPT_NODES: Final = 256
 
 #: Enough for the loads of many rows to overlap, and few enough for their features to stay cached.
 LOCKSTEP_ROWS: Final = 256
@@ -41,8 +36,8 @@ def node_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def copy_columns(features: HostArray, columns: Sums, block: HostArray) -> bool:
     """Copy `columns` of `features` into their first lines of `block`. Return if any is NaN."""
     any_missing = False
-    for start in range(0, len(features), STRIP_ROWS):
-        strip = features[start : start + STRIP_ROWS]
+    for start in range(0, len(features), WORD_ROWS):
+        strip = features[start : start + WORD_ROWS]
         for place in range(len(columns)):
             column, line = unsigned(columns[place]), block[2 * place, start:]
             for row in range(unsigned(len(strip))):
@@ -52,7 +47,7 @@ def copy_columns(features: HostArray, columns: Sums, block: HostArray) -> bool:
 
 
 @part
-def _outside(value: float, first: int, stop: int, bitsets: Words) -> Any:
+def outside(value: float, first: int, stop: int, bitsets: Words) -> Any:
     """Return 0 for a category in ``bitsets[first:stop]`` or for minus infinity, and else 1."""
     known = (value > -1) & (value < 64 * (stop - first))
     category = np.int64(value if known else 0)
@@ -65,45 +60,7 @@ def _goes_right(value: float, node: Any, at: int, word_offsets: Sums, bitsets: W
     """Return 1 if a value goes right at a node, and else 0. `at` indexes `word_offsets`."""
     if node.line < CATEGORICAL:
         return unsigned(not value <= node.threshold)
-    return _outside(value, word_offsets[at], word_offsets[at + unsigned(1)], bitsets)
-
-
-@kernel
-def sweep(
-    block: HostArray,
-    n_rows: int,
-    line_mask: int,
-    nodes: HostArray,
-    word_offsets: Sums,
-    bitsets: Words,
-    roots: Sums,
-    split_offsets: Sums,
-    splits: Sums,
-    reached: Indices,
-) -> None:
-    """Take a block through the top `splits` of each tree. `reached`, (trees, rows), gets nodes."""
-    for start in range(0, n_rows, STRIP_ROWS):
-        for tree in range(len(reached)):
-            root, places = roots[tree], all_at_root()
-            for position in range(unsigned(split_offsets[tree]), unsigned(split_offsets[tree + 1])):
-                at = splits[position]
-                node = nodes[unsigned(at)]
-                line = node.line & line_mask
-                if node.line < CATEGORICAL:
-                    strip = line * block.shape[1] + start
-                    places = split(block, strip, node.threshold, places, at - root, node.left)
-                    continue
-                # Each of the few rows that are here looks up its own category.
-                here = waiting = rows_at(places, at - root)
-                right = unsigned(0)
-                first, stop = word_offsets[unsigned(at)], word_offsets[unsigned(at + 1)]
-                while waiting:
-                    bit = trailing_zeros(waiting)
-                    value = block[unsigned(line), unsigned(start) + row_at(bit)]
-                    right |= _outside(value, first, stop, bitsets) << bit
-                    waiting &= waiting - unsigned(1)
-                places = moved(moved(places, here, node.left), right, node.left + 1)
-            store_places(reached, tree * reached.shape[1] + start, places)
+    return outside(value, word_offsets[at], word_offsets[at + unsigned(1)], bitsets)
 
 
 @kernel
@@ -179,23 +136,49 @@ def step_across(
 
 @kernel
 def sum_leaves(
-    reached: Indices, roots: Sums, leaf_offsets: Sums, values: HostArray, totals: HostArray
+    reached: HostArray, firsts: Sums, leaves: Sums | None, values: HostArray, totals: HostArray
 ) -> None:
-    """Add the `values` of the leaves `reached`, (trees, rows), to `totals`, (rows, outputs)."""
+    """Add a row of `values` for each of `reached`, (trees, rows), to `totals`, (rows, outputs).
+
+    That row is ``firsts[tree] + reached[tree, row]``, or else what `leaves` has there.
+    """
     n_rows, n_outputs = totals.shape
-    for tree in range(len(reached)):
-        own, leaves = reached[tree], leaf_offsets[roots[tree] :]
-        if n_outputs == 1:
-            for row in range(unsigned(n_rows)):
-                add_leaf(totals, row, values, leaves[np.uint32(own[row])], _ONE)
-            continue
+
+    # A total is stored once for four trees.
+    in_fours = len(reached) & -4
+    for tree in range(0, in_fours, 4):
+        a, b, c, d = reached[tree], reached[tree + 1], reached[tree + 2], reached[tree + 3]
+        at_a, at_b, at_c, at_d = firsts[tree], firsts[tree + 1], firsts[tree + 2], firsts[tree + 3]
         for row in range(unsigned(n_rows)):
-            at, start = np.int64(row) * n_outputs, leaves[np.uint32(own[row])] * n_outputs
-            for done in range(0, n_outputs & -8, 8):
-                add_leaf(totals, at + done, values, start + done, _EIGHT)
-            if n_outputs & 4:
-                add_leaf(totals, at + (n_outputs & -8), values, start + (n_outputs & -8), _FOUR)
-            if n_outputs & 2:
-                add_leaf(totals, at + (n_outputs & -4), values, start + (n_outputs & -4), _TWO)
-            if n_outputs & 1:
-                add_leaf(totals, at + n_outputs - 1, values, start + n_outputs - 1, _ONE)
+            one, two = _leaf(leaves, at_a, a[row]), _leaf(leaves, at_b, b[row])
+            three, four = _leaf(leaves, at_c, c[row]), _leaf(leaves, at_d, d[row])
+            if n_outputs == 1:
+                add_leaves(totals, row, values, (one, two, three, four), _ONE)
+            else:
+                starts = one * n_outputs, two * n_outputs, three * n_outputs, four * n_outputs
+                _add_outputs(totals, row, values, starts)
+    for tree in range(in_fours, len(reached)):
+        for row in range(unsigned(n_rows)):
+            start = _leaf(leaves, firsts[tree], reached[tree, row]) * n_outputs
+            _add_outputs(totals, row, values, (start,))
+
+
+@inlined
+def _leaf(leaves: Sums | None, first: int, reached: int) -> Any:
+    if leaves is None:
+        return first + np.uint32(reached)
+    return leaves[unsigned(first + np.uint32(reached))]
+
+
+@inlined
+def _add_outputs(totals: HostArray, row: int, values: HostArray, starts: Any) -> None:
+    n_outputs = totals.shape[1]
+    own, flat = totals[row], values[0]
+    for done in range(0, n_outputs & -8, 8):
+        add_leaves(own, done, flat[done:], starts, _EIGHT)
+    if n_outputs & 4:
+        add_leaves(own, n_outputs & -8, flat[n_outputs & -8 :], starts, _FOUR)
+    if n_outputs & 2:
+        add_leaves(own, n_outputs & -4, flat[n_outputs & -4 :], starts, _TWO)
+    if n_outputs & 1:
+        add_leaves(own, n_outputs - 1, flat[n_outputs - 1 :], starts, _ONE)

@@ -1,8 +1,7 @@
 """LLVM vectors for prediction. Nothing here checks bounds.
 
-A strip is 64 neighbouring rows. Its `places` are a vector with a byte for each row: the node that
-the row is at. A set of its rows is a uint64. Both go by `row_at`, which takes from each quarter of
-the strip in turn, so that comparisons of floats become bytes without moving across a vector.
+A strip is 256 neighbouring rows, as a vector with a byte for each. That is several registers, whose
+steps overlap.
 """
 
 from typing import Any, Final
@@ -14,113 +13,116 @@ from numba.extending import intrinsic
 
 from hedgerow.interfaces import VOTE_SCALE
 
-from .compiling import inlined, unsigned
 from .simd import Vector, address_of
 from .vectors import repeated
 
-STRIP_ROWS: Final = 64
+STRIP_ROWS: Final = 256
 
-_PLACES: Final = Vector(types.uint8, STRIP_ROWS)
-_QUARTER: Final = STRIP_ROWS // 4
-_WORDS: Final = ir.VectorType(ir.IntType(32), _QUARTER)
+#: A set of this many rows is a uint64, and a block's rows are padded to a multiple of it.
+WORD_ROWS: Final = 64
+
+#: Two searches among this many edges find one of 256 ranks.
+EDGE_GROUP: Final = 16
+
+_STRIP: Final = Vector(types.uint8, STRIP_ROWS)
 
 
-@inlined
-def row_at(position: Any) -> Any:
-    return (position & unsigned(3)) * unsigned(_QUARTER) + (position >> unsigned(2))
+def _load(context: Any, builder: Any, signature: Any, arguments: Any, element: Any, n: int) -> Any:
+    kind = ir.VectorType(element, n)
+    return builder.load(address_of(context, builder, signature, arguments, kind), align=1)
 
 
-def _equal(builder: Any, places: Any, node: Any) -> Any:
-    return builder.icmp_unsigned("==", places, repeated(builder, node, STRIP_ROWS))
+@intrinsic
+def count_below(typing: Any, edges: Any, at: Any, value: Any) -> Any:
+    """Count those below a value among `EDGE_GROUP` edges from `at` on. None is below NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = _load(context, builder, signature, arguments, arguments[2].type, EDGE_GROUP)
+        flags = builder.fcmp_ordered("<", own, repeated(builder, arguments[2], EDGE_GROUP))
+        bits = builder.zext(builder.bitcast(flags, ir.IntType(EDGE_GROUP)), ir.IntType(64))
+        return builder.ctpop(bits)
+
+    return types.int64(edges, at, edges.dtype), generate
 
 
 @intrinsic
 def all_at_root(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_value_type(_PLACES)(None)
+        return context.get_value_type(_STRIP)(None)
 
-    return _PLACES(), generate
-
-
-@intrinsic
-def rows_at(typing: Any, places: Any, node: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(_equal(builder, *arguments), ir.IntType(STRIP_ROWS))
-
-    return types.uint64(places, types.uint8), generate
+    return _STRIP(), generate
 
 
 @intrinsic
-def moved(typing: Any, places: Any, rows: Any, node: Any) -> Any:
-    """Return a copy of `places` in which the set `rows` is at `node`."""
+def shifted(typing: Any, labels: Any, shift: Any) -> Any:
+    """Add `shift` to each label, modulo 256."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        places, rows, node = arguments
-        flags = builder.bitcast(rows, ir.VectorType(ir.IntType(1), STRIP_ROWS))
-        return builder.select(flags, repeated(builder, node, STRIP_ROWS), places)
+        return builder.add(arguments[0], repeated(builder, arguments[1], STRIP_ROWS))
 
-    return places(places, types.uint64, types.uint8), generate
+    return labels(labels, types.uint8), generate
 
 
 @intrinsic
-def split(
-    typing: Any, values: Any, at: Any, threshold: Any, places: Any, node: Any, left: Any
-) -> Any:
-    """Return `places` with the rows at `node` moved to its children, by ``values.flat[at:]``.
+def load_strip(typing: Any, labels: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _load(context, builder, signature, arguments, ir.IntType(8), STRIP_ROWS)
 
-    NaN goes right.
+    return _STRIP(labels, at), generate
+
+
+@intrinsic
+def rows_at_zero(typing: Any, labels: Any, at: Any) -> Any:
+    """Return the set of those of 64 rows, from ``labels[at]`` on, whose label is zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = _load(context, builder, signature, arguments, ir.IntType(8), WORD_ROWS)
+        flags = builder.icmp_unsigned("==", own, own.type(None))
+        return builder.bitcast(flags, ir.IntType(WORD_ROWS))
+
+    return types.uint64(labels, at), generate
+
+
+@intrinsic
+def split(typing: Any, ranks: Any, at: Any, last_left: Any, labels: Any, right: Any) -> Any:
+    """Return `labels`, raised to `right` where ``ranks.flat[at:]`` is above `last_left`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        labels = arguments[3]
+        last_left, right = (repeated(builder, arguments[i], STRIP_ROWS) for i in (2, 4))
+        own = _load(context, builder, signature, arguments, ir.IntType(8), STRIP_ROWS)
+        least = builder.and_(
+            builder.sext(builder.icmp_signed(">", own, last_left), own.type), right
+        )
+        return builder.select(builder.icmp_unsigned(">", labels, least), labels, least)
+
+    return labels(ranks, at, types.int8, labels, types.uint8), generate
+
+
+@intrinsic
+def add_leaves(typing: Any, totals: Any, at: Any, values: Any, starts: Any, lanes: Any) -> Any:
+    """Add ``len(lanes)`` values from each of a tuple of `starts` to `totals`, in that order.
+
+    The totals are float32 margins, or fixed-point int64 votes.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _, _, threshold, places, node, left = arguments
-        limits = repeated(builder, threshold, _QUARTER)
-        first = address_of(context, builder, signature, arguments, limits.type)
-        words = builder.bitcast(repeated(builder, left, STRIP_ROWS), _WORDS)
-        for quarter in range(4):
-            own = builder.load(builder.gep(first, [ir.IntType(32)(quarter)]), align=1)
-            one = _WORDS([1 << 8 * quarter] * _QUARTER)
-            right = builder.select(builder.fcmp_unordered(">", own, limits), one, _WORDS(None))
-            words = builder.add(words, right)
-        children = builder.bitcast(words, places.type)
-        return builder.select(_equal(builder, places, node), children, places)
-
-    return places(values, at, values.dtype, places, types.uint8, types.uint8), generate
-
-
-@intrinsic
-def store_places(typing: Any, target: Any, at: Any, places: Any) -> Any:
-    """Store `places` as 64 int32 from ``target.flat[at]`` on, in the order of the rows."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        first = address_of(context, builder, signature, arguments, _WORDS)
-        words = builder.bitcast(arguments[2], _WORDS)
-        for quarter in range(4):
-            shifted = builder.lshr(words, _WORDS([8 * quarter] * _QUARTER))
-            address = builder.gep(first, [ir.IntType(32)(quarter)])
-            builder.store(builder.and_(shifted, _WORDS([255] * _QUARTER)), address, align=1)
-
-    return types.void(target, at, places), generate
-
-
-@intrinsic
-def add_leaf(typing: Any, totals: Any, at: Any, values: Any, start: Any, lanes: Any) -> Any:
-    """Add ``len(lanes)`` leaf values to `totals`: float32 margins, or fixed-point int64 votes."""
     width = len(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        singles, doubles, sums = (
-            context.get_value_type(Vector(dtype, width))
-            for dtype in (types.float32, types.float64, totals.dtype)
+        doubles, sums = (
+            context.get_value_type(Vector(dtype, width)) for dtype in (types.float64, totals.dtype)
         )
-        source = types.void(values, start), arguments[2:]
-        terms = builder.load(address_of(context, builder, *source, singles), align=1)
         address = address_of(context, builder, signature, arguments, sums)
-        add = builder.fadd
-        if totals.dtype == types.int64:
+        total = builder.load(address, align=1)
+        for start in cgutils.unpack_tuple(builder, arguments[3]):
+            source = types.void(values, starts.dtype), (arguments[2], start)
+            terms = _load(context, builder, *source, ir.FloatType(), width)
+            if totals.dtype != types.int64:
+                total = builder.fadd(total, terms)
+                continue
             kind = ir.FunctionType(doubles, [doubles])
             rint = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{width}f64")
             scaled = builder.fmul(builder.fpext(terms, doubles), doubles([VOTE_SCALE] * width))
-            terms, add = builder.fptosi(builder.call(rint, [scaled]), sums), builder.add
-        builder.store(add(builder.load(address, align=1), terms), address, align=1)
+            total = builder.add(total, builder.fptosi(builder.call(rint, [scaled]), sums))
+        builder.store(total, address, align=1)
 
-    return types.void(totals, at, values, start, lanes), generate
+    return types.void(totals, at, values, starts, lanes), generate

@@ -72,7 +72,7 @@ def _rank(backend: str) -> None:
 
 def _use(backend: str, kind: Any, X: Any, y: Any, weights: Any, parameters: dict[str, Any]) -> None:
     """Fit alone and on ranks, which take another path, and then predict and explain."""
-    shared = {"n_estimators": 1, "max_depth": 9, "max_leaves": 130, "verbose": False}
+    shared = {"n_estimators": 1, "max_depth": 11, "max_leaves": 260, "verbose": False}
     parameters = shared | parameters | {"backend": backend}
     watched = {"eval_set": [(X, y)]} if kind.__name__.startswith("Boosting") else {}
     model = kind(**parameters).fit(X, y, weights, **watched)
