@@ -28,9 +28,11 @@ demo: $(TOX)
 benchmark: $(TOX)
 	@$(TOX) run -qq -e benchmark$(if $(shell command -v nvidia-smi),-cuda) -- $(ARGS)
 
-# A source archive of each package, and a wheel that is built from it.
+# A source archive and a wheel of each package. The CPU's wheel gets kernels for these Pythons.
+WHEEL_PYTHONS ?= 3.11 3.12 3.13
+
 wheels: $(TOX)
-	for package in packages/*; do .venv/bin/uv build --out-dir dist $$package || exit; done
+	PATH="$(CURDIR)/.venv/bin:$$PATH" scripts/build-wheels dist $(WHEEL_PYTHONS)
 
 $(TOX):
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,8 @@
 """Fresh installs by pip, away from the checkout: each must train and predict on a CSV file."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,19 +15,49 @@ if "HEDGEROW_TEST_OUTSIDE" not in os.environ:
     pytest.skip("`make test ENV=outside` runs these, which take minutes", allow_module_level=True)
 
 
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+COUNTING = """
+import runpy
+from numba.core import event
+
+with event.install_recorder("numba:compile") as recorder:
+    runpy.run_path("example.py")
+print(len(recorder.buffer))
+"""
+
+
+def run(*command, cwd, **environment):
+    environment = os.environ | environment
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
-    """`build` makes each wheel from the package's source archive."""
     folder = tmp_path_factory.mktemp("dist")
-    for package in ROOT.glob("packages/*"):
-        run(sys.executable, "-m", "build", "--outdir", folder, package, cwd=folder)
+    run(ROOT / "scripts/build-wheels", folder, sys.executable, cwd=folder)
     return folder
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has portable kernels")
+def test_the_wheels_compile_nothing_and_give_the_bytes_of_fresh_kernels(dist, tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    wheels = [*dist.glob("hedgerow-*.whl"), *dist.glob("hedgerow_cpu-*.whl")]
+    run("env/bin/python", "-m", "pip", "install", "--no-compile", *wheels, cwd=tmp_path)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "example.py").write_text(example)
+
+    def outcome(cache, **environment):
+        environment["NUMBA_CACHE_DIR"] = str(tmp_path / cache)
+        printed = run("env/bin/python", "-c", COUNTING, cwd=tmp_path, **environment).splitlines()
+        return int(printed.pop()), printed, (tmp_path / "model.hrw").read_bytes()
+
+    n_compiled, *shipped = outcome("empty")
+    assert n_compiled == 0
+    # A processor without the portable level's instructions.
+    n_compiled, *fresh = outcome("old", NUMBA_CPU_NAME="generic")
+    assert n_compiled > 0
+    assert fresh == shipped
 
 
 @pytest.mark.parametrize("source", ["tar.gz", "whl", "git"])

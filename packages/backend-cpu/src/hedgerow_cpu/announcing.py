@@ -1,9 +1,11 @@
-"""Telling a user at a terminal why the first fit on a machine is slow."""
+"""Telling a user at a terminal or in a notebook why the first fit on a machine is slow."""
 
 import sys
 from typing import Any
 
 from numba.core import event
+
+from hedgerow.interfaces import is_watched
 
 _MESSAGE = (
     "Hedgerow is compiling its kernels for this machine, which can take 20 seconds. This "
@@ -16,7 +18,7 @@ class _FirstCompile(event.Listener):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         is_ours = started.data["dispatcher"].py_func.__module__.startswith(__package__)
-        if is_ours and not self.has_spoken and sys.stderr is not None and sys.stderr.isatty():
+        if is_ours and not self.has_spoken and is_watched():
             self.has_spoken = True
             print(_MESSAGE, file=sys.stderr, flush=True)
 

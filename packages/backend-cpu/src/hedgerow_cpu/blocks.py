@@ -9,7 +9,7 @@ from hedgerow.interfaces import LEAF, Features, HostArray, Sums, Trees
 
 from .kernels.prediction import EVERY_LINE, FIRST_LINES, copy_columns
 from .kernels.strips import WORD_ROWS
-from .memory import aligned_empty
+from .memory import aligned_empty, as_if_writable
 
 #: Fewer rows than this step down from the root in less time than a sweep of their strip takes.
 SWEPT_ROWS: Final = 12
@@ -49,7 +49,7 @@ class UsedColumns:
         for start in rows[::step]:
             own = slice(start, min(start + step, rows.stop))
             if is_dense:
-                any_missing = copy_columns(features[own], self.numbers, lines)
+                any_missing = copy_columns(as_if_writable(features[own]), self.numbers, lines)
                 yield own, _block(lines, own.stop - start, any_missing)
                 continue
             block, written = self._from_sparse(features, own, lines)

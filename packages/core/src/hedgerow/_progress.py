@@ -1,7 +1,6 @@
 """The progress bars and the log, which report each round and each phase of the work."""
 
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from hedgerow._memory import usage
+from hedgerow.interfaces import is_watched
 
 LOG: Final = logging.getLogger("hedgerow")
 
@@ -36,8 +36,8 @@ Displays: TypeAlias = Sequence[Callable[[Progress | PilotProgress], object]]
 
 @contextmanager
 def progress_bar(verbose: bool | None) -> Iterator[Displays]:
-    """Yield the callbacks that draw a bar: none, unless it is asked for or on a terminal."""
-    if not (_has_terminal() if verbose is None else verbose):
+    """Yield the callbacks that draw a bar: none, unless it is asked for or someone watches."""
+    if not (is_watched() if verbose is None else verbose):
         yield []
         return
     from tqdm import tqdm
@@ -85,7 +85,7 @@ def counted_phase(
 ) -> Iterator[Callable[[int], object]]:
     """Run a `phase` with a bar on a terminal. Yield the function that counts the work done."""
     with phase(name):
-        if not (is_shown and _has_terminal()):
+        if not (is_shown and is_watched()):
             yield lambda count: None
             return
         from tqdm import tqdm
@@ -94,7 +94,3 @@ def counted_phase(
             desc=name, total=total, unit=unit, unit_scale=True, delay=0.5, leave=False
         ) as bar:
             yield bar.update
-
-
-def _has_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()

@@ -228,7 +228,7 @@ def test_the_log_gives_each_phase_s_time_and_memory(parts, caplog):
 def test_each_pass_draws_a_bar_on_a_terminal(parts, monkeypatch, capsys):
     from tqdm import tqdm
 
-    monkeypatch.setattr("hedgerow._progress._has_terminal", lambda: True)
+    monkeypatch.setattr("hedgerow._progress.is_watched", lambda: True)
     monkeypatch.setattr("tqdm.tqdm", lambda **options: tqdm(**options | {"delay": 0}))
     scan(parts)
     assert re.search(r"Reading.*/600.*Finding cuts.*Binning", capsys.readouterr().err, re.DOTALL)

@@ -2,34 +2,23 @@
 
 import gc
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from hashlib import sha256
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Final
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.types import unliteral
 
-from hedgerow.interfaces import formulas, numerics, ranking, splits, trees
-
 from ..announcing import announce_compiling
 from ..interrupts import uninterrupted
 from ..linking import linked as linked
+from .digests import digest_of
 
 #: Unsigned indices spare each array access numba's check for a negative index.
 unsigned: Final[Callable[[Any], Any]] = numba.uint64
 signed: Final[Callable[[Any], Any]] = numba.int64
-
-#: The kernels compile constants and rules from these modules into their code.
-_INTERFACES = b"".join(
-    Path(module.__file__ or "").read_bytes()
-    for module in (formulas, numerics, ranking, splits, trees)
-)
 
 # Kernels allocate nothing, so they can do without reference counts on every array that they slice.
 _OPTIONS: Final = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -43,6 +32,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 announce_compiling()
+
+# It uses numba's private parts. If those have moved, each process compiles for itself.
+_disk_cache = None
+with suppress(ImportError):
+    _disk_cache = import_module("..disk_cache", __package__)
 
 
 @contextmanager
@@ -59,29 +53,18 @@ def _uncollected() -> Iterator[None]:
 
 def kernel(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     """Compile for calls from Python: on first use, without fastmath, and cached on disk."""
-    function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
+    function.__qualname__ += "_" + digest_of(function.__module__.rpartition(".")[2])
     compiled: Any = numba.njit(**_OPTIONS | options)(function)
+    if _disk_cache:
+        compiled._cache = _disk_cache.DiskCache(function)
+        compiled.compile = _disk_cache.for_chosen_processor()(compiled.compile)
     compiled.compile = uninterrupted()(_uncollected()(compiled.compile))
-    # With no folder to write to, or if numba's cache classes have changed, nothing is cached.
-    with suppress(Exception):
-        compiled._cache = import_module("..disk_cache", __package__).DiskCache(function)
     return compiled  # type: ignore[no-any-return]
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a kernel that `team.call` reaches by its address, so that it is compiled once."""
     return kernel(function, no_cfunc_wrapper=False)
-
-
-@cache
-def _digest(module: str) -> str:
-    """Hash a file of kernels with all that it imports, for the names of its cache files.
-
-    numba watches only a kernel's own file, and would run stale code after an edit to a callee.
-    """
-    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
-    imported = "".join(map(_digest, re.findall(r"^from \.(\w+) import", source, re.M)))
-    return sha256((source + imported).encode() + _INTERFACES).hexdigest()[:8]
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:

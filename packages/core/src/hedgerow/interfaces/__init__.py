@@ -67,6 +67,7 @@ from .splits import (
 from .stepwise import StepwiseCollective
 from .tables import BinnedTable, BinningBackend, HostBins, HostTable
 from .trees import LEAF, VOTE_SCALE, Trees
+from .watching import is_watched
 
 __all__ = [
     "INDEX",
@@ -149,6 +150,7 @@ __all__ = [
     "Trees",
     "Words",
     "hookimpl",
+    "is_watched",
     "numerics",
     "pack_gradients",
 ]

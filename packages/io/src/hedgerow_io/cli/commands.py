@@ -17,7 +17,7 @@ from sklearn.base import clone
 import hedgerow
 from hedgerow.interfaces import HedgerowError, Roles
 from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
-from hedgerow_io.cli.compiling import small_fits
+from hedgerow_io.cli.compiling import compile_all, count_fits
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow_io.cli.parts import plan_scoring
 from hedgerow_io.cli.scanning import Origin
@@ -344,11 +344,10 @@ def export(model_file: Path, output: Path, format: str | None, base_margin: floa
 @flags.backend
 def compile_kernels(backend: str | None) -> None:
     """Compile the kernels now and keep them on disk, for an image or a new cluster."""
-    with click.progressbar(
-        small_fits(backend or "cpu"), label="Compiling", file=sys.stderr
-    ) as fits:
-        for fit in fits:
-            fit()
+    backend = backend or "cpu"
+    with click.progressbar(length=count_fits(backend), label="Compiling", file=sys.stderr) as bar:
+        for _ in compile_all(backend):
+            bar.update(1)
     note("The kernels are compiled.")
 
 

@@ -1,10 +1,15 @@
 """`hedgerow compile`: small fits that between them need every kernel of a back end."""
 
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
 from functools import partial
 from itertools import product
+from multiprocessing import get_context
 from typing import Any, Final
 
+import joblib
 import numpy as np
 from scipy import sparse
 
@@ -15,8 +20,42 @@ from hedgerow.toolkit.data import run_ranks
 #: Enough for columns that are sorted by radix, and for a second thread.
 _N_ROWS: Final = 4200
 
+_KIND_VARIABLE: Final = "HEDGEROW_KERNELS"
 
-def small_fits(backend: str) -> list[Callable[[], object]]:
+
+def compile_all(backend: str) -> Iterator[None]:
+    """Run the small fits on every core, and yield as each ends. There are `count_fits` in all."""
+    kinds, n_fits = _kinds(backend), len(_small_fits(backend))
+    n_workers, context = max(joblib.cpu_count() // len(kinds), 1), get_context("spawn")
+    with ExitStack() as pools:
+        fits = []
+        for kind in kinds:
+            pool = ProcessPoolExecutor(n_workers, context, _choose_kernels, (kind,))
+            pools.callback(pool.shutdown, cancel_futures=True)
+            fits += [pool.submit(_run_fit, backend, number) for number in range(n_fits)]
+        for fit in as_completed(fits):
+            yield fit.result()
+
+
+def count_fits(backend: str) -> int:
+    return len(_kinds(backend)) * len(_small_fits(backend))
+
+
+def _kinds(backend: str) -> list[str]:
+    """Return the kinds of the CPU's kernels to compile. A process can hold only one."""
+    chosen = os.environ.get(_KIND_VARIABLE, "")
+    return [chosen] if chosen or backend != "cpu" else ["native", "portable"]
+
+
+def _choose_kernels(kind: str) -> None:
+    os.environ[_KIND_VARIABLE] = kind
+
+
+def _run_fit(backend: str, number: int) -> None:
+    _small_fits(backend)[number]()
+
+
+def _small_fits(backend: str) -> list[Callable[[], object]]:
     """Return the fits. They vary whatever sets a type, as each type is compiled by itself."""
     return [*(partial(_use, backend, *case) for case in _cases()), partial(_rank, backend)]
 
@@ -52,6 +91,8 @@ def _cases() -> Iterator[tuple[Any, ...]]:
         yield regressor, sparse.csr_array(X), np.tile(Y, 11), weights, {"split_outputs": None}
     for y in (Y[:, 0] > 0, Y.argmax(axis=1)):
         yield hr.ForestClassifier, X.astype("f4"), y, None, {}
+    for y in (Y[:, 0], Y):
+        yield hr.ForestRegressor, X, y, uneven / 3, {"max_depth": 3}
     for extra in (
         {"colsample_bytree": 0.7, "colsample_bynode": 0.5, "split_outputs": 2},
         {"monotone_constraints": {0: 1}, "interaction_constraints": [[0, 1]]},
@@ -76,7 +117,8 @@ def _use(backend: str, kind: Any, X: Any, y: Any, weights: Any, parameters: dict
     parameters = shared | parameters | {"backend": backend}
     watched = {"eval_set": [(X, y)]} if kind.__name__.startswith("Boosting") else {}
     model = kind(**parameters).fit(X, y, weights, **watched)
-    for rows in (X, X[:1]):
+    layouts = [] if sparse.issparse(X) else [np.asfortranarray(X[:20]), X[:20:2]]
+    for rows in (X, X[:1], *layouts):
         model.predict(rows)
     model.apply(X)
     hr.shap_values(model, X[:2])
