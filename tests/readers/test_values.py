@@ -84,8 +84,15 @@ def test_json_lines_give_the_table_of_a_list_of_records():
     records = [{"x": at, "day": "2024-01-31"} for at in range(60_000)]
     for at in range(10_000, 60_000, 10_000):
         records[at] = {f"key {60_000 - at}": None, "x": 0.5, "flag": True}
-    lines = read_json("\n".join(map(json.dumps, records)))
-    assert lines.equals(read_json(json.dumps(records)))
+    lines = read_json("\n".join(map(json.dumps, records)).encode(), "utf-8")
+    assert lines.equals(read_json(json.dumps(records).encode(), "utf-8"))
+
+
+def test_json_lines_in_another_encoding_need_its_name():
+    content = '{"city": "Málaga"}\n{"city": "Oslo"}\n'.encode("cp1252")
+    assert read_json(content, "cp1252")["city"].to_pylist() == ["Málaga", "Oslo"]
+    with pytest.raises(UnicodeError):
+        read_json(content, "utf-8")
 
 
 def test_a_fault_in_json_lines_has_its_line():

@@ -50,7 +50,7 @@ def read_file(file: DataFile, purpose: Purpose) -> Content:
                 case "feather":
                     return Typed(_held(_read_feather(_seekable(stream)), purpose))
                 case "json":
-                    table = read_json(stream.read().decode(options.encoding))
+                    table = read_json(stream.read(), options.encoding)
                     return Typed(_held(iter([table]), purpose), dates_are_text=True)
                 case "libsvm":
                     return read_libsvm(stream, options.missing)

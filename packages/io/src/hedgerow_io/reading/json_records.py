@@ -1,5 +1,7 @@
 """Reads JSON records: one list of them, or one after another, as on the lines of a .jsonl file."""
 
+import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -20,27 +22,29 @@ _KINDS: Final = {int: "number", float: "number", str: "string", bool: "boolean"}
 _DECODER: Final = json.JSONDecoder(parse_constant=lambda own: None if own == "NaN" else float(own))
 
 
-def read_json(text: str) -> pa.Table:
+def read_json(content: bytes, encoding: str) -> pa.Table:
     """Return a table with a row for each record. NaN and an absent key are missing values."""
-    text = text.removeprefix("\ufeff")
-    with suppress(ValueError, RecursionError, pa.ArrowException):
-        if (table := _read_by_arrow(text)) is not None:
+    if encoding != "utf-8":
+        content = content.decode(encoding).encode()
+    content = content.removeprefix(codecs.BOM_UTF8)
+    with suppress(ValueError, TypeError, RecursionError, pa.ArrowException):
+        if (table := _read_by_arrow(content)) is not None:
             return table
-    return _read_by_python(text)
+    return _read_by_python(content.decode())
 
 
-def _read_by_arrow(text: str) -> pa.Table | None:
+def _read_by_arrow(content: bytes) -> pa.Table | None:
     """Read lines of plain values, several times as fast as Python does.
 
     It raises for a list of records, for NaN and for a fault. It returns None for nested values,
     and for numbers so large that PyArrow may have rounded an integer.
     """
-    content = pa.py_buffer(text.encode())
 
     def read(**options: Any) -> pa.Table:
         return pyarrow.json.read_json(pa.BufferReader(content), **options)
 
-    table, names = read(), list(next(_records(text), ()))
+    table, names = read(), list(json.loads(io.BytesIO(content).readline()))
+    table.validate(full=True)  # PyArrow may not have checked that the texts are UTF-8.
     if len(names) < table.num_columns:
         # Threads list the keys that the first record lacks in the order in which they finish.
         names = read(read_options=pyarrow.json.ReadOptions(use_threads=False)).column_names
