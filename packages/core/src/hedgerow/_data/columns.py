@@ -1,8 +1,10 @@
 """One column of input, in a form that no longer depends on the library that held it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, Final, Literal, Self, TypeAlias
+from zlib import crc32
 
 import numpy as np
 
@@ -80,12 +82,17 @@ class Column:
             return per_value
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
 
-    def of_texts(self, function: Callable[[str], int], missing: int) -> HostArray:
-        """Return a whole number for each row, from a function of its text. It may have none."""
+    def of_texts(self, function: Callable[[list[str]], Iterable[int]], missing: int) -> HostArray:
+        """Return a whole number for each row, from a function of the distinct texts, if any."""
         if self.kind != "text":
             return np.full(self.n_rows, missing)
-        numbers = np.fromiter(map(function, self.values.tolist()), np.int64, len(self.values))
+        numbers = np.fromiter(function(self.values.tolist()), np.int64, len(self.values))
         return self.spread(numbers, missing)
+
+    def checksums(self) -> HostArray:
+        """Return the CRC-32 of each row's text, or -1 if it has none."""
+        how = repeat("utf-8"), repeat("surrogatepass")
+        return self.of_texts(lambda texts: map(crc32, map(str.encode, texts, *how)), -1)
 
     def floats(self) -> HostArray:
         """The column as one float per row. Its kind must not be text."""

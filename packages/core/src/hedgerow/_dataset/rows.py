@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, NoReturn, Self, TypeVar
-from zlib import crc32
 
 import numpy as np
 
@@ -107,7 +106,7 @@ class Rows:
             return self
         digests = np.zeros(len(self.labels), WORD)
         for at in own:
-            digests += draw(self.raw.map(at, _checksums, np.empty_like(digests)), at)
+            digests += draw(self.raw.map(at, Column.checksums, np.empty_like(digests)), at)
         return replace(self, texts=self.peers.allreduce(digests))
 
     def read_values(self, layout: Layout) -> ColumnReader:
@@ -252,10 +251,6 @@ class Rows:
             return np.full(len(magnitudes), np.inf)
         scales = fixed_scale(magnitudes, sum_bits(self.n_rows))
         return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
-
-
-def _checksums(cells: Column) -> Sums:
-    return cells.of_texts(lambda text: crc32(text.encode(errors="surrogatepass")), 0)
 
 
 def whole_weights(rows: Rows, weights: Array) -> Array:

@@ -7,6 +7,7 @@ expression engine reads alike.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise, repeat
 from typing import Final, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from hedgerow._data.values import numbered
 from hedgerow.interfaces import Floats, HostArray, Sums, Words
+from hedgerow.interfaces.numerics import HASH_STEP
 
 #: A text's scores come from this many of its first characters.
 MAX_CHARACTERS: Final = 2_000_000
@@ -23,10 +25,9 @@ _LETTERS: Final = (
     "0-9a-z\xc0-\xd6\xd8-\xf6\xf8-\u060b\u0620-\u06d3\u06d5-\u0963\u0966-\u0f0a\u0f15-\u167f"
     "\u1681-\u1fff\u200c\u200d\u2c00-\u2dff\ua000-\ud7ff\ufb00-\ufdff\ufe70-\ufefc"
 )
-_SPACES: Final = "\x01-\x20\x7f-\xa0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000\ufeff"
 
-#: Any other character is a word alone: punctuation, an emoji, or one of Chinese or Japanese.
-_WORD: Final = re.compile(f"[{_LETTERS}]+|[^{_SPACES}]")
+#: Any other character but white space is a word alone: punctuation, an emoji, or one of Chinese.
+_ALONE: Final = re.compile(f"([^{_LETTERS} ])")
 
 #: The word that ends each text, when many are cut at once.
 END: Final = "\0"
@@ -34,7 +35,8 @@ END: Final = "\0"
 #: Texts are cut in pieces of about this many characters, and fewer if they have many scores.
 _PIECE_CHARACTERS: Final = 2**21
 
-_BITS, _PAIR_BITS = np.uint64(16), 32
+#: The bits of a character in a run's key, of a word in a pair's key, and of a hash table's slots.
+_BITS, _PAIR_BITS, _SLOT_BITS = np.uint64(16), 32, 18
 
 
 class Cut(NamedTuple):
@@ -72,7 +74,7 @@ class Vocabulary:
         self.words, self.pairs, self.runs = words, pairs, runs
         self._numbers = known = {word: number for number, word in enumerate(words)}
         halves = np.array([[known[word] for word in pair.split(" ")] for pair in pairs], np.int64)
-        self._pairs = _Lookup(pair_keys(halves.ravel())[::2], len(words))
+        self._pairs = _Lookup(pair_keys(halves.ravel())[::2].view(np.uint64), len(words))
         keys = np.frombuffer("".join(run.rjust(4, END) for run in runs).encode("utf-16-be"), ">u8")
         self._runs = _Lookup(keys.astype(np.uint64), len(words) + len(pairs))
 
@@ -91,24 +93,41 @@ class Vocabulary:
         """Return the numbers of the known tokens."""
         found = map(self._numbers.get, cut.distinct, repeat(-1))
         words = np.fromiter(found, np.int64, len(cut.distinct))
-        return Tokens(
-            cut, words, self._runs(cut.run_keys), self._pairs(pair_keys(words[cut.codes]))
-        )
+        pairs = self._pairs(pair_keys(words.take(cut.codes)).view(np.uint64))
+        return Tokens(cut, words, self._runs(cut.run_keys), pairs)
 
 
 class _Lookup:
     """Gives sorted keys the numbers from `first` on, and any other key -1."""
 
-    def __init__(self, keys: HostArray, first: int) -> None:
-        self._keys = np.append(keys, keys.dtype.type(np.iinfo(keys.dtype).max))
+    def __init__(self, keys: Words, first: int) -> None:
+        self._keys = np.append(keys, ~np.uint64(0))
         self._numbers = np.append(first + np.arange(len(keys)), -1)
 
     def __len__(self) -> int:
         return len(self._keys) - 1
 
-    def __call__(self, keys: HostArray) -> Sums:
-        places = self._keys.searchsorted(keys)
-        return np.where(self._keys[places] == keys, self._numbers[places], -1)
+    def __call__(self, keys: Words) -> Sums:
+        if keys.size < len(self):
+            places = self._keys.searchsorted(keys)
+        else:
+            # A hash table is several times faster, but for the keys that share a slot.
+            places = self._places.take(_slots(keys))
+            is_shared = places < 0
+            places[is_shared] = self._keys.searchsorted(keys[is_shared])
+        return np.where(self._keys.take(places) == keys, self._numbers.take(places), -1)
+
+    @cached_property
+    def _places(self) -> HostArray:
+        """For each slot, the place of its one key, or -1 if it has several."""
+        slots, places = _slots(self._keys), np.zeros(1 << _SLOT_BITS, np.int32)
+        places[slots] = np.arange(len(slots))
+        places[np.bincount(slots, minlength=len(places)) > 1] = -1
+        return places
+
+
+def _slots(keys: Words) -> Sums:
+    return (keys * np.uint64(HASH_STEP) >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
 
 
 def cut_into_words(texts: list[str]) -> Cut:
@@ -118,7 +137,7 @@ def cut_into_words(texts: list[str]) -> Cut:
     # Each letter is lowered alone. `lower` looks at the neighbours of these two.
     joined = joined.replace("\N{GREEK CAPITAL LETTER SIGMA}", "\N{GREEK SMALL LETTER SIGMA}")
     joined = joined.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
-    codes, distinct = numbered([END, *_WORD.findall(joined), END])
+    codes, distinct = numbered([END, *" ".join(_ALONE.split(joined)).split(), END])
     spaced = f" {'  '.join(distinct)}    ".encode("utf-32-le", "surrogatepass")
     letters = np.minimum(np.frombuffer(spaced, "<u4"), 0xFFFF, dtype=np.uint64)
     keys = np.empty((2, len(letters) - 3), np.uint64)

@@ -1,6 +1,5 @@
 """What the first pass learns of the features, whether their schema is new or already known."""
 
-import zlib
 from collections import Counter
 from typing import Any
 
@@ -112,8 +111,7 @@ def as_numbers(column: Column) -> HostArray:
     """Return a column as floats. A text becomes a digest, which is exact in a float32."""
     if column.kind != "text":
         return column.floats()
-    texts = (text.encode(errors="surrogatepass") for text in column.values.tolist())
-    return column.spread(np.array([zlib.crc32(text) >> 8 for text in texts], np.float32), np.nan)
+    return np.where((sums := column.checksums()) < 0, np.nan, sums >> 8).astype(np.float32)
 
 
 def lost_digits(column: Column) -> HostArray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -95,7 +95,7 @@ class TextLearner:
     def _sample(self, at: int) -> _Sample:
         rows, ranks, raw = self._rows, self._ranks, self._raw
         lengths = raw.map(
-            at, lambda cells: cells.of_texts(len, -1), np.empty(len(rows.labels), int)
+            at, lambda cells: cells.of_texts(partial(map, len), -1), np.empty(len(rows.labels), int)
         )
         own = [np.count_nonzero(lengths >= 0), lengths.clip(0, _TEXT_CHARACTERS).sum()]
         n_present, n_characters = ranks.allreduce(np.array(own, np.int64)).tolist()
@@ -115,7 +115,7 @@ class TextLearner:
         places = {text: place for place, text in enumerate(short)}
         counts = np.zeros(len(short) + 1, np.int64)
         for _, cells in raw.pieces(at):
-            found = cells.of_texts(lambda text: places.get(text, -1), -1)
+            found = cells.of_texts(lambda own: map(places.get, own, repeat(-1)), -1)
             counts += np.bincount(found + 1, minlength=len(counts))
         return _Sample(
             is_chosen=is_chosen,
