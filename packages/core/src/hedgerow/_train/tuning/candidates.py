@@ -54,8 +54,8 @@ LARGE: Final = Candidate(leaves=96), Candidate(leaves=96, random_thresholds=True
 
 _ROW_SHARE, _FEATURE_SHARE = 0.8, 0.6
 
-#: Up to this many features, each is too likely to be needed for a node to go without it.
-_FEW_FEATURES: Final = 4
+#: Up to this many input columns, each is too likely to be needed for a node to go without it.
+_FEW_COLUMNS: Final = 4
 
 #: A classifier's Hessians vanish as it grows sure, so a child must be allowed far less than at
 #: first. With rare classes they are so small from the start that a penalty needs a floor.
@@ -77,7 +77,7 @@ class Translator:
 
     def __call__(self, own: Candidate, learning_rate: float, warm_up: int) -> dict[str, Any]:
         reg_lambda, child_weight = own.lambda_rows * self.hessian, own.child_rows * self.hessian
-        config, n_features = self.fit.config, len(self.fit.start.schema.features)
+        config, schema = self.fit.config, self.fit.start.schema
         if self.fit.train.task not in ("regression", "survival"):
             reg_lambda = own.lambda_rows * max(self.hessian, _LEAST_LAMBDA / Candidate.lambda_rows)
             child_weight *= _SURE
@@ -86,7 +86,9 @@ class Translator:
             child_weight = max(child_weight, min(needed, self.n_rows / 10))
         is_random = own.random_thresholds and self.has_thresholds
         most = _FEATURE_SHARE if own.is_sampled and not is_random else 1.0
-        share = feature_share(config, self.n_rows, n_features, most, _FEW_FEATURES)
+        share = 1.0
+        if len(schema) > _FEW_COLUMNS:
+            share = feature_share(config, self.n_rows, len(schema.features), most, _FEW_COLUMNS)
         values: dict[str, Any] = {
             "learning_rate": learning_rate,
             "warm_up": warm_up,
