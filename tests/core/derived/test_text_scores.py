@@ -69,6 +69,19 @@ def test_a_text_can_tell_the_spread():
     assert np.median(spreads[NEW_MOODS == 3]) > 3 * np.median(spreads[NEW_MOODS < 3])
 
 
+def test_scores_do_not_learn_which_words_belong_to_which_year():
+    def posts(years, seed):
+        texts, moods = reviews(len(years), seed)
+        fashion = np.where(np.arange(len(years)) % 2, years, 0).clip(None, 8).astype(int)
+        texts["text"] += [f" slang{own}" for own in fashion]
+        return texts.assign(at=pd.to_datetime(years * 365, unit="D")), moods + 2 * years
+
+    model = hr.BoostingRegressor(**QUICK).fit(*posts(np.linspace(0, 8, 1500), seed=0))
+    later, y = posts(np.full(300, 8.0), seed=1)
+    scores = model.model_.encode(later)[:, model.derived_features_.index("text score of text") + 1]
+    assert np.corrcoef(scores, y)[0, 1] > 0.9
+
+
 def test_weights_masks_and_outliers_do_not_mislead_the_scores():
     is_wrong = np.arange(800) % 2 == 0
     y = np.where(is_wrong, 3 - MOODS, MOODS).astype(float)
@@ -125,7 +138,7 @@ def test_the_file_has_a_bounded_vocabulary_and_no_text_of_one_row(monkeypatch):
     content = model_bytes(hr.BoostingRegressor(**QUICK).fit(secret, MOODS)).lower()
     assert b"great" in content
     assert not any(own.encode() in content for own in ["xqz", "vvyj", *X.text])
-    monkeypatch.setattr("hedgerow._train.deriving.scores._MOST_OF_A_KIND", 50)
+    monkeypatch.setattr("hedgerow._train.deriving.fitting._MOST_OF_A_KIND", 50)
     model = hr.BoostingRegressor(**QUICK).fit(X, MOODS)
     assert len(model.model_.schema.derived[-1].vocabulary) <= 150
     assert model.score(NEW_X, NEW_MOODS) > 0.9

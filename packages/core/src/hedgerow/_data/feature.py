@@ -56,12 +56,11 @@ class Feature:
     def reading(self, cells: Any) -> Any:
         """Return what derived features are computed from: floats, or free text as it is.
 
-        `cells` are a column that `encode` accepts, or one value, which is NaN if it is missing.
+        `cells` are a column that `check_kind` accepts, or one value, which is NaN if it is missing.
         """
         if not isinstance(cells, Column):
             return SPELLINGS[self.spelling](cells) if self.spelling and cells == cells else cells
-        if cells.kind != self.kind:
-            self.check_kind(cells)
+        if cells.kind == "empty":
             cells = Column(cells.label, self.kind, np.empty(0), np.full(cells.n_rows, -1))
         if self.spelling:
             numbers = map(SPELLINGS[self.spelling], cells.values.tolist())

@@ -68,6 +68,11 @@ class Schema:
             return self
         return replace(self, columns=tuple(map(columns.get, range(len(self)), self.columns)))
 
+    def deriving(self, more: Iterable[Derivation]) -> Self:
+        """Return the schema with these derivations too, each after any others of its column."""
+        derived = sorted([*self.derived, *more], key=lambda own: own.columns[-1])
+        return replace(self, derived=tuple(derived))
+
     def __len__(self) -> int:
         """Return the number of input columns."""
         return len(self.columns)
@@ -174,7 +179,10 @@ class Schema:
         if table.is_blank or not (wanted := [at for at in self.raw_columns if at in owned]):
             return {}
         positions = self._find(table, slice(owned.start, owned.stop))
-        return {at: table.column(int(positions[at - owned.start])) for at in wanted}
+        cells = {at: table.column(int(positions[at - owned.start])) for at in wanted}
+        for at, own in cells.items():
+            self.columns[at].check_kind(own)
+        return cells
 
     def derive(self, cells: Mapping[int, Any] | Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Yield each derived feature's number and values, from columns or from one row's cells."""
@@ -341,14 +349,12 @@ class Schema:
         if any(own.is_open and (own.kind != "text" or own.takes_codes) for own in columns):
             raise ValueError("The schema reads the texts of a column that has none.")
         derived = [KINDS[own["kind"]].from_json(own, columns) for own in obj.get("derived", ())]
-        if derived != sorted(derived, key=lambda own: own.columns[-1]):
-            raise ValueError("The schema's derived features are out of order.")
         if any(column.takes_codes and not column.categories for column in columns):
             raise ValueError("The schema takes codes for a column without categories.")
         markers = obj.get("missing_markers", [])
         if not isinstance(markers, list) or not all(type(text) is str for text in markers):
             raise ValueError("The schema's markers of missing values are not texts.")
-        return cls(tuple(columns), tuple(markers), tuple(derived))
+        return cls(tuple(columns), tuple(markers)).deriving(derived)
 
 
 def marked_numbers(markers: Iterable[str]) -> HostArray:

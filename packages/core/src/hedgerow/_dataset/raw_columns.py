@@ -1,7 +1,7 @@
 """The dates and texts that a data set keeps beside its bins, from which a fit derives features."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -35,12 +35,13 @@ class _StoredTexts(NamedTuple):
 class RawColumns:
     """A rank's `Schema.raw_columns`, which are read a batch at a time."""
 
-    batches: Sequence[Mapping[int, Column | _StoredTexts]]  #: each has its columns by position
-    rows: Sums | None = None  #: the rows that are meant, in any order and with any repeats
+    batches: Sequence[Mapping[int, Column | _StoredTexts]] = ()  #: with columns by position
+    #: The places in the batches of a fit's rows, in any order and with any repeats.
+    rows: Sums = field(default_factory=lambda: np.empty(0, np.int64))
 
     def of_rows(self, rows: Sums) -> Self:
         """Return some of these rows."""
-        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+        return replace(self, rows=self.rows[rows])
 
     def zone(self, position: int) -> str | None:
         """Return the time zone of a column of dates."""
@@ -48,7 +49,6 @@ class RawColumns:
 
     def pieces(self, position: int) -> Iterator[tuple[Sums, Column]]:
         """Yield the places among `rows` of each batch's rows, and their cells of one column."""
-        assert self.rows is not None
         order, stop = self.rows.argsort(stable=True), 0
         in_order = self.rows[order]
         for cells in (batch[position] for batch in self.batches if batch):
@@ -58,11 +58,14 @@ class RawColumns:
                 is_whole = np.array_equal(own, np.arange(start, stop))
                 yield order[some], column if is_whole else column.take(own - start)
 
-    def map(self, position: int, function: Callable[[Column], Any], into: HostArray) -> HostArray:
-        """Fill and return an array whose last axis is the rows, with a function of their cells."""
+    def map(
+        self, position: int, function: Callable[[Column], Any], dtype: Any, *shape: int
+    ) -> HostArray:
+        """Return a function of one column's cells, as an array of that shape and then the rows."""
+        values = np.empty((*shape, len(self.rows)), dtype)
         for places, column in self.pieces(position):
-            into[..., places] = function(column)
-        return into
+            values[..., places] = function(column)
+        return values
 
     @classmethod
     def load(cls, stored: list[list[Any]], arrays: Mapping[str, HostArray]) -> Self:

@@ -1,6 +1,6 @@
 """A rank's rows as a fit holds them, with sums over all ranks' rows that no order can change."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, NoReturn, Self, TypeVar
 
@@ -69,9 +69,7 @@ class Rows:
     kept: Array | None = None  #: a flag for each row that was given, if any was dropped
     table: BinnedTable | None = None
     source: Values | None = None  #: the user's table, which a `Dataset` has let go
-    raw: RawColumns | None = (
-        None  #: all the given rows' dates and texts, until features are derived
-    )
+    raw: RawColumns = field(default_factory=RawColumns)  #: for deriving features
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
     _totals: list[Floats] = field(default_factory=list, init=False)
@@ -100,13 +98,13 @@ class Rows:
         """Those of `TIES` that these rows have, by name."""
         return {name: own for name in TIES if (own := getattr(self, name)) is not None}
 
-    def with_texts(self, positions: Iterable[int]) -> Self:
+    def with_texts(self, positions: list[int]) -> Self:
         """Return the rows with the digests of those open columns, of which a peer may have some."""
-        if self.raw is None or not any(self.peers.allgather_objects(own := list(positions))):
+        if not any(self.peers.allgather_objects(positions)):
             return self
         digests = np.zeros(len(self.labels), WORD)
-        for at in own:
-            digests += draw(self.raw.map(at, Column.checksums, np.empty_like(digests)), at)
+        for at in positions:
+            digests += draw(self.raw.map(at, Column.checksums, WORD), at)
         return replace(self, texts=self.peers.allreduce(digests))
 
     def read_values(self, layout: Layout) -> ColumnReader:

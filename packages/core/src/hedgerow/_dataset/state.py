@@ -1,7 +1,7 @@
 """What a data set holds, and how it gets from the user's table to bins and to a fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Final, Self
 
 import numpy as np
@@ -65,7 +65,7 @@ class DatasetState:
     #: The error that ``unknown_category="error"`` raises, if the table had such categories.
     unknown_categories: str | None = None
     #: The dates and open texts of all given rows. Each fit derives its own features from them.
-    raw: RawColumns | None = None
+    raw: RawColumns = field(default_factory=RawColumns)
 
     @classmethod
     def read(
@@ -147,7 +147,7 @@ class DatasetState:
             if self.schema.raw_columns:
                 rows = np.arange(len(data.labels)) if flags is None else np.flatnonzero(flags)
                 rows = rows if self.taken is None else self.taken[rows]
-                data = replace(data, raw=self._raw_columns().of_rows(rows))
+                data = replace(data, raw=replace(self._raw_columns(), rows=rows))
             if source is not None:
                 return replace(data, source=Values(self.schema, source, unknown_category))
             if self.unknown_categories and unknown_category == "error":
@@ -173,7 +173,7 @@ class DatasetState:
 
     def _raw_columns(self) -> RawColumns:
         if self.source is None:
-            return self.raw or RawColumns([])
+            return self.raw
         return RawColumns([self.schema.raw_cells(self.source, self.columns)])
 
     def rows_to_bin(self, ops: TreeBackend, like: Cuts | None) -> tuple[Layout, Rows]:

@@ -9,6 +9,8 @@ from hedgerow._data import Schema
 from hedgerow._data.derived import Calendar, DaysBetween, Derivation
 from hedgerow._data.derived.dates import DAY, PARTS
 from hedgerow._data.zones import clock_changes, common_zone
+from hedgerow._dataset.rows import Rows
+from hedgerow._distributed.layout import Layout
 from hedgerow._params.config import BoostingConfig
 from hedgerow._train.fit import Fit
 from hedgerow.interfaces import Collective, Floats
@@ -20,10 +22,17 @@ _LEAST_DAYS: Final = {"hour": 2, "weekday": 14, "day of the month": 120, "day of
 _EARLIER_COLUMNS: Final = 4
 
 
+def read_dates(layout: Layout, schema: Schema, rows: Rows) -> dict[int, Floats]:
+    """Return by position the seconds in all columns of dates, whichever rank has them."""
+    own = [at for at in schema.raw_columns if schema.columns[at].is_date and at in layout.columns]
+    seconds = {at: rows.raw.map(at, schema.columns[at].reading, np.float64) for at in own}
+    parts = layout.column_ranks.allgather_objects(seconds)
+    return {at: seconds for part in parts for at, seconds in part.items()}
+
+
 def date_features(fit: Fit[Any], schema: Schema, dates: dict[int, Floats]) -> list[Derivation]:
     """Return the calendar parts and the differences of these columns' seconds, on all ranks."""
     config, ranks, raw = fit.config, fit.layout.row_ranks, fit.train.raw
-    assert raw is not None
     signs = groups = None
     if isinstance(config, BoostingConfig):
         signs, groups = config.signs, config.column_groups

@@ -1,13 +1,15 @@
 """What a text's scores are fitted to, for each task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from hedgerow._dataset.rows import Rows
 from hedgerow._train.fit import Fit
 from hedgerow.interfaces import WORD, Array, Flags, Floats, HostArray
-from hedgerow.interfaces.numerics import draw
+from hedgerow.interfaces.formulas import fixed_scale
+from hedgerow.interfaces.numerics import draw, ordered_sum
 
 from .ridge import exact_totals, whole
 
@@ -16,6 +18,13 @@ MOST_SCORES: Final = 48
 
 #: This share of the labels at each end is pulled in, so that outliers do not decide a score.
 _TAIL: Final = 0.005
+
+#: A trend is strong if the means of this many periods explain this share of the variance. Each is
+#: drawn towards zero as by so many rows.
+_PERIODS, _STRONG_TREND, _PRIOR_ROWS = 16, 0.25, 10
+
+#: The bits of a grade in an exact sum over a query.
+_GRADE_BITS: Final = 20
 
 #: A row weighs at most as much as this many usual ones.
 _HEAVIEST: Final = 16.0
@@ -37,8 +46,8 @@ class ScoreTargets(NamedTuple):
         )
 
 
-def targets_of(fit: Fit[Any], is_chosen: Flags) -> ScoreTargets:
-    """Return the targets of all ranks' chosen rows, on every rank."""
+def targets_of(fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats]) -> ScoreTargets:
+    """Return the targets of all ranks' chosen rows, on every rank. `dates` have all its rows."""
     rows, objective, places = fit.train, fit.objective, np.flatnonzero(is_chosen)
     ops, step = rows.ops, objective.outputs_per_target
 
@@ -57,13 +66,13 @@ def targets_of(fit: Fit[Any], is_chosen: Flags) -> ScoreTargets:
     if rows.bounds is not None:
         values = _beyond_expected_events(gathered(rows.bounds[places]))
     elif rows.queries is not None:
-        queries, (grades, unit) = gathered(rows.queries[places]), whole(values)
-        means = np.bincount(queries, grades[:, 0]) / np.bincount(queries).clip(1)
-        values = values - means[queries, None] * unit
+        values = values - gathered(_query_means(rows)[rows.queries[places], None])
     elif rows.task == "regression":
         values = _without_tails(values, weights)
     weights = _usual(weights)
     values = _standard(values, weights)
+    for times in (*dates, *([] if rows.times is None else [rows.times])):
+        values = _without_trend(values, weights, gathered(times[places]))
     if objective.has_spread or any(level != 0.5 for level in objective.leaf_quantiles):
         names += [f"the spread of {name}" if name else "the spread" for name in names]
         weights = np.hstack((weights, weights))
@@ -99,6 +108,36 @@ def _beyond_expected_events(bounds: Floats) -> Floats:
     at_risk = np.bincount(places)[::-1].cumsum()[::-1]
     hazards = (np.bincount(places, has_event) / at_risk).cumsum()
     return np.asarray(has_event - hazards[places])[:, None]
+
+
+def _query_means(rows: Rows) -> Floats:
+    """Return each query's mean grade, over all ranks' rows."""
+    assert rows.queries is not None
+    ranks, grades = rows.collective, rows.ops.to_host(rows.labels)[:, 0].astype(np.float64)
+    ends = np.array([abs(grades).max(initial=0), rows.queries.max(initial=0)])
+    largest, last = ranks.allreduce(ends, "max")
+    scale = fixed_scale(largest, _GRADE_BITS)
+    sums, counts = (
+        ranks.allreduce(np.bincount(rows.queries, own, int(last) + 1).astype(np.int64))
+        for own in (np.rint(grades * scale), None)
+    )
+    return np.asarray(sums / scale / counts.clip(1))
+
+
+def _without_trend(values: Floats, weights: Floats, times: Floats) -> Floats:
+    """Take each period's mean from the targets that have a strong trend.
+
+    Their scores would learn which words belong to which years, and so mislead on later rows.
+    """
+    edges = np.sort(times)[np.arange(_PERIODS) * len(times) // _PERIODS]
+    periods, values = edges.searchsorted(times, "right"), values.copy()
+    (sums, units), (totals, weight_units) = whole(values * weights), whole(weights)
+    for at, own in enumerate(values.T):
+        weight = np.bincount(periods, totals[:, at]) * weight_units[at]
+        means = np.bincount(periods, sums[:, at]) * units[at] / (weight + _PRIOR_ROWS)
+        if ordered_sum(means * means * weight) > _STRONG_TREND * len(times):
+            own -= means[periods]
+    return _standard(values, weights)
 
 
 def _without_tails(values: Floats, weights: Floats) -> Floats:
