@@ -73,10 +73,22 @@ def test_a_date_that_only_tells_the_time_is_left_out_but_keeps_its_weekday():
     days, random = pd.date_range("2015-01-01", periods=400), np.random.default_rng(0)
     X, y = pd.DataFrame({"date": days}), (days.day_of_week > 4) + random.normal(size=400) / 9
     model = hr.BoostingRegressor().fit(X, y, timestamps="date")
-    assert model.params_["interaction_constraints"] == {"only": [[]], "calendar": True}
+    assert model.params_["interaction_constraints"] == {"only": [[]], "derived": "calendar"}
     assert "date" not in set(hr.trees_table(model).feature)
     assert model.score(X + pd.Timedelta(days=700), y) > 0.9
     assert "date, left out, but for the calendar" in hr.describe(model)
+
+
+def test_the_pilots_leave_out_parts_that_are_only_noise():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.normal(size=600), "z": random.normal(size=600)})
+    y = np.sin(3 * X.x) * X.z + random.normal(size=600) / 9
+    X = X.assign(sent=moments(600, 900), paid=moments(600, 900, seed=1))
+    model = hr.BoostingRegressor().fit(X, y)
+    assert set(hr.trees_table(model).feature.dropna()) <= set(X)
+    assert "left out by the pilots: hour of sent" in hr.describe(model)
+    again = hr.BoostingRegressor(**model.params_).fit(X, y)
+    assert np.array_equal(again.predict(X), model.predict(X))
 
 
 def test_hours_are_those_of_the_training_zone_whatever_zone_comes_later():

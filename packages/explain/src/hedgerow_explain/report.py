@@ -78,10 +78,11 @@ def _overview(model: Model) -> Section:
     if model.validation is not None:
         lines = [line for own in model.validation.sentences() for line in wrap(own, _LINE)]
         rows += _titled("Held out", lines)
-    if chosen := (model.resolved or {}).get("interaction_constraints"):
-        rows.append(("Clocks", _clocks(model, chosen)))
+    if chosen := (model.resolved or {}).get("interaction_constraints", {}):
+        rows += _titled("Clocks", _clocks(model, chosen))
     if derived := [own.name for _, own in model.schema.derived_features.values()]:
-        rows += _titled("Derived features", wrap(joined(derived, 4 * _LINE), _LINE))
+        unused = "left out by the pilots: " * (chosen.get("derived") == "none")
+        rows += _titled("Derived features", wrap(unused + joined(derived, 4 * _LINE), _LINE))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:
@@ -111,19 +112,16 @@ def _titled(title: str, lines: list[str]) -> list[tuple[str, str]]:
     return [("" if at else title, line) for at, line in enumerate(lines)]
 
 
-def _clocks(model: Model, constraints: Any) -> str:
-    """Return what the pilots did with the columns that only tell the time, in words."""
-    allowed = {column for group in constraints["only"] for column in group}
-
-    def is_allowed(at: int) -> bool:
-        return at in allowed or model.schema.columns[at].name in allowed
-
-    names = [model.schema.label(at) for at in range(len(model.schema)) if not is_allowed(at)]
+def _clocks(model: Model, constraints: Any) -> list[str]:
+    """Return a line on what the pilots did with the columns that only tell the time, if any."""
+    allowed, schema = {column for group in constraints["only"] for column in group}, model.schema
+    names = [
+        schema.label(at) for at, own in enumerate(schema.columns) if (own.name or at) not in allowed
+    ]
     first = constraints.get("rounds")
     use = f"used from round {first}" if first else "left out"
-    return f"{joined(names, _LINE // 2)}, {use}" + ", but for the calendar" * (
-        "calendar" in constraints
-    )
+    use += ", but for the calendar" * (constraints.get("derived") == "calendar")
+    return [f"{joined(names, _LINE // 2)}, {use}"] if names else []
 
 
 def _settings(values: dict[str, Any]) -> list[str]:

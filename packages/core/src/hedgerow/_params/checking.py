@@ -130,8 +130,8 @@ _RULES: Final[dict[str, Rule]] = {
             _COLUMN_LISTS,
             under_keys(only=_COLUMN_LISTS),
             under_keys(only=_COLUMN_LISTS, rounds=whole(1)),
-            under_keys(only=_COLUMN_LISTS, calendar=_FLAG),
-            under_keys(only=_COLUMN_LISTS, calendar=_FLAG, rounds=whole(1)),
+            under_keys(only=_COLUMN_LISTS, derived=one_of("calendar", "none")),
+            under_keys(only=_COLUMN_LISTS, derived=one_of("calendar", "none"), rounds=whole(1)),
         )
     ),
     "eval_metric": optional(list_of(_named("metric", "a name or a function"))),

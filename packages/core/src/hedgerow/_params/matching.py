@@ -48,21 +48,23 @@ def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
 def feature_groups(choice: Any, schema: Schema) -> Flags | None:
     """Return `interaction_constraints` as flags of the shape (groups, features).
 
-    A derived feature is in the groups that have its columns. Under the key "calendar", calendar
-    parts and the days between dates are in all of them.
+    A derived feature is in the groups that have its columns. The key "derived" puts them in
+    "none", or with "calendar" puts calendar parts and the days between dates in all.
     """
     if choice is None:
         return None
     is_closed = isinstance(choice, Mapping)
-    lists = choice["only"] if is_closed else choice
+    lists, rule = (choice["only"], choice.get("derived")) if is_closed else (choice, None)
     groups, places = np.zeros((len(lists), len(schema.features)), bool), schema.places
     for group, members in zip(groups, lists, strict=True):
         for key in members:
             at = _position("interaction_constraints", key, schema.names, len(schema), "column")
             group[places[at]] = True
     for number, (own, _) in schema.derived_features.items():
-        is_free = is_closed and choice.get("calendar") and isinstance(own, Calendar | DaysBetween)
-        groups[:, number] = is_free or groups[:, places[list(own.columns)]].all(axis=1)
+        if rule == "calendar" and isinstance(own, Calendar | DaysBetween):
+            groups[:, number] = True
+        elif rule != "none":
+            groups[:, number] = groups[:, places[list(own.columns)]].all(axis=1)
     return np.vstack((np.zeros(groups.shape[1], bool), groups)) if is_closed else groups
 
 

@@ -54,7 +54,7 @@ def matched(
     if isinstance(config, BoostingConfig):
         choice = config.interaction_constraints
         groups = matching.feature_groups(choice, schema)
-        if groups is not None and not (isinstance(choice, Mapping) and choice.get("calendar")):
+        if groups is not None and not (isinstance(choice, Mapping) and "derived" in choice):
             values["column_groups"] = groups[:, schema.places[:-1]]
         signs = matching.monotone_signs(config.monotone_constraints, schema, targets)
         stored["monotone_constraints"] = matching.signs_to_store(signs, schema)

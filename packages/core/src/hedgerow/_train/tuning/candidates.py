@@ -7,6 +7,8 @@ from typing import Any, Final, Self
 from hedgerow._params.defaults import AUTOMATIC, feature_share
 from hedgerow._train.fit import BoostingFit
 
+_SHARED_BY_MEMBERS: Final = ("tree_for_each", "ignores_clocks", "ignores_derived")
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -22,20 +24,20 @@ class Candidate:
     cat_statistics: bool = False
     tree_for_each: bool = False
     ignores_clocks: bool = False  #: whether the columns that only tell the time are left out
+    ignores_derived: bool = False  #: whether the derived features are
 
     @property
     def size(self) -> int:
         return self.leaves or 1 << (self.depth or 0)
 
     def treated_as(self, other: "Candidate") -> Self:
-        """Return this candidate with the other's treatment of categories, outputs and clocks."""
-        names = "cat_penalty", "cat_statistics", "tree_for_each", "ignores_clocks"
+        """Return this candidate with the other's treatment of categories, outputs and features."""
+        names = "cat_penalty", "cat_statistics", *_SHARED_BY_MEMBERS
         return replace(self, **{name: getattr(other, name) for name in names})
 
     def may_blend_with(self, other: "Candidate") -> bool:
         """Return whether the two agree on the parameters that a blend's members must share."""
-        same_trees = self.tree_for_each == other.tree_for_each
-        return same_trees and self.ignores_clocks == other.ignores_clocks
+        return all(getattr(self, name) == getattr(other, name) for name in _SHARED_BY_MEMBERS)
 
     def with_penalties(self, factor: float) -> Self:
         """Multiply the penalties. A child's rows fall more slowly, since a few are no limit."""
@@ -108,6 +110,11 @@ class Translator:
         chosen = {name: values[name] for name in sorted(AUTOMATIC & config.automatic)}
         if own.ignores_clocks:
             chosen["interaction_constraints"] = self.without_clocks
+        if own.ignores_derived:
+            every = {"only": [list(schema.names or range(len(schema)))]}
+            chosen["interaction_constraints"] = chosen.get("interaction_constraints", every) | {
+                "derived": "none"
+            }
         return chosen
 
 

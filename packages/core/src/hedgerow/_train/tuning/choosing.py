@@ -106,6 +106,7 @@ class Search:
     def __init__(self, fit: BoostingFit) -> None:
         config = fit.config
         self._fit, self._is_high = fit, config.effort == "high"
+        self._may_constrain = config.interaction_constraints is None and fit.init_model is None
         warm_up: int | None = config.warm_up
         if "warm_up" in config.automatic:
             # A fit that goes on from another is past its first steps.
@@ -131,7 +132,11 @@ class Search:
         if not math.isfinite(self._trials[self._best].loss):
             return None
         late_clocks = self._try_without_clocks()
-        self._try(list(self._treatments(self._best)))
+        treatments = list(self._treatments(self._best))
+        # One constraint cannot both delay the clocks and leave out the derived features for good.
+        if self._fit.start.schema.derived and self._may_constrain and not late_clocks:
+            treatments.append(replace(self._best, ignores_derived=True))
+        self._try(treatments)
         is_noisy = self._length(best := self._best) < _SHORT
         shapes = [*SMALL] if is_noisy else [LARGE[best.random_thresholds], SMALL[0]]
         shapes += [*LARGE, *SMALL, *MIDDLING] * self._is_high
@@ -190,11 +195,9 @@ class Search:
 
     def _without_clocks(self) -> Settings:
         """Return a constraint that leaves out the clocks, if there are any and it may be set."""
-        fit = self._fit
-        is_open = fit.config.interaction_constraints is None and fit.init_model is None
-        if not (is_open and self._pilots.scheme in ("rows", "time")):
+        if not (self._may_constrain and self._pilots.scheme in ("rows", "time")):
             return {}
-        return without_clocks(self._pilots.sample, fit.start.schema)
+        return without_clocks(self._pilots.sample, self._fit.start.schema)
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss

@@ -34,7 +34,7 @@ def without_clocks(rows: Rows, schema: Schema) -> dict[str, Any]:
     columns = [schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
     if not (is_clock.any() and (columns or has_calendar)):
         return {}
-    return {"only": [columns]} | ({"calendar": True} if has_calendar else {})
+    return {"only": [columns]} | ({"derived": "calendar"} if has_calendar else {})
 
 
 def find_clocks(rows: Rows) -> Flags:
