@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from hedgerow.interfaces import Floats, Sums
 
 from .compiling import expanded, inlined, unsigned
-from .scores import GRADIENT_UNIT, HESSIAN_UNIT, LAMBDA, MIN_WEIGHT, SCALARS, SMALL_SUMS
+from .scores import GRADIENT_UNIT, HESSIAN_UNIT, LAMBDA, MIN_WEIGHT, OUTPUTS, SCALARS, SMALL_SUMS
 from .simd import Vector, address_of
 from .vectors import WIDTH, highest, if_less, splat
 
@@ -38,7 +38,7 @@ def _biased_pair(typing: Any, gradient: Any, hessian: Any) -> Any:
 
 
 @intrinsic
-def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
+def _running_sums(typing: Any, flat: Any, at: Any, n_lanes: Any, before: Any) -> Any:
     """Return the biased running sums over eight bins: gradients, Hessians and the last sum."""
     reals = Vector(types.float64, WIDTH)
 
@@ -48,11 +48,12 @@ def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
                 one, other, ir.VectorType(ir.IntType(32), len(places))(places)
             )
 
-        address = address_of(context, builder, signature, arguments, arguments[2].type)
-        sums = [arguments[2]]
-        for index in range(WIDTH):
-            pair = builder.load(builder.gep(address, [ir.IntType(64)(index)]), align=8)
+        address = address_of(context, builder, signature, arguments, ir.IntType(64))
+        sums = [arguments[3]]
+        for _ in range(WIDTH):
+            pair = builder.load(builder.bitcast(address, sums[0].type.as_pointer()), align=8)
             sums.append(builder.add(sums[-1], pair))
+            address = builder.gep(address, [arguments[2]])
         two = [shuffled(sums[at], sums[at + 1], [0, 1, 2, 3]) for at in range(1, WIDTH, 2)]
         lanes = []
         for lane in (0, 1):
@@ -63,14 +64,14 @@ def _running_sums(typing: Any, flat: Any, at: Any, before: Any) -> Any:
         floats = [builder.bitcast(lane, context.get_value_type(reals)) for lane in lanes]
         return context.make_tuple(builder, signature.return_type, [*floats, sums[-1]])
 
-    return types.Tuple((reals, reals, _PAIR))(flat, at, _PAIR), generate
+    return types.Tuple((reals, reals, _PAIR))(flat, at, types.intp, _PAIR), generate
 
 
 @inlined
-def has_ceilings(totals: Sums, rules: Floats) -> bool:
+def has_ceilings(rules: Floats) -> bool:
     """Return whether `ceiling` holds: sums must be exact in floats, and `reg_lambda` moderate."""
     is_moderate = rules[SCALARS, LAMBDA] < 2.0**200 * rules[HESSIAN_UNIT, 0]
-    return bool(len(totals) == 2 and rules[SCALARS, SMALL_SUMS] != 0 and is_moderate)
+    return bool(rules[SCALARS, OUTPUTS] == 1 and rules[SCALARS, SMALL_SUMS] != 0 and is_moderate)
 
 
 @expanded
@@ -79,18 +80,20 @@ def ceiling(
 ) -> float:
     """Return an upper bound on the score of any threshold in a slot's bins `begin` to `end`.
 
-    Up to seven bins past the end are read. Whatever they hold, they can only raise the bound.
+    Up to seven bins past the end are read. Whatever they hold, they can only raise the bound. So
+    does leaving out a third lane, which counts the rows.
     """
-    unit = rules[HESSIAN_UNIT, 0]
+    unit, n_lanes = rules[HESSIAN_UNIT, 0], len(totals)
+    last = n_lanes * (end - 1)
     reg_lambda = splat(rules[SCALARS, LAMBDA] / unit)
     least = splat(max(rules[SCALARS, MIN_WEIGHT] / unit, 1.0))
     bias, best = splat(_BIAS), splat(0.0)
     gradient, hessian = splat(_BIAS + totals[0]), splat(_BIAS + totals[1])
-    missing = (flat[2 * end - 2], flat[2 * end - 1]) if has_missing else (0, 0)
+    missing = (flat[last], flat[last + 1]) if has_missing else (0, 0)
     for missing_left in range(1 + ((missing[0] | missing[1]) != 0)):
         before = _biased_pair(missing[0] * missing_left, missing[1] * missing_left)
-        for at in range(unsigned(2 * begin), unsigned(2 * end - 2), unsigned(2 * WIDTH)):
-            gradients, hessians, before = _running_sums(flat, at, before)
+        for at in range(unsigned(n_lanes * begin), unsigned(last), unsigned(n_lanes * WIDTH)):
+            gradients, hessians, before = _running_sums(flat, at, n_lanes, before)
             left, right = gradients - bias, gradient - gradients
             left_weight, right_weight = hessians - bias, hessian - hessians
             lighter = if_less(left_weight, right_weight, left_weight, right_weight)

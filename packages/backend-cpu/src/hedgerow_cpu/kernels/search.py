@@ -73,7 +73,7 @@ def _screen(
     (features, offsets, categorical, has_missing), likeliest, highest = bins, first, 0.0
     for at in range(first, stop):
         if subtracts:
-            _subtract(cells, taken, 2 * offsets[at], 2 * offsets[at + 1])
+            _subtract(cells, taken, len(totals) * offsets[at], len(totals) * offsets[at + 1])
         ceilings[at] = np.inf
         if not categorical[at] and (len(allowed) == 0 or allowed[features[at]]):
             bound = ceiling(cells, offsets[at], offsets[at + 1], has_missing[at], totals, rules)
@@ -122,7 +122,7 @@ def search_node(
         n_turns = link_entries(rows, sparse, node, allowed[first_feature:])
 
     # The feature with the highest ceiling goes first, and its gain rules out most others.
-    screened, likeliest = pooled and has_ceilings(totals, rules), first
+    screened, likeliest = pooled and has_ceilings(rules), first
     if screened:
         histograms = cells, taken, subtracted != NO_SLOT
         likeliest = _screen(*histograms, totals, allowed, first, stop, bins, rules, ceilings)
