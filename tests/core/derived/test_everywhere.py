@@ -20,6 +20,8 @@ from support import explained, fit_on_ranks, model_bytes, shrink_batches, ticket
 
 X, Y = tickets(400)
 NEW_X, NEW_Y = tickets(150, seed=1)
+for frame in (X, NEW_X):
+    frame["till"] = (frame.index * 7 % 31).astype(str)
 SMALL = {"n_estimators": 4, "max_depth": 4}
 
 
@@ -72,7 +74,7 @@ def test_one_model_however_it_is_trained(tmp_path_factory, estimator, cuts, is_l
         wanted = fitted(X, y, weights, n_jobs=1)
         assert fitted(pl.from_pandas(X), y, weights, n_jobs=3) == wanted
         assert fitted(pa.table(X), y, weights, backend="reference") == wanted
-        for by, own in {"row": cuts, "column": [cut % 8 for cut in cuts]}.items():
+        for by, own in {"row": cuts, "column": [cut % 9 for cut in cuts]}.items():
             on_ranks = fit_on_ranks(estimator, by, sorted(own), X, y, weights, **watch)
             assert set(map(model_bytes, on_ranks)) == {wanted}
         if parameters.get("tree_method") == "approx":
@@ -186,11 +188,11 @@ def test_explanations_speak_of_the_input_columns(model):
     is_refund = NEW_X.note.str.contains("refund", na=False)
     assert shap.values[is_refund, 0].mean() - shap.values[~is_refund, 0].mean() > 3
     assert model.feature_importances_.argmax() == model.target_importances_[0].argmax() == 0
-    assert model.feature_importances_.shape == (model.n_features_in_,) == (7,)
+    assert model.feature_importances_.shape == (model.n_features_in_,) == (8,)
     assert model.feature_importances_.sum() == pytest.approx(1)
     split_on = set(hr.trees_table(model).feature.dropna())
     assert {"text score of note", "weekday of opened", "number in price", "size"} <= split_on
-    assert all(own in hr.describe(model) for own in ("Columns (7,", "free text", "length of note"))
+    assert all(own in hr.describe(model) for own in ("Columns (8,", "free text", "length of note"))
 
 
 def test_a_derived_feature_meets_only_what_its_column_may():

@@ -68,12 +68,22 @@ def test_numbers_stored_as_text_are_offered_beside_their_category():
     assert model.score(X[2000:], y[2000:]) > 0.98
 
 
+@pytest.mark.parametrize("n_values", [40, 700, 10**6])
+def test_whole_numbers_are_quantities_where_their_order_tells(n_values):
+    numbers = np.random.default_rng(0).integers(n_values, size=3000)
+    X, y = pd.DataFrame({"count": numbers.astype(str)}), np.sin(6 * numbers / n_values)
+    model = hr.BoostingRegressor(**QUICK).fit(X[:2000], y[:2000])
+    assert model.derived_features_ == ["number in count"]
+    assert model.score(X[2000:], y[2000:]) > 0.99
+
+
 @pytest.mark.parametrize(
     "texts",
     [
         [f"id{number}" for number in range(300)],
         [f"store {number}" for number in range(60)],
         ["1", "2", "3"],
+        [str(code) for code in np.random.default_rng(0).permutation(10**5)[:250]],
         # There is much to read here, but each category has rows enough to speak for itself.
         [f"the branch at number {number} of the High Street" for number in range(40)],
     ],

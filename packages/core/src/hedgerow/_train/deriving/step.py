@@ -27,17 +27,17 @@ def with_derived_features(fit: Fit[Config], read: Schema) -> Fit[Config]:
     if not (read.open_columns or schema.derived or (read.raw_columns and is_new and derives)):
         return fit
     with phase("Deriving features"):
-        named = pick_columns(config.categorical_features, read.names, len(read))
-        whole = [at for at in read.open_columns if at in named or not derives]
-        texts = [at for at in read.open_columns if at in layout.columns and at not in whole]
-        train, *evaluation = (rows.with_texts(texts) for rows in (fit.train, *fit.evaluation))
-        fit = replace(fit, train=train)
         if is_new:
+            named = pick_columns(config.categorical_features, read.names, len(read))
+            whole = [at for at in read.open_columns if at in named or not derives]
+            texts = [at for at in read.open_columns if at in layout.columns and at not in whole]
             schema, samples = read_texts(fit, with_whole_columns(fit, schema, whole), texts)
         else:
             scored = [own.columns[0] for own in schema.derived if isinstance(own, TextScores)]
             samples = {at: sample_texts(fit, at) for at in scored if at in layout.columns}
-        dates = read_dates(layout, schema, train)
+        texts = [at for at in schema.open_columns if at in layout.columns]
+        train, *evaluation = (rows.with_texts(texts) for rows in (fit.train, *fit.evaluation))
+        fit, dates = replace(fit, train=train), read_dates(layout, schema, train)
         out_of_fold = score_texts(fit, schema, samples, dates.values())
         if is_new and derives:
             own_scores = [own.scores.for_later_rows(at) for at, own in out_of_fold.items()]

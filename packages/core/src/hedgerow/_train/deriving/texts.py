@@ -15,10 +15,14 @@ from hedgerow._data.derived import Derivation, Length, Spelled
 from hedgerow._data.ranks import pool_levels
 from hedgerow._data.spellings import SPELLINGS
 from hedgerow._data.tables import column_label
+from hedgerow._data.values import numbered
 from hedgerow._train.fit import Fit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import Flags, HostArray
 from hedgerow.interfaces.numerics import draw
+
+from .ridge import exact_totals, whole
+from .targets import targets_of
 
 #: A sample has at most so many rows and characters, and takes this many from the start of a text.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _TEXT_CHARACTERS = 100_000, 2**24, 2**13
@@ -31,6 +35,10 @@ _ENOUGH_ROWS, _RARE_SHARE = 10, 0.01
 
 #: A column spells numbers or dates if this share of about so many of its distinct texts does.
 _SPELLING_SHARE, _SPELLED_TEXTS = 0.8, 500
+
+#: Whole numbers are quantities if the mean labels of neighbouring values have this correlation, and
+#: if that is this many standard errors.
+_ALIKE, _SURE = 0.15, 3.0
 
 
 @dataclass(frozen=True)
@@ -80,25 +88,29 @@ def sample_texts(fit: Fit[Any], position: int) -> TextSample:
 def read_texts(
     fit: Fit[Any], schema: Schema, positions: list[int]
 ) -> tuple[Schema, dict[int, TextSample]]:
-    """Return the schema with all that needs no labels, and samples of the texts that get scores.
+    """Return the schema with all but text scores, and samples of the texts that may get them.
 
     `positions` are this rank's open columns.
     """
     named = pick_columns(fit.config.text_features, schema.names, len(schema))
-    columns, derived, samples = {}, list[Derivation](), {}
+    columns, derived, samples, codes = {}, list[Derivation](), {}, []
     for at in positions:
         sample = sample_texts(fit, at)
         column = columns[at] = _as_column(schema.columns[at], sample)
         common = sum(count for count in sample.counts.values() if count >= _ENOUGH_ROWS)
-        if column.spelling:
+        if column.spelling and at not in named and _holds_codes(fit, column, sample):
+            codes.append(at)
+        elif column.spelling:
             derived.append(Spelled((at,)))
         elif at in named or common < (1 - _RARE_SHARE) * sample.n_present:
             derived += [Length((at,))] * sample.has_lengths
             samples[at] = sample
         elif sum(map(sample.counts.__getitem__, column.categories)) == sample.n_present > 0:
             columns[at] = replace(column, is_open=False)
-    for own_columns, own_derived in fit.layout.column_ranks.allgather_objects((columns, derived)):
-        schema = schema.changed(own_columns).deriving(own_derived)
+    parts = fit.layout.column_ranks.allgather_objects((columns, derived, codes))
+    for own_columns, own_derived, own_codes in parts:
+        schema = with_whole_columns(fit, schema.changed(own_columns), own_codes)
+        schema = schema.deriving(own_derived)
     return schema, samples
 
 
@@ -112,8 +124,23 @@ def with_whole_columns(fit: Fit[Any], schema: Schema, positions: list[int]) -> S
         parts = layout.ranks.allgather_results(own)
         with layout.ranks.together():
             levels = tuple(sorted(pool_levels(parts, label)))
-        columns[at] = replace(schema.columns[at], categories=levels, is_open=not levels)
+        columns[at] = Feature(schema.columns[at].name, "text", levels, is_open=not levels)
     return schema.changed(columns)
+
+
+def _holds_codes(fit: Fit[Any], column: Feature, sample: TextSample) -> bool:
+    """Return whether digits only name things: rows share them, and neighbours are not alike."""
+    codes, texts = numbered(sample.texts)
+    n_shared = sum(map(column.positions.__contains__, sample.texts))
+    if 2 * sum(map(str.isdecimal, texts)) < len(texts) or 2 * n_shared < len(codes):
+        return False
+    targets = targets_of(fit, sample.is_chosen, ())
+    numbers, (values, _) = np.array(list(map(column.reading, texts))), whole(targets.values)
+    sums = np.column_stack([np.bincount(codes, own) for own in (values * (targets.weights > 0)).T])
+    means = (sums / np.bincount(codes)[:, None])[numbers.argsort(stable=True)]
+    means -= exact_totals(means) / len(means)
+    likeness = exact_totals(means[1:] * means[:-1]) / exact_totals(means * means).clip(1.0)
+    return bool(likeness.max() < max(_ALIKE, _SURE / math.sqrt(len(means))))
 
 
 def _as_column(column: Feature, sample: TextSample) -> Feature:
