@@ -1,6 +1,6 @@
 """What a package that reads files and trains on them needs of the core, beside the interfaces."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hedgerow._data import agree_schema, agree_targets, as_table
 from hedgerow._data.columns import Column
@@ -13,11 +13,13 @@ from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._dataset.state import MANY_LEVELS
 from hedgerow._distributed.thread_ranks import run_ranks
-from hedgerow._estimators.holding_out import HeldOutParts
 from hedgerow._files import unwinding_on_termination
 from hedgerow._model.validation import SCHEMES
 from hedgerow._params.checking import checked_together
 from hedgerow._params.execution import open_collective
+
+if TYPE_CHECKING:
+    from hedgerow._estimators.holding_out import HeldOutParts
 
 __all__ = [
     "MANY_LEVELS",
@@ -46,6 +48,9 @@ def check_parameters(estimator: Any) -> None:
     checked_together(estimator._parameters, estimator._type.is_forest)
 
 
-def held_out_parts(estimator: Any, X: Any, y: Any = None, **per_row: Any) -> HeldOutParts:
+def held_out_parts(estimator: Any, X: Any, y: Any = None, **per_row: Any) -> "HeldOutParts":
     """Return the splitter of the rows that a fit in one process would use, given its arguments."""
-    return HeldOutParts(estimator, X, GivenLabels(y, **per_row))
+    # Only here is scikit-learn needed.
+    from hedgerow._estimators import holding_out
+
+    return holding_out.HeldOutParts(estimator, X, GivenLabels(y, **per_row))

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-from sklearn.base import clone
 
 import hedgerow
 from hedgerow.interfaces import HedgerowError, Roles
+from hedgerow.toolkit.models import estimator_of
 from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
 from hedgerow_io.cli.compiling import compile_all, count_fits
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
@@ -187,7 +187,8 @@ def train(
 
     def fit_part(rows: FileData) -> Any:
         """Fit on some rows, without the cache and the checkpoint of the fit on all of them."""
-        trial = clone(estimator).set_params(checkpoint=None, unknown_category="missing")
+        changes = {"checkpoint": None, "unknown_category": "missing"}
+        trial = type(estimator)(**estimator.get_params() | changes)
         if family == "boosting" and model.model_.targets.task == "multiclass":
             # A part with only two of the classes must still suit the parameters and metrics.
             trial.set_params(objective=trial.objective or "multi:softprob")
@@ -264,7 +265,7 @@ def predict(
     if output is not None:
         check_output(output, [model_file, *(file.path for file in data.files)])
         check_table_suffix(output)
-    model = _load(model_file, backend, base_margin).model_
+    model = _load(model_file, backend, base_margin)
     if proba and not model.targets.are_classes:
         kind = "a regressor" if model.targets.task == "regression" else f"for {model.targets.task}"
         raise click.ClickException(f"--proba needs a classifier, and {model_file} is {kind}.")
@@ -304,12 +305,13 @@ def evaluate(
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     model = _load(model_file, backend, columns["base_margin"])
-    schema, targets, roles = model.model_.schema, model.model_.targets, Roles(**columns)
+    schema, targets, roles = model.schema, model.targets, Roles(**columns)
     if targets.task == "survival" and not roles.target:
         roles = replace(roles, time=roles.time or ("time",), event=roles.event or ("event",))
     fitting.implied_task(roles, targets.task)
     rows = read_whole(data, ForModel.scoring(schema, targets, options, roles))
-    _print_metrics(rows.scored_by(model, list(metric) or None))
+    estimator = estimator_of(model).set_params(backend=backend or "cpu")
+    _print_metrics(rows.scored_by(estimator, list(metric) or None))
 
 
 @cli.command()
@@ -317,7 +319,7 @@ def evaluate(
 @click.option("--all", "list_all", is_flag=True, help="List every column and target, not just 20.")
 def describe(model_file: Path, list_all: bool) -> None:
     """Report a model's task, columns, training curve and importances."""
-    model = hedgerow.load(model_file)
+    model = hedgerow.Model.load(model_file)
     click.echo(hedgerow.describe(model, max_rows=None) if list_all else hedgerow.describe(model))
 
 
@@ -336,7 +338,7 @@ def describe(model_file: Path, list_all: bool) -> None:
 def export(model_file: Path, output: Path, format: str | None, base_margin: float | None) -> None:
     """Write a model for XGBoost or an ONNX runtime to serve."""
     check_output(output, [model_file])
-    hedgerow.export(hedgerow.load(model_file), output, format, base_margin=base_margin)
+    hedgerow.export(hedgerow.Model.load(model_file), output, format, base_margin=base_margin)
     note(f"Wrote {output}.")
 
 
@@ -357,17 +359,17 @@ def plugins() -> None:
     click.echo(str(hedgerow.plugins()))
 
 
-def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> Any:
+def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> hedgerow.Model:
     """Return the model, or raise before any data is read if --base-margin does not suit it."""
-    model = hedgerow.load(path)
-    if model.model_.needs_offsets and not base_margin:
+    model = hedgerow.Model.load(path, backend=backend)
+    if model.needs_offsets and not base_margin:
         raise click.ClickException(
             f"{path} was trained with a base margin, and its results are wrong without one. Pass "
             "--base-margin COL, or --base-margin 0 for the trees alone."
         )
-    if base_margin and model.model_.aggregation == "mean":
+    if base_margin and model.aggregation == "mean":
         raise click.ClickException(_NO_FOREST_MARGIN)
-    return model if backend is None else model.set_params(backend=backend)
+    return model
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Chooses the estimator for a dataset and fits it."""
 
+import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,16 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.utils.validation import has_fit_parameter
 
-from hedgerow import (
-    BoostingClassifier,
-    BoostingRanker,
-    BoostingRegressor,
-    BoostingSurvival,
-    ForestClassifier,
-    ForestRegressor,
-)
+import hedgerow
 from hedgerow.interfaces import (
     Collective,
     DataError,
@@ -37,14 +30,15 @@ from hedgerow_io.reading.file_data import FileData
 from hedgerow_io.reading.parquet import ParquetFiles
 from hedgerow_io.reading.text import is_text
 
-ESTIMATORS: dict[str, dict[str, Any]] = {
+#: By name, since the classes need scikit-learn, which takes seconds to import.
+ESTIMATORS = {
     "boosting": {
-        "regression": BoostingRegressor,
-        "classification": BoostingClassifier,
-        "ranking": BoostingRanker,
-        "survival": BoostingSurvival,
+        "regression": "BoostingRegressor",
+        "classification": "BoostingClassifier",
+        "ranking": "BoostingRanker",
+        "survival": "BoostingSurvival",
     },
-    "forest": {"regression": ForestRegressor, "classification": ForestClassifier},
+    "forest": {"regression": "ForestRegressor", "classification": "ForestClassifier"},
 }
 _TASKS_BY_PREFIX = {
     "reg:": "regression",
@@ -64,7 +58,7 @@ def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
         name: owner
         for owner in sorted(ESTIMATORS, key=lambda owner: owner == family)
         for estimator in ESTIMATORS[owner].values()
-        for name in estimator().get_params()
+        for name in getattr(hedgerow, estimator)().get_params()
     }
     parameters = parse_settings(settings, sorted(owners))
     for name in parameters:
@@ -157,7 +151,7 @@ def make_estimator(
     """Return the estimator for `--model` and the task, with these parameters."""
     if task not in ESTIMATORS[family]:
         raise ParameterError(f"A {family} cannot do {task}. Leave out --model.")
-    estimator = ESTIMATORS[family][task]()
+    estimator = getattr(hedgerow, ESTIMATORS[family][task])()
     if foreign := sorted(parameters.keys() - estimator.get_params().keys()):
         raise ParameterError(f"The parameter {shown(foreign[0])} does not apply to {task}.")
     return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
@@ -165,7 +159,7 @@ def make_estimator(
 
 def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Any:
     """Fit on the first of the `tables`, and watch any other as held-out rows."""
-    tables = tables if has_fit_parameter(estimator, "eval_set") else tables[:1]
+    tables = tables if _takes_eval_set(estimator) else tables[:1]
     data, *held_out = parts = [table.share(ranks, estimator.data_split) for table in tables]
     sets = [{"X": own.features, "y": own.targets, **own.arguments} for own in parts]
     if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
@@ -186,12 +180,16 @@ def fit_on_scheduler(
 ) -> Any:
     """Fit on Dask workers, which read `sources` where they can. Other tables are sent to them."""
     train, *held_out = map(read_by_workers, tables, sources)
-    held_out = held_out if has_fit_parameter(estimator, "eval_set") else []
+    held_out = held_out if _takes_eval_set(estimator) else []
     try:
         return _fit_sets(estimator, train | {"X": ForScheduler(train["X"], address)}, held_out)
     except FilesNotSharedError as error:
         note(f"{error} So the rows go through the scheduler, which is slower.")
         return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
+
+
+def _takes_eval_set(estimator: Any) -> bool:
+    return "eval_set" in inspect.signature(estimator.fit).parameters
 
 
 def _fit_sets(estimator: Any, train: dict[str, Any], held_out: list[dict[str, Any]]) -> Any:

@@ -8,9 +8,8 @@ from typing import Any, Final, TypeAlias
 
 import click
 import numpy as np
-from sklearn.base import is_classifier
 
-from hedgerow import BoostingClassifier, BoostingRegressor
+import hedgerow
 from hedgerow_io.cli.parts import Part, Plan
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
@@ -105,7 +104,8 @@ def _constant_like(model: Any, train: FileData) -> Any:
     settings = {name: given[name] for name in (*_OF_THE_LOSS, "eval_metric") if name in given}
     if model.model_.link_objective.built_in_name:
         settings["objective"] = given["objective"]
-    kind = BoostingClassifier if is_classifier(model) else BoostingRegressor
+    classifies = model.model_.estimator.endswith("Classifier")
+    kind = hedgerow.BoostingClassifier if classifies else hedgerow.BoostingRegressor
     kind = type(model) if model.model_.targets.task in ("ranking", "survival") else kind
     # With margins it starts from those instead, and has to find the constant step by step.
     steps = _STEPS_TO_A_CONSTANT if "base_margin" in train.per_row else {"n_estimators": 1}

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from hedgerow.interfaces import DataError, HostArray
 from hedgerow.toolkit import counted, shown
@@ -183,6 +182,9 @@ def _by_row(qid: HostArray, content: bytes, n_rows: int) -> pa.ChunkedArray:
 def _parse(content: bytes) -> Any:
     # scikit-learn's default guesses the base from each file, which shifts every column of one
     # that happens not to use index 0.
+    # It takes seconds to import, which no other format should pay.
+    from sklearn.datasets import load_svmlight_file
+
     return load_svmlight_file(io.BytesIO(content), zero_based=True, multilabel=True, query_id=True)
 
 
