@@ -48,6 +48,16 @@ def test_each_task_learns_from_text(kind, labels, parameters):
     assert model.score(NEW_X, labels(NEW_MOODS)) > 0.9
 
 
+def test_classes_that_share_scores_are_told_apart():
+    def table(n_rows, seed):
+        classes = np.random.default_rng(seed).integers(130, size=n_rows)
+        return reviews(n_rows, seed, n_words=50)[0] + (" w" + classes.astype(str))[:, None], classes
+
+    model = hr.ForestClassifier(n_estimators=10).fit(*table(2500, seed=0))
+    assert len(model.derived_features_) <= 65
+    assert model.score(*table(300, seed=1)) > 0.95
+
+
 def test_a_ranker_learns_what_differs_within_a_query():
     queries = np.arange(800) // 8
     model = hr.BoostingRanker(**QUICK).fit(X, MOODS + queries % 9, qid=queries)

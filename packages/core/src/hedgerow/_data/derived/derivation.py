@@ -33,7 +33,11 @@ class Derivation(ABC):
         """Return whether fields that came from a file suit each other and these input columns."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind} | {name: getattr(self, name) for name in self.__match_args__}
+        return {"kind": self.kind} | self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields, without the tables that were made from them."""
+        return {name: getattr(self, name) for name in self.__match_args__}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], columns: Sequence[Feature]) -> Self:

@@ -31,7 +31,7 @@ FOLDS: Final = 5
 _SHARING_ROWS, _LONGEST_WORD = 2, 32
 
 #: The most words, pairs and runs. With many scores there are fewer, for this many weights in all.
-_MOST_OF_A_KIND, _MOST_WEIGHTS = 2**15, 2**19
+_MOST_OF_A_KIND, _MOST_WEIGHTS = 2**15, 2**21
 
 #: What a run of letters counts for, beside a word or a pair that is as rare. A word has many.
 _RUN_SIZE: Final = 0.35

@@ -13,8 +13,9 @@ from hedgerow.interfaces.numerics import draw, ordered_sum
 
 from .ridge import exact_totals, whole
 
-#: With more outputs than this, several share a score.
-MOST_SCORES: Final = 48
+#: With more outputs than this, a score is for a mix of them, and each is in this many mixes.
+MOST_SCORES, _MIXES = 64, 3
+_MIXED_NAMES: Final = [f"mix {at + 1} of the outputs" for at in range(MOST_SCORES)]
 
 #: This share of the labels at each end is pulled in, so that outliers do not decide a score.
 _TAIL: Final = 0.005
@@ -78,16 +79,19 @@ def targets_of(fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats]) -> Scor
         weights = np.hstack((weights, weights))
         values = _standard(np.hstack((values, abs(values))), weights)
     if len(names) > MOST_SCORES:
-        mixed, signs = (
-            np.zeros((len(values), MOST_SCORES)),
-            draw(WORD(0), np.arange(len(names))) % 2,
-        )
-        for at, sign in enumerate(1.0 - 2.0 * signs):
-            mixed[:, at % MOST_SCORES] += sign * values[:, at] * (weights[:, at] > 0)
-        names = [f"group {at + 1} of the outputs" for at in range(MOST_SCORES)]
+        values, names = _mixed(values * (weights > 0)), _MIXED_NAMES
         weights = weights.max(axis=1, keepdims=True).repeat(MOST_SCORES, axis=1)
-        values = _standard(mixed, weights)
+        values = _standard(values, weights)
     return ScoreTargets(tuple(names), values, weights)
+
+
+def _mixed(values: Floats) -> Floats:
+    """Add each output to a few of `MOST_SCORES` sums with random signs, by which trees tell it."""
+    mixed = np.zeros((MOST_SCORES, len(values)))
+    for at, own in enumerate(values.T.copy()):
+        for drawn in draw(WORD(at), np.arange(_MIXES)).tolist():
+            mixed[drawn // 2 % MOST_SCORES] += own if drawn % 2 else -own
+    return mixed.T.copy()
 
 
 def _names(fit: Fit[Any]) -> list[str]:

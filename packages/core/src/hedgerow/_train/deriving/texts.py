@@ -24,8 +24,8 @@ from hedgerow.interfaces.numerics import draw
 from .ridge import exact_totals, whole
 from .targets import targets_of
 
-#: A sample has at most so many rows and characters, and takes this many from the start of a text.
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _TEXT_CHARACTERS = 100_000, 2**24, 2**13
+#: A sample's most rows, labels and characters, and the characters that it takes of one text.
+_SAMPLE_ROWS, _SAMPLE_LABELS, _SAMPLE_CHARACTERS, _TEXT_CHARACTERS = 100_000, 2**24, 2**24, 2**13
 
 #: A text is a category if this many rows share it, and if it is no longer than this.
 _SHARING_ROWS, _LONGEST_CATEGORY = 3, 200
@@ -59,7 +59,8 @@ def sample_texts(fit: Fit[Any], position: int) -> TextSample:
     own = [np.count_nonzero(lengths >= 0), lengths.clip(0, _TEXT_CHARACTERS).sum()]
     n_present, n_characters = ranks.allreduce(np.array(own, np.int64)).tolist()
     ends = np.array([lengths.max(initial=-1), (-lengths).max(initial=-(2**62))])
-    share = min(_SAMPLE_ROWS / (n_present + 1), _SAMPLE_CHARACTERS / (n_characters + 1))
+    most_rows = min(_SAMPLE_ROWS, _SAMPLE_LABELS // fit.start.targets.n_outputs)
+    share = min(most_rows / (n_present + 1), _SAMPLE_CHARACTERS / (n_characters + 1))
     draws = draw(tree_keys(fit.config.random_state, 1)[Purpose.TEXTS], rows.numbers)
     is_chosen = (lengths >= 0) & (draws < share * 2.0**64)
 
