@@ -79,6 +79,17 @@ def test_a_text_can_tell_the_spread():
     assert np.median(spreads[NEW_MOODS == 3]) > 3 * np.median(spreads[NEW_MOODS < 3])
 
 
+def test_a_large_table_gets_scores_for_the_ends_of_its_labels():
+    texts, moods = reviews(4000)
+    model = hr.BoostingRegressor(n_estimators=1, max_depth=1).fit(texts, moods)
+    assert model.derived_features_[1:] == [
+        f"text score of text for {end} values" for end in ("low", "high")
+    ]
+    low, high = model.model_.encode(NEW_X)[:, 2:].T
+    assert low[NEW_MOODS == 0].min() > low[NEW_MOODS > 0].max()
+    assert high[NEW_MOODS == 3].min() > high[NEW_MOODS < 3].max()
+
+
 def test_scores_do_not_learn_which_words_belong_to_which_year():
     def posts(years, seed):
         texts, moods = reviews(len(years), seed)

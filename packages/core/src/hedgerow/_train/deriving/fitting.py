@@ -1,6 +1,7 @@
 """Fitting a column's text scores on a sample: the vocabulary, and a ridge model for each fold."""
 
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Final, Self
@@ -42,7 +43,7 @@ _PENALTY, _MOST_STEPS = 1.0, 20
 #: The standard errors by which the best score must beat chance, and then each of the others.
 _SURE, _LIKELY = 3.5, 1.5
 
-#: The outputs that are fitted at once, and the largest whole number that a file holds.
+#: The most outputs that one thread fits at once, and the largest whole number that a file holds.
 _AT_ONCE, _LARGEST = 4, 2**15 - 1
 
 
@@ -97,17 +98,23 @@ class FoldScores:
         return np.column_stack((self.masses, np.rint(weights / units))).astype(np.int64), units
 
 
-def fit_scores(texts: list[str], targets: ScoreTargets, folds: Sums) -> FoldScores | None:
+def fit_scores(
+    texts: list[str], targets: ScoreTargets, folds: Sums, n_threads: int
+) -> FoldScores | None:
     """Fit the scores of a sample's texts, unless they share no token."""
     cut, n_outputs = cut_into_words(texts), len(targets.names)
     vocabulary, n_sharing = _vocabulary(cut, min(_MOST_OF_A_KIND, _MOST_WEIGHTS // 3 // n_outputs))
     if not len(vocabulary):
         return None
     design, masses = _design(cut, vocabulary, n_sharing)
-    found = [
-        _fit_folds(design, targets.values[:, some], targets.weights[:, some], folds)
-        for some in (slice(at, at + _AT_ONCE) for at in range(0, n_outputs, _AT_ONCE))
-    ]
+    size = min(-(-n_outputs // _AT_ONCE), _AT_ONCE)
+
+    def fit_from(first: int) -> tuple[Floats, Floats]:
+        some = slice(first, first + size)
+        return _fit_folds(design, targets.values[:, some], targets.weights[:, some], folds)
+
+    with ThreadPoolExecutor(n_threads) as threads:
+        found = list(threads.map(fit_from, range(0, n_outputs, size)))
     weights, correlations = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
     weights *= design.token_scales[:, :, None]
     n_rows = _effective_rows(targets.weights)

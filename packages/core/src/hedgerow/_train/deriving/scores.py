@@ -10,6 +10,7 @@ from hedgerow._data import Schema
 from hedgerow._data.derived import TextScores
 from hedgerow._dataset.raw_columns import RawColumns
 from hedgerow._dataset.splitting import Splitter
+from hedgerow._params.execution import thread_count
 from hedgerow._train.fit import Fit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import Floats, HostArray, Sums
@@ -53,6 +54,7 @@ def score_texts(
     folds = splitter.folds(tree_keys(config.random_state, 0)[Purpose.TEXTS], FOLDS).numbers
     # A copy is no further evidence. The rows of a group are, since their texts differ.
     worth = splitter.n_units / rows.n_rows if splitter.scheme == "rows" else 1.0
+    n_threads = thread_count(config.n_jobs, layout.ranks)
     earlier = {own.columns[0]: own for own in schema.derived if isinstance(own, TextScores)}
     for at, sample in samples.items():
         if not sample.texts:
@@ -60,8 +62,8 @@ def score_texts(
         targets = targets_of(fit, sample.is_chosen, dates)
         sample_folds = np.concatenate(layout.row_ranks.allgather(folds[sample.is_chosen]))
         if at not in earlier:
-            scores = fit_scores(sample.texts, targets, sample_folds)
+            scores = fit_scores(sample.texts, targets, sample_folds, n_threads)
             fitted[at] = scores and scores.if_telling(worth)
         elif has_seen(earlier[at], sample.texts, targets := targets.named(earlier[at].outputs)):
-            fitted[at] = fit_scores(sample.texts, targets, sample_folds)
+            fitted[at] = fit_scores(sample.texts, targets, sample_folds, n_threads)
     return {at: OutOfFold(scores, folds) for at, scores in fitted.items() if scores is not None}

@@ -20,6 +20,9 @@ _MIXED_NAMES: Final = [f"mix {at + 1} of the outputs" for at in range(MOST_SCORE
 #: This share of the labels at each end is pulled in, so that outliers do not decide a score.
 _TAIL: Final = 0.005
 
+#: A regression with few targets and many rows also gets scores for being in this share at each end.
+_FEW_TARGETS, _MANY_ROWS, _END = 4, 4000, 0.15
+
 #: A trend is strong if the means of this many periods explain this share of the variance. Each is
 #: drawn towards zero as by so many rows.
 _PERIODS, _STRONG_TREND, _PRIOR_ROWS = 16, 0.25, 10
@@ -69,15 +72,20 @@ def targets_of(fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats]) -> Scor
     elif rows.queries is not None:
         values = values - gathered(_query_means(rows)[rows.queries[places], None])
     elif rows.task == "regression":
-        values = _without_tails(values, weights)
+        low, high = _quantiles(values, weights, _TAIL)
+        values = np.where(low < high, values.clip(low, high), values)
     weights = _usual(weights)
     values = _standard(values, weights)
     for times in (*dates, *([] if rows.times is None else [rows.times])):
         values = _without_trend(values, weights, gathered(times[places]))
-    if objective.has_spread or any(level != 0.5 for level in objective.leaf_quantiles):
-        names += [f"the spread of {name}" if name else "the spread" for name in names]
-        weights = np.hstack((weights, weights))
-        values = _standard(np.hstack((values, abs(values))), weights)
+    needs_ends = objective.has_spread or any(level != 0.5 for level in objective.leaf_quantiles)
+    affords_ends = len(names) <= _FEW_TARGETS and len(values) >= _MANY_ROWS
+    if rows.task == "regression" and (needs_ends or affords_ends):
+        # The words of the lowest labels need not be the opposite of those of the highest.
+        low, high = _quantiles(values, weights, _END)
+        names += [f"{end} {name or 'values'}" for end in ("low", "high") for name in names]
+        weights = np.tile(weights, 3)
+        values = _standard(np.hstack((values, values <= low, values >= high)), weights)
     if len(names) > MOST_SCORES:
         values, names = _mixed(values * (weights > 0)), _MIXED_NAMES
         weights = weights.max(axis=1, keepdims=True).repeat(MOST_SCORES, axis=1)
@@ -144,13 +152,13 @@ def _without_trend(values: Floats, weights: Floats, times: Floats) -> Floats:
     return _standard(values, weights)
 
 
-def _without_tails(values: Floats, weights: Floats) -> Floats:
-    values = values.copy()
-    for own, is_known in zip(values.T, weights.T > 0, strict=True):
-        if len(known := np.sort(own[is_known])):
-            low, high = known[n := int(_TAIL * len(known))], known[-1 - n]
-            own[:] = own.clip(low, high) if low < high else own
-    return values
+def _quantiles(values: Floats, weights: Floats, share: float) -> Floats:
+    """Return the (2, targets) labels that have this share of the known ones below, and above."""
+    ends = np.zeros((2, values.shape[1]))
+    for at, is_known in enumerate(weights.T > 0):
+        if len(known := np.sort(values[is_known, at])):
+            ends[:, at] = known[n := int(share * len(known))], known[-1 - n]
+    return ends
 
 
 def _usual(weights: Floats) -> Floats:
