@@ -23,11 +23,9 @@ from hedgerow.interfaces import (
     HostBins,
     Sums,
 )
+from hedgerow.interfaces.sources import BATCH_CELLS
 
 from .array_file import SPARE_BYTES, ArrayFile
-
-#: A batch of rows has about this many cells, or entries if it is sparse.
-BATCH_CELLS: Final = 2**22
 
 #: A table that releases its pages reads about this many bytes of its file at a time.
 _PAGE_BYTES: Final = 2**26

@@ -8,10 +8,11 @@ import numpy as np
 
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import INDEX, BinnedTable, Cuts, FeatureBins, HostArray, SingleRank, Sums
+from hedgerow.interfaces.sources import batch_rows
 
 from .cuts import find_cuts, with_missing_bins
 from .order_statistics import SortedColumn, SortedColumns
-from .stored import BATCH_CELLS, Extent, StoredTable
+from .stored import Extent, StoredTable
 from .subsets import mapped_source
 
 
@@ -70,7 +71,7 @@ def widened(
 
     if mapped := mapped_source(table):
         return mapped.derived(extent.shape, cuts, extent.first_feature, bins_of)
-    step = BATCH_CELLS // (16 * extent.shape[1] + 1) + 1
+    step = batch_rows(extent.shape[1])
     runs = (slice(start, start + step) for start in range(0, n_rows, step))
     return StoredTable.of(extent, map(bins_of, runs), None)
 

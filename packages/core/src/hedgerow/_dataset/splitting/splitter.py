@@ -6,7 +6,7 @@ from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from hedgerow._dataset.rows import Rows
-from hedgerow.interfaces import WORD, BinnedTable, Flags, Floats, Sums, Words
+from hedgerow.interfaces import WORD, BinnedTable, Collective, Flags, Floats, Sums, Words
 from hedgerow.interfaces.numerics import draw
 
 from .copies import originals_of
@@ -64,7 +64,7 @@ class Splitter:
                 self.is_copy = originals != self._numbers
         self._leaders = leaders
         self._is_leader = (self._numbers if leaders is None else leaders) == self._numbers
-        self.n_units = self._count(self._is_leader)
+        self.n_units = _count(self._ranks, self._is_leader)
         self._classes, self._n_classes = self._classes_of_units(rows)
         if rows.times is not None:
             self._times: Floats = self._least_in_unit(rows.times)
@@ -171,9 +171,6 @@ class Splitter:
     def _strata(self, dealt: Flags) -> Strata:
         return Strata(self._ranks, self._classes[dealt], self._n_classes)
 
-    def _count(self, flags: Flags) -> int:
-        return int(self._ranks.allreduce(np.array([np.count_nonzero(flags)]))[0])
-
     def _least_in_unit(self, values: Any) -> Any:
         return values if self._leaders is None else least_by(self._ranks, self._leaders, values)
 
@@ -194,9 +191,8 @@ def sample_of(rows: Rows, key: Words, count: float) -> Flags:
     fraction, keys = count / rows.n_rows, rows.groups if rows.queries is None else rows.queries
     if keys is not None:
         is_leader = (leaders := least_by(ranks, keys, rows.numbers)) == rows.numbers
-        n_units = int(ranks.allreduce(np.array([is_leader.sum()]))[0])
         least = _SAMPLED_GROUPS if rows.queries is None else LEAST_QUERIES
-        if (share := max(fraction, least / n_units)) < 1:
+        if (share := max(fraction, least / _count(ranks, is_leader))) < 1:
             strata = Strata(ranks, np.zeros(is_leader.sum(), np.int64), 1)
             chosen[is_leader] = strata.share(key, share)
             chosen = least_by(ranks, leaders, chosen.astype(np.uint8)) > 0
@@ -212,6 +208,10 @@ def sample_of(rows: Rows, key: Words, count: float) -> Flags:
     numbers = rows.numbers[lacking := is_absent[classes]]
     chosen[lacking] = least_by(ranks, classes[lacking], numbers) == numbers
     return chosen
+
+
+def _count(ranks: Collective, flags: Flags) -> int:
+    return int(ranks.allreduce(np.array([np.count_nonzero(flags)]))[0])
 
 
 def _classes(rows: Rows) -> tuple[Sums, int]:
