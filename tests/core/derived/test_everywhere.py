@@ -118,7 +118,12 @@ def test_forests_whose_ranks_grow_their_own_trees(by):
         forest = hr.ForestRegressor(
             n_estimators=12, communicator=ranks, data_split=by, gather_trees=False
         )
-        forest.fit(*(hr.shard(own, ranks.rank, 2) for own in (X, Y)))
+        own = [hr.shard(table, ranks.rank, 2) for table in (X, Y)]
+        binned = model_bytes(
+            forest.fit(hr.Dataset(*own, communicator=ranks, data_split=by)).gather()
+        )
+        assert model_bytes(forest.fit(*own).gather()) == binned
+        forest.fit(*own)
         return forest.score(NEW_X, NEW_Y), forest.feature_importances_, forest.gather()
 
     score, importances, forest = run_ranks(2, fit)[0]

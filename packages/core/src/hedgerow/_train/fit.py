@@ -68,6 +68,11 @@ class Fit(Generic[Config]):
     checkpoints: Checkpoints | None = None
     members: Sequence[Config] = ()  #: the chosen settings; several only in a blend
 
+    @property
+    def has_own_cuts(self) -> bool:
+        """Whether each of several ranks bins its rows alone, as for a "local" forest."""
+        return self.config.data_split == "local" and self.job.ranks.size > 1
+
 
 BoostingFit: TypeAlias = Fit[BoostingConfig]
 

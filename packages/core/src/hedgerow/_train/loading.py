@@ -78,7 +78,7 @@ def load_for_forest(job: Job, config: ForestConfig, data: GivenData) -> Fit[Fore
                 "oob_score leaves out single rows, so it would flatter a model for new groups or "
                 "later times. Leave it off, and score the forest on rows that you hold out."
             )
-    if config.data_split != "local" or job.ranks.size == 1:
+    if not fit.has_own_cuts:
         with phase("Preparing the rows"):
             fit = _binned(fit)
     fit = _with_final_features(fit, dataset)

@@ -14,7 +14,7 @@ from hedgerow._dataset.raw_columns import RawColumns
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.widening import NewFeature, widened
 from hedgerow._train.fit import Fit
-from hedgerow.interfaces import Cuts, Floats, HostArray
+from hedgerow.interfaces import Cuts, Floats, HostArray, SingleRank
 
 from .scores import OutOfFold
 
@@ -47,7 +47,8 @@ class FeatureAdder:
                 values[number][rows.raw.rows] = own
             source = rows.source._replace(schema=schema, derived=values)
         features = chain(self._categories(rows.raw), features)
-        table = rows.table and widened(fit.layout, rows.table, schema.places, features, like)
+        layout = replace(fit.layout, row_ranks=SingleRank()) if fit.has_own_cuts else fit.layout
+        table = rows.table and widened(layout, rows.table, schema.places, features, like)
         return replace(rows, table=table, source=source, raw=RawColumns(), made={})
 
     def _categories(self, raw: RawColumns) -> Iterator[NewFeature]:

@@ -48,9 +48,8 @@ def score_texts(
     rows, layout, config, fitted = fit.train, fit.layout, fit.config, {}
     if not any(layout.column_ranks.allgather_objects(bool(samples))):
         return {}
-    # Ranks that keep their rows apart have their own cuts, by which no copies can be found.
-    is_apart = config.data_split == "local" and layout.ranks.size > 1
-    splitter = Splitter(rows, None if is_apart else rows.bins(layout, config.max_bin))
+    # No copies can be found by cuts that differ from rank to rank.
+    splitter = Splitter(rows, None if fit.has_own_cuts else rows.bins(layout, config.max_bin))
     folds = splitter.folds(tree_keys(config.random_state, 0)[Purpose.TEXTS], FOLDS).numbers
     # A copy is no further evidence. The rows of a group are, since their texts differ.
     worth = splitter.n_units / rows.n_rows if splitter.scheme == "rows" else 1.0
