@@ -84,7 +84,6 @@ PUT_ASIDE = {
         "arrival_date",
         "arrival_date",
     ),
-    "courses": Table("openintro", "ucla_f18", "seminar", "subject course"),
     "breaches": Table(
         "Ecdat",
         "breaches",

@@ -83,12 +83,22 @@ def test_the_pilots_leave_out_parts_that_are_only_noise():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"x": random.normal(size=600), "z": random.normal(size=600)})
     y = np.sin(3 * X.x) * X.z + random.normal(size=600) / 9
-    X = X.assign(sent=moments(600, 900), paid=moments(600, 900, seed=1))
+    X = X.assign(sent=moments(600, 400), paid=moments(600, 400, seed=1))
     model = hr.BoostingRegressor().fit(X, y)
     assert set(hr.trees_table(model).feature.dropna()) <= set(X)
     assert "left out by the pilots: hour of sent" in hr.describe(model)
     again = hr.BoostingRegressor(**model.params_).fit(X, y)
     assert np.array_equal(again.predict(X), model.predict(X))
+
+
+def test_seasons_are_kept_though_the_date_tells_them_on_the_training_days():
+    random, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=730)
+    weather = np.cumsum(random.normal(size=(3, 730)), axis=1) / 3
+    X = pd.DataFrame({"city": np.repeat(list("abc"), 730), "date": np.tile(days, 3)})
+    y = (weather + 20 * np.cos(days.day_of_year.to_numpy() / 58)).ravel()
+    is_later = X.date >= days[540]
+    model = hr.BoostingRegressor().fit(X[~is_later], y[~is_later])
+    assert model.score(X[is_later], y[is_later]) > 0.5
 
 
 def test_hours_are_those_of_the_training_zone_whatever_zone_comes_later():

@@ -14,7 +14,8 @@ from .derivation import Derivation
 
 DAY: Final = 86_400
 
-PARTS: Final = ("hour", "weekday", "day of the month", "day of the year")
+SEASON: Final = "day of the year"
+PARTS: Final = ("hour", "weekday", "day of the month", SEASON)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Calendar(Derivation):
                 yield days + 3 - 7 * _floor((days + 3) / 7)
             else:
                 date = date or _days_of_month_and_year(days)
-                yield date[part == "day of the year"]
+                yield date[part == SEASON]
 
     def is_sound(self, *inputs: Feature) -> bool:
         changes, offsets = self._clocks

@@ -16,7 +16,7 @@ from hedgerow._train.fit import Fit
 from hedgerow.interfaces import Collective, Floats
 
 #: The days that the dates must span for each part. In fewer, it would mostly tell the date again.
-_LEAST_DAYS: Final = {"hour": 2, "weekday": 14, "day of the month": 120, "day of the year": 450}
+_LEAST_DAYS: Final = dict(zip(PARTS, (2, 14, 120, 450), strict=True))
 
 #: A column gets its differences from this many columns of dates before it.
 _EARLIER_COLUMNS: Final = 4

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from hedgerow._data.derived.dates import SEASON, Calendar
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import LEAST_QUERIES
 from hedgerow._model import Validation
@@ -134,7 +135,7 @@ class Search:
         late_clocks = self._try_without_clocks()
         treatments = list(self._treatments(self._best))
         # One constraint cannot both delay the clocks and leave out the derived features for good.
-        if self._fit.start.schema.derived and self._may_constrain and not late_clocks:
+        if self._may_leave_out_derived() and not late_clocks:
             treatments.append(replace(self._best, ignores_derived=True))
         self._try(treatments)
         is_noisy = self._length(best := self._best) < _SHORT
@@ -198,6 +199,15 @@ class Search:
         if not (self._may_constrain and self._pilots.scheme in ("rows", "time")):
             return {}
         return without_clocks(self._pilots.sample, self._fit.start.schema)
+
+    def _may_leave_out_derived(self) -> bool:
+        """Return whether there are derived features, and held-out rows can show their worth.
+
+        They cannot for seasons. Among the training days the date itself tells those as well.
+        """
+        derived = self._fit.start.schema.derived
+        has_seasons = any(isinstance(own, Calendar) and SEASON in own.parts for own in derived)
+        return bool(derived) and self._may_constrain and not has_seasons
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss
