@@ -8,7 +8,6 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow._data.derived.dates import SEASON, Calendar
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import LEAST_QUERIES
 from hedgerow._model import Validation
@@ -22,7 +21,7 @@ from hedgerow.interfaces import Floats
 
 from .budget import Budget
 from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
-from .clocks import without_clocks
+from .clocks import seasonal_columns, without_clocks
 from .schedule import Planner
 from .trials import Pilots, Settings, Trial
 
@@ -205,9 +204,8 @@ class Search:
 
         They cannot for seasons. Among the training days the date itself tells those as well.
         """
-        derived = self._fit.start.schema.derived
-        has_seasons = any(isinstance(own, Calendar) and SEASON in own.parts for own in derived)
-        return bool(derived) and self._may_constrain and not has_seasons
+        schema = self._fit.start.schema
+        return bool(schema.derived) and self._may_constrain and not seasonal_columns(schema)
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss

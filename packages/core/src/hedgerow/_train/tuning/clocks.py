@@ -11,6 +11,7 @@ from scipy import sparse
 
 from hedgerow._data import Schema
 from hedgerow._data.derived import Calendar, DaysBetween, Spelled
+from hedgerow._data.derived.dates import SEASON
 from hedgerow._dataset.rows import Rows
 from hedgerow.interfaces import Flags
 
@@ -29,12 +30,20 @@ def without_clocks(rows: Rows, schema: Schema) -> dict[str, Any]:
     is_clock = follows[schema.places[:-1]]
     for number, (own, _) in schema.derived_features.items():
         is_clock[own.columns[-1]] |= isinstance(own, Spelled) and follows[number]
+    # In any order of the rows, such a date would take the credit that its season should have.
+    is_clock[seasonal_columns(schema)] = True
     of_dates = (own for own in schema.derived if isinstance(own, Calendar | DaysBetween))
     has_calendar = any(is_clock[at] for own in of_dates for at in own.columns)
     columns = [schema.columns[at].name or at for at in np.flatnonzero(~is_clock).tolist()]
     if not (is_clock.any() and (columns or has_calendar)):
         return {}
     return {"only": [columns]} | ({"derived": "calendar"} if has_calendar else {})
+
+
+def seasonal_columns(schema: Schema) -> list[int]:
+    """Return the positions of the dates that have a day of the year."""
+    calendars = (own for own in schema.derived if isinstance(own, Calendar))
+    return [own.columns[0] for own in calendars if SEASON in own.parts]
 
 
 def find_clocks(rows: Rows) -> Flags:
