@@ -1,7 +1,7 @@
-"""Default fits on two real tables of Rdatasets, and text scores beside scikit-learn's ridge.
+"""Default fits on real tables of Rdatasets, and text scores beside scikit-learn's ridge.
 
 The ridership is from the Chicago Transit Authority, as published in R's `modeldata`. The tweets are
-from the Trump Twitter Archive, as published in R's `dslabs`.
+from the Trump Twitter Archive, as published in R's `dslabs`, and the weather is from `mosaicData`.
 """
 
 import pandas as pd
@@ -23,6 +23,15 @@ def test_later_ridership_from_its_date_alone(parse):
     X_train, X_test, y_train, y_test = train_test_split(X, y, shuffle=False)
     score = hr.BoostingRegressor().fit(X_train, y_train).score(X_test, y_test)
     assert score > 0.95
+
+
+def test_seasons_are_kept_though_the_date_tells_them_on_the_training_days():
+    table = data("mosaicData", "Weather")
+    X, y = table[["city"]].assign(date=pd.to_datetime(table["date"])), table["avg_temp"]
+    is_later = X["date"] > X["date"].quantile(0.75)
+    assert (
+        hr.BoostingRegressor().fit(X[~is_later], y[~is_later]).score(X[is_later], y[is_later]) > 0.8
+    )
 
 
 def test_which_phone_sent_a_tweet():

@@ -91,16 +91,6 @@ def test_the_pilots_leave_out_parts_that_are_only_noise():
     assert np.array_equal(again.predict(X), model.predict(X))
 
 
-def test_seasons_are_kept_though_the_date_tells_them_on_the_training_days():
-    random, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=730)
-    weather = np.cumsum(random.normal(size=(3, 730)), axis=1) / 3
-    X = pd.DataFrame({"city": np.repeat(list("abc"), 730), "date": np.tile(days, 3)})
-    y = (weather + 20 * np.cos(days.day_of_year.to_numpy() / 58)).ravel()
-    is_later = X.date >= days[540]
-    model = hr.BoostingRegressor().fit(X[~is_later], y[~is_later])
-    assert model.score(X[is_later], y[is_later]) > 0.5
-
-
 def test_hours_are_those_of_the_training_zone_whatever_zone_comes_later():
     X = pd.DataFrame({"at": moments(1500, 400, "America/New_York")})
     y = X["at"].dt.hour.between(9, 16).to_numpy(float)
