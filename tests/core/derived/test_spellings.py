@@ -32,6 +32,7 @@ def test_other_texts_spell_nothing(text):
     assert all(math.isnan(read(text)) for read in SPELLINGS.values())
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "layout",
     [
@@ -55,6 +56,14 @@ def test_dates_as_people_write_them(layout):
     shown = times if "%M" in layout else times.dt.floor("D")
     assert model.model_.encode(X)[:, 1].tolist() == [own.timestamp() for own in shown]
     assert model.score(X[250:], times.dt.day_of_week[250:]) > 0.99
+
+
+def test_dates_that_fit_two_orders_are_not_guessed_in_silence():
+    X = pd.DataFrame(
+        {"when": pd.date_range("2019-01-01", periods=40, freq="MS").strftime("%d/%m/%Y")}
+    )
+    with pytest.warns(UserWarning, match="'when' of X has dates such as '01/04/2022'.*month first"):
+        hr.BoostingRegressor(**QUICK).fit(X, np.arange(40))
 
 
 def test_numbers_stored_as_text_are_offered_beside_their_category():

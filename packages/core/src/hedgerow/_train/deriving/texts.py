@@ -13,7 +13,7 @@ from hedgerow._data.agreement import pick_columns
 from hedgerow._data.columns import Column
 from hedgerow._data.derived import Derivation, Length, Spelled
 from hedgerow._data.ranks import pool_levels
-from hedgerow._data.spellings import SPELLINGS
+from hedgerow._data.spellings import DATE_SPELLINGS, SPELLINGS
 from hedgerow._data.tables import column_label
 from hedgerow._data.values import numbered
 from hedgerow._train.fit import Fit
@@ -99,6 +99,12 @@ def read_texts(
         sample = sample_texts(fit, at)
         column = columns[at] = _as_column(schema.columns[at], sample)
         common = sum(count for count in sample.counts.values() if count >= _ENOUGH_ROWS)
+        if column.spelling == "month first" and (example := _two_dates(sample)):
+            fit.job.warn(
+                f"The {column_label(schema.names, at, 'X')} has dates such as {example!r}, which "
+                "all fit with the day or the month first. They were read with the month first. If "
+                "that is wrong, convert the column to dates, as pandas.to_datetime does."
+            )
         if column.spelling and at not in named and _holds_codes(fit, column, sample):
             codes.append(at)
         elif column.spelling:
@@ -144,11 +150,26 @@ def _holds_codes(fit: Fit[Any], column: Feature, sample: TextSample) -> bool:
     return bool(likeness.max() < max(_ALIKE, _SURE / math.sqrt(len(means))))
 
 
+def _two_dates(sample: TextSample) -> str | None:
+    """Return a text that can be two dates, unless another one shows that the month is first."""
+    example = None
+    for text in _some_texts(sample):
+        ours, other = (SPELLINGS[name](text) for name in DATE_SPELLINGS)
+        if math.isnan(other) and not math.isnan(ours):
+            return None
+        example = text if abs(ours - other) > 0 else example
+    return example
+
+
+def _some_texts(sample: TextSample) -> list[str]:
+    texts = list(dict.fromkeys(sample.texts))
+    return texts[:: len(texts) // _SPELLED_TEXTS + 1]
+
+
 def _as_column(column: Feature, sample: TextSample) -> Feature:
     """Return an open column with the categories that rows share, and the way that it spells."""
     shared = sorted(text for text, count in sample.counts.items() if count >= _SHARING_ROWS)
-    texts = list(dict.fromkeys(sample.texts))
-    texts = texts[:: len(texts) // _SPELLED_TEXTS + 1]
+    texts = _some_texts(sample)
     n_read = {
         name: sum(not math.isnan(read(text)) for text in texts) for name, read in SPELLINGS.items()
     }
