@@ -143,7 +143,9 @@ class DatasetState:
                 check_memory(self.ranks, self.n_rows, loader.n_outputs)
         data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
         with self.ranks.together():
-            flags = None if data.kept is None else loader.layout.backend.to_host(data.kept)
+            # Rows that are binned on a device, and derive nothing, need not leave it.
+            needs_flags = data.kept is not None and (self.schema.raw_columns or source is None)
+            flags = loader.layout.backend.to_host(data.kept) if needs_flags else None
             if self.schema.raw_columns:
                 rows = np.arange(len(data.labels)) if flags is None else np.flatnonzero(flags)
                 rows = rows if self.taken is None else self.taken[rows]
