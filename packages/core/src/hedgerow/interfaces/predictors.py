@@ -94,24 +94,32 @@ class NumpyPredictor(Predictor):
         for start in range(0, n_rows if len(trees) else 0, step):
             block = features[rows := slice(start, start + step)]
             block = block.toarray() if is_sparse(block) else ops.to_host(ops.to_device(block))
-            nodes = np.tile(self._roots, (len(block), 1))
-            yield rows, self._walk(block, nodes if starts is None else nodes + starts[rows])
+            nodes = self._roots + (
+                np.zeros((len(block), 1), int) if starts is None else starts[rows]
+            )
+            yield rows, self._walk(block, nodes)
 
     def _walk(self, block: HostArray, nodes: Sums) -> Sums:
-        trees, flat = self._trees, nodes.reshape(-1)
-        moving = np.flatnonzero(trees.feature[flat] != LEAF)
-        while len(moving):
-            splits = flat[moving]
-            values = block[moving // len(trees), trees.feature[splits]].astype(np.float64)
-            left = values <= trees.threshold[splits]
-            if len(trees.bitsets):
-                n_bits = 64 * trees.n_words[splits].astype(np.int64)
-                left[n_bits > 0] = False
-                known = np.flatnonzero((values >= 0) & (values < n_bits))
-                codes = values[known].astype(np.int64)
-                words = trees.bitsets[trees.word_offsets[splits[known]] + codes // 64]
-                left[known] = words >> (codes % 64).astype(np.uint64) & 1
-            left = np.where(np.isnan(values), trees.missing_left[splits], left)
-            flat[moving] = children = trees.left_node[splits] + ~left
-            moving = moving[trees.feature[children] != LEAF]
+        # A record's time is mostly that of the calls, and `take` costs half of what indexing does.
+        trees, flat, cells = self._trees, nodes.reshape(-1), block.astype(np.float64).ravel()
+        moving, reached = np.arange(len(flat)), flat
+        while len(going := ((features := trees.feature.take(reached)) != LEAF).nonzero()[0]):
+            if len(going) < len(moving):
+                moving, reached, features = (own.take(going) for own in (moving, reached, features))
+            places = (
+                features if len(block) == 1 else moving // len(trees) * block.shape[1] + features
+            )
+            values = cells.take(places)
+            left = values <= trees.threshold.take(reached)
+            if len(trees.bitsets) and len(sets := trees.n_words.take(reached).nonzero()[0]):
+                left[sets] = self._are_in_sets(values.take(sets), reached.take(sets))
+            left |= np.isnan(values) & trees.missing_left.take(reached)
+            flat[moving] = reached = trees.left_node.take(reached) + ~left
         return nodes
+
+    def _are_in_sets(self, categories: HostArray, splits: Sums) -> HostArray:
+        trees = self._trees
+        known = (categories >= 0) & (categories < 64.0 * trees.n_words.take(splits))
+        codes = np.where(known, categories, 0).astype(np.int64)
+        words = trees.bitsets.take(trees.word_offsets.take(splits) + codes // 64)
+        return np.asarray(known & (words >> (codes % 64).astype(np.uint64) & 1).astype(bool))
