@@ -11,6 +11,7 @@ import os
 import random
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from operator import getitem
 
@@ -124,3 +125,10 @@ def test_a_mutated_model_works_or_is_refused_by_name(original, tmp_path):
             use(hr.load(path), X, tmp_path)
             loaded += 1
     assert TRIES / 10 < loaded < TRIES * 9 / 10
+
+
+def test_an_objective_with_other_outputs_than_the_trees_is_named():
+    X = np.arange(40.0).reshape(20, 2)
+    model = hr.BoostingRegressor(n_estimators=1, max_depth=1).fit(X, X[:, 0]).model_
+    with pytest.raises(ModelFileError, match="objective reg:normal has 2"):
+        replace(model, link="reg:normal", objective=None).predict(X)

@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow import _registry
 from hedgerow._data import Schema, Targets
 from hedgerow._objectives import Average
-from hedgerow.interfaces import Floats, HostArray, Objective, Trees
+from hedgerow.interfaces import Floats, HostArray, ModelFileError, Objective, Trees
 
 from .objective_settings import with_settings
 from .validation import Validation
@@ -92,7 +92,13 @@ class FittedModel:
         """The objective that turns margins into predictions."""
         if self.aggregation == "mean":
             return Average(self.targets.task)
-        return self.objective or with_settings(self.registered_objective(), self.objective_settings)
+        link = self.objective or with_settings(self.registered_objective(), self.objective_settings)
+        if link.outputs_per_target != self.outputs_per_target:
+            raise ModelFileError(
+                f"The model has {self.outputs_per_target} output(s) for a target, but its "
+                f"objective {self.link} has {link.outputs_per_target}."
+            )
+        return link
 
     @property
     def loss_parameters(self) -> dict[str, Any]:
