@@ -43,9 +43,13 @@ class FrameTable(Table):
 
     def _empty_plain_columns(self) -> Flags:
         empty = np.zeros(self.n_columns, np.bool_)
-        for positions in self._blocks(self._plain):
+        for positions in self._blocks(self._plain & self._may_be_missing()):
             empty[positions] = all_missing(self._numbers(positions.tolist()))
         return empty
+
+    def _may_be_missing(self) -> Flags | bool:
+        """Return which of the plain columns are of a type that has missing values."""
+        return True
 
     def _blocks(self, chosen: Flags) -> Iterator[HostArray]:
         places = np.flatnonzero(chosen)
@@ -69,6 +73,9 @@ class PandasTable(FrameTable):
         if is_whole and set(self._dtypes) in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
             return self._frame.to_numpy()  # A view, where pandas keeps the columns in one block.
         return super().features(positions, recoded, recode)
+
+    def _may_be_missing(self) -> Flags | bool:
+        return not self.n_rows or np.array([dtype.kind == "f" for dtype in self._dtypes], np.bool_)
 
     def _numbers(self, positions: list[int]) -> HostArray:
         if len(positions) == 1:

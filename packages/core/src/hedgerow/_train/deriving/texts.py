@@ -170,9 +170,11 @@ def _as_column(column: Feature, sample: TextSample) -> Feature:
     """Return an open column with the categories that rows share, and the way that it spells."""
     shared = sorted(text for text, count in sample.counts.items() if count >= _SHARING_ROWS)
     texts = _some_texts(sample)
-    n_read = {
-        name: sum(not math.isnan(read(text)) for text in texts) for name, read in SPELLINGS.items()
-    }
+    n_read = {}
+    for name, read in SPELLINGS.items():
+        n_read[name] = sum(not math.isnan(read(text)) for text in texts)
+        if n_read[name] == len(texts):
+            break
     best = max(n_read, key=n_read.__getitem__)
     is_spelled = n_read[best] > _SPELLING_SHARE * len(texts)
     return replace(column, categories=tuple(shared), spelling=best if is_spelled else None)
