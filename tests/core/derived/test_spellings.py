@@ -105,3 +105,36 @@ def test_plain_categories_get_the_trees_that_they_get_without_derived_features(t
     )
     assert model.model_.schema == plain.model_.schema
     assert hr.trees_table(model).equals(hr.trees_table(plain))
+
+
+@pytest.fixture(scope="module")
+def bills():
+    """Amounts and dates as their own types and as text, and a model trained on the text."""
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(150, size=500), "D")
+    typed = pd.DataFrame({"amount": random.integers(160, size=500) * 12.5, "due": days})
+    spelled = typed.assign(
+        amount=typed.amount.map("${:,.2f}".format), due=days.strftime("%d/%m/%Y")
+    )
+    y = typed.amount / 500 + (days.day_of_week > 4) + random.normal(size=500)
+    return typed, spelled, y, hr.BoostingRegressor(**QUICK).fit(spelled, y)
+
+
+def test_later_columns_may_hold_what_the_texts_spelled(bills):
+    typed, spelled, y, model = bills
+    assert all(column.categories for column in model.model_.schema.columns)
+    np.testing.assert_array_equal(model.model_.encode(typed), model.model_.encode(spelled))
+    assert model.predict(typed.iloc[3].to_dict()) == model.predict(spelled)[3]
+    assert model.evaluate(typed, y) == model.evaluate(spelled, y)
+    with pytest.raises(hr.interfaces.DataError, match=r"'amount'.*held text"):
+        hr.BoostingRegressor(**QUICK).fit(spelled, y, eval_set=[(typed, y)])
+    with pytest.raises(hr.interfaces.DataError, match=r"numbers.*'due'.*held text"):
+        model.predict(spelled.assign(due=typed.amount))
+
+
+@pytest.mark.filterwarnings("error")
+def test_later_dates_in_the_other_order_are_named(bills):
+    typed, spelled, _, model = bills
+    with pytest.warns(UserWarning, match=r"'due'.*have the month first.*had the day first"):
+        model.predict(spelled.assign(due=typed.due.dt.strftime("%m/%d/%Y")))
+    model.predict(spelled.assign(due=["01/31/2024", "soon", *spelled.due[2:]]))

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._words import listed
+from hedgerow._words import listed, warn_user
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
@@ -62,10 +62,40 @@ class Feature:
             return SPELLINGS[self.spelling](cells) if self.spelling and cells == cells else cells
         if cells.kind == "empty":
             cells = Column(cells.label, self.kind, np.empty(0), np.full(cells.n_rows, -1))
-        if self.spelling:
-            numbers = map(SPELLINGS[self.spelling], cells.values.tolist())
-            return cells.spread(np.fromiter(numbers, np.float64, len(cells.values)), np.nan)
-        return cells if self.is_open else cells.floats()
+        if self.spelling and cells.kind == "text":
+            texts = cells.values.tolist()
+            numbers = np.fromiter(map(SPELLINGS[self.spelling], texts), np.float64, len(texts))
+            self._warn_of_other_order(cells, np.isnan(numbers))
+            return cells.spread(numbers, np.nan)
+        return cells if self.is_words else cells.floats()
+
+    def _warn_of_other_order(self, column: Column, are_unread: HostArray) -> None:
+        """Warn if more of the texts are dates with the day and the month swapped."""
+        if self.spelling not in DATE_SPELLINGS or not are_unread.any():
+            return
+        (other,) = set(DATE_SPELLINGS) - {self.spelling}
+        swapped = [t for t in column.values[are_unread] if not math.isnan(SPELLINGS[other](t))]
+        read = column.values[~are_unread]
+        if swapped and len(swapped) > sum(math.isnan(SPELLINGS[other](t)) for t in read):
+            warn_user(
+                f"The dates in {column.label}, such as {swapped[0]!r}, have the {other}, but in "
+                f"training they had the {self.spelling}. So they are misread. Spell them as in "
+                "training, or convert the column to dates."
+            )
+
+    @property
+    def _spelled_kind(self) -> ColumnKind | None:
+        """The kind that its texts spell. Later columns may come as that instead."""
+        if self.spelling is None:
+            return None
+        return "datetime" if self.spelling in DATE_SPELLINGS else "number"
+
+    @cached_property
+    def _spelled_positions(self) -> dict[float, int]:
+        """Map a number or a date to the code of the only category that spells it."""
+        numbers = list(map(SPELLINGS[str(self.spelling)], self.categories))
+        counts = Counter(numbers)
+        return {number: code for code, number in enumerate(numbers) if counts[number] == 1}
 
     def encode(self, column: Column, unknown_category: str) -> HostArray:
         """Encode a column as one float per row: its number, or its category's position."""
@@ -81,6 +111,9 @@ class Feature:
             return np.full(column.n_rows, np.nan, np.float32) if self.is_open else column.floats()
 
         column = column.coded()
+        if column.kind == self._spelled_kind:
+            codes = map(self._spelled_positions.get, column.values.tolist(), repeat(np.nan))
+            return column.spread(np.fromiter(codes, np.float32, len(column.values)), np.nan)
         self._check_precision(column)
         found = map(self.positions.get, column.values.tolist(), repeat(np.nan))
         positions = np.fromiter(found, np.float32, len(column.values))
@@ -98,7 +131,7 @@ class Feature:
 
     def check_kind(self, column: Column) -> None:
         """Raise if a column holds another kind of value than this one did."""
-        if column.kind not in (self.kind, "empty"):
+        if column.kind not in (self.kind, self._spelled_kind, "empty"):
             raise DataError(
                 f"Found {column.example()} in {column.label}, which held "
                 f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
