@@ -47,6 +47,8 @@ class TextSample:
 
     is_chosen: Flags  #: for each of this rank's rows
     texts: list[str]  #: of all ranks' chosen rows, none of which is missing
+    distinct: list[str]  #: those without their repeats
+    codes: HostArray  #: each text's place among `distinct`
     counts: dict[str, int]  #: of those that are short enough for a category
     n_present: int  #: the whole table's rows that have a text
     has_lengths: bool  #: whether the rows differ in their length, or in having a text
@@ -70,7 +72,8 @@ def sample_texts(fit: Fit[Any], position: int) -> TextSample:
 
     chosen = raw.of_rows(np.flatnonzero(is_chosen)).map(position, first_characters, object)
     texts = list(chain(*ranks.allgather_objects(chosen.tolist())))
-    short = [text for text in dict.fromkeys(texts) if len(text) <= _LONGEST_CATEGORY]
+    codes, distinct = numbered(texts)
+    short = [text for text in distinct if len(text) <= _LONGEST_CATEGORY]
     places = {text: place for place, text in enumerate(short)}
 
     def places_of(cells: Column) -> HostArray:
@@ -80,6 +83,8 @@ def sample_texts(fit: Fit[Any], position: int) -> TextSample:
     return TextSample(
         is_chosen=is_chosen,
         texts=texts,
+        distinct=distinct,
+        codes=codes,
         counts=dict(zip(short, ranks.allreduce(counts)[:-1].tolist(), strict=True)),
         n_present=n_present,
         has_lengths=bool(ranks.allreduce(ends, "max").sum() > 0),
@@ -137,12 +142,15 @@ def with_whole_columns(fit: Fit[Any], schema: Schema, positions: list[int]) -> S
 
 def _holds_codes(fit: Fit[Any], column: Feature, sample: TextSample) -> bool:
     """Return whether digits only name things: rows share them, and neighbours are not alike."""
-    codes, texts = numbered(sample.texts)
-    n_shared = sum(map(column.positions.__contains__, sample.texts))
+    codes, texts = sample.codes, sample.distinct
+    n_shared = np.count_nonzero(np.array([text in column.positions for text in texts])[codes])
     if 2 * sum(map(str.isdecimal, texts)) < len(texts) or 2 * n_shared < len(codes):
         return False
     targets = targets_of(fit, sample.is_chosen, ())
-    numbers, (values, _) = np.array(list(map(column.reading, texts))), whole(targets.values)
+    numbers, (values, _) = (
+        np.array(list(map(SPELLINGS[str(column.spelling)], texts))),
+        whole(targets.values),
+    )
     sums = np.column_stack([np.bincount(codes, own) for own in (values * (targets.weights > 0)).T])
     means = (sums / np.bincount(codes)[:, None])[numbers.argsort(stable=True)]
     means -= exact_totals(means) / len(means)
@@ -162,8 +170,7 @@ def _two_dates(sample: TextSample) -> str | None:
 
 
 def _some_texts(sample: TextSample) -> list[str]:
-    texts = list(dict.fromkeys(sample.texts))
-    return texts[:: len(texts) // _SPELLED_TEXTS + 1]
+    return sample.distinct[:: len(sample.distinct) // _SPELLED_TEXTS + 1]
 
 
 def _as_column(column: Feature, sample: TextSample) -> Feature:
