@@ -71,7 +71,7 @@ class CpuPredictor(Predictor):
 
     @cached_property
     def _values_by_exit(self) -> tuple[Sums | None, HostArray]:
-        """The `leaves` and `values` for swept trees. With one output, a copy saves a look-up."""
+        """The leaf values with each exit's row of them, or None if they are in the exits' order."""
         leaves = self._tops.leaves
         if self._values.shape[1] > 1:
             return leaves, self._values

@@ -1,4 +1,7 @@
-"""The tops of trees, which are the whole of most, in the form that the sweep reads."""
+"""Each tree's first 255 splits, its top, laid out so that 256 rows pass through them at once.
+
+A row leaves a top at an exit, which is a leaf unless the tree has more splits.
+"""
 
 from typing import Any
 
