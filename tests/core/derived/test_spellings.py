@@ -133,8 +133,12 @@ def test_later_columns_may_hold_what_the_texts_spelled(bills):
 
 
 @pytest.mark.filterwarnings("error")
-def test_later_dates_in_the_other_order_are_named(bills):
+def test_later_dates_in_the_other_order_are_refused(bills):
     typed, spelled, _, model = bills
-    with pytest.warns(UserWarning, match=r"'due'.*have the month first.*had the day first"):
+    with pytest.raises(
+        hr.interfaces.DataError, match=r"'due'.*have the month first.*had the day first"
+    ):
         model.predict(spelled.assign(due=typed.due.dt.strftime("%m/%d/%Y")))
+    with pytest.raises(hr.interfaces.DataError, match=r"'due'.*'01/31/2024'.*month first"):
+        model.predict({"amount": "$25.00", "due": "01/31/2024"})
     model.predict(spelled.assign(due=["01/31/2024", "soon", *spelled.due[2:]]))

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow._words import listed, warn_user
+from hedgerow._words import listed
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
@@ -59,29 +59,29 @@ class Feature:
         `cells` are a column that `check_kind` accepts, or one value, which is NaN if it is missing.
         """
         if not isinstance(cells, Column):
-            return SPELLINGS[self.spelling](cells) if self.spelling and cells == cells else cells
+            if not (self.spelling and cells == cells):
+                return cells
+            return self._spelled([cells], f"column {self.name!r}")[0]
         if cells.kind == "empty":
             cells = Column(cells.label, self.kind, np.empty(0), np.full(cells.n_rows, -1))
         if self.spelling and cells.kind == "text":
-            texts = cells.values.tolist()
-            numbers = np.fromiter(map(SPELLINGS[self.spelling], texts), np.float64, len(texts))
-            self._warn_of_other_order(cells, np.isnan(numbers))
-            return cells.spread(numbers, np.nan)
+            return cells.spread(self._spelled(cells.values.tolist(), cells.label), np.nan)
         return cells if self.is_words else cells.floats()
 
-    def _warn_of_other_order(self, column: Column, are_unread: HostArray) -> None:
-        """Warn if more of the texts are dates with the day and the month swapped."""
-        if self.spelling not in DATE_SPELLINGS or not are_unread.any():
-            return
-        (other,) = set(DATE_SPELLINGS) - {self.spelling}
-        swapped = [t for t in column.values[are_unread] if not math.isnan(SPELLINGS[other](t))]
-        read = column.values[~are_unread]
-        if swapped and len(swapped) > sum(math.isnan(SPELLINGS[other](t)) for t in read):
-            warn_user(
-                f"The dates in {column.label}, such as {swapped[0]!r}, have the {other}, but in "
-                f"training they had the {self.spelling}. So they are misread. Spell them as in "
-                "training, or convert the column to dates."
-            )
+    def _spelled(self, texts: list[str], label: str) -> HostArray:
+        """Return the texts' numbers or dates. Raise if more fit with day and month swapped."""
+        numbers = np.fromiter(map(SPELLINGS[str(self.spelling)], texts), np.float64, len(texts))
+        if self.spelling in DATE_SPELLINGS and (are_unread := np.isnan(numbers)).any():
+            (other,) = set(DATE_SPELLINGS) - {self.spelling}
+            fit_other = ~np.isnan(list(map(SPELLINGS[other], texts)))
+            if fit_other.sum() > (~are_unread).sum():
+                example = texts[(fit_other & are_unread).argmax()]
+                raise DataError(
+                    f"The dates in {label}, such as {example!r}, have the {other}, but in "
+                    f"training they had the {self.spelling}. Spell them as in training, or "
+                    "convert the column to dates."
+                )
+        return numbers
 
     @property
     def _spelled_kind(self) -> ColumnKind | None:

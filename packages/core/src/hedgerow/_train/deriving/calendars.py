@@ -25,7 +25,8 @@ _EARLIER_COLUMNS: Final = 4
 def read_dates(layout: Layout, schema: Schema, rows: Rows) -> dict[int, Floats]:
     """Return by position the seconds in all columns of dates, whichever rank has them."""
     own = [at for at in schema.raw_columns if schema.columns[at].is_date and at in layout.columns]
-    seconds = {at: rows.raw.map(at, schema.columns[at].reading, np.float64) for at in own}
+    with layout.ranks.together():
+        seconds = {at: rows.raw.map(at, schema.columns[at].reading, np.float64) for at in own}
     parts = layout.column_ranks.allgather_objects(seconds)
     return {at: seconds for part in parts for at, seconds in part.items()}
 
