@@ -18,6 +18,7 @@ from hedgerow.interfaces import HedgerowError, Roles
 from hedgerow.toolkit.models import estimator_of
 from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
 from hedgerow_io.cli.compiling import compile_all, count_fits
+from hedgerow_io.cli.exporting import export
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow_io.cli.parts import plan_scoring
 from hedgerow_io.cli.scanning import Origin
@@ -58,6 +59,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="hedgerow")
 def cli() -> None:
     """Train boosted trees and random forests and predict, on CSV, Parquet and other files."""
+
+
+cli.add_command(export)
 
 
 @cli.command()
@@ -321,25 +325,6 @@ def describe(model_file: Path, list_all: bool) -> None:
     """Report a model's task, columns, training curve and importances."""
     model = hedgerow.Model.load(model_file)
     click.echo(hedgerow.describe(model, max_rows=None) if list_all else hedgerow.describe(model))
-
-
-@cli.command()
-@click.argument("model_file", metavar="MODEL", type=flags.INPUT)
-@click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The file to write.")
-@click.option(
-    "--format", metavar="NAME", help="xgboost or onnx. Default: by the suffix .json or .onnx."
-)
-@click.option(
-    "--base-margin",
-    type=float,
-    metavar="NUMBER",
-    help="A margin for every row, to build into the file. 0 exports the trees alone.",
-)
-def export(model_file: Path, output: Path, format: str | None, base_margin: float | None) -> None:
-    """Write a model for XGBoost or an ONNX runtime to serve."""
-    check_output(output, [model_file])
-    hedgerow.export(hedgerow.Model.load(model_file), output, format, base_margin=base_margin)
-    note(f"Wrote {output}.")
 
 
 @cli.command("compile")
