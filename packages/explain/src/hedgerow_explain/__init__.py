@@ -1,7 +1,7 @@
 """Understanding a fitted model: SHAP values, a report, plots and a table of the trees."""
 
+from .describing import describe
 from .plots import plot_importances, plot_learning_curves
-from .report import describe
 from .shap import shap_values
 from .table import trees_table
 from .tree_plot import plot_tree
