@@ -12,8 +12,9 @@ from .dtypes import Array, Floats, Sums
 
 Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel", "ranking", "survival"]
 
-#: How margins become predictions. "expm1" is ``exp(margin) - 1``.
-Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax"]
+#: How margins become predictions. "expm1" is ``exp(margin) - 1``, "softplus" is
+#: ``log(1 + exp(margin))``, and "square" is ``margin * abs(margin)``.
+Link: TypeAlias = Literal["identity", "exp", "expm1", "sigmoid", "softmax", "softplus", "square"]
 
 #: What a fit learns after its last round: Cox's baseline hazard, or a calibration on held-out rows.
 Finishing: TypeAlias = Literal["baseline", "spreads", "quantiles"]
