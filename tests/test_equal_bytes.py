@@ -292,9 +292,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "5a32855a693ec806"),
-        ("binary", "b8c24b13d9051e02"),
-        ("multiclass", "ce692147849faeac"),
+        ("regression", "185458c9dcfb086b"),
+        ("binary", "979c460b8bea2367"),
+        ("multiclass", "b3896e34851e024e"),
     ],
 )
 def test_golden_hashes(task, digest):

@@ -133,3 +133,15 @@ def test_train_warns_of_the_penguins_leaks_and_of_nothing_in_the_tidy_table(run)
     notes = run(f"train data.csv --target species {QUICK}").stderr
     assert "pass --drop id, and give predict --keep id" in notes
     assert "'kind' alone predicts 'species' perfectly" in notes
+
+
+@pytest.mark.parametrize("family", ["boosting", "forest"])
+def test_a_chosen_threshold_is_told_and_used(run, write, family):
+    write(FRAME.assign(y=(NUMBERS > 4).astype(int)).to_csv(index=False))
+    told = run(f"train data.csv --target y --model {family} {QUICK} --set threshold=f1").stderr
+    model = hr.Model.load("m.hrw")
+    assert f"the best f1 on held-out rows is {model.threshold:.4g}." in told
+    expected = model.predict_proba(FRAME)[:, 1] > model.threshold
+    assert run("predict m.hrw data.csv").stdout.split()[1:] == [str(int(own)) for own in expected]
+    error = float(run("evaluate m.hrw data.csv --metric error").stdout.split()[1])
+    assert error == pytest.approx((expected != (NUMBERS > 4)).mean())

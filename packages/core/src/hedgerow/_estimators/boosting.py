@@ -59,6 +59,7 @@ class Boosting(Predicting):
         max_delta_step: float | None = 0.0,
         scale_pos_weight: float = 1.0,
         class_weight: Any = None,
+        threshold: float | str = 0.5,
         tree_method: str = "hist",
         quantile_alpha: float | Sequence[float] | None = None,
         huber_slope: float = 1.0,

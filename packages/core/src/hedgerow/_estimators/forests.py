@@ -40,7 +40,8 @@ class _Forest(TreeEstimator):
         """Train on a table or a `Dataset`. If that fails, the estimator stays as it was.
 
         The arguments are those of `BoostingRegressor.fit`. A forest holds rows out only for text
-        scores, which is all that `groups` and `timestamps` change. Groups are not a feature.
+        scores and a `threshold`, which is all that `groups` and `timestamps` change. Groups are not
+        a feature.
         """
         given = GivenLabels(y, sample_weight, groups=groups, timestamps=timestamps)
         model, _, out_of_bag = launch(self._type, self._parameters, GivenData(X, given))
@@ -186,8 +187,8 @@ class ForestRegressor(_Forest, Regressor):
 class ForestClassifier(_Forest, Classifier):
     """A random forest for binary, multiclass and multi-label targets.
 
-    It has the parameters and attributes of `ForestRegressor`, and `class_weight` and `classes_`.
-    Its out-of-bag probabilities are `oob_decision_function_`.
+    It has the parameters and attributes of `ForestRegressor`, and `class_weight`, `threshold` and
+    `classes_`. Its out-of-bag probabilities are `oob_decision_function_`.
     """
 
     @advising
@@ -206,6 +207,7 @@ class ForestClassifier(_Forest, Classifier):
         max_samples: float | None = None,
         oob_score: bool = False,
         class_weight: Any = None,
+        threshold: float | str = 0.5,
         max_bin: int = 256,
         subsample: float = 1.0,
         colsample_bytree: float | Mapping[str, float] = 1.0,

@@ -13,7 +13,8 @@ from hedgerow import _registry
 from hedgerow._advice import advising
 from hedgerow._data import plain_classes, read_weights
 from hedgerow._dataset.given import GivenLabels
-from hedgerow._model import FittedModel
+from hedgerow._model import FittedModel, Model
+from hedgerow._params.checking import check_threshold, checked
 from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 
 from .base import TreeEstimator
@@ -127,6 +128,8 @@ class Regressor(RegressorMixin, Predicting):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
+    threshold: float | str
+
     @advising
     @lazy_on_clusters
     def predict_proba(
@@ -145,7 +148,7 @@ class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
         chances = self._fitted._outputs(X, None, given.base_margin)
         if self._fitted.targets.task == "multilabel":
             labels, weights = self._labels_and_weights(len(chances), given)
-            is_right = (((chances > 0.5) == labels) | (weights == 0)).all(axis=1)
+            is_right = (((chances > self._fitted.threshold) == labels) | (weights == 0)).all(axis=1)
             weights = weights.max(axis=1, keepdims=True)
         else:
             assert self._fitted.targets.classes is not None
@@ -164,6 +167,18 @@ class Classifier(ClassifierMixin, Predicting):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         tags.target_tags.multi_output = False
         return tags
+
+    @property
+    def _fitted(self) -> Model:
+        """The model, with any number that `threshold` was set to after the fit."""
+        model = super()._fitted
+        if self.threshold != model.parameters["threshold"]:
+            threshold = checked("threshold", self.threshold)
+            # A metric's name waits for the next fit, as any other parameter does.
+            if not isinstance(threshold, str):
+                check_threshold(threshold, model.targets)
+                self._model = model = model.with_threshold(threshold)
+        return model
 
     def _adopt(self, model: FittedModel) -> None:
         super()._adopt(model)

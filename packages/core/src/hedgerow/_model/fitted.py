@@ -104,7 +104,26 @@ class FittedModel:
     def loss_parameters(self) -> dict[str, Any]:
         """The parameters for making objectives and metrics, with the fit's choices for the loss."""
         chosen = self.resolved or {}
-        return self.parameters | {name: chosen[name] for name in chosen if name.startswith("aft_")}
+        names = (name for name in chosen if name.startswith("aft_") or name == "threshold")
+        return self.parameters | {name: chosen[name] for name in names}
+
+    @cached_property
+    def threshold(self) -> float:
+        """The probability above which `predict` gives the second class, or a label."""
+        threshold = self.loss_parameters.get("threshold", 0.5)
+        if isinstance(threshold, str):
+            raise ModelFileError(
+                f"This is the checkpoint of a fit that has not ended, so threshold={threshold!r} "
+                "is not yet chosen. Run that fit again to finish it, or use predict_proba."
+            )
+        return float(threshold)
+
+    def with_threshold(self, threshold: float | str) -> Self:
+        """Return the model with this parameter, and without any threshold that was chosen."""
+        resolved = self.resolved and {k: v for k, v in self.resolved.items() if k != "threshold"}
+        return replace(
+            self, parameters=self.parameters | {"threshold": threshold}, resolved=resolved
+        )
 
     def registered_objective(self) -> Objective:
         """Return the objective that the plugin named `link` makes from the stored parameters."""

@@ -349,7 +349,7 @@ class Model(FittedModel):
     def _classes_of(self, chances: Floats, classes: HostArray) -> HostArray:
         if self.targets.task == "multiclass":
             return np.asarray(classes[chances.argmax(axis=1)])
-        chosen = (chances > 0.5).astype(np.int64)
+        chosen = (chances > self.threshold).astype(np.int64)
         return chosen if self.targets.task == "multilabel" else classes[chosen[:, 0]]
 
     def _by_class(self, chances: Floats) -> Floats:

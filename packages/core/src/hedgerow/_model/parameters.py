@@ -44,6 +44,7 @@ _IN_BOOSTING: Final = {
     "quantile_alpha": None,
     "reg_alpha": 0.0,
     "scale_pos_weight": 1.0,
+    "threshold": 0.5,
     "tree_method": "hist",
     "tweedie_variance_power": 1.5,
     "validation_fraction": 0.1,
@@ -83,7 +84,9 @@ ESTIMATOR_KINDS: Final = {
     "BoostingSurvival": EstimatorKind("sum", ("survival",), _IN_BOOSTING),
     "ForestRegressor": EstimatorKind("mean", ("regression",), _IN_FORESTS),
     "ForestClassifier": EstimatorKind(
-        "mean", _CLASS_TASKS, _IN_FORESTS | {"max_features": "sqrt", "class_weight": None}
+        "mean",
+        _CLASS_TASKS,
+        _IN_FORESTS | {"max_features": "sqrt", "class_weight": None, "threshold": 0.5},
     ),
 }
 

@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow._params.checking import checked
+from hedgerow._params.checking import check_threshold, checked
 from hedgerow.interfaces import LEAF, MAX_FOREST_TREES, HostArray, ParameterError, Sums, Trees
 
 from .fitted import FittedModel
@@ -72,6 +72,7 @@ def _check_parameters(model: FittedModel, known: set[str]) -> None:
             raise ParameterError(f"this release has no parameter {name!r} to load.")
     for name in model.loss_parameters.keys() & (model.resolved or {}).keys():
         checked(name, model.loss_parameters[name])
+    check_threshold(model.loss_parameters.get("threshold", 0.5), model.targets)
     if (chosen := (model.resolved or {}).get("interaction_constraints")) is not None:
         _require(isinstance(chosen, dict), "its chosen constraints are not a mapping")
         checked("interaction_constraints", chosen)

@@ -11,6 +11,12 @@ from hedgerow.interfaces import Array, Flags, Floats, LabelledRows, Metric
 from hedgerow.interfaces.numerics import ordered_sum
 
 
+def threshold_of(parameters: Mapping[str, Any]) -> float:
+    """Return the `threshold` for a metric of classes. It is 0.5 while one is still to be chosen."""
+    threshold = parameters.get("threshold")
+    return threshold if isinstance(threshold, float) else 0.5
+
+
 class RSquared(Metric):
     """R². A constant target scores 1 if it is predicted exactly and else 0, as in scikit-learn."""
 
@@ -38,17 +44,18 @@ class F1(Metric):
     higher_is_better = True
 
     is_multiclass: bool = False
+    threshold: float = 0.5
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
-        return cls(parameters.get("task") == "multiclass")
+        return cls(parameters.get("task") == "multiclass", threshold_of(parameters))
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
         xp = rows.ops.xp
 
         def chosen(chances: Array) -> Array:
             if not self.is_multiclass:
-                return xp.astype(chances > 0.5, xp.float64)
+                return xp.astype(chances > self.threshold, xp.float64)
             classes = rows.ops.to_device(np.arange(chances.shape[1]))
             return xp.astype(xp.argmax(chances, axis=1)[:, None] == classes, xp.float64)
 

@@ -135,11 +135,13 @@ class CallableMetric(Metric):
     functions and scorers have their own direction.
     """
 
-    def __init__(self, function: Callable[..., Any], task: Task, flat: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], task: Task, flat: bool, threshold: float
+    ) -> None:
         from .scorers import from_scikit_learn  # Only training may import scikit-learn.
 
-        known = from_scikit_learn(function, task) or (function, callable_name(function), False)
-        self._function, self.name, rises = known
+        known = from_scikit_learn(function, task, threshold)
+        self._function, self.name, rises = known or (function, callable_name(function), False)
         self.tasks = (task,)
         self.higher_is_better = bool(getattr(function, "higher_is_better", rises))
         self._shapes = _UserShapes(task, flat)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.interfaces import Array, ArrayOps, LabelledRows, Metric, numerics
 
-from .by_output import F1, RSquared
+from .by_output import F1, RSquared, threshold_of
 from .curves import AreaUnderPrecisionRecall, AreaUnderRoc
 from .deviances import GammaDeviance, PoissonDeviance, TweedieDeviance
 from .losses import quantile_levels
@@ -130,13 +130,20 @@ class MulticlassLogLoss(Metric):
         return rows.mean(loss, predictions)
 
 
+@dataclass
 class ErrorRate(Metric):
     name = "error"
     tasks = ("binary", "multilabel")
 
+    threshold: float = 0.5
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(threshold_of(parameters))
+
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
-        xp = rows.ops.xp
-        return rows.mean(lambda y, p: xp.astype((p > 0.5) != (y > 0), xp.float64), predictions)
+        xp, cut = rows.ops.xp, self.threshold
+        return rows.mean(lambda y, p: xp.astype((p > cut) != (y > 0), xp.float64), predictions)
 
 
 class MulticlassErrorRate(Metric):

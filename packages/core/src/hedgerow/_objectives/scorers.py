@@ -22,41 +22,42 @@ class Adapted(NamedTuple):
     higher_is_better: bool
 
 
-def from_scikit_learn(function: Any, task: Task) -> Adapted | None:
+def from_scikit_learn(function: Any, task: Task, threshold: float) -> Adapted | None:
     inner = getattr(function, "func", function)
     if not str(getattr(inner, "__module__", "")).startswith("sklearn."):
         return None
     if (name := getattr(inner, "__name__", None)) is None:
-        return _from_scorer(function, task)
+        return _from_scorer(function, task, threshold)
 
     def of_classes(labels: HostArray, values: HostArray, **options: Any) -> Any:
-        return function(labels, _classes(values, task), **options)
+        return function(labels, _classes(values, task, threshold), **options)
 
     takes_classes = name in _OF_CLASSES and task != "regression"
     rises = name.endswith("_score") or name == "matthews_corrcoef"
     return Adapted(of_classes if takes_classes else function, name, rises)
 
 
-def _from_scorer(scorer: Any, task: Task) -> Adapted:
+def _from_scorer(scorer: Any, task: Task, threshold: float) -> Adapted:
     """Adapt a scorer, which asks an estimator for predictions and for which higher is better."""
     kind = _KnownValues if task == "regression" else _KnownChances
 
     def score(labels: HostArray, values: HostArray, **options: Any) -> Any:
-        return scorer(kind(task, values), values, labels, **options)
+        return scorer(kind(task, values, threshold), values, labels, **options)
 
     name = getattr(getattr(scorer, "_score_func", None), "__name__", "score")
     return Adapted(score, f"neg_{name}" if getattr(scorer, "_sign", 1) < 0 else name, True)
 
 
-def _classes(chances: HostArray, task: Task) -> HostArray:
-    return np.asarray(chances.argmax(axis=1) if task == "multiclass" else chances > 0.5, np.int64)
+def _classes(chances: HostArray, task: Task, threshold: float) -> HostArray:
+    chosen = chances.argmax(axis=1) if task == "multiclass" else chances > threshold
+    return np.asarray(chosen, np.int64)
 
 
 class _Known(BaseEstimator):  # type: ignore[misc]
     """An estimator that gives predictions which were made already."""
 
-    def __init__(self, task: Task, values: HostArray) -> None:
-        self.task, self.values = task, values
+    def __init__(self, task: Task, values: HostArray, threshold: float) -> None:
+        self.task, self.values, self.threshold = task, values, threshold
 
 
 class _KnownValues(RegressorMixin, _Known):  # type: ignore[misc]
@@ -72,7 +73,7 @@ class _KnownChances(ClassifierMixin, _Known):  # type: ignore[misc]
         return np.arange(2 if self.task == "binary" else self.values.shape[1])
 
     def predict(self, X: Any) -> HostArray:
-        return _classes(self.values, self.task)
+        return _classes(self.values, self.task, self.threshold)
 
     def predict_proba(self, X: Any) -> HostArray:
         is_binary = self.task == "binary"

@@ -11,6 +11,7 @@ from typing import Any, Final, Literal
 import numpy as np
 
 from hedgerow._advice import check_values, own_spelling
+from hedgerow._data import Targets
 from hedgerow._objectives import callable_name
 from hedgerow.interfaces import (
     MAX_FOREST_TREES,
@@ -168,6 +169,7 @@ _RULES: Final[dict[str, Rule]] = {
             "least 0, or a list of such mappings with one for each label",
         )
     ),
+    "threshold": either(_LEVEL, one_of("f1", "balanced_accuracy")),
     "cat_statistics": _FLAG,
     "random_thresholds": _FLAG,
     "effort": one_of("low", "normal", "high"),
@@ -237,6 +239,16 @@ def checked_together(raw: Mapping[str, Any], is_forest: bool) -> dict[str, Any]:
             f"{data_split!r} every rank grows every tree."
         )
     return parameters
+
+
+def check_threshold(threshold: float | str, targets: Targets) -> None:
+    """Raise if these targets have no use for the `threshold`. A number also suits many labels."""
+    tasks = ("binary",) if isinstance(threshold, str) else ("binary", "multilabel")
+    if threshold != 0.5 and targets.task not in tasks:
+        raise ParameterError(
+            f"threshold={threshold!r} is for {' or '.join(tasks)} targets, "
+            f"but these are {targets.task}."
+        )
 
 
 def storable(parameters: Mapping[str, Any]) -> dict[str, Any]:

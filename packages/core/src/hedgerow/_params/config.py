@@ -79,6 +79,7 @@ class TreeConfig:
     unknown_category: str
     target_weights: Any
     class_weight: Any = None
+    threshold: float | str = 0.5
 
     min_leaf_share: float | None = None  #: `min_samples_leaf`, if it was a share of the rows
     nearest_shares: frozenset[str]  #: the shares of columns that were ``{"nearest": share}``

@@ -8,6 +8,7 @@ from typing import Any, Final
 from hedgerow import _registry
 from hedgerow._data import Targets
 from hedgerow._objectives import Average, CallableMetric, CallableObjective, quantile_levels
+from hedgerow._objectives.by_output import threshold_of
 from hedgerow._objectives.normal import NormalLoss, OfMeans
 from hedgerow.interfaces import Metric, Objective, ParameterError
 
@@ -76,7 +77,8 @@ def choose_metrics(
                 choice = OfMeans(choice)
         elif not isinstance(choice, Metric):
             _refuse_function("metric", targets)
-            choice = CallableMetric(choice, targets.task, targets.flat and not several)
+            is_flat = targets.flat and not several
+            choice = CallableMetric(choice, targets.task, is_flat, threshold_of(parameters))
         _check_task("metric", choice, targets)
         if any(metric.name == choice.name for metric in metrics):
             raise ParameterError(f"Two metrics are named {choice.name!r}.")

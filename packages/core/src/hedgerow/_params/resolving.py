@@ -11,7 +11,7 @@ from hedgerow._data import Schema, Targets
 from hedgerow.interfaces import Objective, ParameterError
 
 from . import matching
-from .checking import checked_together
+from .checking import check_threshold, checked_together
 from .config import COLUMN_SHARES, BoostingConfig, Config, EstimatorType, ForestConfig, TreeConfig
 from .defaults import AUTO, PLAIN, sketch_size
 
@@ -44,6 +44,7 @@ def matched(
 
     Return the config with them as arrays, and their one spelling for the model file.
     """
+    check_threshold(config.threshold, targets)
     by_class = matching.class_weights(config.class_weight, targets)
     values = dict[str, Any](class_weights=by_class)
     stored: dict[str, Any] = {

@@ -64,6 +64,8 @@ class Fit(Generic[Config]):
     train: Rows
     evaluation: Sequence[Rows]
 
+    #: (targets, classes): what the weights of `train` were multiplied by.
+    class_weights: Floats | None = None
     watched: Watched | None = None  #: set for early stopping
     checkpoints: Checkpoints | None = None
     members: Sequence[Config] = ()  #: the chosen settings; several only in a blend

@@ -256,4 +256,4 @@ def _with_class_weights(fit: BoostingFit) -> BoostingFit:
             favour_positives(with_class_weights(rows, by_class), config.scale_pos_weight)
             for rows in evaluation
         ]
-    return replace(fit, train=train, evaluation=evaluation)
+    return replace(fit, train=train, evaluation=evaluation, class_weights=by_class)

@@ -13,6 +13,7 @@ from .boosting.finishing import finish
 from .boosting.stopping import hold_out
 from .boosting.training import Training
 from .fit import Trained, open_job
+from .forest.finishing import finish_forest
 from .forest.training import ForestTraining
 from .loading import load_for_boosting, load_for_forest
 from .tuning import choose_settings
@@ -34,7 +35,8 @@ def train(
     """
     job = open_job(config, ranks, displays, warn)
     if isinstance(config, ForestConfig):
-        return ForestTraining(load_for_forest(job, config, dataset)).run()
+        forest = ForestTraining(load_for_forest(job, config, dataset))
+        return finish_forest(forest, forest.run())
 
     assert isinstance(config, BoostingConfig)
     fit = load_for_boosting(job, config, dataset, eval_sets, init_model)

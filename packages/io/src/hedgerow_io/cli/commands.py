@@ -233,6 +233,8 @@ def _save(model: Any, training: FileData, options: ReadOptions, output: Path) ->
             groups="--groups COL", timestamps="--timestamps COL", eval_set="--valid file"
         )
         note("\n".join(sentences))
+    if isinstance(metric := fitted.parameters.get("threshold"), str):
+        note(f"The threshold with the best {metric} on held-out rows is {fitted.threshold:.4g}.")
     if output.suffix.lower() in (".json", ".onnx"):
         note("It is in Hedgerow's own format, whatever its suffix. `hedgerow export` converts it.")
 

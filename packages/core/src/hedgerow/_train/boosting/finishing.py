@@ -1,19 +1,20 @@
-"""What some models learn after their last round: a baseline hazard, or calibrated intervals."""
+"""What some models learn after their last round: a baseline hazard, intervals or a threshold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Final, NamedTuple
+from functools import partial
+from typing import Final
 
 import numpy as np
 
 from hedgerow._dataset.rows import Rows
-from hedgerow._dataset.splitting import Splitter
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import FittedModel, TargetScaling
 from hedgerow._objectives.cox import cox_baseline
 from hedgerow._progress import phase
 from hedgerow._train.fit import BoostingFit
-from hedgerow._train.tree.sampling import Purpose, tree_keys
+from hedgerow._train.held_out import LEAST_ROWS, HeldOut, Refit, held_out_rows
+from hedgerow._train.threshold import with_chosen_threshold
 from hedgerow.interfaces import Floats, numerics
 
 from .calibration import Line, quantile_line, spread_line
@@ -32,9 +33,6 @@ _TAIL_ROWS: Final = 50
 
 #: Extreme levels, missing labels and uneven weights each ask for at most this many times the rows.
 _MOST_GROWTH: Final = 10
-
-#: With fewer labels, a fit that lacks one of them has seen no spread at all.
-_LEAST_ROWS: Final = 3
 
 #: With fewer fitted values for each row, a quantile covers new rows as it does its own, to about
 #: half a percent.
@@ -57,8 +55,10 @@ def finish(training: Training, model: FittedModel) -> FittedModel:
         case "quantiles":
             with phase("Calibrating the quantiles"):
                 model = _with_calibrated_quantiles(fit, model)
-        case None:
+        case None if not isinstance(fit.config.threshold, str):
             return model
+    if isinstance(fit.config.threshold, str):
+        model = with_chosen_threshold(fit, model, _on_folds(fit, partial(_refit, fit, model)))
     training.record_finished(model)
     return model
 
@@ -68,20 +68,6 @@ def with_log_factors(model: FittedModel, logs: Floats | float) -> FittedModel:
     centre, scale = model.scaling.centre.copy(), model.scaling.scale.copy()
     centre[1::2], scale[1::2] = logs, 1.0
     return replace(model, scaling=TargetScaling(centre, scale))
-
-
-class _HeldOut(NamedTuple):
-    """The held-out rows of all ranks, as (rows, outputs) arrays in the user's units."""
-
-    labels: Floats
-    weights: Floats
-    offsets: Floats  #: the user's base margin, or zeros
-    margins: Floats  #: without the offsets, by a fit that lacked the row
-
-    def labelled_for(self, output: int) -> "_HeldOut":
-        """Return the rows that have a label for this output."""
-        is_labelled = self.weights[:, output] > 0
-        return _HeldOut._make(values[is_labelled] for values in self)
 
 
 def _with_calibrated_spreads(fit: BoostingFit, model: FittedModel) -> FittedModel:
@@ -104,7 +90,7 @@ def _with_calibrated_spreads(fit: BoostingFit, model: FittedModel) -> FittedMode
     for target in range(len(usual)):
         mean, spread = 2 * target, 2 * target + 1
         own, line = held_out.labelled_for(mean), Line()
-        if len(own.labels) >= _LEAST_ROWS:
+        if len(own.labels) >= LEAST_ROWS:
             line = spread_line(
                 fitted=own.margins[:, spread],
                 offsets=own.offsets[:, spread],
@@ -113,7 +99,7 @@ def _with_calibrated_spreads(fit: BoostingFit, model: FittedModel) -> FittedMode
             )
         elif earlier is None and not fit.config.is_tuned_by_hand:
             train.refuse(
-                f"reg:normal needs at least {_LEAST_ROWS} held-out labels to measure a spread, "
+                f"reg:normal needs at least {LEAST_ROWS} held-out labels to measure a spread, "
                 f"but target {target} has {len(own.labels)}. Give it more labelled rows, or "
                 "use reg:squarederror."
             )
@@ -144,7 +130,7 @@ def _with_calibrated_quantiles(fit: BoostingFit, model: FittedModel) -> FittedMo
     lines = []
     for output, unit in enumerate(model.scaling.scale):
         own, line = held_out.labelled_for(output), Line()
-        if len(own.labels) >= _LEAST_ROWS:
+        if len(own.labels) >= LEAST_ROWS:
             # In the target's spreads, so that no square overflows.
             line = quantile_line(
                 fitted=own.margins[:, output] / unit,
@@ -218,45 +204,16 @@ def _refit(fit: BoostingFit, model: FittedModel, rest: Rows) -> FittedModel:
     return Training(quiet).run()
 
 
+def _on_folds(fit: BoostingFit, refit: Callable[[Rows], FittedModel]) -> Refit:
+    return lambda rest, fold: replayed_margins(fit.layout, refit(rest), replace(fold, offsets=None))
+
+
 def _held_out(
-    fit: BoostingFit,
-    refit: Callable[[Rows], FittedModel],
-    wanted: float,
-    least_folds: int,
-) -> _HeldOut:
-    """Return about `wanted` rows, each with its margins by a `refit` without its fold."""
-    ops, n_outputs = fit.train.ops, fit.train.labels.shape[1]
-    parts = [np.empty((len(_HeldOut._fields), 0, n_outputs))]
-    for rest, fold in _folds(fit, wanted, least_folds):
-        margins = replayed_margins(fit.layout, refit(rest), replace(fold, offsets=None))
-        own = np.broadcast_arrays(
-            ops.to_host(fold.labels),
-            1.0 if fold.weights is None else ops.to_host(fold.weights),
-            0.0 if fold.offsets is None else ops.to_host(fold.offsets),
-            ops.to_host(margins),
-        )
-        parts += fold.collective.allgather_objects(np.stack(own))
-    return _HeldOut._make(np.concatenate(parts, axis=1))
-
-
-def _folds(fit: BoostingFit, wanted: float, least_folds: int) -> Iterator[tuple[Rows, Rows]]:
-    """Yield the rows to fit and those to hold out, until about `wanted` have been held out."""
-    train, n_rows = fit.train, fit.train.n_rows
-    if n_rows < _LEAST_ROWS:
-        return
-    wanted *= min(n_rows / _effective_rows(train), _MOST_GROWTH)
-    n_folds = max(least_folds, int(n_rows / wanted))
-    key = tree_keys(fit.config.random_state, 1)[Purpose.VALIDATION]
-    splitter = Splitter(train, train.bins(fit.layout, fit.config.max_bin))
-    folds, n_held_out = splitter.folds(key, n_folds).numbers, 0
-    for number in range(n_folds):
-        fold = train.subset(folds == number)
-        # A fit without most of the rows would say little about the model.
-        if 0 < fold.n_rows < n_rows * 2 / 3:
-            yield train.subset(folds != number), fold
-            n_held_out += fold.n_rows
-        if n_held_out + n_rows / n_folds / 2 >= wanted:
-            return
+    fit: BoostingFit, refit: Callable[[Rows], FittedModel], wanted: float, least_folds: int
+) -> HeldOut:
+    """Return held-out rows that tell about as much as `wanted` rows of equal weight."""
+    wanted *= min(fit.train.n_rows / _effective_rows(fit.train), _MOST_GROWTH)
+    return held_out_rows(fit, _on_folds(fit, refit), wanted, least_folds)
 
 
 def _effective_rows(rows: Rows) -> float:

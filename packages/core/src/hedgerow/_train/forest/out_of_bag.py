@@ -40,14 +40,14 @@ class OutOfBag:
         values = ops.to_host(predictions_from(ops, Average(self._task), scaling, self._means()))
         return np.where(ops.to_host(self._votes[:, -1:]) > 0, values, np.nan)
 
-    def score(self, rows: Rows) -> float:
+    def score(self, rows: Rows, threshold: float) -> float:
         """Return R² or accuracy, for rows with the user's weights and in the leaves' units."""
         xp, means = rows.ops.xp, self._means()
         rows = replace(rows.reweighted(self._votes[:, -1:] > 0), output_weights=None)
         if not (scored := rows.total_weights > 0).any():
             return np.nan
         if self._task != "regression":
-            return _accuracy(rows, means)
+            return _accuracy(rows, means, threshold)
         centre = rows.ops.to_device(rows.column_means(lambda labels: labels))
         errors = rows.column_means(lambda labels, some: xp.square(labels - some), means)
         spreads = rows.column_means(lambda labels: xp.square(labels - centre))
@@ -62,14 +62,14 @@ class OutOfBag:
         return mean_votes(ops, self._votes[:, :-1], ops.xp.clip(self._votes[:, -1:], 1, None))
 
 
-def _accuracy(rows: Rows, chances: Array) -> float:
+def _accuracy(rows: Rows, chances: Array, threshold: float) -> float:
     """Return the share of right rows. A multi-label row must have every known label right."""
     xp = rows.ops.xp
     labels, weights = xp.astype(rows.labels, xp.float64), xp.astype(rows.weights, xp.float64)
     if rows.task == "multiclass":
         right = xp.argmax(chances, axis=1) == xp.argmax(labels, axis=1)
     else:
-        right = xp.all(((chances > 0.5) == (labels > 0)) | (weights == 0), axis=1)
+        right = xp.all(((chances > threshold) == (labels > 0)) | (weights == 0), axis=1)
     heaviest = xp.max(weights, axis=1, keepdims=True)
     outcomes = replace(rows, labels=xp.astype(right[:, None], xp.float64), weights=heaviest)
     return outcomes.mean(lambda labels: labels)

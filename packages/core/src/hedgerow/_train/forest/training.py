@@ -37,10 +37,11 @@ class ForestTraining:
 
     def __init__(self, fit: Fit[ForestConfig]) -> None:
         layout, config, start = fit.layout, fit.config, fit.start
-        self._fit, self._buffer = fit, TreeBuffer(len(start.base_margin))
+        self.fit, self._buffer = fit, TreeBuffer(len(start.base_margin))
         rows, config = in_weight_units(fit.train, config.weight_unit), config.in_weight_units()
         if fit.objective.scales_targets:
             start = replace(start, scaling=_scaling(rows, config.scale_targets, fit.job.warn))
+        self._checkpoints = open_checkpoints(fit)
         self._model, self._rows = start, scaled_rows(rows, start.scaling)
         by_class = None
         if not config.balances_each_tree:
@@ -64,10 +65,10 @@ class ForestTraining:
                 for ops, binned in teams
             ]
 
-    def run(self) -> Trained:
-        """Grow the trees that no checkpoint has, and return them with the out-of-bag results."""
-        layout, numbers, n_trees = self._fit.layout, self._numbers, self._fit.config.n_estimators
-        checkpoints, done = open_checkpoints(self._fit), 0
+    def run(self) -> FittedModel:
+        """Grow the trees that no checkpoint has, and return the model with this rank's trees."""
+        layout, numbers, n_trees = self.fit.layout, self._numbers, self.fit.config.n_estimators
+        checkpoints, done = self._checkpoints, 0
         if checkpoints is not None and checkpoints.saved is not None:
             done = self._resume(checkpoints.saved.model.first_rounds(len(numbers)).trees)
         memory = layout.ranks.memory_limit or machine_memory()
@@ -78,15 +79,17 @@ class ForestTraining:
                 if checkpoints is not None:
                     make_model = partial(_with_trees, self._model, self._buffer.so_far())
                     checkpoints.record(count, make_model, final=count == len(numbers))
-                for display in self._fit.job.displays:
+                for display in self.fit.job.displays:
                     # Ranks that grow their own trees are taken to keep pace with this one.
                     display(Progress(count * n_trees // len(numbers) - 1, n_trees, {}))
         self._builders.clear()
-        grown = self._finish(replace(self._model, trees=self._buffer.finish()))
-        # The last tree's snapshot lacks the out-of-bag score.
-        if checkpoints and self._out_of_bag and not checkpoints.has_more_rounds_than(grown.model):
-            checkpoints.record(len(numbers), lambda: grown.model, final=True)
-        return grown
+        return replace(self._model, trees=self._buffer.finish())
+
+    def record_finished(self, model: FittedModel) -> None:
+        """Save the model with what it has learned after its last tree, if that loses no trees."""
+        checkpoints = self._checkpoints
+        if checkpoints and not checkpoints.has_more_rounds_than(model):
+            checkpoints.record(len(self._numbers), lambda: model, final=True)
 
     def _trees(self, numbers: range) -> Generator[Trees, None, None]:
         """Yield these trees in order, each batch from whichever builder is free."""
@@ -125,35 +128,36 @@ class ForestTraining:
     def _grow(self, builder: ForestTreeBuilder, numbers: range) -> Iterator[Trees]:
         for tree, row_nodes, sample in builder.grow(numbers):
             if self._out_of_bag is not None:
-                ops = self._fit.layout.backend
+                ops = self.fit.layout.backend
                 values = ops.xp.take(ops.to_device(tree.node_values()), row_nodes, axis=0)
                 self._out_of_bag.add(values, sample)
-            yield in_users_weights(tree, self._fit.config.weight_unit)
+            yield in_users_weights(tree, self.fit.config.weight_unit)
 
     def _resume(self, trees: Trees) -> int:
         """Take over a checkpoint's trees, and count them."""
         self._buffer.add(trees)
         if self._out_of_bag is not None:
-            replay = Replay(self._fit.layout, self._fit.train)
+            replay = Replay(self.fit.layout, self.fit.train)
             for number in range(len(trees)):
                 values = self._rows.ops.xp.zeros(self._rows.labels.shape, dtype=VALUE)
                 replay.add_trees(trees.between(number, number + 1), values)
                 self._out_of_bag.add(values, self._builders[0].sample(number))
         return len(trees)
 
-    def _finish(self, model: FittedModel) -> Trained:
-        votes, layout = self._out_of_bag, self._fit.layout
+    def with_out_of_bag(self, model: FittedModel) -> Trained:
+        """Return the finished model with the out-of-bag results, if they were asked for."""
+        votes, layout = self._out_of_bag, self.fit.layout
         if votes is None:
             return Trained(model, self._numbers, None)
-        if self._fit.config.data_split == "broadcast":
+        if self.fit.config.data_split == "broadcast":
             first = self._rows.first_row
             votes.pool(layout.row_ranks, slice(first, first + len(self._rows.labels)))
         predictions = votes.predictions(model.scaling)
-        if self._fit.train.kept is not None:
-            kept = layout.backend.to_host(self._fit.train.kept)
+        if self.fit.train.kept is not None:
+            kept = layout.backend.to_host(self.fit.train.kept)
             found, predictions = predictions, np.full((len(kept), predictions.shape[1]), np.nan)
             predictions[kept] = found
-        curves = {OUT_OF_BAG: {"score": [votes.score(self._rows)]}}
+        curves = {OUT_OF_BAG: {"score": [votes.score(self._rows, model.threshold)]}}
         return Trained(replace(model, curves=curves), self._numbers, predictions)
 
 
