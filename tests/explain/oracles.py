@@ -1,11 +1,11 @@
 """What SHAP values must be, by their definition."""
 
 import math
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
-from hedgerow.interfaces import LEAF
+from hedgerow.interfaces import LEAF, Trees
 
 
 def goes_left(tree, node, value):
@@ -45,6 +45,36 @@ def brute_force(trees, row):
                     else:
                         values[player] -= worth / (n * math.comb(n - 1, size))
     return values
+
+
+def brute_force_interactions(trees, row):
+    """(features, features, outputs) by the definition of the Shapley interaction index."""
+    values = np.zeros((len(row), len(row), trees.values.shape[1]))
+    for tree in (trees.between(at, at + 1) for at in range(len(trees))):
+        players = sorted(set(tree.feature.tolist()) - {LEAF})
+        n = len(players)
+        coalitions = (known for size in range(n + 1) for known in combinations(players, size))
+        worth = {frozenset(known): expectation(tree, row, known) for known in coalitions}
+        for i, j in permutations(players, 2):
+            for known in (known for known in worth if not known & {i, j}):
+                gain = (
+                    worth[known | {i, j}] - worth[known | {i}] - worth[known | {j}] + worth[known]
+                )
+                values[i, j] += gain / (2 * (n - 1) * math.comb(n - 2, len(known)))
+    values[np.diag_indices(len(row))] = brute_force(trees, row) - values.sum(axis=1)
+    return values
+
+
+def chain(features, shares):
+    """A tree that goes on to the right above a threshold of zero. Only its last leaf is not 0."""
+    depth = len(features)
+    feature, left = np.full(2 * depth + 1, LEAF, np.int32), np.zeros(2 * depth + 1, np.int32)
+    feature[:-1:2], left[:-1:2] = features, np.arange(1, 2 * depth, 2)
+    cover = np.concatenate(([1], np.column_stack((1 - shares, shares)).ravel()))
+    values = (np.arange(depth + 1) == depth).astype(np.float32)[:, None]
+    zeros, n_nodes = np.zeros(len(left)), np.array([len(left)], np.int32)
+    no_words = np.zeros(0, np.uint64)
+    return Trees(n_nodes, feature, left, zeros, zeros > 0, 0 * left, zeros, cover, no_words, values)
 
 
 def assert_adds_up(result, expected, tolerance=1e-5):

@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import hedgerow as hr
-from explain.oracles import assert_adds_up, brute_force
-from hedgerow.interfaces import LEAF, DataError, ParameterError, Trees
+from explain.oracles import assert_adds_up, brute_force, chain
+from hedgerow.interfaces import DataError, ParameterError
 from hedgerow_cpu import shap as cpu_shap
 from hedgerow_cpu.backend import CpuBackend
 from support import mixed_table
@@ -55,18 +55,6 @@ def test_nodes_without_cover(table, model):
     rows = model.model_.encode(table[0][:4])
     expected = [brute_force(trees, row) for row in rows]
     assert np.allclose(kernel_values(trees, rows), expected, rtol=0, atol=1e-13)
-
-
-def chain(features, shares):
-    """A tree that goes on to the right above a threshold of zero. Only its last leaf is not 0."""
-    depth = len(features)
-    feature, left = np.full(2 * depth + 1, LEAF, np.int32), np.zeros(2 * depth + 1, np.int32)
-    feature[:-1:2], left[:-1:2] = features, np.arange(1, 2 * depth, 2)
-    cover = np.concatenate(([1], np.column_stack((1 - shares, shares)).ravel()))
-    values = (np.arange(depth + 1) == depth).astype(np.float32)[:, None]
-    zeros, n_nodes = np.zeros(len(left)), np.array([len(left)], np.int32)
-    no_words = np.zeros(0, np.uint64)
-    return Trees(n_nodes, feature, left, zeros, zeros > 0, 0 * left, zeros, cover, no_words, values)
 
 
 @pytest.mark.parametrize(

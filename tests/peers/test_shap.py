@@ -28,6 +28,11 @@ def assert_same_values(parameters, X, y, path):
     assert np.abs(expected[:, :-1]).max() > 0.1
     assert np.allclose(found.values, expected[:, :-1], rtol=0, atol=1e-5)
     assert np.allclose(found.base_values, expected[:, -1], rtol=0, atol=1e-5)
+    rows, width = X[:40], X.shape[1] + 1
+    pairs = booster.predict(xgboost.DMatrix(rows, enable_categorical=True), pred_interactions=True)
+    pairs = np.moveaxis(pairs.reshape(40, -1, width, width), 1, 3)[:, :-1, :-1]
+    found = hr.shap_values(hr.from_xgboost(path), rows, interactions=True)
+    assert np.allclose(found.values, pairs, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(

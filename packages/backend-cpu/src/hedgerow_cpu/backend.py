@@ -228,6 +228,8 @@ class CpuBackend(NumpyBackend, TreeBackend):
     ) -> None:
         write_shap_values(self.threads, trees, scales, features, values)
 
+    write_shap_interactions = write_shap_values
+
 
 class CpuTable(BinnedTable):
     def __init__(self, store: BinStore, shape: tuple[int, int], cuts: Cuts, first: int) -> None:

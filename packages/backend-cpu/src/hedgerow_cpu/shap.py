@@ -1,4 +1,4 @@
-"""SHAP values on blocks of rows and outputs."""
+"""SHAP values and interaction values, on blocks of rows and outputs."""
 
 import math
 from functools import cache
@@ -6,7 +6,7 @@ from itertools import product
 from typing import Final
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from scipy.special import roots_sh_legendre
 
 from hedgerow.interfaces import Features, Floats, HostArray, Sums, Trees
@@ -27,7 +27,8 @@ _WALK_CELLS: Final = 2**23
 def write_shap_values(
     threads: Threads, trees: Trees, scales: Floats, features: Features, values: Floats
 ) -> None:
-    read = UsedColumns(trees)
+    """Fill `values`: with interaction values if it has two axes of features."""
+    read, interactions = UsedColumns(trees), values.ndim == 4
     used, columns = read.numbers, read.places(trees.feature)
     if not len(used):
         return
@@ -44,9 +45,13 @@ def write_shap_values(
         trees.values,
     )
     shapes = np.zeros((len(trees), 2), np.int64)
-    shap.measure_paths(nodes, *np.empty((2, trees.n_nodes.max()), np.int64), shapes)
+    places = np.zeros((len(used) if interactions else 0,) * 2, np.int64)
+    shap.measure_paths(nodes, *np.empty((2, trees.n_nodes.max()), np.int64), shapes, places)
+    pairs = _Pairs(used, places) if interactions else None
+    n_sums = len(used) + int(np.count_nonzero(places))
     rules, spans = _quadrature(shapes[:, 1])
     n_levels, n_points = int(shapes[:, 0].max()) + 1, int(np.diff(spans).max())
+    n_waiting = n_levels if interactions else 0
     sparse = issparse(features)
     table: Features = features[:, used] if sparse else np.asarray(features)
 
@@ -65,18 +70,50 @@ def write_shap_values(
             agrees=_filled(block.shape, np.int64(1)),
             changes=_filled((n_rows,), np.float64(0)),
             totals=_filled((n_outputs, n_points, n_rows), np.float64(0)),
+            waiting=_filled((n_waiting, n_outputs, n_points, n_rows), np.float64(0)),
+            paired_at=np.full(len(used), -1, np.int64),
         )
-        sums = _filled((len(used), n_outputs, n_rows), np.float64(0))
-        shap.add_shap_values(nodes, outputs.start, rules, spans, block, walk, sums)
-        values[rows, used, outputs] = sums.transpose(2, 0, 1) * scales[outputs]
+        sums = _filled((n_sums, n_outputs, n_rows), np.float64(0))
+        shap.add_shap_values(nodes, outputs.start, rules, spans, block, walk, places, sums)
+        sums *= scales[outputs, None]
+        if pairs:
+            pairs.write(sums, values[rows, :, :, outputs])
+        else:
+            values[rows, used, outputs] = sums.transpose(2, 0, 1)
 
-    n_rows, _, n_outputs = values.shape
+    n_rows, n_outputs = len(values), values.shape[-1]
     groups = even_slices(n_outputs, math.ceil(n_outputs / _BLOCK_OUTPUTS))
-    row_cells = n_levels * (n_points + 1) + len(used) * (2 + min(n_outputs, _BLOCK_OUTPUTS))
+    row_cells = n_levels * (n_points + 1) + 2 * len(used)
+    row_cells += (n_sums + n_waiting * n_points) * min(n_outputs, _BLOCK_OUTPUTS)
     fair_share = math.ceil(n_rows * len(groups) / threads.count)
     step = max(1, min(_BLOCK_ROWS, _WALK_CELLS // row_cells, fair_share))
     tasks = list(product(blocks_of(n_rows, step), groups))
     threads.map(explain, tasks, n_rows * n_outputs * len(columns) * n_points)
+
+
+class _Pairs:
+    """The pairs of features that share a path. No others interact, so only these get sums."""
+
+    def __init__(self, used: Sums, places: Sums) -> None:
+        """Number the pairs that are marked in `places`, (used, used), after the features."""
+        members = np.nonzero(places)
+        numbers = np.arange(len(members[0]))
+        places[members] = len(used) + numbers
+        cells = np.concatenate(members), np.tile(numbers, 2)
+        self._members = csr_array((np.ones(len(cells[0])), cells), (len(used), len(numbers)))
+        self._used, self._first, self._second = used, used[members[0]], used[members[1]]
+
+    def write(self, sums: Floats, values: Floats) -> None:
+        """Write the kernel's `sums` into `values`, (rows, features, features, outputs).
+
+        Each of a pair's two cells gets half of it. The diagonal has the rest of each SHAP value.
+        """
+        own, halves = sums[: len(self._used)], sums[len(self._used) :]
+        halves /= 2
+        own -= (self._members @ halves.reshape(-1, own[0].size)).reshape(own.shape)
+        values[:, self._used, self._used] = own.transpose(2, 0, 1)
+        values[:, self._first, self._second] = halves.transpose(2, 0, 1)
+        values[:, self._second, self._first] = halves.transpose(2, 0, 1)
 
 
 def _quadrature(n_features: Sums) -> tuple[Floats, Sums]:

@@ -14,6 +14,11 @@ products of numbers between 0 and 1, which is why depth costs no accuracy.
 A feature's lift changes only where the walk enters, crosses or leaves one of its splits. So the
 walk keeps a running total of ``value * flow`` over the leaves so far, and at each such turn adds
 ``total * (lift before - lift after)`` to the feature. The work is linear in the nodes.
+
+The interaction of two features is the same integral with the product of their lifts. That product
+changes at the turns of both, so each turn's amount also goes to the feature's pair with every other
+feature on the path, times that one's lift. Those lifts are the same at all three turns of a node,
+so the amounts wait until the walk leaves it.
 """
 
 from typing import NamedTuple
@@ -55,13 +60,16 @@ class Walk(NamedTuple):
     agrees: Sums  #: (columns, rows) o, which is 1 between trees
     changes: Floats  #: (rows,) the change in the lift at a turn
     totals: Floats  #: (outputs, points, rows)
+    waiting: Floats  #: (depth, outputs, points, rows) amounts for pairs, which are 0 between trees
+    paired_at: Sums  #: (columns,) the last node whose amounts went to a pair with each feature
 
 
 @kernel
-def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums) -> None:
+def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums, pairs: Sums) -> None:
     """Write each tree's depth and most distinct features on a path into `shapes`, (trees, 2).
 
-    `parents` and `counts` are working memory, as long as the largest tree.
+    `pairs` is empty or (columns, columns), and gets a 1 above its diagonal for every two features
+    that share a path. `parents` and `counts` are working memory, as long as the largest tree.
     """
     for tree in range(len(shapes)):
         root = trees.node_offsets[tree]
@@ -72,7 +80,10 @@ def measure_paths(trees: Nodes, parents: Sums, counts: Sums, shapes: Sums) -> No
                 continue
             above, depth, is_new = parents[node], 1, True
             while above >= 0:
-                is_new &= trees.columns[root + above] != column
+                other = trees.columns[root + above]
+                is_new &= other != column
+                if len(pairs) and other != column:
+                    pairs[min(column, other), max(column, other)] = 1
                 above, depth = parents[above], depth + 1
             left = trees.left[root + node]
             parents[left] = parents[left + 1] = node
@@ -101,10 +112,16 @@ def _find_sides(trees: Nodes, node: int, values: Floats, agrees: Sums, sides: Su
 
 
 @inlined
+def _lifts(t: float, weight: float, z: float) -> tuple[float, float]:
+    """Return `weight` times a feature's lift for a row that agrees with it, and for one astray."""
+    return weight * (1 - z) / (t + z * (1 - t)), -weight / (1 - t)
+
+
+@inlined
 def _credit(
     walk: Walk,
     rule: Floats,
-    sides: Sums,
+    depth: int,
     before: tuple[int, float],
     after: tuple[int, float],
     sums: Floats,
@@ -113,18 +130,45 @@ def _credit(
 
     `before` and `after` are each the sides that agree with the path, and its z.
     """
-    changes, totals = walk.changes, walk.totals
+    sides, changes, totals = walk.sides[depth], walk.changes, walk.totals
     for point in range(unsigned(len(rule))):
         t, weight = rule[point, 0], rule[point, 1]
-        astray = -weight / (1 - t)
-        old = weight * (1 - before[1]) / (t + before[1] * (1 - t))
-        new = weight * (1 - after[1]) / (t + after[1] * (1 - t))
+        old, astray = _lifts(t, weight, before[1])
+        new, _ = _lifts(t, weight, after[1])
         for row in range(unsigned(len(sides))):
             lift = old if sides[row] & before[0] else astray
             changes[row] = lift - (new if sides[row] & after[0] else astray)
         for output in range(unsigned(len(sums))):
             for row in range(unsigned(len(sides))):
                 sums[output, row] += changes[row] * totals[output, point, row]
+            if len(walk.waiting):
+                waiting = walk.waiting[depth, output, point]
+                for row in range(unsigned(len(sides))):
+                    waiting[row] += changes[row] * totals[output, point, row]
+
+
+@inlined
+def _credit_pairs(
+    trees: Nodes, walk: Walk, rule: Floats, depth: int, pairs: Sums, sums: Floats
+) -> None:
+    """Add the amounts that wait at `depth` to its feature's pair with each other one above it."""
+    node, waiting = walk.nodes[depth], walk.waiting[depth]
+    column = trees.columns[node]
+    walk.paired_at[column] = node
+    for above in range(depth):
+        other = trees.columns[walk.nodes[above]]
+        if walk.paired_at[other] == node:
+            continue
+        walk.paired_at[other] = node
+        agrees, pair = walk.agrees[other], sums[pairs[min(column, other), max(column, other)]]
+        for point in range(unsigned(len(rule))):
+            agreeing, astray = _lifts(rule[point, 0], 1.0, walk.shares[other])
+            for output in range(unsigned(len(pair))):
+                for row in range(unsigned(len(agrees))):
+                    lift = agreeing if agrees[row] else astray
+                    pair[output, row] += waiting[output, point, row] * lift
+    for output in range(unsigned(len(waiting))):
+        waiting[output, : len(rule)] = 0
 
 
 @inlined
@@ -157,6 +201,7 @@ def _walk_tree(
     rule: Floats,
     block: Floats,
     walk: Walk,
+    pairs: Sums,
     sums: Floats,
 ) -> None:
     depth = 0
@@ -178,12 +223,14 @@ def _walk_tree(
         ways = (_EITHER, _LEFT, _RIGHT, _EITHER)
         side, share = ways[turn + 1], (left_share, 1 - left_share, 1.0)[turn]
         z = walk.shares_above[depth] * share
-        _credit(walk, rule, sides, (ways[turn], walk.shares[column]), (side, z), sums[column])
+        _credit(walk, rule, depth, (ways[turn], walk.shares[column]), (side, z), sums[column])
         walk.shares[column] = z
         for row in range(unsigned(len(sides))):
             agrees[row] = (sides[row] & side) != 0
 
         if side == _EITHER:
+            if len(pairs):
+                _credit_pairs(trees, walk, rule, depth, pairs, sums)
             depth -= 1
         else:
             _flow_down(walk, rule, depth, side, share)
@@ -200,14 +247,18 @@ def add_shap_values(
     spans: Sums,
     block: Floats,
     walk: Walk,
+    pairs: Sums,
     sums: Floats,
 ) -> None:
     """Add the SHAP values of `block`, (columns, rows), to `sums`, (columns, outputs, rows).
 
     `rules`, (points, 2), has the quadrature points and their weights. `spans`, (trees, 2), says
     where each tree's points start and stop. The root's flows must be 1.
+
+    For interactions, `sums` goes on after the columns, and `pairs` has the place there of each pair
+    that `measure_paths` found. Otherwise `pairs` and `walk.waiting` are empty.
     """
     for tree in range(len(spans)):
         walk.totals.fill(0)
         rule = rules[spans[tree, 0] : spans[tree, 1]]
-        _walk_tree(trees, trees.node_offsets[tree], first_output, rule, block, walk, sums)
+        _walk_tree(trees, trees.node_offsets[tree], first_output, rule, block, walk, pairs, sums)

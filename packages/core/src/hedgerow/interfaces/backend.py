@@ -180,6 +180,16 @@ class TreeBackend(BinningBackend):
         """
         raise NotImplementedError
 
+    def write_shap_interactions(
+        self, trees: Trees, scales: Floats, features: Features, values: Floats
+    ) -> None:
+        """Optional: as `write_shap_values`, for `values` of (rows, features, features, outputs).
+
+        Each of a pair's two cells has half of its Shapley interaction index. The diagonal has
+        what those leave of each feature's SHAP value.
+        """
+        raise NotImplementedError
+
 
 def pack_gradients(ops: ArrayOps, gradients: Array, hessians: Array, weights: Array) -> Array:
     """Return the gradients and then the Hessians, weighted in float64, as (rows, lanes) float32."""

@@ -14,6 +14,7 @@ from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._dataset.state import MANY_LEVELS
 from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow._files import unwinding_on_termination
+from hedgerow._memory import free_memory
 from hedgerow._model.validation import SCHEMES
 from hedgerow._params.checking import checked_together
 from hedgerow._params.execution import open_collective
@@ -33,6 +34,7 @@ __all__ = [
     "check_outputs",
     "check_parameters",
     "folded",
+    "free_memory",
     "has_much_to_read",
     "held_out_parts",
     "is_row_index",
