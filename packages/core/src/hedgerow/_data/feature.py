@@ -32,6 +32,9 @@ class Feature:
     #: Whether values are already category codes. The last code stands for any out of range.
     takes_codes: bool = False
 
+    #: Whether such a code loses its fraction towards zero, as in LightGBM, and not downwards.
+    truncates_codes: bool = False
+
     #: Whether an absent entry of a sparse matrix is missing rather than zero.
     absent_is_missing: bool = False
 
@@ -143,7 +146,8 @@ class Feature:
                 f"The model has codes but no names for the categories of {column.label}. Pass the "
                 "codes that it was trained on, as `.cat.codes` gives them, with NaN for missing."
             )
-        codes, last = np.floor(column.floats()), len(self.categories) - 1
+        whole = np.trunc if self.truncates_codes else np.floor
+        codes, last = whole(column.floats()), len(self.categories) - 1
         return np.where((codes < 0) | (codes > last), last, codes)
 
     @cached_property

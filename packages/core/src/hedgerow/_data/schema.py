@@ -24,8 +24,11 @@ from .tables import Table, assemble
 #: JSON has no token for these.
 _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
-#: The flags of a `Feature`. The first two are XGBoost's, which a model imported from it keeps.
-_RULES: Final = ("takes_codes", "absent_is_missing", "is_open")
+#: The flags of a `Feature`. The first three are other libraries', which imported models keep.
+_RULES: Final = ("takes_codes", "truncates_codes", "absent_is_missing", "is_open")
+
+#: LightGBM takes a number of at most this size for zero.
+NEAR_ZERO: Final = float(np.float32(1e-35))
 
 _FILLED_CELLS: Final = 2**22
 
@@ -42,6 +45,8 @@ class Schema:
     #: The texts that meant a missing value in the training file. Numbers among them still do.
     missing_markers: tuple[str, ...] = ()
     derived: tuple[Derivation, ...] = ()  #: in the order of their last columns
+    #: LightGBM's `zero_as_missing`: whether a plain number within `NEAR_ZERO` of zero is missing.
+    zero_is_missing: bool = False
 
     @classmethod
     def build(
@@ -154,7 +159,7 @@ class Schema:
 
     @cached_property
     def missing_numbers(self) -> HostArray:
-        return marked_numbers(self.missing_markers)
+        return marked_numbers(self.missing_markers + ("0",) * self.zero_is_missing)
 
     @cached_property
     def _takes_numbers(self) -> Flags:
@@ -256,6 +261,8 @@ class Schema:
         values = features.data if is_sparse(features) else features
         with np.errstate(over="ignore"):
             marked = np.isin(values, self.missing_numbers.astype(values.dtype))
+        if self.zero_is_missing:
+            marked |= np.abs(values) <= NEAR_ZERO
         values[marked & (is_plain[features.indices] if values.ndim == 1 else is_plain)] = np.nan
         return features
 
@@ -307,6 +314,7 @@ class Schema:
         return {
             **{rule: features for rule, features in rules.items() if features},
             **({"missing_markers": list(self.missing_markers)} if self.missing_markers else {}),
+            **({"zero_is_missing": True} if self.zero_is_missing else {}),
             **({"spellings": spellings} if spellings else {}),
             **({"derived": [own.to_json() for own in self.derived]} if self.derived else {}),
             "names": None if self.names is None else list(self.names),
@@ -354,7 +362,8 @@ class Schema:
         markers = obj.get("missing_markers", [])
         if not isinstance(markers, list) or not all(type(text) is str for text in markers):
             raise ValueError("The schema's markers of missing values are not texts.")
-        return cls(tuple(columns), tuple(markers)).deriving(derived)
+        schema = cls(tuple(columns), tuple(markers), (), bool(obj.get("zero_is_missing")))
+        return schema.deriving(derived)
 
 
 def marked_numbers(markers: Iterable[str]) -> HostArray:
