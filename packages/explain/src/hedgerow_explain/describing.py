@@ -19,10 +19,10 @@ from hedgerow.toolkit.models import (
 
 from .arguments import checked_limit
 from .curves import curves_of
-from .layout import Report, Section
+from .layout import Description, Section
 from .words import joined, percent, shortened, target_labels
 
-_TASKS: Final = {
+TASK_WORDS: Final = {
     "regression": "regression",
     "binary": "binary classification",
     "multiclass": "multiclass classification",
@@ -36,24 +36,25 @@ _LINE: Final = 70
 _SHOWN_APART: Final = ("objective", "blend", "interaction_constraints")
 
 
-def describe(model: Any, *, max_rows: int | None = 20) -> Report:
-    """Return a report on a model or a fitted estimator: its task, columns, curve and importances.
+def describe(model: Any, *, max_rows: int | None = 20) -> Description:
+    """Return a summary of a model or a fitted estimator: its task, columns, curve and importances.
 
     The result is a string, which a notebook shows as HTML. The tables of columns and of targets
     stop after `max_rows` rows; None lists them all.
     """
     fitted, max_rows = model_of(model), checked_limit("max_rows", max_rows)
-    sections = [_overview(fitted), _columns(fitted, max_rows)]
+    sections = [overview(fitted), column_table(fitted, max_rows)]
     if fitted.aggregation == "sum":
         sections.append(_training_curve(fitted))
     if len(target_labels(fitted)) > 1:
-        sections.append(_targets(fitted, max_rows))
-    return Report.of(sections)
+        sections.append(target_table(fitted, max_rows))
+    return Description.of(sections)
 
 
-def _overview(model: Model) -> Section:
+def overview(model: Model) -> Section:
+    """Return the table of a model's task, size and parameters."""
     targets = model.targets
-    rows = [("Task", _TASKS[targets.task])]
+    rows = [("Task", TASK_WORDS[targets.task])]
     if targets.classes is None:
         rows.append((f"Targets ({targets.n_columns:,})", joined(target_labels(model), _LINE)))
     else:
@@ -129,7 +130,8 @@ def _settings(values: dict[str, Any]) -> list[str]:
     return wrap(text, _LINE, break_on_hyphens=False)
 
 
-def _columns(model: Model, max_rows: int | None) -> Section:
+def column_table(model: Model, max_rows: int | None) -> Section:
+    """Return the table of the columns, with the most important first."""
     shares, columns = feature_importances(model), model.schema.columns
     order = np.argsort(-shares, kind="stable").tolist()
     listed = order[:max_rows]
@@ -162,7 +164,8 @@ def _training_curve(model: Model) -> Section:
     return Section("Training curve", header, rows)
 
 
-def _targets(model: Model, max_rows: int | None) -> Section:
+def target_table(model: Model, max_rows: int | None) -> Section:
+    """Return the table of the columns that matter most to each target or class."""
     labels = target_labels(model)
     n_ranks = min(_FEATURES_PER_TARGET, len(model.schema))
     rows = []
