@@ -16,7 +16,7 @@ from hedgerow.interfaces import DataError, HostArray
 from .columns import KIND_WORDS, Column, ColumnKind
 from .spellings import DATE_SPELLINGS, SPELLINGS
 
-_PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
+PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
 
 
 @dataclass(frozen=True)
@@ -158,16 +158,17 @@ class Feature:
     def position_of_text(self, text: str) -> float:
         """Return the code of a text, or of the one category that it is a spelling of, or NaN."""
         code = self.positions.get(text)
-        return self._spellings.get(_spelling_key(text), math.nan) if code is None else code
+        return self.positions_by_key.get(_spelling_key(text), math.nan) if code is None else code
 
     @cached_property
-    def _spellings(self) -> dict[str, int]:
+    def positions_by_key(self) -> dict[str, int]:
+        """Map what a text's spellings have in common to the code of the only such category."""
         keys = list(map(_spelling_key, self.categories))
         counts = Counter(keys)
         return {key: code for code, key in enumerate(keys) if counts[key] == 1}
 
     @cached_property
-    def _fractions_in_float32(self) -> dict[float, int]:
+    def fractions_in_float32(self) -> dict[float, int]:
         """Map a fraction in float32 to the code of the only category that rounds to it.
 
         Whole numbers are left out: they are often identifiers, whose neighbours are other things.
@@ -185,7 +186,7 @@ class Feature:
     def _positions_across_widths(self, values: HostArray) -> HostArray:
         """Return the codes of values such as 0.1 that are float32 either here or in training."""
         positions = np.full(len(values), np.nan, np.float32)
-        if fractions := self._fractions_in_float32:
+        if fractions := self.fractions_in_float32:
             for at, rounded in enumerate(_in_float32(values)):
                 code = fractions.get(rounded)
                 if code is not None and rounded in (float(values[at]), self.categories[code]):
@@ -206,7 +207,7 @@ class Feature:
             with np.errstate(over="ignore"):
                 rounded = np.array(self.categories, np.float64).astype(dtype).tolist()
             pairs = zip(rounded, self.categories, strict=True)
-            matched = self._fractions_in_float32 if dtype == np.float32 else {}
+            matched = self.fractions_in_float32 if dtype == np.float32 else {}
             self._rounded[dtype] = {
                 value: exact for value, exact in pairs if value != exact and value not in matched
             }
@@ -220,7 +221,7 @@ class Feature:
 
 def folded(text: str) -> str:
     """Return a text without what tells its spellings apart: case, width, padding, a full stop."""
-    plain = unicodedata.normalize("NFKC", text).casefold().strip(_PADDING)
+    plain = unicodedata.normalize("NFKC", text).casefold().strip(PADDING)
     return plain.removesuffix(".") or plain
 
 

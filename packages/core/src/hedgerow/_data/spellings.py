@@ -19,41 +19,58 @@ _GAP: Final = re.compile(
     r"\s+|(?<=[a-zA-Z]{3})[-.,/@:;|](?=[a-zA-Z]{3})|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]"
 )
 
-_CURRENCY: Final = r"[$\xa2-\xa5\u20a0-\u20bf]"
+# Exports run the public patterns in RE2, so those keep to the syntax that it shares with Python.
+_CURRENCY: Final = "[$\xa2-\xa5\u20a0-\u20bf]"
 _GROUP_MARKS: Final = "' \xa0\u202f"
-_NUMBERS: Final = {
+_SPACES: Final = " \t\n\v\f\r"
+_SECONDS: Final = r"[0-5]\d(?:[.,]\d+)?"
+MINUS: Final = "\N{MINUS SIGN}"
+
+#: Numbers that `float` does not read, by their decimal mark.
+NUMBERS: Final = {
     mark: re.compile(
-        rf"([-+\u2212(]?)\s?(?:{_CURRENCY}\s?)?([-+]?)"
+        rf"([-+{MINUS}(]?)[{_SPACES}]?(?:{_CURRENCY}[{_SPACES}]?)?([-+]?)"
         rf"(\d{{1,3}}(?:[{other}{_GROUP_MARKS}]\d{{2,3}})*[{other}{_GROUP_MARKS}]\d{{3}}|\d*)"
-        rf"(?:[{mark}](\d+))?\s?(?:[^\d\s]{{1,8}})?",
+        rf"(?:[{mark}](\d+))?[{_SPACES}]?(?:[^\d{_SPACES}]{{1,8}})?",
         re.ASCII,
     )
     for mark, other in (".,", ",.")
 }
 
-_MONTHS: Final = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_PART: Final = rf"(\d{{1,4}}|{_MONTHS})(?:(?<=\D)[a-z]*|st|nd|rd|th)?"
-_DATE: Final = re.compile(
+#: A time of ISO 8601, and its offset. What `fromisoformat` takes beyond these varies with Python.
+ISO_TIME: Final = rf"(?:[01]\d|2[0-3])(?::[0-5]\d(?::{_SECONDS})?|[0-5]\d(?:{_SECONDS})?)?"
+ISO_DAY: Final = r"\d{4}-(?:\d\d-\d\d|W\d\d-\d)"
+ISO_DATE: Final = re.compile(
+    rf"\d{{4}}-W?\d\d|{ISO_DAY}(?:[^\d.,]{ISO_TIME}(?:Z|[-+]{ISO_TIME})?)?", re.ASCII
+)
+
+MONTHS: Final = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_PART: Final = rf"(?:(\d{{1,4}})(?:st|nd|rd|th)?|({MONTHS})[a-z]*)"
+
+#: Other dates, in lower case: the day, a time on it, and then "am" or "pm" and a zone.
+DAY: Final = (
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{_PART}[-/. ]+{_PART}[-/., ]+(\d{{4}}|\d\d?)"
-    r"(?:[t, ]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:[a-z]{1,4}|[-+][\d:]{2,5})?)?",
-    re.ASCII,
+)
+TIME: Final = r"[t, ]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?"
+DATE: Final = re.compile(
+    rf"{DAY}(?:{TIME} ?([ap]m)? ?(?:[a-z]{{1,4}}|[-+][\d:]{{2,5}})?)?", re.ASCII
 )
 _EPOCH: Final = datetime(1970, 1, 1)
 
 #: No number or date is longer.
-_LONGEST: Final = 48
+LONGEST: Final = 48
 
 
 def _number(decimal_mark: str, text: str) -> float:
     """Return the number in a text such as "-1,234.5", "$12" or "36 months", or else NaN."""
-    if len(text) > _LONGEST:
+    if len(text := text.strip()) > LONGEST:
         return math.nan
     if decimal_mark == "." and "_" not in text:
         try:
             return number if math.isfinite(number := float(text)) else math.nan
         except ValueError:
             pass
-    found = _NUMBERS[decimal_mark].fullmatch(text.strip())
+    found = NUMBERS[decimal_mark].fullmatch(text)
     if not (found and (found[3] or found[4])):
         return math.nan
     number = float(f"0{''.join(filter(str.isdigit, found[3]))}.{found[4] or 0}")
@@ -65,18 +82,16 @@ def _date(order: str, text: str) -> float:
 
     `order` is that of the day and the month where both are numbers and the year comes last.
     """
-    if len(text := text.strip()) > _LONGEST:
+    if len(text := text.strip()) > LONGEST:
         return math.nan
     try:
-        if text[4:5] == "-":
-            try:
-                moment = datetime.fromisoformat(text + "-01" * (len(text) == len("2026-03")))
-                return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
-            except ValueError:
-                pass
-        if not (found := _DATE.fullmatch(text.lower())):
+        if ISO_DATE.fullmatch(text):
+            moment = datetime.fromisoformat(text + "-01" * (len(text) == len("2026-03")))
+            return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
+        if not (found := DATE.fullmatch(text.lower())):
             return math.nan
-        first, second, year, hour, minute, seconds, half = found.groups()
+        first, second = found[1] or found[2], found[3] or found[4]
+        year, hour, minute, seconds, half = found.groups()[4:]
         if len(first) == len("2026"):
             year, month, day = first, second, year
         elif len(year) == 1:
@@ -87,7 +102,7 @@ def _date(order: str, text: str) -> float:
             day, month = first, second
         moment = datetime(
             year=int(year) if len(year) > 2 else 1969 + (int(year) - 69) % 100,
-            month=_MONTHS.split("|").index(month) + 1 if month.isalpha() else int(month),
+            month=MONTHS.split("|").index(month) + 1 if month.isalpha() else int(month),
             day=int(day),
             hour=int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0),
             minute=int(minute or 0),
