@@ -75,10 +75,22 @@ def _concatenate(pieces: list[Any], axis: int) -> Any:
         # It unites the partitions' categories, where pandas would turn them into objects.
         from dask.dataframe.dispatch import concat
 
-        return concat(pieces, ignore_order=True)
+        whole = concat(pieces, ignore_order=True)
+        return whole.astype(orders) if (orders := _shared_orders(pieces)) else whole
     # As in Dask, a masked or sparse piece decides over a plain one.
     leading = max(pieces, key=lambda piece: getattr(piece, "__array_priority__", 0))
     return concatenate_lookup.dispatch(type(leading))(pieces, axis=axis)
+
+
+def _shared_orders(pieces: list[Any]) -> dict[Any, Any]:
+    """Return by column the types of ordered categories that all of these frames agree on."""
+    types = pieces[0].dtypes.items() if pieces[0].ndim == 2 else ()
+    ordered = {name: dtype for name, dtype in types if getattr(dtype, "ordered", False)}
+    return {
+        name: dtype
+        for name, dtype in ordered.items()
+        if all(piece.dtypes[name] == dtype for piece in pieces)
+    }
 
 
 def _is_arrow(data: Any) -> bool:

@@ -19,7 +19,7 @@ def trees_table(model: Any) -> Any:
     `value` is what it adds to the margin, or in a forest what it predicts.
     """
     fitted = model_of(model)
-    pd, trees = optional_library("pandas"), fitted.trees
+    pd, trees = optional_library("pandas"), fitted.schema.as_sets(fitted.trees)
     tree, is_leaf = np.arange(len(trees)).repeat(trees.n_nodes), trees.feature == LEAF
     names = np.array(
         [feature_name(fitted, at) for at in range(len(fitted.schema.features))], object
@@ -36,7 +36,7 @@ def trees_table(model: Any) -> Any:
             "depth": _depths(trees),
             "feature": of_splits(names[trees.feature], object),
             "threshold": of_splits(np.where(trees.n_words > 0, np.nan, trees.threshold), float),
-            "categories": _categories(fitted),
+            "categories": _categories(fitted, trees),
             "missing_left": of_splits(trees.missing_left, "boolean"),
             "left": of_splits(trees.left, "Int64"),
             "right": of_splits(trees.left + 1, "Int64"),
@@ -54,9 +54,8 @@ def _depths(trees: Trees) -> HostArray:
     return depths
 
 
-def _categories(model: Model) -> HostArray:
+def _categories(model: Model, trees: Trees) -> HostArray:
     """Return for each node the list of categories that go left, or None if it has no such list."""
-    trees = model.trees
     lists = np.full(len(trees.feature), None, object)
     for node in np.flatnonzero(trees.n_words).tolist():
         known = model.schema.features[trees.feature[node]].categories

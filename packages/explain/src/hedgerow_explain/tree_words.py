@@ -45,6 +45,9 @@ def question(model: Model, tree: Trees, node: int) -> tuple[str, tuple[str, str]
 
 def _comparison(column: Feature, threshold: float) -> str:
     """Return a test that holds for the rounded threshold too: one just under 2 reads "< 2"."""
+    if column.is_ordered:
+        highest = column.categories[int(np.clip(threshold, 0, len(column.categories) - 1))]
+        return f"≤ {shortened(value_text(column, highest), _LINE)}"
     bound = value_text(column, threshold)
     with np.errstate(over="ignore"):
         rounded_up = (

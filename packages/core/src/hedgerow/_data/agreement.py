@@ -12,6 +12,7 @@ from hedgerow.interfaces import Collective, DataError, ParameterError
 
 from .columns import KIND_WORDS
 from .limits import check_shape
+from .orders import common_order
 from .ranks import Outline, Surveyed, pool_levels, stack_columns, stack_rows
 from .schema import Schema
 from .spellings import has_much_to_read
@@ -56,8 +57,9 @@ def agree_schema(
             j for j in (own & texts) - named if table.has_much_to_read(j - owned.start)
         }
         levels = {j: table.levels(j - owned.start) for j in sorted(own - opened)}
-    reports = collective.allgather_objects(((categorical, named), levels, opened))
-    choices, parts, found = zip(*reports, strict=True)
+        orders = {j: table.orders(j - owned.start) for j in sorted(own)}
+    reports = collective.allgather_objects(((categorical, named), levels, opened, orders))
+    choices, parts, found, declared = zip(*reports, strict=True)
 
     with collective.together():
         if any(choice != choices[0] for choice in choices):
@@ -72,7 +74,9 @@ def agree_schema(
         if collective.size > 1:
             opened |= {j for j in texts - opened if has_much_to_read(pooled[j])}
         closed = {j: pooled[j] for j in pooled.keys() - opened}
+        common = {j: common_order(part.get(j, ()) for part in declared) for j in categorical}
         schema = Schema.build(whole.names, whole.kinds, closed)
+        schema = replace(schema, declared_orders={j: own for j, own in common.items() if own})
         return schema.changed({j: replace(schema.columns[j], is_open=True) for j in opened}), owned
 
 

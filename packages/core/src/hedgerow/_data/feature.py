@@ -29,6 +29,10 @@ class Feature:
     #: The values seen, in sorted order; none unless the column is categorical.
     categories: tuple[Any, ...] = ()
 
+    #: Whether the categories are instead all that its type declared, in that order. Trees then
+    #: split their codes at thresholds, as they do numbers.
+    is_ordered: bool = False
+
     #: Whether values are already category codes. The last code stands for any out of range.
     takes_codes: bool = False
 

@@ -5,7 +5,7 @@ category codes, and a wrapper per column is felt on wide frames and single rows.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Final
@@ -17,6 +17,7 @@ from hedgerow.interfaces import Features, Flags, HostArray
 
 from .columns import NUMERIC, Column, with_missing
 from .names import read_names
+from .orders import UNORDERED, Order, read_order
 from .tables import Recode, Table, assemble
 from .values import all_missing, read_array, read_levels, read_objects
 
@@ -33,6 +34,18 @@ class FrameTable(Table):
 
     def plain(self) -> Flags:
         return self._plain
+
+    def orders(self, position: int) -> Set[Order]:
+        if self._plain[position]:
+            return UNORDERED
+        if self.column(position).kind == "empty":
+            return set()
+        label = self.label(position)
+        return {read_order(own, label) for own in self._ordered_categories(position)} or UNORDERED
+
+    def _ordered_categories(self, position: int) -> list[list[Any]]:
+        """Return the categories of each chunk of a column, if its type says that they ascend."""
+        return []
 
     def features(self, positions: HostArray, recoded: Flags, recode: Recode) -> Features:
         copied = (
@@ -86,6 +99,12 @@ class PandasTable(FrameTable):
         chosen = slice(positions[0], positions[-1] + 1) if is_run else positions
         return np.asarray(self._frame.iloc[:, chosen].to_numpy(dtype))
 
+    def _ordered_categories(self, position: int) -> list[list[Any]]:
+        dtype = self._dtypes[position]
+        if isinstance(dtype, get_pandas().ArrowDtype):
+            return _ordered_dictionaries(self._frame.iloc[:, position].array.__arrow_array__())
+        return [dtype.categories.astype(object).tolist()] if getattr(dtype, "ordered", 0) else []
+
     def _read(self, position: int) -> Column:
         pd, label = get_pandas(), self.label(position)
         series, dtype = self._frame.iloc[:, position], self._dtypes[position]
@@ -115,6 +134,10 @@ class PolarsTable(FrameTable):
     def _numbers(self, positions: list[int]) -> HostArray:
         return _stack([self._series[position].to_numpy() for position in positions])
 
+    def _ordered_categories(self, position: int) -> list[list[Any]]:
+        dtype = self._series[position].dtype
+        return [dtype.categories.to_list()] if isinstance(dtype, get_polars().Enum) else []
+
     def _read(self, position: int) -> Column:
         pl, label = get_polars(), self.label(position)
         series = self._series[position]
@@ -138,6 +161,9 @@ class ArrowTable(FrameTable):
 
     def _numbers(self, positions: list[int]) -> HostArray:
         return _stack([self._arrays[j].to_numpy(zero_copy_only=False) for j in positions])
+
+    def _ordered_categories(self, position: int) -> list[list[Any]]:
+        return _ordered_dictionaries(self._arrays[position])
 
     def _read(self, position: int) -> Column:
         return _read_arrow(self._arrays[position], self.label(position))
@@ -170,6 +196,9 @@ class SomeColumns(FrameTable):
 
     def _numbers(self, positions: list[int]) -> HostArray:
         return self._frame._numbers([self._positions[position] for position in positions])
+
+    def _ordered_categories(self, position: int) -> list[list[Any]]:
+        return self._frame._ordered_categories(self._positions[position])
 
     def _read(self, position: int) -> Column:
         return replace(self._frame._read(self._positions[position]), label=self.label(position))
@@ -208,6 +237,20 @@ def _is_arrow_number(dtype: Any) -> bool:
     return bool(types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype))
 
 
+def _ordered_dictionaries(array: Any) -> list[list[Any]]:
+    if not getattr(array.type, "ordered", False):
+        return []
+    chunks = [own for own in getattr(array, "chunks", [array]) if own.null_count < len(own)]
+    return [_arrow_objects(own.dictionary) for own in chunks]
+
+
+def _arrow_objects(array: Any) -> list[Any]:
+    if getattr(array.type, "extension_name", "").startswith("pandas."):
+        # Intervals and periods, whose storage means something only to pandas.
+        return list(get_pyarrow().table({"": array}).to_pandas().iloc[:, 0].tolist())
+    return list(array.to_pylist())
+
+
 def _read_arrow(array: Any, label: str) -> Column:
     pa = get_pyarrow()
     dtype = array.type
@@ -230,8 +273,7 @@ def _read_arrow(array: Any, label: str) -> Column:
         chunks = getattr(array, "chunks", [array])
         array = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks])
     if getattr(array.type, "extension_name", "").startswith("pandas."):
-        # Intervals and periods, whose storage means something only to pandas.
-        return read_objects(pa.table({"": array}).to_pandas().iloc[:, 0].tolist(), label)
+        return read_objects(_arrow_objects(array), label)
     try:
         encoded = array.dictionary_encode()
     except pa.ArrowNotImplementedError:

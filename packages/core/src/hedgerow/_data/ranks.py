@@ -1,6 +1,6 @@
 """What the ranks tell each other about their tables, and the checks that the parts fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -8,6 +8,7 @@ from hedgerow.interfaces import DataError
 
 from .columns import KIND_WORDS, ColumnKind, check_level_count
 from .names import repeated
+from .orders import Order
 from .tables import column_label
 
 
@@ -21,6 +22,8 @@ class Surveyed(Protocol):
     def survey(self) -> tuple[list[ColumnKind], set[int]]: ...
 
     def levels(self, position: int) -> list[Any]: ...
+
+    def orders(self, position: int) -> Set[Order]: ...
 
     def has_much_to_read(self, position: int) -> bool:
         """Return whether a column's texts have `ENOUGH_POINTS`. Its levels are then not needed."""

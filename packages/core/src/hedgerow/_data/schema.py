@@ -3,14 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, Final, Literal, Self
 
 import numpy as np
 
-from hedgerow.interfaces import DataError, Features, Flags, Floats, HostArray, ParameterError, Sums
+from hedgerow.interfaces import (
+    DataError,
+    Features,
+    Flags,
+    Floats,
+    HostArray,
+    ParameterError,
+    Sums,
+    Trees,
+)
 from hedgerow.interfaces.dtypes import is_sparse
 
 from .columns import KIND_WORDS, MAX_CATEGORIES, Column, ColumnKind
@@ -18,6 +27,7 @@ from .derived import KINDS, Derivation
 from .feature import Feature
 from .inputs import is_arrow
 from .names import find_columns, repeated
+from .orders import Order
 from .spellings import SPELLINGS
 from .tables import Table, assemble
 
@@ -25,7 +35,7 @@ from .tables import Table, assemble
 _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
 #: The flags of a `Feature`. The first three are other libraries', which imported models keep.
-_RULES: Final = ("takes_codes", "truncates_codes", "absent_is_missing", "is_open")
+_RULES: Final = ("takes_codes", "truncates_codes", "absent_is_missing", "is_open", "is_ordered")
 
 #: LightGBM takes a number of at most this size for zero.
 NEAR_ZERO: Final = float(np.float32(1e-35))
@@ -47,6 +57,8 @@ class Schema:
     derived: tuple[Derivation, ...] = ()  #: in the order of their last columns
     #: LightGBM's `zero_as_missing`: whether a plain number within `NEAR_ZERO` of zero is missing.
     zero_is_missing: bool = False
+    #: By position, the order that a column's type declared. No model keeps it unless `ordered`.
+    declared_orders: Mapping[int, Order] = field(default_factory=dict, compare=False)
 
     @classmethod
     def build(
@@ -72,6 +84,30 @@ class Schema:
         if not columns:
             return self
         return replace(self, columns=tuple(map(columns.get, range(len(self)), self.columns)))
+
+    def ordered(self, position: int) -> Feature:
+        """Return a column with all the categories that its type declared, in their order."""
+        own, order = self.columns[position], self.declared_orders[position]
+        categories = order if own.kind == "text" else tuple(map(_canonical, order))
+        return Feature(own.name, own.kind, categories, is_ordered=True)
+
+    @cached_property
+    def ordered_columns(self) -> dict[int, Feature]:
+        """By position, the columns whose categories the trees split in their order."""
+        return {at: own for at, own in enumerate(self.columns) if own.is_ordered}
+
+    def as_sets(self, trees: Trees) -> Trees:
+        """Return the same trees, with a set of categories for each threshold on ordered ones."""
+        ordered = [at for at, own in enumerate(self.features) if own.is_ordered]
+        if not len(nodes := np.flatnonzero(np.isin(trees.feature, ordered))):
+            return trees
+        codes = {at: np.arange(len(self.features[at].categories)) for at in ordered}
+        sets = [Trees.bitset_of(codes[trees.feature[n]] <= trees.threshold[n]) for n in nodes]
+        n_words, threshold = trees.n_words.copy(), trees.threshold.copy()
+        n_words[nodes], threshold[nodes] = list(map(len, sets)), 0.0
+        places = trees.word_offsets[nodes].repeat(n_words[nodes])
+        bitsets = np.insert(trees.bitsets, places, np.concatenate(sets))
+        return replace(trees, n_words=n_words, threshold=threshold, bitsets=bitsets)
 
     def deriving(self, more: Iterable[Derivation]) -> Self:
         """Return the schema with these derivations too, each after any others of its column."""
@@ -141,8 +177,9 @@ class Schema:
 
     @cached_property
     def n_categories(self) -> Sums:
-        """Each feature's number of categories, which is zero for a numeric column."""
-        counts = np.array([len(feature.categories) for feature in self.features], np.int64)
+        """Each feature's number of categories, or zero if trees split it at thresholds."""
+        sizes = [0 if own.is_ordered else len(own.categories) for own in self.features]
+        counts = np.array(sizes, np.int64)
         counts.flags.writeable = False
         return counts
 
@@ -341,13 +378,18 @@ class Schema:
         for key, values in obj["categories"].items():
             if not (isinstance(key, str) and key.isdecimal() and int(key) < len(kinds)):
                 raise ValueError(f"The schema has categories for {key!r}, which is not a column.")
-            levels[int(key)] = _read_categories(values, kinds[int(key)], key)
+            is_ordered = int(key) in obj.get("is_ordered", ())
+            levels[int(key)] = _read_categories(values, kinds[int(key)], key, is_ordered)
         columns = list(cls.build(names, kinds, levels).columns)
         for rule in _RULES:
             for j in obj.get(rule, ()):
                 if type(j) is not int or not 0 <= j < len(columns):
                     raise ValueError(f"The schema has {rule} for {j!r}, which is not a column.")
                 columns[j] = replace(columns[j], **{rule: True})  # type: ignore[arg-type]
+        for j in obj.get("is_ordered", ()):
+            if j not in levels or columns[j].is_open or columns[j].takes_codes:
+                raise ValueError(f"The schema has an order for column {j}, which can have none.")
+            columns[j] = replace(columns[j], categories=tuple(levels[j]))
         for j, spelling in obj.get("spellings", ()):
             if spelling not in SPELLINGS or not columns[j].is_open:
                 raise ValueError(f"The schema has an unknown spelling for column {j}.")
@@ -387,14 +429,16 @@ def is_increasing(values: Sequence[Any]) -> bool:
     return values[0] == values[0] and all(a < b for a, b in pairwise(values))
 
 
-def _read_categories(values: Any, kind: ColumnKind, key: str) -> list[Any]:
+def _read_categories(values: Any, kind: ColumnKind, key: str, is_ordered: bool) -> list[Any]:
     if isinstance(values, list) and 0 < len(values) <= MAX_CATEGORIES and kind != "empty":
         if kind != "text":
             values = [_INFINITIES.get(v) if isinstance(v, str) else v for v in values]
         allowed = {str} if kind == "text" else {int, float}
-        if set(map(type, values)) <= allowed and is_increasing(values):
+        is_typed = set(map(type, values)) <= allowed
+        if is_typed and is_increasing(sorted(values) if is_ordered else values):
             return list(values)
-    raise ValueError(f"The categories of column {key} are not {KIND_WORDS[kind]} in sorted order.")
+    wanted = "without repeats" if is_ordered else "in sorted order"
+    raise ValueError(f"The categories of column {key} are not {KIND_WORDS[kind]} {wanted}.")
 
 
 def _canonical(number: float) -> float:

@@ -1,7 +1,7 @@
 """The `Table` interface to input data, and its forms for dense, sparse and device arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from hedgerow.interfaces import DataError, Features, Flags, HostArray
 
 from .columns import NUMERIC, Column, ColumnKind, as_floats, fits_float32
 from .limits import check_shape
+from .orders import UNORDERED, Order
 from .spellings import has_much_to_read
 from .values import all_missing, read_array
 
@@ -62,6 +63,10 @@ class Table(ABC):
 
     def levels(self, position: int) -> list[Any]:
         return self.column(position).levels()
+
+    def orders(self, position: int) -> Set[Order]:
+        """Return the order of categories that each chunk of a column declares."""
+        return UNORDERED
 
     def has_much_to_read(self, position: int) -> bool:
         column = self.column(position)

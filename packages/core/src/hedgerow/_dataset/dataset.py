@@ -28,6 +28,7 @@ from hedgerow.interfaces import (
 )
 
 from .given import GivenData, GivenLabels, with_named_columns
+from .ordering import in_order
 from .scanning.launched import Launched
 from .scanning.scan import Scan, Scratch
 from .settings import TableSettings
@@ -265,13 +266,15 @@ def dataset_for(
         if isinstance(X, Dataset):
             refuse_beside_dataset(given._asdict())
             X._check_suits(settings, ranks, "the estimator")
-            if like is not None and X._state.schema != like.schema:
+            ordered = {} if like is None else like.schema.ordered_columns
+            if like is not None and X._state.schema.changed(ordered) != like.schema:
                 raise DataError(
                     "An evaluation Dataset has other columns or categories than the training set. "
                     "Make it with like=the training Dataset, or pass (X, y)."
                 )
     if isinstance(X, Dataset):
-        return replace(X._state, ranks=ranks)
+        cuts = like.table.cuts if like and like.table else config.max_bin
+        return in_order(replace(X._state, ranks=ranks), backend, ordered, cuts)
     X, given = with_named_columns(X, given, ranks, config.data_split)
     if isinstance(X, Batches):
         scratch = Scratch(ranks.scratch_folder, is_last_resort=True)

@@ -14,6 +14,12 @@ from hedgerow.interfaces.numerics import ordered_sum
 from .config import COLUMN_SHARES, TreeConfig
 
 
+def signed_columns(choice: Any, schema: Schema) -> list[int]:
+    """Return the positions of the columns to which `monotone_constraints` gives a sign."""
+    signs = _by_position("monotone_constraints", choice, schema.names, len(schema), "column")
+    return [column for column in sorted(signs) if np.any(signs[column])]
+
+
 def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray | None:
     """Return `monotone_constraints` as (features, targets) int8, or None if no sign is set."""
     name, signs = "monotone_constraints", np.zeros((len(schema), targets.n_columns), np.int8)
@@ -26,8 +32,13 @@ def monotone_signs(choice: Any, schema: Schema, targets: Targets) -> HostArray |
                 f"but there are {targets.n_columns} targets."
             )
         signs[column] = sign
-        if signs[column].any() and (own.categories or own.is_open):
-            raise ParameterError(f"{name} names column {label}, but categories have no order.")
+        if signs[column].any() and (own.categories or own.is_open) and not own.is_ordered:
+            raise ParameterError(
+                f"{name} names column {label}, but categories have no order unless their type "
+                "declares one, the same for all rows. Use pandas.Categorical(values, categories, "
+                "ordered=True), polars.Enum or an ordered Arrow dictionary, or pass the column as "
+                "plain numbers. An init_model must have had a sign for it too."
+            )
     if signs.any() and targets.task == "multiclass":
         raise ParameterError(
             f"{name} is not for multiclass targets: a class's probability depends on all margins."

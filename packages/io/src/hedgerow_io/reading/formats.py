@@ -100,6 +100,6 @@ def _read_feather(stream: Any) -> Iterator[pa.Table]:
 
 def _held(tables: Iterator[pa.Table], purpose: Purpose) -> pa.Table:
     """Return a typed file's tables as one. The first tells which columns are data."""
-    names, options = data_columns((first := next(tables)).schema, purpose), purpose.options
-    tidy = (tidied(table.select(names), options) for table in chain([first], tables))
-    return held_rows(tidy, options.cache)
+    names = data_columns((first := next(tables)).schema, purpose)
+    tidy = (tidied(table.select(names), purpose) for table in chain([first], tables))
+    return held_rows(tidy, purpose.options.cache)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from hedgerow.interfaces import DataError
 from hedgerow.toolkit import listed, shown
 from hedgerow_io.reading.purpose import Purpose
+from hedgerow_io.reading.typed import ORDERED_TEXT
 
 
 class FileOutline(NamedTuple):
@@ -103,13 +104,15 @@ def _widened(kind: pa.DataType) -> pa.DataType:
     """Return a type with the same values, which Arrow can join with others of its kind."""
     if pa.types.is_timestamp(kind) and kind.tz:
         return pa.timestamp(kind.unit, "UTC")
+    if kind == ORDERED_TEXT:
+        return pa.large_string()
     if pa.types.is_date(kind):
         return pa.timestamp("ms")
     return pa.int8() if pa.types.is_boolean(kind) else kind
 
 
 def _words(kind: pa.DataType) -> str:
-    return "text" if kind == pa.large_string() else str(kind)
+    return "text" if kind in (pa.large_string(), ORDERED_TEXT) else str(kind)
 
 
 def _is_empty(column: pa.ChunkedArray) -> bool:

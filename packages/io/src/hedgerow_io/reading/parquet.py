@@ -174,13 +174,13 @@ class ParquetFiles:
     def _tidied_tables(self, part: _Part, names: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
         unstored = set(names).difference(part.schema.names)
         for first, stored in part.tables(names):
-            table = tidied(stored, self.purpose.options)
+            table = tidied(stored, self.purpose)
             yield first, self.partitions.added_to(table, part.file, only=unstored)
 
     def _outline(self, part: _Part) -> FileOutline:
         with errors_naming(part.file.name):
             names = data_columns(part.schema, self.purpose)
-        no_rows = tidied(part.schema.empty_table().select(names), self.purpose.options)
+        no_rows = tidied(part.schema.empty_table().select(names), self.purpose)
         schema = self.partitions.added_to(no_rows, part.file).schema
         return FileOutline(part.file.name, schema, len(part.rows), partial(self._column, part))
 

@@ -12,11 +12,11 @@ from hedgerow.toolkit import listed
 from hedgerow.toolkit.data import is_row_index
 from hedgerow_io.messages import note, option
 from hedgerow_io.reading.numbers import without_marked_numbers
-from hedgerow_io.reading.options import ReadOptions
 from hedgerow_io.reading.purpose import Purpose
-from hedgerow_io.reading.text import nulled
+from hedgerow_io.reading.text import is_text, nulled
 
 _TEXT_TYPES: Final = (pa.string(), pa.large_string(), pa.string_view())
+ORDERED_TEXT: Final = pa.dictionary(pa.int32(), pa.large_string(), ordered=True)
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,31 @@ def data_columns(schema: pa.Schema, purpose: Purpose) -> list[str]:
     return [name for name in schema.names if name not in index]
 
 
-def tidied(table: pa.Table, options: ReadOptions) -> pa.Table:
-    """Return the table with every column made `plain`. A kept column keeps its markers."""
-    columns = zip(table.column_names, table.columns, strict=True)
-    cells = [plain(own, () if options.keeps(name) else options.missing) for name, own in columns]
-    return pa.table(cells, table.column_names)
+def tidied(table: pa.Table, purpose: Purpose) -> pa.Table:
+    """Return the table with every column made `plain`. A kept column keeps its markers.
+
+    A feature to train on keeps the order of its texts, which a monotone constraint needs.
+    """
+    roles, options, columns = purpose.roles, purpose.options, []
+    features = roles.features_among(table.column_names) if purpose.schema is None else ()
+    may_have_order = set(features).difference(roles.numeric, roles.timestamps)
+    for name, stored in zip(table.column_names, table.columns, strict=True):
+        column = plain(stored, () if options.keeps(name) else options.missing)
+        if name in may_have_order and getattr(stored.type, "ordered", False) and is_text(column):
+            column = _with_order(column, stored)
+        columns.append(column)
+    return pa.table(columns, table.column_names)
+
+
+def _with_order(texts: pa.ChunkedArray, stored: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return plain texts with the ordered dictionaries in which they were `stored`."""
+    chunks, start = [], 0
+    for chunk in stored.chunks:
+        order = chunk.dictionary.cast(pa.large_string())
+        codes = pc.index_in(texts.slice(start, len(chunk)), order, skip_nulls=True).combine_chunks()
+        chunks.append(pa.DictionaryArray.from_arrays(codes, order, ordered=True))
+        start += len(chunk)
+    return pa.chunked_array(chunks, ORDERED_TEXT)
 
 
 def plain(column: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:

@@ -1,6 +1,6 @@
 """All that a scan finds beside the bins, and its form in a cache's file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from hedgerow._data import Schema
@@ -34,6 +34,7 @@ class Findings:
             file.add("kept", self.kept)
         return {
             "schema": self.schema.to_json(),
+            "orders": sorted(self.schema.declared_orders.items()),
             "extent": [list(map(int, shape)), first_feature, most_entries],
             "labels": {role: _store_table(own, file) for role, own in self.labels.items()},
             "unknown": self.unknown,
@@ -47,7 +48,8 @@ class Findings:
         cuts = Cuts(bins, arrays["upper_edges"].copy())
         extent = Extent((n_rows, n_columns), cuts, first_feature, most_entries)
         labels = {role: _load_table(role, own, arrays) for role, own in header["labels"].items()}
-        schema = Schema.from_json(header["schema"])
+        orders = {at: tuple(own) for at, own in header["orders"]}
+        schema = replace(Schema.from_json(header["schema"]), declared_orders=orders)
         return cls(schema, extent, labels, arrays.get("kept"), header["unknown"])
 
 

@@ -126,7 +126,13 @@ class Scan:
                 labels = passes.survey(features, self._check_memory)
             schema, columns = self._schema(features)
             if is_cached and file is None:
-                stamp = passes.tally, schema.to_json(), {r: _types(t) for r, t in labels.items()}
+                types = {role: _types(own) for role, own in labels.items()}
+                stamp = (
+                    passes.tally,
+                    schema.to_json(),
+                    sorted(schema.declared_orders.items()),
+                    types,
+                )
                 file, content = self._look_up(passes.first_digests, stamp)
                 if content:
                     return self._from_cache(content, passes.declared)

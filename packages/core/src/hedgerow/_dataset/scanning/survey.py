@@ -1,6 +1,7 @@
 """What the first pass learns of the features, whether their schema is new or already known."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from hedgerow._data import Schema, Table
 from hedgerow._data.columns import EXACT_INTEGERS, Column, ColumnKind, check_level_count
+from hedgerow._data.orders import Order
 from hedgerow._data.spellings import ENOUGH_POINTS, points_of
 from hedgerow._dataset.binning import has_missing
 from hedgerow.interfaces import DataError, Features, HostArray
@@ -26,6 +28,7 @@ class NewFeatures:
         self._spill, self._chosen = spill, chosen
         self._same: SameColumns | None = None
         self._levels: dict[int, set[Any]] = {}
+        self._orders = defaultdict[int, set[Order]](set)
         self._points = Counter[int](dict.fromkeys(texts, ENOUGH_POINTS))
 
     @property
@@ -49,6 +52,7 @@ class NewFeatures:
         self.n_rows += table.n_rows
         for at in self._chosen | self._same.categorical:
             levels = self._levels.setdefault(at, set())
+            self._orders[at] |= table.orders(at)
             if self._same.kinds[at] == "text" and at not in self._chosen:
                 new = (text for text in table.column(at).values if text not in levels)
                 self._points[at] += points_of(new) if table.column(at).kind == "text" else 0
@@ -59,6 +63,9 @@ class NewFeatures:
 
     def survey(self) -> tuple[list[ColumnKind], set[int]]:
         return (self._same.kinds, self._same.categorical) if self._same else ([], set())
+
+    def orders(self, position: int) -> Set[Order]:
+        return self._orders[position]
 
     def has_much_to_read(self, position: int) -> bool:
         return self._points[position] >= ENOUGH_POINTS

@@ -128,7 +128,7 @@ def _merged_schema(earlier: Schema, schema: Schema) -> Schema:
 def _merged(old: Feature, new: Feature, index: int) -> Feature:
     if old.kind == "empty":
         return replace(new, name=old.name)
-    if new.kind != old.kind or old.takes_codes or old.is_open:
+    if new.kind != old.kind or old.takes_codes or old.is_open or old.is_ordered:
         return old
     if new.categories and not old.categories:
         raise DataError(f"The column {old.name or index!r} is not categorical in init_model.")
