@@ -14,6 +14,13 @@ def counted(count: int, one: str, several: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else several or f'{one}s'}"
 
 
+def quantity(value: float, digits: int = 3) -> str:
+    """Format a number for a reader: with so many significant digits, or all its whole ones."""
+    if 1 <= abs(value) < 1e12:
+        digits = max(digits, len(f"{abs(value):.0f}"))
+    return f"{value + 0.0:,.{digits}g}"
+
+
 def shown(value: object) -> str:
     """A user's value, cut short. Text is quoted, with its control characters made visible."""
     if isinstance(value, str):
