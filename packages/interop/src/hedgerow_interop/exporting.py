@@ -99,7 +99,8 @@ def _without_extra_inputs(model: PortableModel, format: str) -> PortableModel:
 
 def _on_input_columns(model: Model) -> Trees:
     """Return the trees that predict, or raise if they split on a derived feature."""
-    schema, trees = model.schema, model.rounds(0, model.used_rounds)
+    schema = model.schema
+    trees = schema.as_sets(model.rounds(0, model.used_rounds))
     derived = schema.derived_features
     if used := [derived[at][1].name for at in np.intersect1d(trees.feature, [*derived]).tolist()]:
         raise ExportError(
