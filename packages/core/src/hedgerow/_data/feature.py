@@ -39,6 +39,9 @@ class Feature:
     #: Whether such a code loses its fraction towards zero, as in LightGBM, and not downwards.
     truncates_codes: bool = False
 
+    #: Whether `from_lightgbm` inferred that it was no pandas category. A frame may disprove that.
+    is_presumed_plain: bool = False
+
     #: Whether an absent entry of a sparse matrix is missing rather than zero.
     absent_is_missing: bool = False
 
@@ -111,6 +114,12 @@ class Feature:
             if column.kind == "number":
                 return column.floats()
             return np.full(column.n_rows, np.nan, np.float32)
+        if self.is_presumed_plain and column.is_category:
+            raise DataError(
+                f"Found categories in {column.label}, where LightGBM's file suggested plain "
+                "numbers. Import it with from_lightgbm(path, like=X), where X has the types of "
+                "training."
+            )
         if self.takes_codes:
             return self._codes(column)
         self.check_kind(column)

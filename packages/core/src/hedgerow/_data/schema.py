@@ -34,8 +34,15 @@ from .tables import Table, assemble
 #: JSON has no token for these.
 _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
-#: The flags of a `Feature`. The first three are other libraries', which imported models keep.
-_RULES: Final = ("takes_codes", "truncates_codes", "absent_is_missing", "is_open", "is_ordered")
+#: The flags of a `Feature`. The first four are other libraries', which imported models keep.
+_RULES: Final = (
+    "takes_codes",
+    "truncates_codes",
+    "is_presumed_plain",
+    "absent_is_missing",
+    "is_open",
+    "is_ordered",
+)
 
 #: LightGBM takes a number of at most this size for zero.
 NEAR_ZERO: Final = float(np.float32(1e-35))
