@@ -30,22 +30,26 @@ def as_float32(values: Any) -> HostArray:
 def float32_thresholds(model: PortableModel) -> HostArray:
     """Return the (nodes,) thresholds in float32, or raise if that merges or overflows any."""
     trees = model.trees
-    rounded = as_float32(trees.threshold)
+    nearest = as_float32(trees.threshold)
+    # Rounded down, a threshold has the same float32 values at or below it as before.
+    with np.errstate(over="ignore"):
+        rounded = np.where(nearest > trees.threshold, np.nextafter(nearest, -np.inf), nearest)
     nodes = np.flatnonzero((trees.feature != LEAF) & (trees.n_words == 0))
     nodes = nodes[np.lexsort((trees.threshold[nodes], trees.feature[nodes]))]
     feature, exact, near = trees.feature[nodes], trees.threshold[nodes], rounded[nodes]
 
-    if (lost := np.flatnonzero(np.isinf(near) & np.isfinite(exact))).size:
+    if (lost := np.flatnonzero(np.isinf(nearest[nodes]) & np.isfinite(exact))).size:
         raise ExportError(
             f"The format compares in float32, and {feature_label(model, feature[lost[0]])} has the "
-            f"threshold {exact[lost[0]]}, which is too large for that. Rescale it and train again."
+            f"threshold {exact[lost[0]]}, which is too large for that. Export as onnx with "
+            "inputs='columns', or rescale it and train again."
         )
     merged = (feature[1:] == feature[:-1]) & (near[1:] == near[:-1]) & (exact[1:] != exact[:-1])
     if (at := np.flatnonzero(merged)).size:
         raise ExportError(
             f"The format compares in float32, which would merge the thresholds {exact[at[0]]} and "
-            f"{exact[at[0] + 1]} of {feature_label(model, feature[at[0]])}. Subtract an offset "
-            "from that feature, or convert it to float32, and train again."
+            f"{exact[at[0] + 1]} of {feature_label(model, feature[at[0]])}. Export as onnx with "
+            "inputs='columns'. Or subtract an offset from that feature and train again."
         )
     return rounded
 

@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from hedgerow.interfaces import (
     Objective,
     ParameterError,
     PortableModel,
-    Trees,
 )
 from hedgerow.toolkit import atomic_write, create_plugin, plugin_names
-from hedgerow.toolkit.models import Feature, declared_categories, is_one_number, model_of
+from hedgerow.toolkit.models import Feature, Schema, declared_categories, is_one_number, model_of
 
 from .common import feature_label, takes_numbers
 
@@ -31,6 +30,7 @@ def export(
     path: str | os.PathLike[str],
     format: str | None = None,
     *,
+    inputs: Literal["matrix", "columns"] = "matrix",
     like: Any = None,
     base_margin: float | None = None,
 ) -> None:
@@ -40,10 +40,13 @@ def export(
     default it follows a suffix of ``.json`` or ``.onnx``. What the format cannot express raises
     `ExportError`, and a file that was at `path` stays whole.
 
+    With ``inputs="columns"`` an ONNX graph takes each raw column under its name, and does all that
+    `predict` does with categories, dates and text. By default it takes a float32 matrix.
+
     XGBoost must know every category that a served frame's types declare. `like` is a frame with
     those types. The default is the one that `fit` got, which a loaded model does not have.
 
-    If the model was trained with a `base_margin`, an ONNX graph takes it as a second input. Other
+    If the model was trained with a `base_margin`, an ONNX graph takes it as one more input. Other
     formats need a number here, which is built into the file: 0 exports the trees alone.
     """
     fitted = model_of(model)
@@ -53,30 +56,47 @@ def export(
             f"The name {os.fspath(path)!r} does not say which format to write. Give one of: "
             f"{', '.join(plugin_names('exporter'))}."
         )
+    if inputs not in ("matrix", "columns"):
+        raise ParameterError(f"inputs must be 'matrix' or 'columns', not {inputs!r:.60}.")
+    if inputs == "columns" and format != "onnx":
+        raise ParameterError(f"inputs='columns' is for the onnx format, and not for {format}.")
     declared = fitted.declared_categories if like is None else declared_categories(like)
-    portable = _portable(fitted, declared or {})
+    portable = _portable(fitted)
+    if inputs == "matrix":
+        portable = _on_input_columns(portable, fitted.schema, declared or {})
     if base_margin is not None:
-        portable = _with_constant_margin(portable, base_margin, fitted.replaced_margin)
+        portable = _with_constant_margin(portable, base_margin)
+    if base_margin is not None or fitted.needs_offsets:
+        portable = replace(portable, centre=portable.centre - fitted.replaced_margin)
     if format != "onnx":
-        portable = _without_extra_inputs(portable, format)
-    content = create_plugin("exporter", format, portable)
+        portable = _trees_alone(portable, format)
+    content = create_plugin("exporter", format, portable, *[fitted] * (inputs == "columns"))
     with atomic_write(path) as file:
         file.write(content)
 
 
-def _with_constant_margin(
-    model: PortableModel, margin: float, replaced: HostArray | float
-) -> PortableModel:
-    """Return the model with this margin for every row. `replaced` is what the margin replaces."""
+def _with_constant_margin(model: PortableModel, margin: float) -> PortableModel:
+    """Return the model with this margin for every row."""
     if model.is_forest:
         raise ParameterError("base_margin is for boosting: a forest has no margin to add to.")
     if not (is_one_number(margin) and math.isfinite(margin)):
         raise ParameterError(f"An export's base_margin is one finite number, not {margin!r:.60}.")
-    return replace(model, centre=model.centre + float(margin) - replaced, takes_base_margin=False)
+    return replace(model, centre=model.centre + float(margin), takes_base_margin=False)
 
 
-def _without_extra_inputs(model: PortableModel, format: str) -> PortableModel:
-    """Return the model for a format that can neither demand a margin nor recode its input."""
+def _trees_alone(model: PortableModel, format: str) -> PortableModel:
+    """Return the model for a format that has only trees and a link, or raise if it needs more."""
+    if model.has_spread:
+        raise ExportError(
+            f"The objective {model.objective!r} has one link for its means and another for its "
+            f"spreads, which the {format} format cannot say. Export as onnx."
+        )
+    if model.threshold != 0.5:
+        raise ExportError(
+            f"The model predicts a label above a probability of {model.threshold:.4g}, and the "
+            f"{format} format would do so above 0.5. Export as onnx. Or set threshold=0.5 on the "
+            "estimator, and compare the served probabilities yourself."
+        )
     if model.takes_base_margin:
         raise ExportError(
             f"The model was trained with a base_margin, and a file in the {format} format would "
@@ -94,22 +114,28 @@ def _without_extra_inputs(model: PortableModel, format: str) -> PortableModel:
                 f"a number in {feature_label(model, trees.feature[astray[0]])}. Export as onnx, or "
                 "train and serve with empty cells or NaN in its place."
             )
-    return replace(model, missing_numbers=())
+    return replace(model, missing_numbers=(), zero_is_missing=False)
 
 
-def _on_input_columns(model: Model) -> Trees:
-    """Return the trees that predict, or raise if they split on a derived feature."""
-    schema = model.schema
-    trees = schema.as_sets(model.rounds(0, model.used_rounds))
-    derived = schema.derived_features
+def _on_input_columns(
+    model: PortableModel, schema: Schema, declared: dict[str, HostArray]
+) -> PortableModel:
+    """Return the model with a feature for each column, or raise if it splits on a derived one."""
+    trees, derived = model.trees, schema.derived_features
     if used := [derived[at][1].name for at in np.intersect1d(trees.feature, [*derived]).tolist()]:
         raise ExportError(
             f"The model derives features from dates or text, such as {used[0]!r}, which this "
-            "format cannot compute. Serve it with hedgerow.Model, which needs only NumPy, or "
-            "train it with derived_features=None."
+            "format cannot compute. Export as onnx with inputs='columns', serve it with "
+            "hedgerow.Model, or train it with derived_features=None."
         )
     columns = np.where(trees.feature == LEAF, LEAF, schema.places.searchsorted(trees.feature))
-    return replace(trees, feature=columns.astype(trees.feature.dtype))
+    headers = schema.names or map(str, range(len(schema)))
+    return replace(
+        model,
+        features=tuple(map(_as_exported, schema.columns)),
+        declared_categories={at: declared[h] for at, h in enumerate(headers) if h in declared},
+        trees=replace(trees, feature=columns.astype(trees.feature.dtype)),
+    )
 
 
 def _as_exported(column: Feature) -> Feature:
@@ -117,33 +143,27 @@ def _as_exported(column: Feature) -> Feature:
     return replace(column, kind="empty") if column.is_open and not column.categories else column
 
 
-def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
-    """Return the model as an exporter receives it, or raise if its link has no name."""
+def _portable(model: Model) -> PortableModel:
+    """Return the model on all its features, or raise if its link has no name."""
     objective, averages = model.link_objective, model.aggregation == "mean"
     link = "identity" if averages else objective.link
     if objective.has_spread:
-        raise ExportError(
-            f"The objective {objective.name!r} has one link for its means and another for its "
-            "spreads, which no export can say. Serve it with Hedgerow."
-        )
+        link = "identity" if objective.built_in_name else None
     if link is None:
         raise ExportError(
             f"The objective {objective.name!r} turns margins into predictions with its own code, "
-            "which cannot be exported."
+            "which cannot be exported. Serve it with hedgerow.Model."
         )
     # Absolute error has a quantile too, but leaves its margins as they are.
     sorts_quantiles = type(objective).predict is not Objective.predict
-    headers = model.schema.names or map(str, range(len(model.schema)))
     return PortableModel(
-        features=tuple(map(_as_exported, model.schema.columns)),
-        declared_categories={
-            at: declared[name] for at, name in enumerate(headers) if name in declared
-        },
+        features=model.schema.features,
+        declared_categories={},
         task=model.targets.task,
         target_names=model.targets.names,
         classes=model.targets.classes,
         shape=model.row_shape,
-        trees=_on_input_columns(model),
+        trees=model.schema.as_sets(model.rounds(0, model.used_rounds)),
         is_forest=averages,
         base_margin=model.base_margin,
         scale=model.scaling.scale,
@@ -154,4 +174,7 @@ def _portable(model: Model, declared: dict[str, HostArray]) -> PortableModel:
         parameters=model.loss_parameters,
         takes_base_margin=model.needs_offsets,
         missing_numbers=tuple(model.schema.missing_numbers.tolist()),
+        zero_is_missing=model.schema.zero_is_missing,
+        has_spread=objective.has_spread,
+        threshold=model.threshold,
     )

@@ -23,10 +23,10 @@ def _to_xgboost(model: PortableModel) -> bytes:
     return to_xgboost(model)
 
 
-def _to_onnx(model: PortableModel) -> bytes:
-    from .onnx_graph import to_onnx
+def _to_onnx(model: PortableModel, columns_of: Any = None) -> bytes:
+    from .onnx.writing import to_onnx
 
-    return to_onnx(model)
+    return to_onnx(model, columns_of)
 
 
 @hookimpl

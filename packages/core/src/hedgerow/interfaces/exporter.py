@@ -28,6 +28,13 @@ class FeatureCoding(Protocol):
     def takes_codes(self) -> bool:
         """Whether values are already category codes. The last stands for any out of range."""
 
+    @property
+    def truncates_codes(self) -> bool:
+        """Whether such a code loses its fraction towards zero, and not downwards."""
+
+    def position_of_text(self, text: str) -> float:
+        """Return the code of a text, or of the one category that it is a spelling of, or NaN."""
+
 
 @dataclass(frozen=True, eq=False)
 class PortableModel:
@@ -55,8 +62,14 @@ class PortableModel:
     objective: str  #: the objective's name
     parameters: Mapping[str, Any]
 
-    # Only the ONNX exporter is given a model with either of these. Others are refused beforehand.
+    # Only the ONNX exporter is given a model with any of these. Others are refused beforehand.
     #: Whether each row's own margin must be added before the link.
     takes_base_margin: bool = False
     #: Numbers that mean a missing value in the features of plain numbers, such as -999.
     missing_numbers: tuple[float, ...] = ()
+    #: Whether a plain number within 1e-35 of zero is missing too, as it may be in LightGBM.
+    zero_is_missing: bool = False
+    #: Whether each target has two outputs: a mean, and the logarithm of a standard deviation.
+    has_spread: bool = False
+    #: The probability above which a binary or multilabel classifier predicts a label.
+    threshold: float = 0.5

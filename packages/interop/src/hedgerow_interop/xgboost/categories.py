@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.interfaces import ExportError, HostArray, PortableModel, Sums
+from hedgerow.interfaces import ExportError, Flags, HostArray, PortableModel, Sums
 
 from ..common import feature_label
 from .document import Field
@@ -28,6 +28,13 @@ class Vocabulary(NamedTuple):
 
     names: HostArray  #: by XGBoost's code: whole numbers, or text as objects
     codes: Sums  #: XGBoost's code for each of our categories
+    #: (2, names): XGBoost's codes of other spellings, such as OSLO, and ours of what they spell.
+    spellings: Sums = np.zeros((2, 0), np.int64)
+
+    def codes_of(self, chosen: Flags) -> list[int]:
+        """Return XGBoost's codes for some of our categories, in all their spellings."""
+        theirs, ours = self.spellings
+        return [*self.codes[chosen].tolist(), *theirs[chosen[ours]].tolist()]
 
 
 def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
@@ -38,8 +45,11 @@ def vocabulary_of(model: PortableModel, index: int) -> Vocabulary:
     if feature.kind == "empty" and declared.dtype in _ARRAY_TYPES:
         return Vocabulary(declared, positions)
     if feature.kind in ("text", "empty"):
-        unseen = {name for name in declared if isinstance(name, str)}.difference(levels)
-        return Vocabulary(np.array([*levels, *sorted(unseen)], object), positions)
+        unseen = sorted({name for name in declared if isinstance(name, str)}.difference(levels))
+        ours = np.array(list(map(feature.position_of_text, unseen)))
+        known = np.flatnonzero(~np.isnan(ours))
+        spellings = np.array([len(levels) + known, ours[known]], np.int64)
+        return Vocabulary(np.array([*levels, *unseen], object), positions, spellings)
     if not levels or feature.takes_codes:
         return Vocabulary(_NO_NAMES, positions)
     if not _fit_in(levels, np.dtype(np.int64)):
@@ -82,7 +92,7 @@ def write_vocabularies(vocabularies: Sequence[Vocabulary]) -> dict[str, Any]:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
     columns: list[dict[str, Any]] = []
     ranking: list[int] = []
-    for names, _ in vocabularies:
+    for names, *_ in vocabularies:
         keys = names.tolist()
         if names.dtype in _ARRAY_TYPES:
             columns.append({"type": _ARRAY_TYPES[names.dtype], "values": keys})

@@ -80,8 +80,8 @@ def write_objective(model: PortableModel) -> dict[str, Any]:
         )
     if model.link not in _STAND_INS:
         raise ExportError(
-            f"XGBoost has no objective that predicts as {model.objective} does here, from a margin "
-            "of log(1 + y). Export as onnx."
+            f"XGBoost has no objective that predicts as {model.objective} does here, through the "
+            f"link {model.link}. Export as onnx."
         )
     if model.task == "survival" and model.link == "exp":
         # XGBoost's own AFT predicts times, and its Cox risks, as both of ours do.

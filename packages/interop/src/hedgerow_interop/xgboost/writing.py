@@ -68,7 +68,7 @@ def to_xgboost(model: PortableModel) -> bytes:
         },
         "feature_names": names,
         "feature_types": [
-            "c" if len(levels) or len(codes) else "float" for levels, codes in vocabularies
+            "c" if len(levels) or len(codes) else "float" for levels, codes, _ in vocabularies
         ],
         "gradient_booster": {"model": booster, "name": "gbtree"},
         "learner_model_param": {
@@ -138,7 +138,7 @@ def _tree(
     for node in np.flatnonzero(trees.n_words[own]).tolist():
         sides, others_left = category_sides(model, own.start + node)
         swapped[node], conditions[node] = not others_left, 0
-        sent_right[node] = vocabularies[trees.feature[own][node]].codes[sides != others_left]
+        sent_right[node] = vocabularies[trees.feature[own][node]].codes_of(sides != others_left)
     old_left = np.where(trees.feature[own] == LEAF, NO_CHILD, trees.left[own])
     order, left = renumbered(old_left, old_left + 1, swapped)
 
@@ -149,7 +149,7 @@ def _tree(
     values = np.zeros((len(order), width), np.float32)
     values[is_leaf] = leaves[trees.leaf_offsets[nodes[is_leaf]]]
     categorical = np.flatnonzero(trees.n_words[nodes])
-    sets = [sent_right[node].tolist() for node in order[categorical].tolist()]
+    sets = [sent_right[node] for node in order[categorical].tolist()]
     sizes = list(map(len, sets))
     # A vector leaf has its row of `leaf_weights` in place of a right child.
     leaf_rows = NO_CHILD if width == 1 else np.cumsum(is_leaf) - 1

@@ -1,6 +1,7 @@
 """The `export` command."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -17,13 +18,26 @@ from hedgerow_io.messages import note
     "--format", metavar="NAME", help="xgboost or onnx. Default: by the suffix .json or .onnx."
 )
 @click.option(
+    "--inputs",
+    type=click.Choice(["matrix", "columns"]),
+    default="matrix",
+    help="What an ONNX graph takes: a float32 matrix (the default), or the raw columns by name.",
+)
+@click.option(
     "--base-margin",
     type=float,
     metavar="NUMBER",
     help="A margin for every row, to build into the file. 0 exports the trees alone.",
 )
-def export(model_file: Path, output: Path, format: str | None, base_margin: float | None) -> None:
+def export(
+    model_file: Path,
+    output: Path,
+    format: str | None,
+    inputs: Literal["matrix", "columns"],
+    base_margin: float | None,
+) -> None:
     """Write a model for XGBoost or an ONNX runtime to serve."""
     check_output(output, [model_file])
-    hedgerow.export(hedgerow.Model.load(model_file), output, format, base_margin=base_margin)
+    model = hedgerow.Model.load(model_file)
+    hedgerow.export(model, output, format, inputs=inputs, base_margin=base_margin)
     note(f"Wrote {output}.")

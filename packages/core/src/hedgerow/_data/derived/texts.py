@@ -86,7 +86,7 @@ class TextScores(Derivation):
             and set(map(type, texts)) == {str}
             and set(map(type, (self.skill, *self.units))) == {float}
             and len(self.units) == len(self.outputs)
-            and len(self._table) == len(self.vocabulary) + 1
+            and len(self.numbers) == len(self.vocabulary) + 1
         )
 
     @cached_property
@@ -94,14 +94,14 @@ class TextScores(Derivation):
         return Vocabulary(self.words, self.pairs, self.runs)
 
     @cached_property
-    def _table(self) -> HostArray:
+    def numbers(self) -> HostArray:
         """The table with one more row, of zeros, for any unknown token."""
         stored = np.frombuffer(b64decode(self.table), "<i2").reshape(-1, 1 + len(self.outputs))
         return np.pad(stored, ((0, 1), (0, 0))).astype(np.int64)
 
     def scores(self, texts: list[str]) -> HostArray:
         """Return the (outputs, texts) scores."""
-        return self.vocabulary.scores(texts, self._table, np.array(self.units))
+        return self.vocabulary.scores(texts, self.numbers, np.array(self.units))
 
 
 def of_texts(reading: Any, width: int, function: Callable[[list[str]], HostArray]) -> list[Any]:

@@ -21,13 +21,13 @@ from hedgerow.interfaces.numerics import HASH_STEP
 MAX_CHARACTERS: Final = 2_000_000
 
 #: Digits, and the letters and marks of alphabets and of Hangul, in lower case.
-_LETTERS: Final = (
+LETTERS: Final = (
     "0-9a-z\xc0-\xd6\xd8-\xf6\xf8-\u060b\u0620-\u06d3\u06d5-\u0963\u0966-\u0f0a\u0f15-\u167f"
     "\u1681-\u1fff\u200c\u200d\u2c00-\u2dff\ua000-\ud7ff\ufb00-\ufdff\ufe70-\ufefc"
 )
 
 #: Any other character but white space is a word alone: punctuation, an emoji, or one of Chinese.
-_ALONE: Final = re.compile(f"([^{_LETTERS} ])")
+_ALONE: Final = re.compile(f"([^{LETTERS} ])")
 
 #: The word that ends each text, when many are cut at once.
 END: Final = "\0"
