@@ -51,11 +51,7 @@ def encode_records(
     records: Sequence[Mapping[Any, Any]], schema: Schema, unknown_category: str
 ) -> Features:
     """Return records as `Schema.encode` gives a frame of them, and ignore any other keys."""
-    rows = [_values(record, at, schema) for at, record in enumerate(records)]
-    for at in schema.date_columns:
-        for row in rows:
-            if isinstance(row[at], str):
-                row[at] = _date_in(row[at], schema.columns[at].name or at)
+    rows = _rows_of(records, schema)
     if len(rows) <= _FEW:
         # Whatever is amiss or unusual is left to the columns, whose errors name it.
         with suppress(LookupError, DataError):
@@ -65,11 +61,29 @@ def encode_records(
             ]
             features = schema.unmarked(np.array(cells, np.float64), range(len(schema)))
             return _with_derived(features, rows, schema) if schema.derived else features
+    return schema.encode(_table_of(rows, schema), unknown_category)
+
+
+def table_of_records(records: Sequence[Mapping[Any, Any]], schema: Schema) -> ColumnTable:
+    """Return records as a table of the schema's columns."""
+    return _table_of(_rows_of(records, schema), schema)
+
+
+def _rows_of(records: Sequence[Mapping[Any, Any]], schema: Schema) -> list[list[Any]]:
+    rows = [_values(record, at, schema) for at, record in enumerate(records)]
+    for at in schema.date_columns:
+        for row in rows:
+            if isinstance(row[at], str):
+                row[at] = _date_in(row[at], schema.columns[at].name or at)
+    return rows
+
+
+def _table_of(rows: list[list[Any]], schema: Schema) -> ColumnTable:
     columns = [
         read_objects(list(values), f"column {feature.name or at!r} of X")
         for at, (feature, *values) in enumerate(zip(schema.columns, *rows, strict=True))
     ]
-    return schema.encode(ColumnTable(columns, schema.names, False, "X"), unknown_category)
+    return ColumnTable(columns, schema.names, False, "X")
 
 
 def _with_derived(inputs: Features, rows: list[list[Any]], schema: Schema) -> Features:
@@ -114,8 +128,10 @@ def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
     kind, value = read_value(value, "X")
     if kind == "empty" or feature.kind == "empty":
         return math.nan
-    if kind != feature.kind or feature.takes_codes:
+    if kind != feature.kind:
         raise LookupError
+    if feature.takes_codes:
+        return feature.positions[value]
     if not feature.categories:
         return math.nan if feature.is_open else float(value)
     if kind == "text" and (unknown_category == "missing" or feature.is_open):
