@@ -8,6 +8,7 @@ import pytest
 
 import hedgerow as hr
 from hedgerow._data.spellings import SPELLINGS
+from support import fit_on_ranks, model_bytes
 
 QUICK = {"n_estimators": 40, "max_depth": 3}
 
@@ -58,12 +59,35 @@ def test_dates_as_people_write_them(layout):
     assert model.score(X[250:], times.dt.day_of_week[250:]) > 0.99
 
 
-def test_dates_that_fit_two_orders_are_not_guessed_in_silence():
-    X = pd.DataFrame(
-        {"when": pd.date_range("2019-01-01", periods=40, freq="MS").strftime("%d/%m/%Y")}
-    )
-    with pytest.warns(UserWarning, match="'when' of X has dates such as '01/04/2022'.*month first"):
-        hr.BoostingRegressor(**QUICK).fit(X, np.arange(40))
+MONTHS = pd.date_range("2019-01-01", periods=40, freq="MS").strftime("%d/%m/%Y").tolist()
+
+
+@pytest.mark.parametrize(
+    ("texts", "doubt"),
+    [
+        (MONTHS, "such as '01/02/2019', which all fit"),
+        ([*MONTHS, "13/01/2020", "01/13/2020"], "day first, in '13/01/2020'.*month first, in"),
+    ],
+)
+def test_dates_of_no_clear_order_stay_categories(texts, doubt):
+    X, y = pd.DataFrame({"when": texts * 4}), np.arange(4 * len(texts)) % len(texts)
+    with pytest.warns(UserWarning, match=f"'when' of X has dates.*{doubt}.*categories.*dayfirst"):
+        model = hr.BoostingRegressor(**QUICK).fit(X, y)
+    plain = hr.BoostingRegressor(**QUICK, derived_features=None).fit(X, y)
+    assert model.model_.schema == plain.model_.schema
+    assert hr.trees_table(model).equals(hr.trees_table(plain))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_one_date_among_thousands_settles_the_order_on_any_ranks(layout):
+    times = pd.date_range("2024-03-01", periods=1500, freq="10min").insert(1, "2024-03-13")
+    X, model = pd.DataFrame({"when": times.strftime(layout)}), hr.BoostingRegressor(**QUICK)
+    on_ranks = fit_on_ranks(model, "row", [700], X, times.hour.to_numpy())
+    assert model.fit(X, times.hour.to_numpy()).model_.encode(X)[:, 1].tolist() == [
+        own.timestamp() for own in times
+    ]
+    assert {model_bytes(own) for own in on_ranks} == {model_bytes(model)}
 
 
 def test_numbers_stored_as_text_are_offered_beside_their_category():
@@ -133,12 +157,30 @@ def test_later_columns_may_hold_what_the_texts_spelled(bills):
 
 
 @pytest.mark.filterwarnings("error")
-def test_later_dates_in_the_other_order_are_refused(bills):
-    typed, spelled, _, model = bills
-    with pytest.raises(
-        hr.interfaces.DataError, match=r"'due'.*have the month first.*had the day first"
-    ):
-        model.predict(spelled.assign(due=typed.due.dt.strftime("%m/%d/%Y")))
-    with pytest.raises(hr.interfaces.DataError, match=r"'due'.*'01/31/2024'.*month first"):
-        model.predict({"amount": "$25.00", "due": "01/31/2024"})
-    model.predict(spelled.assign(due=["01/31/2024", "soon", *spelled.due[2:]]))
+def test_a_date_in_the_other_order_is_refused_whatever_rows_come_with_it(bills):
+    _, spelled, _, model = bills
+    rows = spelled.assign(due=["01/31/2024", *spelled.due[1:]])
+    for batch in (rows, rows[:1], rows.iloc[0].to_dict()):
+        with pytest.raises(
+            hr.interfaces.DataError, match=r"'due'.*'01/31/2024'.*month first.*had the day first"
+        ):
+            model.predict(batch)
+    assert model.predict(rows.assign(due="soon"))[0] == model.predict(rows.assign(due=None))[0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_slip_in_the_training_rows_has_no_date_in_any_batch(bills):
+    _, spelled, y, _ = bills
+    rows = spelled.assign(due=[*spelled.due[:-1], "01/31/2024"])
+    model = hr.BoostingRegressor(**QUICK).fit(rows, y)
+    assert "weekday of due" in model.derived_features_
+    assert np.isnan(model.model_.encode(rows[-1:])[0, -1])
+    assert (
+        model.predict(rows)[-1]
+        == model.predict(rows[-1:])
+        == model.predict(rows.iloc[-1].to_dict())
+    )
+    for own in fit_on_ranks(hr.BoostingRegressor(**QUICK), "row", [100], rows, y):
+        assert model_bytes(own) == model_bytes(model)
+    with pytest.raises(hr.interfaces.DataError, match="'02/28/2024'"):
+        model.predict(rows.assign(due="02/28/2024"))

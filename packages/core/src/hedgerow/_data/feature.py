@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, Final
 
 import numpy as np
@@ -79,18 +79,20 @@ class Feature:
         return cells if self.is_words else cells.floats()
 
     def _spelled(self, texts: list[str], label: str) -> HostArray:
-        """Return the texts' numbers or dates. Raise if more fit with day and month swapped."""
+        """Return the texts' numbers or dates. Raise for a new date in the other order.
+
+        Such a date is all that shows that the dates beside it, which fit both, would be misread.
+        """
         numbers = np.fromiter(map(SPELLINGS[str(self.spelling)], texts), np.float64, len(texts))
         if self.spelling in DATE_SPELLINGS and (are_unread := np.isnan(numbers)).any():
             (other,) = set(DATE_SPELLINGS) - {self.spelling}
-            fit_other = ~np.isnan(list(map(SPELLINGS[other], texts)))
-            if fit_other.sum() > (~are_unread).sum():
-                example = texts[(fit_other & are_unread).argmax()]
-                raise DataError(
-                    f"The dates in {label}, such as {example!r}, have the {other}, but in "
-                    f"training they had the {self.spelling}. Spell them as in training, or "
-                    "convert the column to dates."
-                )
+            for text in compress(texts, are_unread):
+                if text not in self.positions and not math.isnan(SPELLINGS[other](text)):
+                    raise DataError(
+                        f"Found dates in {label}, such as {text!r}, that have the {other}, but in "
+                        f"training they had the {self.spelling}. Spell them as in training, or "
+                        "convert the column to dates."
+                    )
         return numbers
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -49,14 +50,19 @@ class RawColumns:
 
     def pieces(self, position: int) -> Iterator[tuple[Sums, Column]]:
         """Yield the places among `rows` of each batch's rows, and their cells of one column."""
-        order, stop = self.rows.argsort(stable=True), 0
-        in_order = self.rows[order]
+        (order, in_order), stop = self._sorted_rows, 0
         for cells in (batch[position] for batch in self.batches if batch):
             start, stop = stop, stop + cells.n_rows
             if len(own := in_order[(some := slice(*in_order.searchsorted([start, stop])))]):
                 column = cells if isinstance(cells, Column) else cells.column()
                 is_whole = np.array_equal(own, np.arange(start, stop))
                 yield order[some], column if is_whole else column.take(own - start)
+
+    @cached_property
+    def _sorted_rows(self) -> tuple[Sums, Sums]:
+        """The order that sorts `rows`, and the rows in it. Each pass over a column needs both."""
+        order = self.rows.argsort(stable=True)
+        return order, self.rows[order]
 
     def map(
         self, position: int, function: Callable[[Column], Any], dtype: Any, *shape: int
