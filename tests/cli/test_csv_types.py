@@ -2,8 +2,11 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import hedgerow as hr
 from hedgerow.interfaces import DataError
 
 
@@ -32,6 +35,9 @@ def test_markers_among_numbers_are_missing(column, marker):
         (["01234", "A1234", "20100"], ["01234", "A1234", "20100"]),
         (["9th", "10th", "11th"], ["9th", "10th", "11th"]),
         (["1.2.10", "a", "b"], ["1.2.10", "a", "b"]),
+        (["$1,788", "NA", "$2", "waived"], ["$1,788", None, "$2", "waived"]),
+        (["36 months", "60 months"], ["36 months", "60 months"]),
+        (["1", "2", "(3)"], ["1", "2", "(3)"]),
         (["Oslo", "Oslo", "OSLO"], ["Oslo"] * 3),
     ],
 )
@@ -50,9 +56,8 @@ def test_a_proven_decimal_comma_settles_the_points(column):
         (["1", "37,93", "2"], "'37,93'.*--decimal ,", {"decimal": ","}, [1, 37.93, 2]),
         (["1", "-", "2"], "'-'.*--missing -", {"missing": ("-",)}, [1, None, 2]),
         (["1", "many", "2"], "'many'.*--categorical x", {"categorical": ("x",)}, None),
-        (["$1", "$2"], r"'\$1'.*without units", {"categorical": ("x",)}, None),
-        (["1 kg", "2 kg"], "'1 kg'.*without units", {"categorical": ("x",)}, None),
-        (["(1)", "(2)", "3"], "brackets", {"categorical": ("x",)}, None),
+        (["1", "2", "3 kg"], "'3 kg'.*without units", {"categorical": ("x",)}, None),
+        (["$1", "$2-"], r"'\$1'.*without units", {"categorical": ("x",)}, None),
         (["007", "12"], "leading zero.*--numeric x", {"numeric": ("x",)}, [7, 12]),
         (["a", "A", "b", "B"], "--spellings keep", {"spellings": "keep"}, None),
         (["a", "A", "b", "B"], "--spellings merge", {"spellings": "merge"}, ["A", "A", "B", "B"]),
@@ -69,6 +74,29 @@ def test_a_point_before_three_digits_is_doubtful_between_semicolons(column):
         column(["1.234", "12"], ";")
     assert column(["1.234", "12"], ";", decimal=",") == [1234, 12]
     assert column(["1.234", "12.5"], ";") == [1.234, 12.5]
+
+
+def test_amounts_that_the_model_would_read_with_the_wrong_mark_are_refused(column):
+    with pytest.raises(DataError, match=r"'€1\.788'"):
+        column(["€1.788", "€950"], decimal=",")
+    assert column(["€1.788,50", "€950"], decimal=",") == ["€1.788,50", "€950"]
+
+
+def test_a_target_of_amounts_is_not_taken_for_classes(read):
+    with pytest.raises(DataError, match="'y' holds numbers"):
+        read("x,y\n1,$5\n2,$7")
+
+
+@pytest.mark.parametrize("layout", ["${:,.0f}", "{:.1f}%", "{:.0f} kg", "({:,.2f})", "{:.0f} €"])
+def test_amounts_give_the_model_and_the_predictions_of_python(run, layout):
+    amounts = np.random.default_rng(0).integers(5, 3000, 120)
+    frame = pd.DataFrame({"price": list(map(layout.format, amounts)), "y": amounts / 7})
+    frame.to_csv("data.csv", index=False)
+    run("train data.csv --target y --output m.hrw --set n_estimators=3 --set effort=low")
+    run("predict m.hrw data.csv --output p.csv")
+    model = hr.BoostingRegressor(n_estimators=3, effort="low").fit(frame, "y")
+    assert hr.load("m.hrw").derived_features_ == model.derived_features_ == ["number in price"]
+    assert np.allclose(pd.read_csv("p.csv").y, model.predict(frame), rtol=1e-6)
 
 
 def test_an_odd_cell_far_down_is_found(column):

@@ -8,7 +8,7 @@ from hedgerow._data.feature import folded
 from hedgerow._data.limits import MAX_FEATURES, check_outputs
 from hedgerow._data.names import is_row_index
 from hedgerow._data.schema import marked_numbers
-from hedgerow._data.spellings import has_much_to_read
+from hedgerow._data.spellings import SPELLINGS, has_much_to_read
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._dataset.state import MANY_LEVELS
@@ -26,6 +26,7 @@ __all__ = [
     "MANY_LEVELS",
     "MAX_FEATURES",
     "SCHEMES",
+    "SPELLINGS",
     "Column",
     "Scratch",
     "agree_schema",

@@ -88,6 +88,19 @@ class CellReader:
         except pa.ArrowInvalid:
             return numbers.parse_numbers(cells, self.decimal)
 
+    def feature(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Parse a feature as `infer` does, but leave amounts such as $1,788 as text.
+
+        The model reads them, as it does for Python, and so takes them from either afterwards.
+        """
+        try:
+            return self.infer(name, cells)
+        except DataError:
+            values = text.without_markers(cells)
+            if numbers.are_amounts(values, "," if self.doubtful_points else self.decimal):
+                return values
+            raise
+
     def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse a column as the type of most of its cells, so that an odd cell is reported."""
         advice = f" If the column holds categories, pass {option('categorical', name)}."

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.interfaces import DataError
 from hedgerow.toolkit import shown
-from hedgerow.toolkit.data import marked_numbers
+from hedgerow.toolkit.data import SPELLINGS, marked_numbers
 from hedgerow_io.messages import option
 from hedgerow_io.reading.text import (
     are_mostly_gaps,
@@ -140,6 +141,31 @@ def mostly_numbers(cells: pa.ChunkedArray) -> bool:
     if not share_bare and _are_names(sample, share_with_unit):
         return False
     return share_bare + share_with_unit >= 0.5 or are_mostly_gaps(cells, NUMBER_LIKE)
+
+
+def are_amounts(cells: pa.ChunkedArray, decimal: str | None) -> bool:
+    """Return whether a model would rightly read these as numbers with signs or units, like $1,788.
+
+    A few cells with a unit or a word among plain numbers are more likely mistakes.
+    """
+    distinct = pc.unique(cells).drop_null()
+    is_bare = pc.match_substring_regex(distinct, f"{_pattern('.')}|{_pattern(',')}")
+    others = distinct.filter(pc.invert(is_bare))
+    by_point, by_comma = (
+        np.array(list(map(SPELLINGS[name], distinct.to_pylist())))
+        for name in ("decimal point", "decimal comma")
+    )
+    is_read = ~(np.isnan(by_point) & np.isnan(by_comma))
+    amounts = distinct.filter(pc.and_not(pa.array(is_read), is_bare))
+    # The model takes the point where both marks fit, and a minus at the end for a unit.
+    takes_point = np.isnan(by_point).sum() <= np.isnan(by_comma).sum()
+    if (decimal == "," and takes_point and (abs(by_point - by_comma) > 0).any()) or matching(
+        amounts, f"[-{_MINUS}]$"
+    ):
+        return False
+    n_amounts = pc.sum(pc.is_in(cells, amounts), min_count=0).as_py()
+    are_most = 2 * n_amounts >= len(cells) - cells.null_count
+    return n_amounts > 0 and (are_most or matching(amounts, NUMBER_LIKE) == len(others))
 
 
 def _are_names(cells: list[str], share_with_unit: float) -> bool:

@@ -150,7 +150,7 @@ def _typed(
     if times is not None and name in roles.timestamps:
         return times[name]
     if not is_target:
-        return reader.infer(name, cells)
+        return reader.feature(name, cells)
     labels = reader.categories(name, cells) if task else reader.infer(name, cells)
     if text.is_text(labels):
         _refuse_markers(name, labels)
