@@ -2,6 +2,7 @@
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import shap
 import xgboost
@@ -57,19 +58,48 @@ def test_an_imported_model_reads_an_absent_entry_as_missing(tmp_path):
     assert_same_values({}, X, y, tmp_path / "model.json")
 
 
+def labels(plot, part):
+    pyplot.close("all")
+    plot(part, show=False)
+    ticks = [ax.get_xticklabels() + ax.get_yticklabels() for ax in pyplot.gcf().axes]
+    return [" ".join(tick.get_text().split()) for some in ticks for tick in some]
+
+
+def test_the_plots_show_dates_amounts_and_names():
+    days = pd.Series(pd.date_range("2018-01-01", periods=400, freq="5D"))
+    X = pd.DataFrame(
+        {
+            "opened": days.mask(days.index == 1),
+            "written": days.dt.strftime("%d/%m/%Y"),
+            "wait": days - days[0],
+            "price": [f"${1000 + 7 * row:,}" for row in range(400)],
+            "shop": ["shop 10", "$5 or $6"] * 200,
+        }
+    )
+    model = hr.BoostingRegressor(n_estimators=3).fit(X, days.dt.month + days.index % 2)
+    explanation = hr.shap_values(model, X).to_shap()
+    shown = {
+        "2018-01-11 = opened",
+        "2018-01-11 = written",
+        "10 days, 0:00:00 = wait",
+        "1014 = price",
+    }
+    assert shown <= set(labels(shap.plots.waterfall, explanation[2]))
+    gaps = {"missing = opened", r"\$5 or \$6 = shop"}
+    assert gaps <= set(labels(shap.plots.waterfall, explanation[1]))
+    assert "shop 10 = shop" in labels(shap.plots.bar, explanation[0])
+    assert {"2019", "2022"} <= set(labels(shap.plots.scatter, explanation[:, "opened"]))
+    pairs = hr.shap_values(model, X, interactions=True).to_shap()
+    assert np.allclose(pairs.values.sum(axis=2), explanation.values)
+    pyplot.close("all")
+
+
 def test_the_shap_package_plots_them():
     X, Y = mixed_table(200)
     model = hr.BoostingClassifier(n_estimators=5).fit(X, np.digitize(Y[:, 0], [-1, 1]) + 1)
     result = hr.shap_values(model, X)
     explanation = result.to_shap(2)
     assert np.array_equal(explanation.values, result.values[:, :, 1])
-
-    def labels(plot, part):
-        pyplot.close("all")
-        plot(part, show=False)
-        ticks = [ax.get_xticklabels() + ax.get_yticklabels() for ax in pyplot.gcf().axes]
-        return [tick.get_text().strip() for some in ticks for tick in some]
-
     assert set(X) <= set(labels(shap.plots.beeswarm, explanation))
     assert set(X) <= set(labels(shap.plots.bar, explanation))
     assert f"{X.some[0]} = some" in labels(shap.plots.waterfall, explanation[0])

@@ -11,7 +11,6 @@ from hedgerow.interfaces import (
     DataError,
     Features,
     Floats,
-    HostArray,
     ModelFileError,
     TreeBackend,
 )
@@ -22,7 +21,8 @@ from hedgerow.toolkit.models import Schema, by_output, model_of, open_backend
 
 from .arguments import optional_library, position_of
 from .covers import expected_sum
-from .words import output_labels, value_text
+from .shap_data import plotted_cells
+from .words import output_labels
 
 #: Derived features get their values a run of rows at a time, of about this many cells, since they
 #: may far outnumber the columns.
@@ -50,12 +50,13 @@ class ShapValues:
         alone = output is None and len(self.output_names) == 1
         at = 0 if alone else position_of("output", output, self.output_names)
         shap = optional_library("shap")
-        data = self._features.toarray() if is_sparse(self._features) else self._features
+        features = self._features.toarray() if is_sparse(self._features) else self._features
+        data, labels = plotted_cells(self._schema, features)
         return shap.Explanation(
             self.values[..., at],
             self.base_values[:, at],
             data=data,
-            display_data=_readable(self._schema, data),
+            display_data=labels,
             feature_names=self.feature_names,
         )
 
@@ -111,8 +112,7 @@ def shap_values(
         values = by_feature(features)
 
     names = list(map(schema.label, range(len(schema))))
-    inputs = features[:, schema.places[:-1]] if schema.derived else features
-    return ShapValues(values, base_values, names, output_labels(fitted), inputs, schema)
+    return ShapValues(values, base_values, names, output_labels(fitted), features, schema)
 
 
 def _method(model: Model, name: str) -> Any:
@@ -155,20 +155,3 @@ def _lacks_covers(model: Model) -> bool:
         return False
     trees, is_split = model.trees, model.trees.feature != LEAF
     return bool(is_split.any() and (np.where(is_split, trees.gain, trees.cover) == 1).all())
-
-
-def _readable(schema: Schema, data: HostArray) -> HostArray | None:
-    """Return the features with names in place of category codes, or None if there are none."""
-    if not (
-        named := [at for at, own in enumerate(schema.columns) if own.categories or own.is_open]
-    ):
-        return None
-    readable = data.astype(object)
-    for at in named:
-        column = schema.columns[at]
-        other = "free text" if column.is_open else "missing"
-        readable[:, at] = [
-            other if np.isnan(code) else value_text(column, column.categories[int(code)])
-            for code in data[:, at].tolist()
-        ]
-    return readable
