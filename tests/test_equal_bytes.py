@@ -292,9 +292,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "185458c9dcfb086b"),
-        ("binary", "979c460b8bea2367"),
-        ("multiclass", "b3896e34851e024e"),
+        ("regression", "56ff6738d83a57e1"),
+        ("binary", "8c4f87db5fb70ff3"),
+        ("multiclass", "1b1f4efc596eb49f"),
     ],
 )
 def test_golden_hashes(task, digest):

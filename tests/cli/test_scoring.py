@@ -10,7 +10,6 @@ from sklearn import metrics
 import hedgerow as hr
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._estimators.holding_out import HeldOutParts
-from hedgerow_io.cli.leak_checks import warnings_about
 from real_tables import penguins_file
 
 QUICK = "-o m.hrw --set n_estimators=3 --set max_depth=2"
@@ -98,32 +97,6 @@ def test_bad_options_stop_before_the_fit(run, write, options, status, message):
     write(FRAME.assign(y=NUMBERS).to_csv(index=False))
     assert message in run(f"train data.csv --target y {QUICK} {options}", status=status).stderr
     assert not Path("m.hrw").exists()
-
-
-@pytest.mark.parametrize(
-    ("y", "name", "column", "warning"),
-    [
-        (NUMBERS, "row", RANDOM.permutation(100) + 1000, "own value in 'row'"),
-        (NUMBERS, "CustomerId", RANDOM.choice(10**6, 100, False), "own value in 'CustomerId'"),
-        (NUMBERS, "paid", RANDOM.choice(10**6, 100, False), None),
-        (NUMBERS, "cost", np.exp(-NUMBERS), "'cost' alone predicts 'y'"),
-        (NUMBERS, "near", NUMBERS + RANDOM.normal(size=100) / 10, None),
-        (CLASSES, "score", NUMBERS, "'score' alone predicts 'y'"),
-        (CLASSES, "state", np.char.add(CLASSES, FRAME.w.to_numpy(str)), "'state' alone"),
-        (
-            CLASSES,
-            "closed",
-            np.where(CLASSES == "high", RANDOM.random(100), np.nan),
-            "'closed' alone",
-        ),
-        (CLASSES, "name", [f"n{at}" for at in range(100)], None),
-        (np.arange(100) == FRAME.x.argmax(), "other", 1, None),
-    ],
-)
-def test_warnings(read, y, name, column, warning):
-    data = read(FRAME.assign(y=y, **{name: column}).to_csv(index=False))
-    found = list(warnings_about(data, classifies=y is not NUMBERS))
-    assert [warning in text for text in found] == [True] * (warning is not None)
 
 
 def test_train_warns_of_the_penguins_leaks_and_of_nothing_in_the_tidy_table(run):

@@ -185,4 +185,4 @@ def _before_finishing(model: FittedModel, raw_scaling: Any) -> FittedModel:
         scaling = TargetScaling(*np.array(raw_scaling, float).reshape(2, len(scaling.scale)))
     if isinstance(metric := model.parameters.get("threshold"), str):
         model = model.with_threshold(metric)
-    return replace(model, scaling=scaling, baseline=None)
+    return replace(model, scaling=scaling, baseline=None, profile=None)

@@ -15,7 +15,10 @@ from hedgerow.interfaces import HostArray, ModelFileError, ParameterError, Trees
 
 from .fitted import FittedModel, TargetScaling
 from .migration import migrated
+from .other_files import TELLING_BYTES, refuse_other_files
+from .profile import Profile
 from .soundness import check_model
+from .suspects import Suspects
 from .validation import Validation
 
 FORMAT: Final = "hedgerow"
@@ -33,6 +36,7 @@ _PIECE_BYTES: Final = 2**24
 #: Entries that the header leaves out when they have these values.
 _OPTIONAL: Final = {
     "offsets_replace_base": False,
+    "sums_exactly": False,
     "resolved": None,
     "objective_outputs": 1,
     "needs_offsets": False,
@@ -56,6 +60,15 @@ _ARRAYS: Final = {
     "bitsets": ("<u8", 1),
     "values": ("<f4", 2),
     "baseline": ("<f8", 2),
+    "profile_marks": ("<f8", 1),
+    "profile_counts": ("<u2", 1),
+}
+
+#: The arrays that a file has only if its header has these entries.
+_ANNOUNCED_BY: Final = {
+    "baseline": "has_baseline",
+    "profile_marks": "profile",
+    "profile_counts": "profile",
 }
 
 
@@ -76,6 +89,8 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "checkpoint": checkpoint,
         **({} if model.baseline is None else {"has_baseline": True}),
         **({} if model.validation is None else {"validation": vars(model.validation)}),
+        **({} if model.profile is None else {"profile": model.profile.to_json()}),
+        **({"suspects": list(map(vars, model.suspects))} if model.suspects else {}),
         **{
             key: value
             for key, usual in _OPTIONAL.items()
@@ -88,6 +103,8 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "scale": model.scaling.scale,
         "base_margin": model.base_margin,
         "baseline": model.baseline,
+        "profile_marks": model.profile and model.profile.marks,
+        "profile_counts": model.profile and model.profile.counts,
         "curves": np.where(np.isnan(curves), np.nan, curves)[: len(series)],
         **{field.name: getattr(model.trees, field.name) for field in fields(Trees)},
     }
@@ -130,9 +147,10 @@ def without_notes(trees: Trees) -> Trees:
 def read_as_written(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
     """Return the model, checked so that no kernel reads out of bounds, and the checkpoint entry."""
     try:
-        if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
+        if not (start := file.read(TELLING_BYTES)).startswith(_ZIP_MAGIC):
+            refuse_other_files(start, "Hedgerow")
             raise ValueError("it is not a zip archive")
-        file = file if file.seekable() else io.BytesIO(_ZIP_MAGIC + file.read())
+        file = file if file.seekable() else io.BytesIO(start + file.read())
         size = file.seek(0, io.SEEK_END)
         with zipfile.ZipFile(file) as archive:
             text = archive.read(_member(archive, _HEADER, size))
@@ -156,7 +174,9 @@ def read_as_written(file: BinaryIO, name: str) -> tuple[FittedModel, Any]:
 
 
 def _arrays_under(header: dict[str, Any]) -> list[str]:
-    return [name for name in _ARRAYS if name != "baseline" or header.get("has_baseline")]
+    return [
+        name for name in _ARRAYS if name not in _ANNOUNCED_BY or header.get(_ANNOUNCED_BY[name])
+    ]
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -217,11 +237,14 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
     curves: dict[str, dict[str, list[float]]] = {}
     for (data, metric), values in zip(header["curves"], arrays["curves"], strict=True):
         curves.setdefault(str(data), {})[str(metric)] = values.tolist()
+    schema, profile = Schema.from_json(header["schema"]), None
+    if stored := header.get("profile"):
+        profile = Profile.from_json(stored, arrays["profile_marks"], arrays["profile_counts"])
     return FittedModel(
         estimator=header["estimator"],
         aggregation=header["aggregation"],
         parameters=header["parameters"],
-        schema=Schema.from_json(header["schema"]),
+        schema=schema,
         targets=Targets.from_json(header["targets"]),
         link=str(header["link"]),
         scaling=TargetScaling(arrays["centre"], arrays["scale"]),
@@ -230,10 +253,13 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
         best_iteration=header["best_iteration"],
         curves=curves,
         offsets_replace_base=bool(header.get("offsets_replace_base")),
+        sums_exactly=bool(header.get("sums_exactly")),
         resolved=dict(header["resolved"]) if "resolved" in header else None,
         objective_outputs=header.get("objective_outputs", 1),
         needs_offsets=bool(header.get("needs_offsets")),
         objective_settings=dict(header.get("objective_settings", {})) or None,
         baseline=arrays.get("baseline"),
         validation=Validation.from_json(header["validation"]) if "validation" in header else None,
+        profile=profile,
+        suspects=tuple(Suspects.from_json(own, schema) for own in header.get("suspects", ())),
     )

@@ -15,6 +15,8 @@ from hedgerow._objectives import Average
 from hedgerow.interfaces import Floats, HostArray, ModelFileError, Objective, Trees
 
 from .objective_settings import with_settings
+from .profile import Profile
+from .suspects import Suspects
 from .validation import Validation
 
 #: For each evaluation set, each metric's value after each round.
@@ -65,6 +67,8 @@ class FittedModel:
 
     #: XGBoost's rule, which an imported model keeps: a user's base margin is not added to ours.
     offsets_replace_base: bool = False
+    #: Whether boosted trees add up as integers and not in float32, to match LightGBM's float64.
+    sums_exactly: bool = False
     #: What the fit made of the parameters that were "auto" or left to the task.
     resolved: dict[str, Any] | None = None
     #: For each target, if the objective has several outputs that are not quantiles.
@@ -77,6 +81,10 @@ class FittedModel:
     baseline: Floats | None = None
     #: What early stopping found on held-out rows, or else the pilots.
     validation: Validation | None = None
+    #: The training rows' counts by bin. An import, or a file of an earlier release, has none.
+    profile: Profile | None = None
+    #: The columns that the fit warned of, as identifiers or as leaks of the target.
+    suspects: tuple[Suspects, ...] = ()
 
     # These two are not saved.
     objective: Objective | None = field(default=None, repr=False)  #: if the user passed an object

@@ -60,6 +60,8 @@ def check_model(model: FittedModel) -> None:
         votes_fit = len(model.trees) <= MAX_FOREST_TREES and -1 <= leaves.min() <= leaves.max() <= 1
         plain = best is None and not model.base_margin.any()
         _require(votes_fit and plain, "its trees are not a forest's")
+    if model.profile is not None:
+        _require(model.profile.is_sound(model.schema, n_outputs), "its counts by bin are not sound")
     _check_trees(model.trees, model.schema.n_categories)
     _check_parameters(model, {*kind.defaults, "split_evaluator", "data_split"})
 

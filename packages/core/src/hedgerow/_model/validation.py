@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Final, Self
 
+from hedgerow._words import quantity
+
 #: For each way to hold rows out, what was held out, in words.
 SCHEMES: Final = {
     "rows": "held out singly and in runs",
@@ -60,14 +62,16 @@ class Validation:
 
         The arguments are what the reader calls the arguments of `fit` that have their names.
         """
+        score, baseline = quantity(self.score, 4), quantity(self.baseline, 4)
         found = [
-            f"The {self.metric} is {self.score:.4g}, where a constant has {self.baseline:.4g}, on "
+            f"The {self.metric} is {score}, where a constant has {baseline}, on "
             f"{self.rows:,} rows {SCHEMES[self.scheme].format(eval_set=eval_set)}."
         ]
         if self.neighbours is not None:
+            in_runs, singly = (quantity(own, 4) for own in self.neighbours)
             found.append(
-                f"Neighbouring rows are much alike: it is {self.neighbours[0]:.4g} in the runs, "
-                f"and {self.neighbours[1]:.4g} on single rows. If new rows will be of other "
+                f"Neighbouring rows are much alike: the {self.metric} is {in_runs} in the runs, "
+                f"and {singly} on single rows. If new rows will be of other "
                 f"groups, pass {groups}. If they will be later, pass {timestamps}."
             )
         return found

@@ -78,6 +78,7 @@ class TreeConfig:
     derived_features: str | None
     unknown_category: str
     target_weights: Any
+    monotone_constraints: Any
     class_weight: Any = None
     threshold: float | str = 0.5
 
@@ -101,6 +102,7 @@ class TreeConfig:
     # These are filled in once the data is known.
     #: (targets, classes), or the name of a way to balance the classes.
     class_weights: Floats | str | None = None
+    signs: HostArray | None = None  #: (features, outputs) int8, from `monotone_constraints`
     #: A forest's features for each node. A node that finds no split among them draws more.
     node_features: int | None = None
     weight_unit: float = 1.0  #: the weight of an ordinary row
@@ -200,10 +202,8 @@ class BoostingConfig(TreeConfig):
     cat_statistics: bool
     multi_strategy: str
     validation_fraction: float
-    monotone_constraints: Any
     interaction_constraints: Any
 
-    signs: HostArray | None = None  #: (features, outputs) int8, from `monotone_constraints`
     #: (groups, input columns): those that the user's `interaction_constraints` let meet.
     column_groups: Flags | None = None
     feature_groups: Flags | None = None  #: (groups, features), from `interaction_constraints`

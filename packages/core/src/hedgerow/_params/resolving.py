@@ -57,19 +57,19 @@ def matched(
         groups = matching.feature_groups(choice, schema)
         if groups is not None and not (isinstance(choice, Mapping) and "derived" in choice):
             values["column_groups"] = groups[:, schema.places[:-1]]
-        signs = matching.monotone_signs(config.monotone_constraints, schema, targets)
-        stored["monotone_constraints"] = matching.signs_to_store(signs, schema)
-        if signs is not None:
-            values["signs"] = signs.repeat(objective.outputs_per_target, axis=1)
-            if objective.has_spread:
-                values["signs"][:, 1::2] = 0
+    signs = matching.monotone_signs(config.monotone_constraints, schema, targets)
+    stored["monotone_constraints"] = matching.signs_to_store(signs, schema)
+    if signs is not None:
+        values["signs"] = signs.repeat(objective.outputs_per_target, axis=1)
+        if objective.has_spread:
+            values["signs"][:, 1::2] = 0
     return replace(config, **values), stored
 
 
 def for_features(config: Config, schema: Schema) -> Config:
     """Return a config that was matched with the input columns, for all the features of a schema."""
     values = matching.column_shares(config, len(schema.features))
-    if isinstance(config, BoostingConfig) and config.signs is not None:
+    if config.signs is not None:
         values["signs"] = np.zeros((len(schema.features), config.signs.shape[1]), np.int8)
         values["signs"][schema.places[:-1]] = config.signs
     return replace(config, **values) if values else config
@@ -82,12 +82,8 @@ def resolve_boosting(
 
     `chosen` has the values of a recipe or of the pilots. A plain model is a blend of one.
     """
-    n_free = n_outputs
-    if chosen.get("multi_strategy", config.multi_strategy) == "one_output_per_tree":
-        n_free = 1
-    elif config.signs is not None:
-        n_free -= int(config.signs.any(axis=0).sum())
-    resolved = {**chosen, **_sketch_choice(config, n_free)}
+    has_one = chosen.get("multi_strategy", config.multi_strategy) == "one_output_per_tree"
+    resolved = {**chosen, **_sketch_choice(config, 1 if has_one else _n_free(config, n_outputs))}
     groups = resolved.get("interaction_constraints", config.interaction_constraints)
     members = []
     for at, own in enumerate(resolved.get("blend") or config.blend or [{}]):
@@ -115,7 +111,7 @@ def resolve_forest(
         raise ParameterError("max_samples needs bootstrap=True. Without it, use subsample.")
     if config.oob_score and not config.bootstrap and config.subsample == 1:
         raise ParameterError("oob_score needs rows that a tree leaves out: set bootstrap=True.")
-    resolved = _sketch_choice(config, n_outputs)
+    resolved = _sketch_choice(config, _n_free(config, n_outputs))
     config = replace(
         config,
         automatic=frozenset(),
@@ -125,6 +121,11 @@ def resolve_forest(
         **resolved,
     )
     return config, resolved
+
+
+def _n_free(config: TreeConfig, n_outputs: int) -> int:
+    """Return how many outputs have no monotone sign, and so may be sketched."""
+    return n_outputs - (0 if config.signs is None else int(config.signs.any(axis=0).sum()))
 
 
 def _sketch_choice(config: TreeConfig, n_free_outputs: int) -> dict[str, Any]:

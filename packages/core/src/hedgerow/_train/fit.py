@@ -14,7 +14,15 @@ from hedgerow._model.checkpoints import Checkpoints
 from hedgerow._params.config import BoostingConfig, Config, TreeConfig
 from hedgerow._params.execution import open_backend
 from hedgerow._progress import Displays
-from hedgerow.interfaces import Collective, Floats, Metric, Objective, SplitEvaluator, TreeBackend
+from hedgerow.interfaces import (
+    Collective,
+    Floats,
+    Metric,
+    Objective,
+    SingleRank,
+    SplitEvaluator,
+    TreeBackend,
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,11 @@ class Fit(Generic[Config]):
     def has_own_cuts(self) -> bool:
         """Whether each of several ranks bins its rows alone, as for a "local" forest."""
         return self.config.data_split == "local" and self.job.ranks.size > 1
+
+    def alone(self) -> Self:
+        """Return the fit on this rank's rows, as if no other rank had any."""
+        layout = replace(self.layout, row_ranks=SingleRank())
+        return replace(self, layout=layout, train=self.train.alone())
 
 
 BoostingFit: TypeAlias = Fit[BoostingConfig]

@@ -40,6 +40,8 @@ from hedgerow.interfaces import VALUE, DataError, Metric, ParameterError, Trees
 from .boosting.continuing import continued, with_earlier_categoricals
 from .deriving import with_derived_features
 from .fit import BoostingFit, Fit, Job, with_weight_unit
+from .ordered_columns import with_ordered_columns
+from .profiling import with_category_suspects
 
 
 def load_for_boosting(
@@ -103,6 +105,7 @@ def _load(
         data, config = with_earlier_categoricals(init_model, job, data, config)
     _check_ranks_agree(job, config, stored, len(eval_sets), init_model)
     dataset = dataset_for(data, config, job.backend, ranks)
+    dataset = with_ordered_columns(dataset, job.backend, config, init_model)
     targets = init_model.targets if init_model else dataset.targets(job.backend, kind, all_labels)
 
     start, metrics = None, list[Metric]()
@@ -152,8 +155,7 @@ def _load(
 
 def _with_final_features(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
     """Add the derived features, and fit the settings that depend on the features to them."""
-    fit = with_derived_features(fit, dataset.schema)
-    dataset.warn_of_identifiers(fit.job.warn, fit.start.schema)
+    fit = with_category_suspects(with_derived_features(fit, dataset.schema), dataset)
     return replace(fit, config=for_features(fit.config, fit.start.schema))
 
 

@@ -15,15 +15,18 @@ import click
 
 import hedgerow
 from hedgerow.interfaces import HedgerowError, Roles
+from hedgerow.toolkit import shown
 from hedgerow.toolkit.models import estimator_of
-from hedgerow_io.cli import fitting, flags, leak_checks, scoring, spreading
+from hedgerow_io.cli import fitting, flags, scoring, spreading
 from hedgerow_io.cli.compiling import compile_all, count_fits
+from hedgerow_io.cli.drifting import drift
 from hedgerow_io.cli.exporting import export
+from hedgerow_io.cli.loading import NO_FOREST_MARGIN, load_model, roles_to_score
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
 from hedgerow_io.cli.parts import plan_scoring
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.locations import STANDARD_INPUT, DataFiles
-from hedgerow_io.messages import ON_COMMAND_LINE, note, setting
+from hedgerow_io.messages import ON_COMMAND_LINE, note, option, setting
 from hedgerow_io.reading.conforming import ForModel
 from hedgerow_io.reading.file_data import FileData
 from hedgerow_io.reading.options import CHOICES, ReadOptions
@@ -31,8 +34,6 @@ from hedgerow_io.reading.text import markers_to_remember
 from hedgerow_io.reading.training import ForTraining
 from hedgerow_io.reading.whole import read_whole
 from hedgerow_io.sources import file_source
-
-_NO_FOREST_MARGIN = "--base-margin is for boosting: a forest has no margin to add to."
 
 
 class _Commands(click.Group):
@@ -61,6 +62,7 @@ def cli() -> None:
     """Train boosted trees and random forests and predict, on CSV, Parquet and other files."""
 
 
+cli.add_command(drift)
 cli.add_command(export)
 
 
@@ -159,7 +161,7 @@ def train(
         roles, task or fitting.task_of_objective(parameters.get("objective"))
     )
     if roles.base_margin and family == "forest":
-        raise click.UsageError(_NO_FOREST_MARGIN)
+        raise click.UsageError(NO_FOREST_MARGIN)
     if options.cache and (scheduler or parameters.get("tree_method") == "approx"):
         raise click.UsageError("--cache keeps only bins, but --scheduler and approx need values.")
 
@@ -181,8 +183,6 @@ def train(
             schema, targets = fitting.columns_to_learn(training, task)
             unnamed = replace(roles, target=())
             held_out = read_whole(valid, ForModel.scoring(schema, targets, options, unnamed))
-        for warning in leak_checks.warnings_about(training, task == "classification"):
-            note(f"Warning: {warning}")
         plan = None
         if holdout or cv:
             # One process scans the rows just as its fit will, so both may use the cache.
@@ -227,6 +227,10 @@ def _save(model: Any, training: FileData, options: ReadOptions, output: Path) ->
     # One target is 1-D in Python, as it is after `fit(table, "name")`.
     targets = replace(fitted.targets, flat=fitted.targets.flat or training.targets.num_columns == 1)
     replace(fitted, schema=schema, targets=targets).save(output)
+    for suspects in fitted.suspects if schema.names else ():
+        name = schema.label(suspects.columns[0])
+        keeping = "" if suspects.kind == "leak" else f", and give predict {option('keep', name)}"
+        note(f"To leave {shown(name)} out, pass {option('drop', name)}{keeping}.")
     note(f"{fitting.summary(model, training)} Wrote {output}.")
     if (validation := model.model_.validation) is not None:
         sentences = validation.sentences(
@@ -271,7 +275,7 @@ def predict(
     if output is not None:
         check_output(output, [model_file, *(file.path for file in data.files)])
         check_table_suffix(output)
-    model = _load(model_file, backend, base_margin)
+    model = load_model(model_file, backend, base_margin)
     if proba and not model.targets.are_classes:
         kind = "a regressor" if model.targets.task == "regression" else f"for {model.targets.task}"
         raise click.ClickException(f"--proba needs a classifier, and {model_file} is {kind}.")
@@ -310,12 +314,9 @@ def evaluate(
     **columns: tuple[str, ...],
 ) -> None:
     """Score a model on the labelled rows of DATA."""
-    model = _load(model_file, backend, columns["base_margin"])
-    schema, targets, roles = model.schema, model.targets, Roles(**columns)
-    if targets.task == "survival" and not roles.target:
-        roles = replace(roles, time=roles.time or ("time",), event=roles.event or ("event",))
-    fitting.implied_task(roles, targets.task)
-    rows = read_whole(data, ForModel.scoring(schema, targets, options, roles))
+    model = load_model(model_file, backend, columns["base_margin"])
+    roles = roles_to_score(Roles(**columns), model)
+    rows = read_whole(data, ForModel.scoring(model.schema, model.targets, options, roles))
     estimator = estimator_of(model).set_params(backend=backend or "cpu")
     _print_metrics(rows.scored_by(estimator, list(metric) or None))
 
@@ -344,19 +345,6 @@ def compile_kernels(backend: str | None) -> None:
 def plugins() -> None:
     """List the installed plugins, and why any cannot be used."""
     click.echo(str(hedgerow.plugins()))
-
-
-def _load(path: Path, backend: str | None, base_margin: tuple[str, ...]) -> hedgerow.Model:
-    """Return the model, or raise before any data is read if --base-margin does not suit it."""
-    model = hedgerow.Model.load(path, backend=backend)
-    if model.needs_offsets and not base_margin:
-        raise click.ClickException(
-            f"{path} was trained with a base margin, and its results are wrong without one. Pass "
-            "--base-margin COL, or --base-margin 0 for the trees alone."
-        )
-    if base_margin and model.aggregation == "mean":
-        raise click.ClickException(_NO_FOREST_MARGIN)
-    return model
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What some models learn after their last round: a baseline hazard, intervals or a threshold."""
+"""What a model learns after its last round, such as a baseline hazard or calibrated intervals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from hedgerow._objectives.cox import cox_baseline
 from hedgerow._progress import phase
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.held_out import LEAST_ROWS, HeldOut, Refit, held_out_rows
+from hedgerow._train.profiling import boosted_moments, with_profile
 from hedgerow._train.threshold import with_chosen_threshold
 from hedgerow.interfaces import Floats, numerics
 
@@ -43,7 +44,7 @@ _THINNEST_TAIL: Final = 0.25
 
 
 def finish(training: Training, model: FittedModel) -> FittedModel:
-    """Return the model with what its objective learns after the last round, and record it."""
+    """Return the model with what it learns after the last round, and record it."""
     fit = training.fit
     match finishing_of(fit):
         case "baseline":
@@ -55,10 +56,10 @@ def finish(training: Training, model: FittedModel) -> FittedModel:
         case "quantiles":
             with phase("Calibrating the quantiles"):
                 model = _with_calibrated_quantiles(fit, model)
-        case None if not isinstance(fit.config.threshold, str):
-            return model
     if isinstance(fit.config.threshold, str):
         model = with_chosen_threshold(fit, model, _on_folds(fit, partial(_refit, fit, model)))
+    margins = [member.margins for member in training._blend.members]
+    model = with_profile(fit, model, partial(boosted_moments, model, margins))
     training.record_finished(model)
     return model
 

@@ -1,15 +1,17 @@
 """What a forest learns after its last tree."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel, initial_margins, unscaled
 from hedgerow._params.config import ForestConfig
 from hedgerow._train.fit import Fit, Trained
+from hedgerow._train.profiling import forest_moments, with_profile
 from hedgerow._train.threshold import with_chosen_threshold
 from hedgerow._train.tree.replay import Replay
-from hedgerow.interfaces import Array, SingleRank
+from hedgerow.interfaces import Array
 
 from .training import ForestTraining
 
@@ -21,6 +23,7 @@ def finish_forest(training: ForestTraining, model: FittedModel) -> Trained:
     """Return the forest with what it learns after its last tree, and record it."""
     if isinstance(training.fit.config.threshold, str):
         model = _with_threshold(training.fit, model)
+    model = with_profile(training.fit, model, partial(forest_moments, model, training.numbers))
     trained = training.with_out_of_bag(model)
     training.record_finished(trained.model)
     return trained
@@ -32,11 +35,7 @@ def _with_threshold(fit: Fit[ForestConfig], model: FittedModel) -> FittedModel:
         # The rows never leave their rank, so each rank holds out some of its own.
         n_trees = config.n_estimators
         share = max(n_trees // fit.job.ranks.size, min(n_trees, _LEAST_LOCAL_TREES))
-        config, layout = (
-            replace(config, n_estimators=share),
-            replace(fit.layout, row_ranks=SingleRank()),
-        )
-        fit = replace(fit, layout=layout, train=fit.train.alone())
+        fit, config = fit.alone(), replace(config, n_estimators=share)
     elif config.data_split == "broadcast":
         # The trees are the same, and every rank has them all for its own held-out rows.
         config = replace(config, data_split="row")

@@ -48,13 +48,13 @@ class ForestTraining:
             by_class = fixed_class_weights(self._rows, config.class_weights)
         means = self._rows.column_means(lambda labels: labels)
 
-        self._numbers, layout, rows = share_of(layout, self._rows, config)
+        self.numbers, layout, rows = share_of(layout, self._rows, config)
         self._out_of_bag = OutOfBag(rows) if config.oob_score else None
         self._builders: list[ForestTreeBuilder] = []
-        if self._numbers:
+        if self.numbers:
             rows = with_class_weights(rows, by_class)
             table = rows.bins(layout, config.max_bin)
-            most = len(self._numbers) if layout.ranks.size == 1 else 1
+            most = len(self.numbers) if layout.ranks.size == 1 else 1
             teams = side_by_side(layout.backend, table.new_rows(layout.backend), most, len(means))
             budget = layout.histogram_budget() // len(teams)
             forest = ForestContext(config, table.cuts, fit.job.evaluator, budget, means, most)
@@ -67,7 +67,7 @@ class ForestTraining:
 
     def run(self) -> FittedModel:
         """Grow the trees that no checkpoint has, and return the model with this rank's trees."""
-        layout, numbers, n_trees = self.fit.layout, self._numbers, self.fit.config.n_estimators
+        layout, numbers, n_trees = self.fit.layout, self.numbers, self.fit.config.n_estimators
         checkpoints, done = self._checkpoints, 0
         if checkpoints is not None and checkpoints.saved is not None:
             done = self._resume(checkpoints.saved.model.first_rounds(len(numbers)).trees)
@@ -89,7 +89,7 @@ class ForestTraining:
         """Save the model with what it has learned after its last tree, if that loses no trees."""
         checkpoints = self._checkpoints
         if checkpoints and not checkpoints.has_more_rounds_than(model):
-            checkpoints.record(len(self._numbers), lambda: model, final=True)
+            checkpoints.record(len(self.numbers), lambda: model, final=True)
 
     def _trees(self, numbers: range) -> Generator[Trees, None, None]:
         """Yield these trees in order, each batch from whichever builder is free."""
@@ -148,7 +148,7 @@ class ForestTraining:
         """Return the finished model with the out-of-bag results, if they were asked for."""
         votes, layout = self._out_of_bag, self.fit.layout
         if votes is None:
-            return Trained(model, self._numbers, None)
+            return Trained(model, self.numbers, None)
         if self.fit.config.data_split == "broadcast":
             first = self._rows.first_row
             votes.pool(layout.row_ranks, slice(first, first + len(self._rows.labels)))
@@ -158,7 +158,7 @@ class ForestTraining:
             found, predictions = predictions, np.full((len(kept), predictions.shape[1]), np.nan)
             predictions[kept] = found
         curves = {OUT_OF_BAG: {"score": [votes.score(self._rows, model.threshold)]}}
-        return Trained(replace(model, curves=curves), self._numbers, predictions)
+        return Trained(replace(model, curves=curves), self.numbers, predictions)
 
 
 def _scaling(rows: Rows, each_target: bool, warn: Callable[[str], None]) -> TargetScaling:

@@ -1,21 +1,19 @@
 """The rows that the pilots see: a bounded sample, of which every rank gets a whole copy."""
 
 from dataclasses import replace
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from scipy import sparse
 
+from hedgerow._dataset.gathering import joined, whole_table
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import sample_of
-from hedgerow._distributed.layout import Layout
 from hedgerow._train.boosting.evaluation import replayed_margins
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     Array,
-    BinnedTable,
-    Collective,
     Features,
     SingleRank,
     TreeBackend,
@@ -44,15 +42,15 @@ def draw_sample(fit: BoostingFit, backend: TreeBackend) -> tuple[Rows, float]:
     def gathered(array: Array | None) -> Array:
         if array is None:
             return None
-        return backend.to_device(_joined(layout.row_ranks, layout.backend.to_host(array), 0))
+        return backend.to_device(joined(layout.row_ranks, layout.backend.to_host(array), 0))
 
     n_outputs = train.labels.shape[1]
     if wanted * (len(fit.start.schema.features) + n_outputs) > _MOST_CELLS:
         probe = some(_PROBED_ROWS)
-        width = _entries(_whole_table(layout, probe.table)) / probe.n_rows + n_outputs
+        width = _entries(whole_table(layout, probe.table)) / probe.n_rows + n_outputs
         wanted = min(wanted, max(_MOST_CELLS / width, _LEAST_ROWS))
     rows = some(wanted)
-    values, cuts = _whole_table(layout, rows.table), rows.bins(layout, max_bin).cuts
+    values, cuts = whole_table(layout, rows.table), rows.bins(layout, max_bin).cuts
     # The pilots go on from `init_model`, as the fit will.
     offsets = replayed_margins(layout, fit.start, rows) if fit.init_model else rows.offsets
     whole = replace(
@@ -68,28 +66,9 @@ def draw_sample(fit: BoostingFit, backend: TreeBackend) -> tuple[Rows, float]:
         table=backend.bin_table([values], values.shape, cuts, 0),
         source=None,
         made={},
-        **{name: _joined(layout.row_ranks, own, 0) for name, own in rows.ties.items()},
+        **{name: joined(layout.row_ranks, own, 0) for name, own in rows.ties.items()},
     )
     return whole, _entries(values) / rows.n_rows
-
-
-def _whole_table(layout: Layout, table: BinnedTable | None) -> Features:
-    assert table is not None
-    own = _stacked(list(table.values()) or [np.empty(table.shape)], 1)
-    return _joined(layout.column_ranks, _joined(layout.row_ranks, own, 0), 1)
-
-
-def _joined(ranks: Collective, own: Any, axis: int) -> Any:
-    return _stacked(ranks.allgather_objects(own) if ranks.size > 1 else [own], axis)
-
-
-def _stacked(parts: list[Any], axis: int) -> Any:
-    if len(parts) == 1:
-        return parts[0]
-    if any(map(sparse.issparse, parts)):
-        stack = sparse.hstack if axis else sparse.vstack
-        return stack(list(map(sparse.csr_array, parts)), format="csr")
-    return np.concatenate(parts, axis)
 
 
 def _entries(values: Features) -> int:

@@ -1,0 +1,32 @@
+"""Giving every rank a whole copy of a small table that is spread over the ranks."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow._distributed.layout import Layout
+from hedgerow.interfaces import BinnedTable, Collective, Features
+
+Part = TypeVar("Part")
+
+
+def whole_table(layout: Layout, table: BinnedTable | None) -> Features:
+    """Return values that fall in the bins of all ranks' rows and columns."""
+    assert table is not None
+    own = _stacked(list(table.values()) or [np.empty(table.shape)], 1)
+    return joined(layout.column_ranks, joined(layout.row_ranks, own, 0), 1)
+
+
+def joined(ranks: Collective, own: Part, axis: int = 0) -> Part:
+    """Return the ranks' arrays or sparse matrices end to end."""
+    return own if ranks.size == 1 else _stacked(ranks.allgather_objects(own), axis)
+
+
+def _stacked(parts: list[Any], axis: int) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        stack = sparse.hstack if axis else sparse.vstack
+        return stack(list(map(sparse.csr_array, parts)), format="csr")
+    return np.concatenate(parts, axis)

@@ -1,0 +1,68 @@
+"""A sample's counts by bin, kept at a few of each feature's cuts or at its common categories."""
+
+from typing import Final
+
+import numpy as np
+
+from hedgerow._model.profile import Profile
+from hedgerow.interfaces import Floats, HostArray
+
+from .sample import Sample
+
+#: A number keeps the cuts at these tenths of its rows, and at these quarters of its cuts. The
+#: latter reach the tails, and the values beside a dominant one.
+_TENTHS: Final = np.arange(1, 10)
+_QUARTERS: Final = np.arange(5)
+
+#: A common category has one row in this many, and at least that many rows.
+_COMMON_IN, _LEAST_COMMON = 50, 10
+
+
+def profile_of(sample: Sample, bins: HostArray, predictions: Floats) -> Profile:
+    """Count the sample's (rows, features) `bins`. `predictions` is the field of the result."""
+    layout, size = sample.bin_layout, sample.size
+    starts, ends = layout.offsets[:-1], layout.offsets[1:]
+    counts = np.bincount((bins + starts).ravel(), minlength=layout.n_bins)
+    n_missing = counts[ends - 1] * layout.has_missing
+    # Each feature's bins hold every row once, so one running sum serves all features.
+    running, before = counts.cumsum(), np.arange(len(layout)) * size
+    tenths = running.searchsorted(before[:, None] + 1 + (size - n_missing)[:, None] * _TENTHS // 10)
+    last_cuts = np.maximum(layout.sizes - layout.has_missing - 2, 0)
+    is_kept = np.zeros(layout.n_bins, bool)
+    is_kept[tenths] = is_kept[starts[:, None] + last_cuts[:, None] * _QUARTERS // 4] = True
+    is_kept &= sample.edges < np.inf
+
+    marks, n_rare = sample.edges, np.zeros(len(layout), np.int64)
+    found = running - before.repeat(layout.sizes)
+    if layout.categorical.any():
+        codes = np.arange(layout.n_bins) - starts.repeat(layout.sizes)
+        is_category = codes < layout.levels.repeat(layout.sizes)
+        is_kept |= is_category & (counts >= max(size // _COMMON_IN, _LEAST_COMMON))
+        marks, found = np.where(is_category, codes, marks), np.where(is_category, counts, found)
+        n_rare = np.add.reduceat(is_category & (counts < 2), starts, dtype=np.int64)
+    kept = is_kept.nonzero()[0]
+    bounds = kept.searchsorted(layout.offsets)
+    return Profile(
+        n_rows=sample.rows.n_rows,
+        n_sampled=size,
+        features=sample.features,
+        sizes=bounds[1:] - bounds[:-1],
+        n_missing=n_missing,
+        n_rare=np.minimum(n_rare, sample.rows.n_rows),
+        marks=marks[kept],
+        counts=found[kept].astype(np.uint16),
+        clocks=_clocks(sample, bins),
+        predictions=predictions,
+    )
+
+
+def _clocks(sample: Sample, bins: HostArray) -> tuple[int, ...]:
+    """Return the numeric features that rise with the `timestamps`, and never fall."""
+    if sample.rows.times is None:
+        return ()
+    times = sample.of_host(sample.rows.times)
+    order = times.argsort()
+    firsts = np.flatnonzero(np.diff(times[order], prepend=-np.inf))
+    least, most = (own.reduceat(bins[order], firsts) for own in (np.minimum, np.maximum))
+    rises = (most[:-1] <= least[1:]).all(axis=0) & (most[0] < least[-1])
+    return tuple(sample.features[rises & ~sample.bin_layout.categorical].tolist())

@@ -1,0 +1,94 @@
+"""The steps of a fit that warn of doubtful columns, and that give the model its `Profile`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Final
+
+import numpy as np
+
+from hedgerow._data import Schema
+from hedgerow._data.derived import TextScores
+from hedgerow._dataset.state import DatasetState
+from hedgerow._model import FittedModel
+from hedgerow._model.profile import Profile
+from hedgerow._model.suspects import Suspects
+from hedgerow._params.config import Config
+from hedgerow._train.fit import Fit
+from hedgerow.interfaces import LEAF, BinnedTable, Floats, Sums
+
+from .counting import profile_of
+from .identifiers import own_categories, own_numbers
+from .leaks import leaks
+from .sample import Sample
+
+#: Of a wider table, only the features with the largest gains are counted and checked.
+_MOST_FEATURES: Final = 300
+
+#: Gives `Profile.predictions` for a fit's rows, which have this table.
+Moments = Callable[[Fit[Any], BinnedTable], Floats]
+
+
+def with_category_suspects(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
+    """Warn of identifiers among the categories, before they slow the fit down."""
+    columns, start = own_categories(dataset, fit.start.schema), fit.start
+    suspects = (Suspects("categories", tuple(columns)),) if columns else ()
+    for own in suspects:
+        fit.job.warn(own.sentence(start.schema))
+    if not (suspects or fit.init_model):
+        return fit
+    # What `init_model` noted was of other rows.
+    return replace(fit, start=replace(start, suspects=suspects, profile=None))
+
+
+def with_profile(fit: Fit[Any], model: FittedModel, moments: Moments) -> FittedModel:
+    """Return the model with its profile and all its doubtful columns, and warn of the new ones."""
+    features = _leading_features(fit, model)
+    if fit.has_own_cuts:
+        # Each tree knows one rank's rows, which must be like the others'. The most stand for all.
+        ranks = fit.job.ranks
+        root = int(np.argmax(ranks.allgather_objects(len(fit.train.labels))))
+        ((profile, suspects),) = ranks.allgather_results(
+            lambda: [_examine(fit.alone(), features, moments)] if ranks.rank == root else []
+        )[root]
+    else:
+        profile, suspects = _examine(fit, features, moments)
+    for own in suspects:
+        fit.job.warn(own.sentence(model.schema))
+    return replace(model, profile=profile, suspects=(*fit.start.suspects, *suspects))
+
+
+def _leading_features(fit: Fit[Any], model: FittedModel) -> Sums:
+    n_features, trees = len(model.schema.features), model.trees
+    if n_features <= _MOST_FEATURES:
+        return np.arange(n_features)
+    # A maximum, unlike a sum, is the same however a forest's trees are spread over the ranks.
+    gains, is_split = np.zeros(n_features), trees.feature != LEAF
+    np.maximum.at(gains, trees.feature[is_split], trees.gain[is_split])
+    gains = fit.job.ranks.allreduce(gains, "max")
+    used = np.flatnonzero(gains)
+    return np.sort(used[(-gains[used]).argsort(stable=True)[:_MOST_FEATURES]])
+
+
+def _examine(fit: Fit[Any], features: Sums, moments: Moments) -> tuple[Profile, list[Suspects]]:
+    schema, max_bin = fit.start.schema, fit.config.max_bin
+    table = fit.train.bins(fit.layout, max_bin)
+    sample = Sample(fit.layout, fit.train, table, features)
+    bins = sample.bins()
+    profile = profile_of(sample, bins, moments(fit, table))
+
+    identifiers = [own for own in own_numbers(sample, schema, max_bin) if own not in profile.clocks]
+    suspects = [Suspects("identifier", _columns_of(schema, identifiers))] if identifiers else []
+    named, by_target = set(identifiers), dict[str | None, list[int]]()
+    for target, feature in leaks(sample, bins, fit.start.targets):
+        # A text score is fitted to the labels, so it is no fault if that succeeds.
+        derivation, _ = schema.derived_features.get(feature, (None, None))
+        if feature not in named and not isinstance(derivation, TextScores):
+            named.add(feature)
+            by_target.setdefault(target, []).append(feature)
+    suspects += [Suspects("leak", _columns_of(schema, own), at) for at, own in by_target.items()]
+    return profile, suspects
+
+
+def _columns_of(schema: Schema, features: list[int]) -> tuple[int, ...]:
+    """Return the positions of the input columns that these features are, or follow."""
+    return tuple(np.unique(schema.places.searchsorted(features, "right") - 1).tolist())
