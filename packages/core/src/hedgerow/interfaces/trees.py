@@ -69,6 +69,11 @@ class Trees:
         shares[split[covered]] = left[covered] / (left + right)[covered]
         return shares
 
+    @cached_property
+    def largest_leaf(self) -> float:
+        """The largest magnitude of any leaf's value."""
+        return float(np.abs(self.values).max(initial=0))
+
     def node_values(self) -> NDArray[np.float32]:
         """Return (nodes, outputs): the leaves' values by node number, and zeros at the splits."""
         values = np.zeros((len(self.feature), self.values.shape[1]), np.float32)
