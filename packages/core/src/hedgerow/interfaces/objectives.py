@@ -181,6 +181,10 @@ class Objective(_Configurable, ABC):
         Hessians are (rows, 1) if they are equal across outputs, else (rows, outputs).
         """
 
+    def loss_settings(self, n_outputs: int) -> Floats:
+        """Return the (2, outputs) numbers that a built-in loss passes to its rule in `formulas`."""
+        return np.zeros((2, n_outputs))
+
     def weighted_lanes(self, rows: LabelledRows, margins: Array) -> Array:
         """Return a round's gradients on all of a rank's rows, as `pack_gradients` lays them out.
 

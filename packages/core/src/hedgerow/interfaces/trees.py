@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Final, Self
+from typing import Any, Final, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,17 +94,35 @@ class Trees:
     def between(self, first: int, stop: int) -> Self:
         """Return the trees from `first` up to but not including `stop`."""
         begin, end = self.node_offsets[first], self.node_offsets[stop]
-        spans = {
-            "n_nodes": slice(first, stop),
-            "bitsets": slice(self.word_offsets[begin], self.word_offsets[end]),
-            "values": slice(self.leaf_offsets[begin], self.leaf_offsets[end]),
-        }
-        names = [field.name for field in fields(self)]
-        return type(self)(*(getattr(self, n)[spans.get(n, slice(begin, end))] for n in names))
+        words = slice(self.word_offsets[begin], self.word_offsets[end])
+        leaves = slice(self.leaf_offsets[begin], self.leaf_offsets[end])
+        return self._part(slice(first, stop), slice(begin, end), words, leaves)
+
+    def take(self, numbers: Sums) -> Self:
+        """Return the trees that have these numbers, in that order."""
+        nodes = _ranges(self.node_offsets, numbers)
+        words = _ranges(self.word_offsets[self.node_offsets], numbers)
+        return self._part(
+            numbers, nodes, words, _ranges(self.leaf_offsets[self.node_offsets], numbers)
+        )
 
     def every(self, step: int, first: int) -> Self:
-        """Return the trees ``[first::step]``, of which there must be one at least."""
-        return self.concatenate([self.between(at, at + 1) for at in range(first, len(self), step)])
+        """Return the trees ``[first::step]``."""
+        return self.take(np.arange(first, len(self), step))
+
+    def _part(self, trees: Any, nodes: Any, words: Any, leaves: Any) -> Self:
+        return type(self)(
+            n_nodes=self.n_nodes[trees],
+            feature=self.feature[nodes],
+            left=self.left[nodes],
+            threshold=self.threshold[nodes],
+            missing_left=self.missing_left[nodes],
+            n_words=self.n_words[nodes],
+            gain=self.gain[nodes],
+            cover=self.cover[nodes],
+            bitsets=self.bitsets[words],
+            values=self.values[leaves],
+        )
 
     @classmethod
     def none(cls, n_outputs: int) -> Self:
@@ -121,5 +139,12 @@ class Trees:
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
 
-def _offsets(sizes: Indices | Flags) -> Sums:
+def _offsets(sizes: Indices | Sums | Flags) -> Sums:
     return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
+
+
+def _ranges(offsets: Sums, numbers: Sums) -> Sums:
+    """Return the positions from each number's offset up to the next offset, end to end."""
+    sizes = offsets[numbers + 1] - offsets[numbers]
+    shifts: Sums = offsets[numbers] - _offsets(sizes)[:-1]
+    return np.arange(sizes.sum()) + shifts.repeat(sizes)
