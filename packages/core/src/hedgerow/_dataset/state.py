@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Final, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from hedgerow._data.targets import read_labels
 from hedgerow._distributed.layout import Layout
 from hedgerow._objectives import Average
 from hedgerow._params.config import EstimatorType
-from hedgerow._words import listed
 from hedgerow.interfaces import (
     BinnedTable,
     Collective,
@@ -41,9 +40,6 @@ from .rows import Rows
 from .settings import TableSettings
 from .stored import StoredTable
 from .subsets import TableSubset
-
-#: A column of fewer categories may just belong to a tiny table.
-MANY_LEVELS: Final = 50
 
 
 @dataclass(frozen=True)
@@ -99,20 +95,6 @@ class DatasetState:
 
     def layout(self, backend: TreeBackend) -> Layout:
         return Layout.of(backend, self.ranks, self.data_split, self.columns)
-
-    def warn_of_identifiers(self, warn: Callable[[str], None], schema: Schema) -> None:
-        """Name the columns in which most rows have a category of a model's to themselves."""
-        if (levels := schema.n_categories[schema.places[:-1]]).max(initial=0) < MANY_LEVELS:
-            return
-        own_rows = self.ranks.allgather_objects(self.n_given or 0)
-        n_rows = max(own_rows) if self.data_split == "column" else sum(own_rows)
-        if columns := np.flatnonzero((levels >= MANY_LEVELS) & (3 * levels > 2 * n_rows)).tolist():
-            names = listed([schema.columns[at].name or at for at in columns])
-            warn(
-                f"Nearly every row has its own category in {names}, so the trees can learn nothing "
-                "there. Drop an identifier. For free text, or numbers or dates stored as text, "
-                "name the column in text_features and leave derived_features on."
-            )
 
     def warn_of_positions(self, warn: Callable[[str], None], estimator: str) -> None:
         """Warn if an evaluation set's columns can only be matched with the schema by position."""

@@ -5,7 +5,7 @@ from hedgerow._data.tables import column_label
 from hedgerow._dataset.ordering import in_order
 from hedgerow._dataset.state import DatasetState
 from hedgerow._model import FittedModel
-from hedgerow._params.config import BoostingConfig, TreeConfig
+from hedgerow._params.config import TreeConfig
 from hedgerow._params.matching import signed_columns
 from hedgerow._words import listed
 from hedgerow.interfaces import DataError, TreeBackend
@@ -18,7 +18,7 @@ def with_ordered_columns(
 
     No other column uses its declared order: sets of categories can fit more than thresholds.
     """
-    choice = config.monotone_constraints if isinstance(config, BoostingConfig) else None
+    choice = config.monotone_constraints
     if init_model is None and choice is None:
         return dataset
     schema = dataset.schema

@@ -11,7 +11,6 @@ from hedgerow._data.schema import marked_numbers
 from hedgerow._data.spellings import SPELLINGS, has_much_to_read
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.scanning.scan import Scratch
-from hedgerow._dataset.state import MANY_LEVELS
 from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow._files import unwinding_on_termination
 from hedgerow._memory import free_memory
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from hedgerow._estimators.holding_out import HeldOutParts
 
 __all__ = [
-    "MANY_LEVELS",
     "MAX_FEATURES",
     "SCHEMES",
     "SPELLINGS",

@@ -34,9 +34,8 @@ def read_dates(layout: Layout, schema: Schema, rows: Rows) -> dict[int, Floats]:
 def date_features(fit: Fit[Any], schema: Schema, dates: dict[int, Floats]) -> list[Derivation]:
     """Return the calendar parts and the differences of these columns' seconds, on all ranks."""
     config, ranks, raw = fit.config, fit.layout.row_ranks, fit.train.raw
-    signs = groups = None
-    if isinstance(config, BoostingConfig):
-        signs, groups = config.signs, config.column_groups
+    signs = config.signs
+    groups = config.column_groups if isinstance(config, BoostingConfig) else None
     # A prediction could not rise with a date if it also followed the weekday.
     free = [at for at in sorted(dates) if signs is None or not signs[at].any()]
     zones = fit.layout.ranks.allgather_objects({at: raw.zone(at) for at in free})

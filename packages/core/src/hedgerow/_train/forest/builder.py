@@ -12,7 +12,7 @@ from hedgerow._objectives.losses import SquaredError
 from hedgerow._params.config import ForestConfig
 from hedgerow._train.tree.constraints import Constraints
 from hedgerow._train.tree.grower import Grower
-from hedgerow._train.tree.leaves import leaf_means, leaf_sums
+from hedgerow._train.tree.leaves import leaf_means, leaf_sums, make_monotone
 from hedgerow._train.tree.quantising import SplitGradients
 from hedgerow._train.tree.sampling import Purpose, poisson_limits, sample_limits, tree_keys
 from hedgerow._train.tree.search import SplitContext
@@ -55,11 +55,12 @@ class ForestTreeBuilder:
         self._forest, self._rows, config = forest, rows, forest.config
         weights = rows.output_weights
         weights = np.ones(len(forest.means)) if weights is None else weights
-        self._sketch = Sketch.plan(config.split_outputs, weights, None)
-        n_lanes = len(self._sketch.kept) + self._sketch.n_shared
-        rules = config.split_rules(0.0, np.zeros(n_lanes), None, 0.0)
+        self._sketch = Sketch.plan(config.split_outputs, weights, config.signs)
+        # The labels serve as gradients, so a step in the search is their mean, negated.
+        signs = None if config.signs is None else -config.signs
+        rules = self._sketch.rules_for(config.split_rules(0.0, np.zeros(len(weights)), signs, 0.0))
         self._context = SplitContext(layout, binned, forest.cuts, forest.evaluator, rules, 0.0)
-        self._constraints = Constraints(np.full(n_lanes, np.inf))
+        self._constraints = Constraints(np.full(rules.n_outputs, np.inf))
         self._grower = Grower(config, (rows.n_rows, len(forest.cuts.bins)), None, forest.budget)
         self._lanes = self._lanes_of(rows)
         self._zeros = rows.ops.xp.zeros(rows.labels.shape, dtype=VALUE)
@@ -119,6 +120,8 @@ class ForestTreeBuilder:
         heaviest = 1.0 if weights is None else rows.magnitudes(weights).max()
         sums = leaf_sums(rows, terms, np.full(terms.shape[1], heaviest), row_nodes, leaves)
         means = -leaf_means(tree, sums, -self._forest.means)
+        if (signs := self._forest.config.signs) is not None:
+            means = make_monotone(tree, means, signs)
         return replace(tree, values=np.clip(means, -1, 1).astype(VALUE) + VALUE(0))
 
     def _lanes_of(self, rows: Rows) -> Lanes:
