@@ -12,7 +12,7 @@ def companion(module: str) -> Any:
     return import_module(module) if find_spec(module.partition(".")[0]) else None
 
 
-def function_of(module: str, name: str) -> Any:
+def function_of(module: str, name: str, shown_in: str = "hedgerow") -> Any:
     """Return one of a package's functions, or else a stand-in that says what to install.
 
     Only calling the stand-in fails, so that `help` and ``import *`` work without the package.
@@ -21,9 +21,9 @@ def function_of(module: str, name: str) -> Any:
         return getattr(package, name)
 
     def absent(*arguments: Any, **keywords: Any) -> NoReturn:
-        raise PluginError(how_to_install(module, f"hedgerow.{name}"))
+        raise PluginError(absent.__doc__)
 
-    absent.__name__, absent.__doc__ = name, how_to_install(module, f"hedgerow.{name}")
+    absent.__name__, absent.__doc__ = name, how_to_install(module, f"{shown_in}.{name}")
     return absent
 
 
