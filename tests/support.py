@@ -1,6 +1,8 @@
 """What many tests need: a model's bytes, seeded tables, and fits on several ranks."""
 
+import traceback
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,13 @@ from hedgerow.testing import run_ranks
 
 def model_bytes(model):
     return checkpoints.model_bytes(model._fitted)
+
+
+def was_raised_on_purpose(error):
+    """Rather than by a library that stumbled, in words that name no cause."""
+    origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
+    is_ours = {"hedgerow", "hedgerow_interop"} & set(Path(origin.filename).parts)
+    return is_ours and origin.line.startswith("raise")
 
 
 def remember_missing_markers(estimator, markers):

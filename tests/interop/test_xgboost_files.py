@@ -7,7 +7,6 @@ release predicted.
 import copy
 import json
 import random
-import traceback
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -18,7 +17,7 @@ from sklearn.base import is_classifier
 
 import hedgerow as hr
 from hedgerow.interfaces import ModelFileError, ParameterError
-from support import model_bytes
+from support import model_bytes, was_raised_on_purpose
 
 FILES = Path(__file__).parent / "xgboost_files"
 EXPECTED = json.loads((FILES / "expected.json").read_bytes())
@@ -235,10 +234,3 @@ def test_any_damage_gives_a_sound_model_or_a_named_error(read, tmp_path):
         missing = np.full((2, model.n_features_in_), np.nan)
         assert len(hr.load(tmp_path / "model.hrw").predict(missing)) == 2
     assert outcomes == {"read", "refused"}
-
-
-def was_raised_on_purpose(error):
-    """Rather than by a library that stumbled, in words that name no cause."""
-    origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
-    is_ours = {"hedgerow", "hedgerow_interop"} & set(Path(origin.filename).parts)
-    return is_ours and origin.line.startswith("raise")

@@ -15,10 +15,12 @@ if _typing.TYPE_CHECKING:
         shap_values,
         trees_table,
     )
+    from hedgerow_explain.drifting import drift
     from hedgerow_interop.exporting import export
     from hedgerow_interop.foreign.translating import translate
-    from hedgerow_interop.importing import from_xgboost
+    from hedgerow_interop.importing import from_lightgbm, from_xgboost
 
+    from . import mlflow as mlflow
     from ._data import censored, shard
     from ._dataset.dataset import Dataset
     from ._estimators import (
@@ -48,6 +50,7 @@ __all__ = [
     "describe",
     "drift",
     "export",
+    "from_lightgbm",
     "from_xgboost",
     "load",
     "plot_importances",
@@ -77,6 +80,7 @@ _HOMES = {
     "shap_values": "hedgerow_explain",
     "trees_table": "hedgerow_explain",
     "export": "hedgerow_interop.exporting",
+    "from_lightgbm": "hedgerow_interop.importing",
     "from_xgboost": "hedgerow_interop.importing",
     "translate": "hedgerow_interop.foreign.translating",
 }
@@ -85,8 +89,9 @@ _HOMES = {
 def _look_up(name: str) -> _typing.Any:
     if name == "__version__":
         return _import_module("importlib.metadata").version("hedgerow")
-    if name == "interfaces":
-        return _import_module(".interfaces", __name__)
+    # These are not in `__all__`, where `import *` would put ours in place of MLflow's own module.
+    if name in ("interfaces", "mlflow"):
+        return _import_module(f".{name}", __name__)
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name not in __all__:

@@ -14,6 +14,7 @@ import numpy as np
 from hedgerow.interfaces import Array, Floats, LabelledRows, Objective, numerics
 from hedgerow.toolkit.objectives import AbsoluteError, Logistic, Quantile, Softmax, SquaredError
 
+from .peer_links import Intensity, OneVersusAll, SquareRoot
 from .peer_ranking import LightGBMLambdaGain, XGBoostLambdaGain, XGBoostPairOrder
 
 
@@ -112,6 +113,7 @@ PEER_VARIANTS: Final[dict[str, Callable[[Mapping[str, Any]], Objective]]] = {
     "reg:lightgbm-l1": LightGBMAbsoluteError.from_parameters,
     "reg:lightgbm-quantile": LightGBMQuantile.from_parameters,
     "rank:lightgbm": LightGBMLambdaGain.from_parameters,
+    **{kind.name: kind.from_parameters for kind in (SquareRoot, Intensity, OneVersusAll)},
     "binary:xgboost": XGBoostLogistic.from_parameters,
     "rank:xgboost-ndcg": XGBoostLambdaGain.from_parameters,
     "rank:xgboost-pairwise": XGBoostPairOrder.from_parameters,

@@ -38,6 +38,11 @@ def with_levels_joined(name: str) -> str:
     return name
 
 
+def with_underscores(name: str) -> str:
+    """Return a column's name as LightGBM saves it, with underscores for its spaces."""
+    return name.replace(" ", "_")
+
+
 def repeated(names: Sequence[str]) -> str | None:
     return None if len(set(names)) == len(names) else Counter(names).most_common(1)[0][0]
 
@@ -45,10 +50,12 @@ def repeated(names: Sequence[str]) -> str | None:
 def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list[int]:
     """The position in `names` of each wanted column."""
     positions = {name: position for position, name in enumerate(names)}
-    if not positions.keys() >= set(wanted) and not repeated(
-        joined := list(map(with_levels_joined, names))
-    ):
-        positions = {name: position for position, name in enumerate(joined)} | positions
+    # An imported model has its columns' names as the other library spelled them.
+    for respell in with_levels_joined, with_underscores:
+        if not positions.keys() >= (sought := set(wanted)):
+            others = [name if name in sought else respell(name) for name in names]
+            if not repeated(others):
+                positions = {name: position for position, name in enumerate(others)} | positions
     if absent := [name for name in wanted if name not in positions]:
         unused = sorted(set(names).difference(wanted))
         raise DataError(

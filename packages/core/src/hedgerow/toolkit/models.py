@@ -5,7 +5,8 @@ from typing import Any
 from hedgerow._data import Feature, Schema, Targets, declared_categories
 from hedgerow._data.columns import KIND_WORDS, MAX_CATEGORIES
 from hedgerow._data.margins import is_one_number
-from hedgerow._data.names import repeated, with_levels_joined
+from hedgerow._data.names import repeated, with_levels_joined, with_underscores
+from hedgerow._data.schema import NEAR_ZERO
 from hedgerow._model import (
     Model,
     TargetScaling,
@@ -17,12 +18,15 @@ from hedgerow._model import (
     target_importances,
 )
 from hedgerow._model.levels import levels, splits_by_level
+from hedgerow._model.other_files import TELLING_BYTES, refuse_other_files
 from hedgerow._model.parameters import default_parameters
 from hedgerow._params.execution import open_backend
 
 __all__ = [
     "KIND_WORDS",
     "MAX_CATEGORIES",
+    "NEAR_ZERO",
+    "TELLING_BYTES",
     "Feature",
     "Schema",
     "TargetScaling",
@@ -38,10 +42,12 @@ __all__ = [
     "levels",
     "model_of",
     "open_backend",
+    "refuse_other_files",
     "repeated",
     "splits_by_level",
     "target_importances",
     "with_levels_joined",
+    "with_underscores",
 ]
 
 

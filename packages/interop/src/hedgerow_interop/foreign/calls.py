@@ -90,7 +90,7 @@ ATTRIBUTES: Final = _by_name(
         "n_features_": "Write n_features_in_.",
         "n_classes_": "Write len(model.classes_).",
         "save_model": "Call save(path).",
-        "load_model": "Call hr.load(path), or hr.from_xgboost(path) for XGBoost's file.",
+        "load_model": "Call hr.load(path), or for their files hr.from_xgboost or hr.from_lightgbm.",
         "booster_ get_booster": "Leave it out: the estimator is the model.",
         "trees_to_dataframe dump_model get_dump": "Call hr.trees_table(model).",
         "get_xgb_params": "Write params_.",
@@ -107,7 +107,7 @@ MODULE: Final = _by_name(
         "DMatrix QuantileDMatrix": "Write Dataset(X, y) for fit, and give predict the table.",
         "train": "Write BoostingRegressor(**translate(params, library)).fit(X, y, eval_set=...), "
         "or BoostingClassifier and then predict_proba. The rounds are n_estimators.",
-        "Booster": "Call load(path), or from_xgboost(path) for XGBoost's file.",
+        "Booster": "Call load(path), or for their files from_xgboost or from_lightgbm.",
         "early_stopping callback": f"Leave out the callback. {_EARLY_STOPPING}",
         "log_evaluation": "Leave out the callback. verbose=True shows progress.",
         "record_evaluation": "Leave out the callback, and read evals_result_.",

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Final, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,15 +11,6 @@ from hedgerow.interfaces import Floats, HostArray, Sums
 
 from ..common import as_float32
 from .ubjson import parse_ubjson
-
-#: The first bytes of files that are often mistaken for a model, and the message for each.
-_OTHER_FILES: Final = {
-    rb"\s*\Z": "it is empty",
-    rb"\x80[\x02-\x05]": "it is a pickle. Load it in Python, and call save_model('model.json')",
-    rb"PK\x03\x04": "it is a zip file. Read a Hedgerow model with hedgerow.load",
-    rb"\x1f\x8b": "it is compressed with gzip",
-    rb"booster\[|0:|\s*\[": "it looks like a dump_model, which lacks parts. Use save_model",
-}
 
 
 @dataclass(frozen=True)
@@ -91,9 +82,6 @@ class Field:
 
 def parse(content: bytes) -> Field:
     """Parse JSON, or the UBJSON that XGBoost writes unless a file's name ends in ``.json``."""
-    for start, what in _OTHER_FILES.items():
-        if re.match(start, content):
-            raise ValueError(what)
     try:
         if re.match(rb"\{[LlIiU$#]", content):
             return Field(parse_ubjson(content), "")

@@ -2,27 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
 from hedgerow.interfaces import INDEX, LEAF, Sums, Trees
 from hedgerow.toolkit.models import MAX_CATEGORIES, Feature, Schema
 
+from ..limits import check_bitsets, check_features
 from .categories import read_vocabularies
 from .document import Field
 from .trees import ReadTree
-
-#: Limits on sizes that a few bytes of a file can declare, since they take memory.
-_MOST_FEATURES: Final = 2**24
-_MOST_BITSET_BITS: Final = 2**32
 
 
 def read_features(learner: Field, booster: Field, read: Sequence[ReadTree]) -> tuple[Schema, Trees]:
     """Return the model's schema, and its trees concatenated with their category bitsets."""
     count = learner["learner_model_param"]["num_feature"].count_in_text()
-    if count > _MOST_FEATURES:
-        raise NotImplementedError(f"{count:,} features, over the limit of {_MOST_FEATURES:,}")
+    check_features(count)
     trees = Trees.concatenate([one.tree for one in read])
     if count == 0 or trees.feature.max() >= count:
         raise ValueError(f"a split is on feature {trees.feature.max()}, and num_feature is {count}")
@@ -85,8 +81,7 @@ def _check_splits(trees: Trees, categorical: list[int], sizes: dict[int, int], c
     numeric = np.delete(trees.feature, categorical)
     if (mixed := numeric[(numeric != LEAF) & (n_categories[numeric] > 0)]).size:
         raise NotImplementedError(f"a numeric split on the categorical feature {mixed[0]}")
-    if n_categories[trees.feature[categorical]].sum() > _MOST_BITSET_BITS:
-        raise NotImplementedError(f"categorical splits of over {_MOST_BITSET_BITS >> 23} MiB")
+    check_bitsets(n_categories[trees.feature[categorical]].sum())
 
 
 def _with_bitsets(

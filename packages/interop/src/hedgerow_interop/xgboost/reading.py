@@ -5,14 +5,14 @@ but has no counterpart here.
 """
 
 import json
-import warnings
 from typing import Final
 
 import numpy as np
 
 from hedgerow import Model
-from hedgerow.interfaces import Link, ModelFileError, ParameterError
-from hedgerow.toolkit.models import Targets, TargetScaling, check_model, default_parameters
+from hedgerow.interfaces import Link
+from hedgerow.toolkit import warn_user
+from hedgerow.toolkit.models import Targets, TargetScaling, default_parameters
 
 from .document import Field, parse
 from .features import read_features
@@ -22,23 +22,9 @@ from .trees import ReadTree, read_tree
 _LATEST_MAJOR_VERSION: Final = 3
 
 
-def read_xgboost(content: bytes, name: str) -> Model:
-    """Return the model in an XGBoost file, or raise `ModelFileError` with the file's `name`."""
-    try:
-        model = _model(parse(content))
-        check_model(model)
-    except ParameterError as error:
-        raise ModelFileError(
-            f"{name} has a setting that Hedgerow cannot import: {error}"
-        ) from error
-    except ValueError as error:
-        raise ModelFileError(f"{name} is not a whole XGBoost model: {error}.") from error
-    except NotImplementedError as error:
-        raise ModelFileError(f"{name} has {error}, which Hedgerow cannot import.") from error
-    return model
-
-
-def _model(document: Field) -> Model:
+def read_xgboost(content: bytes) -> Model:
+    """Return the model in an XGBoost file."""
+    document = parse(content)
     learner, version = document["learner"], document["version"].integers(3)
     if "learner_train_param" in learner:
         raise ValueError("it is from save_config, and holds no trees. Use save_model")
@@ -73,10 +59,9 @@ def _model(document: Field) -> Model:
     if any(column.categories and not column.takes_codes for column in schema.columns):
         parameters["unknown_category"] = "error"
     if not all(one.has_statistics for one in read):
-        warnings.warn(
+        warn_user(
             "This XGBoost release saved no gains or covers for vector leaves. Predictions are "
-            "right, but importances will count all splits alike, and there are no SHAP values.",
-            stacklevel=4,
+            "right, but importances will count all splits alike, and there are no SHAP values."
         )
     estimator = "BoostingRegressor" if targets.task == "regression" else "BoostingClassifier"
     return Model(

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from hedgerow.interfaces import DataError
 from hedgerow.toolkit import counted, nearest, shown
-from hedgerow.toolkit.data import folded
 from hedgerow_io.messages import ON_COMMAND_LINE, note, option
+from hedgerow_io.reading.names import name_key
 from hedgerow_io.reading.numbers import NUMBER_LIKE
 from hedgerow_io.reading.options import ReadOptions
 
@@ -118,7 +118,7 @@ def _find_header(
     rows: list[_Row], width: int, expected: Sequence[str], options: ReadOptions
 ) -> _Row | None:
     """Return the row of column names, or None if the file is plainly without one."""
-    wanted = set(map(folded, expected))
+    wanted = set(map(name_key, expected))
     used = {i for row in rows if len(row.cells) == width for i in row.filled}
 
     def fits(row: _Row) -> bool:
@@ -129,7 +129,7 @@ def _find_header(
         return fits(row), 2 * len(row.filled) > len(used)
 
     candidates = rows if options.skip is None else rows[:1]
-    naming = [row for row in candidates if not wanted.isdisjoint(map(folded, row.cells))]
+    naming = [row for row in candidates if not wanted.isdisjoint(map(name_key, row.cells))]
     if not naming and expected and all(map(_NUMBERED.fullmatch, expected)):
         return None
     header = max(naming or candidates, key=likeness)

@@ -8,9 +8,9 @@ from functools import cached_property
 import pyarrow as pa
 
 from hedgerow.interfaces import Roles
-from hedgerow.toolkit.data import folded
 from hedgerow.toolkit.models import Feature, Schema
 from hedgerow_io.reading.inference import CellReader
+from hedgerow_io.reading.names import name_key
 from hedgerow_io.reading.options import ReadOptions
 
 
@@ -33,11 +33,11 @@ class Purpose(ABC):
 
     def feature(self, name: str) -> Feature | None:
         """Return the known feature that a column of this name stands for, if there is one."""
-        return self._features.get(name) or self._features.get(folded(name))
+        return self._features.get(name) or self._features.get(name_key(name))
 
     def asks_for(self, name: str) -> bool:
         """Return whether the user or the model names the column, other than to drop it."""
-        return folded(name) in self._asked
+        return name_key(name) in self._asked
 
     def uses(self, name: str) -> bool:
         """Return whether the column's values may matter."""
@@ -54,14 +54,14 @@ class Purpose(ABC):
     @cached_property
     def _features(self) -> dict[str, Feature]:
         named = {own.name: own for own in (self.schema.columns if self.schema else ()) if own.name}
-        return {folded(name): own for name, own in named.items()} | named
+        return {name_key(name): own for name, own in named.items()} | named
 
     @cached_property
     def _asked(self) -> set[str]:
         by_role = (name for role, own in vars(self.roles).items() if role != "drop" for name in own)
-        return set(map(folded, (*by_role, *self.options.keep, *self.expected)))
+        return set(map(name_key, (*by_role, *self.options.keep, *self.expected)))
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
     """Return whether a file's column is one of these, in any spelling."""
-    return folded(name) in map(folded, names)
+    return name_key(name) in map(name_key, names)

@@ -1,0 +1,1 @@
+"""Reading LightGBM's text files, with no need of LightGBM."""
