@@ -110,8 +110,8 @@ def _codes_by_key(texts: Value, positions: Value, columns: Sequence[Feature]) ->
         return hasher.of_spans(text.items, text.owners, *_key_spans(text, alphabet))
 
     found = graph.in_blocks(texts, BLOCK_TEXTS, hash_keys, 1)[:, 0]
+    # Adding a column's position sets its keys apart from the same keys of another.
     codes = {own + at: code for own, (at, _, code) in zip(hashes, keys, strict=True)}
-    # The position sets the columns apart, which it could not do for an empty or a long key alone.
     return (found + positions).where(found >= 0, -1).looked_up(codes)
 
 
@@ -124,11 +124,14 @@ def _telling_characters(in_keys: set[str]) -> set[str]:
 
 @cache
 def _folded_parts() -> dict[str, set[str]]:
-    """Return the simplest characters that each changeable one comes to when it is folded."""
+    """Return the simplest characters that each changeable one comes to when it is folded.
+
+    Korean syllables are too many, and one can only match if it is in a key.
+    """
     return {
         own: set(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", own).casefold()))
         for own in changeable_characters()
-        if unicodedata.combining(own) or not is_hangul(own)
+        if not is_hangul(own)
     }
 
 

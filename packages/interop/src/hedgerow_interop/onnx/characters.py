@@ -5,11 +5,11 @@ So the graph does both from tables, which hold only the characters that can matt
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from hashlib import shake_128
 from typing import Final, Literal, NamedTuple
+from unicodedata import combining, normalize
 
 import numpy as np
 
@@ -71,6 +71,7 @@ def matches(texts: Value, pattern: str) -> Value:
     return texts.apply("RegexFullMatch", pattern=pattern, dtype=bool)
 
 
+@cache
 def characters_where(test: Callable[[str], object]) -> str:
     """Return those characters that pass a test, of all that Unicode gives any special part."""
     return "".join(filter(test, map(chr, range(_LAST_SPECIAL + 1))))
@@ -81,9 +82,7 @@ def changeable_characters() -> str:
     """Return the characters that a normal form or a change of case replaces, or that are marks."""
     return characters_where(
         lambda own: (
-            unicodedata.normalize("NFKD", own.casefold().lower()) != own
-            or own.lower() != own
-            or unicodedata.combining(own)
+            normalize("NFKD", own.casefold().lower()) != own or own.lower() != own or combining(own)
         )
     )
 
@@ -96,10 +95,10 @@ def is_hangul(character: str) -> bool:
 def with_their_parts(characters: Iterable[str], form: Literal["NFD", "NFKD"]) -> set[str]:
     """Return the characters, their parts, and all that those become while they are composed."""
     found = set(filter(is_storable, characters))
-    for parts in [unicodedata.normalize(form, own) for own in found]:
+    for parts in [normalize(form, own) for own in found]:
         found.update(parts)
         for stop in range(2, len(parts)):
-            found.update(unicodedata.normalize("NFC", parts[:stop]))
+            found.update(normalize("NFC", parts[:stop]))
     return found
 
 
@@ -156,25 +155,24 @@ class Alphabet:
         joining = {self.entries[pair % len(self)] for pair in composites}
 
         def may_change(own: str) -> bool:
-            return own in joining or _mark_class(own) > 0 or unicodedata.normalize(form, own) != own
+            return own in joining or _mark_class(own) > 0 or normalize(form, own) != own
 
-        def normalize() -> Characters:
+        def composed() -> Sequence[Value]:
             apart: Literal["NFD", "NFKD"] = "NFD" if form == "NFC" else "NFKD"
-            parts = self.replaced(text, lambda own: unicodedata.normalize(apart, own))
-            parts = self._with_marks_in_order(parts)
-            for _ in range(_MOST_MARKS if composites else 0):
-                parts = self._composed_once(parts, composites)
-            return parts
+            parts = self._with_marks_in_order(self.replaced(text, partial(normalize, apart)))
+            return self._graph.repeated(
+                _MOST_MARKS, lambda *own: self._composed_once(Characters(*own), composites), parts
+            )
 
-        return Characters(*self._graph.if_any(self.tested(text.items, may_change), normalize, text))
+        return Characters(*self._graph.if_any(self.tested(text.items, may_change), composed, text))
 
     def _composites(self) -> dict[int, int]:
         """Return the number of the character that each pair composes, by a key for the pair."""
         found = {}
         for own in self.entries:
-            parts = unicodedata.normalize("NFD", own)
-            if len(own) == 1 < len(parts) and unicodedata.normalize("NFC", own) == own:
-                base = unicodedata.normalize("NFC", parts[:-1])
+            parts = normalize("NFD", own)
+            if len(own) == 1 < len(parts) and normalize("NFC", own) == own:
+                base = normalize("NFC", parts[:-1])
                 if len(base) == 1 and {base, parts[-1]} <= self._numbers.keys():
                     found[self[base] * len(self) + self[parts[-1]]] = self[own]
         return found
@@ -243,4 +241,4 @@ def _random(purpose: bytes, count: int, bits: int) -> HostArray:
 
 
 def _mark_class(entry: str) -> int:
-    return unicodedata.combining(entry) if len(entry) == 1 else 0
+    return combining(entry) if len(entry) == 1 else 0

@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import AttributeProto, GraphProto, ValueInfoProto, helper, numpy_helper
 
-from hedgerow.interfaces import HostArray
-
 #: NumPy's type for ONNX's strings.
 TEXT: Final = np.dtype(object)
 
@@ -246,6 +244,17 @@ class Graph:
         dtypes = [own.dtype for own in unchanged]
         return self.add_several("If", [flags.sum() > 0], dtypes, **branches)
 
+    def repeated(
+        self, times: int, step: Callable[..., Sequence[Value]], values: Sequence[Value]
+    ) -> list[Value]:
+        """Return what becomes of the values when a step is taken so many times."""
+        with self._loop_body() as (body, _):
+            carried = [self._new(own.dtype) for own in values]
+            body.input.extend(map(_declared, carried))
+            body.output.extend(map(_declared, step(*carried)))
+        dtypes = [own.dtype for own in values]
+        return self.add_several("Loop", [times, True, *values], dtypes, body=body)
+
     def in_blocks(
         self, rows: Value, most: int, function: Callable[[Value], Value], width: int
     ) -> Value:
@@ -258,13 +267,20 @@ class Graph:
         size = (n_rows + n_blocks - 1) / n_blocks.apply("Max", np.array(1))
         # All blocks must have one size, so the last may repeat its last row.
         offsets, last = self.add("Range", np.array(0), size, np.array(1)), n_rows - 1
+        with self._loop_body() as (body, turn):
+            results = function(rows[(turn * size + offsets).apply("Min", last)])
+            body.output.append(_declared(results))
+        blocks = self.add("Loop", n_blocks, True, body=body, dtype=results.dtype)
+        return blocks.reshape(-1, width)[:n_rows]
+
+    @contextmanager
+    def _loop_body(self) -> Iterator[tuple[GraphProto, Value]]:
+        """Yield the body of a loop that never stops early, and the number of its turn."""
         with self._subgraph() as body:
             turn, goes_on = self._new(np.int64), self._new(bool)
             body.input.extend([_declared(turn, []), _declared(goes_on, [])])
-            results = function(rows[(turn * size + offsets).apply("Min", last)])
-            body.output.extend([_declared(goes_on.apply("Identity"), []), _declared(results)])
-        blocks = self.add("Loop", n_blocks, np.array(True), body=body, dtype=results.dtype)
-        return blocks.reshape(-1, width)[:n_rows]
+            body.output.append(_declared(goes_on.apply("Identity"), []))
+            yield body, turn
 
     @contextmanager
     def _subgraph(self) -> Iterator[GraphProto]:
@@ -294,8 +310,7 @@ def _write_attribute(attribute: AttributeProto, name: str, value: Any) -> None:
         attribute.CopyFrom(helper.make_attribute(name, value))
         return
     # The helper would inspect each of millions of items.
-    items: HostArray = value
-    field = {"i": "ints", "f": "floats", "S": "strings", "O": "strings"}[items.dtype.kind]
+    field = {"i": "ints", "f": "floats", "S": "strings", "O": "strings"}[value.dtype.kind]
     attribute.name, attribute.type = name, getattr(AttributeProto, field.upper())
-    listed = items.tolist()
-    getattr(attribute, field).extend(map(str.encode, listed) if items.dtype == TEXT else listed)
+    listed = value.tolist()
+    getattr(attribute, field).extend(map(str.encode, listed) if value.dtype == TEXT else listed)

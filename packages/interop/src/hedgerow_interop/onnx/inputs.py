@@ -16,7 +16,7 @@ from ..common import takes_numbers
 from .categories import number_codes, text_codes
 from .graph import TEXT, Graph, Value, is_storable
 from .spellings import spelled
-from .texts import text_features
+from .texts import alphabet_of, text_features
 
 
 def read_matrix(graph: Graph, model: PortableModel) -> Value:
@@ -124,8 +124,11 @@ def _derived_features(cells: Sequence[Value], schema: Schema, used: set[int]) ->
             of_texts.setdefault(own.columns[0], []).append((own, numbers))
         else:
             found.update(zip(numbers, _traced(own, *map(reading, own.columns)), strict=True))
+    if not of_texts:
+        return found
+    alphabet = alphabet_of(cells[0].graph, schema.derived)
     for at, pairs in of_texts.items():
-        values = text_features(cells[at], schema.columns[at], [own for own, _ in pairs])
+        values = text_features(cells[at], schema.columns[at], [own for own, _ in pairs], alphabet)
         found.update(zip([n for _, numbers in pairs for n in numbers], values, strict=True))
     return found
 

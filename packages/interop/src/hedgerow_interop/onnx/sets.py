@@ -28,6 +28,9 @@ from .graph import Value
 #: Up to this many runs are tested one after another, which saves dead ends.
 _RUNS_IN_TURN: Final = 4
 
+#: About how many nodes a search has for each run, with its dead ends.
+_NODES_FOR_A_RUN: Final = 1.25
+
 #: A row looks up this many sets in less time than it takes to pass through one tree.
 _SETS_FOR_A_TREE: Final = 8
 
@@ -122,7 +125,9 @@ class SetSplits:
     def _choose_for_table(self, sets: list[list[int]]) -> Flags:
         """Return which sets to look up: those that save the most nodes, and no more than needed."""
         trees = self._trees
-        added = np.array([len(own) * len(self._run_ends(own[0])[0]) for own in sets]) * 1.25
+        added = (
+            np.array([len(own) * len(self._run_ends(own[0])[0]) for own in sets]) * _NODES_FOR_A_RUN
+        )
         is_smaller = added * _NODE_BITS > self._n_categories[[trees.feature[s[0]] for s in sets]]
         order = np.flatnonzero(is_smaller)
         order = order[(-added[order]).argsort(stable=True)]

@@ -21,7 +21,7 @@ _MARK, _MINUS, _EXPONENT, _OTHER = range(10, 14)
 
 _ASCII_DIGITS: Final = {str(digit): digit for digit in range(10)}
 
-#: The exact powers of ten that float64 holds end at 22. Any number is zero or infinite past 400.
+#: The powers of ten that float64 holds, which are exact up to 22.
 _POWERS: Final = np.array([float(f"1e{power}") for power in range(309)])
 
 #: The number of each month by its first three letters, in any case.

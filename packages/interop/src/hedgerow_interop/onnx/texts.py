@@ -24,7 +24,7 @@ from .characters import (
     matches,
     with_their_parts,
 )
-from .graph import Value, is_storable
+from .graph import Graph, Value, is_storable
 
 _LETTER: Final = re.compile(f"[{tokens.LETTERS}]")
 
@@ -32,20 +32,29 @@ _LETTER: Final = re.compile(f"[{tokens.LETTERS}]")
 _OTHER, _OTHER_LETTER = "", "letter"
 
 
-def text_features(texts: Value, column: Feature, derivations: Sequence[Derivation]) -> list[Value]:
+def alphabet_of(graph: Graph, derivations: Sequence[Derivation]) -> Alphabet:
+    """Return one alphabet for all text scores, so that the file holds its tables once."""
+    scores = [own for own in derivations if isinstance(own, TextScores)]
+    known = set().union(*("".join((*own.words, *own.runs)) for own in scores))
+    return Alphabet(graph, _telling_characters(known), (_OTHER, _OTHER_LETTER), _stand_in)
+
+
+def text_features(
+    texts: Value, column: Feature, derivations: Sequence[Derivation], alphabet: Alphabet
+) -> list[Value]:
     """Return the features of these derivations, each a `Length` or `TextScores`, in turn."""
     graph = texts.graph
 
     def features_of(block: Value) -> Value:
         text = characters_of(block)
         found = [
-            _scores(text, own) if isinstance(own, TextScores) else _lengths(text)
+            _scores(text, own, alphabet) if isinstance(own, TextScores) else _lengths(text)
             for own in derivations
         ]
         return graph.concat([own.astype(np.float32).astype(np.float64) for own in found], 1)
 
     width = sum(len(own.features(column)) for own in derivations)
-    features = graph.in_blocks(texts, BLOCK_TEXTS // (1 + width // 8), features_of, width)
+    features = graph.in_blocks(texts, BLOCK_TEXTS // (1 + width // 8) or 1, features_of, width)
     is_missing = texts.looked_up(dict.fromkeys(missing_texts(column), 1), 0) > 0
     features = features.unless(is_missing[:, None], np.nan)
     return [features[:, at] for at in range(width)]
@@ -56,10 +65,9 @@ def _lengths(text: Characters) -> Value:
     return (text.items.graph.concat([starts[1:], text.items.length()[None]]) - starts - 1)[:, None]
 
 
-def _scores(text: Characters, scores: TextScores) -> Value:
+def _scores(text: Characters, scores: TextScores, alphabet: Alphabet) -> Value:
     """Return the (texts, outputs) scores in float64."""
     graph = text.items.graph
-    alphabet = Alphabet(graph, _telling_characters(scores), (_OTHER, _OTHER_LETTER), _stand_in)
     numbered = text._replace(items=_numbered(text.items, alphabet))
     places = text.owners.positions() - text.starts()[text.owners]
     text = alphabet.normalized(numbered.kept(places <= tokens.MAX_CHARACTERS), "NFC")
@@ -152,9 +160,8 @@ def _key(digits: Sequence[Any], base: int) -> Any:
     return reduce(lambda number, digit: number * base + digit, digits)
 
 
-def _telling_characters(scores: TextScores) -> set[str]:
-    """Return the characters for which a stand-in could give other tokens."""
-    known = set().union(*scores.words, *scores.runs)
+def _telling_characters(known: set[str]) -> set[str]:
+    """Return the characters for which a stand-in could change a token of the `known` ones."""
     has_hangul = any(map(is_hangul, known))
     changeable = [own for own in changeable_characters() if has_hangul or not is_hangul(own)]
     apart = {own: unicodedata.normalize("NFD", own) for own in changeable}
