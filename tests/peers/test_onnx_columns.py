@@ -157,8 +157,12 @@ def test_a_graph_refuses_an_unknown_category_if_the_model_does(column, unseen, t
 
 def test_a_graph_refuses_dates_with_the_day_and_the_month_swapped(tmp_path):
     frame = pd.DataFrame({"day": X.opened.dt.strftime("%d/%m/%Y")})
-    session = exported(R(**SMALL).fit(frame, X.opened.dt.day), tmp_path)
-    with pytest.raises(InvalidArgument, match="'day' have the month first, but in training"):
+    frame[:3] = "12/31/2024"  # A slip that training saw is no sign of another order.
+    model = R(**SMALL).fit(frame, X.opened.dt.day)
+    check_predictions(model, session := exported(model, tmp_path), frame)
+    with pytest.raises(
+        InvalidArgument, match="'day' have the month first, but in training the day"
+    ):
         session.run(None, {"day": np.array(["01/02/2026", "01/31/2026"], object)})
 
 

@@ -103,7 +103,9 @@ def test_categories_are_found_by_any_spelling(seed):
     levels = [
         sorted({*texts_of(chance, count, 4, pieces), *[""] * (seed == 3)}) for count in (60, 9)
     ]
-    schema = Schema(tuple(Feature(n, "text", tuple(own)) for n, own in zip("ab", levels, strict=True)))
+    schema = Schema(
+        tuple(Feature(n, "text", tuple(own)) for n, own in zip("ab", levels, strict=True))
+    )
     cells = [respelled(chance, own) for own in chance.choices(levels[0] + levels[1], k=3000)]
     cells = np.array([own for own in cells + texts_of(chance, 1000, 3, pieces) if own], TEXT)
     codes = check_features(schema, a=cells, b=cells[::-1])[:, 0]
@@ -225,10 +227,8 @@ def test_numbers_and_dates_are_read_from_text(spelling):
         " " * 60 + "5",
         *texts_of(chance, 300, 4),
     ]
-    # With these, the column's own order of day and month fits the most.
-    days = pd.date_range("2001-01-01", periods=900)
-    cells += list(days.strftime("%d/%m/%Y" if spelling == "day first" else "%m/%d/%Y"))
-    column = Feature("a", "text", is_open=True, spelling=spelling)
+    # As categories, dates that fit only the other order of day and month are no error.
+    column = Feature("a", "text", tuple(sorted(set(cells))), is_open=True, spelling=spelling)
     frame = pd.DataFrame({"a": cells}, dtype=object)
     found = features_in_graph(Schema((column,), (), (Spelled((0,)),)), frame)[:, 1]
     wanted = np.array(list(map(SPELLINGS[spelling], cells)))

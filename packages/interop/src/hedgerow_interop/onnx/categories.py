@@ -21,7 +21,7 @@ from .characters import (
     is_hangul,
     with_their_parts,
 )
-from .graph import Value, is_storable
+from .graph import Value
 
 #: A tensor of strings has no null. This text stands for one, and so does an empty text wherever
 #: that is no category.
@@ -48,7 +48,9 @@ def number_codes(numbers: Value, column: Feature, is_strict: bool) -> Value:
     if narrow := {key: code for key, code in fractions.items() if key == column.categories[code]}:
         rounded = numbers.astype(np.float32).astype(np.float64)
         codes = codes.where(codes >= 0, rounded.looked_up(narrow))
-    return _checked(codes.unless(np.isnan(numbers), _MISSING), numbers.name, is_strict)
+    if is_strict:
+        codes = _if_known(codes, codes.unless(np.isnan(numbers), _MISSING), numbers.name)
+    return codes.astype(np.float64).where(codes >= 0, np.nan)
 
 
 def _is_float(number: float) -> bool:
@@ -64,10 +66,11 @@ def text_codes(texts: Sequence[Value], columns: Sequence[Feature], is_strict: bo
         return []
     graph, exact = texts[0].graph, []
     for own, column in zip(texts, columns, strict=True):
-        known = {text: code for text, code in column.positions.items() if is_storable(text)}
-        exact.append(own.looked_up(known | dict.fromkeys(missing_texts(column), _MISSING))[None])
+        exact.append(
+            own.looked_up(column.positions | dict.fromkeys(missing_texts(column), _MISSING))
+        )
     # All columns go on together, so that the file holds the rules of spelling once.
-    codes = graph.concat(exact).reshape(-1)
+    codes = graph.concat(exact)
     is_unknown = codes.equals(_UNKNOWN)
 
     def respelled() -> list[Value]:
@@ -77,17 +80,17 @@ def text_codes(texts: Sequence[Value], columns: Sequence[Feature], is_strict: bo
 
     (codes,) = graph.if_any(is_unknown, respelled, [codes])
     by_column = codes.reshape(len(texts), -1)
-    return [
-        _checked(by_column[at], own.name, is_strict and not column.is_open)
-        for at, (own, column) in enumerate(zip(texts, columns, strict=True))
-    ]
+    for at, (own, column) in enumerate(zip(texts, columns, strict=True)):
+        if is_strict and not column.is_open:
+            by_column = _if_known(by_column, by_column[at], own.name)
+    by_column = by_column.astype(np.float64).where(by_column >= 0, np.nan)
+    return [by_column[at] for at in range(len(texts))]
 
 
-def _checked(codes: Value, name: str, is_strict: bool) -> Value:
-    if is_strict:
-        message = f"Column {name!r} has a category that training did not see"
-        codes = codes.graph.refusing(codes, codes.equals(_UNKNOWN), message)
-    return codes.astype(np.float64).where(codes >= 0, np.nan)
+def _if_known(value: Value, codes: Value, name: str) -> Value:
+    """Return the value, in a way that stops the run if one of a column's codes is unknown."""
+    message = f"Column {name!r} has a category that training did not see"
+    return value.graph.refusing(value, codes.equals(_UNKNOWN), message)
 
 
 def _codes_by_key(texts: Value, positions: Value, columns: Sequence[Feature]) -> Value:
@@ -97,7 +100,6 @@ def _codes_by_key(texts: Value, positions: Value, columns: Sequence[Feature]) ->
         (at, key, code)
         for at, column in enumerate(columns)
         for key, code in column.positions_by_key.items()
-        if is_storable(key)
     ]
     alphabet = Alphabet(graph, _telling_characters(set().union(*(key for _, key, _ in keys))))
     hasher = Hasher(len(alphabet), max([1, *(len(key) for _, key, _ in keys)]))

@@ -15,7 +15,7 @@ import numpy as np
 
 from hedgerow.interfaces import HostArray
 
-from .graph import TEXT, Graph, Value, is_storable
+from .graph import TEXT, Graph, Value
 
 #: Texts are worked on this many at a time.
 BLOCK_TEXTS: Final = 256
@@ -94,7 +94,7 @@ def is_hangul(character: str) -> bool:
 
 def with_their_parts(characters: Iterable[str], form: Literal["NFD", "NFKD"]) -> set[str]:
     """Return the characters, their parts, and all that those become while they are composed."""
-    found = set(filter(is_storable, characters))
+    found = set(characters)
     for parts in [normalize(form, own) for own in found]:
         found.update(parts)
         for stop in range(2, len(parts)):
@@ -132,11 +132,11 @@ class Alphabet:
 
     def mapped(self, numbers: Value, function: Callable[[str], int]) -> Value:
         """Return a function's whole number for each character or stand-in."""
-        return self._graph.table(list(map(function, self.entries)))[numbers]
+        return self._graph.table(list(map(function, self.entries))).take(numbers)
 
     def tested(self, numbers: Value, test: Callable[[str], object]) -> Value:
         """Return whether each character or stand-in passes a test."""
-        return self._graph.constant([bool(test(own)) for own in self.entries])[numbers]
+        return self._graph.constant([bool(test(own)) for own in self.entries]).take(numbers)
 
     def replaced(self, text: Characters, change: Callable[[str], str]) -> Characters:
         """Return the texts with each character replaced by the one or more that it changes to."""
@@ -144,10 +144,10 @@ class Alphabet:
         graph, counts = self._graph, list(map(len, changed))
         flat = graph.table([self[part] for parts in changed for part in parts])
         stops, steps = graph.table(counts).cumsum(), np.arange(-max(counts), 0)
-        is_used = (graph.table(counts)[text.items][:, None] >= -steps).reshape(-1)
-        places = (stops[text.items][:, None] + steps).reshape(-1)
+        is_used = (graph.table(counts).take(text.items)[:, None] >= -steps).reshape(-1)
+        places = (stops.take(text.items)[:, None] + steps).reshape(-1)
         owners = (text.owners[:, None] + 0 * steps).reshape(-1)
-        return Characters(flat[places[is_used]], owners[is_used])
+        return Characters(flat.take(places[is_used]), owners[is_used])
 
     def normalized(self, text: Characters, form: Literal["NFC", "NFKC"]) -> Characters:
         """Return the texts in a composed normal form, as Unicode's Standard Annex 15 defines it."""
@@ -226,10 +226,10 @@ class Hasher:
         `spans` has for each item the number of the only span in which it may lie.
         """
         graph, lengths = items.graph, stops - starts
-        places = items.positions() - starts[spans]
-        is_inside = (places >= 0) & (places < lengths.clip(0, self._longest)[spans])
-        terms = graph.table(self._of_items.tolist())[items[is_inside]]
-        terms *= graph.table(self._of_places.tolist())[places[is_inside]]
+        places = items.positions() - starts.take(spans)
+        is_inside = (places >= 0) & (places < lengths.clip(0, self._longest).take(spans))
+        terms = graph.table(self._of_items.tolist()).take(items[is_inside])
+        terms *= graph.table(self._of_places.tolist()).take(places[is_inside])
         sums = (lengths * 0).scattered(spans[is_inside], terms, "add")
         return sums.where(lengths <= self._longest, -1)
 

@@ -99,7 +99,11 @@ class Value:
 
     def nonzero(self) -> "Value":
         """Return the positions at which a vector of flags is true."""
-        return self.apply("NonZero", dtype=np.int64)[0]
+        return self.positions()[self]  # This is several times faster than the operator NonZero.
+
+    def take(self, places: "Value") -> "Value":
+        """Return a vector's items at a vector of places, several times faster than by indexing."""
+        return self.apply("GatherElements", places)
 
     def sum(self, axis: int = 0, *, keepdims: bool = False) -> "Value":
         return self._counted().apply("ReduceSum", np.array([axis]), keepdims=int(keepdims))
@@ -131,6 +135,8 @@ class Value:
 
     def looked_up(self, numbers: Mapping[Any, int], default: int = -1) -> "Value":
         """Return each item's number in a mapping."""
+        if self.dtype == TEXT:
+            numbers = {key: number for key, number in numbers.items() if is_storable(key)}
         numbers = numbers or {"" if self.dtype == TEXT else 0: default}
         keys = np.array(list(numbers), self.dtype)
         field = {"O": "keys_strings", "i": "keys_int64s", "f": "keys_tensor"}[self.dtype.kind]
@@ -141,6 +147,9 @@ class Value:
             default_int64=default,
             **{field: numpy_helper.from_array(keys) if field == "keys_tensor" else keys},
         )
+
+    def is_in(self, items: Sequence[Any]) -> "Value":
+        return self.looked_up(dict.fromkeys(items, 1)) > 0
 
     def _counted(self) -> "Value":
         return self.astype(np.int64) if self.dtype == bool else self

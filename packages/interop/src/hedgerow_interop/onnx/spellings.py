@@ -42,7 +42,7 @@ def spelled(texts: Value, column: Feature) -> Value:
     stripped = _first_match(distinct, f"(?s){solid}(?:.*{solid})?")
     short = stripped.where(matches(stripped, f"(?s).{{0,{spellings.LONGEST}}}"), "")
     if column.spelling in spellings.DATE_SPELLINGS:
-        found = _dates(short, str(column.spelling), texts.name)
+        found = _in_order_of_training(distinct, _dates(short), column)
     else:
         found = _numbers(short, "." if column.spelling == "decimal point" else ",")
     return found[places[:-1]]
@@ -102,15 +102,20 @@ def _numbers(texts: Value, mark: str) -> Value:
     return sizes.unless(is_negative, -sizes).where(is_number & (sizes < np.inf), np.nan)
 
 
-def _dates(texts: Value, order: str, name: str) -> Value:
-    """Return the seconds of distinct texts. As in the core, it is an error if more fit swapped."""
+def _dates(texts: Value) -> dict[str, Value]:
+    """Return the texts' seconds, or NaN, for each order of the day and the month."""
     is_iso = matches(texts, spellings.ISO_DATE.pattern)
     in_iso, written = _iso_dates(texts.where(is_iso, "")), _written_dates(texts.unless(is_iso, ""))
-    found = {own: in_iso.where(is_iso, written[own]) for own in written}
-    (other,) = set(found) - {order}
-    is_swapped = np.isnan(found[other]).sum() < np.isnan(found[order]).sum()
-    message = f"The dates in column {name!r} have the {other}, but in training they had the {order}"
-    return texts.graph.refusing(found[order], is_swapped, message)
+    return {order: in_iso.where(is_iso, seconds) for order, seconds in written.items()}
+
+
+def _in_order_of_training(texts: Value, dates: dict[str, Value], column: Feature) -> Value:
+    """Return the texts' dates. As in the core, a new one that fits only swapped is an error."""
+    order, (other,) = str(column.spelling), set(dates) - {column.spelling}
+    slips = [own for own in column.categories if np.isnan(spellings.SPELLINGS[order](own))]
+    is_swapped = np.isnan(dates[order]) & ~np.isnan(dates[other]) & ~texts.is_in(slips)
+    message = f"Dates in column {column.name!r} have the {other}, but in training the {order}"
+    return texts.graph.refusing(dates[order], is_swapped, message)
 
 
 def _fields(texts: Value, pattern: str, count: int) -> tuple[Value, list[Any], list[Any]]:
@@ -139,7 +144,7 @@ def _iso_dates(texts: Value) -> Value:
 
 
 def _written_dates(texts: Value) -> dict[str, Value]:
-    """Return the seconds of the other dates, or NaN, for each order of the day and the month."""
+    """Return the seconds of the other dates, as `_dates` does."""
     texts = texts.where(matches(texts, f"(?i){spellings.DATE.pattern}"), "")
     clock = _first_match(texts, f"(?i)^{spellings.DAY}(?:{spellings.TIME})?")
     fields, numbers, lengths = _fields(clock, rf"\d+|(?i:\b(?:{spellings.MONTHS}))", 7)

@@ -24,7 +24,7 @@ from .characters import (
     matches,
     with_their_parts,
 )
-from .graph import Graph, Value, is_storable
+from .graph import Graph, Value
 
 _LETTER: Final = re.compile(f"[{tokens.LETTERS}]")
 
@@ -55,7 +55,7 @@ def text_features(
 
     width = sum(len(own.features(column)) for own in derivations)
     features = graph.in_blocks(texts, BLOCK_TEXTS // (1 + width // 8) or 1, features_of, width)
-    is_missing = texts.looked_up(dict.fromkeys(missing_texts(column), 1), 0) > 0
+    is_missing = texts.is_in(missing_texts(column))
     features = features.unless(is_missing[:, None], np.nan)
     return [features[:, at] for at in range(width)]
 
@@ -69,7 +69,7 @@ def _scores(text: Characters, scores: TextScores, alphabet: Alphabet) -> Value:
     """Return the (texts, outputs) scores in float64."""
     graph = text.items.graph
     numbered = text._replace(items=_numbered(text.items, alphabet))
-    places = text.owners.positions() - text.starts()[text.owners]
+    places = text.owners.positions() - text.starts().take(text.owners)
     text = alphabet.normalized(numbered.kept(places <= tokens.MAX_CHARACTERS), "NFC")
     items = alphabet.mapped(text.items, lambda own: alphabet[_lowered(own)])
     is_letter = alphabet.tested(items, lambda own: own == _OTHER_LETTER or _LETTER.match(own))
@@ -112,7 +112,7 @@ def _words(
     is_start = is_solid & (letters * letters.shifted(-1, 0)).equals(0)
     is_end = is_solid & (letters * letters.shifted(1, 0)).equals(0)
     starts, stops = is_start.nonzero(), is_end.nonzero() + 1
-    known = {word: number for number, word in enumerate(scores.words) if is_storable(word)}
+    known = {word: number for number, word in enumerate(scores.words)}
     hasher = Hasher(len(alphabet), max(map(len, [" ", *known])))
     hashes = hasher.of([[alphabet[own] for own in word] for word in known])
     # An empty span comes first, for what lies before any word.

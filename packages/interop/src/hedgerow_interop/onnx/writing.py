@@ -41,7 +41,7 @@ def to_onnx(model: PortableModel, columns_of: Model | None = None) -> bytes:
         features, dtype = read_matrix(graph, model), _matrix_output_type(model)
     else:
         (model, features), dtype = read_columns(graph, model, columns_of), np.float64
-    in_order = columns_of is not None and not getattr(columns_of, "sums_exactly", False)
+    in_order = columns_of is not None and not columns_of.sums_exactly
     margins = tree_margins(model, features, in_order) * model.scale + model.centre
     if model.takes_base_margin:
         margins += _given_margins(graph, len(model.base_margin), is_flat=schema is not None)
