@@ -77,7 +77,7 @@ def test_a_point_before_three_digits_is_doubtful_between_semicolons(column):
 
 
 def test_amounts_that_the_model_would_read_with_the_wrong_mark_are_refused(column):
-    with pytest.raises(DataError, match=r"'€1\.788'"):
+    with pytest.raises(DataError, match=r"'€1\.788'.*decimals or thousands"):
         column(["€1.788", "€950"], decimal=",")
     assert column(["€1.788,50", "€950"], decimal=",") == ["€1.788,50", "€950"]
 
@@ -90,7 +90,9 @@ def test_a_target_of_amounts_is_not_taken_for_classes(read):
 @pytest.mark.parametrize("layout", ["${:,.0f}", "{:.1f}%", "{:.0f} kg", "({:,.2f})", "{:.0f} €"])
 def test_amounts_give_the_model_and_the_predictions_of_python(run, layout):
     amounts = np.random.default_rng(0).integers(5, 3000, 120)
-    frame = pd.DataFrame({"price": list(map(layout.format, amounts)), "y": amounts / 7})
+    frame = pd.DataFrame(
+        {"price": list(map(layout.format, amounts)), "y": amounts % 9 + amounts / 70}
+    )
     frame.to_csv("data.csv", index=False)
     run("train data.csv --target y --output m.hrw --set n_estimators=3 --set effort=low")
     run("predict m.hrw data.csv --output p.csv")

@@ -97,9 +97,11 @@ class CellReader:
             return self.infer(name, cells)
         except DataError:
             values = text.without_markers(cells)
-            if numbers.are_amounts(values, "," if self.doubtful_points else self.decimal):
-                return values
-            raise
+            if not numbers.are_amounts(values):
+                raise
+        if self.decimal == "," or self.doubtful_points:
+            numbers.refuse_doubtful_amounts(name, values)
+        return values
 
     def infer(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse a column as the type of most of its cells, so that an odd cell is reported."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.interfaces import DataError
+from hedgerow.interfaces import DataError, Floats
 from hedgerow.toolkit import shown
 from hedgerow.toolkit.data import SPELLINGS, marked_numbers
 from hedgerow_io.messages import option
@@ -143,7 +143,7 @@ def mostly_numbers(cells: pa.ChunkedArray) -> bool:
     return share_bare + share_with_unit >= 0.5 or are_mostly_gaps(cells, NUMBER_LIKE)
 
 
-def are_amounts(cells: pa.ChunkedArray, decimal: str | None) -> bool:
+def are_amounts(cells: pa.ChunkedArray) -> bool:
     """Return whether a model would rightly read these as numbers with signs or units, like $1,788.
 
     A few cells with a unit or a word among plain numbers are more likely mistakes.
@@ -151,21 +151,32 @@ def are_amounts(cells: pa.ChunkedArray, decimal: str | None) -> bool:
     distinct = pc.unique(cells).drop_null()
     is_bare = pc.match_substring_regex(distinct, f"{_pattern('.')}|{_pattern(',')}")
     others = distinct.filter(pc.invert(is_bare))
-    by_point, by_comma = (
-        np.array(list(map(SPELLINGS[name], distinct.to_pylist())))
-        for name in ("decimal point", "decimal comma")
-    )
-    is_read = ~(np.isnan(by_point) & np.isnan(by_comma))
-    amounts = distinct.filter(pc.and_not(pa.array(is_read), is_bare))
-    # The model takes the point where both marks fit, and a minus at the end for a unit.
-    takes_point = np.isnan(by_point).sum() <= np.isnan(by_comma).sum()
-    if (decimal == "," and takes_point and (abs(by_point - by_comma) > 0).any()) or matching(
-        amounts, f"[-{_MINUS}]$"
-    ):
+    amounts = others.filter(~np.isnan(_as_a_model_reads(others)).all(axis=0))
+    # The model would take a minus at the end for a unit.
+    if not len(amounts) or matching(amounts, f"[-{_MINUS}]$"):
         return False
-    n_amounts = pc.sum(pc.is_in(cells, amounts), min_count=0).as_py()
+    n_amounts = pc.sum(pc.is_in(cells, amounts)).as_py()
     are_most = 2 * n_amounts >= len(cells) - cells.null_count
-    return n_amounts > 0 and (are_most or matching(amounts, NUMBER_LIKE) == len(others))
+    return bool(are_most or matching(amounts, NUMBER_LIKE) == len(others))
+
+
+def refuse_doubtful_amounts(name: str, cells: pa.ChunkedArray) -> None:
+    """Raise if a file may have decimal commas, but a model would read its amounts by the point."""
+    distinct = pc.unique(cells).drop_null()
+    by_point, by_comma = _as_a_model_reads(distinct)
+    differ = abs(by_point - by_comma) > 0
+    if differ.any() and np.isnan(by_point).sum() <= np.isnan(by_comma).sum():
+        example = first_where(cells, pc.is_in(cells, distinct.filter(differ)))
+        raise DataError(
+            f"Column {shown(name)} has {example}, where the mark may stand for decimals or "
+            "thousands. Write the plain number, without its currency or unit."
+        )
+
+
+def _as_a_model_reads(texts: pa.Array) -> Floats:
+    """Return (2, texts) numbers or NaN: by a decimal point, and by a decimal comma."""
+    names = "decimal point", "decimal comma"
+    return np.array([list(map(SPELLINGS[name], texts.to_pylist())) for name in names])
 
 
 def _are_names(cells: list[str], share_with_unit: float) -> bool:
