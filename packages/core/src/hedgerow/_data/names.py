@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hedgerow._words import listed, suggest
 from hedgerow.interfaces import DataError, ParameterError
+
+T = TypeVar("T")
 
 
 def read_names(headers: Sequence[Any], role: str) -> tuple[str, ...] | None:
@@ -41,6 +43,12 @@ def with_levels_joined(name: str) -> str:
 def with_underscores(name: str) -> str:
     """Return a column's name as LightGBM saves it, with underscores for its spaces."""
     return name.replace(" ", "_")
+
+
+def by_any_spelling(names: Sequence[str], items: Sequence[T]) -> dict[str, T]:
+    """Return each item under its name, and under that name as LightGBM saves it."""
+    own = dict(zip(names, items, strict=True))
+    return {with_underscores(name): item for name, item in own.items()} | own
 
 
 def repeated(names: Sequence[str]) -> str | None:
