@@ -1,5 +1,6 @@
 """`drift`, and the counts that a model keeps for it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse, stats
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow.interfaces import DataError, ParameterError
+from hedgerow.interfaces import DataError, ModelFileError, ParameterError
 from hedgerow_explain.drifting.shares import _z_scores
 from support import fit_on_ranks, mixed_table, model_bytes, tickets
 
@@ -216,6 +217,33 @@ def test_subsets_local_forests_and_continued_fits_count_their_own_rows():
     forests = fit_on_ranks(hr.ForestRegressor(**QUICK), "local", [0, 1000], X, y)
     assert len(set(map(model_bytes, forests))) == 1
     assert list(changes(forests[0], X[is_high])) == ["smooth"]
+
+
+def test_a_wide_table_that_no_tree_splits(tmp_path):
+    X = sparse.random_array((60, 400), density=0.1, format="csr", rng=0)
+    hr.BoostingRegressor(**QUICK).fit(X, np.ones(60)).save(tmp_path / "m.hrw")
+    assert hr.drift(hr.Model.load(tmp_path / "m.hrw"), X).score.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("n_sampled", lambda own: 0),
+        ("features", lambda own: own + 1),
+        ("sizes", lambda own: own[::-1]),
+        ("n_missing", lambda own: own - 1),
+        ("n_rare", lambda own: own + 10**6),
+        ("marks", lambda own: own * np.nan),
+        ("counts", lambda own: own * 2),
+        ("predictions", lambda own: own.repeat(2, axis=1)),
+    ],
+)
+def test_a_file_with_unsound_counts_is_refused(halves, tmp_path, name, change):
+    model = halves[0].model_
+    profile = replace(model.profile, **{name: change(getattr(model.profile, name))})
+    replace(model, profile=profile).save(tmp_path / "m.hrw")
+    with pytest.raises(ModelFileError, match="counts by bin"):
+        hr.Model.load(tmp_path / "m.hrw")
 
 
 def test_bad_input(halves):

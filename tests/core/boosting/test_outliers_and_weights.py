@@ -80,6 +80,7 @@ def test_squared_error_names_the_row_that_drowns_the_others(model, labels):
         fit_on_ranks(model, "row", [1000], X, np.column_stack((X[:, 0], y)), weights)
 
 
+@pytest.mark.filterwarnings("ignore:.x0. alone predicts")
 def test_labels_that_span_many_magnitudes_are_fitted():
     X, _, _ = smooth()
     y = np.exp(-120 * X[:, 0])

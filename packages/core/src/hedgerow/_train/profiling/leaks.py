@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from hedgerow._data import Targets
-from hedgerow.interfaces import Flags, HostArray
+from hedgerow.interfaces import Flags, HostArray, Sums
 
 from .sample import Sample
 
@@ -40,12 +40,12 @@ class _Target(NamedTuple):
 def leaks(sample: Sample, bins: HostArray, targets: Targets) -> Iterator[tuple[str | None, int]]:
     """Yield a target's name and a feature's number for each feature that gives a target away."""
     layout = sample.bin_layout
-    are_codes = layout.categorical | (layout.sizes <= _FEW_BINS)
+    codes = (layout.categorical | (layout.sizes <= _FEW_BINS)).nonzero()[0]
     # Among many features, more rows line up by chance.
     least_rows = max(_SCREENED, 2 * len(sample.table.cuts.bins).bit_length())
     for name, labels, are_classes, known in _targets(sample, targets):
         labels, own = labels[known], bins[known]
-        for at in _screened(own, labels, are_classes, are_codes):
+        for at in _screened(own, labels, are_classes, codes):
             is_ordered = not layout.categorical[at]
             if _tells(own[:, at], labels, are_classes, is_ordered, least_rows):
                 yield name, int(sample.features[at])
@@ -70,8 +70,11 @@ def _targets(sample: Sample, targets: Targets) -> list[_Target]:
     return [own._replace(known=flags) for own, flags in zip(found, known, strict=True)]
 
 
-def _screened(bins: HostArray, labels: HostArray, are_classes: bool, are_codes: Flags) -> list[int]:
-    """Return the positions of the features that tell a few rows of different labels apart."""
+def _screened(bins: HostArray, labels: HostArray, are_classes: bool, codes: Sums) -> list[int]:
+    """Return the positions of the features that tell a few rows of different labels apart.
+
+    Numbers must do so by their order, and the features at the positions `codes` in any way.
+    """
     if len(labels) < 2 * _SCREENED:
         return []
     if are_classes and labels.dtype.kind == "i":
@@ -79,14 +82,21 @@ def _screened(bins: HostArray, labels: HostArray, are_classes: bool, are_codes: 
         pair = np.bincount(labels, minlength=2).argsort(stable=True)[-2:]
         sides = labels == pair[0], labels == pair[1]
     else:
-        low, high = np.sort(labels)[[_SCREENED - 1, -_SCREENED]]
-        sides = labels <= low, (labels >= high) & (low < high)
+        in_order = np.sort(labels)
+        low, high = in_order[_SCREENED - 1], in_order[-_SCREENED]
+        if low == high:
+            return []
+        sides = labels <= low, labels >= high
     one, other = (bins[side.nonzero()[0][:_SCREENED]] for side in sides)
-    n_pairs = len(one) * len(other)
-    signs = np.sign(one.astype(np.int32)[:, None] - other).reshape(n_pairs, bins.shape[1])
-    n_apart, n_agreeing = np.add.reduce(signs * signs), abs(np.add.reduce(signs))
-    may_tell = (n_agreeing == n_apart) | (are_codes & (n_apart == n_pairs))
-    return list((may_tell & (n_apart > n_pairs // 2)).nonzero()[0].tolist())
+    if not (len(one) and len(other)):
+        return []
+    one.sort(axis=0)
+    other.sort(axis=0)
+    middle, other_middle = one[len(one) // 2], other[len(other) // 2]
+    may_tell = ((one[-1] <= other[0]) | (other[-1] <= one[0])) & (middle != other_middle)
+    if len(codes):
+        may_tell[codes] |= (one[:, None, codes] != other[:, codes]).all(axis=(0, 1))
+    return list(may_tell.nonzero()[0].tolist())
 
 
 def _tells(

@@ -55,8 +55,9 @@ def _moments(fit: Fit[Any], model: FittedModel, margins: HostArray) -> Floats:
     found = predictions_from(ops, fit.objective, model.scaling, ops.to_device(margins))
     # Running sums of sorted values round alike on any machine, and for rows in any order.
     values = np.sort(ops.to_host(found)[:, :_MOST_OUTPUTS].T)
+    moments = np.empty((2, len(values)))
     with np.errstate(all="ignore"):
-        means = (values / len(margins)).cumsum(axis=1)[:, -1:]
-        variances = np.square(values - means).cumsum(axis=1)[:, -1:] / len(margins)
-        moments = np.array((means[:, 0], np.sqrt(variances[:, 0]))) + 0.0
+        moments[0] = values.cumsum(axis=1)[:, -1] / len(margins) + 0.0
+        values -= moments[0, :, None]
+        moments[1] = np.sqrt((values * values).cumsum(axis=1)[:, -1] / len(margins))
     return moments if np.isfinite(moments).all() else np.empty((2, 0))

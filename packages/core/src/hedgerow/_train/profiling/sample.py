@@ -81,4 +81,5 @@ def places_of(rows: Rows, count: int) -> Sums:
 def on_host(rows: Rows, array: Array, places: Sums) -> HostArray:
     """Return some rows of an array that is on the back end."""
     ops = rows.ops
-    return ops.to_host(ops.xp.take(array, ops.to_device(places), axis=0))
+    is_whole = len(places) == len(array)
+    return ops.to_host(array if is_whole else ops.xp.take(array, ops.to_device(places), axis=0))
