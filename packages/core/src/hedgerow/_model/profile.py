@@ -6,10 +6,19 @@ from typing import Any, Final, NamedTuple, Self
 import numpy as np
 
 from hedgerow._data import Schema
-from hedgerow.interfaces import Floats, HostArray, Sums
+from hedgerow.interfaces import WORD, Floats, HostArray, Sums
+from hedgerow.interfaces.numerics import draw
 
 #: The fields that have a whole number for each feature.
 _BY_FEATURE: Final = ("features", "sizes", "n_missing", "n_rare")
+
+
+def spread_rows(n_rows: int, count: int) -> Sums:
+    """Draw a row from each of `count` stretches of a table that has at least as many."""
+    bounds = np.arange(count + 1) * n_rows // count
+    # Even steps would keep meeting the same hour in hourly data.
+    leeway = (draw(WORD(0), bounds[:-1]) >> WORD(32)).view(np.int64) * (bounds[1:] - bounds[:-1])
+    return np.asarray(bounds[:-1] + (leeway >> 32))
 
 
 class FeatureProfile(NamedTuple):
@@ -36,6 +45,11 @@ class Profile:
     clocks: tuple[int, ...]  #: the features that only rose with the `timestamps`
     #: (2, outputs): the mean and standard deviation of the first outputs' predictions, if known.
     predictions: Floats
+
+    @property
+    def sampled_rows(self) -> Sums:
+        """The numbers of the training rows that were counted."""
+        return spread_rows(self.n_rows, self.n_sampled)
 
     def by_feature(self) -> dict[int, FeatureProfile]:
         """Return the counts of each feature that has any, by its number."""

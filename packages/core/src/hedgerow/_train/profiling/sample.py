@@ -8,9 +8,9 @@ import numpy as np
 from hedgerow._dataset.gathering import joined
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
-from hedgerow.interfaces import WORD, Array, BinnedTable, HostArray, Sums
+from hedgerow._model.profile import spread_rows
+from hedgerow.interfaces import Array, BinnedTable, HostArray, Sums
 from hedgerow.interfaces.dtypes import is_sparse
-from hedgerow.interfaces.numerics import draw
 
 #: The sample has one row in this many, within these limits. A smaller table is taken whole.
 _ROWS_PER_DRAW, _LEAST_ROWS, _MOST_ROWS = 12, 2048, 8192
@@ -68,13 +68,10 @@ class Sample:
 
 
 def places_of(rows: Rows, count: int) -> Sums:
-    """Draw a row from each of `count` stretches of the table, and return those of this rank."""
+    """Return the places of those of `spread_rows` that this rank has."""
     if count >= rows.n_rows:
         return np.arange(len(rows.labels))
-    bounds = np.arange(count + 1) * rows.n_rows // count
-    # Even steps would keep meeting the same hour in hourly data.
-    leeway = (draw(WORD(0), bounds[:-1]) >> WORD(32)).view(np.int64) * (bounds[1:] - bounds[:-1])
-    places = bounds[:-1] + (leeway >> 32) - rows.first_row
+    places = spread_rows(rows.n_rows, count) - rows.first_row
     return places[slice(*places.searchsorted([0, len(rows.labels)]))]
 
 
