@@ -23,16 +23,12 @@ if _typing.TYPE_CHECKING:
     from . import mlflow as mlflow
     from ._data import censored, shard
     from ._dataset.dataset import Dataset
-    from ._estimators import (
-        BoostingClassifier,
-        BoostingRanker,
-        BoostingRegressor,
-        BoostingSurvival,
-        ForestClassifier,
-        ForestRegressor,
-        load,
-    )
+    from ._estimators.boosting import BoostingClassifier, BoostingRegressor
     from ._estimators.cv import cv
+    from ._estimators.forests import ForestClassifier, ForestRegressor
+    from ._estimators.loading import load
+    from ._estimators.ranker import BoostingRanker
+    from ._estimators.survival import BoostingSurvival
     from ._model import Model
     from ._registry import plugins
 
@@ -64,10 +60,11 @@ __all__ = [
     "trees_table",
 ]
 
-#: The module of each name that is not the estimators'.
+#: The module of each name, but for the estimators and `load`, which one module has.
 _HOMES = {
     "Dataset": "._dataset.dataset",
     "Model": "._model",
+    "cv": "._estimators.cv",
     "censored": "._data",
     "shard": "._data",
     "plugins": "._registry",
@@ -97,7 +94,7 @@ def _look_up(name: str) -> _typing.Any:
     if name not in __all__:
         error = _import_module("._advice", __name__).UnknownAttributeError
         raise error(f"module {__name__!r}", name, "module")
-    home = _HOMES.get(name, "._estimators")
+    home = _HOMES.get(name, "._estimators.loading")
     if not home.startswith("."):
         return _import_module("._companions", __name__).function_of(home, name)
     globals()[name] = found = getattr(_import_module(home, __name__), name)
