@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, Final
 
 import numpy as np
@@ -13,6 +12,7 @@ from hedgerow.interfaces.dtypes import is_sparse
 
 from .feature import Feature
 from .frames import ColumnTable
+from .iso_8601 import read_time
 from .named_rows import as_record, has_names, keys_of, labelled_values, values_by_name
 from .names import name_of
 from .schema import Schema
@@ -74,7 +74,7 @@ def _rows_of(records: Sequence[Mapping[Any, Any]], schema: Schema) -> list[list[
     for at in schema.date_columns:
         for row in rows:
             if isinstance(row[at], str):
-                row[at] = _date_in(row[at], schema.columns[at].name or at)
+                row[at] = read_time(row[at], schema.columns[at].kind, schema.columns[at].name or at)
     return rows
 
 
@@ -108,17 +108,6 @@ def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]
             "Pass a list of rows, each a list of values in the order of training."
         )
     return [record[position] for position in range(len(schema))]
-
-
-def _date_in(text: str, column: str | int) -> datetime:
-    """Return the date that a record spells as text, as JSON must."""
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise DataError(
-            f"Found the text {text!r:.60} in column {column!r} of X, which held dates in training. "
-            "Spell a date in ISO 8601, as in '2026-03-01' or '2026-03-01T09:30:00'."
-        ) from None
 
 
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
