@@ -7,6 +7,7 @@ from typing import Any, Final
 import numpy as np
 
 from hedgerow._data import Feature, Schema, table_on
+from hedgerow._data.names import by_any_spelling
 from hedgerow._dataset.dataset import Dataset
 from hedgerow._dataset.given import GivenData, with_named_columns
 from hedgerow._dataset.state import DatasetState
@@ -47,6 +48,9 @@ def with_earlier_categoricals(
     with job.ranks.together():
         table = table_on(job.backend, X)
     names = earlier.schema.names if table.names is not None or not table.n_columns else None
+    if names and table.names:
+        spelt = by_any_spelling(table.names, table.names)
+        names = tuple(spelt.get(name, name) for name in names)
     columns = dict(enumerate(earlier.schema.columns))
     known = [at for at, own in columns.items() if own.categories and not own.is_open]
     chosen = config.categorical_features or ()
@@ -117,9 +121,9 @@ def _check_can_continue(
 def _merged_schema(earlier: Schema, schema: Schema) -> Schema:
     old, new = earlier.columns, schema.columns
     if earlier.names and schema.names:
-        by_name = {column.name: column for column in new}
+        by_name = by_any_spelling(schema.names, new)
         # Encoding names any column that is absent.
-        new = tuple(by_name.get(column.name, column) for column in old)
+        new = tuple(by_name.get(str(column.name), column) for column in old)
     elif len(old) != len(new):
         raise DataError(f"X has {len(new)} features, but init_model has {len(old)}.")
     return replace(earlier, columns=tuple(map(_merged, old, new, range(len(old)))))
