@@ -80,12 +80,12 @@ def test_squared_error_names_the_row_that_drowns_the_others(model, labels):
         fit_on_ranks(model, "row", [1000], X, np.column_stack((X[:, 0], y)), weights)
 
 
-@pytest.mark.filterwarnings("ignore:.x0. alone predicts")
 def test_labels_that_span_many_magnitudes_are_fitted():
     X, _, _ = smooth()
     y = np.exp(-120 * X[:, 0])
-    with pytest.warns(UserWarning, match="drowns the other rows") as caught:
+    with pytest.warns(UserWarning, match="drowns the other rows|'x0' alone predicts") as caught:
         model = hr.BoostingRegressor(n_estimators=60, effort="low").fit(X, y)
+    assert "drowns" in str(caught[0].message)
     assert caught[0].filename == __file__
     assert model.score(X, y) > 0.95
 

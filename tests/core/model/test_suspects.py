@@ -67,6 +67,25 @@ def test_leaks_of_classes(kind, edges):
     assert found.startswith("Each of 'score', 'state', 'code', 'closed' alone predicts the target")
 
 
+@pytest.mark.filterwarnings("ignore:.*alone predicts")
+@pytest.mark.parametrize("rare", [True, False])
+def test_a_leak_of_a_class_that_a_sample_would_miss(rare):
+    X, numbers, random = table(20_000)
+    is_rare = numbers.rank() <= 25
+    X["refund"], model = np.where(is_rare, random.random(20_000) + 1, 0), hr.BoostingClassifier()
+    (found,) = warnings_of(model, X, is_rare == rare)
+    assert found.startswith("'refund' alone")
+    on_ranks = fit_on_ranks(model, "row", [0, 9000], X, is_rare == rare)
+    assert set(map(model_bytes, on_ranks)) == {model_bytes(model)}
+
+
+def test_random_whole_numbers_in_a_large_table_are_no_identifier():
+    X, y, random = table(200_000)
+    assert not warnings_of(
+        hr.BoostingRegressor(), X.assign(w=random.integers(0, 235_000, len(X))), y
+    )
+
+
 def test_one_odd_row_is_no_leak():
     X, _, _ = table(100)
     assert not warnings_of(hr.BoostingClassifier(), X, X.x.max() == X.x)

@@ -155,7 +155,7 @@ def _load(
 
 def _with_final_features(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
     """Add the derived features, and fit the settings that depend on the features to them."""
-    fit = with_category_suspects(with_derived_features(fit, dataset.schema), dataset)
+    fit = with_category_suspects(with_derived_features(fit, dataset.schema))
     return replace(fit, config=for_features(fit.config, fit.start.schema))
 
 

@@ -1,12 +1,13 @@
 """Finding the columns that only tell the rows apart."""
 
 import re
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
 from hedgerow._data import Schema
-from hedgerow._dataset.state import DatasetState
+from hedgerow._train.fit import Fit
+from hedgerow.interfaces import Flags, Sums
 
 from .sample import Sample
 
@@ -16,22 +17,33 @@ _LEAST_ROWS: Final = 20
 #: With fewer categories than this, a column is an identifier only if no two rows share one.
 _MANY_LEVELS: Final = 50
 
+_NEARLY_ALL: Final = 0.9
+
 #: Row numbers span at most this many times the rows, since a few rows may have been removed.
 _MOST_SPAN: Final = 1.25
 
 _ID_NAME: Final = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr)$|^id[\W_])|[a-z]I[dD]$")
 
 
-def own_categories(dataset: DatasetState, schema: Schema) -> list[int]:
-    """Return the positions of the columns in which most rows have a category to themselves."""
-    if schema.n_categories.max(initial=0) < _LEAST_ROWS:
+def own_categories(fit: Fit[Any]) -> list[int]:
+    """Return the features in which most rows have a category to themselves."""
+    rows, levels = fit.train, fit.start.schema.n_categories
+    if levels.max(initial=0) < _LEAST_ROWS:
         return []
-    levels = schema.n_categories[schema.places[:-1]]
-    # A subset has the categories of its parent, so it is the parent's rows that count.
-    own_rows = dataset.ranks.allgather_objects(dataset.n_given or 0)
-    n_rows = max(own_rows) if dataset.data_split == "column" else sum(own_rows)
-    are_most = (levels >= _MANY_LEVELS) & (3 * levels > 2 * n_rows)
-    return np.flatnonzero(are_most | (levels == max(n_rows, _LEAST_ROWS))).tolist()
+    if not len(features := np.flatnonzero(_are_most(levels, rows.n_rows))):
+        return []
+    sample = Sample(fit.layout, rows, rows.bins(fit.layout, fit.config.max_bin), features)
+    codes = zip(sample.bins().T, levels[features], strict=True)
+    n_found = np.array([len(np.unique(own[own < count])) for own, count in codes])
+    # A subset has its parent's categories too. Among its few rows even ordinary ones seldom recur.
+    is_subset = (n_found < levels[features]) & (sample.size == rows.n_rows)
+    is_clear = ~is_subset | (n_found > _NEARLY_ALL * sample.size)
+    return list(features[_are_most(n_found, sample.size) & is_clear].tolist())
+
+
+def _are_most(levels: Sums, n_rows: int) -> Flags:
+    are_all = levels >= max(n_rows, _LEAST_ROWS)
+    return are_all | ((levels >= _MANY_LEVELS) & (3 * levels > 2 * n_rows))
 
 
 def own_numbers(sample: Sample, schema: Schema, max_bin: int) -> list[int]:
@@ -52,9 +64,11 @@ def own_numbers(sample: Sample, schema: Schema, max_bin: int) -> list[int]:
         is_plain = feature.kind == "number" and not feature.categories
         if not is_plain or number in schema.derived_features or np.fmod(cuts, 0.5).any():
             continue
-        # Bins have equal numbers of rows, and so many different whole numbers need this room.
-        has_room = gaps.min() >= n_rows // (len(cuts) + 1)
-        is_dense = gaps.mean() * (len(cuts) + 1) < _MOST_SPAN * n_rows
-        if has_room and (is_dense or _ID_NAME.search(feature.name or "")):
+        per_bin, usual = n_rows / (len(cuts) + 1), np.median(gaps)
+        # Numbers that are drawn at random, and so recur, fill their bins less evenly.
+        is_even = np.median(abs(gaps - usual)) <= (np.sqrt(per_bin) + 1) / 2
+        is_dense = is_even and gaps.mean() < _MOST_SPAN * per_bin
+        # Different whole numbers need a bin to be as wide as it has rows.
+        if gaps.min() >= int(per_bin) and (is_dense or _ID_NAME.search(feature.name or "")):
             found.append(number)
     return found

@@ -43,7 +43,15 @@ def leaks(sample: Sample, bins: HostArray, targets: Targets) -> Iterator[tuple[s
     codes = (layout.categorical | (layout.sizes <= _FEW_BINS)).nonzero()[0]
     # Among many features, more rows line up by chance.
     least_rows = max(_SCREENED, 2 * len(sample.table.cuts.bins).bit_length())
-    for name, labels, are_classes, known in _targets(sample, targets):
+    found = _targets(sample, targets)
+    if targets.task == "binary" and sample.size < sample.rows.n_rows:
+        n_positive = np.count_nonzero(found[0].labels)
+        if min(n_positive, sample.size - n_positive) < least_rows:
+            # The sample has too little of a rare class.
+            labels = sample.rows.ops.to_host(sample.rows.labels)[:, 0]
+            sample = sample.with_rows(labels == (n_positive < least_rows), 4 * least_rows)
+            bins, found = sample.bins(), _targets(sample, targets)
+    for name, labels, are_classes, known in found:
         labels, own = labels[known], bins[known]
         for at in _screened(own, labels, are_classes, codes):
             is_ordered = not layout.categorical[at]

@@ -1,7 +1,8 @@
 """A bounded sample of the training rows' bins, of which every rank gets a whole copy."""
 
+from copy import copy
 from functools import cached_property
-from typing import Final
+from typing import Final, Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hedgerow._dataset.gathering import joined
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model.profile import spread_rows
-from hedgerow.interfaces import Array, BinnedTable, HostArray, Sums
+from hedgerow.interfaces import Array, BinnedTable, Flags, HostArray, Sums
 from hedgerow.interfaces.dtypes import is_sparse
 
 #: The sample has one row in this many, within these limits. A smaller table is taken whole.
@@ -57,6 +58,14 @@ class Sample:
             parts.append(block)
         found = np.concatenate(parts) if len(own) else np.empty((len(rest), 0), np.uint8)
         return joined(layout.column_ranks, joined(layout.row_ranks, found), axis=1)
+
+    def with_rows(self, chosen: Flags, most: int) -> Self:
+        """Return the sample with the first of these rows of all ranks too, up to so many."""
+        ranks, more, larger = self.layout.row_ranks, np.flatnonzero(chosen)[:most], copy(self)
+        n_earlier = sum(ranks.allgather_objects(len(more))[: ranks.rank])
+        larger.places = np.union1d(self.places, more[: max(most - n_earlier, 0)])
+        larger.size = sum(ranks.allgather_objects(len(larger.places)))
+        return larger
 
     def of_device(self, array: Array, columns: slice = slice(None)) -> HostArray:
         """Return some columns of the whole sample's rows of an array that is on the back end."""

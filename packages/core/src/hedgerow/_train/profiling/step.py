@@ -8,7 +8,6 @@ import numpy as np
 
 from hedgerow._data import Schema
 from hedgerow._data.derived import TextScores
-from hedgerow._dataset.state import DatasetState
 from hedgerow._model import FittedModel
 from hedgerow._model.profile import Profile
 from hedgerow._model.suspects import Suspects
@@ -28,10 +27,10 @@ _MOST_FEATURES: Final = 300
 Moments = Callable[[Fit[Any], BinnedTable], Floats]
 
 
-def with_category_suspects(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
+def with_category_suspects(fit: Fit[Config]) -> Fit[Config]:
     """Warn of identifiers among the categories, before they slow the fit down."""
-    columns, start = own_categories(dataset, fit.start.schema), fit.start
-    suspects = (Suspects("categories", tuple(columns)),) if columns else ()
+    features, start = own_categories(fit), fit.start
+    suspects = (Suspects("categories", _columns_of(start.schema, features)),) if features else ()
     for own in suspects:
         fit.job.warn(own.sentence(start.schema))
     if not (suspects or fit.init_model):
