@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final, Self
 
-from .words import percent
+from hedgerow.toolkit import quantity
+
+from .words import percent, shortened
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -59,7 +61,7 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["percent"] = percent
+    templates.filters.update(percent=percent, quantity=quantity, shortened=shortened)
     return templates
 
 

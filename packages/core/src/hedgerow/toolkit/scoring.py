@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from hedgerow._data.ties import read_queries
+from hedgerow._dataset.constants import constant_predictions
 from hedgerow._dataset.given import GivenLabels, query_column, with_named_columns
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.scoring import rows_to_score
@@ -11,7 +13,9 @@ __all__ = [
     "GivenLabels",
     "Rows",
     "choose_metrics",
+    "constant_predictions",
     "queries_for",
+    "read_queries",
     "rows_to_score",
     "with_named_columns",
 ]
