@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
         trees_table,
     )
     from hedgerow_explain.drifting import drift
+    from hedgerow_explain.reporting import report
     from hedgerow_interop.exporting import export
     from hedgerow_interop.foreign.translating import translate
     from hedgerow_interop.importing import from_lightgbm, from_xgboost
