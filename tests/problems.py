@@ -367,6 +367,7 @@ def _forest_parameters(draw, task, n_targets, row_sampling):
     else:
         options["class_weight"] = ["balanced", "balanced_subsample", {1: 2.5}]
     if task != "multiclass":
+        options["monotone_constraints"] = [{0: np.resize([-1, 0, 1], n_targets).tolist()}]
         options["target_weights"] = [np.resize([3, 0, 1], n_targets).tolist()]
     names = draw(st.lists(st.sampled_from(sorted(options)), max_size=5, unique=True))
     samples = [{"bootstrap": False}, *(_FOREST_SAMPLES if row_sampling else [])]

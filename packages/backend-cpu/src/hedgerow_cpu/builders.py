@@ -14,7 +14,7 @@ from .memory import aligned_empty, aligned_zeros, odd_lines
 #: The most rows summed before a flush into the pool. This many 16-bit terms fit 32 bits.
 _MOST_ROWS: Final = 2**16
 
-#: Features per pass of the two-lane kernel. The sums of more would not fit the caches.
+#: Features per pass for two lanes. The sums of more would not fit the caches.
 FEATURES_AT_ONCE: Final = 48
 
 #: Rows in a tile per bin of a feature: enough to outweigh the cost of flushing the sums.
@@ -45,16 +45,18 @@ def build_memory(
     term_type: Any,
 ) -> dict[str, Any]:
     """Return one thread's last arguments of `building.build`. A sparse table has no `bin_type`."""
-    memory: dict[str, Any] = dict.fromkeys(("two", "many", "strips", "sparse"))
+    memory: dict[str, Any] = dict.fromkeys(("few", "many", "strips", "sparse"))
     rows = np.zeros(n_rows + PADDING, np.uint32)
     if bin_type is None and takes_strips(n_lanes, n_bins):
         size = (n_bins + 1) * sparse_strips.STRIP
         memory["strips"] = rows, aligned_zeros(size, _sum_type(term_type))
     elif bin_type is None:
         memory["sparse"] = aligned_zeros(n_lanes, np.int64), *fixed_if_narrow(n_lanes)
-    elif n_lanes == 2:
-        room = FEATURES_AT_ONCE * BYTE_BINS if bin_type.itemsize == 1 else n_bins
-        memory["two"] = rows, aligned_zeros(2 * room, np.int64), np.array([FEATURES_AT_ONCE])
+    elif n_lanes <= 4:
+        places, most = (2, FEATURES_AT_ONCE) if n_lanes == 2 else (4, FEATURES_AT_ONCE // 2)
+        room = most * BYTE_BINS if bin_type.itemsize == 1 else n_bins
+        sums = aligned_zeros(places * room, np.int64 if n_lanes == 2 else _sum_type(term_type))
+        memory["few"] = rows, sums, np.array([most]), *(0,) * places
     else:
         n_rows = min(n_rows, _ROWS_PER_BIN * max(n_bins // n_columns, 8))
         widest = BYTE_BINS if bin_type.itemsize == 1 else widest

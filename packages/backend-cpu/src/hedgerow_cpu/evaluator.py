@@ -142,6 +142,9 @@ def search_memory(
         aligned_zeros((widest, n_lanes), np.int64),
         np.zeros(widest // 64 + 16, np.uint64),
         np.empty(n_features + 8),
+        # For `try_threshold`: a histogram of two bins and the missing values, and those bins.
+        aligned_zeros((3, n_lanes), np.int64),
+        np.arange(2),
     )
     if not sorts:
         return memory, None

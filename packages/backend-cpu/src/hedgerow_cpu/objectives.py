@@ -1,14 +1,15 @@
 """Fused gradient kernels for built-in objectives, bit-equal to their array code."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from hedgerow.interfaces import VALUE, HostArray, Objective
 
-from .kernels import elementwise
+from .kernels import elementwise, round_steps
 from .kernels.compiling import fixed_if_narrow
+from .kernels.elementwise import HUBER, PINBALL, TWEEDIE
 from .kernels.vectors import WIDTH
 from .memory import read_only_flat
 from .threads import Threads
@@ -21,27 +22,43 @@ def softmax_memory(n_outputs: int) -> HostArray:
     return np.zeros(-(-_POWERS // n_outputs) * n_outputs + WIDTH)
 
 
-def _softmax(
-    labels: HostArray, margins: HostArray, weights: HostArray | None, n_outputs: int, *rest: Any
-) -> None:
-    elementwise.softmax(labels, margins, weights, n_outputs, *rest, softmax_memory(n_outputs))
+class CompiledLoss(NamedTuple):
+    kernel: Callable[..., None]
+    step: Callable[..., None]  #: which runs the kernel in a fused round
+    has_own_hessians: bool  #: whether each output has one
+    rule: int | None = None  #: for `elementwise.by_formula`
+
+    def n_lanes(self, n_outputs: int) -> int:
+        return n_outputs + (n_outputs if self.has_own_hessians else 1)
 
 
-#: For an objective's name, its kernel and whether it has a Hessian for each output.
-_FUSED: Final[dict[str, tuple[Callable[..., None], bool]]] = {
-    "reg:squarederror": (elementwise.squared_error, False),
-    "binary:logistic": (elementwise.logistic, True),
-    "reg:logistic": (elementwise.logistic, True),
-    "multi:softprob": (_softmax, True),
+_LOGISTIC: Final = CompiledLoss(elementwise.logistic, round_steps.logistic_shard, True)
+_TWEEDIE, _HUBER, _PINBALL = (
+    CompiledLoss(elementwise.by_formula, round_steps.formula_shard, rule != PINBALL, rule)
+    for rule in (TWEEDIE, HUBER, PINBALL)
+)
+
+_LOSSES: Final = {
+    "reg:squarederror": CompiledLoss(
+        elementwise.squared_error, round_steps.squared_error_shard, False
+    ),
+    "binary:logistic": _LOGISTIC,
+    "reg:logistic": _LOGISTIC,
+    "multi:softprob": CompiledLoss(elementwise.softmax, round_steps.softmax_shard, True),
+    "count:poisson": _TWEEDIE,
+    "reg:gamma": _TWEEDIE,
+    "reg:tweedie": _TWEEDIE,
+    "reg:pseudohubererror": _HUBER,
+    "reg:absoluteerror": _PINBALL,
+    "reg:quantileerror": _PINBALL,
 }
 
 
-def compiled_lanes(objective: Objective, weights: HostArray | None, n_outputs: int) -> int | None:
-    """Return how many lanes a kernel writes for this objective, or None if no kernel serves."""
-    fused = _FUSED.get(objective.built_in_name or "")
-    if fused is None or (weights is not None and weights.shape[1] > 1):
+def compiled_loss(objective: Objective, weights: HostArray | None) -> CompiledLoss | None:
+    """Return the kernel for an objective, if there is one and a row's outputs share a weight."""
+    if weights is not None and weights.shape[1] > 1:
         return None
-    return n_outputs + (n_outputs if fused[1] else 1)
+    return _LOSSES.get(objective.built_in_name or "")
 
 
 class FusedObjectives:
@@ -55,21 +72,27 @@ class FusedObjectives:
     ) -> HostArray | None:
         """Return the lanes of `TreeBackend.gradients`, or None if no kernel computes them."""
         n_rows, n_outputs = margins.shape
-        if (n_lanes := compiled_lanes(objective, weights, n_outputs)) is None:
+        if (loss := compiled_loss(objective, weights)) is None:
             return None
-        (kernel, own_hessians), shape = _FUSED[objective.name], (n_rows, n_lanes)
+        shape = n_rows, loss.n_lanes(n_outputs)
         if self._lanes.shape != shape:
             self._lanes = np.empty(shape, VALUE)
 
         def compute(rows: slice) -> None:
-            kernel(
+            more: tuple[Any, ...] = ()
+            if loss.rule is not None:
+                more = loss.rule, objective.loss_settings(n_outputs)
+            elif loss.kernel is elementwise.softmax:
+                more = (softmax_memory(n_outputs),)
+            loss.kernel(
                 read_only_flat(labels[rows]),
                 margins[rows].reshape(-1),
                 None if weights is None else read_only_flat(weights[rows]),
                 n_outputs,
                 fixed_if_narrow(n_outputs),
                 self._lanes[rows].reshape(-1),
+                *more,
             )
 
-        self._threads.over_rows(compute, (n_rows, shape[1] * (4 if own_hessians else 1)))
+        self._threads.over_rows(compute, (n_rows, shape[1] * (4 if loss.has_own_hessians else 1)))
         return self._lanes

@@ -19,7 +19,7 @@ from hedgerow.interfaces import (
     Histograms,
     HostArray,
     Indices,
-    NewtonRounds,
+    PlainRounds,
     RowSearch,
     SplitCandidates,
     SplitEvaluator,
@@ -30,12 +30,11 @@ from hedgerow.interfaces import (
 )
 
 from .evaluator import CpuEvaluator
-from .fused_rounds import FusedRounds
+from .fused_rounds import FusedRounds, count_lanes
 from .fused_trees import FusedTrees, slots_within
 from .histograms import CpuHistograms, Schedule, Summands
 from .kernels import columns, partition
 from .memory import aligned_empty
-from .objectives import compiled_lanes
 from .paging import spans_by_page
 from .periods import accumulate
 from .row_arrays import RowArrays
@@ -128,15 +127,16 @@ class CpuRows(RowArrays, BinnedRows):
         self,
         evaluator: SplitEvaluator,
         growth: Growth,
-        rounds: NewtonRounds,
+        rounds: PlainRounds,
         keys: Words,
         rates: Floats,
     ) -> GrownTrees | None:
         if self._rounds is None or self._rounds.rounds is not rounds:
-            n_lanes = compiled_lanes(rounds.objective, rounds.weights, rounds.rules.n_outputs)
+            n_lanes = count_lanes(rounds, int(keys[0, 0]))
             if n_lanes is None:
                 return None
-            trees = self._fused_trees(evaluator, growth, rounds.rules, n_lanes, rounds.bounds)
+            rules, width = rounds.rules, n_lanes + bool(rounds.rules.min_child_rows)
+            trees = self._fused_trees(evaluator, growth, rules, width, rounds.bounds)
             if trees is None:
                 return None
             self._rounds = FusedRounds(trees, rounds, n_lanes)

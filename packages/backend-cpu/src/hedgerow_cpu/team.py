@@ -15,7 +15,7 @@ from .kernels import team
 from .kernels.steps import N_STEPS
 from .kernels.workspace import Workspace
 from .memory import aligned_zeros
-from .threads import helpers
+from .threads import helpers, waiting
 
 #: Python gets its turn, for Ctrl-C, after about this many nanoseconds of work.
 SLICE: Final = 5e7
@@ -71,6 +71,7 @@ class Team:
         """
         self.job.update(planner=planner, stage=stage, spent=0.0)
         signals, leader, is_done = self.job.signals, threading.get_ident(), False
+        waiting.dismissal = signals[team.DISMISSED :]
         try:
             _leaders.add(leader)
             while not is_done:

@@ -102,7 +102,12 @@ class _Helpers:
             self._jobs.get().work(BaseException)
 
 
-helpers = _Helpers()
+class _Waiting(threading.local):
+    #: Set to 1, it dismisses the helpers that wait in compiled code for this thread's next phase.
+    dismissal: Any = [0]  # noqa: RUF012
+
+
+helpers, waiting = _Helpers(), _Waiting()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=helpers.reset)
 
@@ -117,7 +122,7 @@ class Threads:
         """Map `function` over `tasks` on threads, or on this one if the work, `cells`, is small."""
         if self.count == 1 or len(tasks) < 2 or cells < 2 * GRAIN:
             return [function(task) for task in tasks]
-        job = _Job(function, tasks)
+        job, waiting.dismissal[0] = _Job(function, tasks), 1
         helpers.invite(job, min(self.count, len(tasks)) - 1)
         return job.finish()
 

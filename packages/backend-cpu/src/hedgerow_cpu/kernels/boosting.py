@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.interfaces import Floats
-from hedgerow.interfaces.formulas import COARSE
+from hedgerow.interfaces.formulas import COARSE, SPARE_WEIGHT_BITS
 
 from .compiling import inlined, routine, step, unsigned
 from .formulas import clamp, faded_lambda, fixed_scale, needs_32_bits, newton_step, noise_gain
@@ -16,12 +16,16 @@ from .scores import GRADIENT_UNIT, HESSIAN_UNIT, LAMBDA, SCALARS, SMALL_SUMS
 from .steps import (
     ADD_LEAVES,
     CHECK_BITS,
+    FIND_GRADIENTS,
     FIND_LEAVES,
     FINISHED,
     GRADIENTS,
     GROW,
+    LEAF_QUANTILES,
     LEFT,
+    MAKE_MONOTONE,
     NEEDS_BITS,
+    NEEDS_GRADIENTS,
     NOT_FINITE,
     QUANTISE,
     ROOT_KEY,
@@ -34,7 +38,7 @@ from .steps import (
     SUM_LEAVES,
     SUM_NOISE,
 )
-from .team import plan_phase
+from .team import call, plan_phase
 from .vectors import WIDTH, load_reals, splat, total
 
 _LARGEST_LEAF = float(np.finfo(np.float32).max)
@@ -58,7 +62,7 @@ def _shard_total(results: Any, row: int, lane: int) -> int:
 @routine
 def _find_scales(job: Any, own: Any) -> bool:
     """Set each lane's scales from its largest gradient. Return False if one is not finite."""
-    for lane in range(len(job.units)):
+    for lane in range(len(own.scales)):
         magnitude = 0.0
         for shard in range(len(own.largest)):
             if not own.largest[shard, 0, lane] < np.inf:
@@ -68,6 +72,8 @@ def _find_scales(job: Any, own: Any) -> bool:
         own.limits[lane] = magnitude * COARSE
         own.sum_scales[0, lane] = fixed_scale(magnitude, own.sum_bits)
         own.sum_scales[1, lane] = fixed_scale(magnitude * magnitude, own.sum_bits)
+    # The last Hessian of a loss whose leaves are quantiles is the row's weight.
+    own.weight_scale[0] = fixed_scale(magnitude, own.sum_bits - SPARE_WEIGHT_BITS)
     return True
 
 
@@ -89,10 +95,12 @@ def _category_cost(job: Any, own: Any) -> float:
 @routine
 def _start_growing(job: Any, own: Any) -> None:
     n_outputs, units, reg_lambda = job.n_outputs, job.units, own.reg_lambda
-    for lane in range(len(units)):
+    # A last lane that counts rows has these. Any other is overwritten.
+    units[-1], job.totals[0, -1] = 1.0, own.n_counted.sum()
+    for lane in range(len(own.scales)):
         units[lane], job.totals[0, lane] = 1 / own.scales[lane], _shard_total(own.totals, 0, lane)
     if own.first_hessian:
-        hessian = _shard_total(own.noise, 0, len(units) - 1) / own.sum_scales[0, -1]
+        hessian = _shard_total(own.noise, 0, len(own.scales) - 1) / own.sum_scales[0, -1]
         reg_lambda = faded_lambda(reg_lambda, hessian, own.first_hessian)
     job.category_cost = _category_cost(job, own) if own.cat_penalty else 0.0
     for rules in job.rules:
@@ -104,19 +112,30 @@ def _start_growing(job: Any, own: Any) -> None:
     job.keys[0] = job.tree_keys[ROOT_KEY]
 
 
+@inlined
+def _newton_step(job: Any, own: Any, node: int, output: int) -> float:
+    scales, lane = own.sum_scales[0], job.n_outputs + output * (job.n_hessians > 1)
+    gradient = _shard_total(own.leaf_sums, node, output) / scales[output]
+    hessian = _shard_total(own.leaf_sums, node, lane) / scales[lane]
+    reg_lambda = job.rules[0, SCALARS, LAMBDA]
+    found: float = newton_step(gradient, hessian, reg_lambda, job.reg_alpha[output])
+    return found
+
+
 @routine
 def _set_leaves(job: Any, own: Any, values: Floats) -> bool:
     """Write `values`, (nodes, outputs), at the leaves. False if one is too large."""
-    scales, reg_lambda = own.sum_scales[0], job.rules[0, SCALARS, LAMBDA]
-    for node in own.leaves[: (job.n_nodes + 1) // 2]:
+    leaves, steps = own.leaves[: (job.n_nodes + 1) // 2], own.steps
+    for node in leaves:
         for output in range(job.n_outputs):
-            lane = job.n_outputs + output * (job.n_hessians > 1)
-            gradient = _shard_total(own.leaf_sums, node, output) / scales[output]
-            hessian = _shard_total(own.leaf_sums, node, lane) / scales[lane]
-            value = newton_step(gradient, hessian, reg_lambda, job.reg_alpha[output])
-            value = (
-                clamp(value, -own.max_step[output], own.max_step[output]) * own.rates[own.n_trees]
-            )
+            if not own.has_quantiles:
+                steps[node, output] = _newton_step(job, own, node, output)
+            limit = own.max_step[output]
+            steps[node, output] = clamp(steps[node, output], -limit, limit)
+    call(job, MAKE_MONOTONE, 0, 0, 0)
+    for node in leaves:
+        for output in range(job.n_outputs):
+            value = steps[node, output] * own.rates[own.n_trees]
             if abs(value) > _LARGEST_LEAF:
                 return False
             values[node, output] = np.float32(value) + np.float32(0)
@@ -154,6 +173,10 @@ def boost(job: Any, own: Any, thread: int, task: int, stage: int) -> None:
             return
         for purpose in range(len(job.tree_keys)):
             job.tree_keys[purpose] = own.keys[own.n_trees, purpose]
+        job.stage = FIND_GRADIENTS
+        if own.asks_for_gradients:
+            job.stopped = NEEDS_GRADIENTS
+    elif stage == FIND_GRADIENTS:
         _over_rows(job, SAMPLE, GRADIENTS + 1, SCALE)
     elif stage == SCALE:
         # The last round's bits nearly always hold, so rounding does not wait for the counts.
@@ -163,7 +186,7 @@ def boost(job: Any, own: Any, thread: int, task: int, stage: int) -> None:
             job.stopped = NOT_FINITE
     elif stage == CHECK_BITS:
         is_wide = False
-        for lane in range(len(job.units)):
+        for lane in range(len(own.scales)):
             counts = _shard_total(own.counts, 0, lane), _shard_total(own.counts, 1, lane)
             is_wide |= needs_32_bits(*counts)
         if is_wide == (own.bits == 32):
@@ -179,6 +202,9 @@ def boost(job: Any, own: Any, thread: int, task: int, stage: int) -> None:
             own.leaves[count] = node
             count += job.nodes[node, LEFT] == 0
         _over_rows(job, SUM_LEAVES, SUM_LEAVES + 1, SET_LEAVES)
+        if own.has_quantiles:
+            n_tasks = min(count, job.shares_each * job.n_threads)
+            plan_phase(job, LEAF_QUANTILES, LEAF_QUANTILES + 1, n_tasks, 3 * job.pass_cost)
     elif _set_leaves(job, own, own.values):
         _keep_tree(job, own)
         _over_rows(job, ADD_LEAVES, ADD_LEAVES + 1, START_ROUND)

@@ -5,10 +5,10 @@ from typing import Any
 from hedgerow.interfaces import Sums
 
 from .compiling import kernel
+from .few_lanes import build_few_lanes
 from .histogram import build_sparse
 from .many_lanes import build_many_lanes
 from .sparse_strips import build_strips
-from .two_lanes import build_two_lanes
 
 
 @kernel
@@ -18,7 +18,7 @@ def build(
     table: Any,
     features: Any,
     part: tuple[int, int],
-    two: Any,
+    few: Any,
     many: Any,
     strips: Any,
     sparse: Any,
@@ -31,8 +31,8 @@ def build(
     end, and for a sparse table that start for every column, or -1 if it is not wanted.
     """
     columns, offsets, column_offsets = features
-    if two is not None:
-        build_two_lanes(tasks, summands, table, columns, offsets, two)
+    if few is not None:
+        build_few_lanes(tasks, summands, table, columns, offsets, few)
     if many is not None:
         build_many_lanes(tasks, summands, table, columns, offsets, many)
     if strips is not None:

@@ -18,7 +18,7 @@ from .simd import Vector, address_of
 from .vectors import WIDTH, highest, if_less, splat
 
 #: Far more than the roundings of a bound and of an exact score can differ by.
-_SLACK: Final = 1 + 2.0**-44
+SLACK: Final = 1 + 2.0**-44
 
 #: As an integer added to a magnitude under 2**51, this gives the bits of that sum as a float.
 _BIAS_BITS, _BIAS = 0x4338 << 48, 1.5 * 2.0**52
@@ -104,4 +104,4 @@ def ceiling(
             score = if_less(lighter, least, splat(0.0), score)
             best = if_less(best, score, score, best)
     bound: float = highest(best) * (rules[GRADIENT_UNIT, 0] / unit) * rules[GRADIENT_UNIT, 0]
-    return bound * _SLACK
+    return bound * SLACK

@@ -1,5 +1,8 @@
 """Kernels for `exp`, `log` and gradients, bit-equal to the NumPy versions."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from hedgerow.interfaces import Floats, HostArray
@@ -15,12 +18,16 @@ from hedgerow.interfaces.numerics import (
 )
 
 from .compiling import inlined, kernel, part, unsigned
+from .formulas import choose, huber_terms, pinball_terms, tweedie_terms
 from .simd import bits_of_float, float_from_bits
 from .vectors import WIDTH, counting, if_less, load_reals, splat, total
 
 #: Adding this leaves a small integer in the low bits of a float64.
 _TO_INTEGER = 1.5 * 2.0**52
 _SMALLEST_NORMAL = 2.0**-1022
+
+# The rules that `by_formula` applies.
+TWEEDIE, HUBER, PINBALL = range(3)
 
 
 @part
@@ -67,6 +74,11 @@ def log(values: Floats, result: Floats) -> None:
         result[at] = _log(values[at])
 
 
+@inlined
+def _weight_of(weights: HostArray | None, row: int) -> float:
+    return 1.0 if weights is None else np.float64(weights[row])
+
+
 @kernel
 def squared_error(
     labels: HostArray,
@@ -83,7 +95,7 @@ def squared_error(
     """
     width = unsigned(len(fixed) or n_outputs)
     for row in range(unsigned(len(labels)) // width):
-        weight = 1.0 if weights is None else np.float64(weights[row])
+        weight = _weight_of(weights, row)
         source, target = row * width, row * width + row
         for output in range(width):
             error = np.float64(margins[source + output]) - np.float64(labels[source + output])
@@ -107,13 +119,61 @@ def logistic(
     """
     width = unsigned(len(fixed) or n_outputs)
     for row in range(unsigned(len(labels)) // width):
-        weight = 1.0 if weights is None else np.float64(weights[row])
+        weight = _weight_of(weights, row)
         source, target = row * width, row * (width + width)
         for output in range(width):
             chance = 1.0 / (1.0 + _exp(-np.float64(margins[source + output])))
             hessian = chance * (1.0 - chance)
             lanes[target + output] = (chance - np.float64(labels[source + output])) * weight
             lanes[target + width + output] = max(hessian, MIN_HESSIAN) * weight
+
+
+@inlined
+def _sqrt(value: float) -> float:
+    return math.sqrt(value)
+
+
+@inlined
+def _apply(terms: Any, function: Any, n_hessians: int, rows: Any, settings: Floats) -> None:
+    labels, margins, width, lanes = rows[0], rows[1], rows[3], rows[4]
+    for row in range(unsigned(len(labels)) // width):
+        weight = _weight_of(rows[2], row)
+        source, target = row * width, row * (width + unsigned(n_hessians))
+        for output in range(width):
+            label, margin = (
+                np.float64(labels[source + output]),
+                np.float64(margins[source + output]),
+            )
+            gradient, hessian = terms(
+                label, margin, settings[0, output], settings[1, output], function
+            )
+            lanes[target + output] = gradient * weight
+            lanes[target + width + output * unsigned(n_hessians > 1)] = hessian * weight
+
+
+@kernel
+def by_formula(
+    labels: HostArray,
+    margins: HostArray,
+    weights: HostArray | None,
+    n_outputs: int,
+    fixed: tuple[int, ...],
+    lanes: HostArray,
+    rule: int,
+    settings: Floats,
+) -> None:
+    """Write the lanes of a loss in `formulas`, from its `Objective.loss_settings`.
+
+    The shapes are those of `logistic`, or for `PINBALL` those of `squared_error`.
+    """
+    width = unsigned(len(fixed) or n_outputs)
+    rows = labels, margins, weights, width, lanes
+    if rule == TWEEDIE:
+        _apply(tweedie_terms, _exp, width, rows, settings)
+    elif rule == HUBER:
+        _apply(huber_terms, _sqrt, width, rows, settings)
+    else:
+        _apply(pinball_terms, choose, 1, rows, settings)
 
 
 @kernel
@@ -147,7 +207,7 @@ def softmax(
             for first in range(0, n_outputs, WIDTH):
                 present = counting() + splat(first)
                 sums = sums + if_less(splat(n_outputs), present, splat(0.0), load_reals(own, first))
-            whole, weight = total(sums), 1.0 if weights is None else np.float64(weights[at_row])
+            whole, weight = total(sums), _weight_of(weights, at_row)
             truth, into = labels[at_row * n_outputs :], lanes[2 * at_row * n_outputs :]
             for output in range(width):
                 chance = own[output] / whole

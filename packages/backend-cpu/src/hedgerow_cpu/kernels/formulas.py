@@ -11,7 +11,7 @@ from .compiling import inlined
 
 
 @inlined
-def _choose(condition: bool, then: float, otherwise: float) -> float:
+def choose(condition: bool, then: float, otherwise: float) -> float:
     return then if condition else otherwise
 
 
@@ -26,7 +26,7 @@ def _exponent_of(value: float) -> int:
 
 
 def _compiled(rule: Any) -> Callable[..., Any]:
-    names = vars(formulas) | {"choose": _choose, "clamp": clamp, "exponent_of": _exponent_of}
+    names = vars(formulas) | {"choose": choose, "clamp": clamp, "exponent_of": _exponent_of}
     return inlined(FunctionType(rule.__code__, names))
 
 
@@ -41,3 +41,8 @@ needs_32_bits = _compiled(formulas.needs_32_bits)
 newton_step = _compiled(formulas.newton_step)
 noise_gain = _compiled(formulas.noise_gain)
 pair_terms = _compiled(formulas.pair_terms)
+mean_step = _compiled(formulas.mean_step)
+quantile_places = _compiled(formulas.quantile_places)
+huber_terms = _compiled(formulas.huber_terms)
+pinball_terms = _compiled(formulas.pinball_terms)
+tweedie_terms = _compiled(formulas.tweedie_terms)

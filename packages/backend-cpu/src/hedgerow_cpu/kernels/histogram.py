@@ -10,6 +10,7 @@ from hedgerow.interfaces import HostArray, Indices, Sums
 
 from .compiling import kernel, part, routine, unsigned
 from .partition import BEGIN, SAMPLED_END, n_sampled
+from .simd import flat
 
 NODE, FIRST, STOP, SLOT = range(4)
 
@@ -65,7 +66,7 @@ def build_sparse(
     lanes = unsigned(len(fixed) or len(totals))
     entries_per_row = len(entry_columns) / max(len(row_starts) - 1, 1)
     for task in tasks:
-        target = pool[task[SLOT]].reshape(-1)
+        target = flat(pool[task[SLOT]])
         by_bin = (task[STOP] - task[FIRST]) * entries_per_row > offsets[-1]
         for at in range(unsigned(offsets[-1]) * lanes):
             target[at] = 0

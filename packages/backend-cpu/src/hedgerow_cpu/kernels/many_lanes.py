@@ -1,4 +1,4 @@
-"""Dense histograms of more than two lanes, from tiles of rows.
+"""Dense histograms of more than four lanes, from tiles of rows.
 
 Only three features' sums of eight lanes fit the nearest cache. So a tile of rows is copied
 together, and then passed over once for every three features and eight lanes. Its bins are in
@@ -12,7 +12,7 @@ from hedgerow.interfaces import HostArray, Indices, Sums, Words
 
 from .compiling import inlined, part, routine, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
-from .simd import add_into, item_bytes, load_bytes, load_widened, prefetch, store_vector
+from .simd import add_into, flat, item_bytes, load_bytes, load_widened, prefetch, store_vector
 
 WIDTH, FEATURES_AT_ONCE = 8, 3
 
@@ -33,7 +33,7 @@ def _lay_out(columns: Indices, bins: HostArray, length: int, layout: Sums) -> in
 
 @part
 def _copy_bins(rows: HostArray, count: int, by_row: HostArray, starts: Sums, tile: Words) -> None:
-    bins, stride = by_row.reshape(-1), unsigned(by_row.shape[1])
+    bins, stride = flat(by_row), unsigned(by_row.shape[1])
     first_column = unsigned(starts[0])
     last_column = unsigned(min(starts[-1] + 8 // item_bytes(by_row), by_row.shape[1]) - 1)
     for at in range(unsigned(count)):
@@ -60,7 +60,7 @@ def _copy_gradients(
 
     A strip's lanes past a row's last hold whatever follows in memory, and are dropped later.
     """
-    lanes, cells = unsigned(n_lanes), tile.reshape(-1)
+    lanes, cells = unsigned(n_lanes), flat(tile)
     first, end = unsigned(first_lane), unsigned(min(first_lane + len(tile) * WIDTH, n_lanes - 1))
     for at in range(unsigned(count)):
         coming, row = unsigned(rows[at + unsigned(ROWS_AHEAD)]) * lanes, unsigned(rows[at]) * lanes
@@ -91,7 +91,7 @@ def _add_rows(
 
     Both rows' bins are read before any sum is written, which is faster.
     """
-    step, width, cells = unsigned(8 // item_bytes(bins)), unsigned(WIDTH), sums.reshape(-1)
+    step, width, cells = unsigned(8 // item_bytes(bins)), unsigned(WIDTH), flat(sums)
     room = unsigned(BYTE_BINS if item_bytes(bins) == 1 else sums.shape[1] // (WIDTH + 1))
     x, y, z = bins[places[0] :], bins[places[1] :], bins[places[2] :]
     for row in range(unsigned(0), unsigned(count), unsigned(2)):
@@ -110,7 +110,7 @@ def _add_rows(
 @part
 def _flush(sums: HostArray, lane: int, n_used: int, add: bool, target: Sums) -> None:
     """Move a feature's sums into `n_used` lanes of `target`, (bins, lanes), and clear them."""
-    cells, lanes, keep = target.reshape(-1)[lane:], unsigned(target.shape[1]), -1 if add else 0
+    cells, lanes, keep = flat(target)[lane:], unsigned(target.shape[1]), -1 if add else 0
     ninths = sums[len(sums) // (WIDTH + 1) * WIDTH :]
     for at in range(unsigned(len(target))):
         source, into = at * unsigned(WIDTH), at * lanes

@@ -11,7 +11,7 @@ from hedgerow.interfaces import Flags, HostArray, Sums, Words
 from .compiling import inlined, routine, signed, unsigned
 from .partition import BEGIN, SAMPLED_END
 from .scan import is_filled
-from .simd import add_into, load_widened, trailing_zeros
+from .simd import add_into, flat, load_widened, trailing_zeros
 
 #: A node with under 1/16 of the rows reads the row-major bins, where its features share cache
 #: lines.
@@ -44,12 +44,12 @@ def sum_dense(
     `table` is the bins by row and by column. They are fetched into `found` a block at a time.
     """
     (order, spans, gradients), (by_row, by_column) = rows, table
-    sums, n_lanes = own.reshape(-1), own.shape[1]
+    sums, n_lanes = flat(own), own.shape[1]
     for shard in range(len(spans)):
         some = order[spans[shard, node, BEGIN] : spans[shard, node, SAMPLED_END]]
         bins, step = by_column[column], unsigned(1)
         if len(some) * _SCATTERED < len(by_row):
-            bins, step = by_row.reshape(-1)[column:], unsigned(by_row.shape[1])
+            bins, step = flat(by_row)[column:], unsigned(by_row.shape[1])
         marks_each = len(some) < len(own)
         for start in range(0, len(some), len(found)):
             block = some[start : start + len(found)]
@@ -108,7 +108,7 @@ def sum_sparse(rows: Any, table: Any, column: int, totals: Sums, own: Sums, seen
     _mark(seen, signed(zero_bins[column]))
     while link >= 0:
         link, row, at = links[link, 0], links[link, 1], links[link, 2]
-        _add_row(gradients, row, n_lanes, own.reshape(-1), at)
+        _add_row(gradients, row, n_lanes, flat(own), at)
         for lane in range(unsigned(n_lanes)):
             zero[lane] -= gradients[unsigned(row * n_lanes) + lane]
         _mark(seen, at)

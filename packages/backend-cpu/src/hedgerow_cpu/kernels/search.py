@@ -8,12 +8,13 @@ from hedgerow.interfaces import Flags, Floats, HostArray, Indices, SplitCandidat
 
 from .categories import try_partitions
 from .ceilings import ceiling, has_ceilings
-from .compiling import inlined, kernel, part, routine, signed, unsigned
+from .compiling import inlined, kernel, routine, signed, unsigned
 from .draws import draw
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
 from .scores import NODE_SCORE, ONE_HOT, SCALARS, set_signs, start_node
-from .simd import float_from_bits
+from .simd import flat, float_from_bits
+from .thresholds import try_threshold
 
 #: In place of a slot.
 NO_SLOT = -1
@@ -38,22 +39,6 @@ def _position(features: Indices, first: int, stop: int, feature: int) -> int:
             half = count >> 1
             at, count = at + half * (features[at + half] <= feature), count - half
     return at if features[at] == feature else stop
-
-
-@part
-def _merge_bins(own: Sums, filled: Sums, place: int, has_missing: bool, merged: Sums) -> None:
-    """Sum the `filled` bins up to `place` in that one, and the others in the next.
-
-    `merged` is either zero or `own` itself.
-    """
-    for lane in range(own.shape[1]):
-        left = right = 0
-        for index in range(len(filled)):
-            steps = own[filled[index], lane]
-            left, right = (left + steps, right) if index <= place else (left, right + steps)
-        merged[filled[place], lane], merged[filled[place + 1], lane] = left, right
-        if has_missing:
-            merged[-1, lane] = own[-1, lane]
 
 
 @routine
@@ -114,15 +99,16 @@ def search_node(
     `threshold_key` draws one threshold for each numeric feature, unless it is zero.
     """
     features, offsets, categorical, has_missing = bins
-    sums, reals, filled, scratch, seen, ceilings = memory
+    sums, reals, filled, scratch, seen, ceilings = memory[:6]
+    two = memory[6:]
     pooled, n_lanes = slot != NO_SLOT, len(totals)
-    cells, taken = pool[max(slot, 0)].reshape(-1), pool[max(subtracted, 0)].reshape(-1)
+    cells, taken = flat(pool[max(slot, 0)]), flat(pool[max(subtracted, 0)])
     n_turns = stop - first
     if sparse is not None and not pooled:
         n_turns = link_entries(rows, sparse, node, allowed[first_feature:])
 
     # The feature with the highest ceiling goes first, and its gain rules out most others.
-    screened, likeliest = pooled and has_ceilings(rules), first
+    screened, likeliest = pooled and has_ceilings(rules) and not threshold_key, first
     if screened:
         histograms = cells, taken, subtracted != NO_SLOT
         likeliest = _screen(*histograms, totals, allowed, first, stop, bins, rules, ceilings)
@@ -157,15 +143,11 @@ def search_node(
             set_signs(signs, feature, rules)
             kind = feature, categorical[at], has_missing[at]
             rest = totals, rules, sums, reals, record
-            if not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
-                run, is_drawn = filled[:count], threshold_key and not categorical[at] and count > 2
-                if is_drawn:
-                    place = signed(draw(threshold_key, feature) % unsigned(count - 1))
-                    _merge_bins(own, run, place, has_missing[at], scratch[: end - begin])
-                    own, run = scratch[: end - begin], filled[place : place + 2]
-                try_run(own, run, not categorical[at], *kind, *rest)
-                if is_drawn:
-                    clear_bins(own, run)
+            if threshold_key and not categorical[at] and count > 2:
+                place = signed(draw(threshold_key, feature) % unsigned(count - 1))
+                try_threshold(own, filled[:count], place, feature, has_missing[at], *rest, *two)
+            elif not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
+                try_run(own, filled[:count], not categorical[at], *kind, *rest)
             elif sorting is not None:
                 try_partitions(own, filled[:count], *kind, *rest, *sorting, category_cost)
         if not pooled:

@@ -35,6 +35,22 @@ def address_of(context: Any, builder: Any, signature: Any, arguments: Any, point
 
 
 @intrinsic
+def flat(typing: Any, array: Any) -> Any:
+    """Return ``array.reshape(-1)`` of a contiguous array, without numba's call to check that."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = context.make_array(array)(context, builder, arguments[0])
+        view = context.make_array(signature.return_type)(context, builder)
+        size = given.itemsize
+        context.populate_array(
+            view, data=given.data, shape=[given.nitems], strides=[size], itemsize=size, meminfo=None
+        )
+        return view._getvalue()
+
+    return (array.copy(ndim=1)(array), generate) if array.layout == "C" else None
+
+
+@intrinsic
 def item_bytes(typing: Any, array: Any) -> Any:
     """Return ``array.itemsize`` as a constant that the compiler knows."""
 

@@ -2,14 +2,15 @@
 
 # Rows of `job.steps`. A phase runs some consecutive ones.
 GROW, START_FEATURES, NODE_FEATURES, LIMIT_CHILDREN, BUILD, SEARCH, PARTITION = range(7)
-BOOST, SAMPLE, GRADIENTS, QUANTISE, SUM_NOISE, SUM_LEAVES, ADD_LEAVES, N_STEPS = range(7, 15)
+BOOST, SAMPLE, GRADIENTS, QUANTISE, SUM_NOISE, SUM_LEAVES, ADD_LEAVES = range(7, 14)
+LEAF_QUANTILES, MAKE_MONOTONE, N_STEPS = range(14, 17)
 
-# Why a plan stopped: it is finished, or it needs more nodes, other bits, or the core's error.
-FINISHED, NEEDS_ROOM, NEEDS_BITS, NOT_FINITE = range(1, 5)
+# Why a plan stopped: it is finished, or needs nodes, other bits, gradients or the core's error.
+FINISHED, NEEDS_ROOM, NEEDS_BITS, NEEDS_GRADIENTS, NOT_FINITE = range(1, 6)
 
 # Stages of the planner `GROW`, and of `BOOST`.
 START_TREE, LIST_SEARCHES, SHARE_SEARCHES, RETRY, SPLIT = range(5)
-START_ROUND, SCALE, CHECK_BITS, START_GROWING, FIND_LEAVES, SET_LEAVES = range(6)
+START_ROUND, FIND_GRADIENTS, SCALE, CHECK_BITS, START_GROWING, FIND_LEAVES, SET_LEAVES = range(7)
 
 # A tree's keys.
 ROWS_KEY, TREE_KEY, LEVEL_KEY, ROOT_KEY = range(4)

@@ -117,7 +117,7 @@ def build_histogram(job: Any, own: Any, thread: int, task: int, option: int) -> 
     features = job.bins[0][first:stop], job.bins[1][first : stop + 1], job.column_offsets
     summands = job.order, job.spans, own.gradients, job.pool
     part = tasks[0, PART], tasks[0, N_PARTS]
-    _build(tasks, summands, own.table, features, part, own.two, own.many, own.strips, own.sparse)
+    _build(tasks, summands, own.table, features, part, own.few, own.many, own.strips, own.sparse)
 
 
 @inlined

@@ -33,6 +33,12 @@ class _WorkspaceType(types.Type):  # type: ignore[misc]
             self.places[name] = place
             place += len(kind) if isinstance(kind, types.BaseTuple) else 1
         self.n_words = place * _WORDS
+        #: The name, type and place of each field that is one number.
+        self.numbers = [
+            (name, kind.name, self.places[name])
+            for name, kind in fields.items()
+            if kind in (types.int64, types.float64)
+        ]
         super().__init__(f"Workspace_{sha256(repr(fields).encode()).hexdigest()[:16]}")
 
 
@@ -40,30 +46,35 @@ class Workspace:
     """A field is a C-contiguous array, an int, a float, None, or a tuple of arrays or ints."""
 
     def __init__(self, **fields: Any) -> None:
-        kind = _type_of(tuple((name, _describe(value)) for name, value in fields.items()))
+        kind = _type_of(tuple(fields), tuple(map(_describe, fields.values())))
         words = np.zeros(kind.n_words, np.int64)
-        vars(self).update(_numba_type_=kind, _words=words, address=_address(words))
+        views = {"int64": words, "float64": words.view(np.float64)}
+        numbers = {name: (views[own], at * _WORDS) for name, own, at in kind.numbers}
+        vars(self).update(_numba_type_=kind, _words=words, _numbers=numbers)
+        vars(self)["address"] = _address(words)
         self.update(**fields)
 
     def update(self, **fields: Any) -> None:
+        own, kind = vars(self), self._numba_type_
         for name, value in fields.items():
-            place, kind = self._numba_type_.places[name], self._numba_type_.fields[name]
-            if kind in (types.int64, types.float64):
-                self._words.view(kind.name)[place * _WORDS] = value
+            if name in self._numbers:
+                words, at = self._numbers[name]
+                words[at] = value
                 continue
-            if name in vars(self) and _describe(value) != _describe(vars(self)[name]):
-                raise TypeError(f"The field {name} must stay a {kind}.")
-            vars(self)[name] = value
-            for at, item in enumerate(value if isinstance(value, tuple) else [value], place):
+            if name in own and _describe(value) != _describe(own[name]):
+                raise TypeError(f"The field {name} must stay a {kind.fields[name]}.")
+            own[name], at = value, kind.places[name] * _WORDS + 2
+            for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, np.ndarray):
                     words = item.size, item.itemsize, _address(item), *item.shape, *_strides(item)
-                    self._words[at * _WORDS + 2 : at * _WORDS + 2 + len(words)] = words
+                    self._words[at : at + len(words)] = words
+                at += _WORDS
 
     def __getattr__(self, name: str) -> Any:
-        kind = self._numba_type_
-        if name not in kind.places:
+        if name not in self._numbers:
             raise AttributeError(name)
-        return self._words.view(kind.fields[name].name).item(kind.places[name] * _WORDS)
+        words, at = self._numbers[name]
+        return words.item(at)
 
 
 def _describe(value: Any) -> Any:
@@ -77,7 +88,7 @@ def _describe(value: Any) -> Any:
 
 
 @cache
-def _type_of(described: tuple[tuple[str, Any], ...]) -> _WorkspaceType:
+def _type_of(names: tuple[str, ...], described: tuple[Any, ...]) -> _WorkspaceType:
     def kind(own: Any) -> Any:
         if not isinstance(own, tuple):
             return getattr(types, own or "none")
@@ -85,7 +96,7 @@ def _type_of(described: tuple[tuple[str, Any], ...]) -> _WorkspaceType:
             return types.BaseTuple.from_types(list(map(kind, own[1])))
         return types.Array(from_dtype(own[0]), own[1], "C")
 
-    return _WorkspaceType({name: kind(own) for name, own in described})
+    return _WorkspaceType(dict(zip(names, map(kind, described), strict=True)))
 
 
 def _address(array: np.ndarray[Any, Any]) -> int:

@@ -25,7 +25,7 @@ from hedgerow.interfaces import (
     TreeBackend,
     Words,
 )
-from hedgerow.interfaces.formulas import fixed_scale
+from hedgerow.interfaces.formulas import SPARE_WEIGHT_BITS, fixed_scale
 from hedgerow.interfaces.numerics import draw, ordered_sum
 
 from .binning import ColumnReader, Values
@@ -254,5 +254,5 @@ class Rows:
 def whole_weights(rows: Rows, weights: Array) -> Array:
     """Round the weights up to int64, on a scale where a sum times any number of bins still fits."""
     xp = rows.ops.xp
-    scales = fixed_scale(rows.magnitudes(weights), sum_bits(rows.n_rows) - 17)
+    scales = fixed_scale(rows.magnitudes(weights), sum_bits(rows.n_rows) - SPARE_WEIGHT_BITS)
     return xp.astype(xp.ceil(xp.astype(weights, xp.float64) * rows.ops.to_device(scales)), xp.int64)

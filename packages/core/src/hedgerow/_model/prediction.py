@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from hedgerow.interfaces import VOTE_SCALE, Array, ArrayOps, HostArray, Objective, Trees
 
 from .fitted import TargetScaling
@@ -29,8 +31,8 @@ def by_output(trees: Trees, n_outputs: int) -> list[tuple[slice, Trees]]:
 
 def in_turn(parts: Sequence[Trees], size: int) -> Trees:
     """Interleave sequences of trees of one length, taking `size` trees from each in turn."""
-    starts = range(0, len(parts[0]), size)
-    return Trees.concatenate([own.between(at, at + size) for at in starts for own in parts])
+    numbers = np.arange(len(parts) * len(parts[0])).reshape(len(parts), -1, size)
+    return Trees.concatenate(parts).take(numbers.swapaxes(0, 1).ravel())
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from hedgerow.interfaces import (
     Task,
     numerics,
 )
+from hedgerow.interfaces.formulas import huber_terms, pinball_terms, tweedie_terms
 from hedgerow.interfaces.numerics import MIN_HESSIAN
 
 #: Keeps the base margin finite for a label that is never, or always, set.
@@ -86,11 +87,13 @@ class PseudoHuber(Objective):
         shrink = np.minimum(self.slope, 1.0)
         return scale * shrink, scale * np.sqrt(shrink)
 
+    def loss_settings(self, n_outputs: int) -> Floats:
+        slope = np.broadcast_to(self.slope, n_outputs)
+        return np.stack((slope, 1 / np.minimum(slope, 1.0)))
+
     def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        slope, errors = np.atleast_1d(self.slope), margins - labels
-        ratios = errors / ops.to_device(slope)
-        hessians = ops.to_device(1 / np.minimum(slope, 1.0)) / ops.xp.sqrt(1.0 + ratios * ratios)
-        return errors * hessians, hessians
+        slope, factor = map(ops.to_device, self.loss_settings(margins.shape[1]))
+        return huber_terms(labels, margins, slope, factor, ops.xp.sqrt)
 
 
 class _Pinball(Objective):
@@ -103,14 +106,19 @@ class _Pinball(Objective):
     def units(self, scale: Floats) -> tuple[Floats, Floats]:
         return np.ones_like(scale), np.ones_like(scale)
 
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        above, below = map(ops.to_device, self.loss_settings(margins.shape[1]))
+        slopes, _ = pinball_terms(labels, margins, above, below, ops.xp.where)
+        return slopes, ops.xp.ones_like(margins[:, :1])
+
 
 class AbsoluteError(_Pinball):
     name = "reg:absoluteerror"
     default_metric = "mae"
     leaf_quantiles = (0.5,)
 
-    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        return ops.xp.sign(margins - labels), ops.xp.ones_like(margins[:, :1])
+    def loss_settings(self, n_outputs: int) -> Floats:
+        return np.full((2, n_outputs), [[1.0], [-1.0]])
 
 
 @dataclass
@@ -130,11 +138,9 @@ class Quantile(_Pinball):
         # Overfitting pulls quantiles towards the median from both sides, and leaves that in place.
         return None if self.leaf_quantiles == (0.5,) else "quantiles"
 
-    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        xp = ops.xp
-        levels = ops.to_device(np.resize(self.leaf_quantiles, margins.shape[1]))
-        slopes = xp.where(margins > labels, 1.0 - levels, xp.where(margins < labels, -levels, 0.0))
-        return slopes, xp.ones_like(margins[:, :1])
+    def loss_settings(self, n_outputs: int) -> Floats:
+        levels = np.resize(self.leaf_quantiles, n_outputs)
+        return np.stack((1.0 - levels, -levels))
 
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
         """Put each target's quantiles in the order of their levels, so that none cross."""
@@ -167,6 +173,13 @@ class _LogLink(Objective):
         means = _mean_labels(rows)
         return numerics.log(np.where(means > 0, means, _MIN_RATE))
 
+    def loss_settings(self, n_outputs: int) -> Floats:
+        return np.full((2, n_outputs), [[1.0 - self.power], [2.0 - self.power]])
+
+    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
+        falling, rising = self.loss_settings(1)[:, 0].tolist()
+        return tweedie_terms(labels, margins, falling, rising, ops.exp)
+
     def predict(self, ops: ArrayOps, margins: Array) -> Array:
         return ops.exp(margins)
 
@@ -176,20 +189,12 @@ class Poisson(_LogLink):
     default_metric = "poisson-deviance"
     power = 1.0
 
-    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        means = ops.exp(margins)
-        return means - labels, means
-
 
 class Gamma(_LogLink):
     name = "reg:gamma"
     default_metric = "gamma-deviance"
     power = 2.0
     label_rule = LabelRule("above 0", lambda labels: labels > 0)
-
-    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        ratios = labels * ops.exp(-margins)
-        return 1.0 - ratios, ratios
 
 
 @dataclass
@@ -202,11 +207,6 @@ class Tweedie(_LogLink):
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
         return cls(parameters["tweedie_variance_power"])
-
-    def gradients(self, ops: ArrayOps, labels: Array, margins: Array) -> tuple[Array, Array]:
-        falling, rising = 1 - self.power, 2 - self.power
-        pull, push = labels * ops.exp(margins * falling), ops.exp(margins * rising)
-        return push - pull, push * rising - pull * falling
 
 
 class Logistic(Objective):

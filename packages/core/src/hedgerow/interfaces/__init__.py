@@ -37,7 +37,7 @@ from .errors import (
     PluginError,
 )
 from .exporter import FeatureCoding, PortableModel
-from .fused import GrownTrees, Growth, NewtonRounds
+from .fused import GrownTrees, Growth, LeafQuantiles, PlainRounds
 from .histograms import HistogramPlan, Histograms
 from .hooks import INTERFACE_VERSION, Execution, Plugin, hookimpl
 from .journal import Journal
@@ -119,16 +119,17 @@ __all__ = [
     "LabelRule",
     "LabelledRows",
     "Launcher",
+    "LeafQuantiles",
     "Link",
     "Metric",
     "Mixture",
     "ModelFileError",
-    "NewtonRounds",
     "Objective",
     "Outcome",
     "Outcomes",
     "ParameterError",
     "Parts",
+    "PlainRounds",
     "Plugin",
     "PluginError",
     "PortableModel",

@@ -10,6 +10,9 @@ import numpy as np
 #: Gradients below this share of the largest keep three bits or fewer out of sixteen.
 COARSE: Final = 2.0**-12
 
+#: A whole weight leaves this many bits of a sum free, so that it can be multiplied by a bin count.
+SPARE_WEIGHT_BITS: Final = 17
+
 choose: Any = np.where
 clamp: Any = np.clip
 
@@ -49,6 +52,38 @@ def child_limits(low: Any, high: Any, sign: Any, left: Any, right: Any, both: An
         choose(sign > 0, middle, low),
         choose(sign < 0, middle, high),
     )
+
+
+def mean_step(left: Any, right: Any, left_cover: Any, right_cover: Any) -> Any:
+    """Return a split's step, which is the mean of its children's by their covers."""
+    share = left_cover / (left_cover + right_cover)
+    return share * left + (1 - share) * right
+
+
+def quantile_places(weight: Any, level: Any) -> tuple[Any, Any]:
+    """Return the two places, from 1 to a whole `weight`, whose values' mean is a quantile."""
+    wanted = weight * level
+    low, high = np.int64(np.ceil(wanted)), np.int64(np.floor(wanted) + 1)
+    return clamp(low, 1, weight), clamp(high, 1, weight)
+
+
+def tweedie_terms(label: Any, margin: Any, falling: Any, rising: Any, exp: Any) -> tuple[Any, Any]:
+    """Return the gradient and Hessian of a Tweedie deviance, given 1 and 2 less its power."""
+    pull, push = label * exp(margin * falling), exp(margin * rising)
+    return push - pull, push * rising - pull * falling
+
+
+def huber_terms(label: Any, margin: Any, slope: Any, factor: Any, sqrt: Any) -> tuple[Any, Any]:
+    """Return `factor` times the pseudo-Huber gradient, and the Hessian of the parabola above."""
+    error = margin - label
+    ratio = error / slope
+    hessian = factor / sqrt(1.0 + ratio * ratio)
+    return error * hessian, hessian
+
+
+def pinball_terms(label: Any, margin: Any, above: Any, below: Any, where: Any) -> tuple[Any, Any]:
+    """Return the slope of a loss that is straight `above` and `below` the label, and Hessian 1."""
+    return where(margin > label, above, where(margin < label, below, 0.0)), 1.0
 
 
 def faded_lambda(reg_lambda: float, hessian: float, first_hessian: float) -> float:

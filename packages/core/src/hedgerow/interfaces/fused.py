@@ -32,17 +32,32 @@ class Growth:
         return min(self.max_leaves, 1 << min(self.max_depth - 1, 32))
 
 
+class LeafQuantiles(NamedTuple):
+    """The rule for leaves that are quantiles of their rows' residuals."""
+
+    levels: Floats  #: (outputs,)
+    #: A leaf goes beyond `far` only if at least `least_far_rows` of its residuals do.
+    far: float
+    least_far_rows: float
+
+
 @dataclass(frozen=True, eq=False)
-class NewtonRounds:
-    """Boosting with one tree a round, whose gradients choose its splits and set its leaves."""
+class PlainRounds:
+    """Boosting with one tree a round, whose own gradients choose its splits."""
 
     objective: Objective
+    loss_settings: Floats  #: the objective's, for these outputs
+    #: For a loss that the back end has no kernel for. From a round's first key it gives the
+    #: weighted lanes at the present margins, and the sample.
+    gradients: Callable[[int], tuple[Array, Array | None]] | None
     labels: Array
     weights: Array | None
     margins: Array  #: each tree is added to them
     sample_limits: Words | None  #: for `TreeBackend.sample_rows`
     rules: SplitRules
     bounds: Floats | None  #: (2, outputs) the root's, as in `SplitSearch`
+    max_step: Floats  #: (outputs,) the largest leaf, before the learning rate
+    quantiles: LeafQuantiles | None  #: without them, a leaf is a Newton step
     first_hessian: float | None  #: for `formulas.faded_lambda`, if `reg_lambda` fades
     cat_penalty: float  #: times the sum of `formulas.noise_gain` is a search's `category_cost`
     sum_bits: int  #: for the scales of sums over all rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from .bins import FeatureBins
 from .dtypes import Array, Floats, Indices, Sums, Words
-from .fused import GrownTrees, Growth, NewtonRounds
+from .fused import GrownTrees, Growth, PlainRounds
 from .histograms import HistogramPlan, Histograms
 from .splits import SplitCandidates, SplitEvaluator, SplitSearch
 
@@ -80,7 +80,7 @@ class BinnedRows(ABC):
         self,
         evaluator: SplitEvaluator,
         growth: Growth,
-        rounds: NewtonRounds,
+        rounds: PlainRounds,
         keys: Words,
         rates: Floats,
     ) -> GrownTrees | None:

@@ -72,10 +72,12 @@ def _cases() -> Iterator[tuple[Any, ...]]:
 
     for (kind, y), weights, subsample in product(targets, (None, uneven), (1, 0.9)):
         yield kind, X, y, weights, {"subsample": subsample}
+    for y, weights, subsample in product((Y[:, 0], Y[:, :2], Y), (None, uneven), (1, 0.9)):
+        yield regressor, X, y, weights, {"subsample": subsample, "objective": "reg:absoluteerror"}
     for weights in (None, uneven):
         yield classifier, X, Y[:, 0] > 0, weights, {"objective": "multi:softprob"}
     tables = [(X, 256), (X, 300), (X.astype("f4"), 256), (sparse.csr_array(X), 256)]
-    forms = product(tables, (Y[:, 0], Y), (None, uneven), (None, [2]))
+    forms = product(tables, (Y[:, 0], Y, np.tile(Y, 2)), (None, uneven), (None, [2]))
     for (features, max_bin), y, weights, categorical in forms:
         yield (
             regressor,
@@ -96,7 +98,6 @@ def _cases() -> Iterator[tuple[Any, ...]]:
     for extra in (
         {"colsample_bytree": 0.7, "colsample_bynode": 0.5, "split_outputs": 2},
         {"monotone_constraints": {0: 1}, "interaction_constraints": [[0, 1]]},
-        {"objective": "reg:absoluteerror"},
     ):
         yield regressor, X, Y, None, extra
     for weights in (None, uneven):

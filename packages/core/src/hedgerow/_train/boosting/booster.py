@@ -19,8 +19,9 @@ from hedgerow._train.tree.grower import Grower
 from hedgerow._train.tree.leaves import (
     leaf_sums,
     make_monotone,
+    quantile_rule,
+    quantile_steps,
     residual_quantiles,
-    without_outliers,
 )
 from hedgerow._train.tree.pruning import node_totals
 from hedgerow._train.tree.quantising import rounded, with_row_counts
@@ -35,8 +36,8 @@ from hedgerow.interfaces import (
     Cuts,
     Floats,
     HostArray,
-    NewtonRounds,
     Objective,
+    PlainRounds,
     Trees,
     Words,
 )
@@ -46,6 +47,7 @@ from hedgerow.interfaces.numerics import ordered_sum
 from .approx import HessianBins
 from .category_statistics import CategoryStatistics, takes_statistics
 from .fusing import FusedRounds, may_fuse
+from .gradients import RoundGradients
 from .groups import OutputGroup, output_groups
 from .leaf_sizes import LeafSizes
 
@@ -70,7 +72,7 @@ class Booster:
         layout, backend, n_features = fit.layout, fit.layout.backend, len(fit.start.schema.features)
         self._objective = objective = fit.objective.scaled(scaling.scale)
         self._rows = rows = favour_positives(scaled_rows(data, scaling), config.scale_pos_weight)
-        self._levels = np.resize(objective.leaf_quantiles, len(scaling.scale))
+        self._quantiles = quantile_rule(objective, rows.n_rows, len(scaling.scale))
         self._start_margins(base_margin, data.offsets)
 
         self.statistics, table, as_stored = None, data.table, None
@@ -101,8 +103,10 @@ class Booster:
             self._leaf_sizes = LeafSizes(self.statistics, rows, as_stored, as_grown)
         self._first_hessian = _hessian_at_base_rate(rows) if config.fading_lambda else None
         self._n_features = n_features
+        limits = sample_limits(config.subsample) if config.subsample < 1 else None
+        is_shared = self._gains_by_sharing_gradients()
+        self._gradients = RoundGradients(objective, rows, self.margins, limits, is_shared)
         self._start_grower()
-        self._shares_gradients = self._gains_by_sharing_gradients()
 
     def _start_grower(self) -> None:
         config, shape = self._config, (self._rows.n_rows, self._n_features)
@@ -111,11 +115,13 @@ class Booster:
 
     def _start_margins(self, base_margin: HostArray | None, offsets: Array | None) -> None:
         rows, backend = self._rows, self._rows.ops
-        n_rows, zeros = rows.labels.shape[0], np.zeros(len(self._levels), VALUE)
-        if base_margin is None and self._objective.leaf_quantiles:
+        n_rows, zeros = rows.labels.shape[0], np.zeros(rows.labels.shape[1], VALUE)
+        if base_margin is None and self._quantiles:
             row_nodes, root = backend.xp.zeros(n_rows, dtype=INDEX), np.zeros(1, INDEX)
             start = initial_margins(backend, zeros, n_rows)
-            base_margin = residual_quantiles(rows, start, row_nodes, root, self._levels)[0]
+            base_margin = residual_quantiles(rows, start, row_nodes, root, self._quantiles.levels)[
+                0
+            ]
         elif base_margin is None:
             base_margin = self._objective.base_margin(rows)
         self.base_margin = base_margin.astype(VALUE) + zeros
@@ -161,6 +167,13 @@ class Booster:
         self._fused = None
         return self._one_round(first_round)
 
+    def advance(self, first_round: int, most: int) -> int:
+        """Do as `boost` does for a caller that wants only the margins, and count the rounds."""
+        is_plain = first_round and self._config.constrained_rounds is None
+        if is_plain and self._fused and (count := self._fused.advance(first_round, most)):
+            return count
+        return len(self.boost(first_round, most)) // len(self._groups)
+
     def _first_round_with(self, intercept: Floats) -> Trees:
         """Run a round with this constant in its leaves, since XGBoost would drop a base score."""
         backend, xp = self._layout.backend, self._layout.backend.xp
@@ -179,21 +192,26 @@ class Booster:
         config, rows, table, group = self._config, self._rows, self._rows.table, self._groups[0]
         if self._layout.ranks.size > 1 or table is None or self._binned is None:
             return None
-        rounds = NewtonRounds(
+        if self._leaf_sizes or not may_fuse(config, self._groups, self._objective):
+            return None
+        rounds = PlainRounds(
             objective=self._objective,
+            loss_settings=self._objective.loss_settings(self.margins.shape[1]),
+            gradients=self._gradients.lanes_and_sample,
             labels=rows.labels,
             weights=rows.weights,
             margins=self.margins,
-            sample_limits=sample_limits(config.subsample) if config.subsample < 1 else None,
+            sample_limits=self._gradients.sample_limits,
             rules=group.split_rules,
             bounds=group.constraints.root_bounds(group.split_rules),
+            max_step=group.max_step,
+            quantiles=self._quantiles,
             first_hessian=self._first_hessian,
             cat_penalty=self._cat_penalty(table.cuts),
             sum_bits=sum_bits(rows.n_rows),
         )
         offer = partial(self._binned.boost, self._evaluator, self._grower.growth)
-        is_plain = may_fuse(config, self._groups, rounds)
-        return FusedRounds(offer, rounds, config, table.cuts) if is_plain else None
+        return FusedRounds(offer, rounds, config, table.cuts)
 
     def _gains_by_sharing_gradients(self) -> bool:
         """Return whether, under column split, a rank keeps gradients for only a part of the rows.
@@ -209,18 +227,10 @@ class Booster:
 
     def _one_round(self, round_number: int) -> Trees:
         self._round_number = round_number
-        backend, xp, rows = self._layout.backend, self._layout.backend.xp, self._rows
+        backend, xp = self._layout.backend, self._layout.backend.xp
         n_trees, seed = len(self._groups), self._config.random_state
         keys = [tree_keys(seed, round_number * n_trees + tree) for tree in range(n_trees)]
-        sample = None
-        if self._config.subsample < 1:
-            key, limits = int(keys[0][Purpose.ROWS]), sample_limits(self._config.subsample)
-            sample = rows.sample(key, limits)
-            rows = rows.reweighted(sample)
-        margins = self.margins
-        if self._shares_gradients:
-            rows, margins = rows.own_part(), rows.part(margins)
-        gradients = self._objective.weighted_lanes(rows, margins)
+        rows, margins, gradients, sample = self._gradients.of_round(int(keys[0][Purpose.ROWS]))
         if n_trees == 1:
             return self._add_tree(self._groups[0], rows, margins, gradients, sample, keys[0])
 
@@ -252,7 +262,7 @@ class Booster:
         group, lanes = self._split_gradients(group, gradients, keys)
         largest = magnitudes if lanes is gradients else self._finite_magnitudes(rows, lanes)
         n_outputs, quantised = group.split_rules.n_outputs, rounded(rows, lanes, largest, sample)
-        if self._shares_gradients:
+        if self._gradients.is_shared:
             parts = rows.collective.allgather(backend.to_host(lanes))
             quantised = replace(quantised, values=backend.to_device(np.concatenate(parts)))
         cuts, binned = self._bins_for(quantised.values, n_outputs)
@@ -268,16 +278,14 @@ class Booster:
         tree, leaves, row_nodes = grow(context) if sizes is None else sizes.grow(grow, context)
 
         rules = group.leaf_rules
-        row_nodes = self._rows.part(row_nodes) if self._shares_gradients else row_nodes
+        row_nodes = self._rows.part(row_nodes) if self._gradients.is_shared else row_nodes
         if sizes is not None:
             sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             hessians = sums[:, rules.n_outputs :]
             tree = replace(tree, cover=node_totals(tree, ordered_sum(hessians) / hessians.shape[1]))
-        if self._objective.leaf_quantiles:
-            levels = self._levels[group.outputs]
-            steps = residual_quantiles(rows, margins, row_nodes, leaves, levels)
-            if self._objective.is_robust and self._objective.scales_targets:
-                steps = without_outliers(rows, margins, row_nodes, leaves, steps)
+        if rule := self._quantiles:
+            rule = rule._replace(levels=rule.levels[group.outputs])
+            steps = quantile_steps(rows, margins, row_nodes, leaves, rule)
         else:
             sums = leaf_sums(rows, gradients, magnitudes, row_nodes, leaves)
             steps = newton_steps(sums, rules.reg_lambda, rules.reg_alpha)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Final
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,17 @@ from hedgerow._model import in_turn
 from hedgerow._params.config import BoostingConfig
 from hedgerow._train.tree.growing_tree import as_trees
 from hedgerow._train.tree.sampling import Purpose, tree_keys
-from hedgerow.interfaces import Cuts, Floats, GrownTrees, NewtonRounds, Sums, Trees, Words
+from hedgerow.interfaces import (
+    Array,
+    Cuts,
+    Floats,
+    GrownTrees,
+    Objective,
+    PlainRounds,
+    Sums,
+    Trees,
+    Words,
+)
 
 from .groups import OutputGroup
 
@@ -19,18 +29,16 @@ _ROUNDS_AT_ONCE: Final = 256
 #: Where each output has its own tree, it runs this many rounds before the next output does.
 _ROUNDS_IN_TURN: Final = 32
 
+_Keeper: TypeAlias = Callable[[int, GrownTrees], None]
 
-def may_fuse(config: BoostingConfig, groups: Sequence[OutputGroup], rounds: NewtonRounds) -> bool:
+
+def may_fuse(config: BoostingConfig, groups: Sequence[OutputGroup], objective: Objective) -> bool:
     """Return whether a round has only plain steps, with trees that ignore each other's margins."""
-    objective = rounds.objective
-    if config.min_samples_leaf > 1:
+    if objective.has_split_gradients or not groups[0].sketch.changes_nothing:
         return False
-    is_plain = groups[0].sketch.changes_nothing and all(
-        g.leaf_rules.monotone is None for g in groups
-    )
     has_own_rules = config.reg_alpha or config.gamma or config.max_delta_step
-    are_apart = len(groups) == 1 or not (has_own_rules or "multiclass" in objective.tasks)
-    return bool(objective.built_in_name and not objective.leaf_quantiles and is_plain and are_apart)
+    is_monotone = any(group.leaf_rules.monotone is not None for group in groups)
+    return len(groups) == 1 or not (has_own_rules or is_monotone or "multiclass" in objective.tasks)
 
 
 class FusedRounds:
@@ -38,8 +46,8 @@ class FusedRounds:
 
     def __init__(
         self,
-        offer: Callable[[NewtonRounds, Words, Floats], GrownTrees | None],
-        rounds: NewtonRounds,
+        offer: Callable[[PlainRounds, Words, Floats], GrownTrees | None],
+        rounds: PlainRounds,
         config: BoostingConfig,
         cuts: Cuts,
     ) -> None:
@@ -48,38 +56,56 @@ class FusedRounds:
         self._rounds = rounds
         if self._n_trees > 1:
             # One output at a time is copied here, so that the back end sets its memory up once.
-            labels, margins, weights = (
-                own if own is None else own[:, :1].copy()
-                for own in (rounds.labels, rounds.margins, rounds.weights)
-            )
-            self._rounds = replace(rounds, labels=labels, margins=margins, weights=weights)
+            first: dict[str, Any] = {name: own[:, :1].copy() for name, own in _columns(rounds)}
+            rule = rounds.quantiles and rounds.quantiles._replace(levels=np.empty(1))
+            self._rounds = replace(rounds, **first, quantiles=rule, gradients=None)
 
     def boost(self, first_round: int, most: int) -> Trees | None:
         """Run from one to `most` rounds, or return None to leave the next round to the core."""
+        parts: list[list[Trees]] = [[] for _ in range(self._n_trees)]
+
+        def keep(output: int, grown: GrownTrees) -> None:
+            parts[output].append(as_trees(grown, self._cuts, self._rounds.rules))
+
+        if not self.advance(first_round, most, keep):
+            return None
+        return in_turn(list(map(Trees.concatenate, parts)), 1) if parts[1:] else parts[0][0]
+
+    def advance(self, first_round: int, most: int, keep: _Keeper = lambda *_: None) -> int:
+        """Run up to `most` rounds and count them. `keep` gets each output's trees as they come."""
         if self._n_trees == 1:
-            return self._trees(0, np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE)))
+            numbers = np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE))
+            return self._offer_rounds(0, numbers, keep)
         numbers = np.arange(first_round, first_round + min(most, _ROUNDS_IN_TURN))
-        whole, own, grown = self._whole, self._rounds, []
+        whole, own = self._whole, self._rounds
         margins = whole.margins.copy()
         for output in range(self._n_trees):
-            own.labels[:, 0], own.margins[:, 0] = whole.labels[:, output], margins[:, output]
-            if whole.weights is not None and own.weights is not None:
-                own.weights[:, 0] = whole.weights[:, min(output, whole.weights.shape[1] - 1)]
-            parts: list[Trees] = []
-            while (done := sum(map(len, parts))) < len(numbers):
-                if (trees := self._trees(output, numbers[done:])) is None:
-                    return None
-                parts.append(trees)
+            for name, columns in _columns(whole):
+                getattr(own, name)[:, 0] = columns[:, min(output, columns.shape[1] - 1)]
+            if own.quantiles and whole.quantiles:
+                own.quantiles.levels[0] = whole.quantiles.levels[output]
+            left = numbers
+            while len(left):
+                if not (count := self._offer_rounds(output, left, keep)):
+                    return 0
+                left = left[count:]
             margins[:, output] = own.margins[:, 0]
-            grown.append(Trees.concatenate(parts))
         whole.margins[...] = margins
-        return in_turn(grown, 1)
+        return len(numbers)
 
-    def _trees(self, output: int, numbers: Sums) -> Trees | None:
+    def _offer_rounds(self, output: int, numbers: Sums, keep: _Keeper) -> int:
         seed, firsts = self._config.random_state, numbers[:, None] * self._n_trees
         keys = tree_keys(seed, firsts + output)[:, :4]
         if output:
             # A round's trees share their sample of the rows.
             keys[:, Purpose.ROWS] = tree_keys(seed, firsts)[:, Purpose.ROWS]
-        grown = self._offer(self._rounds, keys, self._config.rates(numbers))
-        return grown and as_trees(grown, self._cuts, self._rounds.rules)
+        if (grown := self._offer(self._rounds, keys, self._config.rates(numbers))) is None:
+            return 0
+        keep(output, grown)
+        return len(grown.n_nodes)
+
+
+def _columns(rounds: PlainRounds) -> list[tuple[str, Array]]:
+    """Return the arrays that have a column for each output, or one for all, with their names."""
+    names = "labels", "margins", "weights", "loss_settings"
+    return [(name, own) for name in names if (own := getattr(rounds, name)) is not None]

@@ -5,8 +5,19 @@ import numpy as np
 from hedgerow._dataset.order_statistics import BATCH_VALUES, GlobalOrder, SortedColumn
 from hedgerow._dataset.rows import Rows, sum_bits, whole_weights
 from hedgerow._model.levels import splits_by_level
-from hedgerow.interfaces import LEAF, Array, Floats, HostArray, Indices, ParameterError, Sums, Trees
-from hedgerow.interfaces.formulas import fixed_scale
+from hedgerow.interfaces import (
+    LEAF,
+    Array,
+    Floats,
+    HostArray,
+    Indices,
+    LeafQuantiles,
+    Objective,
+    ParameterError,
+    Sums,
+    Trees,
+)
+from hedgerow.interfaces.formulas import fixed_scale, mean_step, quantile_places
 
 from .constraints import child_bounds
 
@@ -14,7 +25,7 @@ from .constraints import child_bounds
 _NODE_STRIDE, _MAX_NODES = 2.0**32, 2**21
 
 #: A residual of this many spreads is an outlier, unless so many rows of its leaf have one.
-_FAR, _LEAST_FAR_ROWS = 8.0, 10
+_FAR, _LEAST_FAR_ROWS = 8.0, 10.0
 
 
 def leaf_sums(
@@ -74,19 +85,32 @@ def residual_quantiles(
         owners, limits = np.arange(len(columns)).repeat(len(leaves)), np.tile(bases, len(columns))
         ends = order.count(owners, limits + _NODE_STRIDE / 2).reshape(len(columns), -1)
         sizes = np.diff(ends, prepend=0)
-        wanted, filled = sizes * levels[outputs, None], sizes > 0
-        for places in (np.ceil(wanted), np.floor(wanted) + 1):
-            places = ends - sizes + np.clip(places.astype(np.int64), 1, sizes)
+        filled = sizes > 0
+        for within in quantile_places(sizes, levels[outputs, None]):
+            places = ends - sizes + within
             keys = order.select(owners[filled.ravel()], places[filled]) - limits[filled.ravel()]
             quantiles[start : outputs.stop][filled] += _residuals(keys.astype(np.int64)) / 2
     return quantiles.T
 
 
-def without_outliers(
-    rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, steps: Floats
+def quantile_rule(objective: Objective, n_rows: int, n_outputs: int) -> LeafQuantiles | None:
+    """Return the rule for a loss whose leaves are quantiles, or None for any other."""
+    if not objective.leaf_quantiles:
+        return None
+    return LeafQuantiles(
+        levels=np.resize(objective.leaf_quantiles, n_outputs),
+        far=_FAR if objective.is_robust and objective.scales_targets else np.inf,
+        # In a tiny table a few rows are a real group.
+        least_far_rows=min(_LEAST_FAR_ROWS, n_rows / 20),
+    )
+
+
+def quantile_steps(
+    rows: Rows, margins: Array, row_nodes: Array, leaves: Indices, rule: LeafQuantiles
 ) -> Floats:
-    """Limit the `residual_quantiles` of scaled labels where a small leaf's is a lone outlier."""
-    if not (abs(steps) > _FAR).any():
+    """Return the `residual_quantiles`, limited where a small leaf's is a lone outlier."""
+    steps, far = residual_quantiles(rows, margins, row_nodes, leaves, rule.levels), rule.far
+    if not (abs(steps) > far).any():
         return steps
     xp = rows.ops.xp
 
@@ -94,13 +118,11 @@ def without_outliers(
         residuals = xp.astype(labels, xp.float64) - xp.astype(own_margins, xp.float64)
         if weights is not None:
             residuals = xp.where(xp.astype(weights, xp.float64) > 0, residuals, 0.0)
-        return xp.astype(xp.concat((residuals < -_FAR, residuals > _FAR), axis=1), xp.float32)
+        return xp.astype(xp.concat((residuals < -far, residuals > far), axis=1), xp.float32)
 
     flags = rows.ops.map_rows(are_far, rows.labels, margins, rows.weights)
     counts = leaf_sums(rows, flags, np.ones(flags.shape[1]), row_nodes, leaves)
-    # In a tiny table a few rows are a real group.
-    least = min(_LEAST_FAR_ROWS, rows.n_rows / 20)
-    down, up = np.hsplit(np.where(counts < least, _FAR, np.inf), 2)
+    down, up = np.hsplit(np.where(counts < rule.least_far_rows, far, np.inf), 2)
     return np.asarray(steps.clip(-down, up))
 
 
@@ -135,13 +157,12 @@ def make_monotone(tree: Trees, steps: Floats, signs: HostArray) -> Floats:
     The search has kept to it already, but with gradients that were rounded, sketched or only signs.
     """
     is_leaf, levels = tree.feature == LEAF, splits_by_level(tree)
-    # A node's step is the mean of its leaves'.
     means = np.zeros((len(is_leaf), steps.shape[1]))
     means[is_leaf] = steps
     for parents in reversed(levels):
         left = tree.left[parents]
-        share = (tree.cover[left] / (tree.cover[left] + tree.cover[left + 1]))[:, None]
-        means[parents] = share * means[left] + (1 - share) * means[left + 1]
+        covers = tree.cover[left, None], tree.cover[left + 1, None]
+        means[parents] = mean_step(means[left], means[left + 1], *covers)
 
     bounds = np.full((len(is_leaf), 2, steps.shape[1]), [[-np.inf], [np.inf]])
     for parents in levels:

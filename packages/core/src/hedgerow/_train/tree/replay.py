@@ -1,10 +1,14 @@
 """Adding finished trees to the margins of binned rows, by making their splits again."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Final
+
 import numpy as np
 
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
-from hedgerow._model import by_output, contiguous
+from hedgerow._model import contiguous
 from hedgerow._model.levels import levels
 from hedgerow.interfaces import (
     INDEX,
@@ -22,6 +26,9 @@ from hedgerow.interfaces import (
     Trees,
 )
 
+#: The splits of this many trees are turned into bins together.
+_TREES_AT_ONCE: Final = 32
+
 
 class Replay:
     """Takes binned rows down finished trees. If a threshold is no cut, it bins the values anew."""
@@ -32,29 +39,39 @@ class Replay:
         self._edges = _edge_keys(data.table.cuts) if data.table else None
 
     def add_trees(self, trees: Trees, margins: Array) -> None:
+        for _ in self.add_in_turn(trees, margins):
+            pass
+
+    def add_in_turn(self, trees: Trees, margins: Array) -> Iterator[None]:
+        """Add the trees to the margins, and yield after each round."""
         backend, (cuts, edges, rows) = self._layout.backend, self._bins_for(trees)
-        for outputs, own in by_output(trees, margins.shape[1]):
-            with contiguous(backend, margins, outputs) as some:
-                for at in range(len(own)):
-                    tree = own.between(at, at + 1) if len(own) > 1 else own
-                    nodes, order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
-                    values = tree.node_values()
-                    backend.add_leaves(some, nodes, values if order is None else values[order])
+        width, n_outputs = trees.values.shape[1], margins.shape[1]
+        for first in range(0, len(trees), _TREES_AT_ONCE):
+            some = trees.between(first, min(first + _TREES_AT_ONCE, len(trees)))
+            splits, values = _splits_of(some, cuts, edges), some.node_values()
+            for at, (begin, end) in enumerate(pairwise(some.node_offsets.tolist())):
+                nodes, order = self._descend(some, at, splits.take(slice(begin, end)), rows)
+                output, own = (first + at) * width % n_outputs, values[begin:end]
+                with contiguous(backend, margins, slice(output, output + width)) as columns:
+                    backend.add_leaves(columns, nodes, own if order is None else own[order])
+                if output + width == n_outputs:
+                    yield
 
     def row_nodes(self, tree: Trees) -> Array:
         """Return the number of the leaf that each row reaches in one tree."""
         backend, (cuts, edges, rows) = self._layout.backend, self._bins_for(tree)
-        nodes, order = self._descend(tree, _splits_of(tree, cuts, edges), rows)
+        nodes, order = self._descend(tree, 0, _splits_of(tree, cuts, edges), rows)
         return nodes if order is None else backend.xp.take(backend.to_device(order), nodes)
 
     def _descend(
-        self, tree: Trees, splits: SplitCandidates, rows: BinnedRows
+        self, trees: Trees, at: int, splits: SplitCandidates, rows: BinnedRows
     ) -> tuple[Array, Indices | None]:
-        """Return each row's node, and the tree's number for each node if they are numbered anew."""
+        """Return each row's node in one tree, and its number for each if they are numbered anew."""
         has_columns = self._layout.column_ranks.size == 1
-        if has_columns and (reached := rows.descend(tree.left, splits)) is not None:
+        left = trees.left[trees.node_offsets[at] : trees.node_offsets[at + 1]]
+        if has_columns and (reached := rows.descend(left, splits)) is not None:
             return reached, None
-        n_rows = len(self._data.labels)
+        n_rows, tree = len(self._data.labels), trees.between(at, at + 1)
         xp, by_level, first = self._layout.backend.xp, levels(tree), 0
         rows.start_tree(xp.zeros((n_rows, 2), dtype=xp.float32), np.ones(2), 1, 16, None)
         for nodes in by_level[:-1]:

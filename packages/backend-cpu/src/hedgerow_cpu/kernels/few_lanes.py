@@ -1,4 +1,4 @@
-"""Dense histograms of one gradient and one Hessian, straight from the table's rows.
+"""Dense histograms of two to four lanes, straight from the table's rows.
 
 A few dozen features' sums fit near the core, so a row is read once for all of them.
 """
@@ -6,14 +6,41 @@ A few dozen features' sums fit near the core, so a row is read once for all of t
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from hedgerow.interfaces import HostArray, Indices, Sums
 
 from .compiling import inlined, part, routine, signed, unsigned
 from .histogram import BYTE_BINS, FIRST, PADDING, ROWS_AHEAD, SLOT, STOP, list_rows
-from .simd import add_into, item_bytes, load_bytes, load_pair, prefetch
+from .simd import (
+    add_into,
+    flat,
+    item_bytes,
+    load_bytes,
+    load_pair,
+    load_widened,
+    prefetch,
+    store_vector,
+)
 
-_WORD = (0,) * 4
+_WORD = _FOUR = (0,) * 4
+
+
+def _load_row(gradients: HostArray, at: int, sums: HostArray, lanes: tuple[int, ...]) -> Any:
+    """Load a row's terms in the form of its `sums`. A third lane brings a fourth, to be dropped."""
+
+
+@overload(_load_row, jit_options={"_nrt": False, "forceinline": True})
+def _(gradients, at, sums, lanes):  # type: ignore[no-untyped-def]
+    if len(lanes) == 2:
+        return lambda gradients, at, sums, lanes: load_pair(gradients, at)
+    return lambda gradients, at, sums, lanes: load_widened(gradients, at, sums, _FOUR)
+
+
+@inlined
+def _width(gradients: HostArray, lanes: tuple[int, ...]) -> int:
+    """Return how many of the `sums` a bin has. Two 16-bit lanes share one."""
+    return int(item_bytes(gradients) // 2 if len(lanes) == 2 else len(_FOUR))
 
 
 @inlined
@@ -32,14 +59,17 @@ def _add_rows(
     columns: Indices,
     offsets: Sums,
     gradients: HostArray,
-    sums: Sums,
+    sums: HostArray,
+    lanes: tuple[int, ...],
+    n_lanes: int,
 ) -> None:
     """Add the gradients of `rows` to the `sums` of `columns`, two rows at a time.
 
     The bins of neighbouring columns are loaded a word at a time.
     """
-    bins, stride = by_row.reshape(-1), unsigned(by_row.shape[1])
-    width, one = unsigned(item_bytes(gradients) // 2), unsigned(1)
+    bins, stride = flat(by_row), unsigned(by_row.shape[1])
+    width, one = unsigned(_width(gradients, lanes)), unsigned(1)
+    step = unsigned(2 if len(lanes) == 2 else n_lanes)
     first_column, last_column = unsigned(columns[0]), unsigned(columns[-1])
     in_words = item_bytes(by_row) == 1 and columns[-1] - columns[0] == len(columns) - 1
     n_in_words = unsigned(len(columns) & -len(_WORD) if in_words else 0)
@@ -48,12 +78,13 @@ def _add_rows(
             coming = unsigned(rows[at + unsigned(ahead)])
             prefetch(bins, coming * stride + first_column)
             prefetch(bins, coming * stride + last_column)
-            prefetch(gradients, coming + coming)
+            prefetch(gradients, coming * step)
         # An odd row is paired with itself, and the zeros that follow the gradients.
         paired = at + one < unsigned(count)
         a, b = unsigned(rows[at]), unsigned(rows[at + unsigned(paired)])
-        of_a = load_pair(gradients, a + a)
-        of_b = load_pair(gradients, b + b if paired else unsigned(len(gradients) - PADDING))
+        b_at = b * step if paired else unsigned(len(gradients) - PADDING)
+        of_a = _load_row(gradients, a * step, sums, lanes)
+        of_b = _load_row(gradients, b_at, sums, lanes)
         a, b, feature = a * stride, b * stride, unsigned(0)
         while feature < n_in_words:
             word_a = load_bytes(bins, a + first_column + feature, _WORD)
@@ -86,24 +117,45 @@ def _flush(sums: Sums, packed: bool, keep: int, target: Sums) -> None:
             sums[at] = 0
 
 
+@part
+def _flush_four(sums: HostArray, n_lanes: int, keep: int, target: Sums) -> None:
+    """Do as `_flush` does, with sums that have four places for each bin."""
+    step, four = unsigned(n_lanes), unsigned(len(_FOUR))
+    n_bins = unsigned(len(target)) // step
+    # The next bin overwrites a fourth lane that is too many.
+    n_whole = unsigned(0 if keep else signed(n_bins) - 1)
+    for at in range(n_whole):
+        store_vector(target, at * step, load_widened(sums, at * four, target, _FOUR))
+    for at in range(n_whole, n_bins):
+        for lane in range(step):
+            target[at * step + lane] = (target[at * step + lane] & keep) + sums[at * four + lane]
+    for at in range(n_bins * four):
+        sums[at] = 0
+
+
 @routine
-def build_two_lanes(
+def build_few_lanes(
     tasks: Sums, summands: Any, by_row: HostArray, columns: Indices, offsets: Sums, memory: Any
 ) -> None:
     """Build histograms as `building.build` describes, for some columns at a time.
 
-    `memory` is a list of rows, the `sums`, which are zero between calls, and the most columns.
+    `memory` is a list of rows, the `sums`, which are zero between calls, the most columns, and
+    then a zero for each place that a bin has in the sums: two or four.
     """
-    (order, spans, gradients, pool), (rows, sums, most) = summands, memory
-    width, n_passes = item_bytes(gradients) // 2, -(-len(columns) // most[0])
+    (order, spans, gradients, pool), (rows, sums, most), lanes = summands, memory[:3], memory[3:]
+    width, n_lanes, n_passes = _width(gradients, lanes), pool.shape[2], -(-len(columns) // most[0])
     step = -(-len(columns) // (len(_WORD) * n_passes)) * len(_WORD)
     for task in tasks:
-        target = pool[task[SLOT]].reshape(-1)
+        target = flat(pool[task[SLOT]])
         for done in range(0, max(task[STOP] - task[FIRST], 1), len(rows) - PADDING):
             count, keep = list_rows(order, spans, task, done, rows), -1 if done else 0
             for first in range(0, len(columns), step):
                 some, ends = columns[first : first + step], offsets[first:]
-                _add_rows(rows, count, by_row, some, ends, gradients, sums)
+                _add_rows(rows, count, by_row, some, ends, gradients, sums, lanes, n_lanes)
                 for feature in range(unsigned(len(some))):
-                    own = target[2 * ends[feature] : 2 * ends[feature + unsigned(1)]]
-                    _flush(sums[_place(by_row, ends, feature) * width :], width == 1, keep, own)
+                    own = target[n_lanes * ends[feature] : n_lanes * ends[feature + unsigned(1)]]
+                    summed = sums[_place(by_row, ends, feature) * width :]
+                    if len(lanes) == 2:
+                        _flush(summed, width == 1, keep, own)
+                    else:
+                        _flush_four(summed, n_lanes, keep, own)
