@@ -4,6 +4,7 @@ import os
 
 import hedgerow as hr
 from hedgerow._model import checkpoints
+from hedgerow._train.boosting import replicating
 from support import mixed_table, model_bytes
 
 #: On a communicator, where each costs a second or more. `make matrix` asks for twenty.
@@ -24,6 +25,8 @@ def forest(n_estimators, **execution):
 def announce_writes(announce):
     """In a doomed process: write after every round, so that many kills land in a write."""
     record, checkpoints._WORK_PER_WRITE = checkpoints.FileJournal.record, -1
+
+    replicating._MOST_CELLS = 0  # So that kills also land in the exchanges of a tree.
 
     def record_and_announce(*arguments, **keywords):
         record(*arguments, **keywords)

@@ -13,7 +13,8 @@ from hedgerow._distributed.layout import Layout
 from hedgerow._train.boosting.booster import Booster
 from hedgerow._train.tree.grower import Grower
 from hedgerow.interfaces import DataError
-from hedgerow_cpu import rows, team
+from hedgerow_cpu import rows as rows_module
+from hedgerow_cpu import team
 from support import mixed_table, model_bytes
 
 X, Y = mixed_table(3000, 3)
@@ -43,12 +44,85 @@ def test_a_default_fit_runs_whole_rounds(monkeypatch, task, store):
     assert watched.best_iteration_ == 4
 
 
+def squared_error(labels, margins):
+    return margins - labels, np.ones_like(margins)
+
+
+COUNTS = np.random.default_rng(0).poisson(np.exp(Y / Y.std())) + 0.5
+HEAVY_TAILED = Y + np.random.default_rng(0).standard_cauchy(Y.shape) ** 3
+MONOTONE = {"monotone_constraints": {0: 1, 1: -1}}
+
+
+@pytest.mark.parametrize("rows", ["plain", "weighted and sampled"])
+@pytest.mark.parametrize(
+    ("kind", "y", "settings"),
+    [
+        (hr.BoostingRegressor, COUNTS[:, 0], {"objective": "count:poisson"}),
+        (hr.BoostingRegressor, COUNTS, {"objective": "reg:gamma", **MONOTONE}),
+        (hr.BoostingRegressor, COUNTS[:, :2], {"objective": "reg:tweedie"}),
+        (hr.BoostingRegressor, COUNTS[:, 0], {"objective": "reg:squaredlogerror"}),
+        (hr.BoostingRegressor, Y, {"objective": "reg:pseudohubererror", "huber_slope": 0.3}),
+        (hr.BoostingRegressor, Y[:, 0].round(), {"objective": "reg:absoluteerror", **MONOTONE}),
+        (hr.BoostingRegressor, HEAVY_TAILED, {"objective": "reg:absoluteerror"}),
+        *(
+            (
+                hr.BoostingRegressor,
+                HEAVY_TAILED[:, 0],
+                {"objective": "reg:quantileerror", "quantile_alpha": [0.02, 0.9], **strategy},
+            )
+            for strategy in ({"min_samples_leaf": 9}, {"multi_strategy": "one_output_per_tree"})
+        ),
+        (hr.BoostingRegressor, Y, {"objective": squared_error, "min_samples_leaf": 40}),
+        (hr.BoostingClassifier, Y[:, 0] > 0, {"min_samples_leaf": 40, **MONOTONE}),
+        (hr.BoostingClassifier, Y.argmax(axis=1), {"min_samples_leaf": 40}),
+        (hr.BoostingSurvival, hr.censored(COUNTS[:, 0], Y[:, 1] > 0), {}),
+    ],
+)
+def test_every_loss_and_constraint_runs_whole_rounds(monkeypatch, kind, y, settings, rows):
+    weights, share = (None, 1) if rows == "plain" else (np.arange(len(X)) % 4 / 3, 0.7)
+
+    def fit():
+        model = kind(n_estimators=4, max_depth=6, subsample=share, n_jobs=2, **settings)
+        return model_bytes(model.fit(X, y, weights))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rows_module.CpuRows, "boost", lambda *_: None)
+        expected = fit()
+    forbid(monkeypatch, Booster, "_one_round")
+    assert fit() == expected
+
+
+def test_a_user_s_objective_is_asked_once_a_round_though_its_hessians_change_their_shape():
+    def fit(backend):
+        calls = []
+
+        def changing(labels, margins):
+            calls.append(margins.sum())
+            return margins - labels, np.ones_like(margins) + np.arange(3) * (len(calls) > 3)
+
+        model = hr.BoostingRegressor(objective=changing, n_estimators=6, backend=backend)
+        return model_bytes(model.fit(X[:300], Y[:300])), calls
+
+    (model, calls), expected = fit("cpu"), fit("reference")
+    assert (model, calls) == expected
+    assert len(set(calls)) == len(calls) == 6
+
+
+def test_early_stopping_grows_no_round_in_vain(monkeypatch):
+    grown, boost = [], Booster.boost
+    monkeypatch.setattr(Booster, "boost", lambda *a: grown.append(boost(*a)) or grown[-1])
+    model = hr.BoostingRegressor(learning_rate=0.5, n_estimators=500, early_stopping_rounds=9)
+    model.fit(X[:500], Y[:500, 0], eval_set=[(X[500:], Y[500:, 0])])
+    assert sum(map(len, grown)) == model.best_iteration_ + 10
+    assert len(grown) < model.best_iteration_ + 10
+
+
 @pytest.mark.parametrize(
     "model",
     [
         hr.ForestRegressor(),
         hr.ForestRegressor(max_features=1, min_samples_leaf=5),
-        hr.BoostingRegressor(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]),
+        hr.BoostingRegressor(objective="reg:normal"),
         hr.BoostingRegressor(objective="reg:pseudohubererror", split_outputs=2),
         hr.BoostingRegressor(monotone_constraints={0: 1}, interaction_constraints=[[0, 1]]),
         hr.BoostingRegressor(multi_strategy="one_output_per_tree", tree_method="approx"),
@@ -94,9 +168,11 @@ def test_a_fit_does_not_wait_for_a_helper_that_never_comes(monkeypatch):
 
 
 def test_a_fit_s_memory_goes_without_the_garbage_collector(monkeypatch):
-    made, start = [], rows.CpuRows.__init__
+    made, start = [], rows_module.CpuRows.__init__
     monkeypatch.setattr(
-        rows.CpuRows, "__init__", lambda self, *a: start(self, *a) or made.append(weakref.ref(self))
+        rows_module.CpuRows,
+        "__init__",
+        lambda self, *a: start(self, *a) or made.append(weakref.ref(self)),
     )
     model = hr.BoostingRegressor(n_estimators=2, n_jobs=1).fit(X, Y)
     gc.disable()

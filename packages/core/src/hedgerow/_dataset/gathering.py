@@ -1,14 +1,45 @@
 """Giving every rank a whole copy of a small table that is spread over the ranks."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from hedgerow._distributed.layout import Layout
-from hedgerow.interfaces import BinnedTable, Collective, Features
+from hedgerow.interfaces import Array, BinnedTable, Collective, Features, SingleRank, TreeBackend
+
+from .rows import Rows
 
 Part = TypeVar("Part")
+
+
+def whole_rows(layout: Layout, rows: Rows, backend: TreeBackend) -> tuple[Rows, Features]:
+    """Return all ranks' binned rows on that back end as those of one rank, and `whole_table`."""
+    assert rows.table is not None
+
+    def gathered(array: Array | None) -> Array:
+        if array is None:
+            return None
+        return backend.to_device(joined(layout.row_ranks, layout.backend.to_host(array)))
+
+    values = whole_table(layout, rows.table)
+    whole = replace(
+        rows,
+        ops=backend,
+        collective=SingleRank(),
+        peers=SingleRank(),
+        labels=gathered(rows.labels),
+        weights=gathered(rows.weights),
+        offsets=gathered(rows.offsets),
+        first_row=0,
+        kept=None,
+        table=backend.bin_table([values], values.shape, rows.table.cuts, 0),
+        source=None,
+        made={},
+        **{name: joined(layout.row_ranks, own) for name, own in rows.ties.items()},
+    )
+    return whole, values
 
 
 def whole_table(layout: Layout, table: BinnedTable | None) -> Features:

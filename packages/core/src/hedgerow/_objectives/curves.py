@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,14 +17,36 @@ _CHUNK_ROWS = 2**18
 _WEIGHT_BITS = 31
 
 
-@dataclass(frozen=True)
-class _Standing:
-    """For each positive row of this rank, the weight on all ranks that scores as high or higher."""
+class _Side:
+    """This rank's positive or negative rows, in the order of their scores."""
 
-    all_negatives: int
-    positives_from: Array
-    negatives_from: Array
-    negatives_above: Array
+    def __init__(self, rows: LabelledRows, scores: Array, weights: Array | None, chosen: Array):
+        xp, self._rows = rows.ops.xp, rows
+        places = xp.nonzero(chosen if weights is None else chosen & (weights > 0))[0]
+        self.scores = xp.take(scores, places)
+        if weights is None:
+            self.scores, self.weights = xp.sort(self.scores), xp.ones_like(places, dtype=xp.int64)
+        else:
+            order = xp.argsort(self.scores)
+            self.scores = xp.take(self.scores, order)
+            self.weights = xp.take(weights, xp.take(places, order))
+        #: The weight on all ranks.
+        self.total = int(rows.collective.allreduce(np.array([int(xp.sum(self.weights))]))[0])
+
+    def weight_from(self, scores: Array) -> tuple[Array, Array]:
+        """Return the weight on all ranks that is as high as each score, and that is higher."""
+        xp = self._rows.ops.xp
+        as_high = higher = xp.zeros_like(scores, dtype=xp.int64)
+        for theirs, weights in _in_turn(self._rows, self.scores, self.weights):
+            before = xp.cumulative_sum(weights, include_initial=True)
+            first = past = xp.searchsorted(theirs, scores, side="left")
+            # The searches take most of the time, and without a tie the second finds the same.
+            following = xp.take(theirs, xp.clip(first, None, theirs.shape[0] - 1))
+            if bool(xp.any(following == scores)):
+                past = xp.searchsorted(theirs, scores, side="right")
+            as_high = as_high + (before[-1] - xp.take(before, first))
+            higher = higher + (before[-1] - xp.take(before, past))
+        return xp.astype(as_high, xp.float64), xp.astype(higher, xp.float64)
 
 
 class _AreaUnderCurve(Metric):
@@ -35,7 +56,7 @@ class _AreaUnderCurve(Metric):
     higher_is_better = True
 
     @abstractmethod
-    def _credit(self, standing: _Standing) -> Array:
+    def _credit(self, positives: _Side, negatives: _Side) -> Array:
         """Return each positive row's share of the area, from 0 to 1."""
 
     def __call__(self, rows: LabelledRows, predictions: Array) -> float:
@@ -43,44 +64,26 @@ class _AreaUnderCurve(Metric):
         return mean_over_outputs(rows, np.array(areas), ~np.isnan(areas))
 
     def _area(self, rows: LabelledRows, predictions: Array, output: int) -> float:
-        xp = rows.ops.xp
-        order = xp.argsort(predictions[:, output])
-        scores = xp.take(predictions[:, output], order)
-        positive = xp.take(rows.labels[:, output], order) > 0
-        weights = xp.take(_integer_weights(rows, output), order)
-        positive &= weights > 0
-
-        own = scores[positive]
-        positives_from = negatives_from = negatives_above = xp.zeros_like(weights[positive])
-        signed = xp.where(positive, weights, -weights)
-        for their_scores, their_signed in _in_turn(rows, scores, signed):
-            first = xp.searchsorted(their_scores, own, side="left")
-            past = xp.searchsorted(their_scores, own, side="right")
-            positives = xp.cumulative_sum(xp.clip(their_signed, 0, None), include_initial=True)
-            negatives = xp.cumulative_sum(xp.clip(-their_signed, 0, None), include_initial=True)
-            positives_from = positives_from + (positives[-1] - xp.take(positives, first))
-            negatives_from = negatives_from + (negatives[-1] - xp.take(negatives, first))
-            negatives_above = negatives_above + (negatives[-1] - xp.take(negatives, past))
-
-        own_totals = [int(xp.sum(weights[side])) for side in (positive, ~positive)]
-        all_positives, all_negatives = rows.collective.allreduce(np.array(own_totals)).tolist()
-        if all_positives == 0 or all_negatives == 0:
+        xp, scores, is_positive = rows.ops.xp, predictions[:, output], rows.labels[:, output] > 0
+        weights = _integer_weights(rows, output)
+        positives, negatives = (
+            _Side(rows, scores, weights, chosen) for chosen in (is_positive, ~is_positive)
+        )
+        if positives.total == 0 or negatives.total == 0:
             return math.nan
-        counts = (positives_from, negatives_from, negatives_above)
-        standing = _Standing(all_negatives, *(xp.astype(count, xp.float64) for count in counts))
         # Shares of the whole, in units of 2**-62, add up exactly and cannot overflow.
-        shares = xp.astype(weights[positive], xp.float64) * (2.0**62 / all_positives)
-        own_area = int(xp.sum(xp.astype(self._credit(standing) * shares, xp.int64)))
+        shares = xp.astype(positives.weights, xp.float64) * (2.0**62 / positives.total)
+        own_area = int(xp.sum(xp.astype(self._credit(positives, negatives) * shares, xp.int64)))
         return min(1.0, int(rows.collective.allreduce(np.array([own_area]))[0]) / 2.0**62)
 
 
 class AreaUnderRoc(_AreaUnderCurve):
     name = "auc"
 
-    def _credit(self, standing: _Standing) -> Array:
+    def _credit(self, positives: _Side, negatives: _Side) -> Array:
+        as_high, higher = negatives.weight_from(positives.scores)
         # A tie with a negative row counts half.
-        outranked_by = (standing.negatives_from + standing.negatives_above) * 0.5
-        return 1.0 - outranked_by / float(standing.all_negatives)
+        return 1.0 - (as_high + higher) * 0.5 / float(negatives.total)
 
 
 class AreaUnderPrecisionRecall(_AreaUnderCurve):
@@ -88,14 +91,15 @@ class AreaUnderPrecisionRecall(_AreaUnderCurve):
 
     name = "aucpr"
 
-    def _credit(self, standing: _Standing) -> Array:
-        return standing.positives_from / (standing.positives_from + standing.negatives_from)
+    def _credit(self, positives: _Side, negatives: _Side) -> Array:
+        found, mistaken = (side.weight_from(positives.scores)[0] for side in (positives, negatives))
+        return found / (found + mistaken)
 
 
-def _integer_weights(rows: LabelledRows, output: int) -> Array:
+def _integer_weights(rows: LabelledRows, output: int) -> Array | None:
     xp = rows.ops.xp
     if rows.weights is None:
-        return xp.ones_like(rows.labels[:, 0], dtype=xp.int64)
+        return None
     weights = xp.astype(rows.weights[:, min(output, rows.weights.shape[1] - 1)], xp.float64)
     own_largest = float(xp.max(weights)) if weights.shape[0] else 0.0
     largest = rows.collective.allreduce(np.array([own_largest]), "max")[0]

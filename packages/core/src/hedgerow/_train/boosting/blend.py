@@ -1,17 +1,21 @@
 """A model's rounds, which the members of a blend take in turn. Most models have one member."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Final
+
+import numpy as np
 
 from hedgerow._dataset.rows import Rows
 from hedgerow._model import FittedModel, in_turn
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.replay import Replay
-from hedgerow.interfaces import VALUE, HostArray, Trees
+from hedgerow.interfaces import VALUE, Array, HostArray, Trees
 
 from .booster import Booster
+from .replicating import replicated
 
-#: A member runs this many rounds at most before the next one has its turn.
+#: A member runs this many rounds at most before the next one has its turn, or the ranks meet.
 _ROUNDS_AT_ONCE: Final = 50
 
 
@@ -27,37 +31,56 @@ class Blend:
         self._first_round, self._trees_per_round = first_round, model.trees_per_round
         # The user's base margin takes the place of ours.
         is_known = model.n_rounds or fit.train.offsets is not None
-        self.members = [
-            Booster(
-                fit,
-                data,
-                config.in_weight_units(),
-                scaling=model.scaling,
-                base_margin=model.base_margin if is_known else None,
-            )
-            for config in fit.members
-        ]
+        self._ranks, self._own_rows = fit.layout.ranks, slice(None)
+        self.is_replicated = False
+        if alone := replicated(fit, data):
+            self._own_rows = slice(data.first_row, data.first_row + len(data.labels))
+            (fit, data), self.is_replicated = alone, True
+        with self._as_one():
+            self.members = [
+                Booster(
+                    fit,
+                    data,
+                    config.in_weight_units(),
+                    scaling=model.scaling,
+                    base_margin=model.base_margin if is_known else None,
+                )
+                for config in fit.members
+            ]
         count = len(self.members)
+        numbers = np.arange(len(model.trees)).reshape(-1, model.trees_per_round)
         for at, member in enumerate(self.members):
             if first_round:
                 Replay(fit.layout, data).add_trees(model.rounds(0, first_round), member.margins)
-            if rounds := range(first_round + at, model.n_rounds, count):
-                trees = model.rounds(first_round, model.n_rounds)
-                if count > 1:
-                    trees = Trees.concatenate([model.rounds(one, one + 1) for one in rounds])
-                trees = _scaled(trees, count)
+            if len(own := numbers[first_round + at :: count].ravel()):
+                trees = _scaled(model.trees.take(own), count)
                 member.replay(member.statistics.as_grown(trees) if member.statistics else trees)
 
     @property
     def base_margin(self) -> HostArray:
         return self.members[0].base_margin
 
+    @property
+    def margins(self) -> list[Array]:
+        """Each member's margins on this rank's rows."""
+        return [member.margins[self._own_rows] for member in self.members]
+
     def boost(self, first_round: int, most: int) -> Trees:
-        """Run from one to `most` of the model's rounds."""
+        """Run from one to `most` of the model's rounds. Every rank runs as many."""
+        with self._as_one():
+            return self._boost(first_round, most)
+
+    def _as_one(self) -> AbstractContextManager[None]:
+        """Have ranks that work alone raise together, as those that share the work do."""
+        return self._ranks.together() if self.is_replicated else nullcontext()
+
+    def _boost(self, first_round: int, most: int) -> Trees:
         count, size = len(self.members), self._trees_per_round
         done, turn = divmod(first_round - self._first_round, count)
-        if count == 1 or turn or most < count:
-            return self._rounds_of(self.members[turn], done, most if count == 1 else 1)
+        if count == 1 and not self.is_replicated:
+            return self._rounds_of(self.members[0], done, most)
+        if turn or most < count:
+            return self._rounds_of(self.members[turn], done, 1)
         n_rounds, grown = min(most // count, _ROUNDS_AT_ONCE), []
         for member in self.members:
             parts: list[Trees] = []

@@ -1,5 +1,7 @@
 """Metrics on the evaluation sets after each round."""
 
+from collections.abc import Iterator
+
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
 from hedgerow._model import (
@@ -42,6 +44,11 @@ class Evaluation:
     def add_trees(self, trees: Trees) -> None:
         for replay, margins in zip(self._replays, self._margins, strict=True):
             replay.add_trees(trees, margins)
+
+    def add_in_turn(self, trees: Trees) -> Iterator[object]:
+        """Add the trees to each set's margins, and yield after each round."""
+        sets = zip(self._replays, self._margins, strict=True)
+        return zip(*(replay.add_in_turn(trees, margins) for replay, margins in sets), strict=True)
 
     def watched_value(self, position: int) -> float:
         """Return the present value of the last metric on one of the sets."""

@@ -58,8 +58,7 @@ def finish(training: Training, model: FittedModel) -> FittedModel:
                 model = _with_calibrated_quantiles(fit, model)
     if isinstance(fit.config.threshold, str):
         model = with_chosen_threshold(fit, model, _on_folds(fit, partial(_refit, fit, model)))
-    margins = [member.margins for member in training._blend.members]
-    model = with_profile(fit, model, partial(boosted_moments, model, margins))
+    model = with_profile(fit, model, partial(boosted_moments, model, training.blend.margins))
     training.record_finished(model)
     return model
 

@@ -64,5 +64,10 @@ class EarlyStopping:
             self._stale_rounds += 1
 
     @property
+    def certain_rounds(self) -> int:
+        """How many more rounds there will be at least, whatever their values."""
+        return self.patience - self._stale_rounds
+
+    @property
     def exhausted(self) -> bool:
         return self._stale_rounds >= self.patience

@@ -1,8 +1,9 @@
 """The rounds of a boosting fit, with the metrics, callbacks and checkpoints that follow each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from hedgerow._dataset.constants import constant_predictions, starts_from_a_poor_constant
 from hedgerow._dataset.scaling import less_offsets, scaling_for
 from hedgerow._dataset.weight_units import in_users_weights, in_weight_units
 from hedgerow._model import Curves, FittedModel, Validation, map_curves
@@ -26,10 +27,10 @@ class Training:
         self._n_rounds = config.most_rounds or start.n_rounds + config.n_estimators * len(
             fit.members
         )
+        self._has_callbacks = any(fit.layout.ranks.allgather_objects(bool(config.callbacks)))
         if checkpoints is not None and (saved := checkpoints.saved) is not None:
             # A callback's decision stands until the user takes the callbacks away.
-            has_callbacks = any(fit.layout.ranks.allgather_objects(bool(config.callbacks)))
-            if saved.was_stopped and has_callbacks:
+            if saved.was_stopped and self._has_callbacks:
                 self._was_stopped = True
                 self._n_rounds = min(self._n_rounds, saved.model.n_rounds)
             model = saved.model.first_rounds(self._n_rounds)
@@ -43,23 +44,26 @@ class Training:
                 centre = scaling.centre if fit.train.offsets is None else model.scaling.centre
                 model = replace(model, scaling=replace(scaling, centre=centre))
         refuse_edited_objective(fit, rows)
-        self._blend = Blend(fit, rows, model)
-        model = replace(model, base_margin=self._blend.base_margin)
+        self.blend = Blend(fit, rows, model)
+        model = replace(model, base_margin=self.blend.base_margin)
         self._evaluation = Evaluation(fit, model)
         self._history = self._history_until(model)
+        self._grown: Iterator[Trees] = iter(())
         self.finished = self._history.exhausted or model.n_rounds == self._n_rounds
 
     def _history_until(self, model: FittedModel) -> "_History":
         """Take the evaluation sets through the rounds that the model has already."""
         fit, start, evaluation = self.fit, self.fit.start, self._evaluation
         if watched := fit.watched:
-            constant = evaluation.watched_value(watched.position)
+            first = constant = evaluation.watched_value(watched.position)
+            if starts_from_a_poor_constant(fit.objective, rows := fit.evaluation[watched.position]):
+                constant = fit.metrics[-1](rows, constant_predictions(fit.objective, rows))
             found = Validation(
                 metric=fit.metrics[-1].name,
-                score=constant,
+                score=first,
                 baseline=constant,
                 scheme=watched.scheme,
-                rows=fit.evaluation[watched.position].n_rows,
+                rows=rows.n_rows,
             )
             model = replace(model, validation=found)
         at_start = evaluation.new_curves()
@@ -77,18 +81,22 @@ class Training:
         """Each metric on each evaluation set, after each round so far."""
         return self._history.curves
 
-    def step(self) -> Progress:
-        """Run a round, or several if nothing needs to see each one."""
+    def step(self, certain_rounds: int | None = None) -> Progress:
+        """Add a round, or several if nothing needs to see each one.
+
+        A caller that may stop early says how many more rounds it is sure to ask for.
+        """
         fit, history = self.fit, self._history
-        is_watched = fit.evaluation or fit.config.callbacks or fit.checkpoints
-        most = 1 if is_watched else self._n_rounds - history.n_rounds
-        trees = self._blend.boost(history.n_rounds, most)
-        self._evaluation.add_trees(trees)
+        if (trees := next(self._grown, None)) is None:
+            most = min(certain_rounds or self._n_rounds, self._certain_rounds())
+            self._grown = self._in_steps(self.blend.boost(history.n_rounds, most))
+            trees = next(self._grown)
         self._evaluation.extend(history.curves)
         history.add(in_users_weights(trees, fit.config.weight_unit))
         progress = Progress(history.n_rounds - 1, self._n_rounds, history.curves)
         # A repeated attempt on a cluster is told the round at which the callbacks stopped.
-        stopped = _call_back(fit, progress) or history.n_rounds == fit.config.most_rounds
+        stopped = self._has_callbacks and _call_back(fit, progress)
+        stopped = stopped or history.n_rounds == fit.config.most_rounds
         self._was_stopped = stopped
         self.finished = stopped or history.exhausted or history.n_rounds == self._n_rounds
         if fit.checkpoints is not None:
@@ -100,6 +108,23 @@ class Training:
                 awaits_calibration=finishing_of(fit) in ("spreads", "quantiles"),
             )
         return progress
+
+    def _certain_rounds(self) -> int:
+        """Return how many rounds may be grown in one go, since nothing can stop the fit sooner."""
+        fit, history = self.fit, self._history
+        # A replicated table is small, so a checkpoint can wait for several of its rounds.
+        is_awaited = fit.checkpoints or fit.layout.ranks.size > 1
+        if self._has_callbacks or (is_awaited and not self.blend.is_replicated):
+            return 1
+        left = self._n_rounds - history.n_rounds
+        return left if history.stopping is None else min(left, history.stopping.certain_rounds)
+
+    def _in_steps(self, trees: Trees) -> Iterator[Trees]:
+        """Yield each round's trees once the evaluation sets have them, or all trees at once."""
+        if not self.fit.evaluation:
+            return iter([trees])
+        size, rounds = self.fit.start.trees_per_round, self._evaluation.add_in_turn(trees)
+        return (trees.between(at * size, (at + 1) * size) for at, _ in enumerate(rounds))
 
     def run(self) -> FittedModel:
         """Run all the remaining rounds, and return the model as the last one leaves it."""
@@ -151,26 +176,26 @@ class _History:
         self.curves = (
             map_curves(model.curves, list) if continues else map_curves(at_start, lambda _: [])
         )
-        self._stopping = None
+        self.stopping = None
         if (patience := fit.config.early_stopping_rounds) and fit.watched:
-            self._stopping = EarlyStopping(
+            self.stopping = EarlyStopping(
                 patience * len(fit.members), fit.metrics[-1].higher_is_better
             )
             data, metric = list(self.curves)[fit.watched.position], fit.metrics[-1].name
             self._watched = self.curves[data][metric]
             for value in at_start[data][metric]:
-                self._stopping.observe(first_round - 1, value)
+                self.stopping.observe(first_round - 1, value)
             for round_number in range(first_round, self.n_rounds):
-                self._stopping.observe(round_number, self._watched[round_number - self.n_rounds])
+                self.stopping.observe(round_number, self._watched[round_number - self.n_rounds])
 
     @property
     def exhausted(self) -> bool:
-        return self._stopping is not None and self._stopping.exhausted
+        return self.stopping is not None and self.stopping.exhausted
 
     def add(self, trees: Trees) -> None:
         """Take the next rounds, whose metrics are already in `curves`."""
-        if self._stopping is not None:
-            self._stopping.observe(self.n_rounds, self._watched[-1])
+        if self.stopping is not None:
+            self.stopping.observe(self.n_rounds, self._watched[-1])
         self._parts.append(trees)
         self.n_rounds += len(trees) // self._model.trees_per_round
 
@@ -179,9 +204,9 @@ class _History:
         n_parts = len(self._parts)
         lengths = [len(values) for own in self.curves.values() for values in own.values()]
         best, validation = None, self._model.validation
-        if self._stopping and validation:
-            best = self._stopping.best_round
-            validation = replace(validation, score=self._stopping.best_value).if_finite()
+        if self.stopping and validation:
+            best = self.stopping.best_round
+            validation = replace(validation, score=self.stopping.best_value).if_finite()
         return lambda: replace(
             self._model,
             trees=Trees.concatenate(self._parts[:n_parts]),

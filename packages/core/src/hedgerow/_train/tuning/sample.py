@@ -6,16 +6,14 @@ from typing import Final
 import numpy as np
 from scipy import sparse
 
-from hedgerow._dataset.gathering import joined, whole_table
+from hedgerow._dataset.gathering import whole_rows, whole_table
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import sample_of
 from hedgerow._train.boosting.evaluation import replayed_margins
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
-    Array,
     Features,
-    SingleRank,
     TreeBackend,
 )
 
@@ -39,35 +37,15 @@ def draw_sample(fit: BoostingFit, backend: TreeBackend) -> tuple[Rows, float]:
         chosen = train if count >= train.n_rows else train.subset(sample_of(train, key, count))
         return chosen.binned(layout, max_bin)
 
-    def gathered(array: Array | None) -> Array:
-        if array is None:
-            return None
-        return backend.to_device(joined(layout.row_ranks, layout.backend.to_host(array), 0))
-
     n_outputs = train.labels.shape[1]
     if wanted * (len(fit.start.schema.features) + n_outputs) > _MOST_CELLS:
         probe = some(_PROBED_ROWS)
         width = _entries(whole_table(layout, probe.table)) / probe.n_rows + n_outputs
         wanted = min(wanted, max(_MOST_CELLS / width, _LEAST_ROWS))
     rows = some(wanted)
-    values, cuts = whole_table(layout, rows.table), rows.bins(layout, max_bin).cuts
-    # The pilots go on from `init_model`, as the fit will.
-    offsets = replayed_margins(layout, fit.start, rows) if fit.init_model else rows.offsets
-    whole = replace(
-        rows,
-        ops=backend,
-        collective=SingleRank(),
-        peers=SingleRank(),
-        labels=gathered(rows.labels),
-        weights=gathered(rows.weights),
-        offsets=gathered(offsets),
-        first_row=0,
-        kept=None,
-        table=backend.bin_table([values], values.shape, cuts, 0),
-        source=None,
-        made={},
-        **{name: joined(layout.row_ranks, own, 0) for name, own in rows.ties.items()},
-    )
+    if fit.init_model:  # The pilots go on from it, as the fit will.
+        rows = replace(rows, offsets=replayed_margins(layout, fit.start, rows))
+    whole, values = whole_rows(layout, rows, backend)
     return whole, _entries(values) / rows.n_rows
 
 

@@ -12,6 +12,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 
 from hedgerow._dataset.class_weights import favour_positives
+from hedgerow._dataset.constants import constant_predictions, starts_from_a_poor_constant
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.scaling import less_offsets, scaled_rows, scaling_for
 from hedgerow._dataset.splitting import Splitter
@@ -171,8 +172,13 @@ class Pilots:
                 predictions_from(ops, objective, self._scaling, ops.to_device(self._in_order(own)))
                 for own in (trial.margins, self._first_margins)
             )
+            rows = self.sample.subset(self._is_held)
+            if objective.has_spread:  # The metric wants each label twice, not a spread's zero.
+                rows = replace(rows, labels=ops.xp.repeat(rows.labels[:, ::2], 2, axis=1))
+            if starts_from_a_poor_constant(objective, rows):
+                constant = constant_predictions(objective, rows)
             return validation_of(
-                rows=self.sample.subset(self._is_held),
+                rows=rows,
                 folds=self._dealt.of_rows(self._is_held),
                 scheme=self.scheme,
                 metric=self._reported_metric(),
@@ -286,14 +292,12 @@ class Pilots:
         )
         base = None if rows.offsets is None else np.zeros(self.n_outputs)
         booster = Booster(alone, rows, config.in_weight_units(), self._scaling, base)
-        per_round = self.n_outputs if config.multi_strategy == "one_output_per_tree" else 1
-        return _FoldFit(trial, booster, fold, per_round)
+        return _FoldFit(trial, booster, fold)
 
     def _advance(self, cancelled: Event, fit: "_FoldFit") -> tuple[float, Array]:
         try:
             while fit.n_rounds < fit.stop and not cancelled.is_set():
-                trees = fit.booster.boost(fit.n_rounds, fit.stop - fit.n_rounds)
-                fit.n_rounds += len(trees) // fit.trees_per_round
+                fit.n_rounds += fit.booster.advance(fit.n_rounds, fit.stop - fit.n_rounds)
         except DataError:
             # These settings diverge. If all do, the fit itself will say so.
             return math.inf, None
@@ -318,6 +322,5 @@ class _FoldFit:
     trial: Trial
     booster: Booster
     fold: int
-    trees_per_round: int
     n_rounds: int = 0
     stop: int = 0  #: the round at which its loss is taken next
