@@ -8,8 +8,7 @@ import pytest
 from sklearn import metrics
 
 import hedgerow as hr
-from hedgerow._dataset.given import GivenLabels
-from hedgerow._estimators.holding_out import HeldOutParts
+from hedgerow.toolkit.fitting import Recipe
 from real_tables import penguins_file
 
 QUICK = "-o m.hrw --set n_estimators=3 --set max_depth=2"
@@ -31,7 +30,9 @@ def test_scores_are_those_of_fits_on_the_other_rows(run, write, option, share, f
     write(FRAME.assign(y=NUMBERS).to_csv(index=False))
     found = table_of(run(f"train data.csv --target y --weight w {QUICK} {option}"))["rmse"]
     model, scores = hr.BoostingRegressor(n_estimators=3, max_depth=2), []
-    held_out = HeldOutParts(model, FRAME[["x"]], GivenLabels(NUMBERS, FRAME.w))
+    held_out = Recipe(type(model).__name__, model.get_params()).held_out_parts(
+        {"X": FRAME[["x"]], "y": NUMBERS, "sample_weight": FRAME.w}
+    )
     positions = [held_out.share(share, "")] if share else held_out.folds(folds, "")
     parts = [FRAME.index.isin(test) for _, test in positions]
     assert np.sum(parts) == (25 if share else 100)

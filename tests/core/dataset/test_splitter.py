@@ -6,10 +6,9 @@ import pytest
 from scipy import sparse
 
 import hedgerow as hr
-from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.splitting import sample_of
-from hedgerow._estimators.holding_out import HeldOutParts
 from hedgerow.interfaces import DataError
+from hedgerow.toolkit.fitting import Recipe
 
 N = 2000
 X, Y = np.random.default_rng(0).normal(size=(N, 4)), np.random.default_rng(1).normal(size=N)
@@ -22,7 +21,7 @@ def random():
 
 
 def parts_of(features=X, y=Y, kind=hr.BoostingRegressor, **ties):
-    return HeldOutParts(kind(), features, GivenLabels(y, **ties))
+    return Recipe.default(kind.__name__).held_out_parts({"X": features, "y": y, **ties})
 
 
 def folds_of(*data, **ties):

@@ -11,6 +11,7 @@ import hedgerow as hr
 from hedgerow._model.parameters import ESTIMATOR_KINDS
 from hedgerow._params.checking import NOT_STORED
 from hedgerow.interfaces import ModelFileError
+from hedgerow.toolkit.fitting import Recipe
 from problems import squared_error
 from support import mixed_table, model_bytes
 
@@ -141,9 +142,9 @@ def test_a_file_from_before_a_parameter_existed_gets_its_default(model, path):
 
 @pytest.mark.parametrize("name", ESTIMATOR_KINDS)
 def test_a_model_knows_the_defaults_of_its_estimator(name):
-    signature = getattr(hr, name)().get_params()
-    wanted = {key: repr(value) for key, value in signature.items() if key not in NOT_STORED}
-    assert {key: repr(value) for key, value in ESTIMATOR_KINDS[name].defaults.items()} == wanted
+    wanted = {key: repr(value) for key, value in getattr(hr, name)().get_params().items()}
+    assert {key: repr(value) for key, value in Recipe.default(name).parameters.items()} == wanted
+    assert ESTIMATOR_KINDS[name].defaults.keys() == wanted.keys() - NOT_STORED
 
 
 def test_members_past_the_sizes_of_a_plain_zip_are_saved_and_read_in_pieces(model, path):

@@ -1,19 +1,5 @@
-"""The scikit-learn estimators."""
+"""The scikit-learn estimators, and what they share with the command line.
 
-from .boosting import BoostingClassifier, BoostingRegressor
-from .cv import cv
-from .forests import ForestClassifier, ForestRegressor
-from .loading import load
-from .ranker import BoostingRanker
-from .survival import BoostingSurvival
-
-__all__ = [
-    "BoostingClassifier",
-    "BoostingRanker",
-    "BoostingRegressor",
-    "BoostingSurvival",
-    "ForestClassifier",
-    "ForestRegressor",
-    "cv",
-    "load",
-]
+`recipe`, `launching`, `holding_out` and `evaluating` do without scikit-learn, which takes longer to
+import than most fits take.
+"""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -18,34 +18,29 @@ from hedgerow._data import (
     on_host,
 )
 from hedgerow._data.names import read_names
-from hedgerow._dataset.given import GivenLabels, with_named_columns
+from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.launched import joined
-from hedgerow._dataset.loading import LabelLoader
-from hedgerow._distributed.layout import Layout
 from hedgerow._distributed.measuring import measure_on_cluster
 from hedgerow._model import (
     FittedModel,
     Model,
     feature_importances,
-    predictions_from,
     target_importances,
 )
-from hedgerow._model.parameters import ESTIMATOR_KINDS
 from hedgerow._params.checking import checked
 from hedgerow._params.config import EstimatorType
 from hedgerow._params.execution import open_backend, take_device
-from hedgerow._params.losses import choose_metrics
-from hedgerow._params.matching import target_weights
 from hedgerow.interfaces import (
     Collective,
     Floats,
     Journal,
     SingleRank,
-    Task,
     TreeBackend,
 )
 
+from .evaluating import metrics_over_ranks, usable_metrics, with_labels_apart
 from .pickling import unwrapped, with_optional_functions
+from .recipe import estimator_type
 
 T = TypeVar("T")
 
@@ -64,9 +59,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | None
     unknown_category: str
     _model: Model
-
-    #: The task, if the class fixes it and it is not read from the labels.
-    _task: ClassVar[Task | None] = None
 
     @property
     def model_(self) -> Model:
@@ -124,10 +116,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _measured(self, measure: "Measure[T]", X: Any, given: GivenLabels) -> T:
         """Apply `measure` here, or on the workers if the rows are on a cluster."""
-        X, base_margin = self._fitted._with_offsets(X, given.base_margin)
-        features, given = with_named_columns(X, given._replace(base_margin=base_margin))
-        # A model with names passes over other columns by itself.
-        X = X if self._fitted.schema.names else features
+        X, given = with_labels_apart(self._fitted, X, given)
         if (launcher := _registry.launcher_for(X)) is None:
             return measure(self, SingleRank(), X, given)
         # Nobody reads a worker's warnings.
@@ -141,22 +130,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _evaluate(
         self, ranks: Collective, X: Any, given: GivenLabels, metrics: Any, per_target: bool
     ) -> dict[str, Any]:
-        model = self._fitted
-        backend, margins = model._tree_margins(X, None)
-        link, choices = model.link_objective, checked("eval_metric", metrics) or self._own_metrics()
-        layout = Layout.of(cast(TreeBackend, backend), ranks, "row", range(len(model.schema)))
-        weights = target_weights(model.parameters.get("target_weights"), model.targets)
-        loader = LabelLoader(layout, model.targets, link, weights, model.replaced_margin)
-        data = loader.load("data to evaluate", given, len(margins))
-        margins = margins if data.kept is None else margins[data.kept]
-        predictions = predictions_from(backend, link, model.scaling, margins, data.offsets)
-        chosen = choose_metrics(choices, model.loss_parameters, model.targets, link)
-        if not per_target:
-            return {metric.name: metric(data, predictions) for metric in chosen}
-        width, xp = predictions.shape[1] // model.targets.n_columns, backend.xp
-        spans = [slice(start, start + width) for start in range(0, predictions.shape[1], width)]
-        parts = [(data.of_outputs(own), xp.ascontiguousarray(predictions[:, own])) for own in spans]
-        return {metric.name: np.array([metric(*part) for part in parts]) for metric in chosen}
+        chosen = checked("eval_metric", metrics) or usable_metrics(
+            getattr(self, "eval_metric", None)
+        )
+        return metrics_over_ranks(self._fitted, ranks, X, given, chosen, per_target)
 
     def __hedgerow_take_device__(self, local_rank: int) -> TreeBackend:
         return take_device(self.backend, local_rank)
@@ -193,9 +170,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
-    def _own_metrics(self) -> list[Any] | None:
-        return None
-
     @property
     def _fitted(self) -> Model:
         """The model, set to predict as this estimator's parameters now say."""
@@ -221,9 +195,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _type(self) -> EstimatorType:
-        name = self._own_class.__name__
-        is_forest = ESTIMATOR_KINDS[name].aggregation == "mean"
-        return EstimatorType(name, name.endswith("Classifier"), is_forest, self._task)
+        return estimator_type(self._own_class.__name__)
 
     @property
     def _parameters(self) -> dict[str, Any]:

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from hedgerow import _registry
 from hedgerow._advice import advising
 from hedgerow._dataset.dataset import categories_declared_by
 from hedgerow._dataset.given import GivenData, GivenLabels
 from hedgerow._model import FittedModel, map_curves
-from hedgerow._params.checking import checked
-from hedgerow._params.losses import split_cut
 from hedgerow.interfaces import (
     Collective,
     Floats,
@@ -170,11 +167,6 @@ class Boosting(Predicting):
     @property
     def _own_class(self) -> type[TreeEstimator]:
         return BoostingClassifier if isinstance(self, Classifier) else BoostingRegressor
-
-    def _own_metrics(self) -> Any:
-        # A model file holds only the name of a user's function, which is nothing to call.
-        choices, known = checked("eval_metric", self.eval_metric) or (), _registry.names("metric")
-        return [own for own in choices if not isinstance(own, str) or split_cut(own)[0] in known]
 
     def _adopt(self, model: FittedModel) -> None:
         super()._adopt(model)

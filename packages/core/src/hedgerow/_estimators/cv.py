@@ -63,14 +63,14 @@ def cv(
         raise ParameterError("cv runs in one process, with no communicator, cluster or checkpoint.")
     config = config_of(estimator._type, parameters_for(X, estimator._parameters))
     assert isinstance(config, BoostingConfig)
-    if estimator._task == "ranking":
+    if estimator._type.task == "ranking":
         qid = query_column(X, qid) or qid
     elif qid is not None:
         raise ParameterError("qid is for BoostingRanker. To keep rows together, pass groups.")
     given = GivenLabels(y, sample_weight, base_margin, qid, groups, timestamps)
     X, given = with_named_columns(X, given)
     if isinstance(X, Dataset):
-        X = with_ties(X, given.groups, given.timestamps, estimator._task == "ranking")
+        X = with_ties(X, given.groups, given.timestamps, estimator._type.task == "ranking")
         given = given._replace(groups=None, timestamps=None)
     splits = _splits(estimator, X, given, cv)
     folds, patience = (
@@ -81,7 +81,8 @@ def cv(
     stopping = EarlyStopping((patience or 0) * len(folds[0].fit.members), metric.higher_is_better)
     with progress_bar(config.verbose) as displays:
         while not any(fold.finished for fold in folds):
-            progress, *_ = [fold.step() for fold in folds]
+            certain = stopping.certain_rounds if patience else None
+            progress, *_ = [fold.step(certain) for fold in folds]
             for display in displays:
                 display(progress)
             latest = [fold.curves["validation_0"][metric.name][-1] for fold in folds]
@@ -125,7 +126,8 @@ def _splits(estimator: Boosting, X: Any, given: GivenLabels, cv: Any) -> list[tu
     if cv is None or isinstance(cv, Integral):
         if (count := 5 if cv is None else int(cv)) < 2:
             raise ParameterError(f"cv must be at least 2 folds, not {count}.")
-        return HeldOutParts(estimator, X, given).folds(count, f"cv={count}")
+        parts = HeldOutParts(estimator._type, estimator._parameters, GivenData(X, given))
+        return parts.folds(count, f"cv={count}")
     rows, n_rows = None, len(X) if isinstance(X, Dataset) else read_labels(given.y)[0].n_rows
     if isinstance(X, Dataset):
         state = state_of(X)

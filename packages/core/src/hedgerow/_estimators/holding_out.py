@@ -6,27 +6,25 @@ from typing import Any
 import numpy as np
 
 from hedgerow._dataset.dataset import dataset_for
-from hedgerow._dataset.given import GivenData, GivenLabels
+from hedgerow._dataset.given import GivenData
 from hedgerow._dataset.loading import LabelLoader, check_some_can_be_held_out
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._objectives import Average
 from hedgerow._objectives.aft import AcceleratedFailure
+from hedgerow._params.config import EstimatorType
 from hedgerow._params.execution import open_backend
 from hedgerow._params.resolving import config_of
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import DataError, Flags, Objective, SingleRank, Sums
 
-from .base import TreeEstimator
-
 
 class HeldOutParts:
     """Splits a table or `Dataset` in one process, as a fit would. No part has a weightless row."""
 
-    def __init__(self, estimator: TreeEstimator, X: Any, given: GivenLabels) -> None:
-        kind, ranks = estimator._type, SingleRank()
-        config = config_of(kind, estimator._parameters)
+    def __init__(self, kind: EstimatorType, parameters: dict[str, Any], given: GivenData) -> None:
+        config = config_of(kind, parameters)
         backend = open_backend(config.backend, config.n_jobs)
-        dataset = dataset_for(GivenData(X, given), config, backend, ranks)
+        dataset = dataset_for(given, config, backend, SingleRank())
         layout, targets = dataset.layout(backend), dataset.targets(backend, kind)
         # These two take any labels of their task.
         lenient: Objective = (

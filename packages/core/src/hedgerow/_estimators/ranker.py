@@ -21,8 +21,6 @@ class BoostingRanker(Boosting):
     which the higher is the better within a query.
     """
 
-    _task = "ranking"
-
     #: The column that `fit` took the queries from, where `score` looks for them too.
     _query_column: str | None = None
 

@@ -21,8 +21,6 @@ class BoostingSurvival(Boosting):
     the higher is the sooner: Cox's hazard ratio, or one over AFT's median time.
     """
 
-    _task = "survival"
-
     def predict_survival(self, X: Any, times: Any, *, base_margin: Any = None) -> Floats:
         """Return the (rows, times) chances that the event comes after each of the times."""
         chances: Floats = self._survival(X, times=checked_times(times), base_margin=base_margin)

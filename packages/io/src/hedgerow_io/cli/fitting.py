@@ -1,6 +1,5 @@
 """Chooses the estimator for a dataset and fits it."""
 
-import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-import hedgerow
+from hedgerow import Model
 from hedgerow.interfaces import (
     Collective,
     DataError,
@@ -19,7 +18,8 @@ from hedgerow.interfaces import (
     SingleRank,
 )
 from hedgerow.toolkit import counted, listed, own_spelling, shown
-from hedgerow.toolkit.data import agree_schema, agree_targets, as_table, check_parameters
+from hedgerow.toolkit.data import agree_schema, agree_targets, as_table
+from hedgerow.toolkit.fitting import Recipe, evaluate
 from hedgerow.toolkit.models import Schema, Targets
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.cli.settings import parse_settings
@@ -30,7 +30,6 @@ from hedgerow_io.reading.file_data import FileData
 from hedgerow_io.reading.parquet import ParquetFiles
 from hedgerow_io.reading.text import is_text
 
-#: By name, since the classes need scikit-learn, which takes seconds to import.
 ESTIMATORS = {
     "boosting": {
         "regression": "BoostingRegressor",
@@ -58,7 +57,7 @@ def parameters_from(settings: Sequence[str], family: str) -> dict[str, Any]:
         name: owner
         for owner in sorted(ESTIMATORS, key=lambda owner: owner == family)
         for estimator in ESTIMATORS[owner].values()
-        for name in getattr(hedgerow, estimator)().get_params()
+        for name in Recipe.default(estimator).parameters
     }
     parameters = parse_settings(settings, sorted(owners))
     for name in parameters:
@@ -145,73 +144,60 @@ def infer_task(data: FileData) -> str:
     return "regression"
 
 
-def make_estimator(
+def make_recipe(
     family: str, task: str, parameters: dict[str, Any], categorical: Sequence[str]
-) -> Any:
+) -> Recipe:
     """Return the estimator for `--model` and the task, with these parameters."""
     if task not in ESTIMATORS[family]:
         raise ParameterError(f"A {family} cannot do {task}. Leave out --model.")
-    estimator = getattr(hedgerow, ESTIMATORS[family][task])()
-    if foreign := sorted(parameters.keys() - estimator.get_params().keys()):
+    recipe = Recipe.default(ESTIMATORS[family][task])
+    if foreign := sorted(parameters.keys() - recipe.parameters.keys()):
         raise ParameterError(f"The parameter {shown(foreign[0])} does not apply to {task}.")
-    return estimator.set_params(**parameters, categorical_features=list(categorical) or None)
+    return recipe.changed(**parameters, categorical_features=list(categorical) or None)
 
 
-def fit(estimator: Any, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Any:
-    """Fit on the first of the `tables`, and watch any other as held-out rows."""
-    tables = tables if _takes_eval_set(estimator) else tables[:1]
-    data, *held_out = parts = [table.share(ranks, estimator.data_split) for table in tables]
-    sets = [{"X": own.features, "y": own.targets, **own.arguments} for own in parts]
-    if origins[0].is_scanned(tables[0]) and getattr(estimator, "tree_method", None) != "approx":
+def fit(recipe: Recipe, tables: list[FileData], origins: list[Origin], ranks: Collective) -> Model:
+    """Fit on the first of the `tables`. Boosting watches any other as held-out rows."""
+    tables, parameters = tables[:1] if recipe.is_forest else tables, recipe.parameters
+    data, *held_out = parts = [table.share(ranks, parameters["data_split"]) for table in tables]
+    sets = [own.by_argument for own in parts]
+    if origins[0].is_scanned(tables[0]) and parameters.get("tree_method") != "approx":
         # A bad parameter is refused before the rows are binned.
         with ranks.together():
-            check_parameters(estimator)
-        like = origins[0].scan(data, estimator, ranks, None)
-        scanned = [like, *(origins[1].scan(own, estimator, ranks, like) for own in held_out)]
+            recipe.check()
+        like = origins[0].scan(data, parameters, ranks, None)
+        scanned = [like, *(origins[1].scan(own, parameters, ranks, like) for own in held_out)]
         sets = [{"X": dataset} for dataset in scanned]
     with warnings.catch_warnings():
         if ranks.rank:
             warnings.simplefilter("ignore")  # The first rank says the same.
-        return _fit_sets(estimator, sets[0], sets[1:])
+        return recipe.fit(sets[0], sets[1:])
 
 
 def fit_on_scheduler(
-    estimator: Any, tables: list[FileData], sources: list[ParquetFiles | None], address: str
-) -> Any:
+    recipe: Recipe, tables: list[FileData], sources: list[ParquetFiles | None], address: str
+) -> Model:
     """Fit on Dask workers, which read `sources` where they can. Other tables are sent to them."""
     train, *held_out = map(read_by_workers, tables, sources)
-    held_out = held_out if _takes_eval_set(estimator) else []
+    held_out = [] if recipe.is_forest else held_out
     try:
-        return _fit_sets(estimator, train | {"X": ForScheduler(train["X"], address)}, held_out)
+        return recipe.fit(train | {"X": ForScheduler(train["X"], address)}, held_out)
     except FilesNotSharedError as error:
         note(f"{error} So the rows go through the scheduler, which is slower.")
-        return fit_on_scheduler(estimator, tables, [None] * len(tables), address)
+        return fit_on_scheduler(recipe, tables, [None] * len(tables), address)
 
 
-def _takes_eval_set(estimator: Any) -> bool:
-    return "eval_set" in inspect.signature(estimator.fit).parameters
+def metrics_on(rows: FileData, model: Model, metrics: list[str] | None = None) -> dict[str, float]:
+    """Return a model's metrics on labelled rows: by default those that its training reported."""
+    return evaluate(model, rows.features, rows.targets, metrics, **rows.without_ties().arguments)
 
 
-def _fit_sets(estimator: Any, train: dict[str, Any], held_out: list[dict[str, Any]]) -> Any:
-    """Call `fit`. Each set of rows is given as its arguments, by name."""
-    arguments = dict(train)
-    if held_out:
-        arguments["eval_set"] = [
-            (own["X"], own.get("y"), own.get("sample_weight"), own.get("base_margin"))
-            for own in held_out
-        ]
-    if "qid" in train:
-        arguments["eval_qid"] = [own["qid"] for own in held_out]
-    return estimator.fit(**arguments)
-
-
-def summary(model: Any, data: FileData) -> str:
+def summary(model: Model, data: FileData) -> str:
     """Describe the fit. It lists the categorical columns, where a misread one would show."""
     rows, features = data.features.shape
-    fitted = model.model_
-    categorical = [column.name for column in fitted.schema.columns if column.categories]
-    length = counted(fitted.used_rounds, "tree" if fitted.aggregation == "mean" else "round")
-    score = getattr(model, "oob_score_", None)
+    categorical = [column.name for column in model.schema.columns if column.categories]
+    length = counted(model.used_rounds, "tree" if model.aggregation == "mean" else "round")
+    score = model.oob_score
     return (
         f"Trained {length} on {counted(rows, 'row')} and "
         f"{counted(features, 'feature')}"

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from hedgerow.interfaces import DataError, Flags, SingleRank, Sums
 from hedgerow.toolkit import counted
-from hedgerow.toolkit.data import SCHEMES, held_out_parts
+from hedgerow.toolkit.data import SCHEMES
+from hedgerow.toolkit.fitting import Recipe
 from hedgerow_io.cli.scanning import Origin
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
@@ -32,7 +33,7 @@ class Plan:
 def plan_scoring(
     data: FileData,
     origin: Origin,
-    estimator: Any,
+    recipe: Recipe,
     task: str,
     *,
     share: float | None,
@@ -42,10 +43,10 @@ def plan_scoring(
 
     Every rank has the whole table, and so finds the same parts by itself.
     """
+    rows = data.by_argument
     if origin.is_scanned(data):
-        held_out = held_out_parts(estimator, origin.scan(data, estimator, SingleRank(), None))
-    else:
-        held_out = held_out_parts(estimator, data.features, data.targets, **data.arguments)
+        rows = {"X": origin.scan(data, recipe.parameters, SingleRank(), None)}
+    held_out = recipe.held_out_parts(rows)
     if n_folds is not None:
         positions = held_out.folds(n_folds, option := f"--cv {n_folds}")
     else:

@@ -45,9 +45,9 @@ class Origin:
         return is_large or (self.keeps_bins and self.cache is not None)
 
     def scan(
-        self, table: FileData, estimator: Any, ranks: Collective, like: Dataset | None
+        self, table: FileData, parameters: dict[str, Any], ranks: Collective, like: Dataset | None
     ) -> Dataset:
-        """Return the table as a data set with the estimator's bins."""
+        """Return the table as a data set with the bins that these parameters ask for."""
         settings = ("max_bin", "categorical_features", "text_features", "data_split", "backend")
         return Dataset.scan(
             _Rows(table, self),
@@ -55,7 +55,7 @@ class Origin:
             cache=self.cache if self.cache and self.keeps_bins else Scratch(self.cache),
             like=like,
             communicator=ranks,
-            **{name: getattr(estimator, name) for name in settings},
+            **{name: parameters[name] for name in settings},
         )
 
 

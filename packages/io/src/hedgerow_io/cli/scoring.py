@@ -9,7 +9,9 @@ from typing import Any, Final, TypeAlias
 import click
 import numpy as np
 
-import hedgerow
+from hedgerow import Model
+from hedgerow.toolkit.fitting import Recipe
+from hedgerow_io.cli.fitting import metrics_on
 from hedgerow_io.cli.parts import Part, Plan
 from hedgerow_io.messages import note
 from hedgerow_io.reading.file_data import FileData
@@ -51,25 +53,30 @@ _OF_THE_LOSS: Final = (
 
 
 def scores_of_parts(
-    fit: Callable[[FileData], Any],
-    whole: Any,
+    fit: Callable[[Recipe, FileData], Model],
+    recipe: Recipe,
+    whole: Model,
     data: FileData,
     parts: list[Part],
     folder: Path | None,
 ) -> Iterator[Scores]:
     """Fit on each part's training rows in turn, and score on its test rows.
 
-    `whole` is the model that trained on all rows.
+    `whole` is the model that trained on all rows, by that `recipe`.
     """
+    recipe = recipe.changed(checkpoint=None, unknown_category="missing")
+    if not recipe.is_forest and whole.targets.task == "multiclass":
+        # A part with only two of the classes must still suit the parameters and metrics.
+        recipe = recipe.changed(objective=recipe.parameters["objective"] or "multi:softprob")
     for part in parts:
         # The fit on all rows gives any warning once, and with the file's own row numbers.
         with warnings.catch_warnings(action="ignore"):
             train, test = data.rows(part.train, folder), data.rows(part.test, folder)
-            model = fit(train)
-            metrics, constant = _metrics_of(model), _constant_like(model, train)
-            found = test.scored_by(model, metrics)
-            usual = replace(test, features=_no_features(test)).scored_by(constant, metrics)
-        if model.model_.targets.task == whole.model_.targets.task:
+            model = fit(recipe, train)
+            metrics, constant = _metrics_of(model), _constant_like(model, recipe, train)
+            found = metrics_on(test, model, metrics)
+            usual = metrics_on(_without_features(test), constant, metrics)
+        if model.targets.task == whole.targets.task:
             yield {name: (found[name], usual[name]) for name in found}
         else:
             yield {name: (found[own], usual[own]) for name, own in _FOR_TWO_CLASSES.items()}
@@ -89,29 +96,29 @@ def print_scores(scores: list[Scores], plan: Plan, task: str, has_margins: bool)
         click.echo("\t".join([name, *(f"{value:.6g}" for value in values)]))
 
 
-def _metrics_of(model: Any) -> list[str]:
-    fitted = model.model_
-    own = getattr(model, "eval_metric", None) or fitted.link_objective.default_metric
-    own = [own] if isinstance(own, str) else own
-    plain = _PLAIN_METRICS.get(fitted.targets.task, []) if fitted.outputs_per_target == 1 else []
+def _metrics_of(model: Model) -> list[str]:
+    own = model.parameters.get("eval_metric") or [model.link_objective.default_metric]
+    plain = _PLAIN_METRICS.get(model.targets.task, []) if model.outputs_per_target == 1 else []
     return list(dict.fromkeys([*own, *plain]))
 
 
-def _constant_like(model: Any, train: FileData) -> Any:
-    """Return the baseline: an estimator with the model's loss that predicts one constant."""
+def _constant_like(model: Model, recipe: Recipe, train: FileData) -> Model:
+    """Return the baseline: a model with the same loss that predicts one constant."""
     # Boosting starts from the best constant, and has nothing to add without features.
-    given = model.get_params()
-    settings = {name: given[name] for name in (*_OF_THE_LOSS, "eval_metric") if name in given}
-    if model.model_.link_objective.built_in_name:
-        settings["objective"] = given["objective"]
-    classifies = model.model_.estimator.endswith("Classifier")
-    kind = hedgerow.BoostingClassifier if classifies else hedgerow.BoostingRegressor
-    kind = type(model) if model.model_.targets.task in ("ranking", "survival") else kind
+    names = [*_OF_THE_LOSS, "eval_metric", "backend"]
+    names += ["objective"] * bool(model.link_objective.built_in_name)
+    settings = {name: recipe.parameters[name] for name in names if name in recipe.parameters}
     # With margins it starts from those instead, and has to find the constant step by step.
     steps = _STEPS_TO_A_CONSTANT if "base_margin" in train.per_row else {"n_estimators": 1}
-    constant = kind(effort="low", backend=model.backend, verbose=False, **steps, **settings)
-    return constant.fit(_no_features(train), train.targets, **train.without_ties().arguments)
+    boosting = Recipe.default(model.estimator.replace("Forest", "Boosting"))
+    constant = boosting.changed(effort="low", verbose=False, **steps, **settings)
+    return constant.fit(_without_features(train).without_ties().by_argument)
 
 
-def _no_features(data: FileData) -> Any:
-    return np.zeros((data.targets.num_rows, 1), np.float32)
+def _without_features(data: FileData) -> FileData:
+    return replace(data, features=np.zeros((data.targets.num_rows, 1), np.float32))
+
+
+def print_metrics(metrics: dict[str, float]) -> None:
+    for name, value in metrics.items():
+        click.echo(f"{name}\t{value:.6g}")

@@ -44,15 +44,15 @@ class FileData:
             for name, table in self.per_row.items()
         }
 
+    @property
+    def by_argument(self) -> dict[str, Any]:
+        """The features, the targets and the `arguments`, by their names in `fit`."""
+        return {"X": self.features, "y": self.targets, **self.arguments}
+
     def without_ties(self) -> Self:
         """Return the rows without their groups and times, which serve only to hold rows out."""
         needed = [name for name in self.per_row if name not in ("groups", "timestamps")]
         return replace(self, per_row={name: self.per_row[name] for name in needed})
-
-    def scored_by(self, model: Any, metrics: list[str] | None = None) -> dict[str, float]:
-        """Return a fitted estimator's metrics on these rows."""
-        arguments = self.without_ties().arguments
-        return dict(model.evaluate(self.features, self.targets, metrics=metrics, **arguments))
 
     def usable(self, folder: Path | None) -> Self:
         """Drop the rows whose targets are all missing, and check the others' `per_row` columns."""
