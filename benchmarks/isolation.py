@@ -47,8 +47,8 @@ class Isolated:
         self._process.kill()
         self._process.join()
 
-    def call(self, method, seconds):
-        self._link.send(method)
+    def call(self, method, seconds, *arguments):
+        self._link.send((method, arguments))
         return self.wait(seconds)
 
     def wait(self, seconds):
@@ -90,7 +90,8 @@ def _serve(link, make, arguments):
             served = make(*arguments)
             link.send((None, None))
             while True:
-                link.send((None, getattr(served, link.recv())()))
+                method, given = link.recv()
+                link.send((None, getattr(served, method)(*given)))
         except EOFError:
             return
         except Exception as error:

@@ -12,6 +12,7 @@ import chart
 import out_of_core
 import scaling
 import sharing
+import sweep
 from defaults import default_losses
 from isolation import PATIENCE, StoppedError, call_once
 from races import LOSS_TOLERANCE, Method, race
@@ -103,6 +104,7 @@ ROWS = {
     "real": partial(with_real_sets, "Speed on the real sets", real),
     "everyday-depth": everyday("depth 6", everyday_at_depth_6, 1.5),
     "everyday-leaves": everyday("31 leaves", everyday_at_31_leaves, 1.3),
+    "sweep": sweep.measure,
     "memory": budgets.memory,
     "frame-memory": budgets.fit_from_a_frame,
     "wide-memory": budgets.wide_with_many_targets,

@@ -4,6 +4,7 @@ Run it on an idle Linux machine with at least two cores.
 """
 
 import argparse
+import inspect
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -59,17 +61,17 @@ def fit_for_memory(X, Y, **execution):
 
 
 def on_mpi(size, program, *arguments):
-    """What rank 0 returns from a function of this file."""
-    call = json.dumps([program.__name__, *arguments])
+    """What rank 0 returns from a function of one of these scripts."""
+    call = json.dumps([Path(inspect.getfile(program)).stem, program.__name__, *arguments])
     command = [MPIEXEC, "-n", str(size), sys.executable, "-m", "mpi4py", __file__, "--call", call]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return json.loads(subprocess.check_output(command, env=os.environ | {"PATH": path}))
 
 
-def be_a_rank(name, *arguments):
+def be_a_rank(module, name, *arguments):
     from mpi4py import MPI
 
-    result = globals()[name](MPI.COMM_WORLD, *arguments)
+    result = getattr(import_module(module), name)(MPI.COMM_WORLD, *arguments)
     if MPI.COMM_WORLD.rank == 0:
         print(json.dumps(result))
 
