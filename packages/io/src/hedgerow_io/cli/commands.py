@@ -16,6 +16,7 @@ from hedgerow_io.cli.drifting import drift
 from hedgerow_io.cli.exporting import export
 from hedgerow_io.cli.loading import load_model, roles_to_score
 from hedgerow_io.cli.outputs import check_output, check_table_suffix, write_tables
+from hedgerow_io.cli.reporting import report
 from hedgerow_io.cli.training import train
 from hedgerow_io.locations import DataFiles
 from hedgerow_io.messages import ON_COMMAND_LINE, note, setting
@@ -53,6 +54,7 @@ def cli() -> None:
 
 cli.add_command(drift)
 cli.add_command(export)
+cli.add_command(report)
 cli.add_command(train)
 
 
