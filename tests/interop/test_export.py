@@ -47,6 +47,11 @@ class Doubled(Poisson):
         (lambda: boosted(objective="reg:quantileerror", quantile_alpha=[0.9, 0.1]), "rising order"),
         (lambda: boosted(labels=abs(y), objective=Doubled()), "with its own code"),
         (lambda: hr.ForestRegressor(n_estimators=2).fit(X, y), "forest as onnx"),
+        (lambda: boosted(objective="reg:normal"), "another for its spreads.*Export as onnx"),
+        (
+            lambda: hr.BoostingClassifier(n_estimators=3, threshold=0.2).fit(X, y > 0),
+            "above a probability of 0.2.*Export as onnx",
+        ),
     ],
 )
 def test_a_refusal_names_the_cause_and_keeps_the_old_file(train, cause, tmp_path):
@@ -94,6 +99,10 @@ def test_the_file_is_strict_json_and_lists_the_classes(tmp_path):
 def test_mistaken_arguments_are_named(tmp_path):
     with pytest.raises(ParameterError, match="xgboost, onnx"):
         hr.export(boosted(), tmp_path / "model.bin")
+    with pytest.raises(ParameterError, match="'matrix' or 'columns', not 'rows'"):
+        hr.export(boosted(), tmp_path / "model.onnx", inputs="rows")
+    with pytest.raises(ParameterError, match="is for the onnx format"):
+        hr.export(boosted(), tmp_path / "model.json", inputs="columns")
     with pytest.raises(PluginError, match="Did you mean 'onnx'"):
         hr.export(boosted(), tmp_path / "model", format="onx")
     with pytest.raises(ParameterError, match="not a str"):

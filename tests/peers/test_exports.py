@@ -157,6 +157,50 @@ def test_onnx_averages_a_forest(labels, tmp_path):
     check_onnx(model, X, tmp_path)
 
 
+@pytest.mark.parametrize("name", ["statistics of categories", "blend"])
+def test_onnx_searches_the_sets_that_are_in_no_table(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("hedgerow_interop.onnx.sets._SETS_FOR_A_TREE", 1)
+    monkeypatch.setattr("hedgerow_interop.onnx.sets._ADDED_NODES", 100)
+    model = fitted(name)
+    check_onnx(model, X, tmp_path)
+    body = next(n for n in onnx.load(tmp_path / "model.onnx").graph.node if n.op_type == "Loop")
+    ensemble = next(n for n in body.attribute[0].g.node if n.op_type == "TreeEnsembleRegressor")
+    features = next(own.ints for own in ensemble.attribute if own.name == "nodes_featureids")
+    assert len(features) > len(model.model_.trees.feature)
+    assert max(features) >= X.shape[1]
+
+
+@pytest.mark.parametrize("labels", [y > 1, Y > 0], ids=["binary", "multilabel"])
+def test_onnx_labels_follow_the_threshold(labels, tmp_path):
+    model = C(n_estimators=8, max_depth=3).fit(X, labels)
+    usual = model.predict(X)
+    assert (model.set_params(threshold=0.3).predict(X) != usual).any()
+    check_onnx(model, X, tmp_path)
+
+
+def test_onnx_gives_the_means_and_spreads_of_a_normal_model(tmp_path):
+    model = R(objective="reg:normal", n_estimators=8, max_depth=3).fit(X, Y)
+    run, about = in_onnx(model, tmp_path)
+    for found, wanted in zip(run(coded(X, about)), model.predict(X, return_std=True), strict=True):
+        assert_close(found, wanted)
+
+
+def test_float32_beside_a_float64_threshold_keeps_its_side(tmp_path):
+    rows = np.float32([[0.1], [np.nextafter(np.float32(0.1), 0)]])
+    model, stump = R(n_estimators=1).fit(rows, [0, 1]), ladder(1)
+    model._adopt(replace(model._fitted, trees=replace(stump, threshold=np.array([0.1, 0, 0]))))
+    assert np.ptp(model.predict(rows)) > 0
+    assert_close(in_onnx(model, tmp_path)[0](rows)[0], model.predict(rows))
+    assert_close(in_xgboost(model, tmp_path).predict(rows), model.predict(rows))
+
+
+def test_xgboost_takes_other_spellings_of_a_category_as_the_model_does(tmp_path):
+    model = fitted("one target")
+    frame = X.assign(some=pd.Categorical(np.where(y > 0, X.some.str.upper(), X.some)))
+    assert np.array_equal(model.predict(frame), model.predict(X))
+    assert_close(in_xgboost(model, tmp_path, like=frame).predict(frame), model.predict(frame))
+
+
 def test_onnx_keeps_quantiles_in_the_order_of_their_levels(tmp_path):
     model = R(n_estimators=8, **QUANTILES | {"quantile_alpha": [0.5, 0.51, 0.48]}).fit(X, Y)
     assert not np.array_equal(model.predict(X), model.predict_margin(X))
@@ -287,14 +331,17 @@ def test_onnx_refuses_merged_thresholds(tmp_path):
 
 @pytest.mark.parametrize("n_levels", [1, 2, 3, 9, 20_000])
 @pytest.mark.parametrize("missing_left", [False, True])
-def test_any_set_of_categories_is_served(n_levels, missing_left, tmp_path):
+@pytest.mark.filterwarnings("ignore:Nearly every row has its own category")
+def test_any_set_of_categories_is_served(n_levels, missing_left, tmp_path, monkeypatch):
     frame = pd.DataFrame({"id": pd.Categorical([*range(n_levels), None])})
     model = R(n_estimators=1).fit(frame, np.arange(n_levels + 1))
     random = np.random.default_rng(n_levels)
     sets = [np.ones(n_levels, bool), np.zeros(n_levels, bool), random.random(n_levels) < 0.5]
     stumps = [ladder(1, missing_left, Trees.bitset_of(left)) for left in sets]
     model._adopt(replace(model._fitted, trees=Trees.concatenate(stumps)))
-    check_onnx(model, frame, tmp_path)
+    for node_bits in (0, 10**9):  # Each set is searched, and then each is in a table.
+        monkeypatch.setattr("hedgerow_interop.onnx.sets._NODE_BITS", node_bits)
+        check_onnx(model, frame, tmp_path)
     # XGBoost has no split that sends every row one way, and no fit makes one.
     real = [stump for stump, left in zip(stumps, sets, strict=True) if (left != missing_left).any()]
     model._adopt(replace(model._fitted, trees=Trees.concatenate(real)))

@@ -20,6 +20,8 @@ from pages import ROOT, blocks
 from real_tables import data_folder, real_set
 from support import remember_missing_markers, tickets
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* alone predicts")
+
 X, y = tickets(900)
 X["hired"] = X.opened.dt.strftime("%d %b %Y").to_numpy()[::-1]
 X["zip"] = pd.Categorical(np.arange(len(X)) % 7 * 10**10)
@@ -145,10 +147,11 @@ def test_an_empty_text_is_missing_unless_it_is_a_category(tmp_path):
     check_predictions(model, exported(model, tmp_path), frame, missing="\N{SYMBOL FOR NULL}")
 
 
+@pytest.mark.parametrize("gamma", [0, 1e12], ids=["split on", "unused"])
 @pytest.mark.parametrize(("column", "unseen"), [("team", "west"), ("zip", 5.0)])
-def test_a_graph_refuses_an_unknown_category_if_the_model_does(column, unseen, tmp_path):
+def test_a_graph_refuses_an_unknown_category_if_the_model_does(column, unseen, gamma, tmp_path):
     frame = X[["size", "team", "zip", "note"]]
-    model = R(**SMALL, unknown_category="error").fit(frame, y)
+    model = R(**SMALL, unknown_category="error", gamma=gamma).fit(frame, y)
     session = exported(model, tmp_path)
     check_predictions(model, session, frame.assign(team=["NORTH", None] * 450, note="unseen"))
     with pytest.raises(InvalidArgument, match=f"Column '{column}' has a category that training"):
@@ -186,8 +189,8 @@ def test_columns_without_names_are_numbered(tmp_path):
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        (pd.DataFrame({"": y}), "cannot be named ''"),
-        (pd.DataFrame({"a\0": y}), "cannot be named"),
+        (pd.DataFrame({"": grades}), "cannot be named ''"),
+        (pd.DataFrame({"a\0": grades}), "cannot be named"),
         (
             pd.DataFrame({"id": pd.Categorical(2**60 + grades)}),
             "of column 'id'. Convert .* to text",

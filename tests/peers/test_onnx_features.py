@@ -121,11 +121,12 @@ def test_numbers_are_categories_in_either_width():
     assert codes[[13, 20, 22], 0].tolist() == [3, 6, 2]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(5))
 def test_text_scores_and_lengths_have_the_same_bits(seed, monkeypatch):
     monkeypatch.setattr(tokens, "MAX_CHARACTERS", 150)
     chance = random.Random(seed)
     pieces = PIECES if seed == 0 else [*chance.sample(PIECES, 15), " "]
+    pieces = list("가각간나낚한하") if seed == 1 else pieces
     words = [*texts_of(chance, 150, 5, pieces), "x" * 32]
     seen = [" ".join(chance.choices(words, k=8)) for _ in range(300)]
     known, _ = _vocabulary(tokens.cut_into_words(seen), 2000)
@@ -139,6 +140,7 @@ def test_text_scores_and_lengths_have_the_same_bits(seed, monkeypatch):
     cells = [respelled(chance, own) for own in seen * 3] + texts_of(chance, 600, 9)
     cells += [*texts_of(chance, 30, 200, pieces), " ", "ab", "x" * 32, "x" * 33, "y" * 64]
     cells += [chance.choice(words) + chr(at) + chance.choice(words) for at in range(0, 0xD800, 29)]
+    cells += [respelled(chance, own) for own in texts_of(chance, 300, 5, "가각갈나낙하함도돈 ")]
     check_features(schema, a=np.array(cells, TEXT))
 
 

@@ -210,7 +210,9 @@ def test_a_derived_feature_meets_only_what_its_column_may():
 
 @pytest.mark.parametrize("name", ["model.json", "model.onnx"])
 def test_an_export_refuses_and_names_the_remedies(model, tmp_path, name):
-    with pytest.raises(ExportError, match=r"of note.*hedgerow\.Model.*derived_features=None"):
+    with pytest.raises(
+        ExportError, match=r"of note.*inputs='columns'.*hedgerow\.Model.*derived_features=None"
+    ):
         hr.export(model, tmp_path / name)
 
 

@@ -70,7 +70,8 @@ def export(
         portable = replace(portable, centre=portable.centre - fitted.replaced_margin)
     if format != "onnx":
         portable = _trees_alone(portable, format)
-    content = create_plugin("exporter", format, portable, *[fitted] * (inputs == "columns"))
+    arguments = (portable, fitted) if inputs == "columns" else (portable,)
+    content = create_plugin("exporter", format, *arguments)
     with atomic_write(path) as file:
         file.write(content)
 

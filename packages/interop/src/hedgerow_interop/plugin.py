@@ -5,11 +5,14 @@ Every fit and prediction loads this module, so an exporter is imported only when
 
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hedgerow.interfaces import Objective, Plugin, PluginError, PortableModel, hookimpl
 
 from .peer_variants import PEER_VARIANTS
+
+if TYPE_CHECKING:
+    from hedgerow import Model
 
 
 def _check_onnx() -> None:
@@ -23,7 +26,7 @@ def _to_xgboost(model: PortableModel) -> bytes:
     return to_xgboost(model)
 
 
-def _to_onnx(model: PortableModel, columns_of: Any = None) -> bytes:
+def _to_onnx(model: PortableModel, columns_of: "Model | None" = None) -> bytes:
     from .onnx.writing import to_onnx
 
     return to_onnx(model, columns_of)

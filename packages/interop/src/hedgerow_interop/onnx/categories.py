@@ -18,7 +18,7 @@ from .characters import (
     Hasher,
     changeable_characters,
     characters_of,
-    is_hangul,
+    is_syllable,
     with_their_parts,
 )
 from .graph import Value
@@ -28,6 +28,9 @@ from .graph import Value
 MISSING_TEXT: Final = "\N{SYMBOL FOR NULL}"
 
 _UNKNOWN, _MISSING = -1, -2
+
+#: A longer category is only found as it was spelled in training, since hashes weaken with length.
+_LONGEST_KEY: Final = 2**16 - 1
 
 
 def missing_texts(column: Feature) -> list[str]:
@@ -100,6 +103,7 @@ def _codes_by_key(texts: Value, positions: Value, columns: Sequence[Feature]) ->
         (at, key, code)
         for at, column in enumerate(columns)
         for key, code in column.positions_by_key.items()
+        if len(key) <= _LONGEST_KEY
     ]
     alphabet = Alphabet(graph, _telling_characters(set().union(*(key for _, key, _ in keys))))
     hasher = Hasher(len(alphabet), max([1, *(len(key) for _, key, _ in keys)]))
@@ -133,7 +137,7 @@ def _folded_parts() -> dict[str, set[str]]:
     return {
         own: set(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", own).casefold()))
         for own in changeable_characters()
-        if not is_hangul(own)
+        if not is_syllable(own)
     }
 
 

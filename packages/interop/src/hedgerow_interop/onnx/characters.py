@@ -4,7 +4,6 @@ ONNX has no operator for normal forms, and the one for letter case depends on th
 So the graph does both from tables, which hold only the characters that can matter to the model.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from hashlib import shake_128
@@ -25,6 +24,9 @@ _PIECE: Final = 64
 
 #: No character is composed of a base and more marks than this.
 _MOST_MARKS: Final = 3
+
+#: The Korean letters that may end a syllable.
+FINAL_LETTERS: Final = "".join(map(chr, range(0x11A8, 0x11C3)))
 
 #: No later character has a case or a decomposition, combines with others, or is a digit.
 _LAST_SPECIAL: Final = 0x2FFFF
@@ -87,9 +89,9 @@ def changeable_characters() -> str:
     )
 
 
-def is_hangul(character: str) -> bool:
-    """Return whether a character is a Korean syllable, or one of the parts that compose them."""
-    return bool(re.match("[\u1100-\u11ff\uac00-\ud7a3]", character))
+def is_syllable(entry: str) -> bool:
+    """Return whether it is one of the 11,172 Korean syllables, which are composed of letters."""
+    return "\uac00" <= entry <= "\ud7a3"
 
 
 def with_their_parts(characters: Iterable[str], form: Literal["NFD", "NFKD"]) -> set[str]:
@@ -168,8 +170,11 @@ class Alphabet:
 
     def _composites(self) -> dict[int, int]:
         """Return the number of the character that each pair composes, by a key for the pair."""
+        # A syllable with one more letter is another, even if that has only a stand-in.
+        syllables = filter(is_syllable, self.entries)
+        longer = [normalize("NFC", own + last) for own in syllables for last in FINAL_LETTERS]
         found = {}
-        for own in self.entries:
+        for own in (*self.entries, *longer):
             parts = normalize("NFD", own)
             if len(own) == 1 < len(parts) and normalize("NFC", own) == own:
                 base = normalize("NFC", parts[:-1])
@@ -235,9 +240,9 @@ class Hasher:
 
 
 def _random(purpose: bytes, count: int, bits: int) -> HostArray:
-    """Return numbers from 1 to 2**bits that are the same in every export."""
-    words = np.frombuffer(shake_128(purpose).digest(4 * count), "<u4")
-    return np.asarray(words >> 32 - bits, np.int64) + 1
+    """Return distinct numbers from 1 to 2**bits that are the same in every export."""
+    drawn = np.frombuffer(shake_128(purpose).digest(4 * (2 * count + 8)), "<u4") >> 32 - bits
+    return np.array(list(dict.fromkeys(drawn.tolist()))[:count], np.int64) + 1
 
 
 def _mark_class(entry: str) -> int:

@@ -14,13 +14,14 @@ from hedgerow.toolkit.models import Feature
 from .categories import missing_texts
 from .characters import (
     BLOCK_TEXTS,
+    FINAL_LETTERS,
     Alphabet,
     Characters,
     Hasher,
     changeable_characters,
     characters_of,
     characters_where,
-    is_hangul,
+    is_syllable,
     matches,
     with_their_parts,
 )
@@ -162,11 +163,14 @@ def _key(digits: Sequence[Any], base: int) -> Any:
 
 def _telling_characters(known: set[str]) -> set[str]:
     """Return the characters for which a stand-in could change a token of the `known` ones."""
-    has_hangul = any(map(is_hangul, known))
-    changeable = [own for own in changeable_characters() if has_hangul or not is_hangul(own)]
+    # An unknown Korean syllable is as good as its letters, unless a token has one of those alone.
+    has_letters = any("\u1100" <= own <= "\u11ff" for own in known)
+    changeable = [own for own in changeable_characters() if has_letters or not is_syllable(own)]
     apart = {own: unicodedata.normalize("NFD", own) for own in changeable}
     composing = [own for own in changeable if len(apart[own]) > 1 or unicodedata.combining(own)]
-    found = with_their_parts([*known, *composing, *characters_where(_is_space)], "NFD")
+    found = with_their_parts(
+        [*known, *composing, *FINAL_LETTERS, *characters_where(_is_space)], "NFD"
+    )
     for own in changeable:
         lowered = _lowered(apart[own])
         if found.intersection((apart[own], lowered)) or _stand_in(lowered) != _stand_in(own):

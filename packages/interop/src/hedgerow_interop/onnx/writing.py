@@ -33,13 +33,12 @@ def to_onnx(model: PortableModel, columns_of: Model | None = None) -> bytes:
     file.graph.name = "hedgerow"
     schema = None if columns_of is None else columns_of.schema
     graph = Graph(file.graph, [] if schema is None else column_names(schema))
-    about = {
-        "features": list(map(_describe, model.features if schema is None else schema.columns)),
-        **describe_outputs(model),
-    }
+    about: dict[str, Any]
     if columns_of is None:
+        about = {"features": list(map(_describe, model.features))}
         features, dtype = read_matrix(graph, model), _matrix_output_type(model)
     else:
+        about = {"kinds": [column.kind for column in columns_of.schema.columns]}
         (model, features), dtype = read_columns(graph, model, columns_of), np.float64
     in_order = columns_of is not None and not columns_of.sums_exactly
     margins = tree_margins(model, features, in_order) * model.scale + model.centre
@@ -52,7 +51,9 @@ def to_onnx(model: PortableModel, columns_of: Model | None = None) -> bytes:
     file.opset_import.extend(
         helper.make_opsetid(domain, versions[domain]) for domain in sorted(graph.domains)
     )
-    helper.set_model_props(file, {"hedgerow": json.dumps(about, allow_nan=False)})
+    helper.set_model_props(
+        file, {"hedgerow": json.dumps(about | describe_outputs(model), allow_nan=False)}
+    )
     if len(content := file.SerializeToString()) > MOST_BYTES:
         raise ExportError("The model does not fit the 2 GiB of an ONNX file. Train a smaller one.")
     return bytes(content)

@@ -83,6 +83,11 @@ def write_objective(model: PortableModel) -> dict[str, Any]:
             f"XGBoost has no objective that predicts as {model.objective} does here, through the "
             f"link {model.link}. Export as onnx."
         )
+    if model.task == "multiclass" and model.link != "softmax":
+        raise ExportError(
+            f"XGBoost would take the classes of {model.objective} for separate labels. Export as "
+            "onnx."
+        )
     if model.task == "survival" and model.link == "exp":
         # XGBoost's own AFT predicts times, and its Cox risks, as both of ours do.
         return {"name": "survival:cox"}
