@@ -54,9 +54,10 @@ def rows_for(name):
     frame = table(range(400, 412))
     if name == "boosting-derived":
         return with_texts(frame)
-    if name != "imported":
+    if not name.startswith("imported"):
         return frame
-    return np.column_stack([frame["size"], frame.code // 10, frame.code // 20])
+    codes = [frame["size"], frame.code // 10, frame.code // 20]
+    return np.column_stack(codes if name == "imported" else [*codes, frame.code % 20])
 
 
 def answers(model, X):
@@ -109,6 +110,7 @@ def fits():
     columns = wide.columns.drop(["size", "code", "shop"])
     yield "boosting-derived", hr.BoostingRegressor(n_estimators=4).fit(wide[columns], trend)
     yield "imported", hr.from_xgboost(TESTS / "interop/xgboost_files/1.7.6-codes.json")
+    yield "imported-lightgbm", hr.from_lightgbm(TESTS / "interop/lightgbm_files/3.3.5-forest.txt")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import hedgerow as hr
 from hedgerow._model import checkpoints
+from hedgerow.interfaces import ModelFileError
 from hedgerow.testing import run_ranks
 
 
@@ -17,7 +18,24 @@ def model_bytes(model):
     return checkpoints.model_bytes(model._fitted)
 
 
-def was_raised_on_purpose(error):
+def check_damaged_imports(read, contents, folder):
+    """Each file must give a model that saves and predicts, or an error that names its fault."""
+    outcomes = set()
+    for content in contents:
+        try:
+            model = read(content)
+        except ModelFileError as error:
+            assert _was_raised_on_purpose(error), error  # noqa: PT017
+            outcomes.add("refused")
+            continue
+        outcomes.add("read")
+        model.save(folder / "model.hrw")
+        missing = np.full((2, model.n_features_in_), np.nan)
+        assert len(hr.load(folder / "model.hrw").predict(missing)) == 2
+    assert outcomes == {"read", "refused"}
+
+
+def _was_raised_on_purpose(error):
     """Rather than by a library that stumbled, in words that name no cause."""
     origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
     is_ours = {"hedgerow", "hedgerow_interop"} & set(Path(origin.filename).parts)

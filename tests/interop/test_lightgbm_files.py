@@ -20,7 +20,7 @@ from sklearn.base import is_classifier
 import hedgerow as hr
 from hedgerow.interfaces import ModelFileError, ParameterError
 from hedgerow_io.cli.commands import cli
-from support import model_bytes, was_raised_on_purpose
+from support import check_damaged_imports, model_bytes
 
 FILES, XGBOOST_FILES = (Path(__file__).parent / f"{own}_files" for own in ("lightgbm", "xgboost"))
 EXPECTED = json.loads((FILES / "expected.json").read_bytes())
@@ -232,16 +232,5 @@ def damaged_files(count):
 
 @pytest.mark.filterwarnings("ignore:LightGBM's file does not say", "ignore:X does not have valid")
 def test_any_damage_gives_a_sound_model_or_a_named_error(read, tmp_path):
-    outcomes = set()
-    for content in damaged_files(400 * int(os.environ.get("HEDGEROW_FUZZ", "1"))):
-        try:
-            model = read(content)
-        except ModelFileError as error:
-            assert was_raised_on_purpose(error), error  # noqa: PT017
-            outcomes.add("refused")
-            continue
-        outcomes.add("read")
-        model.save(tmp_path / "model.hrw")
-        missing = np.full((2, model.n_features_in_), np.nan)
-        assert np.isfinite(hr.load(tmp_path / "model.hrw").predict_margin(missing)).all()
-    assert outcomes == {"read", "refused"}
+    count = 400 * int(os.environ.get("HEDGEROW_FUZZ", "1"))
+    check_damaged_imports(read, damaged_files(count), tmp_path)

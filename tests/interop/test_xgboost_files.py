@@ -17,7 +17,7 @@ from sklearn.base import is_classifier
 
 import hedgerow as hr
 from hedgerow.interfaces import ModelFileError, ParameterError
-from support import model_bytes, was_raised_on_purpose
+from support import check_damaged_imports, model_bytes
 
 FILES = Path(__file__).parent / "xgboost_files"
 EXPECTED = json.loads((FILES / "expected.json").read_bytes())
@@ -221,16 +221,4 @@ def damaged_files(count):
 
 
 def test_any_damage_gives_a_sound_model_or_a_named_error(read, tmp_path):
-    outcomes = set()
-    for content in damaged_files(250):
-        try:
-            model = read(content)
-        except ModelFileError as error:
-            assert was_raised_on_purpose(error), error  # noqa: PT017
-            outcomes.add("refused")
-            continue
-        outcomes.add("read")
-        model.save(tmp_path / "model.hrw")
-        missing = np.full((2, model.n_features_in_), np.nan)
-        assert len(hr.load(tmp_path / "model.hrw").predict(missing)) == 2
-    assert outcomes == {"read", "refused"}
+    check_damaged_imports(read, damaged_files(250), tmp_path)

@@ -24,6 +24,7 @@ X["signed"] = pd.Categorical(np.where(Y[:, 0] > 0, -7, 10 * X.steps))
 X["grade"] = pd.cut(Y[:, 0] + X.smooth, [-9, -1, 0, 1, 9], labels=["poor", "fair", "good", "best"])
 X["flag"] = pd.Categorical(Y[:, 0] + Y[:, 1] > 0)
 X = X.astype({"some": "category", "many": "category"}).rename(columns={"smooth": "net income"})
+X = X.rename(columns={"flag": "is large"})
 NUMBERS = X[["net income", "gappy", "zeros", "steps"]].to_numpy(float)
 y, positive, classes = Y[:, 0], np.exp(Y[:, 0] / 2), np.digitize(Y[:, 0], [-1, 1])
 CODED = np.c_[NUMBERS, X.many.cat.codes, np.where(y > 1, np.nan, X.some.cat.codes)]
@@ -167,7 +168,7 @@ def test_it_exports(name, imported, tmp_path):
     np.testing.assert_allclose(chances.reshape(expected.shape), expected, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["l2", "steep", "multiclass forest", "one versus all", "quantile"])
+@pytest.mark.parametrize("name", ["l2", "steep", "multiclass forest", "quantile"])
 def test_it_exports_to_xgboost(name, imported, tmp_path):
     settings, labels = MODELS[name]
     theirs = trained(settings, CODED, labels, categorical_feature=[4, 5])
@@ -176,7 +177,7 @@ def test_it_exports_to_xgboost(name, imported, tmp_path):
     np.testing.assert_allclose(found, theirs.predict(CODED), rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["square root", "xentlambda", "zero is missing"])
+@pytest.mark.parametrize("name", ["square root", "xentlambda", "one versus all", "zero is missing"])
 def test_what_xgboost_cannot_say_is_refused(name, imported, tmp_path):
     settings, labels = MODELS[name]
     with pytest.raises(ExportError, match="Export as onnx"):
@@ -246,7 +247,7 @@ def test_columns_are_found_by_either_spelling_in_any_container(imported):
     ours, expected = imported(theirs), theirs.predict(X)
     assert ours.feature_names_in_[0] == "net_income"
     assert imported(theirs, like=X[:0].assign(y=1)).feature_names_in_.tolist() == list(X)
-    plain = X.astype({"signed": int, "flag": bool})
+    plain = X.astype({"signed": int, "is large": bool})
     for rows in (
         X[X.columns[::-1]],
         X.set_axis(theirs.feature_name(), axis=1),

@@ -96,16 +96,17 @@ def answer(served, body):
 @pytest.mark.usefixtures("store")
 def test_a_logged_model_has_its_parameters_and_scores_and_loads_again(churn):
     with mlflow.start_run():
-        info = hr.mlflow.log_model(churn, name="churn", input_example=X[:3], params={"owner": "a"})
+        options = {"params": {"owner": "a"}, "metadata": {"b": 1}, "registered_model_name": "best"}
+        info = hr.mlflow.log_model(churn, name="churn", input_example=X[:3], **options)
     logged, found = mlflow.get_logged_model(info.model_id), churn.validation_
     assert logged.params == {key: str(own) for key, own in churn.params_.items()} | {"owner": "a"}
     scores = {metric.key: metric.value for metric in logged.metrics}
     assert scores == {"validation_logloss": found["score"], "baseline_logloss": found["baseline"]}
     flavour = info.flavors["hedgerow"]
     assert (flavour["params"], flavour["validation"]) == (churn.params_, found)
-    assert info.signature.inputs.input_names() == list(X)
+    assert (info.signature.inputs.input_names(), info.metadata) == (list(X), {"b": 1})
 
-    loaded = hr.mlflow.load_model(info.model_uri)
+    loaded = hr.mlflow.load_model("models:/best/1")
     assert type(loaded) is hr.BoostingClassifier
     assert model_bytes(loaded) == model_bytes(churn)
 

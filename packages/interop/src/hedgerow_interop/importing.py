@@ -44,8 +44,9 @@ def from_lightgbm(path: str | os.PathLike[str], *, like: Any = None) -> Any:
 
 def _imported(path: Any, library: str, read: Callable[[bytes], Model]) -> Any:
     """Return the estimator in a library's file, checked so that no kernel reads out of bounds."""
-    if not isinstance(path, str | os.PathLike) or "\n" in os.fspath(path):
-        given = "a model's text" if isinstance(path, str) else f"a {type(path).__name__}"
+    is_text = isinstance(path, str) and "\n" in path
+    if is_text or not isinstance(path, str | os.PathLike):
+        given = "a model's text" if is_text else f"a {type(path).__name__}"
         raise ParameterError(
             f"from_{library.lower()} takes the path of a file from save_model, not {given}."
         )

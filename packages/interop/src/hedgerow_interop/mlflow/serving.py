@@ -92,6 +92,6 @@ def _margin_columns(model: Model) -> list[str]:
 
 
 def _has_dates_as_text(model: Model, frame: Any) -> bool:
-    """Return whether a frame came from JSON, whose dates the model reads only in records."""
+    """Return whether a frame spells dates as text, which the model reads only in records."""
     names = (model.schema.columns[at].name for at in model.schema.date_columns)
     return any(name in frame and frame[name].dtype.kind == "O" for name in names)
