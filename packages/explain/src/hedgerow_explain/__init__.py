@@ -1,4 +1,4 @@
-"""Understanding a fitted model: SHAP values, a report, plots and a table of the trees."""
+"""Understanding a fitted model: SHAP values, a summary, plots and a table of the trees."""
 
 from .describing import describe
 from .plots import plot_importances, plot_learning_curves

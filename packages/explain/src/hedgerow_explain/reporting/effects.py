@@ -83,7 +83,9 @@ def effect_pictures(outcomes: Outcomes) -> list[Picture]:
     return [_effect_picture(outcomes, *own) for own in drawn]
 
 
-def average_predictions(outcomes: Outcomes, varied: Varied, fixed: Any = None) -> Floats:
+def average_predictions(
+    outcomes: Outcomes, varied: Varied, fixed: tuple[list[int], Floats] | None = None
+) -> Floats:
     """Return the (points, targets) mean predictions of some rows that are given each value in turn.
 
     `fixed` has other places, and the values that all the rows get there.
@@ -108,11 +110,8 @@ def _effect_picture(outcomes: Outcomes, varied: Varied, means: Floats, moves: Fl
     targets = np.argsort(-moves, kind="stable")[: _MOST_LINES if outcomes.are_chances else 1]
     if len(targets) > 1:
         lines = {outcomes.names[at]: means[:, at] for at in sorted(targets)}
-        return picture(
-            plot_lines(varied, lines, "chance", outcomes.are_chances),
-            varied.scale.name,
-            varied.note,
-        )
+        ax = plot_lines(varied, lines, "chance", are_chances=True)
+        return picture(ax, varied.scale.name, varied.note)
     target, dots = int(targets[0]), None
     if outcomes.observed is not None and outcomes.has_true_averages:
         weights = outcomes.weights[:, target]

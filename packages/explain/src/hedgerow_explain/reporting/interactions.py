@@ -28,7 +28,7 @@ _LEAST_SHARE: Final = 0.005
 
 
 def interactions(outcomes: Outcomes) -> Chapter:
-    """Return the chapter. Of several targets it takes the one whose predictions vary most."""
+    """Return the chapter. It is on the first target, or on the class whose chance varies most."""
     sample, chapter = outcomes.sample, Chapter("Columns that act together")
     target = int(outcomes.predicted.std(axis=0).argmax()) if outcomes.are_chances else 0
     model = sample.model.plain
@@ -112,11 +112,9 @@ def _pair_pictures(outcomes: Outcomes, target: int, first: int, second: int) -> 
     along, apart = (Varied.of(outcomes.sample, place) for place in (first, second))
     if min(len(along.bins), len(apart.bins)) < 2:
         return []
-    if (along.scale.is_categorical, -len(along.bins)) > (
-        apart.scale.is_categorical,
-        -len(apart.bins),
-    ):
-        first, second, along = second, first, apart
+    # A number with many values makes the better axis.
+    if min(along, apart, key=lambda own: (own.scale.is_categorical, -len(own.bins))) is apart:
+        second, along = first, apart
     apart, lines = Varied.of(outcomes.sample, second, 3), {}
     for value, setting in zip(apart.values, apart.settings, strict=True):
         means = average_predictions(outcomes, along, (apart.places, setting))

@@ -105,6 +105,8 @@ class Score:
 def held_out_score(model: Model) -> Score | None:
     """Return what the fit found on rows that it held out, or a forest on its out-of-bag rows."""
     if (found := model.validation) is not None:
+        if found.scheme == "continued":
+            return None
         metric = _metric_named(model, found.metric)
         direction = None if metric is None else metric.higher_is_better
         return Score(found.metric, found.score, found.baseline, found.rows, direction)

@@ -31,6 +31,7 @@ _SEEN: Final = (
 #: What `SCHEMES` leaves unsaid for a reader who is new to it.
 _HOW_HELD_OUT: Final = {
     "rows": ": half were picked one by one at random, and half in stretches of the table",
+    "eval_set": ", which the user set aside",
     "groups": ", as new groups will be",
     "time": ", so they stand for the near future",
 }
@@ -110,7 +111,10 @@ def _held_out_text(model: Model, held_out: Score | None) -> str:
     if held_out is None:
         which = "A forest needs oob_score=True for one."
         if model.aggregation == "sum":
-            which = "That is so for imported models, and for fits that tried out no settings."
+            which = (
+                "That is so for imported models, for fits that tried out no settings, and for "
+                "those that continue a model which may have seen their rows."
+            )
         return (
             f"Its file records no score on rows that were kept out of training. {which} It can "
             "only be judged on labelled rows that it has never seen."
@@ -179,8 +183,10 @@ def _doubts(model: Model, held_out: Score | None, given: list[Score]) -> Iterato
 def _disagreement(held_out: Score, given: Score) -> Iterator[str]:
     """Yield a doubt if the given rows score much better or worse than the held-out ones."""
     n_rows = min(own.n_rows or math.inf for own in (held_out, given))
-    factor = 1 + _MUCH_APART + _LUCK / math.sqrt(n_rows)
     left, usual = (1 - own.skill + _NEXT_TO_NOTHING for own in (given, held_out))
+    # A good classifier's loss comes from its few mistakes, so luck moves it more.
+    n_rows *= min(1, usual) if given.metric.endswith(("logloss", "error")) else 1
+    factor = 1 + _MUCH_APART + _LUCK / math.sqrt(n_rows)
     both = f"the {given.metric} is {quantity(given.model, 4)} against {quantity(held_out.model, 4)}"
     is_better = (given.model > held_out.model) == given.higher_is_better
     if is_better and left * factor < usual:
