@@ -198,8 +198,9 @@ class Schema:
 
     @cached_property
     def date_columns(self) -> list[int]:
-        """The positions of the features that hold dates, with or without a time zone."""
-        return [at for at, own in enumerate(self.columns) if own.kind.endswith("datetime")]
+        """The positions of the features that hold dates, or else times of day or durations."""
+        kinds = ("datetime", "utc_datetime", "time", "duration")
+        return [at for at, own in enumerate(self.columns) if own.kind in kinds]
 
     @cached_property
     def missing_numbers(self) -> HostArray:
