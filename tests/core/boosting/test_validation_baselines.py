@@ -28,3 +28,12 @@ def test_the_level_of_a_base_margin_does_not_flatter_a_model(kind, objective, y,
     model = kind(objective=objective, early_stopping_rounds=stopping)
     found = model.fit(X, y, base_margin=OFFSETS + 3).validation_
     assert found["baseline"] < 1.1 * found["score"]
+
+
+@pytest.mark.parametrize("stopping", [None, 3])
+def test_rows_that_an_earlier_model_may_have_seen_are_not_called_held_out(stopping):
+    learnt_by_heart = hr.BoostingRegressor(effort="low", learning_rate=0.5).fit(X, NOISE)
+    model = hr.BoostingRegressor(early_stopping_rounds=stopping)
+    assert model.fit(X, NOISE, init_model=learnt_by_heart).validation_["scheme"] == "continued"
+    assert "init_model may have been trained on" in model.model_.validation.sentences()[0]
+    assert hr.report(model).verdict.headline == "The model has no held-out score."

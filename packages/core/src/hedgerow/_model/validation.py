@@ -13,6 +13,7 @@ SCHEMES: Final = {
     "queries": "of queries that were held out whole",
     "time": "that are the latest",
     "eval_set": "of the {eval_set}",
+    "continued": "that the new rounds left out, but that init_model may have been trained on",
 }
 
 
@@ -63,8 +64,10 @@ class Validation:
         The arguments are what the reader calls the arguments of `fit` that have their names.
         """
         score, baseline = quantity(self.score, 4), quantity(self.baseline, 4)
+        # Pilots that continue a model start from that, and not from a constant.
+        compared = f", where a constant has {baseline}," * (self.scheme != "continued")
         found = [
-            f"The {self.metric} is {score}, where a constant has {baseline}, on "
+            f"The {self.metric} is {score}{compared} on "
             f"{self.rows:,} rows {SCHEMES[self.scheme].format(eval_set=eval_set)}."
         ]
         if self.neighbours is not None:

@@ -58,6 +58,8 @@ def finish(training: Training, model: FittedModel) -> FittedModel:
                 model = _with_calibrated_quantiles(fit, model)
     if isinstance(fit.config.threshold, str):
         model = with_chosen_threshold(fit, model, _on_folds(fit, partial(_refit, fit, model)))
+    if fit.init_model and model.validation and model.validation.scheme != "eval_set":
+        model = replace(model, validation=replace(model.validation, scheme="continued"))
     model = with_profile(fit, model, partial(boosted_moments, model, training.blend.margins))
     training.record_finished(model)
     return model
