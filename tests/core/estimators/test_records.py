@@ -1,6 +1,7 @@
 """Predicting from dicts and from a row of a frame."""
 
 import datetime as dt
+import json
 from collections import defaultdict
 from decimal import Decimal
 
@@ -116,3 +117,18 @@ def test_a_record_may_spell_a_date_in_iso_8601(zone, count):
     assert np.array_equal(model.encode(records), model.encode(frame[:count]))
     with pytest.raises(DataError, match=r"'1/3/2026' in column 'opened'.*ISO 8601"):
         model.predict({"opened": "1/3/2026"})
+
+
+@pytest.mark.parametrize("count", [3, 70])
+def test_times_of_day_and_durations_come_as_json_writes_them(count):
+    moments = pd.Series(pd.date_range("2026-03-01", periods=70, freq="13001500ms"))
+    frame = pd.DataFrame({"clock": moments.dt.time, "wait": moments - moments[20]})
+    frame.iloc[1] = None
+    model = hr.BoostingRegressor(n_estimators=1).fit(frame, np.arange(70.0) % 7).model_
+    records = json.loads(frame[:count].to_json(orient="records", date_format="iso"))
+    np.testing.assert_array_equal(model.encode(records), model.encode(frame[:count]))
+    waits = [{"clock": "09:30", "wait": wait} for wait in ("-PT1H30M", "P1W", "PT0.25S")]
+    assert model.encode(waits).tolist() == [[34200, -5400], [34200, 604800], [34200, 0.25]]
+    for wait in ("P1M", "P", "PT", "90", "P9999999999D"):
+        with pytest.raises(DataError, match=r"column 'wait' .* durations .* 'P1DT2H30M'"):
+            model.predict({"clock": None, "wait": wait})
