@@ -73,11 +73,12 @@ def _predictions(outcomes: Outcomes) -> Chapter:
         rows = [(outcomes.names[at], means[at]) for at in np.argsort(-means)[:_MOST_LISTED]]
         chapter.tables.append(Section("The likeliest answers", ("answer", "average chance"), rows))
         return chapter
+    note = "The outer bars take in all that lies beyond them."
     for target in range(min(3, len(outcomes.names))):
         shares = "xy" if outcomes.are_chances else "y"
         ax = new_plot(outcomes.title(target), "share of the rows", shares=shares)
         add_histogram(ax, predicted[:, target])
-        chapter.pictures.append(picture(ax, f"Predicted {outcomes.title(target)}"))
+        chapter.pictures.append(picture(ax, f"Predicted {outcomes.title(target)}", note))
     return chapter
 
 
@@ -99,7 +100,8 @@ def _columns(model: EncodedModel) -> Chapter:
 def _effects(outcomes: Outcomes) -> list[Chapter]:
     text = (
         "Each picture shows the average prediction if the rows all had one value of a column, and "
-        "kept their other values. That is what the model does, and need not be cause and effect."
+        "kept their other values. That is what the model does, and need not be cause and effect. "
+        "Mind that each picture has its own scale."
     )
     if len(outcomes.names) > 1:
         text += " Of the many predictions, it has those that the column moves most."

@@ -91,9 +91,10 @@ def _by_width(ranks: Floats, is_inside: Flags, weights: Floats, promised: float)
         new_plot("rows, by the width of their interval", "true values inside", shares="y"),
     )
     covered = bins.means(is_inside, weights)
-    bars = ax.bar(range(len(bins)), covered, width=0.6, alpha=0.8)
+    bars = ax.bar(range(len(bins)), covered, width=0.8, alpha=0.8)
     ax.bar_label(bars, list(map(percent, covered)), label_type="center", color="white")
     ax.axhline(promised, color=GREY, linestyle="--", linewidth=1, **named("promised"))
+    ax.set_ylim(0, 1.02)
     ax.set_xticks([0, len(bins) - 1], ["narrowest", "widest"])
     note = "Narrow intervals should hold as often as wide ones."
     return picture(ax, f"Does the {100 * promised:.4g}% interval hold for all rows?", note)

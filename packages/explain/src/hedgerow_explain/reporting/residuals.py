@@ -41,8 +41,10 @@ def residuals(outcomes: Outcomes, observed: Floats) -> Chapter:
         )
         chapter.text = (
             f"Half of the predictions are within {quantity(half)} of the true value, and nine in "
-            f"ten within {quantity(most)}. The true values average {quantity(means(observed)[0])}, "
-            f"and the predictions {quantity(means(outcomes.predicted)[0])}."
+            f"ten within {quantity(most)}. The true values average {quantity(means(observed)[0])}"
+            + f", and the predictions {quantity(means(outcomes.predicted)[0])}"
+            * outcomes.has_true_averages
+            + "."
         )
         chapter.pictures = [
             _scatter(outcomes, observed, 0),
@@ -57,6 +59,8 @@ def residuals(outcomes: Outcomes, observed: Floats) -> Chapter:
         extremes = dict.fromkeys((varying[0], varying[-1]))
         chapter.pictures = [_scatter(outcomes, observed, target) for target in extremes]
         chapter.tables.append(_target_table(outcomes.names, order, explained, sizes, biases))
+    if outcomes.level is not None:
+        chapter.text += f" From here on, the prediction is that of the quantile {outcomes.level:g}."
     luck = 3 * np.sqrt(squares / np.maximum(np.count_nonzero(weights, axis=0), 1))
     is_biased = np.abs(biases) > _MUCH_BIAS * np.sqrt(variances) + luck
     if outcomes.has_true_averages and is_biased.any():

@@ -65,7 +65,7 @@ class Score:
     def meaning(self) -> str:
         """What the metric measures and which way is better, in a newcomer's words."""
         name, _, cut = self.metric.partition("@")
-        meaning = _MEANINGS.get(name, "a metric of the user's choice")
+        meaning = _MEANINGS.get(name, "something of the user's choice")
         meaning += f", down to place {cut}" * (name in _MEANINGS and cut.isdecimal())
         if self.higher_is_better is None:
             return meaning

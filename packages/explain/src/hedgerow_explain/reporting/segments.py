@@ -70,6 +70,7 @@ def segments(outcomes: Outcomes) -> list[Chapter]:
             " Where the true and the predicted averages agree, such rows are only harder to tell "
             "apart. Where they differ, the model leans to one side."
         )
+    note = "" if outcomes.horizon is None else f"These are of the {outcomes.title(0)}."
     mean_text = percent if outcomes.are_chances else quantity
     rows = [
         [
@@ -81,7 +82,7 @@ def segments(outcomes: Outcomes) -> list[Chapter]:
         ]
         for own in (*worst, _Segment(usual, "(all rows)", "", np.ones(len(sample), bool)))
     ]
-    chapter.tables.append(Section("The segments with the largest errors", header, rows))
+    chapter.tables.append(Section("The segments with the largest errors", header, rows, note))
     return [chapter]
 
 
@@ -107,10 +108,7 @@ def _errors(outcomes: Outcomes) -> tuple[Floats, str, Callable[[float], str]] | 
         return by_row((predicted > model.threshold) != observed), "wrong answers", percent
     sizes = np.abs(predicted - observed)
     if len(outcomes.names) == 1:
-        name = (
-            f"average error in the {outcomes.title(0)}" if outcomes.are_chances else "average error"
-        )
-        return sizes[:, 0], name, percent if outcomes.are_chances else quantity
+        return sizes[:, 0], "average error", percent if outcomes.are_chances else quantity
     usual = (sizes * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
     return (
         by_row(sizes / np.where(usual > 0, usual, 1.0)),

@@ -37,8 +37,9 @@ def usual_values(model: EncodedModel) -> list[Section]:
         if len(own.marks) and n_known and not scale.feature.is_open:
             values = _values_text(scale, own.marks, own.counts / n_known)
             rows.append((scale.name, values, percent(own.n_missing / profile.n_sampled)))
+    note = f"Counted on {profile.n_sampled:,} of them." * (profile.n_sampled < profile.n_rows)
     title = f"The leading columns in the {counted(profile.n_rows, 'training row')}"
-    return [Section(title, ("column", "values", "missing"), rows)] if rows else []
+    return [Section(title, ("column", "values", "missing"), rows, note)] if rows else []
 
 
 def _values_text(scale: Scale, marks: Floats, shares: Floats) -> str:

@@ -67,14 +67,18 @@ def verdict_of(
     """Return the verdict, with its own doubts before those of the chapters."""
     are_seen = bool(sample and given and seem_to_be_training_rows(sample))
     found = [own.sentence(model.schema) for own in model.suspects]
-    found += [_SEEN] * are_seen
-    found += _doubts(model, held_out, [] if are_seen else given)
+    # On training rows, what the scores and the chapters found would mislead.
+    found += (
+        [_SEEN, *_doubts(model, held_out, [])]
+        if are_seen
+        else [*_doubts(model, held_out, given), *doubts]
+    )
     return Verdict(
         headline=_headline(held_out, [] if are_seen else given),
         held_out=held_out,
         held_out_text=_held_out_text(model, held_out),
         given=[_given_table(sample, given, are_seen)] if sample and given else [],
-        doubts=found + doubts,
+        doubts=found,
         unchecked=_unchecked(model, sample),
     )
 
