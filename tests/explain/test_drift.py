@@ -13,6 +13,7 @@ from sklearn.base import clone
 import hedgerow as hr
 from hedgerow.interfaces import DataError, ModelFileError, ParameterError
 from hedgerow_explain.drifting.shares import _z_scores
+from real_tables import real_set
 from support import fit_on_ranks, mixed_table, model_bytes, tickets
 
 QUICK = {"n_estimators": 10, "max_depth": 3}
@@ -112,6 +113,16 @@ def test_a_new_category_is_no_missing_value_and_no_error(halves):
     model = clone(halves[0]).set_params(unknown_category="error").fit(X, X.smooth + X.steps)
     assert "missing" not in changes(model, X.assign(few=X.few.replace("a", "z")))["few"]
     assert not changes(model, X.assign(few=X.few.str.upper()))
+
+
+def test_a_renamed_category_in_a_column_that_is_mostly_missing():
+    random = np.random.default_rng(0)
+    firms = pd.Series(random.zipf(1.3, 20_000) % 900).map("firm{}".format)
+    X = pd.DataFrame({"firm": firms.mask(random.random(20_000) > 0.05), "x": random.random(20_000)})
+    model = hr.BoostingRegressor(**QUICK, categorical_features=["firm"])
+    model.fit(X[::2], random.random(10_000))
+    assert not changes(model, X[1::2])
+    assert "are 'firm1'" in changes(model, X[1::2].replace("firm1", "firm one"))["firm"]
 
 
 def test_ordered_categories():
@@ -258,3 +269,23 @@ def test_bad_input(halves):
     old = next((Path(__file__).parents[1] / "saved_models" / "format-2").glob("*.hrw"))
     with pytest.raises(ParameterError, match="no counts"):
         hr.drift(hr.Model.load(old), X)
+
+
+@pytest.mark.filterwarnings("ignore:Nearly every row")
+@pytest.mark.parametrize("n_rows", [200, 20_000])
+def test_random_halves_of_real_tables(n_rows):
+    flags = []
+    for folder, names in {
+        "everyday": ["bank", "amazon", "credit"],
+        "raw": ["hotels", "midwest"],
+    }.items():
+        for name in names:
+            about, frame = real_set(name, folder)
+            frame = frame.drop(columns=about["drop"], errors="ignore").sample(
+                frac=1, random_state=0
+            )
+            kind = hr.BoostingRegressor if about["task"] == "regression" else hr.BoostingClassifier
+            model = kind(**QUICK, categorical_features=about["categorical"])
+            model.fit(frame[::2], about["targets"][0])
+            flags += hr.drift(model, frame[1::2][:n_rows]).drifted.tolist()
+    assert np.mean(flags) < 0.01

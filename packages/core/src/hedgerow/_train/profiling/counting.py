@@ -14,7 +14,7 @@ from .sample import Sample
 _TENTHS: Final = np.arange(1, 10)
 _QUARTERS: Final = np.arange(5)
 
-#: A common category has one row in this many, and at least that many rows.
+#: A common category has one in this many of the rows with a value, and at least that many rows.
 _COMMON_IN, _LEAST_COMMON = 50, 10
 
 
@@ -37,7 +37,8 @@ def profile_of(sample: Sample, bins: HostArray, predictions: Floats) -> Profile:
     if layout.categorical.any():
         codes = np.arange(layout.n_bins) - starts.repeat(layout.sizes)
         is_category = codes < layout.levels.repeat(layout.sizes)
-        is_kept |= is_category & (counts >= max(size // _COMMON_IN, _LEAST_COMMON))
+        least = np.maximum((size - n_missing) // _COMMON_IN, _LEAST_COMMON)
+        is_kept |= is_category & (counts >= least.repeat(layout.sizes))
         marks, found = np.where(is_category, codes, marks), np.where(is_category, counts, found)
         n_rare = np.add.reduceat(is_category & (counts < 2), starts, dtype=np.int64)
     kept = is_kept.nonzero()[0]
