@@ -50,6 +50,7 @@ def squared_error(labels, margins):
 
 COUNTS = np.random.default_rng(0).poisson(np.exp(Y / Y.std())) + 0.5
 HEAVY_TAILED = Y + np.random.default_rng(0).standard_cauchy(Y.shape) ** 3
+TREE_FOR_EACH = {"multi_strategy": "one_output_per_tree"}
 MONOTONE = {"monotone_constraints": {0: 1, 1: -1}}
 
 
@@ -70,11 +71,15 @@ MONOTONE = {"monotone_constraints": {0: 1, 1: -1}}
                 HEAVY_TAILED[:, 0],
                 {"objective": "reg:quantileerror", "quantile_alpha": [0.02, 0.9], **strategy},
             )
-            for strategy in ({"min_samples_leaf": 9}, {"multi_strategy": "one_output_per_tree"})
+            for strategy in ({"min_samples_leaf": 9}, TREE_FOR_EACH)
         ),
         (hr.BoostingRegressor, Y, {"objective": squared_error, "min_samples_leaf": 40}),
         (hr.BoostingClassifier, Y[:, 0] > 0, {"min_samples_leaf": 40, **MONOTONE}),
         (hr.BoostingClassifier, Y.argmax(axis=1), {"min_samples_leaf": 40}),
+        (hr.BoostingClassifier, Y.argmax(axis=1), {"reg_alpha": 2, **TREE_FOR_EACH}),
+        (hr.BoostingRegressor, Y, {"objective": squared_error, **TREE_FOR_EACH}),
+        (hr.BoostingRegressor, np.where(Y > 1, np.nan, Y), {"min_samples_leaf": 40, **TREE_FOR_EACH}),
+        (hr.BoostingRegressor, Y, {"monotone_constraints": {0: [1, 1, 1]}, **TREE_FOR_EACH}),
         (hr.BoostingSurvival, hr.censored(COUNTS[:, 0], Y[:, 1] > 0), {}),
     ],
 )

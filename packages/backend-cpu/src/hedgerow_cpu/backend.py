@@ -66,7 +66,7 @@ class CpuBackend(NumpyBackend, TreeBackend):
         return _elementwise(elementwise.log, values)
 
     def map_rows(self, function: Callable[..., Array], *arrays: Array | None) -> Array:
-        n_rows, n_columns = np.shape(arrays[0])  # type: ignore[arg-type]
+        n_rows, n_columns = arrays[0].shape  # type: ignore[union-attr]
         if n_rows <= (block_rows := max(1, _BLOCK_CELLS // n_columns)):
             return np.ascontiguousarray(function(*arrays))
         blocks = blocks_of(n_rows, block_rows)
@@ -248,5 +248,5 @@ class CpuTable(BinnedTable):
 
 def _elementwise(kernel: Callable[..., None], values: Floats) -> Floats:
     result = np.empty(values.shape)
-    kernel(read_only_flat(values), result.reshape(-1))
+    kernel(as_if_writable(values.ravel()), result.ravel())
     return result

@@ -62,7 +62,7 @@ class FusedRounds:
         self._loss, rule = compiled_loss(rounds.objective, rounds.weights), rounds.quantiles
         n_rows, n_outputs = rounds.margins.shape
         self._lanes = aligned_empty(n_rows * n_lanes, VALUE)
-        sampled = rounds.sample_limits is not None
+        sampled, counted = rounds.sample_limits is not None, rounds.has_weight
         given = None if rounds.weights is None or not self._loss else rounds.weights.reshape(-1)
         sample = np.empty(n_rows, VALUE) if sampled else None
         by_shard, n_nodes = len(trees.rows.shards), len(trees.job.nodes)
@@ -79,7 +79,7 @@ class FusedRounds:
             "sample_limits": rounds.sample_limits,
             "row_weights": np.empty(0, VALUE) if given is None else given,
             "weights": sample if given is None else np.empty_like(given) if sampled else given,
-            "has_weight": _rows_to_count(rounds),
+            "has_weight": np.empty(0, bool) if counted is None else counted.reshape(-1),
             "asks_for_gradients": self._loss is None,
             "rule": (self._loss and self._loss.rule) or 0,
             "loss_settings": rounds.loss_settings,
@@ -151,7 +151,7 @@ class FusedRounds:
     def _goes_on(self, stopped: int) -> bool:
         goes_on, planner = self._trees.goes_on(stopped), self._planner
         if stopped == steps.NEEDS_GRADIENTS:
-            return self._take_gradients(int(planner.keys[planner.n_trees, steps.ROWS_KEY]))
+            return self._take_gradients(planner.n_trees)
         if stopped == steps.NEEDS_BITS:
             planner.update(bits=32 if planner.bits == 16 else 16)
         elif stopped == steps.NEEDS_ROOM:
@@ -163,10 +163,10 @@ class FusedRounds:
             self._bind_row_steps()
         return goes_on
 
-    def _take_gradients(self, key: int) -> bool:
+    def _take_gradients(self, place: int) -> bool:
         """Copy a round's gradients from the core, unless they have another number of lanes."""
         assert self.rounds.gradients is not None
-        lanes, sample = self.rounds.gradients(key)
+        lanes, sample = self.rounds.gradients(place)
         if lanes.shape[1] != self._n_lanes:
             return False
         self._lanes.reshape(lanes.shape)[...] = lanes
@@ -229,19 +229,10 @@ class FusedRounds:
         )
 
 
-def count_lanes(rounds: PlainRounds, key: int) -> int | None:
-    """Return the number of gradients and Hessians in the round of this key, or None to decline."""
+def count_lanes(rounds: PlainRounds) -> int | None:
+    """Return the number of gradients and Hessians in the first round, or None to decline."""
     if loss := compiled_loss(rounds.objective, rounds.weights):
         return loss.n_lanes(rounds.rules.n_outputs)
     if rounds.gradients is None or rounds.quantiles:
         return None
-    return int(rounds.gradients(key)[0].shape[1])
-
-
-def _rows_to_count(rounds: PlainRounds) -> Flags:
-    """Flag the rows that count towards a leaf's size, if that is limited."""
-    if not rounds.rules.min_child_rows:
-        return np.empty(0, bool)
-    if rounds.weights is None:
-        return np.ones(len(rounds.margins), bool)
-    return np.asarray((rounds.weights > 0).any(axis=1))
+    return int(rounds.gradients(0)[0].shape[1])

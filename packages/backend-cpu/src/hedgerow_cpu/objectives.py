@@ -54,9 +54,9 @@ _LOSSES: Final = {
 }
 
 
-def compiled_loss(objective: Objective, weights: HostArray | None) -> CompiledLoss | None:
+def compiled_loss(objective: Objective | None, weights: HostArray | None) -> CompiledLoss | None:
     """Return the kernel for an objective, if there is one and a row's outputs share a weight."""
-    if weights is not None and weights.shape[1] > 1:
+    if objective is None or (weights is not None and weights.shape[1] > 1):
         return None
     return _LOSSES.get(objective.built_in_name or "")
 

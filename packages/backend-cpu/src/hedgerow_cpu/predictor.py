@@ -78,6 +78,24 @@ class CpuPredictor(Predictor):
         return None, self._values.take(leaves, axis=0, mode="clip")
 
     def _sum_leaves(self, features: Features, totals: Array) -> None:
+        if type(features) is np.ndarray and (n_rows := len(features)) < SWEPT_ROWS:
+            trees, columns = self._trees, self._used.numbers
+            prediction.sum_for_few_rows(
+                np.array(features, order="C"),
+                np.empty((2 * len(columns), n_rows), features.dtype),
+                np.zeros(len(self._has_splits) * n_rows + prediction.LOCKSTEP_ROWS, INDEX),
+                totals,
+                columns,
+                self._nodes_for(features.dtype),
+                trees.word_offsets,
+                trees.bitsets,
+                trees.node_offsets,
+                self._has_splits,
+                trees.leaf_offsets,
+                self._values,
+            )
+            return
+
         def add(rows: slice, some: slice, reached: HostArray) -> None:
             if reached.dtype == np.uint8:
                 firsts, (leaves, values) = self._tops.exit_offsets, self._values_by_exit

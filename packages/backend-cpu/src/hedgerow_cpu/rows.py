@@ -132,7 +132,7 @@ class CpuRows(RowArrays, BinnedRows):
         rates: Floats,
     ) -> GrownTrees | None:
         if self._rounds is None or self._rounds.rounds is not rounds:
-            n_lanes = count_lanes(rounds, int(keys[0, 0]))
+            n_lanes = count_lanes(rounds)
             if n_lanes is None:
                 return None
             rules, width = rounds.rules, n_lanes + bool(rounds.rules.min_child_rows)

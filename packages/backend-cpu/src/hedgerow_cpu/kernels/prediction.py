@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.interfaces import Flags, HostArray, Indices, Sums, Words
 
-from .compiling import inlined, kernel, part, unsigned
+from .compiling import inlined, kernel, linked, part, signed, unsigned
 from .strips import WORD_ROWS, add_leaves
 
 #: A flag added to the line number of a categorical split. The two masks below remove it.
@@ -161,6 +161,32 @@ def sum_leaves(
         for row in range(unsigned(n_rows)):
             start = _leaf(leaves, firsts[tree], reached[tree, row]) * n_outputs
             _add_outputs(totals, row, values, (start,))
+
+
+_copy_columns, _step_across, _sum_leaves = map(linked, (copy_columns, step_across, sum_leaves))
+
+
+@kernel
+def sum_for_few_rows(
+    features: HostArray, block: HostArray, work: Indices, totals: HostArray, *trees: Any
+) -> None:
+    """Run `copy_columns`, `step_across` and `sum_leaves` in one call, which costs less than three.
+
+    `work` is zeros: a cell for each tree and row, and then `LOCKSTEP_ROWS` more.
+    """
+    columns, nodes, word_offsets, bitsets, roots, has_splits, leaves, values = trees
+    n_rows, n_trees, mask = len(features), len(has_splits), signed(FIRST_LINES)
+    if _copy_columns(features, columns, block):
+        mask = EVERY_LINE
+        for line in range(0, len(block), 2):
+            for row in range(n_rows):
+                block[line + 1, row] = -np.inf if np.isnan(block[line, row]) else block[line, row]
+    reached = work[: n_trees * n_rows].reshape(n_trees, n_rows)
+    moving = work[n_trees * n_rows :].view(np.uint32)
+    _step_across(
+        block, n_rows, mask, nodes, word_offsets, bitsets, roots, has_splits, moving, reached
+    )
+    _sum_leaves(reached, roots, leaves, values, totals)
 
 
 @inlined

@@ -56,7 +56,14 @@ def encode_records(
         # Whatever is amiss or unusual is left to the columns, whose errors name it.
         with suppress(LookupError, DataError):
             cells = [
-                [_cell(*pair, unknown_category) for pair in zip(schema.columns, row, strict=True)]
+                [
+                    value
+                    if is_plain and type(value) is float
+                    else _cell(own, value, unknown_category)
+                    for own, is_plain, value in zip(
+                        schema.columns, schema.are_numbers, row, strict=True
+                    )
+                ]
                 for row in rows
             ]
             features = schema.unmarked(np.array(cells, np.float64), range(len(schema)))
@@ -112,8 +119,6 @@ def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]
 
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
     """Return one value as the trees see it. Raise LookupError if that takes more than a look-up."""
-    if type(value) is float and feature.kind == "number" and not feature.categories:
-        return value
     kind, value = read_value(value, "X")
     if kind == "empty" or feature.kind == "empty":
         return math.nan

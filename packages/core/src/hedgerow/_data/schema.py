@@ -197,6 +197,11 @@ class Schema:
         return np.flatnonzero(flags | (self._takes_numbers & (0 in self.missing_numbers)))
 
     @cached_property
+    def are_numbers(self) -> list[bool]:
+        """Whether each column takes plain numbers as they are."""
+        return [own.kind in ("number", "empty") and not own.categories for own in self.columns]
+
+    @cached_property
     def date_columns(self) -> list[int]:
         """The positions of the features that hold dates, or else times of day or durations."""
         kinds = ("datetime", "utc_datetime", "time", "duration")
@@ -208,8 +213,7 @@ class Schema:
 
     @cached_property
     def _takes_numbers(self) -> Flags:
-        """Which features take plain numbers as they are."""
-        return np.array([c.kind in ("number", "empty") and not c.categories for c in self.columns])
+        return np.array(self.are_numbers)
 
     @cached_property
     def _takes_matrix(self) -> bool:

@@ -45,13 +45,11 @@ class LeafQuantiles(NamedTuple):
 class PlainRounds:
     """Boosting with one tree a round, whose own gradients choose its splits."""
 
-    objective: Objective
+    objective: Objective | None  #: None if only `gradients` can tell them
     loss_settings: Floats  #: the objective's, for these outputs
-    #: For a loss that the back end has no kernel for. From a round's first key it gives the
-    #: weighted lanes at the present margins, and the sample.
-    gradients: Callable[[int], tuple[Array, Array | None]] | None
     labels: Array
     weights: Array | None
+    has_weight: Array | None  #: (rows, 1) which rows count for `rules.min_child_rows`, if it is set
     margins: Array  #: each tree is added to them
     sample_limits: Words | None  #: for `TreeBackend.sample_rows`
     rules: SplitRules
@@ -61,6 +59,9 @@ class PlainRounds:
     first_hessian: float | None  #: for `formulas.faded_lambda`, if `reg_lambda` fades
     cat_penalty: float  #: times the sum of `formulas.noise_gain` is a search's `category_cost`
     sum_bits: int  #: for the scales of sums over all rows
+    #: For a loss that the back end has no kernel for. From a round's place among those that were
+    #: offered, it gives the weighted lanes at the present margins, and the sample.
+    gradients: Callable[[int], tuple[Array, Array | None]] | None = None
 
 
 class GrownTrees(NamedTuple):

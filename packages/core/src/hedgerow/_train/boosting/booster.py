@@ -24,7 +24,7 @@ from hedgerow._train.tree.leaves import (
     residual_quantiles,
 )
 from hedgerow._train.tree.pruning import node_totals
-from hedgerow._train.tree.quantising import rounded, with_row_counts
+from hedgerow._train.tree.quantising import have_weight, rounded, with_row_counts
 from hedgerow._train.tree.replay import Replay
 from hedgerow._train.tree.sampling import Purpose, sample_limits, tree_keys
 from hedgerow._train.tree.search import SplitContext
@@ -47,7 +47,7 @@ from hedgerow.interfaces.numerics import ordered_sum
 from .approx import HessianBins
 from .category_statistics import CategoryStatistics, takes_statistics
 from .fusing import FusedRounds, may_fuse
-from .gradients import RoundGradients
+from .gradients import RoundGradients, lanes_of
 from .groups import OutputGroup, output_groups
 from .leaf_sizes import LeafSizes
 
@@ -192,14 +192,14 @@ class Booster:
         config, rows, table, group = self._config, self._rows, self._rows.table, self._groups[0]
         if self._layout.ranks.size > 1 or table is None or self._binned is None:
             return None
-        if self._leaf_sizes or not may_fuse(config, self._groups, self._objective):
+        if self._leaf_sizes or not may_fuse(self._groups, self._objective):
             return None
         rounds = PlainRounds(
             objective=self._objective,
             loss_settings=self._objective.loss_settings(self.margins.shape[1]),
-            gradients=self._gradients.lanes_and_sample,
             labels=rows.labels,
             weights=rows.weights,
+            has_weight=have_weight(rows) if group.split_rules.min_child_rows else None,
             margins=self.margins,
             sample_limits=self._gradients.sample_limits,
             rules=group.split_rules,
@@ -211,7 +211,7 @@ class Booster:
             sum_bits=sum_bits(rows.n_rows),
         )
         offer = partial(self._binned.boost, self._evaluator, self._grower.growth)
-        return FusedRounds(offer, rounds, config, table.cuts)
+        return FusedRounds(offer, rounds, self._gradients, config, table.cuts)
 
     def _gains_by_sharing_gradients(self) -> bool:
         """Return whether, under column split, a rank keeps gradients for only a part of the rows.
@@ -236,7 +236,7 @@ class Booster:
 
         trees = []
         for output, group in enumerate(self._groups):
-            lanes = np.array([output, min(n_trees + output, gradients.shape[1] - 1)])
+            lanes = np.array(lanes_of(output, n_trees, gradients))
             own = xp.ascontiguousarray(xp.take(gradients, backend.to_device(lanes), axis=1))
             some = rows.of_outputs(group.outputs)
             with contiguous(backend, self.margins, group.outputs) as margins:

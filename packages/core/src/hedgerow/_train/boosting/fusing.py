@@ -1,4 +1,7 @@
-"""Offering whole rounds to the back end, where a round has only the plain steps."""
+"""Offering whole rounds to the back end, where a round has only the plain steps.
+
+The back end grows one tree a round. So where each output has a tree, it is shown one at a time.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,23 +25,27 @@ from hedgerow.interfaces import (
     Words,
 )
 
+from .gradients import RoundGradients, TreeGradients
 from .groups import OutputGroup
 
 _ROUNDS_AT_ONCE: Final = 256
 
-#: Where each output has its own tree, it runs this many rounds before the next output does.
+#: Where each output has its own tree, at most this many rounds are run in one go.
 _ROUNDS_IN_TURN: Final = 32
 
-_Keeper: TypeAlias = Callable[[int, GrownTrees], None]
+_Keeper: TypeAlias = Callable[[GrownTrees], None]
 
 
-def may_fuse(config: BoostingConfig, groups: Sequence[OutputGroup], objective: Objective) -> bool:
-    """Return whether a round has only plain steps, with trees that ignore each other's margins."""
-    if objective.has_split_gradients or not groups[0].sketch.changes_nothing:
-        return False
-    has_own_rules = config.reg_alpha or config.gamma or config.max_delta_step
-    is_monotone = any(group.leaf_rules.monotone is not None for group in groups)
-    return len(groups) == 1 or not (has_own_rules or is_monotone or "multiclass" in objective.tasks)
+def may_fuse(groups: Sequence[OutputGroup], objective: Objective) -> bool:
+    """Return whether a round has only plain steps, and its trees the same rules."""
+
+    def limits(group: OutputGroup) -> list[Any]:
+        rules = group.leaf_rules
+        return [group.max_step, rules.reg_alpha, rules.min_gain, rules.monotone]
+
+    first, *others = groups
+    are_alike = all(all(map(np.array_equal, limits(first), limits(own))) for own in others)
+    return are_alike and first.sketch.changes_nothing and not objective.has_split_gradients
 
 
 class FusedRounds:
@@ -48,60 +55,75 @@ class FusedRounds:
         self,
         offer: Callable[[PlainRounds, Words, Floats], GrownTrees | None],
         rounds: PlainRounds,
+        gradients: RoundGradients,
         config: BoostingConfig,
         cuts: Cuts,
     ) -> None:
         self._offer, self._whole, self._config, self._cuts = offer, rounds, config, cuts
         self._n_trees = rounds.margins.shape[1] // rounds.rules.n_outputs
-        self._rounds = rounds
         if self._n_trees > 1:
             # One output at a time is copied here, so that the back end sets its memory up once.
             first: dict[str, Any] = {name: own[:, :1].copy() for name, own in _columns(rounds)}
             rule = rounds.quantiles and rounds.quantiles._replace(levels=np.empty(1))
-            self._rounds = replace(rounds, **first, quantiles=rule, gradients=None)
+            rounds = replace(rounds, **first, quantiles=rule)
+        self._gradients = TreeGradients(gradients, self._whole.margins, rounds.margins)
+        #: Whether the outputs ignore each other's margins, so that each can run rounds by itself.
+        self._are_apart = self._n_trees > 1 and _ignores_other_outputs(rounds.objective)
+        if self._n_trees > 1 and not self._are_apart:
+            rounds = replace(rounds, objective=None)
+        self._rounds = rounds if self._are_apart else replace(rounds, gradients=self._gradients)
 
     def boost(self, first_round: int, most: int) -> Trees | None:
         """Run from one to `most` rounds, or return None to leave the next round to the core."""
-        parts: list[list[Trees]] = [[] for _ in range(self._n_trees)]
+        parts: list[Trees] = []
 
-        def keep(output: int, grown: GrownTrees) -> None:
-            parts[output].append(as_trees(grown, self._cuts, self._rounds.rules))
+        def keep(grown: GrownTrees) -> None:
+            parts.append(as_trees(grown, self._cuts, self._rounds.rules))
 
-        if not self.advance(first_round, most, keep):
+        if not (count := self.advance(first_round, most, keep)):
             return None
-        return in_turn(list(map(Trees.concatenate, parts)), 1) if parts[1:] else parts[0][0]
+        trees = Trees.concatenate(parts) if parts[1:] else parts[0]
+        if self._are_apart:
+            return trees.take(np.arange(len(trees)).reshape(-1, count).T.ravel())
+        return trees
 
-    def advance(self, first_round: int, most: int, keep: _Keeper = lambda *_: None) -> int:
-        """Run up to `most` rounds and count them. `keep` gets each output's trees as they come."""
-        if self._n_trees == 1:
-            numbers = np.arange(first_round, first_round + min(most, _ROUNDS_AT_ONCE))
-            return self._offer_rounds(0, numbers, keep)
-        numbers = np.arange(first_round, first_round + min(most, _ROUNDS_IN_TURN))
-        whole, own = self._whole, self._rounds
-        margins = whole.margins.copy()
-        for output in range(self._n_trees):
-            for name, columns in _columns(whole):
-                getattr(own, name)[:, 0] = columns[:, min(output, columns.shape[1] - 1)]
-            if own.quantiles and whole.quantiles:
-                own.quantiles.levels[0] = whole.quantiles.levels[output]
-            left = numbers
+    def advance(self, first_round: int, most: int, keep: _Keeper = lambda _: None) -> int:
+        """Run up to `most` rounds and count them. `keep` gets the trees as they are grown."""
+        n_trees, whole, own = self._n_trees, self._whole, self._rounds
+        count = min(most, _ROUNDS_AT_ONCE if n_trees == 1 else _ROUNDS_IN_TURN)
+        numbers = np.arange(first_round * n_trees, (first_round + count) * n_trees)
+        if n_trees == 1:
+            return self._offer_trees(numbers, keep)
+        before = whole.margins.copy()
+        for output, left in enumerate(numbers.reshape(count, -1).T if self._are_apart else [numbers]):
+            if self._are_apart:
+                self._show(output)
             while len(left):
-                if not (count := self._offer_rounds(output, left, keep)):
+                if not (n_grown := self._offer_trees(left, keep)):
+                    whole.margins[...] = before
                     return 0
-                left = left[count:]
-            margins[:, output] = own.margins[:, 0]
-        whole.margins[...] = margins
-        return len(numbers)
+                left = left[n_grown:]
+            whole.margins[:, output if self._are_apart else -1] = own.margins[:, 0]
+        return count
 
-    def _offer_rounds(self, output: int, numbers: Sums, keep: _Keeper) -> int:
-        seed, firsts = self._config.random_state, numbers[:, None] * self._n_trees
-        keys = tree_keys(seed, firsts + output)[:, :4]
-        if output:
+    def _show(self, output: int) -> None:
+        whole, own = self._whole, self._rounds
+        for name, columns in _columns(whole):
+            getattr(own, name)[:, 0] = columns[:, min(output, columns.shape[1] - 1)]
+        if own.quantiles and whole.quantiles:
+            own.quantiles.levels[0] = whole.quantiles.levels[output]
+
+    def _offer_trees(self, numbers: Sums, keep: _Keeper) -> int:
+        """Offer the trees that have these numbers in the model, and count those that were grown."""
+        seed, rounds = self._config.random_state, numbers // self._n_trees
+        keys = tree_keys(seed, numbers[:, None])[:, :4]
+        if self._n_trees > 1:
             # A round's trees share their sample of the rows.
-            keys[:, Purpose.ROWS] = tree_keys(seed, firsts)[:, Purpose.ROWS]
-        if (grown := self._offer(self._rounds, keys, self._config.rates(numbers))) is None:
+            keys[:, Purpose.ROWS] = tree_keys(seed, rounds[:, None] * self._n_trees)[:, Purpose.ROWS]
+        self._gradients.expect(numbers, keys[:, Purpose.ROWS])
+        if (grown := self._offer(self._rounds, keys, self._config.rates(rounds))) is None:
             return 0
-        keep(output, grown)
+        keep(grown)
         return len(grown.n_nodes)
 
 
@@ -109,3 +131,7 @@ def _columns(rounds: PlainRounds) -> list[tuple[str, Array]]:
     """Return the arrays that have a column for each output, or one for all, with their names."""
     names = "labels", "margins", "weights", "loss_settings"
     return [(name, own) for name in names if (own := getattr(rounds, name)) is not None]
+
+
+def _ignores_other_outputs(objective: Objective | None) -> bool:
+    return bool(objective and objective.built_in_name and "multiclass" not in objective.tasks)

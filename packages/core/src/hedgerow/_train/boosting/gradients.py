@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hedgerow._dataset.rows import Rows
-from hedgerow.interfaces import Array, Objective, Words
+from hedgerow.interfaces import Array, Objective, Sums, Words
 
 
 class RoundRows(NamedTuple):
@@ -44,7 +44,34 @@ class RoundGradients:
             self._latest[key] = RoundRows(rows, margins, gradients, sample)
         return self._latest[key]
 
-    def lanes_and_sample(self, key: int) -> tuple[Array, Array | None]:
-        """Return what `PlainRounds.gradients` does."""
-        found = self.of_round(key)
-        return found.gradients, found.sample
+
+class TreeGradients:
+    """The `PlainRounds.gradients` of the trees that a back end has been offered.
+
+    Where each output has a tree, `shown` holds the margins of one at a time. Each call first puts
+    back those of the tree before.
+    """
+
+    def __init__(self, source: RoundGradients, margins: Array, shown: Array) -> None:
+        self._source, self._margins, self._shown = source, margins, shown
+        self._n_trees, self._latest = margins.shape[1] // shown.shape[1], -1
+
+    def expect(self, numbers: Sums, keys: Words) -> None:
+        """Note the offered trees' numbers in the model, and the keys of their rounds' samples."""
+        self._numbers, self._keys = numbers, keys
+
+    def __call__(self, place: int) -> tuple[Array, Array | None]:
+        number, n_trees = int(self._numbers[place]), self._n_trees
+        output = number % n_trees
+        if n_trees > 1 and number != self._latest:
+            if self._latest == number - 1 >= 0:
+                self._margins[:, output - 1] = self._shown[:, 0]
+            self._shown[:, 0], self._latest = self._margins[:, output], number
+        found = self._source.of_round(int(self._keys[place]))
+        lanes = found.gradients
+        return lanes if n_trees == 1 else lanes[:, lanes_of(output, n_trees, lanes)], found.sample
+
+
+def lanes_of(output: int, n_outputs: int, gradients: Array) -> list[int]:
+    """Return the lanes of one output's gradient and Hessian."""
+    return [output, min(n_outputs + output, gradients.shape[1] - 1)]

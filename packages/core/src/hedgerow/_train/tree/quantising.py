@@ -39,16 +39,22 @@ def rounded(rows: Rows, values: Array, magnitudes: Floats, sample: Array | None)
     return SplitGradients(values, scales, 1 / scales, bits, sample)
 
 
+def have_weight(rows: Rows) -> Array:
+    """Return (rows, 1) flags of the rows that count towards the size of a leaf."""
+    xp = rows.ops.xp
+    if rows.weights is None:
+        return xp.ones_like(rows.labels[:, :1], dtype=xp.bool)
+    return xp.any(rows.weights > 0, axis=1, keepdims=True)
+
+
 def with_row_counts(gradients: SplitGradients, rows: Rows) -> SplitGradients:
     """Add a lane that is 1 for each row that has a weight and is in the sample."""
     xp = rows.ops.xp
 
-    def counted(values: Array, weights: Array | None, sample: Array | None) -> Array:
+    def counted(values: Array, has_weight: Array, sample: Array | None) -> Array:
         counts = xp.ones_like(values[:, :1]) if sample is None else sample
-        if weights is not None:
-            counts = xp.where(xp.any(weights > 0, axis=1, keepdims=True), counts, 0)
-        return xp.concat((values, counts), axis=1)
+        return xp.concat((values, xp.where(has_weight, counts, 0)), axis=1)
 
-    values = rows.ops.map_rows(counted, gradients.values, rows.weights, gradients.sample)
+    values = rows.ops.map_rows(counted, gradients.values, have_weight(rows), gradients.sample)
     scales = np.append(gradients.scales, 1.0)
     return replace(gradients, values=values, scales=scales, units=1 / scales)
