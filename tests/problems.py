@@ -278,6 +278,7 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
         options["class_weight"] = ["balanced", {1: 2.5}]
     if task in ("binary", "multilabel"):
         options["scale_pos_weight"] = [3.0]
+        options["threshold"] = [0.3]
     if task != "multiclass" and not hasattr(loss.get("objective"), "split_gradients"):
         n_targets = y.size // n_rows
         options["monotone_constraints"] = [

@@ -78,7 +78,11 @@ MONOTONE = {"monotone_constraints": {0: 1, 1: -1}}
         (hr.BoostingClassifier, Y.argmax(axis=1), {"min_samples_leaf": 40}),
         (hr.BoostingClassifier, Y.argmax(axis=1), {"reg_alpha": 2, **TREE_FOR_EACH}),
         (hr.BoostingRegressor, Y, {"objective": squared_error, **TREE_FOR_EACH}),
-        (hr.BoostingRegressor, np.where(Y > 1, np.nan, Y), {"min_samples_leaf": 40, **TREE_FOR_EACH}),
+        (
+            hr.BoostingRegressor,
+            np.where(Y > 1, np.nan, Y),
+            {"min_samples_leaf": 40, **TREE_FOR_EACH},
+        ),
         (hr.BoostingRegressor, Y, {"monotone_constraints": {0: [1, 1, 1]}, **TREE_FOR_EACH}),
         (hr.BoostingSurvival, hr.censored(COUNTS[:, 0], Y[:, 1] > 0), {}),
     ],

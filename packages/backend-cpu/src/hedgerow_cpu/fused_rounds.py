@@ -7,7 +7,6 @@ import numpy as np
 from hedgerow.interfaces import (
     INDEX,
     VALUE,
-    Flags,
     Floats,
     GrownTrees,
     PlainRounds,
@@ -90,7 +89,7 @@ class FusedRounds:
             "largest_bits": largest.view(np.int32),
             "counts": aligned_zeros((by_shard, 2, period), np.uint32),
             "totals": aligned_zeros((by_shard, 1, period), np.int64),
-            "n_counted": np.zeros(by_shard, np.int64),
+            "n_counted": np.zeros((by_shard, 1, 1), np.int64),
             "noise": aligned_zeros((by_shard, 2, period), np.int64),
             "periods": aligned_empty((by_shard, 2, period), np.float64),
             "coarse": aligned_empty((by_shard, period), VALUE),

@@ -96,7 +96,7 @@ def _category_cost(job: Any, own: Any) -> float:
 def _start_growing(job: Any, own: Any) -> None:
     n_outputs, units, reg_lambda = job.n_outputs, job.units, own.reg_lambda
     # A last lane that counts rows has these. Any other is overwritten.
-    units[-1], job.totals[0, -1] = 1.0, own.n_counted.sum()
+    units[-1], job.totals[0, -1] = 1.0, _shard_total(own.n_counted, 0, 0)
     for lane in range(len(own.scales)):
         units[lane], job.totals[0, lane] = 1 / own.scales[lane], _shard_total(own.totals, 0, lane)
     if own.first_hessian:

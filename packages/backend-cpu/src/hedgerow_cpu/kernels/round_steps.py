@@ -148,7 +148,8 @@ def quantise_shard(job: Any, own: Any, thread: int, shard: int, option: int) -> 
     rounded = steps[len(steps) - len(lanes) :]
     _quantise(lanes, own.scales, job.n_outputs, own.limit, rounded, own.periods[shard], totals)
     if len(job.units) > n_lanes:
-        own.n_counted[shard] = _add_counts(steps, n_lanes, first, own.has_weight[:stop], own.sample)
+        count = _add_counts(steps, n_lanes, first, own.has_weight[:stop], own.sample)
+        own.n_counted[shard, 0, 0] = count
     root = job.spans[shard, 0]
     root[BEGIN], root[END] = first, stop
     root[SAMPLED_END] = _start_order(job.order, first, stop, own.sample)

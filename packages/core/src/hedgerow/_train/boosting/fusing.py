@@ -9,7 +9,6 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from hedgerow._model import in_turn
 from hedgerow._params.config import BoostingConfig
 from hedgerow._train.tree.growing_tree import as_trees
 from hedgerow._train.tree.sampling import Purpose, tree_keys
@@ -95,7 +94,9 @@ class FusedRounds:
         if n_trees == 1:
             return self._offer_trees(numbers, keep)
         before = whole.margins.copy()
-        for output, left in enumerate(numbers.reshape(count, -1).T if self._are_apart else [numbers]):
+        for output, left in enumerate(
+            numbers.reshape(count, -1).T if self._are_apart else [numbers]
+        ):
             if self._are_apart:
                 self._show(output)
             while len(left):
@@ -119,7 +120,9 @@ class FusedRounds:
         keys = tree_keys(seed, numbers[:, None])[:, :4]
         if self._n_trees > 1:
             # A round's trees share their sample of the rows.
-            keys[:, Purpose.ROWS] = tree_keys(seed, rounds[:, None] * self._n_trees)[:, Purpose.ROWS]
+            keys[:, Purpose.ROWS] = tree_keys(seed, rounds[:, None] * self._n_trees)[
+                :, Purpose.ROWS
+            ]
         self._gradients.expect(numbers, keys[:, Purpose.ROWS])
         if (grown := self._offer(self._rounds, keys, self._config.rates(rounds))) is None:
             return 0
