@@ -38,8 +38,9 @@ def changes(model, X):
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
-def test_the_counts_are_those_of_the_values(is_sparse):
-    X, Y = mixed_table(1500, 1)
+@pytest.mark.parametrize("n_rows", [1500, 40_000])
+def test_the_counts_are_those_of_the_values(is_sparse, n_rows):
+    X, Y = mixed_table(n_rows, 1)
     X = X.select_dtypes("number") if is_sparse else X
     model = hr.BoostingRegressor(**QUICK).fit(sparse.csr_array(X) if is_sparse else X, Y).model_
     values, counted = X.to_numpy() if is_sparse else model.encode(X), model.profile.by_feature()
@@ -66,6 +67,15 @@ def test_the_spread_is_that_of_the_predictions(model):
     outputs = model._outputs(X, None, None)
     expected = outputs.mean(axis=0), outputs.std(axis=0)
     np.testing.assert_allclose(model.profile.predictions, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [hr.BoostingRegressor, hr.ForestRegressor])
+def test_rows_that_recur_count_in_proportion_in_the_spread(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30_000, 2)) * (np.arange(30_000) % 3 == 0)[:, None]
+    model = kind(n_estimators=8, max_depth=4).fit(X, np.tanh(X[:, 0]) + 5 * (X[:, 1] == 0))
+    expected = [model.predict(X).mean()], [model.predict(X).std()]
+    np.testing.assert_allclose(model.model_.profile.predictions, expected, rtol=0.01)
 
 
 def test_the_z_score_is_that_of_a_g_test():
@@ -189,7 +199,7 @@ def test_every_kind_of_input_gives_one_answer(halves, tmp_path):
         assert found.attrs == expected.attrs
 
 
-def test_a_wide_table_has_counts_of_its_leading_columns():
+def test_a_wide_table_has_counts_of_the_columns_in_use():
     X = sparse.random_array((3000, 5000), density=0.05, format="csr", rng=0)
     y = X[:, [7, 4000]].sum(axis=1)
     model = hr.BoostingRegressor(**QUICK).fit(X[:1500], y[:1500])
@@ -208,12 +218,12 @@ def test_a_wide_table_has_counts_of_its_leading_columns():
         (hr.ForestRegressor, "broadcast"),
     ],
 )
-def test_a_sample_of_a_large_table_is_the_same_on_any_ranks(kind, by):
-    X, Y = mixed_table(5000, 20)
-    model, weights = kind(**QUICK), np.arange(5000) % 4
+def test_the_counts_of_a_large_table_are_the_same_on_any_ranks(kind, by):
+    X, Y = mixed_table(10_000, 20)
+    model, weights = kind(**QUICK), np.arange(10_000) % 4
     cuts = [0, 3] if by == "column" else [0, 17, 3000]
     expected = model_bytes(model.fit(X, Y, weights, timestamps=X.steps))
-    assert model.model_.profile.n_sampled < model.model_.profile.n_rows == 3750
+    assert model.model_.profile.n_rows == 7500
     on_ranks = fit_on_ranks(model, by, cuts, X, Y, weights, timestamps=X.steps)
     assert set(map(model_bytes, on_ranks)) == {expected}
 
@@ -230,6 +240,15 @@ def test_subsets_local_forests_and_continued_fits_count_their_own_rows():
     assert list(changes(forests[0], X[is_high])) == ["smooth"]
 
 
+def test_every_column_in_use_is_checked_however_many_there_are():
+    random = np.random.default_rng(0)
+    X = random.lognormal(size=(600, 500))
+    model = hr.BoostingRegressor(n_estimators=40, max_depth=6, colsample_bynode=0.05)
+    is_used = model.fit(X, random.normal(size=600)).feature_importances_ > 0
+    assert is_used.sum() > 400
+    assert hr.drift(model, X * 1000).drifted.tolist() == is_used.tolist()
+
+
 def test_a_wide_table_that_no_tree_splits(tmp_path):
     X = sparse.random_array((60, 400), density=0.1, format="csr", rng=0)
     hr.BoostingRegressor(**QUICK).fit(X, np.ones(60)).save(tmp_path / "m.hrw")
@@ -239,7 +258,7 @@ def test_a_wide_table_that_no_tree_splits(tmp_path):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("n_sampled", lambda own: 0),
+        ("n_rows", lambda own: 0),
         ("features", lambda own: own + 1),
         ("sizes", lambda own: own[::-1]),
         ("n_missing", lambda own: own - 1),

@@ -69,7 +69,7 @@ def test_leaks_of_classes(kind, edges):
 
 @pytest.mark.filterwarnings("ignore:.*alone predicts")
 @pytest.mark.parametrize("rare", [True, False])
-def test_a_leak_of_a_class_that_a_sample_would_miss(rare):
+def test_a_leak_of_a_class_with_few_rows(rare):
     X, numbers, random = table(20_000)
     is_rare = numbers.rank() <= 25
     X["refund"], model = np.where(is_rare, random.random(20_000) + 1, 0), hr.BoostingClassifier()
@@ -77,6 +77,32 @@ def test_a_leak_of_a_class_that_a_sample_would_miss(rare):
     assert found.startswith("'refund' alone")
     on_ranks = fit_on_ranks(model, "row", [0, 9000], X, is_rare == rare)
     assert set(map(model_bytes, on_ranks)) == {model_bytes(model)}
+
+
+@pytest.mark.filterwarnings("ignore:.*(alone predicts|its own value)")
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("is_forest", [False, True])
+def test_the_order_of_the_rows_changes_no_byte(n_classes, is_forest):
+    X, numbers, random = table(9000)
+    y = pd.qcut(numbers, n_classes, labels=False) if n_classes else numbers
+    X = X.assign(
+        row=np.arange(9000),
+        cost=np.exp(-numbers),
+        nearly=np.where(np.arange(9000) == numbers.argmin(), 99, numbers),
+        day=np.arange(9000) // 50,
+        **{f"noise{at}": random.normal(size=9000) for at in range(10)},
+    )
+    if is_forest:
+        model = (hr.ForestClassifier if n_classes else hr.ForestRegressor)(bootstrap=False)
+    else:
+        model = (hr.BoostingClassifier if n_classes else hr.BoostingRegressor)(learning_rate=0.3)
+    found = warnings_of(model, X, y, timestamps=X.day // 2)
+    assert_warned(found, "'cost' alone predicts")
+    assert model.model_.profile.clocks == (2, 5)
+    assert_warned(warnings_of(model, X, y), "own value in 'row'", "'cost' alone predicts")
+    expected = model_bytes(model)
+    for order in (random.permutation(9000), numbers.argsort()):
+        assert model_bytes(model.fit(X.iloc[order], y.iloc[order])) == expected
 
 
 def test_random_whole_numbers_in_a_large_table_are_no_identifier():

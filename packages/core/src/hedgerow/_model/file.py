@@ -61,7 +61,7 @@ _ARRAYS: Final = {
     "values": ("<f4", 2),
     "baseline": ("<f8", 2),
     "profile_marks": ("<f8", 1),
-    "profile_counts": ("<u2", 1),
+    "profile_counts": ("<i8", 1),
 }
 
 #: The arrays that a file has only if its header has these entries.

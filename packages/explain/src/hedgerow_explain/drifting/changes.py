@@ -43,7 +43,7 @@ class Comparison:
 
     def missing(self) -> Iterator[Change]:
         """Yield the change in the share of missing values."""
-        before, n_before = self.tally.trained.n_missing, self.profile.n_sampled
+        before, n_before = self.tally.trained.n_missing, self.profile.n_rows
         (score,) = self.judge.scores(before, n_before, self.tally.n_missing, self.n_rows)
         # The bin for a text's missing values also holds its rare ones.
         score, bound = (max(score, 0), "at most ") if self.feature.is_open else (abs(score), "")
@@ -72,7 +72,7 @@ class Comparison:
         """Yield the common categories whose shares grew and shrank the most."""
         tally, trained, (n_before, n_after) = self.tally, self.tally.trained, self._n_present
         if self.feature.is_open:
-            n_before, n_after = self.profile.n_sampled, self.n_rows
+            n_before, n_after = self.profile.n_rows, self.n_rows
         if not (n_before and n_after and len(trained.marks)):
             return
         scores = self.judge.scores(trained.counts, n_before, tally.counts, n_after)
@@ -115,7 +115,7 @@ class Comparison:
     def _n_present(self) -> tuple[int, int]:
         """The training rows and the later rows that have a value."""
         tally = self.tally
-        return self.profile.n_sampled - tally.trained.n_missing, self.n_rows - tally.n_missing
+        return self.profile.n_rows - tally.trained.n_missing, self.n_rows - tally.n_missing
 
     def _scores_at_cuts(self) -> Floats:
         n_before, n_after = self._n_present

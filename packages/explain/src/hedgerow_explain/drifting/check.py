@@ -1,7 +1,6 @@
 """`drift`: which columns of later rows differ from the training rows, and how."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from hedgerow import Model
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow.toolkit.models import model_of
-from hedgerow.toolkit.profiles import Calendar, DaysBetween, Profile, TextScores, encoded_batches
+from hedgerow.toolkit.profiles import Calendar, DaysBetween, Profile, TextScores
 from hedgerow_explain.arguments import optional_library
 from hedgerow_explain.words import number, output_labels, shortened
 
@@ -17,7 +16,7 @@ from .changes import Change, Comparison
 from .shares import Judge
 from .tally import Tally
 
-_NOT_COUNTED: Final = "Not checked: of a wide table, only the leading columns are counted."
+_NOT_COUNTED: Final = "Not checked: the table is wide, and no tree uses this column."
 
 
 def drift(model: Any, X: Any, *, as_frame: bool = True) -> Any:
@@ -28,16 +27,14 @@ def drift(model: Any, X: Any, *, as_frame: bool = True) -> Any:
     score is 1 or more, and `change` then says how. The frame's `attrs` have the number of "rows"
     and a sentence on the "predictions". Without `as_frame`, all of these come in one dict.
     """
-    fitted = replace(model_of(model), unknown_category="missing")
+    fitted = model_of(model)
     if (profile := fitted.profile) is None:
         raise ParameterError(
             "This model has no counts of its training rows to compare with. Imports, files of "
             "earlier releases and unfinished checkpoints have none: fit the model again."
         )
     pd = optional_library("pandas") if as_frame else None
-    tally = Tally(fitted, profile)
-    for table, encoded in encoded_batches(fitted, X):
-        tally.add(table, encoded)
+    tally = Tally.of(fitted, profile, X)
     if not tally.n_rows:
         raise DataError("There are no rows to check for drift.")
 

@@ -1,8 +1,8 @@
 """Counting later rows as the training rows were counted, one batch after another."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, Final
+from dataclasses import dataclass, field, replace
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -10,10 +10,18 @@ from hedgerow import Model
 from hedgerow.interfaces import Features, Floats, Sums
 from hedgerow.interfaces.dtypes import is_sparse
 from hedgerow.toolkit.data import Column
-from hedgerow.toolkit.profiles import FeatureProfile, Profile, Table, find_columns, outputs_for
+from hedgerow.toolkit.profiles import (
+    FeatureProfile,
+    Profile,
+    Table,
+    encoded_batches,
+    find_columns,
+    outputs_for,
+)
 
-#: Up to this many evenly spaced rows are kept, to tell a change of unit and for the predictions.
-_KEPT_ROWS: Final = 4096
+#: Evenly spaced rows are kept, to tell a change of unit and for the predictions: up to this many,
+#: with up to so many values.
+_KEPT_ROWS, _KEPT_CELLS = 4096, 2**22
 
 #: The commonest of a column's new categories that are remembered from batch to batch.
 _KEPT_CATEGORIES: Final = 100
@@ -30,10 +38,14 @@ class FeatureTally:
     n_unknown: int = 0  #: the rows with a category that the model lacks
     unknown: Counter[Any] = field(default_factory=Counter)
 
-    def add(self, values: Floats, column: Column | None) -> None:
-        """Count encoded values. Only their `column` tells a new category from a missing one."""
+    def add(self, values: Floats, column: Column | None, n_zeros: int = 0) -> None:
+        """Count encoded values, and zeros that a sparse matrix leaves out.
+
+        Only the values' `column` tells a new category from a missing one.
+        """
         are_missing = np.isnan(values)
         self.counts += counts_at(self.trained.marks, values, self.is_categorical)
+        self.counts += n_zeros * counts_at(self.trained.marks, np.zeros(1), self.is_categorical)
         if column is not None and column.kind != "empty":
             coded = column.coded()
             assert coded.codes is not None
@@ -70,30 +82,44 @@ class Tally:
         self._n_outputs, self._stride = profile.predictions.shape[1], 1
         # Every `_stride`th row, with its counted features and then its predictions.
         self._kept = np.empty((0, len(self.features) + self._n_outputs))
+        self._most_kept = min(_KEPT_ROWS, _KEPT_CELLS // (self._kept.shape[1] + 1) + 1)
+        self._places = {number: at for at, number in enumerate(self.features)}
 
-    def add(self, table: Table, encoded: Features) -> None:
+    @classmethod
+    def of(cls, model: Model, profile: Profile, X: Any) -> Self:
+        """Count a table, or whatever `predict_batches` reads."""
+        model = replace(model, unknown_category="missing")
+        tally = cls(model, profile)
+        for table, encoded in encoded_batches(model, X):
+            tally._add(table, encoded)
+        return tally
+
+    def _add(self, table: Table, encoded: Features) -> None:
         """Count a batch, which is given as it came and as the model encodes it."""
         if not table.n_rows:
             return
-        while self.n_rows + table.n_rows > self._stride * _KEPT_ROWS:
+        while self.n_rows + table.n_rows > self._stride * self._most_kept:
             self._stride, self._kept = 2 * self._stride, self._kept[::2]
         rows = slice(-self.n_rows % self._stride, None, self._stride)
-        by_column, kept = encoded.tocsc() if is_sparse(encoded) else encoded, []
-        columns = self._columns_with_categories(table)
-        for number, tally in self.features.items():
-            values = by_column[:, number : number + 1]
-            values = (values.toarray() if is_sparse(values) else values)[:, 0].astype(np.float64)
-            tally.add(values, table.column(columns[number]) if number in columns else None)
-            kept.append(values[rows].copy())
-        if self._n_outputs and (some := encoded[rows]).shape[0]:
-            kept += list(outputs_for(self._model, some).T[: self._n_outputs])
-        if kept and len(kept[0]):
-            self._kept = np.concatenate((self._kept, np.column_stack(kept)))
+        numbers, columns = list(self.features), self._columns_with_categories(table)
+        by_column = encoded[:, numbers].tocsc() if is_sparse(encoded) else None
+        for at, (number, tally) in enumerate(self.features.items()):
+            if by_column is None:
+                values = encoded[:, number].astype(np.float64)
+                tally.add(values, table.column(columns[number]) if number in columns else None)
+            else:
+                stored = by_column.data[by_column.indptr[at] : by_column.indptr[at + 1]]
+                tally.add(stored.astype(np.float64), None, n_zeros=table.n_rows - len(stored))
+        if (some := encoded[rows]).shape[0]:
+            kept = some[:, numbers].toarray() if is_sparse(some) else some[:, numbers]
+            if self._n_outputs:
+                kept = np.hstack((kept, outputs_for(self._model, some)[:, : self._n_outputs]))
+            self._kept = np.concatenate((self._kept, kept))
         self.n_rows += table.n_rows
 
     def some_values(self, number: int) -> Floats:
         """Return a sample of a feature's values that are not missing."""
-        values = self._kept[:, list(self.features).index(number)]
+        values = self._kept[:, self._places[number]]
         return values[~np.isnan(values)]
 
     @property

@@ -48,14 +48,6 @@ class Sample:
         """Whether all the given rows were read."""
         return self.X is self.whole
 
-    def at(self, numbers: Sums) -> "Sample":
-        """Return the given rows of these numbers without labels, whether or not they were drawn."""
-        chosen = np.isin(np.arange(self.n_given), numbers)
-        margin = 0 if self.model.original.needs_offsets else None
-        return _read(
-            self.model, _of_chosen(self.whole, chosen, "X"), GivenLabels(None, base_margin=margin)
-        )
-
     @cached_property
     def outputs(self) -> Floats:
         """The (rows, outputs) values or probabilities."""

@@ -9,6 +9,7 @@ from hedgerow.toolkit import counted
 from hedgerow.toolkit.models import Feature
 from hedgerow.toolkit.profiles import FeatureProfile, Profile
 from hedgerow_explain.drifting import drift
+from hedgerow_explain.drifting.tally import Tally, counts_at
 from hedgerow_explain.layout import Section
 from hedgerow_explain.words import joined, percent, shortened
 
@@ -33,13 +34,12 @@ def usual_values(model: EncodedModel) -> list[Section]:
         return []
     rows = []
     for place, own in _counted_columns(model, profile)[:_MOST_LISTED]:
-        scale, n_known = Scale.of(model, place, own.marks), profile.n_sampled - own.n_missing
+        scale, n_known = Scale.of(model, place, own.marks), profile.n_rows - own.n_missing
         if len(own.marks) and n_known and not scale.feature.is_open:
             values = _values_text(scale, own.marks, own.counts / n_known)
-            rows.append((scale.name, values, percent(own.n_missing / profile.n_sampled)))
-    note = f"Counted on {profile.n_sampled:,} of them." * (profile.n_sampled < profile.n_rows)
+            rows.append((scale.name, values, percent(own.n_missing / profile.n_rows)))
     title = f"The leading columns in the {counted(profile.n_rows, 'training row')}"
-    return [Section(title, ("column", "values", "missing"), rows, note)] if rows else []
+    return [Section(title, ("column", "values", "missing"), rows)] if rows else []
 
 
 def _values_text(scale: Scale, marks: Floats, shares: Floats) -> str:
@@ -79,10 +79,7 @@ def changes(sample: Sample) -> list[Chapter]:
 
 
 def seem_to_be_training_rows(sample: Sample) -> bool:
-    """Return whether the given rows match the training rows' counts better than new rows could.
-
-    Of a large table only a sample was counted, so only that very table in its order can match.
-    """
+    """Return whether the given rows match the training rows' counts better than new rows could."""
     model = sample.model.original
     if (profile := model.profile) is None or len(sample) < _LEAST_ROWS:
         return False
@@ -90,12 +87,11 @@ def seem_to_be_training_rows(sample: Sample) -> bool:
     stopped_by = None if model.best_iteration is None else model.validation
     if stopped_by and sample.n_given == profile.n_rows + stopped_by.rows:
         return True
-    if sample.n_given == profile.n_rows > profile.n_sampled:
-        sample = sample.at(profile.sampled_rows)
-    tests = [
-        _chi_squared(sample, place, own, profile.n_sampled)
-        for place, own in _counted_columns(sample.model, profile)[:_MOST_COMPARED]
-    ]
+    compared = _counted_columns(sample.model, profile)[:_MOST_COMPARED]
+    if compared and sample.n_given == profile.n_rows and not sample.is_whole:
+        found, used = Tally.of(model, profile, sample.whole).features, sample.model.used
+        return all(np.array_equal(found[used[at]].counts, own.counts) for at, own in compared)
+    tests = [_chi_squared(sample, place, own, profile.n_rows) for place, own in compared]
     squares, freedom = np.sum([(0.0, 0), *tests], axis=0)
     if freedom < _ENOUGH_TO_MATCH:
         return False
@@ -120,11 +116,9 @@ def _chi_squared(
 ) -> tuple[float, int]:
     """Return Pearson's statistic for a feature's counts in both sets of rows, and its freedom."""
     values = sample.column(place)
-    known = np.sort(values[~np.isnan(values)])
-    given, usual = known.searchsorted(trained.marks, "right"), trained.counts
-    if _are_counted_apart(sample.model.feature(place)):
-        given = given - known.searchsorted(trained.marks, "left")
-    else:
+    are_apart = _are_counted_apart(sample.model.feature(place))
+    given, usual = counts_at(trained.marks, values, are_apart), trained.counts
+    if not are_apart:
         given, usual = np.diff(given, prepend=0), np.diff(usual, prepend=0)
     table: Floats = np.array(
         [[*given, len(values) - given.sum()], [*usual, n_trained - usual.sum()]], np.float64

@@ -9,7 +9,7 @@ from hedgerow._data import Schema
 from hedgerow._train.fit import Fit
 from hedgerow.interfaces import Flags, Sums
 
-from .sample import Sample
+from .census import Census
 
 #: In a smaller table every row may have a value of its own by chance.
 _LEAST_ROWS: Final = 20
@@ -32,13 +32,13 @@ def own_categories(fit: Fit[Any]) -> list[int]:
         return []
     if not len(features := np.flatnonzero(_are_most(levels, rows.n_rows))):
         return []
-    sample = Sample(fit.layout, rows, rows.bins(fit.layout, fit.config.max_bin), features)
-    codes = zip(sample.bins().T, levels[features], strict=True)
-    n_found = np.array([len(np.unique(own[own < count])) for own, count in codes])
+    census = Census(fit.layout, rows, rows.bins(fit.layout, fit.config.max_bin), features)
+    n_found = np.array(
+        [np.count_nonzero(census.counts_of(at)[:own]) for at, own in enumerate(levels[features])]
+    )
     # A subset has its parent's categories too. Among its few rows even ordinary ones seldom recur.
-    is_subset = (n_found < levels[features]) & (sample.size == rows.n_rows)
-    is_clear = ~is_subset | (n_found > _NEARLY_ALL * sample.size)
-    return list(features[_are_most(n_found, sample.size) & is_clear].tolist())
+    is_clear = (n_found == levels[features]) | (n_found > _NEARLY_ALL * rows.n_rows)
+    return list(features[_are_most(n_found, rows.n_rows) & is_clear].tolist())
 
 
 def _are_most(levels: Sums, n_rows: int) -> Flags:
@@ -46,20 +46,20 @@ def _are_most(levels: Sums, n_rows: int) -> Flags:
     return are_all | ((levels >= _MANY_LEVELS) & (3 * levels > 2 * n_rows))
 
 
-def own_numbers(sample: Sample, schema: Schema, max_bin: int) -> list[int]:
+def own_numbers(census: Census, schema: Schema, max_bin: int) -> list[int]:
     """Return the features whose cuts are those of a different whole number for each row.
 
     The numbers must also be nearly consecutive, or have a name such as `customer_id`.
     """
-    layout, n_rows, found = sample.bin_layout, sample.rows.n_rows, []
+    layout, n_rows, found = census.bin_layout, census.rows.n_rows, []
     if min(n_rows, max_bin) < _LEAST_ROWS or len(schema) == 1:
         return []
     # A cut lies halfway between two values. The first of each feature rules out most features.
-    firsts = sample.edges[layout.offsets[:-1]]
+    firsts = census.edges[layout.offsets[:-1]]
     may_be = (layout.sizes == min(n_rows, max_bin)) & (abs(firsts) < 2.0**52) & ~layout.has_missing
     for at in may_be.nonzero()[0][np.fmod(firsts[may_be], 0.5) == 0].tolist():
-        number = int(sample.features[at])
-        cuts = sample.edges[layout.offsets[at] : layout.offsets[at + 1] - 1]
+        number = int(census.features[at])
+        cuts = census.edges[layout.offsets[at] : layout.offsets[at + 1] - 1]
         gaps, feature = np.diff(np.floor(cuts)), schema.features[number]
         is_plain = feature.kind == "number" and not feature.categories
         if not is_plain or number in schema.derived_features or np.fmod(cuts, 0.5).any():

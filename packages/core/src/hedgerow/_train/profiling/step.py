@@ -15,12 +15,12 @@ from hedgerow._params.config import Config
 from hedgerow._train.fit import Fit
 from hedgerow.interfaces import LEAF, BinnedTable, Floats, Sums
 
+from .census import Census
 from .counting import profile_of
 from .identifiers import own_categories, own_numbers
 from .leaks import leaks
-from .sample import Sample
 
-#: Of a wider table, only the features with the largest gains are counted and checked.
+#: Of a wider table, only the features that the trees split on are counted and checked.
 _MOST_FEATURES: Final = 300
 
 #: Gives `Profile.predictions` for a fit's rows, which have this table.
@@ -41,7 +41,7 @@ def with_category_suspects(fit: Fit[Config]) -> Fit[Config]:
 
 def with_profile(fit: Fit[Any], model: FittedModel, moments: Moments) -> FittedModel:
     """Return the model with its profile and all its doubtful columns, and warn of the new ones."""
-    features = _leading_features(fit, model)
+    features = _checked_features(fit, model)
     if fit.has_own_cuts:
         # Each tree knows one rank's rows, which must be like the others'. The most stand for all.
         ranks = fit.job.ranks
@@ -56,29 +56,24 @@ def with_profile(fit: Fit[Any], model: FittedModel, moments: Moments) -> FittedM
     return replace(model, profile=profile, suspects=(*fit.start.suspects, *suspects))
 
 
-def _leading_features(fit: Fit[Any], model: FittedModel) -> Sums:
+def _checked_features(fit: Fit[Any], model: FittedModel) -> Sums:
     n_features, trees = len(model.schema.features), model.trees
     if n_features <= _MOST_FEATURES:
         return np.arange(n_features)
-    # A maximum, unlike a sum, is the same however a forest's trees are spread over the ranks.
-    gains, is_split = np.zeros(n_features), trees.feature != LEAF
-    np.maximum.at(gains, trees.feature[is_split], trees.gain[is_split])
-    gains = fit.job.ranks.allreduce(gains, "max")
-    used = np.flatnonzero(gains)
-    return np.sort(used[(-gains[used]).argsort(stable=True)[:_MOST_FEATURES]])
+    n_splits = np.bincount(trees.feature[trees.feature != LEAF], minlength=n_features)
+    return np.flatnonzero(fit.job.ranks.allreduce(n_splits))
 
 
 def _examine(fit: Fit[Any], features: Sums, moments: Moments) -> tuple[Profile, list[Suspects]]:
     schema, max_bin = fit.start.schema, fit.config.max_bin
     table = fit.train.bins(fit.layout, max_bin)
-    sample = Sample(fit.layout, fit.train, table, features)
-    bins = sample.bins()
-    profile = profile_of(sample, bins, moments(fit, table))
+    census = Census(fit.layout, fit.train, table, features)
+    profile = profile_of(census, moments(fit, table))
 
-    identifiers = [own for own in own_numbers(sample, schema, max_bin) if own not in profile.clocks]
+    identifiers = [own for own in own_numbers(census, schema, max_bin) if own not in profile.clocks]
     suspects = [Suspects("identifier", _columns_of(schema, identifiers))] if identifiers else []
     named, by_target = set(identifiers), dict[str | None, list[int]]()
-    for target, feature in leaks(sample, bins, fit.start.targets):
+    for target, feature in leaks(census, fit.start.targets):
         # A text score is fitted to the labels, so it is no fault if that succeeds.
         derivation, _ = schema.derived_features.get(feature, (None, None))
         if feature not in named and not isinstance(derivation, TextScores):
