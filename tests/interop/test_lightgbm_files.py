@@ -230,7 +230,7 @@ def damaged_files(count):
         yield "\n".join(lines)
 
 
-@pytest.mark.filterwarnings("ignore:LightGBM's file does not say", "ignore:X does not have valid")
+@pytest.mark.filterwarnings("ignore:X does not have valid")
 def test_any_damage_gives_a_sound_model_or_a_named_error(read, tmp_path):
     count = 400 * int(os.environ.get("HEDGEROW_FUZZ", "1"))
     check_damaged_imports(read, damaged_files(count), tmp_path)

@@ -186,19 +186,26 @@ def test_what_xgboost_cannot_say_is_refused(name, imported, tmp_path):
 
 @pytest.mark.parametrize("name", ["l2", "zero is missing", "nothing is missing"])
 @pytest.mark.parametrize("spacing", [1, 20_000])
-def test_arrays_with_integer_categories(name, spacing, imported):
+def test_arrays_with_integer_categories(name, spacing, imported, tmp_path):
     features = CODED * [1, 1, 1, 1, 1, spacing]
     theirs = trained(MODELS[name][0], features, y, categorical_feature=[4, 5])
     ours, hard = imported(theirs), at_thresholds(theirs, features).to_numpy().copy()
     assert not hasattr(ours, "feature_names_in_")
     hard[::2, 4:] = features[::2, 4:]
-    if spacing > 1:  # Codes as large as identifiers are matched by value.
-        hard[:, 4:] = np.trunc(hard[:, 4:])
+    hard[::4, 4:] += 0.75
     with np.errstate(over="ignore"):
         narrow = hard.astype(np.float32)
     for rows in features, hard, narrow, sparse.csr_matrix(features):
         check(ours, theirs, rows)
-    assert np.array_equal(ours.predict(dict(enumerate(features[0]))), ours.predict(features[:1]))
+    for rows in hard, narrow:
+        few = [ours.predict(rows[at : at + 5]) for at in range(0, len(rows), 5)]
+        assert np.array_equal(np.concatenate(few), ours.predict(rows))
+    records = [ours.predict(dict(enumerate(row)))[0] for row in hard[:100]]
+    assert np.array_equal(records, ours.predict(hard[:100]))
+    hr.export(ours, tmp_path / "model.onnx", inputs="columns")
+    feed = {f"x{at}": column.copy() for at, column in enumerate(hard.T)}
+    (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
+    np.testing.assert_allclose(found, theirs.predict(hard), rtol=0, atol=1e-6)
 
 
 def test_many_trees_and_a_large_mean_lose_no_digits(imported):
@@ -272,8 +279,10 @@ def test_category_columns_are_found_or_asked_for(seed, imported):
     named = [name for name in frame if random.integers(2)] if seed % 2 else "auto"
     theirs = trained({"zero_as_missing": seed % 3 == 0}, frame, signal, categorical_feature=named)
     check(imported(theirs, like=frame), theirs, frame)
-    with warnings.catch_warnings(action="ignore"), suppress(ModelFileError, DataError):
-        check(imported(theirs), theirs, frame)
+    for rows in frame, frame.astype(object).to_dict("records")[:50]:
+        with suppress(ModelFileError, DataError):
+            found = imported(theirs).predict(rows)
+            np.testing.assert_allclose(found, theirs.predict(frame[: len(rows)]), atol=1e-6)
 
 
 def test_a_doubt_about_the_category_columns_is_settled_by_a_frame(imported):
@@ -290,14 +299,31 @@ def test_a_doubt_about_the_category_columns_is_settled_by_a_frame(imported):
         imported(theirs, like=frame[["count"]])
 
     theirs = trained({}, frame, codes @ [1.0, 2.0], categorical_feature=["count"])
-    with pytest.raises(DataError, match=r"categories in column 'size'.*like=X"):
-        imported(theirs).predict(frame)
+    for rows in frame, frame.iloc[0].to_dict():
+        with pytest.raises(DataError, match=r"plain numbers in column 'count'.*like=X"):
+            imported(theirs).predict(rows)
     check(imported(theirs, like=frame), theirs, frame)
 
-    frame["count"] //= 2
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_ordered", [False, True])
+@pytest.mark.parametrize("levels", [["b", "a", "c"], [3, 1, 2]])
+def test_an_ordinary_frame_needs_no_like(levels, is_ordered, imported, tmp_path):
+    """The flag could be a category too, of which only two levels occurred."""
+    codes = np.random.default_rng(0).integers(0, [2, 3], (600, 2))
+    size = pd.Categorical.from_codes(codes[:, 1], levels, ordered=is_ordered)
+    frame = pd.DataFrame({"flag": codes[:, 0], "size": size})
     theirs = trained({}, frame, codes @ [1.0, 2.0])
-    with pytest.warns(UserWarning, match=r"likely 'size', but could be others, such as 'count'"):
-        check(imported(theirs), theirs, frame)
+    imported(theirs).save(tmp_path / "model.hrw")
+    ours, record = hr.load(tmp_path / "model.hrw"), frame.astype(object).iloc[0].to_dict()
+    check(ours, theirs, frame)
+    if "a" in levels:
+        assert ours.predict(record) == ours.predict(frame[:1])
+    else:
+        with pytest.raises(DataError, match=r"plain numbers in column 'size'.*like=X"):
+            ours.predict(record)
+        with pytest.raises(ExportError, match=r"column 'size'.*like=X"):
+            hr.export(ours, tmp_path / "model.onnx", inputs="columns")
 
 
 def test_windows_line_ends_give_the_same_model(imported, tmp_path):

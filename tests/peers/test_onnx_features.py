@@ -163,6 +163,7 @@ NUMBER_PARTS = [
         " kr.",
         "-",
         "e",
+        *("K", "m", " bn)", " Million", " MONTH", "nd", ",-", " €", "\N{KELVIN SIGN}"),
         "٣",
         "\n",
     ],
@@ -215,8 +216,15 @@ TIME_PARTS = [
 ]
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_numbers_and_dates_are_read_from_text(spelling):
+@pytest.mark.parametrize(
+    ("spelling", "unit"),
+    [
+        *((spelling, "") for spelling in SPELLINGS),
+        *(("decimal point", unit) for unit in ("$", "month", "k", "$%", "th")),
+        *(("decimal comma", unit) for unit in ("kr", "€")),
+    ],
+)
+def test_numbers_and_dates_are_read_from_text(spelling, unit):
     chance = random.Random(0)
     kinds = [DAY_PARTS, ISO_PARTS, DAY_PARTS + TIME_PARTS, ISO_PARTS + TIME_PARTS]
     kinds = [NUMBER_PARTS] if "decimal" in spelling else kinds
@@ -230,11 +238,13 @@ def test_numbers_and_dates_are_read_from_text(spelling):
         *texts_of(chance, 300, 4),
     ]
     # As categories, dates that fit only the other order of day and month are no error.
-    column = Feature("a", "text", tuple(sorted(set(cells))), is_open=True, spelling=spelling)
+    categories = tuple(sorted(set(cells)))
+    column = Feature("a", "text", categories, is_open=True, spelling=spelling, unit=unit)
     frame = pd.DataFrame({"a": cells}, dtype=object)
     found = features_in_graph(Schema((column,), (), (Spelled((0,)),)), frame)[:, 1]
-    wanted = np.array(list(map(SPELLINGS[spelling], cells)))
-    assert 0.15 < np.isnan(wanted).mean() < 0.85
+    wanted = np.array(list(map(column.read_text, cells)))
+    # Of the numbers, only those in the column's unit are read.
+    assert 0.15 < np.isnan(wanted).mean() < (0.85 if "first" in spelling else 0.99)
     # Past 15 figures, a number may differ in its last bits.
     is_long = np.array([sum(map(str.isdigit, own.rstrip("0"))) > 15 for own in cells])
     check_same(

@@ -22,6 +22,9 @@ QUICK = {"n_estimators": 40, "max_depth": 3}
         *(("decimal comma", text, 1234.5) for text in ("1.234,5", "1 234,50 €", "1234,5")),
         ("decimal point", "12,34,567", 1234567),
         ("decimal point", ".5", 0.5),
+        *(("decimal point", text, -12) for text in ("12-", "$12.00 -", "($0.012K)")),
+        *(("decimal point", text, 1.2e6) for text in ("$1.2M", "£1,200k", "$0.0012 billion")),
+        ("decimal comma", "12,-", 12),
     ],
 )
 def test_numbers_as_people_write_them(spelling, text, wanted):
@@ -33,7 +36,7 @@ def test_other_texts_spell_nothing(text):
     assert all(math.isnan(read(text)) for read in SPELLINGS.values())
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*alone predicts")
 @pytest.mark.parametrize(
     "layout",
     [
@@ -78,7 +81,7 @@ def test_dates_of_no_clear_order_stay_categories(texts, doubt):
     assert hr.trees_table(model).equals(hr.trees_table(plain))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*alone predicts")
 @pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
 def test_one_date_among_thousands_settles_the_order_on_any_ranks(layout):
     times = pd.date_range("2024-03-01", periods=1500, freq="10min").insert(1, "2024-03-13")
@@ -99,6 +102,47 @@ def test_numbers_stored_as_text_are_offered_beside_their_category():
     assert model.derived_features_ == ["number in amount"]
     assert "unknown" in model.model_.schema.columns[0].categories
     assert model.score(X[2000:], y[2000:]) > 0.98
+
+
+def fitted_on(layouts):
+    """Return a model of a column whose cells take these layouts in turn."""
+    cells = [layouts[row % len(layouts)].format(row + 1) for row in range(200)]
+    y = np.random.default_rng(0).normal(size=200) + np.arange(200) / 50
+    return hr.BoostingRegressor(**QUICK).fit(pd.DataFrame({"size": cells}), y)
+
+
+@pytest.mark.parametrize(
+    "layouts",
+    [
+        ("{}K", "{}M"),
+        ("{}K", "{}"),
+        ("{} kg", "{} g"),
+        ("{}ms", "{}m"),
+        ("${}", "€{}"),
+        ("{} CR", "{}"),
+        ("{} k€", "{} M€"),
+    ],
+)
+def test_numbers_in_several_units_are_not_offered(layouts):
+    assert "number in size" not in fitted_on(layouts).derived_features_
+
+
+@pytest.mark.parametrize(
+    ("layouts", "numbers", "others"),
+    [
+        (("${}K", "${}M", "${}"), {"$1.2M": 1.2e6, "$900k": 9e5, "7": 7}, ["€5", "$5/day", "5K"]),
+        (("{} months", "{} Month"), {"1 month": 1, "36": 36}, ["3 years"]),
+        (("{}K",), {"900k": 900}, ["1.2M", "950"]),
+        (("{}.5", "{}.5-"), {"12-": -12, "$12": 12, "1e3": 1000}, ["12 kg"]),
+        (("{}st", "{}nd", "{}th"), {"3rd": 3}, ["3 kg"]),
+    ],
+)
+def test_a_later_cell_has_a_number_only_in_the_unit_of_training(layouts, numbers, others, tmp_path):
+    fitted_on(layouts).save(tmp_path / "model.hrw")
+    model, cells = hr.Model.load(tmp_path / "model.hrw"), [*numbers, *others]
+    wanted = [*numbers.values(), *[np.nan] * len(others)]
+    for rows in pd.DataFrame({"size": cells}), [{"size": cell} for cell in cells]:
+        np.testing.assert_array_equal(model.encode(rows)[:, 1], wanted)
 
 
 @pytest.mark.parametrize("n_values", [40, 700, 10**6])

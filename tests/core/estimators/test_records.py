@@ -115,8 +115,10 @@ def test_a_record_may_spell_a_date_in_iso_8601(zone, count):
     model = hr.BoostingRegressor(n_estimators=1).fit(frame, np.arange(70.0)).model_
     records = [{"opened": time.isoformat()} for time in frame["opened"][:count]]
     assert np.array_equal(model.encode(records), model.encode(frame[:count]))
-    with pytest.raises(DataError, match=r"'1/3/2026' in column 'opened'.*ISO 8601"):
-        model.predict({"opened": "1/3/2026"})
+    assert np.array_equal(model.encode(pd.DataFrame(records)), model.encode(records))
+    for rows in {"opened": "1/3/2026"}, pd.DataFrame({"opened": ["1/3/2026"]}):
+        with pytest.raises(DataError, match=r"'1/3/2026' in column 'opened'.*ISO 8601"):
+            model.predict(rows)
 
 
 @pytest.mark.parametrize("count", [3, 70])
@@ -127,6 +129,7 @@ def test_times_of_day_and_durations_come_as_json_writes_them(count):
     model = hr.BoostingRegressor(n_estimators=1).fit(frame, np.arange(70.0) % 7).model_
     records = json.loads(frame[:count].to_json(orient="records", date_format="iso"))
     np.testing.assert_array_equal(model.encode(records), model.encode(frame[:count]))
+    np.testing.assert_array_equal(model.encode(pd.DataFrame(records)), model.encode(records))
     waits = [{"clock": "09:30", "wait": wait} for wait in ("-PT1H30M", "P1W", "PT0.25S")]
     assert model.encode(waits).tolist() == [[34200, -5400], [34200, 604800], [34200, 0.25]]
     for wait in ("P1M", "P", "PT", "90", "P9999999999D"):

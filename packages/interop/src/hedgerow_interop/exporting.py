@@ -60,6 +60,13 @@ def export(
         raise ParameterError(f"inputs must be 'matrix' or 'columns', not {inputs!r:.60}.")
     if inputs == "columns" and format != "onnx":
         raise ParameterError(f"inputs='columns' is for the onnx format, and not for {format}.")
+    for at, column in enumerate(fitted.schema.columns):
+        if column.is_presumed and column.categories and column.kind == "number":
+            raise ExportError(
+                f"LightGBM's file does not say whether column {fitted.schema.label(at)!r} was a "
+                "pandas category, and an export could not check that. Import it with "
+                "from_lightgbm(path, like=X), where X has the types of training."
+            )
     declared = fitted.declared_categories if like is None else declared_categories(like)
     portable = _portable(fitted)
     if inputs == "matrix":

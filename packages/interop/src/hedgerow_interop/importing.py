@@ -35,7 +35,7 @@ def from_lightgbm(path: str | os.PathLike[str], *, like: Any = None) -> Any:
 
     `like` is a pandas frame with the columns and types of training, and needs no rows. It gives the
     model the columns' own names, where LightGBM wrote underscores for spaces, and tells which
-    columns were categories. An error asks for it if the file leaves that in doubt.
+    columns were categories. An error asks for it if the file and the data leave that in doubt.
     """
     if like is not None and not is_pandas_dataframe(like):
         raise ParameterError(f"like takes a pandas frame, not a {type(like).__name__}.")

@@ -180,6 +180,10 @@ class _HeldFiles(_FileSource):
         return self._rows.n_rows
 
     @property
+    def date_orders(self) -> dict[str, str]:
+        return self._rows.date_orders
+
+    @property
     def names(self) -> list[str] | None:
         return getattr(self._rows.features, "column_names", None)
 

@@ -3,8 +3,9 @@
 import math
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import compress, repeat
 from typing import Any, Final
 
@@ -14,7 +15,8 @@ from hedgerow._words import listed
 from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
-from .spellings import DATE_SPELLINGS, SPELLINGS
+from .iso_8601 import TIME_KINDS, read_times
+from .spellings import DATE_SPELLINGS, SPELLINGS, in_unit
 
 PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
 
@@ -36,11 +38,12 @@ class Feature:
     #: Whether values are already category codes. The last code stands for any out of range.
     takes_codes: bool = False
 
-    #: Whether such a code loses its fraction towards zero, as in LightGBM, and not downwards.
+    #: Whether a value loses its fraction towards zero before it is matched, as in LightGBM.
     truncates_codes: bool = False
 
-    #: Whether `from_lightgbm` inferred that it was no pandas category. A frame may disprove that.
-    is_presumed_plain: bool = False
+    #: Whether `from_lightgbm` had to presume that it was a pandas category, or that it was none.
+    #: The type of each later column must bear that out.
+    is_presumed: bool = False
 
     #: Whether an absent entry of a sparse matrix is missing rather than zero.
     absent_is_missing: bool = False
@@ -51,6 +54,12 @@ class Feature:
 
     #: The key in `SPELLINGS` by which an open column's texts are read as numbers or dates.
     spelling: str | None = None
+
+    #: The currency and the unit of the numbers that it spells. A text in another has no number.
+    unit: str = ""
+
+    #: The order, such as "dmy", in which the training file spelled this column of dates.
+    date_order: str | None = None
 
     @property
     def is_date(self) -> bool:
@@ -63,10 +72,16 @@ class Feature:
         """Whether it holds free text."""
         return self.is_open and self.spelling is None
 
+    @property
+    def read_text(self) -> Callable[[str], float]:
+        """The function that gives the number or the date in one of its texts, or else NaN."""
+        read = SPELLINGS[str(self.spelling)]
+        return read if self.spelling in DATE_SPELLINGS else partial(in_unit, read, self.unit)
+
     def reading(self, cells: Any) -> Any:
         """Return what derived features are computed from: floats, or free text as it is.
 
-        `cells` are a column that `check_kind` accepts, or one value, which is NaN if it is missing.
+        `cells` are a column that `conformed` gave, or one value, which is NaN if it is missing.
         """
         if not isinstance(cells, Column):
             if not (self.spelling and cells == cells):
@@ -83,7 +98,7 @@ class Feature:
 
         Such a date is all that shows that the dates beside it, which fit both, would be misread.
         """
-        numbers = np.fromiter(map(SPELLINGS[str(self.spelling)], texts), np.float64, len(texts))
+        numbers = np.fromiter(map(self.read_text, texts), np.float64, len(texts))
         if self.spelling in DATE_SPELLINGS and (are_unread := np.isnan(numbers)).any():
             (other,) = set(DATE_SPELLINGS) - {self.spelling}
             for text in compress(texts, are_unread):
@@ -105,7 +120,7 @@ class Feature:
     @cached_property
     def _spelled_positions(self) -> dict[float, int]:
         """Map a number or a date to the code of the only category that spells it."""
-        numbers = list(map(SPELLINGS[str(self.spelling)], self.categories))
+        numbers = list(map(self.read_text, self.categories))
         counts = Counter(numbers)
         return {number: code for code, number in enumerate(numbers) if counts[number] == 1}
 
@@ -116,18 +131,16 @@ class Feature:
             if column.kind == "number":
                 return column.floats()
             return np.full(column.n_rows, np.nan, np.float32)
-        if self.is_presumed_plain and column.is_category:
-            raise DataError(
-                f"Found categories in {column.label}, where LightGBM's file suggested plain "
-                "numbers. Import it with from_lightgbm(path, like=X), where X has the types of "
-                "training."
-            )
+        if self.is_presumed:
+            self._check_presumption(column)
         if self.takes_codes:
             return self._codes(column)
-        self.check_kind(column)
+        column = self.conformed(column)
         if not self.categories:
             return np.full(column.n_rows, np.nan, np.float32) if self.is_open else column.floats()
 
+        if self.truncates_codes and column.values.dtype.kind == "f":
+            column = replace(column, values=np.trunc(column.values, dtype=np.float64))
         column = column.coded()
         if column.kind == self._spelled_kind:
             codes = map(self._spelled_positions.get, column.values.tolist(), repeat(np.nan))
@@ -147,13 +160,32 @@ class Feature:
             )
         return column.spread(positions, np.nan)
 
-    def check_kind(self, column: Column) -> None:
-        """Raise if a column holds another kind of value than this one did."""
+    def conformed(self, column: Column) -> Column:
+        """Return a column with any times in ISO 8601 read. Raise if it holds another kind."""
+        if column.kind == "text" and self.kind in TIME_KINDS:
+            column = read_times(column, self.kind)
         if column.kind not in (self.kind, self._spelled_kind, "empty"):
             raise DataError(
                 f"Found {column.example()} in {column.label}, which held "
                 f"{KIND_WORDS[self.kind]} in training. {_advice(self.kind, column.kind)}"
             )
+        return column
+
+    def _check_presumption(self, column: Column) -> None:
+        if column.is_category != bool(self.categories):
+            found = "categories" if column.is_category else "plain numbers"
+            raise DataError(
+                f"Found {found} in {column.label}, and LightGBM's file does not say whether that "
+                "was a pandas category. Import it with from_lightgbm(path, like=X), where X has "
+                "the types of training."
+            )
+
+    def code_of_number(self, value: float) -> float:
+        """Return what `encode` gives for one value, if it `takes_codes` or `truncates_codes`."""
+        if math.isfinite(value):
+            value = math.trunc(value) if self.truncates_codes else math.floor(value)
+        other = len(self.categories) - 1 if self.takes_codes and value == value else math.nan
+        return self.positions.get(value, other)
 
     def _codes(self, column: Column) -> HostArray:
         if column.is_category or column.kind != "number":

@@ -16,6 +16,7 @@ from .iso_8601 import read_time
 from .named_rows import as_record, has_names, keys_of, labelled_values, values_by_name
 from .names import name_of
 from .schema import Schema
+from .tables import column_label
 from .values import read_objects, read_value
 
 #: More records than this are read sooner a column at a time.
@@ -81,7 +82,8 @@ def _rows_of(records: Sequence[Mapping[Any, Any]], schema: Schema) -> list[list[
     for at in schema.date_columns:
         for row in rows:
             if isinstance(row[at], str):
-                row[at] = read_time(row[at], schema.columns[at].kind, schema.columns[at].name or at)
+                label = column_label(schema.names, at, "X")
+                row[at] = read_time(row[at], schema.columns[at].kind, label)
     return rows
 
 
@@ -120,12 +122,14 @@ def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]
 def _cell(feature: Feature, value: Any, unknown_category: str) -> float:
     """Return one value as the trees see it. Raise LookupError if that takes more than a look-up."""
     kind, value = read_value(value, "X")
+    if kind == "number" and feature.is_presumed and feature.categories:
+        raise LookupError
     if kind == "empty" or feature.kind == "empty":
         return math.nan
     if kind != feature.kind:
         raise LookupError
     if feature.takes_codes:
-        return feature.positions[value]
+        return feature.code_of_number(value)
     if not feature.categories:
         return math.nan if feature.is_open else float(value)
     if kind == "text" and (unknown_category == "missing" or feature.is_open):

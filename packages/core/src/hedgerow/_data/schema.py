@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, cycle, pairwise
 from typing import Any, Final, Literal, Self
 
 import numpy as np
@@ -26,9 +26,10 @@ from .columns import KIND_WORDS, MAX_CATEGORIES, Column, ColumnKind
 from .derived import KINDS, Derivation
 from .feature import Feature
 from .inputs import is_arrow
+from .iso_8601 import TIME_KINDS
 from .names import find_columns, repeated
 from .orders import Order
-from .spellings import SPELLINGS
+from .spellings import LONGEST, SPELLINGS
 from .tables import Table, assemble
 
 #: JSON has no token for these.
@@ -38,11 +39,17 @@ _INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 _RULES: Final = (
     "takes_codes",
     "truncates_codes",
-    "is_presumed_plain",
+    "is_presumed",
     "absent_is_missing",
     "is_open",
     "is_ordered",
 )
+
+#: The fields of a `Feature` that hold a short text, if they apply.
+_NOTES: Final = ("unit", "date_order")
+
+#: In up to this many rows, an array's category codes are found sooner by cell than by column.
+_FEW_ROWS: Final = 64
 
 #: LightGBM takes a number of at most this size for zero.
 NEAR_ZERO: Final = float(np.float32(1e-35))
@@ -91,6 +98,12 @@ class Schema:
         if not columns:
             return self
         return replace(self, columns=tuple(map(columns.get, range(len(self)), self.columns)))
+
+    def with_date_orders(self, orders: Mapping[str, str]) -> Self:
+        """Return the schema with the order in which a file spelled each of these named dates."""
+        found = {at: orders.get(self.label(at)) for at in self.date_columns} if orders else {}
+        dates = {at: replace(self.columns[at], date_order=own) for at, own in found.items() if own}
+        return self.changed(dates)
 
     def ordered(self, position: int) -> Feature:
         """Return a column with all the categories that its type declared, in their order."""
@@ -204,8 +217,7 @@ class Schema:
     @cached_property
     def date_columns(self) -> list[int]:
         """The positions of the features that hold dates, or else times of day or durations."""
-        kinds = ("datetime", "utc_datetime", "time", "duration")
-        return [at for at, own in enumerate(self.columns) if own.kind in kinds]
+        return [at for at, own in enumerate(self.columns) if own.kind in TIME_KINDS]
 
     @cached_property
     def missing_numbers(self) -> HostArray:
@@ -218,6 +230,14 @@ class Schema:
     @cached_property
     def _takes_matrix(self) -> bool:
         return bool(self._takes_numbers.all())
+
+    @cached_property
+    def _code_columns(self) -> tuple[Sums, list[Feature]] | None:
+        """The columns of another library's category codes, if all the others are plain numbers."""
+        places = np.flatnonzero(~self._takes_numbers)
+        columns = [self.columns[at] for at in places]
+        are_codes = all(own.takes_codes or own.truncates_codes for own in columns)
+        return (places, columns) if columns and are_codes else None
 
     def encode(self, table: Table, unknown_category: str = "missing") -> Features:
         """Return a table of all the input columns as the features that the trees compare."""
@@ -234,9 +254,7 @@ class Schema:
             return {}
         positions = self._find(table, slice(owned.start, owned.stop))
         cells = {at: table.column(int(positions[at - owned.start])) for at in wanted}
-        for at, own in cells.items():
-            self.columns[at].check_kind(own)
-        return cells
+        return {at: self.columns[at].conformed(own) for at, own in cells.items()}
 
     def derive(self, cells: Mapping[int, Any] | Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Yield each derived feature's number and values, from columns or from one row's cells."""
@@ -279,6 +297,11 @@ class Schema:
             matrix = table.matrix()
             if matrix is not None:
                 return self.unmarked(matrix, owned)
+        is_small = table.n_rows <= _FEW_ROWS and table.n_columns == len(owned) == len(self)
+        if is_small and self._code_columns and unknown_category == "missing":
+            matrix = table.matrix()
+            if isinstance(matrix, np.ndarray):
+                return self.unmarked(_with_codes(matrix, *self._code_columns), owned)
         return self.encoder(table, unknown_category, owned)(range(len(owned)))
 
     def encoder(self, table: Table, unknown: str, owned: range) -> Callable[[range], Features]:
@@ -360,8 +383,12 @@ class Schema:
             for rule in _RULES
         }
         spellings = [[j, own.spelling] for j, own in enumerate(self.columns) if own.spelling]
+        notes = {
+            note: [[j, text] for j, own in enumerate(self.columns) if (text := getattr(own, note))]
+            for note in _NOTES
+        }
         return {
-            **{rule: features for rule, features in rules.items() if features},
+            **{key: entries for key, entries in (rules | notes).items() if entries},
             **({"missing_markers": list(self.missing_markers)} if self.missing_markers else {}),
             **({"zero_is_missing": True} if self.zero_is_missing else {}),
             **({"spellings": spellings} if spellings else {}),
@@ -406,6 +433,11 @@ class Schema:
             if spelling not in SPELLINGS or not columns[j].is_open:
                 raise ValueError(f"The schema has an unknown spelling for column {j}.")
             columns[j] = replace(columns[j], spelling=spelling)
+        for note in _NOTES:
+            for j, text in obj.get(note, ()):
+                if type(text) is not str or len(text) > LONGEST:
+                    raise ValueError(f"The schema has an unknown {note} for column {j}.")
+                columns[j] = replace(columns[j], **{note: text})
         if any(own.kind == "text" and not (own.categories or own.is_open) for own in columns):
             raise ValueError("The schema has a text column without categories.")
         if any(own.is_open and (own.kind != "text" or own.takes_codes) for own in columns):
@@ -418,6 +450,20 @@ class Schema:
             raise ValueError("The schema's markers of missing values are not texts.")
         schema = cls(tuple(columns), tuple(markers), (), bool(obj.get("zero_is_missing")))
         return schema.deriving(derived)
+
+
+def _with_codes(matrix: HostArray, places: Sums, columns: list[Feature]) -> HostArray:
+    """Return a few rows of numbers, with the codes of these columns at their places."""
+    cells = matrix.take(places, 1).ravel().tolist()
+    codes = [
+        own.code_of_number(cell) if (code := own.positions.get(cell)) is None else code
+        for own, cell in zip(cycle(columns), cells)
+    ]
+    if codes == cells:
+        return matrix
+    features = matrix.copy()
+    features[:, places] = np.array(codes, matrix.dtype).reshape(-1, len(places))
+    return features
 
 
 def marked_numbers(markers: Iterable[str]) -> HostArray:

@@ -120,6 +120,11 @@ class Source(ABC):
     is_common = False
 
     @property
+    def date_orders(self) -> Mapping[str, str]:
+        """By column, the order such as "dmy" in which the rows that were read spelled dates."""
+        return {}
+
+    @property
     def n_rows(self) -> int | None:
         """The most rows that this rank will get, if that is known before a pass."""
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -47,9 +48,9 @@ def read_features(document: Document, like: Any) -> tuple[Schema, Trees]:
     # These are the names that LightGBM gives to the columns of an array.
     are_numbered = all(name == f"Column_{at}" for at, name in enumerate(names))
     schema = _schema(None if are_numbered else names, count, levels, read)
-    plain = {at: replace(schema.columns[at], is_presumed_plain=True) for at in presumed}
+    marked = {at: replace(schema.columns[at], is_presumed=True) for at in presumed}
     on_numbers = read.is_numeric & (schema.n_categories[read.trees.feature] == 0)
-    schema = replace(schema.changed(plain), zero_is_missing=_is_zero_missing(read, on_numbers))
+    schema = replace(schema.changed(marked), zero_is_missing=_is_zero_missing(read, on_numbers))
     return schema, _with_bitsets(read, schema, levels)
 
 
@@ -86,12 +87,11 @@ def _schema(
     kinds: list[Any] = ["number"] * count
     for at, own in levels.items():
         kinds[at] = "empty" if not own else "text" if isinstance(own[0], str) else "number"
-    if not lists_codes:
-        return Schema.build(names, kinds, {**levels, **codes})
-    schema = Schema.build(names, kinds, {**levels, **{at: range(sizes[at]) for at in sizes}})
-    return schema.changed(
-        {at: replace(schema.columns[at], takes_codes=True, truncates_codes=True) for at in codes}
-    )
+    if lists_codes:
+        codes = {at: list(range(size)) for at, size in sizes.items()}
+    schema = Schema.build(names, kinds, {**levels, **codes})
+    as_codes = partial(replace, takes_codes=lists_codes, truncates_codes=True)
+    return schema.changed({at: as_codes(schema.columns[at]) for at in codes})
 
 
 def _is_zero_missing(read: ReadTrees, on_numbers: HostArray) -> bool:

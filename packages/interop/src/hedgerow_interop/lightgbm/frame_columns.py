@@ -15,7 +15,7 @@ from typing import Any, Final, Self
 import numpy as np
 
 from hedgerow.interfaces import LEAF, DataError, Flags, Floats, HostArray, ModelFileError
-from hedgerow.toolkit import listed, warn_user
+from hedgerow.toolkit import listed
 from hedgerow.toolkit.models import MAX_CATEGORIES
 
 from .document import Document
@@ -25,9 +25,6 @@ from .trees import ReadTrees
 _MOST_PAIRS: Final = 2**24
 
 _REMEDY: Final = "Pass like=X, where X is a pandas frame with the columns and types of training."
-
-# How unusual it is for a feature to be a category column.
-_USUAL, _PLAUSIBLE, _ODD = 0.0, 1.0, 3.0
 
 
 def read_levels(document: Document) -> list[list[Any]]:
@@ -82,13 +79,19 @@ class Evidence:
         is_split = np.bincount(trees.feature[trees.feature != LEAF], minlength=n_features) > 0
         return cls(is_categorical, is_split, least, most)
 
-    def costs(self, n_levels: int) -> Floats:
-        """Return how unusual so many levels are for each feature: infinite if they are too few."""
-        is_last = self.most == n_levels - 1
-        as_sets = np.where(is_last, _USUAL, _PLAUSIBLE)
-        as_numbers = np.where(is_last & (self.least == 0), _PLAUSIBLE, _ODD)
-        costs = np.where(self.is_categorical, as_sets, as_numbers)
-        return np.where(self.most < n_levels, costs, np.inf)
+    def may_have(self, n_levels: int) -> Flags:
+        """Return which features can have been a category with so many levels."""
+        return np.asarray(self.most < n_levels)
+
+    def ordinary_costs(self, n_levels: int) -> Floats:
+        """Return 0 for a feature that is split as sets, 1 for one that spans just these codes.
+
+        By default LightGBM takes an unordered category for the first kind, and an ordered one for
+        the second. All other features cost infinity.
+        """
+        spans_codes = (self.least == 0) & (self.most == n_levels - 1)
+        costs = np.where(self.is_categorical, 0.0, np.where(spans_codes, 1.0, np.inf))
+        return np.where(self.may_have(n_levels), costs, np.inf)
 
 
 def _range_of(info: str) -> tuple[float, float]:
@@ -124,10 +127,10 @@ def shown_columns(
 def inferred_columns(
     lists: Sequence[list[Any]], evidence: Evidence, names: Sequence[str]
 ) -> tuple[dict[int, list[Any]], list[int]]:
-    """Return the likeliest levels by feature, and the other features that could have been theirs.
+    """Return the levels by feature, and the features whose types later columns must bear out.
 
-    Raise if two choices are equally likely, unless no tree splits on the features in doubt. Those
-    then get no levels.
+    If several readings fit the file, only that of an ordinary frame is presumed. Otherwise this
+    raises, unless no tree splits on the features in doubt. Those then get no levels.
     """
     if not lists:
         return {}, []
@@ -135,41 +138,34 @@ def inferred_columns(
         raise ValueError(f"it has categories for {len(lists):,} of {len(names):,} features")
     if len(lists) * len(names) > _MOST_PAIRS:
         raise ModelFileError(f"The model has too many columns to find its categories. {_REMEDY}")
-    costs = np.array([evidence.costs(len(levels)) for levels in lists], np.float32)
-    fits = _on_cheapest_matchings(costs)
-    # Levels that are their own codes give the same predictions wherever they go.
-    matter = np.array([levels != list(range(len(levels))) for levels in lists])
-    is_sure = fits.sum(axis=1) == 1
-    in_doubt = fits[matter & ~is_sure].any(axis=0)
-    if (in_doubt & evidence.is_split).any():
+    fits = np.array([evidence.may_have(len(levels)) for levels in lists])
+    possible = _on_cheapest_matchings(np.where(fits, np.float32(0), np.float32(np.inf)))
+    if not possible.any():
+        raise ValueError("its pandas_categorical does not fit its features")
+    is_sure = possible.sum(axis=1) == 1
+    in_doubt = possible[~is_sure].any(axis=0)
+    doubted = np.flatnonzero(in_doubt).tolist()
+    if not (in_doubt & evidence.is_split).any():
+        sure = {int(possible[at].argmax()): lists[at] for at in np.flatnonzero(is_sure).tolist()}
+        return {at: [] for at in doubted} | sure, []
+
+    costs = np.array([evidence.ordinary_costs(len(levels)) for levels in lists], np.float32)
+    ordinary = _on_cheapest_matchings(costs)
+    if ordinary.sum() != len(lists) or (evidence.is_categorical & ~ordinary.any(axis=0)).any():
         raise ModelFileError(
             "LightGBM's file does not say which columns were pandas categories, and it could be "
             f"any of {listed(list(compress(names, in_doubt)))}. {_REMEDY}"
         )
-    found = {int(fits[at].argmax()): lists[at] for at in np.flatnonzero(is_sure).tolist()}
-
-    possible = _on_cheapest_matchings(np.where(np.isinf(costs), costs, 0))
-    rivals = possible & ~fits.any(axis=0)
-    # By default the features that are split as sets are just the category columns. Text in the
-    # wrong column is refused when it comes, but a record's numbers would be misread unseen.
-    is_default = list(found) == np.flatnonzero(evidence.is_categorical).tolist()
-    are_numbers = matter & np.array([all(map(_is_number, levels[:1])) for levels in lists])
-    if not is_default and (risky := rivals[are_numbers].any(axis=0) & evidence.is_split).any():
-        warn_user(
-            "LightGBM's file does not say which columns were pandas categories. They were most "
-            f"likely {listed([names[at] for at in found])}, but could be others, such as "
-            f"{listed(list(compress(names, risky)))}. {_REMEDY}"
-        )
-    unused: dict[int, list[Any]] = {at: [] for at in np.flatnonzero(in_doubt).tolist()}
-    return unused | found, np.flatnonzero(rivals.any(axis=0)).tolist()
+    found = dict(zip(ordinary.argmax(axis=1).tolist(), lists, strict=True))
+    # Levels that are their own codes mean the same whether or not the column was a category.
+    are_codes = {at for at, levels in found.items() if levels == list(range(len(levels)))}
+    return found, [at for at in doubted if at not in are_codes]
 
 
 def _on_cheapest_matchings(costs: HostArray) -> Flags:
     """Return which (list, feature) pairs are in a cheapest matching that keeps both orders."""
     totals = _cheapest_before(costs) + costs + _cheapest_before(costs[::-1, ::-1])[::-1, ::-1]
-    if np.isinf(least := totals.min()):
-        raise ValueError("its pandas_categorical does not fit its features")
-    return np.asarray(totals == least)
+    return np.asarray((totals == totals.min()) & np.isfinite(totals))
 
 
 def _cheapest_before(costs: HostArray) -> HostArray:

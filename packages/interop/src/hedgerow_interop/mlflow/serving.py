@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 
 from hedgerow import Model
 from hedgerow.interfaces import DataError, ParameterError
@@ -30,8 +29,6 @@ class ServedModel:
     def _answer(self, data: Any, params: Mapping[str, Any]) -> Any:
         model = self.model
         predict = getattr(model, _checked(model, params.get("predict_method", "predict")))
-        if is_pandas_dataframe(data) and _has_dates_as_text(model, data):
-            data = data.to_dict("records")
         margins = _margin_columns(model) or None
         if params.get("return_std"):
             return np.stack(model.predict(data, return_std=True, base_margin=margins), axis=-1)
@@ -89,9 +86,3 @@ def _margin_columns(model: Model) -> list[str]:
     while not set(names).isdisjoint(model.schema.names or ()):
         names = [f"_{name}" for name in names]
     return names
-
-
-def _has_dates_as_text(model: Model, frame: Any) -> bool:
-    """Return whether a frame spells dates as text, which the model reads only in records."""
-    names = (model.schema.columns[at].name for at in model.schema.date_columns)
-    return any(name in frame and frame[name].dtype.kind == "O" for name in names)

@@ -47,7 +47,10 @@ def number_codes(numbers: Value, column: Feature, is_strict: bool) -> Value:
         )
     # A fraction such as 0.1 is the same category if it was float32 either in training or here.
     fractions = column.fractions_in_float32 if column.kind == "number" else {}
-    codes = numbers.looked_up(fractions | column.positions)
+    sought = numbers
+    if column.truncates_codes:  # Its categories are never negative.
+        sought = np.floor(np.abs(numbers)).where(numbers > -1, numbers)
+    codes = sought.looked_up(fractions | column.positions)
     if narrow := {key: code for key, code in fractions.items() if key == column.categories[code]}:
         rounded = numbers.astype(np.float32).astype(np.float64)
         codes = codes.where(codes >= 0, rounded.looked_up(narrow))

@@ -82,7 +82,8 @@ def _range_of_codes(feature: FeatureCoding) -> tuple[float, float, float]:
     """Return the numbers between which a feature's codes lie, and what any other stands for."""
     if not (count := len(feature.categories)):
         return np.nan, np.nan, np.nan
-    below_zero = -1 if feature.truncates_codes else -np.finfo(np.float32).smallest_normal
+    truncates = feature.takes_codes and feature.truncates_codes
+    below_zero = -1 if truncates else -np.finfo(np.float32).smallest_normal
     return float(below_zero), count, count - 1 if feature.takes_codes else np.nan
 
 

@@ -44,7 +44,7 @@ def spelled(texts: Value, column: Feature) -> Value:
     if column.spelling in spellings.DATE_SPELLINGS:
         found = _in_order_of_training(distinct, _dates(short), column)
     else:
-        found = _numbers(short, "." if column.spelling == "decimal point" else ",")
+        found = _numbers(short, "." if column.spelling == "decimal point" else ",", column.unit)
     return found[places[:-1]]
 
 
@@ -75,13 +75,14 @@ def _all_digits() -> dict[str, int]:
     return {own: unicodedata.decimal(own) for own in characters_where(str.isdecimal)}
 
 
-def _numbers(texts: Value, mark: str) -> Value:
-    is_float = texts.graph.full(texts.length(), False, bool)
+def _numbers(texts: Value, mark: str, unit: str) -> Value:
+    """Return the numbers of the texts that are in this unit, and NaN for the others."""
+    is_bare = matches(texts, r"[-+]?(?:\p{Nd}+\.?|\.\p{Nd})\p{Nd}*(?:[eE][-+]?\p{Nd}+)?")
+    is_float = is_bare & (mark == ".")
     digit_values = _all_digits() if mark == "." else _ASCII_DIGITS
-    if mark == ".":
-        is_float = matches(texts, r"[-+]?(?:\p{Nd}+\.?|\.\p{Nd})\p{Nd}*(?:[eE][-+]?\p{Nd}+)?")
     is_written = matches(texts, spellings.NUMBERS[mark].pattern) & matches(texts, r"(?s).*\d.*")
-    is_number = is_float | is_written
+    in_unit = ~is_bare & matches(texts, spellings.unit_pattern(unit).pattern)
+    is_number = (is_float | is_written) & (in_unit | (is_bare & spellings.takes_bare_numbers(unit)))
     kinds = {mark: _MARK, "e": _EXPONENT, "E": _EXPONENT}
     kinds |= dict.fromkeys(f"-({spellings.MINUS}", _MINUS)
     characters = tokens(texts.where(is_number, "0"), ".")
@@ -93,12 +94,15 @@ def _numbers(texts: Value, mark: str) -> Value:
     is_digit, is_minus = (items < 10) & ~in_exponent, items.equals(_MINUS)
     exponents = _whole_numbers(items, (items < 10) & in_exponent, 1)
     exponents = exponents.unless((is_minus & in_exponent).sum(1) > 0, -exponents)
+    for power, pattern in spellings.SCALED.items():
+        exponents = exponents.unless(matches(texts, pattern.pattern), power)
     # Without its final zeros, a number of up to 15 figures is exact.
     is_figure = is_digit & ((is_digit & (items > 0)).cumsum(1, reverse=True) > 0)
     n_before_mark = (is_digit & items.equals(_MARK).cumsum(1).equals(0)).sum(1)
     figures = _whole_numbers(items, is_figure, 1)
     sizes = _times_ten_to(figures, exponents + n_before_mark - is_figure.sum(1))
     is_negative = (is_minus & is_digit.cumsum(1).equals(0)).sum(1) > 0
+    is_negative |= matches(texts, spellings.ENDS_IN_MINUS.pattern)
     return sizes.unless(is_negative, -sizes).where(is_number & (sizes < np.inf), np.nan)
 
 

@@ -206,7 +206,7 @@ def _as_feature(
         return column
     column = text.trimmed(column, reader.options.missing)
     if feature.kind in ("datetime", "utc_datetime"):
-        return reader.dates(name, column)
+        return reader.dates(name, column, usual_order=feature.date_order)
     if feature.kind != "number":
         return column
     if not feature.categories:

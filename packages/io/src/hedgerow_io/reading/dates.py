@@ -59,9 +59,13 @@ def mostly_dates(cells: pa.ChunkedArray) -> bool:
 
 
 def read_dates(
-    name: str, cells: pa.ChunkedArray, order: str | None, advice: str = ""
-) -> pa.ChunkedArray:
-    """Parse a column of dates. Without an `order`, all orders that fit must give the same dates."""
+    name: str, cells: pa.ChunkedArray, order: str | None, usual_order: str | None, advice: str
+) -> tuple[pa.ChunkedArray, list[str]]:
+    """Parse a column of dates, and return the orders of day, month and year that give those.
+
+    Without an `order`, the `usual_order` is taken if it fits. Failing that, all orders that fit
+    must give the same dates.
+    """
     cells = without_markers(cells)
     readings = _readings(cells, [order] if order else list(DATE_ORDERS))
     whole = {key: read for key, read in readings.items() if read.null_count == cells.null_count}
@@ -72,6 +76,8 @@ def read_dates(
             f"dates as 2024-01-31 or 2024-01-31 13:45:00, check {option('date_order')}, or name a "
             f"word that means missing with {option('missing')}.{advice}"
         )
+    if usual_order in whole:
+        whole = {usual_order: whole[usual_order]}
     first, *others = whole.values()
     for other in others:
         if not first.equals(other):
@@ -83,7 +89,7 @@ def read_dates(
     with_offset = matching(cells, _OFFSET)
     if 0 < with_offset < len(cells) - cells.null_count:
         note(f"Column {shown(name)}: took the times without an offset for UTC.")
-    return first.cast(pa.timestamp("us", "UTC")) if with_offset else first
+    return first.cast(pa.timestamp("us", "UTC")) if with_offset else first, list(whole)
 
 
 def _readings(cells: pa.ChunkedArray, orders: list[str]) -> dict[str, pa.ChunkedArray]:

@@ -30,6 +30,7 @@ class FileData:
     has_classes: bool = False  #: whether the user declared the target categorical
     kept: Flags | None = None  #: a flag for each row of the files, if some had no label
     carried: dict[str, pa.ChunkedArray] = field(default_factory=dict)  #: the columns of `keep`
+    date_orders: dict[str, str] = field(default_factory=dict)  #: as `CellReader` found them
 
     @property
     def n_rows(self) -> int:

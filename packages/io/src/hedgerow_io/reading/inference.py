@@ -30,6 +30,8 @@ class CellReader:
     doubtful_points: bool = False
     #: By column, the categories that a model does not know, over all the rows read so far.
     unseen: dict[str, Unseen] = field(default_factory=lambda: defaultdict(Unseen))
+    #: By column, the order of day, month and year, if the dates showed it or the user gave it.
+    date_orders: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: object, options: ReadOptions) -> "CellReader":
@@ -66,9 +68,17 @@ class CellReader:
         read = numbers.read_numbers(name, cells, self.decimal, advice)
         return numbers.without_marked_numbers(read, self.options.missing)
 
-    def dates(self, name: str, cells: pa.ChunkedArray, advice: str = "") -> pa.ChunkedArray:
-        """Parse a column as dates. `advice` is appended to the error if it holds other things."""
-        return dates.read_dates(name, cells, self.options.date_order, advice)
+    def dates(
+        self, name: str, cells: pa.ChunkedArray, advice: str = "", usual_order: str | None = None
+    ) -> pa.ChunkedArray:
+        """Parse a column as dates, in the `usual_order` if that fits and no option gives another.
+
+        `advice` is appended to the error if the column holds other things.
+        """
+        read, orders = dates.read_dates(name, cells, self.options.date_order, usual_order, advice)
+        if len(orders) == 1:
+            self.date_orders[name] = orders[0]
+        return read
 
     def categories(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse categories as booleans or integers if they all are, as in Parquet, else as text."""

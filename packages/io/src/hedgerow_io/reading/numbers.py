@@ -152,8 +152,7 @@ def are_amounts(cells: pa.ChunkedArray) -> bool:
     is_bare = pc.match_substring_regex(distinct, f"{_pattern('.')}|{_pattern(',')}")
     others = distinct.filter(pc.invert(is_bare))
     amounts = others.filter(~np.isnan(_as_a_model_reads(others)).all(axis=0))
-    # The model would take a minus at the end for a unit.
-    if not len(amounts) or matching(amounts, f"[-{_MINUS}]$"):
+    if not len(amounts):
         return False
     n_amounts = pc.sum(pc.is_in(cells, amounts)).as_py()
     are_most = 2 * n_amounts >= len(cells) - cells.null_count

@@ -84,6 +84,7 @@ class ForTraining(Conversion):
             per_row=per_row,
             categorical=tuple(name for name in features if name in roles.categorical),
             has_classes=any(name in roles.categorical for name in roles.target),
+            date_orders=reader.date_orders,
         )
 
     def partition(self, name: str, cells: pa.ChunkedArray, reader: CellReader) -> pa.ChunkedArray:

@@ -258,7 +258,10 @@ class Scan:
     def _schema(self, features: NewFeatures | KnownFeatures) -> tuple[Schema, range]:
         if isinstance(features, KnownFeatures):
             return features.schema, features.columns
-        return self._settings.agree_schema(features, self._ranks)
+        schema, columns = self._settings.agree_schema(features, self._ranks)
+        for orders in self._ranks.allgather_objects(self._source.date_orders):
+            schema = schema.with_date_orders(orders)
+        return schema, columns
 
     def _state(
         self, schema: Schema, columns: range, labels: dict[str, ColumnTable]

@@ -1,6 +1,7 @@
 """Choosing how each open column of text is read, from a sample that all row ranks have."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ from hedgerow._data.agreement import pick_columns
 from hedgerow._data.columns import Column
 from hedgerow._data.derived import Derivation, Length, Spelled
 from hedgerow._data.ranks import pool_levels
-from hedgerow._data.spellings import SPELLINGS
+from hedgerow._data.spellings import DATE_SPELLINGS, SPELLINGS, unit_of
 from hedgerow._data.tables import column_label
 from hedgerow._data.values import numbered
 from hedgerow._dataset.raw_columns import RawColumns
@@ -207,7 +208,7 @@ def _holds_codes(
     counts, n_digits = np.bincount(codes), sum(map(str.isdecimal, texts))
     if 2 * n_digits < len(texts) or 2 * counts[sample.counts >= _SHARING_ROWS].sum() < len(codes):
         return False
-    read = float if n_digits == len(texts) else SPELLINGS[str(column.spelling)]
+    read = float if n_digits == len(texts) else column.read_text
     numbers = np.fromiter(map(read, texts), np.float64, len(texts))
     sums = np.column_stack([np.bincount(codes, own) for own in labels_of(sample)])
     means = (sums / counts[:, None])[numbers.argsort(stable=True)]
@@ -226,5 +227,21 @@ def _as_column(column: Feature, sample: TextSample) -> Feature:
         if n_read[name] == len(texts):
             break
     best = max(n_read, key=n_read.__getitem__)
-    is_spelled = n_read[best] > _SPELLING_SHARE * len(texts)
-    return replace(column, categories=tuple(shared), spelling=best if is_spelled else None)
+    plain = replace(column, categories=tuple(shared), spelling=None)
+    if n_read[best] <= _SPELLING_SHARE * len(texts):
+        return plain
+    spelled = replace(plain, spelling=best)
+    return spelled if best in DATE_SPELLINGS else _with_unit(spelled, texts) or plain
+
+
+def _with_unit(column: Feature, texts: list[str]) -> Feature | None:
+    """Return a column of numbers with the unit that most texts have, or None if they share none."""
+    read = SPELLINGS[str(column.spelling)]
+    units = Counter(unit_of(text) for text in texts if not math.isnan(read(text)))
+    needed = _SPELLING_SHARE * len(texts)
+    # A unit counts the bare numbers as its own, so a few odd cells must not give them one.
+    if units.pop("", 0) > needed:
+        return column
+    column = replace(column, unit=max(units, key=units.__getitem__))
+    n_read = sum(not math.isnan(number) for number in map(column.read_text, texts))
+    return column if n_read > needed else None
