@@ -111,6 +111,20 @@ def test_a_logged_model_has_its_parameters_and_scores_and_loads_again(churn):
     assert model_bytes(loaded) == model_bytes(churn)
 
 
+def test_extra_requirements_may_be_a_file(churn, tmp_path):
+    (extra := tmp_path / "my extras.txt").write_text("polars\n")
+    hr.mlflow.save_model(churn, tmp_path / "saved", extra_pip_requirements=str(extra))
+    assert (tmp_path / "saved/requirements.txt").read_text().splitlines()[3:] == ["polars"]
+
+
+def test_an_example_with_durations_and_intervals_predicts_as_its_frame(tmp_path):
+    frame = pd.DataFrame({"wait": pd.to_timedelta(X.spend.round(1), "h"), "band": pd.cut(y, 4)})
+    model = hr.BoostingRegressor(**QUICK).fit(frame, y)
+    hr.mlflow.save_model(model, tmp_path / "saved", input_example=frame[:30])
+    loaded = mlflow.pyfunc.load_model(tmp_path / "saved")
+    assert np.array_equal(loaded.predict(loaded.input_example), model.predict(frame[:30]))
+
+
 def test_the_folder_has_no_pickle_and_asks_no_index_for_hedgerow(churn, tmp_path):
     folder = tmp_path / "saved"
     hr.mlflow.save_model(churn.model_, folder, extra_pip_requirements=["polars"])

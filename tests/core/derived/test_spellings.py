@@ -22,7 +22,7 @@ QUICK = {"n_estimators": 40, "max_depth": 3}
         *(("decimal comma", text, 1234.5) for text in ("1.234,5", "1 234,50 €", "1234,5")),
         ("decimal point", "12,34,567", 1234567),
         ("decimal point", ".5", 0.5),
-        *(("decimal point", text, -12) for text in ("12-", "$12.00 -", "($0.012K)")),
+        *(("decimal point", text, -12) for text in ("12-", "12%-", "$12.00 -", "($0.012K)")),
         *(("decimal point", text, 1.2e6) for text in ("$1.2M", "£1,200k", "$0.0012 billion")),
         ("decimal comma", "12,-", 12),
     ],
@@ -120,6 +120,7 @@ def fitted_on(layouts):
         ("{}ms", "{}m"),
         ("${}", "€{}"),
         ("{} CR", "{}"),
+        ("{}%", "0.{}"),
         ("{} k€", "{} M€"),
     ],
 )
@@ -132,6 +133,7 @@ def test_numbers_in_several_units_are_not_offered(layouts):
     [
         (("${}K", "${}M", "${}"), {"$1.2M": 1.2e6, "$900k": 9e5, "7": 7}, ["€5", "$5/day", "5K"]),
         (("{} months", "{} Month"), {"1 month": 1, "36": 36}, ["3 years"]),
+        (("{} €/h",), {"7\xa0€/h": 7, "€8/h": 8}, ["7 €/day", "7 $/h"]),
         (("{}K",), {"900k": 900}, ["1.2M", "950"]),
         (("{}.5", "{}.5-"), {"12-": -12, "$12": 12, "1e3": 1000}, ["12 kg"]),
         (("{}st", "{}nd", "{}th"), {"3rd": 3}, ["3 kg"]),

@@ -16,7 +16,8 @@ from hedgerow.interfaces import DataError, HostArray
 
 from .columns import KIND_WORDS, Column, ColumnKind
 from .iso_8601 import TIME_KINDS, read_times
-from .spellings import DATE_SPELLINGS, SPELLINGS, in_unit
+from .spellings import DATE_SPELLINGS, SPELLINGS
+from .units import number_in_unit
 
 PADDING: Final = " \t\r\n\0\N{ZERO WIDTH SPACE}"
 
@@ -76,7 +77,7 @@ class Feature:
     def read_text(self) -> Callable[[str], float]:
         """The function that gives the number or the date in one of its texts, or else NaN."""
         read = SPELLINGS[str(self.spelling)]
-        return read if self.spelling in DATE_SPELLINGS else partial(in_unit, read, self.unit)
+        return read if self.spelling in DATE_SPELLINGS else partial(number_in_unit, read, self.unit)
 
     def reading(self, cells: Any) -> Any:
         """Return what derived features are computed from: floats, or free text as it is.

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from typing import Final
 
 #: A column's texts are read, and not only matched, once its distinct values have this many points.
@@ -20,18 +20,19 @@ _GAP: Final = re.compile(
 )
 
 # Exports run the public patterns in RE2, so those keep to the syntax that it shares with Python.
-_CURRENCY: Final = "[$\xa2-\xa5\u20a0-\u20bf]"
+CURRENCY: Final = "[$\xa2-\xa5\u20a0-\u20bf]"
 _GROUP_MARKS: Final = "' \xa0\u202f"
-_SPACES: Final = " \t\n\v\f\r"
+SPACES: Final = " \t\n\v\f\r"
+LAST_DIGIT: Final = f"[0-9][{SPACES}\xa0\u202f]?"
 _SECONDS: Final = r"[0-5]\d(?:[.,]\d+)?"
 MINUS: Final = "\N{MINUS SIGN}"
 
 #: Numbers that `float` does not read, by their decimal mark.
 NUMBERS: Final = {
     mark: re.compile(
-        rf"([-+{MINUS}(]?)[{_SPACES}]?(?:{_CURRENCY}[{_SPACES}]?)?([-+]?)"
+        rf"([-+{MINUS}(]?)[{SPACES}]?(?:{CURRENCY}[{SPACES}]?)?([-+]?)"
         rf"(\d{{1,3}}(?:[{other}{_GROUP_MARKS}]\d{{2,3}})*[{other}{_GROUP_MARKS}]\d{{3}}|\d*)"
-        rf"(?:[{mark}](\d+))?[{_SPACES}]?(?:[^\d{_SPACES}]{{1,8}})?",
+        rf"(?:[{mark}](\d+))?[{SPACES}]?(?:[^\d{SPACES}]{{1,8}})?",
         re.ASCII,
     )
     for mark, other in (".,", ",.")
@@ -39,39 +40,20 @@ NUMBERS: Final = {
 
 #: The scales that may end an amount such as $1.2M, by their power of ten. Without a currency, such
 #: a letter could as well be a unit.
-_SCALE_WORDS: Final = {3: "k|thousand", 6: "m|mm|mn|million", 9: "b|bn|billion"}
-
-#: Endings that change a number's size or sign. A bare number cannot be compared with those.
-_CHANGING: Final = re.compile(
-    rf"{_CURRENCY}?(?:{'|'.join(_SCALE_WORDS.values())}|t|tn|trillion|mio|mrd|mil|l|lakh|lac|cr"
-    rf"|crore|dr|[千万萬亿億])\.?{_CURRENCY}?"
-)
-
-#: The numbers that `float` reads, whose digits may be of any script.
-_FLOAT: Final = re.compile(r"[-+]?(?:\d+\.?|\.\d)\d*(?:[eE][-+]?\d+)?")
-
-_ORDINAL: Final = "st|nd|rd|th"
-
-#: What may close a number in any unit: a bracket, a minus, or the ",-" of a whole price.
-_CLOSING: Final = rf"(?:[.,]-|[-{MINUS}).])?"
+SCALE_WORDS: Final = {3: "k|thousand", 6: "m|mm|mn|million", 9: "b|bn|billion"}
 
 
-def _in_any_case(pattern: str) -> str:
+def in_any_case(pattern: str) -> str:
     """Return a pattern that ignores the case of ASCII. RE2 and Python differ on other letters."""
     return re.sub("[a-z]", lambda found: f"[{found[0]}{found[0].upper()}]", pattern)
 
 
 #: Of the texts that match `NUMBERS`, those with each scale, and those with a minus at their end.
 SCALED: Final = {
-    power: re.compile(rf"(?s)\D*{_CURRENCY}.*\d[{_SPACES}]?(?:{_in_any_case(words)})\)?", re.ASCII)
-    for power, words in _SCALE_WORDS.items()
+    power: re.compile(rf"(?s)\D*{CURRENCY}.*{LAST_DIGIT}(?:{in_any_case(words)})\)?", re.ASCII)
+    for power, words in SCALE_WORDS.items()
 }
-ENDS_IN_MINUS: Final = re.compile(rf"(?s).*\d[{_SPACES}]?[-{MINUS}]", re.ASCII)
-
-#: A number's currency, if that comes first, and what follows its last digit.
-_AROUND_DIGITS: Final = re.compile(
-    rf"(?s)(?:\D*?({_CURRENCY}))?.*\d[{_SPACES}]?(\D*?){_CLOSING}", re.ASCII
-)
+ENDS_IN_MINUS: Final = re.compile(rf"(?s).*[^.,][-{MINUS}]")
 
 #: A time of ISO 8601, and its offset. What `fromisoformat` takes beyond these varies with Python.
 ISO_TIME: Final = rf"(?:[01]\d|2[0-3])(?::[0-5]\d(?::{_SECONDS})?|[0-5]\d(?:{_SECONDS})?)?"
@@ -112,56 +94,14 @@ def _number(decimal_mark: str, text: str) -> float:
     digits = f"0{''.join(filter(str.isdigit, found[3]))}.{found[4] or 0}"
     is_negative = bool((found[1] + found[2]).strip("+"))
     if not text[-1].isdigit():
-        digits += f"e{_power_of(text)}"
+        digits += f"e{power_of(text)}"
         is_negative |= bool(ENDS_IN_MINUS.fullmatch(text))
     return -float(digits) if is_negative else float(digits)
 
 
-def _power_of(text: str) -> int:
+def power_of(text: str) -> int:
     """Return the power of ten by which an amount's last letters scale it."""
     return next((power for power, pattern in SCALED.items() if pattern.fullmatch(text)), 0)
-
-
-def unit_of(text: str) -> str:
-    """Return the currency and the unit of a text that spells a number, as in "$/day" or "month"."""
-    if not (found := _AROUND_DIGITS.fullmatch(text := text.strip())):
-        return ""
-    word = "" if _power_of(text) else re.sub("[A-Z]", lambda own: own[0].lower(), found[2])
-    # The s of "ms" makes no plural.
-    word = word.removesuffix("s") if len(word) > len("ms") else word
-    return (found[1] or "") + ("th" if word in _ORDINAL.split("|") else word)
-
-
-@cache
-def unit_pattern(unit: str) -> re.Pattern[str]:
-    """Return what the texts of `NUMBERS` match if they are in a unit that `unit_of` gave.
-
-    A currency may be left out, and so may a unit that does not change the number's size or sign.
-    """
-    has_currency = bool(re.match(_CURRENCY, unit))
-    currency, word = (unit[0], unit[1:]) if has_currency else (_CURRENCY, unit)
-    currency = re.escape(currency) if has_currency else currency
-    words = _ORDINAL if word == "th" else re.escape(word) + "s?" * (len(word) > 1)
-    ending = f"(?:{_in_any_case(words) if word else currency})" + "?" * takes_bare_numbers(unit)
-    scales = _in_any_case("|".join(_SCALE_WORDS.values()))
-    sign, digits = rf"[-+{MINUS}({_SPACES}]*", rf"[^{_CURRENCY[1:]}*\d[{_SPACES}]?"
-    scaled = "" if word else rf"|{sign}{currency}{digits}(?:{scales})\)?"
-    return re.compile(f"{sign}{currency}?{digits}{ending}{_CLOSING}{scaled}", re.ASCII)
-
-
-def takes_bare_numbers(unit: str) -> bool:
-    """Return whether a number without any unit is taken to be in this one."""
-    return not _CHANGING.fullmatch(unit)
-
-
-def in_unit(read: Callable[[str], float], unit: str, text: str) -> float:
-    """Return the number that `read` finds in a text, or NaN if the text has another unit."""
-    if math.isnan(number := read(text)):
-        return number
-    text = text.strip()
-    is_bare = _FLOAT.fullmatch(text)
-    fits = takes_bare_numbers(unit) if is_bare else unit_pattern(unit).fullmatch(text)
-    return number if fits else math.nan
 
 
 def _date(order: str, text: str) -> float:
@@ -208,7 +148,7 @@ SPELLINGS: Final[dict[str, Callable[[str], float]]] = {
 }
 DATE_SPELLINGS: Final = ("month first", "day first")
 
-_MAY_SPELL: Final = re.compile(rf"\s*[-+\u2212(.,]?\s?(?:{_CURRENCY}|\d)|[a-zA-Z]{{3,9}}[-/., ]")
+_MAY_SPELL: Final = re.compile(rf"\s*[-+\u2212(.,]?\s?(?:{CURRENCY}|\d)|[a-zA-Z]{{3,9}}[-/., ]")
 
 
 def has_much_to_read(texts: Iterable[str]) -> bool:

@@ -1,9 +1,10 @@
 """The rules by which a model turns cells into features, for a package that applies them elsewhere.
 
-`spellings` has the patterns of numbers and dates in text, and `tokens` the characters of words.
+`spellings` and `units` have the patterns of numbers and dates in text, and `tokens` the characters
+of words.
 """
 
-from hedgerow._data import spellings
+from hedgerow._data import spellings, units
 from hedgerow._data.derived import Calendar, DaysBetween, Derivation, Length, TextScores, tokens
 from hedgerow._data.feature import PADDING
 from hedgerow._data.schema import NEAR_ZERO
@@ -18,4 +19,5 @@ __all__ = [
     "TextScores",
     "spellings",
     "tokens",
+    "units",
 ]

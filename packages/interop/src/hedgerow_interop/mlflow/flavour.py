@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
 
+from narwhals.dependencies import get_pandas, is_pandas_dataframe
+
 import hedgerow
 from hedgerow import Model
 from hedgerow.interfaces import ModelFileError, PluginError
@@ -35,7 +37,7 @@ def save_model(
     signature: Any = None,
     input_example: Any = None,
     pip_requirements: Iterable[str] | str | None = None,
-    extra_pip_requirements: Iterable[str] | None = None,
+    extra_pip_requirements: Iterable[str] | str | None = None,
     mlflow_model: Any = None,
     **options: Any,
 ) -> None:
@@ -55,6 +57,8 @@ def save_model(
     # No index has Hedgerow, so a requirement with its name could only fetch another's package.
     wheels = installed_wheels() if pip_requirements is None else {}
     if wheels:
+        if isinstance(extra_pip_requirements, str):  # To MLflow, that is the path of a file.
+            extra_pip_requirements = [f"-r {Path(extra_pip_requirements).absolute()}"]
         pip_requirements, extra_pip_requirements = [*wheels, *(extra_pip_requirements or ())], None
     entry = mlflow_model or mlflow.models.Model()
     entry.add_flavor(
@@ -73,7 +77,7 @@ def save_model(
             data_path=os.fspath(file),
             mlflow_model=entry,
             signature=signature or own_signature,
-            input_example=input_example,
+            input_example=_as_json_has_it(input_example),
             pip_requirements=pip_requirements,
             extra_pip_requirements=extra_pip_requirements,
             **options,
@@ -81,6 +85,19 @@ def save_model(
     for name, content in wheels.items():
         Path(path, name).parent.mkdir(exist_ok=True)
         Path(path, name).write_bytes(content)
+
+
+def _as_json_has_it(example: Any) -> Any:
+    """Return an example with text for the durations and intervals, which MLflow cannot store."""
+    if not is_pandas_dataframe(example):
+        return example
+    spelled = example.copy()
+    for name, dtype in example.dtypes.items():
+        if dtype.kind == "m":
+            spelled[name] = example[name].map(get_pandas().Timedelta.isoformat, na_action="ignore")
+        elif getattr(dtype, "categories", example[name]).dtype.name.startswith("interval"):
+            spelled[name] = example[name].astype(object).map(str, na_action="ignore")
+    return spelled
 
 
 def log_model(model: Any, name: str | None = None, **options: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from hedgerow.toolkit.encoding import spellings
+from hedgerow.toolkit.encoding import spellings, units
 from hedgerow.toolkit.models import Feature
 
 from .characters import characters_where, matches, tokens
@@ -81,8 +81,8 @@ def _numbers(texts: Value, mark: str, unit: str) -> Value:
     is_float = is_bare & (mark == ".")
     digit_values = _all_digits() if mark == "." else _ASCII_DIGITS
     is_written = matches(texts, spellings.NUMBERS[mark].pattern) & matches(texts, r"(?s).*\d.*")
-    in_unit = ~is_bare & matches(texts, spellings.unit_pattern(unit).pattern)
-    is_number = (is_float | is_written) & (in_unit | (is_bare & spellings.takes_bare_numbers(unit)))
+    in_unit = ~is_bare & matches(texts, units.unit_pattern(unit).pattern)
+    is_number = (is_float | is_written) & (in_unit | (is_bare & units.takes_bare_numbers(unit)))
     kinds = {mark: _MARK, "e": _EXPONENT, "E": _EXPONENT}
     kinds |= dict.fromkeys(f"-({spellings.MINUS}", _MINUS)
     characters = tokens(texts.where(is_number, "0"), ".")

@@ -15,8 +15,9 @@ from hedgerow._data.agreement import pick_columns
 from hedgerow._data.columns import Column
 from hedgerow._data.derived import Derivation, Length, Spelled
 from hedgerow._data.ranks import pool_levels
-from hedgerow._data.spellings import DATE_SPELLINGS, SPELLINGS, unit_of
+from hedgerow._data.spellings import DATE_SPELLINGS, SPELLINGS
 from hedgerow._data.tables import column_label
+from hedgerow._data.units import unit_of
 from hedgerow._data.values import numbered
 from hedgerow._dataset.raw_columns import RawColumns
 from hedgerow._train.fit import Fit
