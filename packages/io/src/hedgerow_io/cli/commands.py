@@ -109,17 +109,7 @@ def predict(
 @click.option(
     "--metric", multiple=True, metavar="NAME", help="Repeatable. Default: the model's own."
 )
-@click.option(
-    "--target", multiple=True, metavar="COL", help="The labels, if not named as in training."
-)
-@flags.weight
-@flags.base_margin
-@flags.qid
-@flags.time
-@flags.event
-@flags.backend
-@flags.shift_index
-@flags.reading
+@flags.scoring
 def evaluate(
     model_file: Path,
     data: DataFiles,

@@ -2,7 +2,7 @@
 
 import csv
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -119,4 +119,17 @@ def reading(command: _Command) -> _Command:
             raise click.UsageError(str(error)) from None
         command(options=options, **arguments)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_READING), gather)
+    return _with_options(gather, _READING)
+
+
+def scoring(command: _Command) -> _Command:
+    """Add the options of a command that runs a model on labelled DATA, with those of `reading`."""
+    target = click.option(
+        "--target", multiple=True, metavar="COL", help="The labels, if not named as in training."
+    )
+    options = [target, weight, base_margin, qid, time, event, backend, shift_index]
+    return _with_options(reading(command), options)
+
+
+def _with_options(command: _Command, options: Sequence[Callable[[_Command], _Command]]) -> _Command:
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)

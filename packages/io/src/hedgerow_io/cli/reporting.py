@@ -32,17 +32,7 @@ def _any_files(context: click.Context, parameter: click.Parameter, typed: Any) -
 @click.argument("model_file", metavar="MODEL", type=flags.INPUT)
 @click.argument("data", nargs=-1, type=click.Path(), callback=_any_files)
 @click.option("-o", "--output", required=True, type=flags.OUTPUT, help="The HTML file to write.")
-@click.option(
-    "--target", multiple=True, metavar="COL", help="The labels, if not named as in training."
-)
-@flags.weight
-@flags.base_margin
-@flags.qid
-@flags.time
-@flags.event
-@flags.backend
-@flags.shift_index
-@flags.reading
+@flags.scoring
 def report(
     model_file: Path,
     data: DataFiles | None,
