@@ -157,3 +157,12 @@ def test_refusals(family):
     with pytest.raises(DataError, match="both classes"):
         with_(family, threshold="f1").fit(X[:2], [0, 1])
     assert 0 < with_(family, threshold="f1").fit(X, np.arange(300) == 7).model_.threshold < 1
+
+
+def test_no_threshold_is_chosen_on_rows_that_an_earlier_model_may_have_seen():
+    X, y = rare_events(600)
+    first = with_(BOOSTING, threshold="f1").fit(X, y)
+    chosen = first.model_.threshold
+    with pytest.raises(ParameterError, match=f"init_model may have seen.*{chosen:.4g}"):
+        clone(first).fit(X, y, init_model=first)
+    assert with_(BOOSTING, threshold=chosen).fit(X, y, init_model=first).model_.threshold == chosen

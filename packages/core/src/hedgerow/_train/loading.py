@@ -210,7 +210,12 @@ def _check_size(config: TreeConfig, dataset: DatasetState, loader: LabelLoader) 
 
 
 def _check_boosting_inputs(fit: BoostingFit) -> None:
-    """Raise if a set lacks the base margin that the trees rest on, or the values for "approx"."""
+    """Raise if the data lacks a base margin, the values for "approx", or rows for a threshold."""
+    if fit.init_model is not None and isinstance(metric := fit.config.threshold, str):
+        raise ParameterError(
+            f"threshold={metric!r} is chosen on held-out rows, which init_model may have seen. "
+            f"Set threshold to a number, such as that model's {fit.init_model.threshold:.4g}."
+        )
     has_margin = fit.train.offsets is not None
     if fit.init_model is not None and fit.init_model.needs_offsets and not has_margin:
         raise DataError(
