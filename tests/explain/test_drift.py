@@ -135,6 +135,18 @@ def test_a_renamed_category_in_a_column_that_is_mostly_missing():
     assert "are 'firm1'" in changes(model, X[1::2].replace("firm1", "firm one"))["firm"]
 
 
+def test_changes_in_the_few_values_of_columns_that_are_mostly_zero_or_missing():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.random(40_000), "car": random.choice(list("abc"), 40_000)})
+    X["snow"] = random.lognormal(size=40_000) * (random.random(40_000) < 0.002)
+    X["car"] = X.car.mask(random.random(40_000) > 0.004)
+    model, later = hr.BoostingRegressor(**QUICK).fit(X[::2], random.random(20_000)), X[1::2]
+    assert not changes(model, later)
+    found = changes(model, later.assign(snow=later.snow * 1000, car=later.car.replace("a", "z")))
+    assert found["snow"].startswith("Apart from the commonest value, 100.0% of the values are")
+    assert "new categories: 'z'" in found["car"]
+
+
 def test_ordered_categories():
     random = np.random.default_rng(0)
     grades = pd.Categorical(random.choice(list("CBA"), 900), list("CBA"), ordered=True)

@@ -12,7 +12,7 @@ from hedgerow.toolkit.models import Feature
 from hedgerow.toolkit.profiles import Profile
 from hedgerow_explain.words import percent, value_text
 
-from .shares import Judge
+from .shares import GROSS_CHANGE, Judge
 from .tally import FeatureTally, counts_at
 
 #: A factor nearer to 1 than this is a rise or a fall, and no other unit.
@@ -59,8 +59,9 @@ class Comparison:
         tally = self.tally
         if tally.n_unknown and not self.feature.is_open:
             # New categories are as likely as a training row was to be the only one of its kind.
-            usual = tally.trained.n_rare, self.profile.n_rows
-            (score,) = self.judge.scores(*usual, tally.n_unknown, self.n_rows)
+            n_before, n_after = self._n_present
+            n_rare = min(tally.trained.n_rare, n_before)
+            (score,) = self.judge.scores(n_rare, n_before, tally.n_unknown, n_after)
             names = [self._name(own) for own, _ in tally.unknown.most_common(_NAMED_CATEGORIES)]
             yield Change(
                 max(score, 0),
@@ -90,6 +91,26 @@ class Comparison:
             at = int(abs(scores).argmax())
             unit = self._unit() if abs(scores[at]) >= 1 and not self.feature.categories else ""
             yield Change(abs(scores[at]), unit + self._beside_cut(at, is_below=scores[at] > 0))
+            if abs(scores[at]) < 1:
+                yield from self._uncommon_numbers()
+
+    def _uncommon_numbers(self) -> Iterator[Change]:
+        """Yield a gross change in the few values that differ from a dominant one, such as zero.
+
+        In another unit these may be too few to change any share of all the values by much.
+        """
+        trained, (n_before, n_after) = self.tally.trained, self._n_present
+        old = np.diff(trained.counts, prepend=0, append=n_before)
+        new = np.diff(self.tally.counts, prepend=0, append=n_after)
+        if 2 * old[usual := old.argmax()] <= n_before:
+            return
+        old[usual] = new[usual] = 0
+        (*before, n_before), (*after, n_after) = old.cumsum(), new.cumsum()
+        scores = self.judge.scores(before, n_before, after, n_after, GROSS_CHANGE)
+        if score := scores[at := int(abs(scores).argmax())]:
+            shares = np.array([after[at] / n_after, before[at] / n_before])
+            words = self._shares_beside_cut(at, shares, is_below=score > 0)
+            yield Change(abs(score), f"Apart from the commonest value, {words}")
 
     def text_scores(self) -> Iterator[Change]:
         """Yield the change of a text score, beyond what tells two fits of that score apart.
@@ -125,6 +146,11 @@ class Comparison:
     def _beside_cut(self, at: int, is_below: bool) -> str:
         trained, (n_before, n_after) = self.tally.trained, self._n_present
         shares = np.array([self.tally.counts[at] / n_after, trained.counts[at] / n_before])
+        return self._shares_beside_cut(at, shares, is_below)
+
+    def _shares_beside_cut(self, at: int, shares: Floats, is_below: bool) -> str:
+        """Return a sentence on the later and the training `shares` that are at most a cut."""
+        trained = self.tally.trained
         after, before = map(percent, shares if is_below else 1 - shares)
         side = "before" if self.feature.is_date else "below" if is_below else "above"
         if in_order := self.feature.categories:

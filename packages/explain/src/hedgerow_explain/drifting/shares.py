@@ -11,7 +11,10 @@ from hedgerow.interfaces import Floats
 #: The least change that matters, as Cohen's h: from 50% to 60%, from 10% to 17%, or from 0 to 1%.
 _LEAST_CHANGE: Final = 0.2
 
-#: Half of that is enough for a small share that grows or shrinks by this factor.
+#: The same for a share of a small part of the rows: from 50% to 86%.
+GROSS_CHANGE: Final = 0.8
+
+#: Half as much is enough for a small share that grows or shrinks by this factor.
 _MANYFOLD: Final = 8
 
 #: At most this is the chance that any test of a check passes on rows like the training rows.
@@ -29,17 +32,19 @@ class Judge:
         """Return a judge who allows for so many chances of a false alarm."""
         return cls(-NormalDist().inv_cdf(_FALSE_ALARMS / 2 / max(n_tests, 10)))
 
-    def scores(self, before: Any, n_before: int, after: Any, n_after: int) -> Floats:
+    def scores(
+        self, before: Any, n_before: int, after: Any, n_after: int, least: float = _LEAST_CHANGE
+    ) -> Floats:
         """Return a score for each pair of counts, which are out of `n_before` and `n_after` rows.
 
-        It is the lesser of the change over the least that matters, and its z-score over `least_z`.
-        It is negative where the share fell.
+        It is the lesser of the change over the `least` that matters, and its z-score over
+        `least_z`. It is negative where the share fell.
         """
         before, after = np.atleast_1d(before, after)
         if not (n_before and n_after):
             return np.zeros(len(before))
         old, new = before / n_before, after / n_after
-        change = 2 * (np.arcsin(np.sqrt(new)) - np.arcsin(np.sqrt(old))) / _LEAST_CHANGE
+        change = 2 * (np.arcsin(np.sqrt(new)) - np.arcsin(np.sqrt(old))) / least
         lesser, greater = np.sort([old * (1 - new), new * (1 - old)], axis=0)
         size = abs(change) * np.where(greater > _MANYFOLD * lesser, 2, 1)
         z = _z_scores(before, n_before, after, n_after)

@@ -16,7 +16,8 @@ from .scores import Score
 from .training_rows import seem_to_be_training_rows
 
 #: Scores differ if one leaves this share more of the constant's loss than the other, beyond luck.
-_MUCH_APART, _LUCK = 0.1, 3.0
+#: A better one must differ more, since a held-out score is often that of a trial on fewer rows.
+_MUCH_WORSE, _MUCH_BETTER, _LUCK = 0.1, 0.4, 3.0
 #: A model that leaves less of the constant's loss than this is too good to take on trust.
 _NEXT_TO_NOTHING: Final = 0.01
 _FEW_ROWS: Final = 100
@@ -188,15 +189,16 @@ def _disagreement(held_out: Score, given: Score) -> Iterator[str]:
     """Yield a doubt if the given rows score much better or worse than the held-out ones."""
     n_rows = min(own.n_rows or math.inf for own in (held_out, given))
     left, usual = (1 - own.skill + _NEXT_TO_NOTHING for own in (given, held_out))
-    # A good classifier's loss comes from its few mistakes, so luck moves it more.
-    n_rows *= min(1, usual) if given.metric.endswith(("logloss", "error")) else 1
-    factor = 1 + _MUCH_APART + _LUCK / math.sqrt(n_rows)
+    if given.metric.endswith(("logloss", "error")):
+        # A small loss comes from a few mistakes or a rare class's few rows, so luck moves it more.
+        n_rows *= min(1, held_out.model + _NEXT_TO_NOTHING)
     both = f"the {given.metric} is {quantity(given.model, 4)} against {quantity(held_out.model, 4)}"
     is_better = (given.model > held_out.model) == given.higher_is_better
+    factor = 1 + (_MUCH_BETTER if is_better else _MUCH_WORSE) + _LUCK / math.sqrt(n_rows)
     if is_better and left * factor < usual:
         yield (
             f"The given rows score much better than the held-out ones: {both}. They may be "
-            "training rows, or much like them. Trust the held-out score."
+            "training rows, or much like them. If you cannot rule that out, trust the held-out one."
         )
     elif not is_better and left > usual * factor:
         yield (
