@@ -7,7 +7,6 @@ from typing import Final
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
-from scipy.special import roots_sh_legendre
 
 from hedgerow.interfaces import Features, Floats, HostArray, Sums, Trees
 
@@ -134,6 +133,8 @@ def _quadrature(n_features: Sums) -> tuple[Floats, Sums]:
 
 @cache
 def _gauss_legendre(n_points: int) -> Floats:
+    from scipy.special import roots_sh_legendre  # Only here, since it is slow to import.
+
     return np.stack(roots_sh_legendre(n_points), axis=1)
 
 

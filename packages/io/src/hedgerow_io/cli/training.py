@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from hedgerow import Model
 from hedgerow.interfaces import Roles
 from hedgerow.toolkit import shown
 from hedgerow.toolkit.fitting import Recipe
+from hedgerow.toolkit.models import open_backend
 from hedgerow_io.cli import fitting, flags, scoring, spreading
 from hedgerow_io.cli.loading import NO_FOREST_MARGIN
 from hedgerow_io.cli.outputs import check_output
@@ -127,7 +129,10 @@ def train(
         raise click.UsageError("--cache keeps only bins, but --scheduler and approx need values.")
 
     ranks = spreading.open_ranks(parameters, scheduler)
-    with spreading.in_step(ranks):
+    with spreading.in_step(ranks), ThreadPoolExecutor(1) as meanwhile:
+        if parameters.get("backend", "cpu") == "cpu":
+            # Importing it takes as long as reading a large file. The fit will meet any error again.
+            meanwhile.submit(open_backend, "cpu", None)
         inputs = [data] if valid is None else [data := data.without(valid), valid]
         if ranks.rank == 0:
             check_output(output, [file.path for own in inputs for file in own.files])

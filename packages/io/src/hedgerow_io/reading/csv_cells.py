@@ -85,9 +85,9 @@ def _without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
 def _without_empty_rows(lines: Iterable[str], separator: str) -> Iterator[str]:
     """Replace rows of only spaces and separators with bare line ends, which keeps line numbers."""
     pending = skipped = 0
-    has_cells = False
+    has_cells, blanks = False, string.whitespace + separator
     for line in lines:
-        if not line.lstrip(string.whitespace + separator):
+        if not line.lstrip(blanks):
             pending, has_cells = pending + 1, has_cells or separator in line
         else:
             yield "\n" * pending + line

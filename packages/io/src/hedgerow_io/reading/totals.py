@@ -14,6 +14,7 @@ _WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
 # With fewer rows, or in only one column, a matching sum can be a coincidence.
 _LEAST_ROWS = 5
 _LEAST_SUMS = 2
+_PROBED_ROWS = 1000
 
 
 def refuse_totals(cells: pa.Table, decimal: str | None) -> None:
@@ -35,9 +36,10 @@ def refuse_totals(cells: pa.Table, decimal: str | None) -> None:
 def _ends_in_sum(cells: pa.ChunkedArray, decimal: str | None) -> bool:
     # Not a slice: pyarrow 18's if_else misreads text that starts at an offset.
     last = parse_numbers(cells.take([len(cells) - 1]), decimal)[0].as_py()
-    if not last:
-        return False
-    above = parse_numbers(cells[:-1], decimal)
-    # A rare 0/1 flag equals its sum if it was set once before; a total dwarfs its terms.
-    largest = pc.max(pc.abs(above)).as_py() or math.inf
-    return abs(last) > 2 * largest and math.isclose(last, pc.sum(above).as_py(), rel_tol=1e-4)
+    # A rare 0/1 flag equals its sum if it was set once before; a total dwarfs its terms. The first
+    # rows show most columns not to have one.
+    for stop in (min(_PROBED_ROWS, len(cells) - 1), -1):
+        above = parse_numbers(cells[:stop], decimal)
+        if not last or abs(last) <= 2 * (pc.max(pc.abs(above)).as_py() or 0):
+            return False
+    return math.isclose(last, pc.sum(above, min_count=0).as_py(), rel_tol=1e-4)
