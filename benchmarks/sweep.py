@@ -195,7 +195,7 @@ class Peer(Side):
     def _fitting(self, convert):
         X, more = convert(self.X), {}
         if self.task.has_eval_set:
-            more["eval_set"] = [(convert(self.held_out[::4]), self.labels[::4])]
+            more |= {"eval_X": convert(self.held_out[::4]), "eval_y": self.labels[::4]}
         if self.task.kind == "Ranker":
             more["group"] = np.full(len(self.y) // QUERY_SIZE, QUERY_SIZE)
         if self._categorical:

@@ -105,14 +105,17 @@ def _is_positive(Y):
 
 
 _SHARES = {"subsample": 0.7, "colsample_bytree": 0.7}
-_TREE_FOR_EACH = {"multi_strategy": "one_output_per_tree"}
+
+# LightGBM multiplies the Hessians of five classes by 5/4, and Hedgerow by 2. This evens the steps.
+_FOR_CLASSES = {"learning_rate": 0.16}
+_TREE_FOR_EACH = _FOR_CLASSES | {"multi_strategy": "one_output_per_tree"}
 
 TASKS = {
     "regression": Task(),
     "binary": _classification(_is_positive),
     "categories": _classification(_is_positive, has_categories=True),
     "missing values": Task(has_gaps=True),
-    "5 classes": _classification(_grades),
+    "5 classes": _classification(_grades, ours=_FOR_CLASSES),
     "5 classes, a tree each": _classification(_grades, ours=_TREE_FOR_EACH),
     "4 targets": Task(labels=lambda Y: Y),
     "Poisson": _regression(

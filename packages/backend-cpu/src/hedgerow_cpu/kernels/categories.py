@@ -9,6 +9,7 @@ from hedgerow.interfaces import POWER_ITERATIONS, Floats, Sums
 
 from .compiling import part, routine, signed, unsigned
 from .formulas import caution, smoothing_share
+from .ordering import order_from_highest
 from .scan import try_run
 from .scores import (
     COST,
@@ -21,10 +22,14 @@ from .scores import (
     SCALARS,
     SMOOTH,
 )
+from .simd import flat
 
 # Row numbers in `reals`, whose first eight rows hold partial sums, and in `lists`.
 _WEIGHT, _KEY, N_REALS = range(8, 11)
-_KEPT, _RUN, N_LISTS = range(3)
+_KEPT, _RUN, _ORDER, _SPARE, _, N_LISTS = range(6)
+
+#: Of more categories, it is quicker to pick only those at the two ends than to sort them all.
+_MOST_SORTED = 384
 
 
 @part
@@ -86,7 +91,8 @@ def _principal_direction(departures: Floats, count: int, reals: Floats, directio
     for output in range(n_outputs):
         direction[output] = departures[output, start]
     _normalise(direction)
-    for _ in range(POWER_ITERATIONS):
+    # With one output the direction is a sign, which a second iteration cannot change.
+    for _ in range(POWER_ITERATIONS if n_outputs > 1 else 1):
         _project(departures, direction, count, reals)
         for at in range(count):
             pulls[at] = weights[at] * reals[0, at]
@@ -201,12 +207,17 @@ def try_partitions(
     run = lists[_RUN, : min(count, signed(scalars[MAX_RUN]))]
     for direction in directions[: min(n_outputs, 2)]:
         _project(departures, direction, count, reals)
-        for index in range(count):
-            reals[_KEY, index] = reals[0, index]
+        keys, order = reals[_KEY, :count], lists[_ORDER, :count]
+        for index in range(unsigned(count)):
+            keys[index] = -reals[0, index] if count <= _MOST_SORTED else reals[0, index]
+        if count <= _MOST_SORTED:
+            order_from_highest(keys, order, flat(lists)[_SPARE * lists.shape[1] :])
         for sign in (1, -1):
-            _first_of(reals[_KEY, :count], sign, run)
+            if count > _MOST_SORTED:
+                _first_of(keys, sign, run)
             for index in range(len(run)):
-                run[index] = kept[run[index]]
+                place = order[index if sign > 0 else count - 1 - index]
+                run[index] = kept[place if count <= _MOST_SORTED else run[index]]
             kind = np.bool_(True), feature, categorical, has_missing
             try_run(own, run, *kind, totals, rules, sums, reals, record)
     scalars[COST] = 0.0

@@ -6,10 +6,8 @@ from hedgerow.interfaces.ranking import ANCHORS, BY_ORDER, BY_PRECISION, PAIR_UN
 from .compiling import inlined, kernel, part, unsigned
 from .elementwise import _exp, _log
 from .formulas import damped_sum, pair_terms
+from .ordering import order_from_highest
 from .simd import bits_of_float
-
-#: Up to this many keys, counting the smaller ones in vectors beats any sort that branches.
-_RUN = 128
 
 #: Adding this leaves a term's nearest multiple of the unit in the low bits of a float64.
 _TO_UNITS = 1.5 * 2.0**52 * PAIR_UNIT
@@ -24,47 +22,12 @@ def _units(term: float) -> int:
     return whole
 
 
-@part
-def _sort(scores: Floats, order: Sums, spare: Sums) -> None:
-    """Fill `order` with the places of `scores` from the highest down, ties in their own order."""
-    size = len(scores)
-    for start in range(0, size, _RUN):
-        run = scores[start : start + _RUN]
-        placed = order[start : start + len(run)]
-        placed[:] = start  # A NaN ties with everything, and would leave a place unwritten.
-        for at in range(unsigned(len(run))):
-            own, higher = run[at], 0
-            for other in range(unsigned(len(run))):
-                higher += run[other] > own
-            spare[at] = higher
-        taken = spare[len(run) : 2 * len(run)]
-        taken[:] = 0
-        for at in range(len(run)):
-            placed[spare[at] + taken[spare[at]]] = start + at
-            taken[spare[at]] += 1
-    width = _RUN
-    while width < size:
-        for start in range(0, size - width, 2 * width):
-            for at in range(width):
-                spare[at] = order[start + at]
-            left, right, stop = 0, start + width, min(start + 2 * width, size)
-            while left < width:
-                place = right - width + left
-                if right < stop and scores[order[right]] > scores[spare[left]]:
-                    order[place] = order[right]
-                    right += 1
-                else:
-                    order[place] = spare[left]
-                    left += 1
-        width *= 2
-
-
 @kernel
 def order_in_queries(scores: Floats, starts: Sums, spare: Sums, order: Sums) -> None:
     """Sort each query's rows by score into `order`. `spare` is twice the longest query's size."""
     for query in range(len(starts) - 1):
         first, stop = starts[query], starts[query + 1]
-        _sort(scores[first:stop], order[first:stop], spare)
+        order_from_highest(scores[first:stop], order[first:stop], spare)
         for at in range(first, stop):
             order[at] += first
 
@@ -96,7 +59,7 @@ def pair_gradients(
             for row in own:
                 lanes[row, 0] = lanes[row, 1] = 0
             continue
-        _sort(given, order, wholes[1])
+        order_from_highest(given, order, wholes[1])
 
         strengths, ranked_gains, halves = reals[2, :size], reals[3, :size], reals[4, :size]
         for at in range(size):

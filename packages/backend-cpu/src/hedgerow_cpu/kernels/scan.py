@@ -27,7 +27,18 @@ from .scores import (
     child_terms,
 )
 from .simd import bits_of_float
-from .vectors import WIDTH, counting, highest, if_less, load, load_first, splat, store, total
+from .vectors import (
+    WIDTH,
+    any_set,
+    counting,
+    highest,
+    if_less,
+    load,
+    load_first,
+    splat,
+    store,
+    total,
+)
 
 _GAIN, _FEATURE, _BIN = SplitCandidates.GAIN, SplitCandidates.FEATURE, SplitCandidates.BIN
 _MISSING_LEFT, _LEFT_SUMS = SplitCandidates.MISSING_LEFT, SplitCandidates.LEFT_SUMS
@@ -38,13 +49,20 @@ _LEFT_SCORE, _RIGHT_SCORE, _LEFT_WEIGHT, _RIGHT_WEIGHT, _ROWS, _GAINS = range(6)
 
 @inlined
 def is_filled(values: Sums, at: int) -> bool:
-    """Return whether a bin has a nonzero lane. The outer two lanes nearly always tell."""
-    last = unsigned(values.shape[1] - 1)
-    any_bits = values[at, 0] | values[at, last]
-    if last > 1 and any_bits == 0:
-        for lane in range(last):
-            any_bits |= values[at, lane]
-    return bool(any_bits != 0)
+    """Return whether a bin has a nonzero lane. A branch on its content would often be missed."""
+    n_lanes, one = unsigned(values.shape[1]), unsigned(1)
+    if n_lanes == 2:
+        return bool(values[at, 0] | values[at, 1] != 0)
+    if n_lanes <= 4:
+        last = n_lanes - one
+        return bool(values[at, 0] | values[at, 1] | values[at, last - one] | values[at, last] != 0)
+    is_set = False
+    for start in range(0, signed(n_lanes), WIDTH):
+        is_set |= any_set(load_first(values, at, start, signed(n_lanes) - start))
+        # Past a few vectors, reading on costs more than the branch.
+        if start >= 2 * WIDTH and is_set:
+            break
+    return is_set
 
 
 @part

@@ -174,6 +174,18 @@ def if_less(typing: Any, one: Any, other: Any, then: Any, otherwise: Any) -> Any
     return then(one, other, then, otherwise), generate
 
 
+@intrinsic
+def any_set(typing: Any, vector: Any) -> Any:
+    """Return whether any lane of an integer vector is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.icmp_signed("!=", arguments[0], arguments[0].type(None))
+        bits = builder.bitcast(flags, ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(vector), generate
+
+
 def _folded(builder: Any, partial: Any, combine: Any) -> Any:
     for half in (4, 2, 1):
         places = (ir.VectorType(_INDEX, half)(list(range(at, at + half))) for at in (0, half))
