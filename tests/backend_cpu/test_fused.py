@@ -101,6 +101,31 @@ def test_every_loss_and_constraint_runs_whole_rounds(monkeypatch, kind, y, setti
     assert fit() == expected
 
 
+def pull_without_weight(labels, margins):
+    return np.sign(margins - labels), 1.0 * (labels > 0)
+
+
+@pytest.mark.parametrize(
+    ("y", "settings"),
+    [
+        (Y[:, 0], {"random_thresholds": True}),
+        (Y[:, 0], {"random_thresholds": True, "objective": pull_without_weight}),
+        (Y, {"random_thresholds": True, "min_samples_leaf": 3, "max_bin": 500, **MONOTONE}),
+        (Y[:, 0], {"min_samples_leaf": 25, "objective": "reg:pseudohubererror"}),
+    ],
+)
+def test_the_shortcuts_of_the_search_give_the_reference_bytes(y, settings):
+    features = X.assign(many=(Y[:, 0] * 99).round().astype(int).astype(str))[:900]
+    gaps = np.random.default_rng(0).random(features.shape) < 0.1
+    models = [
+        hr.BoostingRegressor(n_estimators=2, max_depth=6, subsample=0.8, backend=name, **settings)
+        for name in ("cpu", "reference")
+    ]
+    for model in models:
+        model.set_params(derived_features=None).fit(features.mask(gaps), y[:900])
+    assert model_bytes(models[0]) == model_bytes(models[1])
+
+
 def test_a_user_s_objective_is_asked_once_a_round_though_its_hessians_change_their_shape():
     def fit(backend):
         calls = []

@@ -27,6 +27,9 @@ NO_SIGNS = np.zeros((0, 0), np.int8)
 _NO_ROWS = None, None, None, 0
 _NO_POOL = np.zeros((1, 0, 0), np.int64)
 
+#: A random threshold is tried straight from the rows of a node with up to this many, and cells.
+MOST_LISTED_ROWS, _LISTED_CELLS = 512, 2**14
+
 
 class SearchedFeatures:
     """The features' bin arrays and sizes for the search kernel. They seldom change in a fit."""
@@ -135,6 +138,7 @@ def search_memory(
 ) -> tuple[Any, Any]:
     """Allocate one thread's `memory` and `sorting` arguments of `search_node`."""
     length = odd_lines(max(widest, n_outputs) + 1)
+    n_listed = min(MOST_LISTED_ROWS + 8, _LISTED_CELLS // n_lanes)
     memory = (
         aligned_zeros((scores.N_SUMS, length), np.int64),
         aligned_zeros((categories.N_REALS, length), np.float64),
@@ -142,9 +146,11 @@ def search_memory(
         aligned_zeros((widest, n_lanes), np.int64),
         np.zeros(widest // 64 + 16, np.uint64),
         np.empty(n_features + 8),
-        # For `try_threshold`: a histogram of two bins and the missing values, and those bins.
+        # The rest is for `kernels.thresholds`.
         aligned_zeros((3, n_lanes), np.int64),
         np.arange(2),
+        np.empty(n_listed, np.int64),
+        aligned_zeros((n_lanes + 1, n_listed), np.float64),
     )
     if not sorts:
         return memory, None

@@ -127,7 +127,7 @@ class FusedRounds:
         trees, rounds = self._trees, self.rounds
         if trees.rows.gradients is not self._fields["gradients"]:
             self._bind_row_steps()
-        trees.set_rules(rounds.rules, trees.job.units, rounds.bounds)
+        trees.set_rules(rounds.rules, None, rounds.bounds)
         trees.job.update(after_tree=steps.BOOST, may_be_pure=False)
         self._planner.update(
             keys=np.array(keys[:_MOST_TREES]), rates=np.array(rates), n_trees=0, n_kept=0

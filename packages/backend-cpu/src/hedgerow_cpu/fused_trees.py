@@ -17,7 +17,7 @@ from hedgerow.interfaces import (
 )
 
 from . import builders, histograms
-from .evaluator import NO_BOUNDS, NO_SIGNS, SearchedFeatures, search_memory
+from .evaluator import MOST_LISTED_ROWS, NO_BOUNDS, NO_SIGNS, SearchedFeatures, search_memory
 from .kernels import growing, scores, steps, tree_steps
 from .kernels.workspace import Workspace
 from .memory import Scratch, aligned_empty, aligned_zeros
@@ -39,6 +39,9 @@ _SHARED_ROWS: Final = 2**16
 #: A histogram pays for a node with this many rows for each bin of a feature.
 _ROWS_PER_BIN: Final = 0.2
 
+#: With random thresholds it takes this many times as many.
+_FOR_RANDOM: Final = 4
+
 #: A node that tries no more than this share of the features is searched from its rows.
 _FEW_FEATURES: Final = 0.25
 
@@ -57,6 +60,7 @@ class FusedTrees:
     ) -> None:
         self.rows, self.growth, self._rules, self._n_lanes = rows, growth, rules, n_lanes
         self._gradients: HostArray | None = None
+        self._rules_of_rounds: SplitRules | None = None
         bins, n_threads = rows.bins, team_size(rows, growth, n_lanes)
         self._features, n_shards = SearchedFeatures(bins), len(rows.shards)
         n_kept = min(
@@ -136,8 +140,15 @@ class FusedTrees:
             np.array([n_nodes], INDEX), left, splits, job.totals[:n_nodes], root.units[None]
         )
 
-    def set_rules(self, rules: SplitRules, units: Floats, bounds: Floats | None) -> None:
+    def set_rules(self, rules: SplitRules, units: Floats | None, bounds: Floats | None) -> None:
+        """Set the rules for a tree, or without `units` for rounds, which find their own."""
         job = self.job
+        if job.spans is not self.rows.spans:
+            job.update(spans=self.rows.spans)
+        if units is None and rules is self._rules_of_rounds:
+            return
+        self._rules_of_rounds = rules if units is None else None
+        units = job.units if units is None else units
         job.rules[:] = scores.pack_rules(rules, units, bounds is not None, self.has_small_sums)
         job.units[:], job.reg_alpha[:] = units, rules.reg_alpha
         signs = NO_SIGNS if rules.monotone is None else rules.monotone
@@ -145,8 +156,6 @@ class FusedTrees:
             job.update(signs=np.ascontiguousarray(signs))
         if bounds is not None:
             job.bounds[:1] = bounds
-        if job.spans is not self.rows.spans:
-            job.update(spans=self.rows.spans)
 
     @property
     def has_small_sums(self) -> bool:
@@ -230,6 +239,8 @@ class FusedTrees:
                 if few_features
                 else _ROWS_PER_BIN * n_bins / growth.tree_features / node_share
             )
+            if growth.random_thresholds and pooled_rows < MOST_LISTED_ROWS:
+                pooled_rows = min(pooled_rows * _FOR_RANDOM, MOST_LISTED_ROWS)
             shared_rows = float(
                 _SHARED_ROWS * n_threads * min(1, growth.tree_features / (4 * n_threads))
             )

@@ -12,6 +12,7 @@ from hedgerow.interfaces import SplitCandidates
 from .compiling import inlined, routine, step, unsigned
 from .draws import draw
 from .partition import BEGIN, SAMPLED_END
+from .scores import MIN_WEIGHT, SCALARS
 from .search import NO_SLOT
 from .steps import (
     BUILD,
@@ -78,7 +79,12 @@ def _may_split(job: Any, node: int) -> bool:
     for output in range(n_outputs * job.may_be_pure):
         hessian = totals[node, n_outputs + output * (job.n_hessians > 1)]
         is_mixed |= 0 < totals[node, output] < hessian
-    return bool(is_mixed and job.nodes[node, N_ROWS] >= job.least_rows)
+    weight = 0.0
+    for lane in range(n_outputs, n_outputs + job.n_hessians):
+        weight += totals[node, lane] * job.units[lane]
+    # The factor is a little under two, to allow for another order of summing.
+    is_heavy = weight >= 1.999 * job.rules[0, SCALARS, MIN_WEIGHT] * job.n_hessians
+    return bool(is_mixed and is_heavy and job.nodes[node, N_ROWS] >= job.least_rows)
 
 
 @inlined

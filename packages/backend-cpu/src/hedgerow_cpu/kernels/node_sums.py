@@ -31,7 +31,7 @@ def _add_row(gradients: HostArray, row: int, n_lanes: int, sums: Sums, at: int) 
 
 
 @inlined
-def _mark(seen: Words, at: int) -> None:
+def mark(seen: Words, at: int) -> None:
     seen[unsigned(at) >> unsigned(6)] |= unsigned(1) << (unsigned(at) & unsigned(63))
 
 
@@ -62,7 +62,7 @@ def sum_dense(
                 else:
                     _add_row(gradients, signed(row), n_lanes, sums, signed(at))
                 if marks_each:
-                    _mark(seen, signed(at))
+                    mark(seen, signed(at))
         for word in range(0 if marks_each else (len(own) + 63) >> 6):
             seen[word] = ~unsigned(0)
 
@@ -105,13 +105,13 @@ def sum_sparse(rows: Any, table: Any, column: int, totals: Sums, own: Sums, seen
     gradients, n_lanes, link, zero = rows[2], len(totals), heads[column, 1], own[zero_bins[column]]
     for lane in range(n_lanes):
         zero[lane] = totals[lane]
-    _mark(seen, signed(zero_bins[column]))
+    mark(seen, signed(zero_bins[column]))
     while link >= 0:
         link, row, at = links[link, 0], links[link, 1], links[link, 2]
         _add_row(gradients, row, n_lanes, flat(own), at)
         for lane in range(unsigned(n_lanes)):
             zero[lane] -= gradients[unsigned(row * n_lanes) + lane]
-        _mark(seen, at)
+        mark(seen, at)
 
 
 @inlined

@@ -9,12 +9,11 @@ from hedgerow.interfaces import Flags, Floats, HostArray, Indices, SplitCandidat
 from .categories import try_partitions
 from .ceilings import ceiling, has_ceilings
 from .compiling import inlined, kernel, routine, signed, unsigned
-from .draws import draw
 from .node_sums import clear_bins, link_entries, list_seen, sum_dense, sum_sparse
 from .scan import list_filled, try_run
-from .scores import NODE_SCORE, ONE_HOT, SCALARS, set_signs, start_node
+from .scores import NODE_SCORE, ONE_HOT, OUTPUTS, SCALARS, set_signs, start_node
 from .simd import flat, float_from_bits
-from .thresholds import try_threshold
+from .thresholds import list_terms, try_from_histogram, try_from_rows
 
 #: In place of a slot.
 NO_SLOT = -1
@@ -100,12 +99,17 @@ def search_node(
     """
     features, offsets, categorical, has_missing = bins
     sums, reals, filled, scratch, seen, ceilings = memory[:6]
-    two = memory[6:]
+    sides, both, listed, terms = memory[6:]
+    drawing = totals, rules, sums, reals, record, sides, both
     pooled, n_lanes = slot != NO_SLOT, len(totals)
     cells, taken = flat(pool[max(slot, 0)]), flat(pool[max(subtracted, 0)])
     n_turns = stop - first
     if sparse is not None and not pooled:
         n_turns = link_entries(rows, sparse, node, allowed[first_feature:])
+
+    n_listed = -1
+    if dense is not None and threshold_key and not pooled:
+        n_listed = list_terms(rows, node, signed(rules[SCALARS, OUTPUTS]), listed, terms)
 
     # The feature with the highest ceiling goes first, and its gain rules out most others.
     screened, likeliest = pooled and has_ceilings(rules) and not threshold_key, first
@@ -129,6 +133,11 @@ def search_node(
         if len(allowed) and not allowed[feature]:
             continue
         own, count, n_values = scratch[: end - begin], 0, end - begin - has_missing[at]
+        set_signs(signs, feature, rules)
+        if dense is not None and n_listed >= 0 and not categorical[at]:
+            small = dense, listed[:n_listed], terms, seen
+            if try_from_rows(threshold_key, *small, feature, n_values, drawing):
+                continue
         if pooled:
             own = pool[slot, begin:end]
             count = list_filled(own[:n_values], filled)
@@ -140,12 +149,12 @@ def search_node(
             count = list_seen(own, n_values, seen, filled)
 
         if count + has_missing[at] > 1:
-            set_signs(signs, feature, rules)
             kind = feature, categorical[at], has_missing[at]
             rest = totals, rules, sums, reals, record
             if threshold_key and not categorical[at] and count > 2:
-                place = signed(draw(threshold_key, feature) % unsigned(count - 1))
-                try_threshold(own, filled[:count], place, feature, has_missing[at], *rest, *two)
+                try_from_histogram(
+                    threshold_key, own, filled[:count], feature, has_missing[at], drawing
+                )
             elif not (categorical[at] and n_values > rules[SCALARS, ONE_HOT]):
                 try_run(own, filled[:count], not categorical[at], *kind, *rest)
             elif sorting is not None:
