@@ -147,6 +147,7 @@ def train(
         recipe = fitting.make_recipe(family, task, parameters, training.categorical)
         if valid is not None:
             schema, targets = fitting.columns_to_learn(training, task)
+            schema = schema.with_date_orders(training.date_orders)
             unnamed = replace(roles, target=())
             held_out = read_whole(valid, ForModel.scoring(schema, targets, options, unnamed))
         plan = None
@@ -186,6 +187,7 @@ def train(
 def _save(model: Model, training: FileData, options: ReadOptions, output: Path) -> None:
     """Write the model file, and tell what the fit found."""
     schema = replace(model.schema, missing_markers=markers_to_remember(options.missing))
+    schema = schema.with_date_orders(training.date_orders)
     # One target is 1-D in Python, as it is after `fit(table, "name")`.
     targets = replace(model.targets, flat=model.targets.flat or training.targets.num_columns == 1)
     replace(model, schema=schema, targets=targets).save(output)
