@@ -214,7 +214,7 @@ def test_columns_are_matched_by_name(frame):
     [
         ([1, 2], ["1", "1,234"], "text such as '1,234'.*held numbers"),
         (["01234", "A1234"], [1234, 5], "numbers such as.*held text"),
-        ([NOON], ["2024-07-01"], "text.*held datetimes"),
+        ([NOON], ["31.01.2024"], "text.*held datetimes"),
         ([NOON], [1719835200], "numbers.*held datetimes"),
         ([1719835200], [NOON], "datetimes.*held numbers"),
         ([NOON], [NOON.replace(tzinfo=PARIS)], "with a time zone.*without a time zone"),
