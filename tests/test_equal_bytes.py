@@ -292,9 +292,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "56ff6738d83a57e1"),
-        ("binary", "8c4f87db5fb70ff3"),
-        ("multiclass", "1b1f4efc596eb49f"),
+        ("regression", "c8939a1068b6b20c"),
+        ("binary", "4af1a1b247226181"),
+        ("multiclass", "251d6db1e557690d"),
     ],
 )
 def test_golden_hashes(task, digest):
