@@ -320,9 +320,8 @@ def check_agaricus_example(kind, folder):
     """Hold the example to one model for each tree method, and return their held-out accuracies."""
     command = [sys.executable, Path(__file__).parents[1] / "examples/agaricus.py", kind]
     variables = os.environ | {"HEDGEROW_DATA": str(folder)}
-    output = subprocess.run(
-        command, env=variables, capture_output=True, text=True, timeout=300, check=True
-    ).stdout
+    # Its errors are left to pytest, which shows them if it fails.
+    output = subprocess.check_output(command, env=variables, text=True, timeout=300)
     hashes = re.findall(r"\b[0-9a-f]{32}\b", output)
     assert len(hashes) == 6
     assert hashes == hashes[:1] * 3 + hashes[3:4] * 3
