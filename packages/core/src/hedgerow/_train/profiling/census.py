@@ -134,7 +134,10 @@ class Census:
         ops, counts = self.layout.backend, np.zeros(layout.n_bins, np.int64)
         bins, root = layout.take(own), np.zeros(1, INDEX)
         binned = self.table.new_rows(ops)
-        binned.start_tree(ops.xp.ones((n_rows, 2), dtype=ops.xp.float32), np.ones(2), 1, 16, None)
+        # With a gradient of one in each row, the root's histogram holds the counts.
+        ones = ops.xp.ones_like(ops.xp.zeros((n_rows, 2), dtype=ops.xp.float32))
+        binned.start_tree(ones, np.ones(2), 1, 16, None)
+        del ones
         binned.reserve(1, bins.n_bins)
         sums = binned.histograms(HistogramPlan(bins, root, root, root[:0])).to_array()
         counts[layout.offsets[own.start] : layout.offsets[own.stop]] = sums[0, :, 0]
