@@ -7,6 +7,7 @@ def draw(results, path):
 
     shown = [r for r in results if r.value and r.target and not r.is_budget]
     shown = [r for r in shown if not r.title.startswith(("Real set", "Everyday table ", "Two "))]
+    shown = [r for r in shown if not r.title.endswith((", small", ", large"))]
     figure = Figure((8, 0.7 + 0.3 * len(shown)), layout="constrained")
     axes = figure.subplots()
     titles = [result.title for result in shown]

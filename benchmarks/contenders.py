@@ -92,6 +92,10 @@ def catboost(job):
     return CatBoostRegressor(**parameters, loss_function="MultiRMSE")
 
 
+def catboost_for_one_target(job):
+    return catboost(job).set_params(loss_function="RMSE")
+
+
 def scikit_learn(job):
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 

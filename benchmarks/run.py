@@ -22,6 +22,7 @@ from workloads import (
     FITS,
     FOREST,
     SERVING,
+    SERVING_BESIDE_CATBOOST,
     everyday_at_31_leaves,
     everyday_at_depth_6,
     real_workloads,
@@ -45,6 +46,13 @@ def predict(method):
         pair.run(f"To predict with: {SERVING.title}", "fit", None, repeats=1)
         yield pair.run("Predict 1M rows, 100 trees", "predict", 2.5)
         yield pair.run("Predict one NumPy row", "predict_one_row", 3)
+
+
+def predict_beside_catboost(method):
+    with race(SERVING_BESIDE_CATBOOST, method) as pair:
+        pair.run(f"To predict with: {SERVING_BESIDE_CATBOOST.title}", "fit", None, repeats=1)
+        yield pair.run("Predict 200k rows, 300 trees", "predict", 1)
+        yield pair.run("Predict 100 rows, 300 trees", "predict_100_rows", 2)
 
 
 def shap(method):
@@ -99,6 +107,7 @@ ROWS = {
     **{name: partial(fit, workload) for name, workload in FITS.items()},
     "forest": forest,
     "predict": predict,
+    "predict-catboost": predict_beside_catboost,
     "record": budgets.one_record,
     "shap": shap,
     "real": partial(with_real_sets, "Speed on the real sets", real),

@@ -12,6 +12,7 @@ from memory import peak_mib, reset_peak
 
 WARM_UP_ROWS = 5000
 SINGLE_ROWS = 1000
+BATCHES = 10
 EXPLAINED_ROWS = 5000
 
 #: The timed fits are on the data of seed 0. The losses are compared on these seeds as well.
@@ -67,10 +68,15 @@ class Trial:
         return _measured(lambda: self._predict(self._held_out))
 
     def predict_one_row(self):
-        rows = list(self._held_out[:SINGLE_ROWS, None])
-        self._predict(rows[0])
-        turn = _measured(lambda: [self._predict(row) for row in rows])
-        return turn._replace(seconds=turn.seconds / len(rows))
+        return self._predict_each(list(self._held_out[:SINGLE_ROWS, None]))
+
+    def predict_100_rows(self):
+        return self._predict_each(np.split(self._held_out[: 100 * BATCHES], BATCHES))
+
+    def _predict_each(self, batches):
+        self._predict(batches[0])
+        turn = _measured(lambda: [self._predict(rows) for rows in batches])
+        return turn._replace(seconds=turn.seconds / len(batches))
 
     def explain(self):
         def first(n_rows):

@@ -13,6 +13,7 @@ from contenders import (
     LightGBMRanker,
     XGBoostRanker,
     catboost,
+    catboost_for_one_target,
     hedgerow,
     hedgerow_best_first,
     hedgerow_forest,
@@ -201,6 +202,14 @@ FOREST = Workload(
 #: Enough rows to fill every tree, and a million others to predict.
 SERVING = Workload(
     "Binary, 200k x 28, 100 trees", Synthetic(200_000, 28, n_held_out=1_000_000), BINARY.job, _PAIR
+)
+
+#: CatBoost's symmetric trees are the quickest of the peers' to predict.
+SERVING_BESIDE_CATBOOST = Workload(
+    "Regression, 30k x 20, 300 trees",
+    Synthetic(30_000, 20, n_held_out=200_000),
+    Job("regression", 300, learning_rate=0.1),
+    (hedgerow, catboost_for_one_target),
 )
 
 

@@ -72,7 +72,7 @@ class Rows:
     raw: RawColumns = field(default_factory=RawColumns)  #: for deriving features
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
-    _totals: list[Floats] = field(default_factory=list, init=False)
+    _remembered: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
     def ranks(self) -> Collective:
@@ -87,6 +87,13 @@ class Rows:
         if make not in self.made:
             self.made[make] = make(self)
         return self.made[make]  # type: ignore[no-any-return]
+
+    def remembered(self, find: Callable[["Rows"], T]) -> T:
+        """Do as `prepared` does, for what rests on the weights or on changed labels too."""
+        # Not a `cached_property`: in Python 3.11 its lock would deadlock ranks that are threads.
+        if find not in self._remembered:
+            self._remembered[find] = find(self)
+        return self._remembered[find]  # type: ignore[no-any-return]
 
     @property
     def numbers(self) -> Sums:
@@ -119,7 +126,7 @@ class Rows:
         reader = self.read_values(layout)
         cuts = reader.cuts_like(like) if like else reader.find_cuts(self.n_rows, max_bin)
         binned = replace(self, table=reader.bin(cuts))
-        binned._totals.extend(self._totals)
+        binned._remembered.update(self._remembered)
         return binned
 
     def bins(self, layout: Layout, max_bin: int, like: Cuts | None = None) -> BinnedTable:
@@ -224,11 +231,7 @@ class Rows:
     @property
     def total_weights(self) -> Floats:
         """The sum of each column of the weights over all ranks."""
-        # Not a `cached_property`: in Python 3.11 its lock would deadlock ranks that are threads.
-        if not self._totals:
-            counted = np.array([float(self.n_rows)])
-            self._totals.append(counted if self.weights is None else self.column_sums(self.weights))
-        return self._totals[0]
+        return self.remembered(_total_weights)
 
     def _weighted_sums(
         self, function: Callable[..., Array], *arrays: Array
@@ -249,6 +252,12 @@ class Rows:
             return np.full(len(magnitudes), np.inf)
         scales = fixed_scale(magnitudes, sum_bits(self.n_rows))
         return np.asarray(self.combined(self.ops.fixed_sums(values, scales))[0] / scales)
+
+
+def _total_weights(rows: Rows) -> Floats:
+    return (
+        np.array([float(rows.n_rows)]) if rows.weights is None else rows.column_sums(rows.weights)
+    )
 
 
 def whole_weights(rows: Rows, weights: Array) -> Array:

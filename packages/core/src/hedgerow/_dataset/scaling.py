@@ -57,7 +57,8 @@ def find_scaling(
     A robust loss takes the median and a robust spread. Any other takes the median for a centre
     if the mean is far from most labels, which float32 could not tell apart there.
     """
-    centre, spread, is_lopsided = _moments(rows)
+    centre, spread, is_lopsided = rows.remembered(_moments)
+    centre = centre.copy()
     if len(outputs := np.flatnonzero(is_lopsided | is_robust)):
         medians, spreads = median_and_spread(rows, outputs)
         moves = is_robust | (abs(centre[outputs] - medians) / _FAR > spreads)
@@ -73,7 +74,7 @@ def find_scaling(
 
 def refuse_outliers(rows: Rows) -> None:
     """Raise if a label stands so far apart that squared error would learn nothing from the rest."""
-    if len(outputs := np.flatnonzero(_moments(rows)[2])):
+    if len(outputs := np.flatnonzero(rows.remembered(_moments)[2])):
         for extreme in _extremes(rows, outputs, *median_and_spread(rows, outputs)):
             if not extreme.ends_a_tail:
                 rows.refuse(extreme.message)
