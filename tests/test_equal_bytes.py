@@ -91,7 +91,8 @@ def test_threads(problem, n_jobs, as_sparse, is_fused):
         for module in (backend, predictor):
             patch.setattr(module, "_BLOCK_CELLS", 512)
         patch.setattr(histograms, "BLOCK_BINS", 128)
-        for name, count in {"_MOST_ROWS": 32, "FEATURES_AT_ONCE": 4, "_STRIPS_AT_ONCE": 1}.items():
+        # Four lanes get half of FEATURES_AT_ONCE, which must still fill a word of four bins.
+        for name, count in {"_MOST_ROWS": 32, "FEATURES_AT_ONCE": 8, "_STRIPS_AT_ONCE": 1}.items():
             patch.setattr(builders, name, count)
         patch.setattr(tables, "_BINNING_CELLS", 64)
         patch.setattr(row_arrays, "_SHARD_ROWS", 4)
