@@ -14,7 +14,8 @@ from .memory import aligned_empty, aligned_zeros, odd_lines
 #: The most rows summed before a flush into the pool. This many 16-bit terms fit 32 bits.
 _MOST_ROWS: Final = 2**16
 
-#: Features per pass for two lanes. The sums of more would not fit the caches.
+#: Features per pass for two lanes. The sums of more would not fit the caches. It is a
+#: multiple of 8, since four lanes take half as many, in words of four.
 FEATURES_AT_ONCE: Final = 48
 
 #: Rows in a tile per bin of a feature: enough to outweigh the cost of flushing the sums.
