@@ -1,5 +1,6 @@
 """Running whole rounds of boosting in compiled code: the memory and steps of `kernels.boosting`."""
 
+import time
 from typing import Any, Final
 
 import numpy as np
@@ -165,7 +166,10 @@ class FusedRounds:
     def _take_gradients(self, place: int) -> bool:
         """Copy a round's gradients from the core, unless they have another number of lanes."""
         assert self.rounds.gradients is not None
+        start, job = time.perf_counter_ns(), self._trees.job
         lanes, sample = self.rounds.gradients(place)
+        # A slow objective makes for few rounds in a call, so that the progress is shown as often.
+        job.update(spent=job.spent + time.perf_counter_ns() - start)
         if lanes.shape[1] != self._n_lanes:
             return False
         self._lanes.reshape(lanes.shape)[...] = lanes

@@ -16,8 +16,7 @@ from hedgerow.interfaces import (
 )
 from hedgerow.interfaces.dtypes import is_sparse
 from hedgerow.toolkit import counted
-from hedgerow.toolkit.data import free_memory
-from hedgerow.toolkit.models import Schema, by_output, model_of, open_backend
+from hedgerow.toolkit.models import Schema, by_output, free_memory, model_of, open_backend
 
 from .arguments import optional_library, position_of
 from .covers import expected_sum

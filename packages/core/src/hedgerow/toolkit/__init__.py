@@ -3,6 +3,7 @@
 It has the version of the plugin interface. This module has the wording of messages, the writing of
 files and the finding of plugins. `toolkit.models` has the parts of a `Model`, `toolkit.data` what a
 reader needs, `toolkit.encoding` the rules for reading cells, and `toolkit.objectives` the losses.
+`toolkit.fitting` and `toolkit.scoring` train and score, and `toolkit.profiles` has the counts.
 """
 
 from hedgerow._advice import advice_on_setting, advising, own_spelling

@@ -10,7 +10,6 @@ from hedgerow._data.spellings import SPELLINGS, has_much_to_read
 from hedgerow._dataset.scanning.scan import Scratch
 from hedgerow._distributed.thread_ranks import run_ranks
 from hedgerow._files import unwinding_on_termination
-from hedgerow._memory import free_memory
 from hedgerow._model.validation import SCHEMES
 from hedgerow._params.execution import open_collective
 
@@ -25,7 +24,6 @@ __all__ = [
     "as_table",
     "check_outputs",
     "folded",
-    "free_memory",
     "has_much_to_read",
     "is_row_index",
     "marked_numbers",

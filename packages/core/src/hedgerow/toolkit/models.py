@@ -7,6 +7,7 @@ from hedgerow._data.columns import KIND_WORDS, MAX_CATEGORIES
 from hedgerow._data.margins import is_one_number
 from hedgerow._data.names import repeated, with_levels_joined, with_underscores
 from hedgerow._data.schema import NEAR_ZERO
+from hedgerow._memory import free_memory
 from hedgerow._model import (
     Model,
     TargetScaling,
@@ -38,6 +39,7 @@ __all__ = [
     "default_parameters",
     "estimator_of",
     "feature_importances",
+    "free_memory",
     "is_one_number",
     "levels",
     "model_of",

@@ -60,10 +60,10 @@ class Blend:
     def base_margin(self) -> HostArray:
         return self.members[0].base_margin
 
-    @property
-    def margins(self) -> list[Array]:
-        """Each member's margins on this rank's rows."""
-        return [member.margins[self._own_rows] for member in self.members]
+    def finish(self) -> list[Array]:
+        """Return each member's margins on this rank's rows, and let go of its other memory."""
+        members, self.members = self.members, []
+        return [member.margins[self._own_rows] for member in members]
 
     def boost(self, first_round: int, most: int) -> Trees:
         """Run from one to `most` of the model's rounds. Every rank runs as many."""

@@ -45,7 +45,7 @@ _THINNEST_TAIL: Final = 0.25
 
 def finish(training: Training, model: FittedModel) -> FittedModel:
     """Return the model with what it learns after the last round, and record it."""
-    fit = training.fit
+    fit, last_margins = training.fit, training.blend.finish()
     match finishing_of(fit):
         case "baseline":
             margins = replayed_margins(fit.layout, model, fit.train)
@@ -60,7 +60,7 @@ def finish(training: Training, model: FittedModel) -> FittedModel:
         model = with_chosen_threshold(fit, model, _on_folds(fit, partial(_refit, fit, model)))
     if fit.init_model and model.validation and model.validation.scheme != "eval_set":
         model = replace(model, validation=replace(model.validation, scheme="continued"))
-    model = with_profile(fit, model, partial(boosted_moments, model, training.blend.margins))
+    model = with_profile(fit, model, partial(boosted_moments, model, last_margins))
     training.record_finished(model)
     return model
 
