@@ -54,6 +54,9 @@ _KEPT_TREES: Final = 32
 #: And for this many trees.
 _MOST_TREES: Final = 256
 
+#: With more rows, waking the helpers again costs nothing beside a round.
+_MOST_ROWS_TO_LINGER: Final = 2**17
+
 
 class FusedRounds:
     def __init__(self, trees: FusedTrees, rounds: PlainRounds, n_lanes: int) -> None:
@@ -133,7 +136,9 @@ class FusedRounds:
         self._planner.update(
             keys=np.array(keys[:_MOST_TREES]), rates=np.array(rates), n_trees=0, n_kept=0
         )
-        trees.team.run(steps.BOOST, steps.START_ROUND, self._goes_on, linger=True)
+        # A helper that waits for more rounds keeps their memory alive, even after the last.
+        is_small = len(rounds.margins) < _MOST_ROWS_TO_LINGER
+        trees.team.run(steps.BOOST, steps.START_ROUND, self._goes_on, linger=is_small)
         n_trees, n_nodes = self._planner.n_trees, self._planner.n_kept
         if n_trees == 0:
             return None
