@@ -55,8 +55,7 @@ class Team:
             cost=0.0,
             spent=0.0,
         )
-        self._counting = threading.Lock()
-        self._leader_core: int | None = None
+        self._helpers = _Helpers(self.job, n_threads)
 
     def bind(self, number: int, step: Any, owned: Sequence[Workspace]) -> None:
         """Compile a step. `owned` has a workspace for each thread, or one for all."""
@@ -75,11 +74,20 @@ class Team:
         try:
             _leaders.add(leader)
             while not is_done:
-                self._invite()
+                self._helpers.invite()
                 is_done = not between(team.lead(self.job, SLICE))
         finally:
             _leaders.discard(leader)
             signals[team.PATIENCE], signals[team.DISMISSED] = 0, not (linger and is_done)
+
+
+class _Helpers:
+    """What a team's helpers hold. They may leave late, so it is without the steps' memory."""
+
+    def __init__(self, job: Workspace, n_threads: int) -> None:
+        self.job, self.n_threads = job, n_threads
+        self._counting = threading.Lock()
+        self._leader_core: int | None = None
 
     def work(self, reported: type[BaseException]) -> None:
         signals, is_wanted = self.job.signals, True
@@ -91,7 +99,7 @@ class Team:
                 is_wanted = was_dismissed and not signals[team.DISMISSED]
                 signals[team.INVITED] -= not is_wanted
 
-    def _invite(self) -> None:
+    def invite(self) -> None:
         """Call in as many helpers as there are cores that other fits of this process leave."""
         if self.n_threads == 1:
             return
