@@ -122,7 +122,8 @@ def test_common_sparse_columns_are_summed_in_shared_memory(monkeypatch):
     monkeypatch.setattr(Kernel, "launch", spy)
     with tuned(replace(TINY, sparse_tile_bytes=3 * 2 * 8)):
         assert_cpu_bytes(Case(hr.BoostingRegressor, *one_hot_rows(2000), {"n_estimators": 1}))
-    assert tiled == [[50, 51, 52]] * 3
+    # One launch for each of the tree's three levels, and one for the counts of the model's profile.
+    assert tiled == [[50, 51, 52]] * 4
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ class StandInCupy:
 
     __version__ = "14.2.0"
     ndarray = DeviceArray
+    bool = np.bool
     float32, float64, int32, int64 = np.float32, np.float64, np.int32, np.int64
 
     def __init__(
