@@ -57,6 +57,13 @@ def _split_by_columns():
         assert run_ranks(2, fit) == [case.local_bytes(backend="cpu")] * 2
 
 
+def _other_losses():
+    X, Y = numbers(40, 2, 2)
+    for objective in ("count:poisson", "reg:pseudohubererror", "reg:absoluteerror"):
+        parameters = {"objective": objective, "n_estimators": 1, "max_depth": 1, "max_bin": 4}
+        _fit(Case(hr.BoostingRegressor, X, abs(Y), parameters))
+
+
 _X, _Y = numbers(600, 5)
 _FEW_BINS = ONE_TREE | {"max_bin": 16}
 
@@ -88,6 +95,7 @@ EXERCISES = {
             eval_set=[numbers(20, 5, 1)],
         ),
     ),
+    "other losses": _other_losses,
     "large tiles": partial(
         _fit,
         Case(hr.BoostingRegressor, *numbers(400, 48, 1), ONE_TREE | {"max_depth": 1}),

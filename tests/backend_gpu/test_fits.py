@@ -16,7 +16,7 @@ from hedgerow import _registry
 from hedgerow.interfaces import PluginError, TreeBackend
 from hedgerow.testing.conformance.samples import TINY, assert_same_bits
 from hedgerow.testing.reference_backend import ReferenceBackend
-from hedgerow_cpu.objectives import _FUSED as CPU_KERNELS
+from hedgerow_cpu.objectives import _LOSSES as CPU_KERNELS
 from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.gradients import fused_gradients
 from hedgerow_gpu.rows import GpuRows
@@ -118,13 +118,22 @@ def test_features_with_more_bins_than_sixteen_bits_hold():
     assert_cpu_bytes(shops(66_000, 1).having(n_estimators=1, max_depth=1))
 
 
+@pytest.mark.parametrize("n_weights", [0, 1, 3])
 @pytest.mark.parametrize("name", sorted(CPU_KERNELS))
-def test_each_loss_that_the_cpu_compiles_has_a_kernel(gpu, name):
+def test_each_loss_that_the_cpu_compiles_has_a_kernel(gpu, name, n_weights):
     random = np.random.default_rng(0)
     labels = np.eye(3, dtype=np.float32)[random.integers(3, size=50)]
-    arrays = labels, random.standard_normal((50, 3), np.float32), np.full((50, 1), 0.7, np.float32)
-    objective = _registry.create("objective", name, {})
-    found = fused_gradients(gpu.device, objective, *map(gpu.to_device, arrays))
+    margins = random.standard_normal((50, 3), np.float32)
+    margins[0], margins[1] = labels[0], (TINY, -40, 40)
+    arrays = labels, margins, random.random((50, n_weights), np.float32) if n_weights else None
+    settings = {
+        "huber_slope": 1.5,
+        "quantile_alpha": (0.1, 0.5, 0.8),
+        "tweedie_variance_power": 1.3,
+    }
+    objective = _registry.create("objective", name, settings).scaled(np.array([0.5, 1.0, 3.0]))
+    loaded = (None if own is None else gpu.to_device(own) for own in arrays)
+    found = fused_gradients(gpu.device, objective, *loaded)
     assert_same_bits(gpu.to_host(found), ReferenceBackend().gradients(objective, *arrays))
 
 

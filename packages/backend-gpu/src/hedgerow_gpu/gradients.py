@@ -14,7 +14,19 @@ _KERNELS: Final = {
     "binary:logistic": "logistic",
     "reg:logistic": "logistic",
     "multi:softprob": "softmax",
+    "count:poisson": "tweedie",
+    "reg:gamma": "tweedie",
+    "reg:tweedie": "tweedie",
+    "reg:pseudohubererror": "huber",
+    "reg:absoluteerror": "pinball",
+    "reg:quantileerror": "pinball",
 }
+
+#: The kernels whose Hessian is 1, so that outputs with the same weights share its lane.
+_UNIT_HESSIANS: Final = ("squared_error", "pinball")
+
+#: The kernels that take `Objective.loss_settings`.
+_WITH_SETTINGS: Final = ("tweedie", "huber", "pinball")
 
 
 def fused_gradients(
@@ -26,12 +38,15 @@ def fused_gradients(
         return None
     n_rows, n_outputs = margins.shape
     n_weights = 0 if weights is None else weights.shape[1]
-    n_hessians = max(1, n_weights) if name == "squared_error" else n_outputs
+    n_hessians = max(1, n_weights) if name in _UNIT_HESSIANS else n_outputs
     lanes = device.empty((n_rows, n_outputs + n_hessians), VALUE)
     kernel = device.kernel("gradients", name)
     arguments = labels, margins, weights, n_rows, n_outputs, n_weights, n_hessians, lanes
     if name == "softmax":
         kernel.stride(n_rows, *arguments)
+    elif name in _WITH_SETTINGS:
+        settings = device.put(objective.loss_settings(n_outputs), np.float64)
+        kernel.sweep(margins.shape, *arguments, settings)
     else:
         kernel.sweep(margins.shape, *arguments)
     return lanes

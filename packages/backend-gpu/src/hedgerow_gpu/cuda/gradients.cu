@@ -1,7 +1,8 @@
 // The built-in objectives, each in one pass. They must give the bytes of the core's own.
 //
 // labels, margins (rows, outputs); weights (rows, n_weights), or null with n_weights 0;
-// lanes (rows, outputs + n_hessians) receives the weighted gradients and then the Hessians.
+// lanes (rows, outputs + n_hessians) receives the weighted gradients and then the Hessians;
+// settings (2, outputs) are the `loss_settings` of a loss whose rule is in `formulas.py`.
 #include "common.cuh"
 #include "exponential.cuh"
 #include "sweep.cuh"
@@ -26,7 +27,7 @@ struct Lanes {
     }
 };
 
-// Writes the gradients of an elementwise loss, given as derive(label, margin).
+// Writes the gradients of an elementwise loss, given as derive(label, margin, output).
 template <class Derive>
 __device__ void each_cell(
     const float* labels, const float* margins, i64 n_rows, Lanes lanes, Derive derive
@@ -35,7 +36,7 @@ __device__ void each_cell(
     sweep.each_row(
         [&](i64 row) {
             i64 cell = row * lanes.n_outputs + sweep.column;
-            return derive(widen(labels[cell]), widen(margins[cell]));
+            return derive(widen(labels[cell]), widen(margins[cell]), sweep.column);
         },
         [&](i64 row, Derivatives d) { lanes.store(row, sweep.column, d); });
 }
@@ -45,7 +46,7 @@ KERNEL squared_error(
     int n_weights, int n_hessians, float* lanes
 ) {
     each_cell(labels, margins, n_rows, {weights, n_weights, n_outputs, n_hessians, lanes},
-        [](double label, double margin) { return Derivatives{margin - label, 1.0}; });
+        [](double label, double margin, int) { return Derivatives{margin - label, 1.0}; });
 }
 
 KERNEL logistic(
@@ -53,9 +54,48 @@ KERNEL logistic(
     int n_weights, int n_hessians, float* lanes
 ) {
     each_cell(labels, margins, n_rows, {weights, n_weights, n_outputs, n_hessians, lanes},
-        [](double label, double margin) {
+        [](double label, double margin, int) {
             double chance = 1.0 / (1.0 + exact_exp(-margin));
             return Derivatives{chance - label, greater(chance * (1.0 - chance), MIN_HESSIAN)};
+        });
+}
+
+// `formulas.tweedie_terms`, which also gives the Poisson and gamma losses.
+KERNEL tweedie(
+    const float* labels, const float* margins, const float* weights, i64 n_rows, int n_outputs,
+    int n_weights, int n_hessians, float* lanes, const double* settings
+) {
+    each_cell(labels, margins, n_rows, {weights, n_weights, n_outputs, n_hessians, lanes},
+        [=](double label, double margin, int output) {
+            double falling = settings[output], rising = settings[n_outputs + output];
+            double pull = label * exact_exp(margin * falling), push = exact_exp(margin * rising);
+            return Derivatives{push - pull, push * rising - pull * falling};
+        });
+}
+
+// `formulas.huber_terms`.
+KERNEL huber(
+    const float* labels, const float* margins, const float* weights, i64 n_rows, int n_outputs,
+    int n_weights, int n_hessians, float* lanes, const double* settings
+) {
+    each_cell(labels, margins, n_rows, {weights, n_weights, n_outputs, n_hessians, lanes},
+        [=](double label, double margin, int output) {
+            double slope = settings[output], factor = settings[n_outputs + output];
+            double error = margin - label, ratio = error / slope;
+            double hessian = factor / sqrt(1.0 + ratio * ratio);
+            return Derivatives{error * hessian, hessian};
+        });
+}
+
+// `formulas.pinball_terms`, for the absolute error and for quantiles.
+KERNEL pinball(
+    const float* labels, const float* margins, const float* weights, i64 n_rows, int n_outputs,
+    int n_weights, int n_hessians, float* lanes, const double* settings
+) {
+    each_cell(labels, margins, n_rows, {weights, n_weights, n_outputs, n_hessians, lanes},
+        [=](double label, double margin, int output) {
+            double above = settings[output], below = settings[n_outputs + output];
+            return Derivatives{margin > label ? above : margin < label ? below : 0.0, 1.0};
         });
 }
 
