@@ -23,7 +23,7 @@ def forest(n_estimators, **execution):
 
 
 def announce_writes(announce):
-    """In a doomed process: write after every round, so that many kills land in a write."""
+    """On every doomed rank: write after every round, so that many kills land in a write."""
     record, checkpoints._WORK_PER_WRITE = checkpoints.FileJournal.record, -1
 
     replicating._MOST_CELLS = 0  # So that kills also land in the exchanges of a tree.

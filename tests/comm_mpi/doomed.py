@@ -11,8 +11,7 @@ if __name__ == "__main__":
     checkpoint, by = sys.argv[1:]
     ranks = MPICollective()
     processes = ranks.allgather_objects(os.getpid())
-    if ranks.rank == 0:
-        announce_writes(lambda: print(*processes, flush=True))
+    announce_writes(lambda: ranks.rank or print(*processes, flush=True))
     labels = hr.shard(Y, ranks.rank, ranks.size) if by == "row" else Y
     model = boosting(ENDLESS, communicator=ranks, data_split=by, checkpoint=checkpoint)
     model.fit(hr.shard(X, ranks.rank, ranks.size, by), labels)
