@@ -99,6 +99,33 @@ def test_no_rows_cross_to_or_from_the_host(gpu, kind):
     assert 0 < counts["up"] < n_rows / 8
 
 
+def _bytes_crossing(gpu, kind, n_rows, n_columns, timestamps=False, **parameters):
+    """What a small fit copies to the host. With `timestamps`, its first column follows them."""
+    random, order = np.random.default_rng(0), np.arange(n_rows, dtype=np.float32)
+    table = random.integers(9, size=(n_rows, n_columns)).astype(np.float32)
+    table[:, 0] = order if timestamps else table[:, 0]
+    arrays = map(gpu.to_device, (table, table[:, 1] + random.normal(size=n_rows) > 4))
+    model = kind(backend="gpu", n_estimators=1, max_depth=1, max_bin=16, **parameters)
+    counts.clear()
+    model.fit(*arrays, **({"timestamps": order} if timestamps else {}))
+    return counts["down"]
+
+
+@pytest.mark.skipif(not on_shim(), reason="Only the stand-in counts the bytes that cross.")
+@pytest.mark.parametrize(
+    ("kind", "options", "bytes_per_row"),
+    [
+        (hr.ForestClassifier, {}, 0),
+        (REGRESSOR, {"blend": [{}, {"subsample": 0.5}]}, 0),
+        (REGRESSOR, {"timestamps": True}, 1),
+    ],
+    ids=["forest", "blend", "the bins of a clock"],
+)
+def test_what_a_profile_copies_to_the_host_for_each_further_row(gpu, kind, options, bytes_per_row):
+    fewer, more = (_bytes_crossing(gpu, kind, n_rows, 8, **options) for n_rows in (20_000, 40_000))
+    assert (more - fewer) / 20_000 == pytest.approx(bytes_per_row, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("kind", "y", "weights"),
     [

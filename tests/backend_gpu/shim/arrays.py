@@ -164,10 +164,11 @@ def _add_operator(name, function):
         return self
 
     setattr(DeviceArray, f"__{name}__", computing(function))
-    if name in ("add", "sub", "mul", "truediv", "and", "or"):
+    if name in ("add", "sub", "mul", "truediv", "and", "or", "xor", "rshift"):
         setattr(DeviceArray, f"__r{name}__", computing(lambda a, b: function(b, a)))
         setattr(DeviceArray, f"__i{name}__", in_place)
 
 
-for _name in "add sub mul truediv and or lt le gt ge eq ne neg abs invert".split():  # noqa: SIM905
+_OPERATORS = "add sub mul truediv floordiv and or xor rshift lt le gt ge eq ne neg abs invert"
+for _name in _OPERATORS.split():
     _add_operator(_name, getattr(operator, f"__{_name}__"))

@@ -28,7 +28,7 @@ MOVING = (
     "repeat stack ascontiguousarray broadcast_to concat ones_like reshape take where zeros_like"
 )
 COMPUTING = (
-    "rint sign sort square "
+    "bincount count_nonzero nanmax nanmin rint sign sort square "
     "all any argmax argsort ceil clip cumulative_sum isfinite isinf isnan max searchsorted sqrt sum"
 )
 
@@ -101,6 +101,11 @@ class StandInCupy:
         self._check_size(shape, dtype)
         current = self.cuda.runtime.getDevice
         return allocate(shape, dtype, Gpu(current(), current))
+
+    def arange(self, *bounds, dtype=None):
+        current = self.cuda.runtime.getDevice
+        counts["array operations"] += 1
+        return DeviceArray(np.arange(*bounds, dtype=dtype), Gpu(current(), current))
 
     def zeros(self, shape, dtype):
         result = self.empty(shape, dtype)

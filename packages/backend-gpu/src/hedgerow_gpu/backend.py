@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from hedgerow.interfaces import (
     SUM,
     VALUE,
     Array,
+    ArrayOps,
     BinnedRows,
     BinnedTable,
     BinningBackend,
@@ -39,7 +40,7 @@ from .predictor import GpuPredictor
 from .rows import GpuRows
 from .sorting import sort_columns
 from .sources import SWEEP_THREADS
-from .tables import Table, load_dense, load_table
+from .tables import Table, dense_rows, download_rows, load_dense, load_table
 from .tuning import Tuning
 
 
@@ -50,6 +51,7 @@ class GpuBackend(GpuOps, TreeBackend):
         super().__init__(open_device(execution.local_rank), execution.n_threads)
         self.histogram_budget = self.device.memory_bytes // 8
         self._loaded_sparse: dict[int, Table] = {}
+        self._loaded_bins = weakref.WeakKeyDictionary[HostBins, GpuTable]()
 
     @property
     def is_current(self) -> bool:
@@ -88,7 +90,11 @@ class GpuBackend(GpuOps, TreeBackend):
         return GpuTable(self, bins, cuts)
 
     def load_bins(self, bins: HostBins, cuts: Cuts, first_feature: int) -> BinnedTable:
-        return GpuTable(self, upload_bins(self.device, bins, cuts, first_feature), cuts)
+        # Each member of a blend asks for the same bins, and then the model's profile does.
+        if bins not in self._loaded_bins:
+            loaded = upload_bins(self.device, bins, cuts, first_feature)
+            self._loaded_bins[bins] = GpuTable(self, loaded, cuts)
+        return self._loaded_bins[bins]
 
     def sample_rows(self, key: int, first_row: int, n_rows: int, limits: Words) -> Array:
         sample = self.device.empty((n_rows, 1), VALUE)
@@ -162,14 +168,18 @@ class GpuTable(BinnedTable):
         self._bins = bins.with_column_copy(gpu.device, gpu.tuning.column_copy_share)
 
     def bins(self, rows: Sums | slice) -> Any:
-        table = self._bins.table
-        if table.row_starts is None or table.entry_columns is None:
-            return table.cells.get()[rows, : self.shape[1]]
-        entries = table.cells.get(), table.entry_columns.get(), table.row_starts.get()
-        return csr_array(entries, self.shape)[rows]
+        return download_rows(self._device, self._bins.table, rows)
+
+    def bins_in_place(self, ops: ArrayOps, rows: Sums | slice) -> Any:
+        if self._bins.table.is_sparse or not self._is_on(ops):
+            return self.bins(rows)
+        return dense_rows(self._device, self._bins.table, rows)
 
     def new_rows(self, backend: BinningBackend) -> BinnedRows:
-        if isinstance(backend, GpuOps) and backend.device is self._device:
+        if self._is_on(backend):
             gpu = cast(GpuBackend, backend)
             return GpuRows(gpu, self._device, gpu.tuning, self._bins, self.cuts)
         return super().new_rows(backend)
+
+    def _is_on(self, ops: ArrayOps) -> bool:
+        return isinstance(ops, GpuOps) and ops.device is self._device

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.interfaces import (
     Array,
+    ArrayOps,
     BinnedRows,
     BinnedTable,
     BinningBackend,
@@ -63,6 +64,9 @@ class TableSubset(BinnedTable):
 
     def bins(self, rows: Sums | slice) -> Any:
         return self._parent.bins(self._rows[rows])
+
+    def bins_in_place(self, ops: ArrayOps, rows: Sums | slice) -> Any:
+        return self._parent.bins_in_place(ops, self._rows[rows])
 
     def values(self, rows: Sums | slice = slice(None)) -> Iterator[Features]:
         return self._parent.values(self._rows[rows])

@@ -57,7 +57,7 @@ def _digests(layout: Layout, rows: Rows) -> list[Any]:
             own += cell_sum(on_host(ops, block), rows.first_row, column)
             column += block.shape[1]
     else:
-        own = bin_sum(table, rows.first_row)
+        own = bin_sum(ops, table, rows.first_row)
     cells = sum(layout.ranks.allgather_objects(own)) % 2**64
     labels = by_rows(rows.labels)
     for ties in rows.ties.values():

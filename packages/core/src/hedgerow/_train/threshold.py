@@ -64,7 +64,7 @@ def best_threshold(metric: str, chances: Floats, positives: Floats, negatives: F
 
 
 def _rows_wanted(rows: Rows) -> float:
-    own = np.count_nonzero(rows.ops.to_host(rows.labels))
+    own = int(rows.ops.xp.count_nonzero(rows.labels))
     n_positive = int(rows.collective.allreduce(np.array([own]))[0])
     n_rare = max(min(n_positive, rows.n_rows - n_positive), 1)
     return min(max(_RARE_ROWS * rows.n_rows / n_rare, _LEAST_ROWS), _MOST_ROWS)

@@ -7,6 +7,7 @@ from typing import Any, Final, Self
 
 import numpy as np
 
+from .arrays import ArrayOps
 from .bins import Cuts
 from .dtypes import Features, HostArray, Indices, Sums, is_sparse
 from .predictors import PredictingBackend
@@ -15,7 +16,7 @@ from .rows import BinnedRows
 _BLOCK_CELLS: Final = 2**20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HostBins:
     """The bins that `Dataset.scan` found, dense or sparse. The arrays may be read-only."""
 
@@ -41,6 +42,10 @@ class BinnedTable(ABC):
     @abstractmethod
     def bins(self, rows: Sums | slice) -> Any:
         """Return those rows' bins on the host: an array, or a ``csr_array`` of stored entries."""
+
+    def bins_in_place(self, ops: ArrayOps, rows: Sums | slice) -> Any:
+        """Optional: as `bins`, but dense bins that are on the device of `ops` may stay there."""
+        return self.bins(rows)
 
     def new_rows(self, backend: "BinningBackend") -> BinnedRows:
         """Return the state for one fit's trees. A back end's own table must override this.

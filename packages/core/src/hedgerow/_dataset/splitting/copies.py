@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 
 from hedgerow._dataset.digests import bin_totals, feature_digests, row_digests
 from hedgerow._dataset.rows import Rows
-from hedgerow.interfaces import WORD, BinnedTable, Collective, Flags, Sums, Words
+from hedgerow.interfaces import WORD, Array, BinnedTable, Collective, Flags, Sums, Words
 from hedgerow.interfaces.formulas import exponent_of
 from hedgerow.interfaces.numerics import draw
 
@@ -37,10 +37,11 @@ class RowDigests(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, table: BinnedTable) -> Self:
-        labels = row_digests(rows.ops.to_host(rows.labels))
+        ops = rows.ops
+        labels = ops.to_host(row_digests(ops, rows.labels))
         if rows.bounds is not None:
-            labels = draw(labels, 0) + row_digests(rows.bounds)
-        features = _over_columns(rows.peers, feature_digests(table))
+            labels = draw(labels, 0) + ops.to_host(row_digests(ops, ops.to_device(rows.bounds)))
+        features = _over_columns(rows, feature_digests(ops, table))
         return cls(draw(features if rows.texts is None else features + rows.texts, 0), labels)
 
     @property
@@ -114,7 +115,7 @@ def _have_rare_features(rows: Rows, table: BinnedTable, among: int | None = None
     counts += unstored.repeat(cuts.bins.sizes) * (cuts.stand_ins == 0)
     surprises = _sixteenth_bits(n_counted / counts.clip(1))
     needed = _sixteenth_bits(np.array([float(among or rows.n_rows)]))
-    is_rare: Flags = _over_columns(rows.peers, bin_totals(table, surprises)) > needed
+    is_rare: Flags = _over_columns(rows, bin_totals(rows.ops, table, surprises)) > needed
     if rows.texts is None:
         return is_rare
     slots = (rows.texts % WORD(n_slots := min(4 * rows.n_rows, _TEXT_SLOTS))).astype(np.int64)
@@ -133,8 +134,8 @@ def _n_distinct(digests: Words) -> int:
     return len(digests) - int(np.count_nonzero(np.diff(np.sort(digests)) == 0))
 
 
-def _over_columns(peers: Collective, own: Words) -> Words:
-    return np.asarray(peers.allreduce(own))
+def _over_columns(rows: Rows, own: Array) -> Words:
+    return np.asarray(rows.peers.allreduce(rows.ops.to_host(own)))
 
 
 def _gathered(ranks: Collective, own: np.ndarray) -> np.ndarray:

@@ -7,10 +7,20 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from hedgerow._data import on_host
 from hedgerow._dataset.gathering import joined
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
-from hedgerow.interfaces import INDEX, BinnedTable, Flags, Floats, HistogramPlan, HostArray, Sums
+from hedgerow.interfaces import (
+    INDEX,
+    Array,
+    BinnedTable,
+    Flags,
+    Floats,
+    HistogramPlan,
+    HostArray,
+    Sums,
+)
 from hedgerow.interfaces.dtypes import is_sparse
 
 #: Up to this many cells, NumPy counts in less time than a back end takes to set up a histogram.
@@ -76,24 +86,29 @@ class Census:
         """Return the rows in each bin of the feature at this position."""
         return self.counts[self.bin_layout.offsets[at] : self.bin_layout.offsets[at + 1]]
 
-    def few_rows(self, labels: HostArray) -> tuple[HostArray, HostArray]:
+    def few_rows(self, labels: Array) -> tuple[HostArray, HostArray]:
         """Return the rising labels of a few rows, from the least to the greatest, and their bins.
 
-        `labels` are this rank's, with NaN for none. The order of the table decides which rows these
-        are, so they may only rule out what all the rows would rule out too.
+        `labels` are this rank's in float64, on the device or the host, with NaN for none. The order
+        of the table decides which rows these are, so they may only rule out what all the rows would
+        rule out too.
         """
-        places = (~np.isnan(labels[:_ANY_ROWS])).nonzero()[0]
-        if len(labels):
-            ends = (labels == own.reduce(labels) for own in (np.fmin, np.fmax))
-            places = np.concatenate([places, *(own.nonzero()[0][:_EXTREME_ROWS] for own in ends)])
+        ops = self.layout.backend
+        xp = np if isinstance(labels, np.ndarray) else ops.xp
+        is_known = ~xp.isnan(labels)
+        places = xp.nonzero(is_known[:_ANY_ROWS])[0]
+        if xp.any(is_known):
+            ends = (xp.nonzero(labels == extreme(labels))[0] for extreme in (xp.nanmin, xp.nanmax))
+            places = xp.concat([places, *(own[:_EXTREME_ROWS] for own in ends)])
+        labels, places = on_host(ops, labels[places]), on_host(ops, places)
         row_ranks, column_ranks = self.layout.row_ranks, self.layout.column_ranks
         bins = joined(row_ranks, self._bins(places, self.features[self._own]))
-        labels = joined(row_ranks, labels[places])
+        labels = joined(row_ranks, labels)
         order = labels.argsort()
         return labels[order], joined(column_ranks, bins, axis=1)[order]
 
     def features_with(
-        self, positions: Sums, labels: HostArray, is_possible: Callable[[int, Ranges], bool]
+        self, positions: Sums, labels: Array, is_possible: Callable[[int, Ranges], bool]
     ) -> Iterator[tuple[int, Ranges]]:
         """Yield those of the features at these positions whose ranges of `labels` pass a test.
 
@@ -115,8 +130,8 @@ class Census:
         while going and stop < len(labels):
             step = min(max(3 * stop, _FIRST_ROWS), _MOST_ROWS, _MOST_CELLS // width + 1)
             block = slice(stop, stop := stop + step)
-            known = ~np.isnan(labels[block])
-            values = labels[block][known].astype(np.float64)
+            values = on_host(self.layout.backend, labels[block])
+            values = values[known := ~np.isnan(values)]
             for at, column in zip(going, self._bins(block, self.features[going]).T, strict=True):
                 bins = column[known].astype(np.intp)
                 np.add.at(sizes[spans[at]], bins, 1)
@@ -145,12 +160,12 @@ class Census:
 
     def _bins(self, rows: Sums | slice, features: Sums) -> HostArray:
         """Return the dense bins of some of this rank's rows and features."""
-        table = self.table
-        found = table.bins(rows)
+        ops, table = self.layout.backend, self.table
+        found = table.bins_in_place(ops, rows)
         if len(features) < table.shape[1]:
-            found = found[:, features - table.first_feature]
+            found = found[:, (features - table.first_feature).tolist()]
         if not is_sparse(found):
-            return np.asarray(found)
+            return np.asarray(on_host(ops, found))
         cells = found.tocoo()
         dense = np.tile(table.cuts.zero_bins[features].astype(np.int32), (cells.shape[0], 1))
         dense[cells.row, cells.col] = cells.data

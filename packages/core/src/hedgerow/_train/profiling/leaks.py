@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._data import Targets
 from hedgerow._dataset.rows import Rows
-from hedgerow.interfaces import Array, HostArray, Sums
+from hedgerow.interfaces import Array, Sums
 
 from .census import Census, Ranges
 
@@ -36,7 +36,7 @@ class _Target(NamedTuple):
     """One target's labels in this rank's rows."""
 
     name: str | None
-    labels: HostArray  #: NaN where it is masked
+    labels: Array  #: float64 on the device or the host, and NaN where it is masked
     n_classes: int = 0  #: only if there are over two, whose numbers then have no order
 
 
@@ -51,14 +51,15 @@ def leaks(census: Census, targets: Targets) -> Iterator[tuple[str | None, int]]:
 
 def _targets(rows: Rows, targets: Targets) -> Iterator[_Target]:
     numbered = [f"y{at}" for at in range(_MOST_TARGETS)] if targets.n_columns > 1 else [None]
-    ops, names = rows.ops, (targets.names or numbered)[:_MOST_TARGETS]
+    xp, names = rows.ops.xp, (targets.names or numbered)[:_MOST_TARGETS]
 
-    def column(array: Array, at: int) -> HostArray:
+    def column(array: Array, at: int) -> Array:
         # A target's label is repeated for each of its outputs, such as its quantiles.
-        return np.ascontiguousarray(ops.to_host(array[:, at * array.shape[1] // targets.n_columns]))
+        return xp.astype(array[:, at * array.shape[1] // targets.n_columns], xp.float64)
 
     if targets.task == "multiclass":
-        yield _Target(names[0], ops.to_host(rows.labels).argmax(axis=1), rows.labels.shape[1])
+        classes = xp.astype(xp.argmax(rows.labels, axis=1), xp.float64)
+        yield _Target(names[0], classes, rows.labels.shape[1])
     elif rows.bounds is not None:
         yield _Target("time", rows.bounds[:, 0])
         yield _Target("event", column(rows.labels, 0))
@@ -66,7 +67,7 @@ def _targets(rows: Rows, targets: Targets) -> Iterator[_Target]:
         for at, name in zip(range(targets.n_columns), names, strict=False):
             labels = column(rows.labels, at)
             if rows.weights is not None and rows.weights.shape[1] > 1:
-                labels = np.where(column(rows.weights, at) > 0, labels, np.nan)
+                labels = xp.where(column(rows.weights, at) > 0, labels, np.nan)
             yield _Target(name, labels)
 
 
