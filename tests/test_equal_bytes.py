@@ -293,9 +293,9 @@ def test_equal_parameters_in_other_spellings():
 @pytest.mark.parametrize(
     ("task", "digest"),
     [
-        ("regression", "c8939a1068b6b20c"),
-        ("binary", "4af1a1b247226181"),
-        ("multiclass", "251d6db1e557690d"),
+        ("regression", "208754b59adf4836"),
+        ("binary", "8c47a2141822c31f"),
+        ("multiclass", "64c511e93d3b5549"),
     ],
 )
 def test_golden_hashes(task, digest):
