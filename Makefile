@@ -20,7 +20,7 @@ quick: $(TOX)
 	$(TOX) run -e lint,quick
 
 matrix: $(TOX)
-	HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 $(TOX) run
+	HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 HEDGEROW_NODE=1 $(TOX) run
 
 demo: $(TOX)
 	@$(TOX) run -qq -e demo

@@ -44,4 +44,4 @@ jobs:
             3.11
             3.13
             3.12
-      - run: make test ENV=${{ matrix.environment }} HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1
+      - run: make test ENV=${{ matrix.environment }} HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 HEDGEROW_NODE=1

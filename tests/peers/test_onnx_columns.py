@@ -1,8 +1,8 @@
 """onnxruntime predicts from raw columns as Hedgerow does, in Python and in Node.js."""
 
 import json
+import os
 import re
-import shutil
 import subprocess
 from functools import cache
 
@@ -246,7 +246,7 @@ def test_default_models_of_real_tables(subfolder, tmp_path):
         assert sizes[0] <= 3 * sizes[1], name
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="Node.js is not installed")
+@pytest.mark.skipif(not os.environ.get("HEDGEROW_NODE"), reason="HEDGEROW_NODE is not set")
 def test_node_runs_the_lines_of_the_serving_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page, names = "docs/serving.md", {}
