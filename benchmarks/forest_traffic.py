@@ -4,7 +4,7 @@ import argparse
 from unittest import mock
 
 import hedgerow as hr
-from hedgerow_dask import mesh
+from hedgerow.interfaces.cluster import mesh
 from scaling import dask_workers, on_workers
 from synthetic import make_data
 

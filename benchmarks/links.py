@@ -14,9 +14,7 @@ import numpy as np
 from distributed.comm import connect, listen
 from distributed.protocol import to_serialize
 
-from hedgerow_dask.links import NetworkConfig, PeerLinks
-from hedgerow_dask.mesh import MeshCollective
-from hedgerow_dask.transfers import TransferLoop
+from hedgerow.interfaces.cluster import MeshCollective, NetworkConfig, PeerLinks, TransferLoop
 
 SIZES = (2**10, 2**16, 2**20)
 EXCHANGES, RUNS = 200, 5

@@ -11,9 +11,7 @@ from itertools import pairwise
 
 import hedgerow as hr
 from contenders import Job, hedgerow
-from hedgerow_dask.links import NetworkConfig, PeerLinks
-from hedgerow_dask.mesh import MeshCollective
-from hedgerow_dask.transfers import TransferLoop
+from hedgerow.interfaces.cluster import MeshCollective, NetworkConfig, PeerLinks, TransferLoop
 from results import Result, print_table
 from synthetic import make_data
 

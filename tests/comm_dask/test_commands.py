@@ -14,7 +14,7 @@ from cluster_cases import (
     train,
     training_commands,
 )
-from hedgerow_dask.rank_group import RankGroup
+from hedgerow_dask.rank_group import WorkerGroup
 from hedgerow_io.file_rows import FileRows
 from real_tables import data_folder
 
@@ -44,13 +44,13 @@ def parquet_command(tmp_path):
 
 @pytest.mark.parametrize("by", LAYOUTS)
 def test_workers_read_parquet_themselves(client, tmp_path, parquet_command, monkeypatch, by):
-    def note(self, rank, method, *arguments, real=RankGroup._start_call):
+    def note(self, rank, method, *arguments, real=WorkerGroup._start_call):
         if method == "start":
             sent.extend(type(arguments[0].inputs.tables[name]) for name in "Xy")
         return real(self, rank, method, *arguments)
 
     sent = []
-    monkeypatch.setattr(RankGroup, "_start_call", note)
+    monkeypatch.setattr(WorkerGroup, "_start_call", note)
     remote = ["--scheduler", client.scheduler.address, "--data-split", by]
     local = train(parquet_command, tmp_path / "local")
     assert train(parquet_command + remote, tmp_path / "remote") == local
@@ -75,13 +75,13 @@ def test_groups_times_and_margins_reach_the_workers(client, tmp_path, by):
 def test_workers_that_lack_the_files_are_sent_the_rows(
     client, tmp_path, parquet_command, monkeypatch
 ):
-    def hide_the_files(self, *arguments, real=RankGroup.__init__):
+    def hide_the_files(self, *arguments, real=WorkerGroup.__init__):
         with suppress(FileNotFoundError):
             (tmp_path / "data").rename(tmp_path / "elsewhere")
         real(self, *arguments)
 
     _, _, wanted = train(parquet_command, tmp_path / "local")
-    monkeypatch.setattr(RankGroup, "__init__", hide_the_files)
+    monkeypatch.setattr(WorkerGroup, "__init__", hide_the_files)
     remote = ["--scheduler", client.scheduler.address]
     _, output, found = train(parquet_command + remote, tmp_path / "remote")
     assert "go through the scheduler" in output

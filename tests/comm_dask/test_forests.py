@@ -15,7 +15,7 @@ from distributed import get_worker
 from cluster_cases import FOREST_SPLITS, FORESTS, answers, saved_bytes
 from comm_dask.clusters import dask_bytes, eventually, local_client, running_ranks, spread
 from hedgerow.interfaces import CommunicationError, DataError, ParameterError, Trees
-from hedgerow_dask.rank import RankRunner
+from hedgerow.interfaces.cluster import RankRunner
 from support import model_bytes
 
 CASE = FORESTS["multiclass"]

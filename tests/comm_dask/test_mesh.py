@@ -15,10 +15,9 @@ from cluster_cases import CASES, LAYOUTS
 from comm_dask.clusters import dask_bytes, local_client
 from hedgerow._params.execution import open_backend
 from hedgerow.interfaces import CommunicationError
+from hedgerow.interfaces.cluster import MeshCollective, NetworkConfig, PeerLinks, TransferLoop
 from hedgerow.testing import CollectiveSuite
-from hedgerow_dask.links import NetworkConfig, PeerLinks
-from hedgerow_dask.mesh import MeshCollective
-from hedgerow_dask.transfers import TransferLoop
+from hedgerow_dask.rank import network_of
 
 CASE = CASES["vector leaves"]
 
@@ -31,7 +30,7 @@ def network(scheme="tcp", security=None, listen="127.0.0.1:1", contact="127.0.0.
         security=security,
         connection_args=security.get_connection_args("worker"),
     )
-    return NetworkConfig.of(worker)
+    return network_of(worker)
 
 
 def on_mesh(networks, function, secrets=None, before=lambda peers: None, timeout=60):
@@ -66,8 +65,8 @@ def test_links_grow_with_the_logarithm_of_the_ranks(size, n_links):
 
 
 def test_ranks_know_that_they_share_a_machine():
-    futures = on_mesh([network()] * 3, lambda ranks: (ranks.local_rank, ranks.local_size))
-    assert [future.result() for future in futures] == [(0, 3), (1, 3), (2, 3)]
+    futures = on_mesh([network()] * 3, lambda ranks: ranks.local_size)
+    assert [future.result() for future in futures] == [3, 3, 3]
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])

@@ -88,7 +88,7 @@ def test_a_fit_goes_on_without_a_paused_worker_that_holds_its_partitions(client)
 
 
 def test_a_fit_goes_on_without_a_worker_that_pauses_as_its_rank_starts(client, monkeypatch, caplog):
-    def pause_one(self, monitor, placed, real=rank_group.RankGroup.__init__):
+    def pause_one(self, monitor, placed, real=rank_group.WorkerGroup.__init__):
         sizes.append(len(placed))
         if len(sizes) == 1:
             set_paused(client, [placed[1].worker], True)
@@ -96,7 +96,7 @@ def test_a_fit_goes_on_without_a_worker_that_pauses_as_its_rank_starts(client, m
 
     dask_bytes(CASE)
     sizes = []
-    monkeypatch.setattr(rank_group.RankGroup, "__init__", pause_one)
+    monkeypatch.setattr(rank_group.WorkerGroup, "__init__", pause_one)
     with resumed_afterwards(client):
         assert dask_bytes(CASE, timeout=3) == CASE.local_bytes()
     assert sizes == [3, 2]

@@ -14,9 +14,9 @@ from typing import Any, Final, TypeVar
 from distributed import get_worker
 
 from hedgerow.interfaces import CommunicationError, Outcome, Parts
+from hedgerow.interfaces.cluster import SilenceError
 
 from . import internals
-from .errors import SilenceError
 from .rpc import find_runner
 
 T = TypeVar("T")

@@ -13,11 +13,11 @@ from dask.sizeof import sizeof
 from distributed import futures_of
 
 from hedgerow.interfaces import DataError
+from hedgerow.interfaces.cluster import RankLostError
 
 from . import internals
 from .blocks import column_names, in_memory, overlaps, shape_of
-from .errors import RankLostError, WorkerPausedError
-from .monitor import ClusterMonitor
+from .monitor import ClusterMonitor, WorkerPausedError
 from .stowing import StowedBlock, stow
 
 

@@ -19,10 +19,10 @@ from hedgerow.interfaces import (
     ParameterError,
     Parts,
 )
+from hedgerow.interfaces.cluster import FitInputs
 
 from .actors import WorkerParts
-from .coordinator import FitCoordinator
-from .inputs import FitInputs
+from .coordinator import DaskCoordinator
 from .monitor import closed_client_error
 from .prediction import predict_lazily
 from .roster import holding_workers
@@ -40,7 +40,7 @@ class DaskLauncher(Launcher):
             _naming_a_closed_client(client),
             holding_workers(client, assignment.min_workers),
         ):
-            outcomes = FitCoordinator(client, assignment, inputs, observers).run()
+            outcomes = DaskCoordinator(client, assignment, inputs, observers).fit()
         # Closing a temporary client releases the per-row output that was left on the workers.
         return outcomes if address is None else replace(outcomes, rows=None)
 

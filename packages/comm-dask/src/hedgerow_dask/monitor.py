@@ -10,9 +10,9 @@ from typing import Any, Final, TypeAlias
 from distributed import KilledWorker
 
 from hedgerow.interfaces import CommunicationError
+from hedgerow.interfaces.cluster import RankLostError, SilenceError
 
 from . import internals
-from .errors import RankLostError, SilenceError, WorkerPausedError
 
 _POLL_SECONDS: Final = 0.005
 SECONDS_BETWEEN_WORKER_CHECKS: Final = 0.5
@@ -25,6 +25,10 @@ _LATE_HEARTBEATS: Final = 4
 
 #: What the scheduler says of each worker, by address.
 Workers: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+
+class WorkerPausedError(RankLostError):
+    """A worker starts no tasks, since it is short of memory. The fit is retried without it."""
 
 
 def names_of(address: str, state: Mapping[str, Any]) -> set[str]:

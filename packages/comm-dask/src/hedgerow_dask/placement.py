@@ -7,10 +7,10 @@ from itertools import chain, cycle
 from typing import Any, Final, TypeAlias
 
 from hedgerow.interfaces import DataError
+from hedgerow.interfaces.cluster import FitInputs
 
 from .block_grid import BlockGrid, BlockSlice, persist_tables
 from .blocks import cut, join
-from .inputs import FitInputs
 from .monitor import ClusterMonitor
 from .stowing import read_piece, stow
 

@@ -11,19 +11,19 @@ import cloudpickle
 import dask.array as da
 
 from hedgerow.interfaces import Outcomes
+from hedgerow.interfaces.cluster import FitInputs, HaltReport, PeerAddress, RankConfig, RankGroup
 
 from . import rpc
 from .actors import PartActor, WorkerParts, outcome_rows
-from .links import PeerAddress
 from .monitor import ClusterMonitor
 from .placement import RankData
-from .rank import HaltReport, OutcomeSummary, hand_over, run_rank
+from .rank import OutcomeSummary, hand_over, run_rank
 
 #: How long the client waits for the ranks to report their rounds and errors after a failure.
 _SECONDS_TO_REPORT: Final = 3.0
 
 
-class RankGroup:
+class WorkerGroup(RankGroup):
     """The client's handle on the ranks of one attempt at a fit.
 
     Creating it submits a `run_rank` task for each rank. A random group id tells these ranks from
@@ -42,7 +42,6 @@ class RankGroup:
         ]
 
     def peers(self) -> list[PeerAddress]:
-        """Wait until every rank's task has begun, and return the address that each listens on."""
         peers: dict[int, PeerAddress] = {}
         since, ranks = time.monotonic(), range(len(self.workers))
         while calls := {n: self._start_call(n, "address") for n in ranks if n not in peers}:
@@ -52,7 +51,7 @@ class RankGroup:
             self._monitor.check_not_held_up(since)
         return [peers[rank] for rank in ranks]
 
-    def start(self, config_of: Callable[[int], Any]) -> None:
+    def start(self, config_of: Callable[[int, FitInputs], RankConfig]) -> None:
         """Give each rank its data and then its `RankConfig`, which starts its training."""
         self._monitor.wait(
             [
@@ -61,7 +60,10 @@ class RankGroup:
             ]
         )
         self._monitor.release_all_except(self._tasks, self.workers)
-        calls = [self._start_call(n, "start", config_of(n)) for n in range(len(self.workers))]
+        calls = [
+            self._start_call(rank, "start", config_of(rank, own.inputs))
+            for rank, own in enumerate(self._placed)
+        ]
         for call in calls:
             self._monitor.wait_for_call(call)
 
@@ -93,11 +95,11 @@ class RankGroup:
         return Outcomes([summary.result for summary in summaries], parts, rows)
 
     def call(self, rank: int, method: str, *args: Any) -> Any:
-        """Call a method of one rank's `RankRunner`, and wait for its result."""
         return self._monitor.wait_for_call(self._start_call(rank, method, *args))
 
     def halt(self) -> dict[int, HaltReport]:
-        """Stop the ranks. Return the report of each that answers."""
+        if self._monitor.client.status != "running":
+            return {}
         calls = [self._start_call(rank, "halt") for rank in range(len(self.workers))]
         deadline = time.monotonic() + _SECONDS_TO_REPORT
         awaited = calls
@@ -108,7 +110,6 @@ class RankGroup:
         return {n: c.result() for n, c in enumerate(calls) if not c.cancel() and not c.exception()}
 
     def call_survivor(self, rank: int, method: str) -> Any:
-        """Call a method of one rank, even if the workers of other ranks are lost."""
         return self._monitor.for_worker(self.workers[rank]).wait_for_call(
             self._start_call(rank, method)
         )

@@ -13,8 +13,9 @@ from typing import Any, Final
 import cloudpickle
 from distributed import get_worker
 
+from hedgerow.interfaces.cluster import RankLostError
+
 from . import internals
-from .errors import RankLostError
 
 _OPERATION: Final = "hedgerow_call"
 _POLL_SECONDS: Final = 0.002

@@ -25,6 +25,7 @@ class FitInputs:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """Take apart the arguments that `Launcher.fit` was given."""
         sets = [{name: arguments[name] for name in _PER_ROW if name in arguments}]
         for at, data in enumerate(arguments.get("eval_set", ())):
             names = (f"{name} of eval_set[{at}]" for name in _PER_ROW)
@@ -44,6 +45,7 @@ class FitInputs:
         )
 
     def with_tables(self, tables: Mapping[str, Any]) -> Self:
+        """Return these inputs with a rank's shares in place of the tables of the same names."""
         return replace(self, tables={**self.tables, **tables})
 
     def arguments(self) -> dict[str, Any]:

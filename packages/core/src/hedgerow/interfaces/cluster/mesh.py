@@ -1,15 +1,18 @@
-"""The collective of a rank on a Dask worker: the core's steps, over sockets between workers."""
+"""The collective of a rank on a worker: the core's steps, over sockets between workers."""
 
 from collections.abc import Sequence
 
-from hedgerow.interfaces import HostArray, StepwiseCollective
-
+from ..dtypes import HostArray
+from ..stepwise import StepwiseCollective
 from .links import PeerAddress, PeerLinks
 from .transfers import TransferLoop, receive_message, send_message
 
 
 class MeshCollective(StepwiseCollective):
-    """Creating it blocks until this rank is linked to its partners."""
+    """A collective over TCP. Creating it blocks until this rank is linked to its partners.
+
+    The launcher sets `local_rank`, since only it knows which devices each worker is shown.
+    """
 
     def __init__(
         self,
@@ -20,9 +23,7 @@ class MeshCollective(StepwiseCollective):
         loop: TransferLoop,
     ) -> None:
         self.rank, self.size = rank, len(peers)
-        hosts = [peer.host for peer in peers]
-        self.local_rank = hosts[:rank].count(hosts[rank])
-        self.local_size = hosts.count(hosts[rank])
+        self.local_size = sum(peer.host == peers[rank].host for peer in peers)
         self._names = [peer.worker for peer in peers]
         self._loop = loop
         self._links = links

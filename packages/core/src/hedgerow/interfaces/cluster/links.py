@@ -1,7 +1,4 @@
-"""Opening a link, an authenticated TCP connection, between two ranks of a fit.
-
-The links use the workers' own network interface and TLS settings.
-"""
+"""Opening a link, an authenticated TCP connection, between two ranks of a fit."""
 
 import hmac
 import os
@@ -11,13 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from selectors import EVENT_READ, EVENT_WRITE
-from typing import Any, Final, Self
-
-from distributed.comm.addressing import get_address_host, parse_address
+from typing import Final
 
 from .transfers import Transfer, TransferLoop, Waits, read, when_ready, write
-
-_ENCRYPTED_SCHEMES: Final = ("tls", "wss")
 
 #: An idle link whose other end has stopped answering fails after half a minute. A limit on unsent
 #: data (`TCP_USER_TIMEOUT`) would also fail a link to a rank that is merely busy.
@@ -26,29 +19,17 @@ _KEEPALIVE: Final = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 10}
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """The hosts that a Dask worker listens on and is reached at, and its TLS contexts if any."""
+    """The hosts that a worker listens on and is reached at, and its TLS contexts if any."""
 
     listen_host: str
     contact_host: str
     server_tls: ssl.SSLContext | None = None
     client_tls: ssl.SSLContext | None = None
 
-    @classmethod
-    def of(cls, worker: Any) -> Self:
-        scheme, _ = parse_address(worker.address)
-        if scheme == "inproc":
-            hosts = "127.0.0.1", "127.0.0.1"
-        else:
-            hosts = get_address_host(worker.listen_address), get_address_host(worker.address)
-        if scheme not in _ENCRYPTED_SCHEMES and not worker.security.require_encryption:
-            return cls(*hosts)
-        server = worker.security.get_listen_args("worker")["ssl_context"]
-        return cls(*hosts, server, worker.connection_args["ssl_context"])
-
 
 @dataclass(frozen=True)
 class PeerAddress:
-    """The host and port that a rank listens on, and the Dask address of its worker."""
+    """The host and port that a rank listens on, and its worker's name for messages."""
 
     worker: str
     host: str
@@ -86,6 +67,7 @@ class PeerLinks:
         return links
 
     def close(self) -> None:
+        """Close every socket, which fails the ranks at their other ends."""
         for link in self._sockets:
             link.close()
 

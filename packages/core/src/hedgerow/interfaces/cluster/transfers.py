@@ -18,8 +18,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
-from hedgerow.interfaces import HostArray
-
+from ..dtypes import HostArray
 from .errors import RankLostError, SilenceError
 
 T = TypeVar("T")

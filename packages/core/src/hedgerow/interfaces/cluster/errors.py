@@ -1,6 +1,6 @@
-"""The failures that the client tells apart."""
+"""The failures that a fit's coordinator tells apart."""
 
-from hedgerow.interfaces import CommunicationError
+from ..errors import CommunicationError
 
 
 class RankLostError(CommunicationError):
@@ -9,10 +9,6 @@ class RankLostError(CommunicationError):
 
 class RankStoppedError(RankLostError):
     """A rank has stopped, and another error says why."""
-
-
-class WorkerPausedError(RankLostError):
-    """A worker starts no tasks, since it is short of memory. The fit is retried without it."""
 
 
 class SilenceError(CommunicationError):
