@@ -112,6 +112,6 @@ class WorkerRank(RankRunner):
         """Wait for this rank to end, and summarise its outcome for the client."""
         self._wait_until(lambda: self._ended)
         if (outcome := self.outcome) is None:
-            raise RankStoppedError(f"Rank {self._rank} has failed.")
+            raise RankStoppedError(f"Rank {self.rank} has failed.")
         rows = None if outcome.rows is None else (outcome.rows.shape, outcome.rows.dtype)
         return OutcomeSummary(outcome.result, outcome.part is not None, rows)

@@ -69,16 +69,7 @@ async def _handle_request(content: bytes) -> bytes:
         if (group_id, rank) in _RUNNERS:
             break
         await asyncio.sleep(_POLL_SECONDS)
-    return await asyncio.to_thread(_invoke, find_runner(group_id, rank), request)
-
-
-def _invoke(runner: Any, request: bytes) -> bytes:
-    """Call the requested method, and return the pickle of ``(result, error)``."""
-    try:
-        if runner is None:
-            raise NoSuchRankError("A rank is no longer running on its worker.")
-        method, args = cloudpickle.loads(request)
-        return bytes(cloudpickle.dumps((getattr(runner, method)(*args), None)))
-    except Exception as error:
-        # An exception that left the handler would look like a worker that cannot be reached.
-        return bytes(cloudpickle.dumps((None, error)))
+    if (runner := find_runner(group_id, rank)) is None:
+        return pickle.dumps((None, NoSuchRankError("A rank is no longer running on its worker.")))
+    reply: bytes = await asyncio.to_thread(runner.answer, request)
+    return reply

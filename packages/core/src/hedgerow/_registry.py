@@ -16,6 +16,7 @@ from .interfaces import (
     Launcher,
     Plugin,
     PluginError,
+    Selection,
     Source,
     SourceRequest,
 )
@@ -38,6 +39,7 @@ _OUR_DISTRIBUTIONS: Final = {
     ("backend", "gpu"): ("hedgerow-gpu", "'.[gpu]'"),
     ("communicator", "mpi"): ("hedgerow-mpi", "'.[mpi]'"),
     ("launcher", "dask"): ("hedgerow-dask", "'.[dask]'"),
+    ("launcher", "spark"): ("hedgerow-spark", "'.[spark]'"),
 }
 
 
@@ -102,6 +104,8 @@ def launcher_for(X: Any) -> Launcher | None:
             return claimed
     if hasattr(type(X), "__dask_graph__") or isinstance(X, ForScheduler):
         raise PluginError(_missing("launcher", "dask"))
+    if Selection.suits(X):
+        raise PluginError(_missing("launcher", "spark"))
     return None
 
 

@@ -27,6 +27,11 @@ def censored(time: Any = None, event: Any = None, *, lower: Any = None, upper: A
     if given.keys() not in ({"time", "event"}, {"lower", "upper"}):
         raise DataError("Call censored(time, event), or censored(lower=..., upper=...).")
     names, (first, second) = tuple(given), given.values()
+    if type(first).__module__.startswith("pyspark"):
+        raise DataError(
+            "On Spark, pass the names of two columns of X in place of censored(...): "
+            "y=[time, 'event'] or y=['lower', 'upper']."
+        )
     if hasattr(first, "to_frame") and hasattr(first, "dask"):
         return first.to_frame(names[0]).assign(**{names[1]: second})
     if hasattr(first, "map_blocks"):

@@ -6,7 +6,7 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
-from hedgerow.interfaces import DataError, HostArray
+from hedgerow.interfaces import DataError, HostArray, Selection
 from hedgerow.interfaces.dtypes import is_sparse
 
 from .columns import EXACT_INTEGERS, with_missing
@@ -33,6 +33,17 @@ def as_table(X: Any) -> Table:
     )
 
 
+def refuse_spark_frame(data: Any, role: str) -> None:
+    """Raise if `data` is a Spark frame, which only a launcher can read."""
+    if Selection.suits(data) or type(data).__module__.startswith("pyspark.pandas"):
+        raise DataError(
+            f"{role} is a Spark frame, and using it here would gather it in this process. Only an "
+            "estimator's fit, score, evaluate and predict_frame leave data on the executors, and "
+            "only if X is a pyspark.sql.DataFrame. Otherwise call .toPandas() first, on a sample "
+            "if it is large."
+        )
+
+
 def read_table(data: Any, role: str) -> tuple[Table, bool]:
     """A table, and whether the data was 1-D, in which case it is the table's only column."""
     if not isinstance(data, np.ndarray | list | tuple):
@@ -44,6 +55,7 @@ def read_table(data: Any, role: str) -> tuple[Table, bool]:
                 "Only fit, score, evaluate and the predict methods leave data on the workers, and "
                 "only if X is a Dask collection too. Otherwise call .compute() on it first."
             )
+        refuse_spark_frame(data, role)
         if is_sparse(data):
             from .sparse_table import SparseTable
 

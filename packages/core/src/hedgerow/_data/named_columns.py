@@ -7,7 +7,7 @@ import narwhals as nw
 from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe
 
 from hedgerow._words import suggest
-from hedgerow.interfaces import DataError
+from hedgerow.interfaces import DataError, Selection
 
 from .frames import ColumnTable
 from .inputs import is_arrow, read_table
@@ -18,7 +18,7 @@ def names_of(X: Any) -> list[str]:
     # narwhals raises for a repeated name, which must wait until all ranks can raise together.
     if _is_arrow_frame(X):
         return list(X.schema.names)
-    if not _has_pandas_methods(X):
+    if not (_has_pandas_methods(X) or Selection.suits(X)):
         X = nw.from_native(X, pass_through=True)
         if not isinstance(X, nw.DataFrame):
             return []
@@ -35,6 +35,8 @@ def check_named(argument: str, wanted: list[str], names: Sequence[str]) -> None:
 
 def columns_of(X: Any, names: str | list[str]) -> Any:
     """Return one column of a frame as a series, or a list of them as a frame."""
+    if Selection.suits(X):
+        return _selection(X, names)
     if isinstance(names, str) or _has_pandas_methods(X):
         return X[names]
     return X.select(names) if _is_arrow_frame(X) else nw.from_native(X).select(names).to_native()
@@ -54,6 +56,8 @@ def without_columns(X: Any, names: list[str]) -> Any:
         return X
     if _has_pandas_methods(X):
         return X.drop(columns=names)
+    if Selection.suits(X):
+        return _selection(X, [name for name in X.columns if name not in names])
     if _is_arrow_frame(X):
         return X.select([name for name in names_of(X) if name not in names])
     return nw.from_native(X).drop(names).to_native()
@@ -61,6 +65,11 @@ def without_columns(X: Any, names: list[str]) -> Any:
 
 def _has_pandas_methods(X: Any) -> bool:
     return bool(is_pandas_dataframe(X) or is_dask_dataframe(X))
+
+
+def _selection(X: Any, names: str | list[str]) -> Selection:
+    frame = Selection.of(X).frame
+    return Selection(frame, [names], True) if isinstance(names, str) else Selection(frame, names)
 
 
 def _is_arrow_frame(X: Any) -> bool:

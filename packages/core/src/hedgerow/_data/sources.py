@@ -11,7 +11,7 @@ from hedgerow._companions import companion, how_to_install
 from hedgerow.interfaces import Batch, DataError, PluginError, Source
 from hedgerow.interfaces.sources import ROLE_OF_ARGUMENT, Needed, batch_rows
 
-from .inputs import as_table, is_arrow
+from .inputs import as_table, is_arrow, refuse_spark_frame
 from .tables import Table
 
 
@@ -39,6 +39,7 @@ class FunctionSource(Source):
 
 def built_in_source(given: Any) -> Source:
     """Return the source for what no plugin has claimed, or raise with what to pass or install."""
+    refuse_spark_frame(given, "The source")
     if is_polars_lazyframe(given):
         if not hasattr(given, "collect_batches"):
             raise DataError("Reading a lazy frame in batches needs polars 1.34 or later.")

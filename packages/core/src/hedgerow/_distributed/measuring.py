@@ -4,12 +4,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from hedgerow._data import Schema
 from hedgerow._params.checking import checked
 from hedgerow._params.execution import take_device
 from hedgerow._progress import Progress
-from hedgerow.interfaces import Assignment, Collective, FitObservers, Launcher, Outcome, TreeBackend
+from hedgerow.interfaces import (
+    Assignment,
+    Collective,
+    FitObservers,
+    Launcher,
+    ModelColumns,
+    Outcome,
+    TreeBackend,
+)
 
 T = TypeVar("T")
+
+
+def columns_read_by(schema: Schema) -> ModelColumns:
+    """Return what a launcher must know of a model's input columns."""
+    zoned = frozenset(str(own.name) for own in schema.columns if own.kind == "utc_datetime")
+    return ModelColumns(len(schema), schema.names, zoned)
 
 
 def measure_on_cluster(
@@ -17,6 +32,7 @@ def measure_on_cluster(
     measure: Callable[[Collective, int, Mapping[str, Any]], T],
     raw: Mapping[str, Any],
     arguments: Mapping[str, Any],
+    model_columns: ModelColumns,
 ) -> T:
     """Call `measure` on every worker, with its threads and its rows. All must find the same."""
     assignment = _Measurement(
@@ -24,6 +40,7 @@ def measure_on_cluster(
         backend=checked("backend", raw["backend"]),
         timeout=checked("timeout", raw["timeout"]),
         workers=checked("workers", raw["workers"]),
+        model_columns=model_columns,
     )
     found: T = launcher.fit(assignment, arguments, FitObservers((), (), None)).results[0]
     return found
@@ -35,6 +52,7 @@ class _Measurement(Assignment):
     backend: str
     timeout: float | None
     workers: Sequence[str | int] | None
+    model_columns: ModelColumns | None
 
     by, keeps_size, min_workers = "row", False, 1
 

@@ -20,7 +20,7 @@ from hedgerow._data import (
 from hedgerow._data.names import read_names
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._dataset.launched import joined
-from hedgerow._distributed.measuring import measure_on_cluster
+from hedgerow._distributed.measuring import columns_read_by, measure_on_cluster
 from hedgerow._model import (
     FittedModel,
     Model,
@@ -34,6 +34,8 @@ from hedgerow.interfaces import (
     Collective,
     Floats,
     Journal,
+    ModelColumns,
+    Selection,
     SingleRank,
     TreeBackend,
 )
@@ -119,13 +121,15 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         X, given = with_labels_apart(self._fitted, X, given)
         if (launcher := _registry.launcher_for(X)) is None:
             return measure(self, SingleRank(), X, given)
-        # Nobody reads a worker's warnings.
-        self._fitted._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
+        # Nobody reads a worker's warnings. One column of Spark may be a vector, which has no names.
+        if not (isinstance(X, Selection) and len(X.columns) == 1):
+            self._fitted._warn_of_positions(read_names(list(getattr(X, "columns", ())), "X"))
         for_workers = copy.copy(self)
         if hasattr(for_workers, "callbacks"):
             for_workers.callbacks = None
         on_rank = partial(_measure_share, measure, for_workers)
-        return measure_on_cluster(launcher, on_rank, self._parameters, {"X": X, **given._asdict()})
+        arguments, columns = {"X": X, **given._asdict()}, self.__hedgerow_columns__()
+        return measure_on_cluster(launcher, on_rank, self._parameters, arguments, columns)
 
     def _evaluate(
         self, ranks: Collective, X: Any, given: GivenLabels, metrics: Any, per_target: bool
@@ -137,6 +141,9 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __hedgerow_take_device__(self, local_rank: int) -> TreeBackend:
         return take_device(self.backend, local_rank)
+
+    def __hedgerow_columns__(self) -> ModelColumns:
+        return columns_read_by(self._fitted.schema)
 
     if not TYPE_CHECKING:  # It would hide every misspelt attribute from a type checker.
 

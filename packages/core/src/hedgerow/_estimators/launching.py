@@ -8,6 +8,8 @@ from hedgerow import _registry
 from hedgerow._dataset.dataset import Dataset, parameters_for
 from hedgerow._dataset.given import GivenData, GivenLabels, with_named_columns
 from hedgerow._dataset.launched import ready_to_fit
+from hedgerow._distributed.measuring import columns_read_by
+from hedgerow._model import FittedModel
 from hedgerow._model.checkpoints import open_journal
 from hedgerow._params.config import TREE_PARALLEL, EstimatorType, TreeConfig
 from hedgerow._params.execution import open_backend, open_collective, take_device
@@ -92,19 +94,22 @@ def _train_on_cluster(
     config.check_checkpoint()
     if isinstance(sets[0].X, ForScheduler) and not config.gather_trees:
         raise ParameterError("gather_trees=False needs a client that stays connected after fit.")
+    if not (launcher.keeps_parts or config.gather_trees):
+        raise ParameterError("This cluster keeps nothing between jobs: leave gather_trees=True.")
     if any(isinstance(own.X, Dataset) for own in sets):
         raise DataError("A Dataset stays in its process. On a cluster, pass (X, y).")
     data, *eval_sets = (with_named_columns(X, labels) for X, labels in sets)
+    earlier = earlier_model(init_model)  # The workers may not see the client's files.
     arguments = {
         "X": data.X,
         **data.labels._asdict(),
         "eval_set": [(X, *labels) for X, labels in eval_sets],
-        "init_model": earlier_model(init_model),  # The workers may not see the client's files.
+        "init_model": earlier,
     }
     journal = open_journal(config.checkpoint, rank=0)
     with progress_bar(config.verbose) as displays:
         observers = FitObservers(config.callbacks or (), displays, journal)
-        outcomes = launcher.fit(_TrainingAssignment(config), arguments, observers)
+        outcomes = launcher.fit(_TrainingAssignment(config, earlier), arguments, observers)
 
     results, warnings = zip(*outcomes.results, strict=True)
     for warning in warnings[0]:
@@ -120,10 +125,11 @@ def _train_on_cluster(
 class _TrainingAssignment(Assignment):
     """What each worker runs. Each tree goes back to the client once, or not at all."""
 
-    def __init__(self, config: TreeConfig) -> None:
+    def __init__(self, config: TreeConfig, init_model: FittedModel | None) -> None:
         self.by = "column" if config.data_split == "column" else "row"
         self.keeps_size, self.timeout = config.data_split == "local", config.timeout
         self.min_workers, self.workers = config.min_workers, config.workers
+        self.model_columns = None if init_model is None else columns_read_by(init_model.schema)
         # These two stay with the client, and the launcher gives each rank a stand-in.
         self._config = config.with_values({"callbacks": None, "checkpoint": None})
 

@@ -14,6 +14,7 @@ from hedgerow._advice import advising
 from hedgerow._data import plain_classes, read_weights
 from hedgerow._dataset.given import GivenLabels
 from hedgerow._model import FittedModel, Model
+from hedgerow._model.frames import check_proba, kept_names, prediction_columns, renamed_apart
 from hedgerow._params.checking import check_threshold, checked
 from hedgerow.interfaces import Collective, DataError, Floats, HostArray, Indices
 
@@ -76,7 +77,7 @@ class Predicting(TreeEstimator):
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
     ) -> Any:
-        """Return the predictions as a frame like `X`, of pandas, polars, Arrow or Dask.
+        """Return the predictions as a frame like `X`, of pandas, polars, Arrow, Dask or Spark.
 
         It has the index and partitions of `X`, and the command line's column names. `keep` names
         columns of `X` to copy, such as an id. `proba` gives a classifier's probabilities.
@@ -84,6 +85,15 @@ class Predicting(TreeEstimator):
         return self._fitted.predict_frame(
             X, keep=keep, proba=proba, iteration_range=iteration_range, base_margin=base_margin
         )
+
+    def __hedgerow_predict_columns__(
+        self, X: Any, *, keep: Any = (), proba: bool = False, **keywords: Any
+    ) -> dict[str, HostArray]:
+        model = self._fitted
+        check_proba(model, proba)
+        predict = model.predict_proba if proba else model.predict
+        columns = prediction_columns(model, predict, X, proba, **keywords)
+        return renamed_apart(columns, kept_names(keep))
 
     @advising
     @lazy_on_clusters

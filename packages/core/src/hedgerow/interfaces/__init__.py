@@ -48,9 +48,11 @@ from .launcher import (
     FitObservers,
     ForScheduler,
     Launcher,
+    ModelColumns,
     Outcome,
     Outcomes,
     Parts,
+    Selection,
 )
 from .objectives import Finishing, LabelledRows, LabelRule, Link, Metric, Objective, Task
 from .predictors import Predictor
@@ -123,6 +125,7 @@ __all__ = [
     "Link",
     "Metric",
     "Mixture",
+    "ModelColumns",
     "ModelFileError",
     "Objective",
     "Outcome",
@@ -137,6 +140,7 @@ __all__ = [
     "Reduction",
     "Roles",
     "RowSearch",
+    "Selection",
     "SingleRank",
     "Source",
     "SourceRequest",

@@ -1,5 +1,6 @@
 """Training and predicting on a collection that lives on a cluster."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,12 +67,48 @@ class ForScheduler:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Some columns of a Spark frame, which the core passes to a launcher in place of a table.
+
+    Two such frames cannot be matched by position, so the columns must not be taken out of theirs.
+    """
+
+    frame: Any
+    columns: list[str]
+    is_flat: bool = False  #: whether it is one column that stands for a 1-D argument
+
+    def __deepcopy__(self, memo: object) -> "Selection":
+        # A Spark frame never changes, and its session cannot be copied.
+        return self
+
+    @staticmethod
+    def suits(X: Any) -> bool:
+        """Return whether `X` is a Spark frame or a selection from one. pyspark is not imported."""
+        frame_type = getattr(sys.modules.get("pyspark.sql"), "DataFrame", Selection)
+        return isinstance(X, (frame_type, Selection))
+
+    @staticmethod
+    def of(X: Any) -> "Selection":
+        """Return all the columns of a Spark frame, or a selection as it is."""
+        return X if isinstance(X, Selection) else Selection(X, X.columns)
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The output of a fit on one rank."""
 
     result: Any  #: returned to the caller
     part: Any = None  #: kept on the rank's worker; all ranks have one, or none has
     rows: HostArray | None = None  #: also kept there, as this rank's rows of one distributed array
+
+
+@dataclass(frozen=True)
+class ModelColumns:
+    """The columns that a fitted model reads, so that a launcher need not move any other."""
+
+    count: int
+    names: Sequence[str] | None
+    zoned: frozenset[str]  #: the names of those that held datetimes with a time zone
 
 
 class Assignment(ABC):
@@ -86,6 +123,8 @@ class Assignment(ABC):
     #: How many workers to wait for before starting, and the only ones to use, by name or address.
     min_workers: int | None = None
     workers: Sequence[str | int] | None = None
+    #: The columns of the model that is scored or continued, or None if there is no such model.
+    model_columns: ModelColumns | None = None
 
     @abstractmethod
     def run(
@@ -132,6 +171,9 @@ class Outcomes:
 class Launcher(ABC):
     """Runs fits and predictions on a cluster, with a share of a distributed collection per rank."""
 
+    #: Whether it can leave each rank's `Outcome.part` on the cluster.
+    keeps_parts: bool = True
+
     @abstractmethod
     def fit(
         self, assignment: Assignment, arguments: Mapping[str, Any], observers: FitObservers
@@ -150,5 +192,7 @@ class Launcher(ABC):
         """Apply a method of the fitted estimator to each share of `X`, lazily.
 
         `parts` are those that the estimator asks. They must last until the result is computed.
-        The estimator's ``__hedgerow_take_device__`` is like `Assignment.take_device`.
+        The estimator's ``__hedgerow_take_device__`` is like `Assignment.take_device`, and its
+        ``__hedgerow_columns__`` returns its `ModelColumns`. ``__hedgerow_predict_columns__`` is
+        `predict_frame` for any table: it returns the predicted columns alone, as arrays by name.
         """

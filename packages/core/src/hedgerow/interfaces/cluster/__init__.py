@@ -5,14 +5,16 @@ for the workers. This package needs the libraries of the extra ``hedgerow[cluste
 """
 
 from .coordinator import FitCoordinator, RankGroup, original_error
+from .direct_calls import DirectGroup, run_for_direct_group
 from .errors import RankLostError, RankStoppedError, SilenceError
 from .inputs import FitInputs
-from .links import NetworkConfig, PeerAddress, PeerLinks
+from .links import NetworkConfig, PeerAddress, PeerLinks, address_towards
 from .mesh import MeshCollective
 from .rank import HaltReport, RankConfig, RankRunner
 from .transfers import TransferLoop
 
 __all__ = [
+    "DirectGroup",
     "FitCoordinator",
     "FitInputs",
     "HaltReport",
@@ -27,5 +29,7 @@ __all__ = [
     "RankStoppedError",
     "SilenceError",
     "TransferLoop",
+    "address_towards",
     "original_error",
+    "run_for_direct_group",
 ]

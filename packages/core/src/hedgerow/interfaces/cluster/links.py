@@ -16,6 +16,8 @@ from .transfers import Transfer, TransferLoop, Waits, read, when_ready, write
 #: data (`TCP_USER_TIMEOUT`) would also fail a link to a rank that is merely busy.
 _KEEPALIVE: Final = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 10}
 
+_SECONDS_TO_ANSWER: Final = 3.0
+
 
 @dataclass(frozen=True)
 class NetworkConfig:
@@ -34,6 +36,25 @@ class PeerAddress:
     worker: str
     host: str
     port: int
+
+    def answers(self) -> bool:
+        """Return whether this process can open a connection to that port."""
+        with (
+            suppress(OSError),
+            socket.create_connection((self.host, self.port), _SECONDS_TO_ANSWER),
+        ):
+            return True
+        return False
+
+
+def address_towards(host: str | None) -> str:
+    """Return this machine's address on its route to `host`, or loopback if it knows of none."""
+    with suppress(OSError):
+        family, kind, _, _, address = socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as route:
+            route.connect(address)  # A datagram socket sends nothing to connect.
+            return str(route.getsockname()[0])
+    return "127.0.0.1"
 
 
 class PeerLinks:

@@ -31,11 +31,11 @@ class RankConfig:
     inputs: FitInputs  #: with the tables that are not yet on the worker
     peers: Sequence[PeerAddress]
     secret: bytes = field(repr=False)
-    snapshot: bytes | None
-    snapshot_name: str
-    is_own_snapshot: bool  #: whether an earlier attempt at this fit took it
+    snapshot: bytes | None = None
+    snapshot_name: str = ""
+    is_own_snapshot: bool = False  #: whether an earlier attempt at this fit took it
     #: Whether rank 0 waits after each round to hear what the client's callbacks say.
-    lockstep: bool
+    lockstep: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ class HaltReport:
 class RankRunner(Journal):
     """Trains one rank on its worker, and serves the coordinator's remote calls meanwhile.
 
-    `run` executes on the task's thread. The launcher delivers the calls of `address`, `start`,
-    `is_linking`, `poll`, `halt` and `snapshot` on other threads. The runner is also the rank's
-    `Journal`: it keeps the latest snapshot in memory for the coordinator to fetch.
+    `run` executes on the task's thread. The launcher passes the calls to `answer` on other
+    threads. The runner is also the rank's `Journal`: it keeps the latest snapshot in memory for
+    the coordinator to fetch.
     """
 
     def __init__(self, rank: int, links: PeerLinks) -> None:
-        self._rank = rank
+        self.rank = rank
         self._links = links
         self._mesh: MeshCollective | None = None
         self._changed = threading.Condition()
@@ -95,8 +95,21 @@ class RankRunner(Journal):
             self.outcome = self._link_and_train()
         except BaseException as error:
             self._error = _picklable(error)
-        self._links.close()
+        self.close()
         self._set_and_notify(_ended=True)
+
+    def close(self) -> None:
+        """Close this rank's links to the others."""
+        self._links.close()
+
+    def answer(self, request: bytes) -> bytes:
+        """Answer a pickled ``(method, args)`` with a pickled ``(result, error)``."""
+        try:
+            method, args = cloudpickle.loads(request)
+            return bytes(cloudpickle.dumps((getattr(self, method)(*args), None)))
+        except Exception as error:
+            # An exception that left here would look like a worker that cannot be reached.
+            return bytes(cloudpickle.dumps((None, error)))
 
     def address(self) -> PeerAddress:
         """Return the address at which this rank's partners can call it."""
@@ -109,7 +122,7 @@ class RankRunner(Journal):
     def is_linking(self) -> bool:
         """Return whether this rank has yet to reach all its partners. Raise if it has given up."""
         if self._ended and self._mesh is None:
-            raise RankStoppedError(f"Rank {self._rank} has failed.")
+            raise RankStoppedError(f"Rank {self.rank} has failed.")
         return self._mesh is None
 
     def poll(self, answered: int, stop: bool) -> RankStatus:
@@ -127,6 +140,10 @@ class RankRunner(Journal):
             return RankStatus(
                 self._progress, self._recorded[0], self._ended, self.outcome is not None
             )
+
+    def result(self) -> Any:
+        """Return the `Outcome.result` of a rank that has ended, or None if it failed."""
+        return self.outcome and self.outcome.result
 
     def halt(self) -> HaltReport:
         """Stop this rank if it is still training, and report how far it came."""
@@ -162,8 +179,8 @@ class RankRunner(Journal):
     def _link_and_train(self) -> Outcome:
         config = self._config
         loop = TransferLoop(config.assignment.timeout, self._raise_if_stopped)
-        self._mesh = MeshCollective(self._links, self._rank, config.peers, config.secret, loop)
-        callbacks = [self._run_client_callbacks] if config.lockstep and self._rank == 0 else []
+        self._mesh = MeshCollective(self._links, self.rank, config.peers, config.secret, loop)
+        callbacks = [self._run_client_callbacks] if config.lockstep and self.rank == 0 else []
         observers = FitObservers(callbacks, [self._record_progress], self)
         return self.train(config, self._mesh, observers)
 
