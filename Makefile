@@ -10,7 +10,7 @@ export PATH := $(PATH)$(subst bin :,bin:,$(addprefix :,$(PYENV_BINS)))
 
 # Two at a time, since most leave a core idle. The longest start first, so that none runs alone
 # at the end.
-TESTED := cpu,dask,gpu,peers,mpi,core,example,lint
+TESTED := cpu,dask,gpu,peers,mpi,spark,core,example,lint
 
 test: $(TOX)
 	$(TOX) $(if $(ENV),run -e $(ENV),run-parallel --parallel 2 --parallel-no-spinner -e $(TESTED))

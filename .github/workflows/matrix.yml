@@ -44,4 +44,10 @@ jobs:
             3.11
             3.13
             3.12
+      # Without Java the Spark environments would skip their tests, and pass.
+      - if: startsWith(matrix.environment, 'spark')
+        uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: 17
       - run: make test ENV=${{ matrix.environment }} HEDGEROW_KILLS=20 HEDGEROW_HOSTS=1 HEDGEROW_NODE=1
