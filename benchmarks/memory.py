@@ -12,8 +12,14 @@ def resident_mib(field="VmRSS", process="self"):
     return int(found[1]) / 1024 if found else 0
 
 
-def peak_mib():
-    return resident_mib("VmHWM")
+def peak_mib(process="self"):
+    return resident_mib("VmHWM", process)
+
+
+def restart_peak(process):
+    """Start a process's peak again from the memory that it has in use, and return that."""
+    Path(f"/proc/{process}/clear_refs").write_text("5")
+    return resident_mib(process=process)
 
 
 def reset_peak():
@@ -21,5 +27,4 @@ def reset_peak():
     gc.collect()
     # Freed memory that the allocator still holds would hide as much of what comes next.
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return resident_mib()
+    return restart_peak("self")

@@ -127,6 +127,7 @@ ROWS = {
     "ctrl-c": sharing.ctrl_c,
     "ranks": scaling.two_ranks,
     "worker-memory": scaling.peak_from_parquet,
+    "spark": lambda method: import_module("on_spark").measure(method),
     "traffic": lambda method: import_module("traffic").cluster_rows(method.shrink),
     "gpu": gpu,
     "accuracy": partial(with_real_sets, "Accuracy on the real sets", default_losses),

@@ -155,26 +155,32 @@ def dask_peak(size):
         return max(peak - before[w] for w, peak in client.run(peak_mib).items())
 
 
+def write_parquet(folder, n_rows, n_columns, n_files):
+    """Write a table of float32 with the column "target", and return the MiB of its features."""
+    import pandas as pd
+
+    for number in range(n_files):
+        X, y = make_data(n_rows // n_files, n_columns, 1, rows_seed=number)
+        frame = pd.DataFrame(X).add_prefix("x").assign(target=y)
+        frame.to_parquet(f"{folder}/{number:02}.parquet")
+    return X.nbytes * n_files / 2**20
+
+
 def peak_from_parquet(method):
     """A worker's peak above what it held when idle, over its share of the table as float32."""
     import dask.dataframe as dd
-    import pandas as pd
 
     def fit(path):
         frame = dd.read_parquet(path)
         new_model(10).fit(frame.drop(columns="target"), frame["target"])
 
-    n_rows, n_columns = PARQUET_SHAPE[0] // method.shrink // PARQUET_FILES, PARQUET_SHAPE[1]
+    n_rows, n_columns = PARQUET_SHAPE[0] // method.shrink, PARQUET_SHAPE[1]
     with TemporaryDirectory() as folder, dask_workers(2) as client:
-        for number in range(PARQUET_FILES):
-            X, y = make_data(n_rows, n_columns, 1, rows_seed=number)
-            frame = pd.DataFrame(X).add_prefix("x").assign(target=y)
-            frame.to_parquet(f"{folder}/{number:02}.parquet")
+        share = write_parquet(folder, n_rows, n_columns, PARQUET_FILES) / 2
         fit(f"{folder}/00.parquet")  # It loads the libraries and the kernels.
         before = client.run(reset_peak)
         fit(folder)
         peak = max(peak - before[worker] for worker, peak in client.run(peak_mib).items())
-    share = X.nbytes * PARQUET_FILES / 2 / 2**20
     title, note = "A Dask worker's peak over its raw share", f"{peak:.0f} of {share:.0f} MiB"
     yield Result(title, peak / share, 1, note, is_budget=True)
 
