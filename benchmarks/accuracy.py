@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import KFold, train_test_split
 
+import aside_tables
 import real_sets
 
 #: Where scikit-learn's 100 trees take many minutes, or on delicious over 20 GB, both grow these.
@@ -155,23 +156,32 @@ def _timed_loss(contender, data, repeats=1):
     return loss, statistics.median(times)
 
 
-def compare_everyday(names, recall):
+def _default_tables(collection):
+    """The names of a collection's tables, and the function that loads one."""
+    if collection == "aside":
+        return aside_tables.TABLES, aside_tables.load
+    load = partial(real_sets.load, subfolder=collection, n_parts=3 if collection == "arena" else 5)
+    return real_sets.descriptions(collection), load
+
+
+def compare_defaults(collection, names, recall):
     ours = {effort: partial(hedgerow, effort=effort) for effort in ("normal", "high", "low")}
     peers, ratios = {"LightGBM": lightgbm, "XGBoost": xgboost}, []
+    tables, load = _default_tables(collection)
     print("Loss, and then time, over CatBoost's")
-    print(f"{'table':12}{'CatBoost':>18}", *(f"{name:>13}" for name in ours | peers))
-    for name in names or real_sets.descriptions("everyday"):
-        data = real_sets.load(name, subfolder="everyday")
+    print(f"{'table':26}{'CatBoost':>18}", *(f"{name:>13}" for name in ours | peers))
+    for name in names or tables:
+        data = load(name)
         unit = np.array(recall(f"{name}, CatBoost", _timed_loss, catboost, data))
         # The median leaves out the run that loads or compiles kernels.
-        found = [_timed_loss(one, data, 3 if key == "normal" else 1) for key, one in ours.items()]
+        repeats = {"normal": 1 if ratios else 3}
+        found = [_timed_loss(one, data, repeats.get(key, 1)) for key, one in ours.items()]
         found += [recall(f"{name}, {key}", _timed_loss, one, data) for key, one in peers.items()]
         ratios.append(found / unit)
         cells = (f"{loss:7.3f}{seconds:6.2f}" for loss, seconds in ratios[-1])
-        print(f"{name:12}{unit[0]:10.4g}{unit[1]:6.1f} s", *cells, flush=True)
+        print(f"{name:26}{unit[0]:10.4g}{unit[1]:6.1f} s", *cells, flush=True)
     means = np.exp(np.log(ratios).mean(axis=0))
-    print(f"{'geometric mean':30}", *(f"{loss:7.3f}{seconds:6.2f}" for loss, seconds in means))
-    print(f"{'target':30}{0.985:7.3f}{0.25:6.2f} {0.97:7.3f}{1:6.2f}")
+    print(f"{'geometric mean':44}", *(f"{loss:7.3f}{seconds:6.2f}" for loss, seconds in means))
 
 
 def compare_quantiles(names, _):
@@ -252,7 +262,7 @@ def compare_published(names, _):
 
 
 COMPARISONS = {
-    "everyday": compare_everyday,
+    **{name: partial(compare_defaults, name) for name in ("everyday", "arena", "aside")},
     "quantiles": compare_quantiles,
     "noise": compare_noise,
     "boosting": compare_boosting,

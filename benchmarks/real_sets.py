@@ -12,8 +12,8 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_files
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
-#: Below this, one held-out fifth says too little, so all five take their turn.
-FEW_ROWS = 1000
+#: Below these rows, one held-out third or fifth says too little, so all take their turn.
+FEW_ROWS = {3: 2600, 5: 1000}
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def frame(name, subfolder=""):
     return table.astype(dict.fromkeys(about["categorical"], "category"))
 
 
-def load(name, seed=0, subfolder=""):
-    """`seed` draws the held-out rows of a set that has no published split."""
+def load(name, seed=0, subfolder="", n_parts=5):
+    """`seed` draws one of `n_parts` to hold out, for a set that has no published split."""
     about, folder = descriptions(subfolder)[name], _folder() / subfolder
     if "test_file" in about:
         files = [folder / about[key] for key in ("file", "test_file")]
@@ -58,15 +58,18 @@ def load(name, seed=0, subfolder=""):
     if about["task"] in ("binary", "multiclass"):
         y = np.unique(y, return_inverse=True)[1]
 
-    rows = np.arange(len(y))
-    if len(y) < FEW_ROWS:
-        kind = KFold if about["task"] == "regression" else StratifiedKFold
-        splits = list(kind(5, shuffle=True, random_state=seed).split(rows, y))
-    elif n_train:
-        splits = [(rows[:n_train], rows[n_train:])]
-    else:
-        splits = [train_test_split(rows, test_size=0.2, random_state=seed)]
+    splits = random_splits(about["task"], y, n_parts, seed)
+    if n_train and len(splits) == 1:
+        splits = [np.split(np.arange(len(y)), [n_train])]
     return RealSet(about["task"], X, y, splits)
+
+
+def random_splits(task, y, n_parts, seed=0):
+    rows = np.arange(len(y))
+    if len(y) >= FEW_ROWS[n_parts]:
+        return [train_test_split(rows, test_size=1 / n_parts, random_state=seed)]
+    kind = KFold if task == "regression" else StratifiedKFold
+    return list(kind(n_parts, shuffle=True, random_state=seed).split(rows, y))
 
 
 def searches():

@@ -21,7 +21,7 @@ import hedgerow as hr
 from hedgerow.testing import run_ranks
 from problems import squared_error
 from real_tables import penguins_file
-from support import model_bytes, tickets
+from support import model_bytes, orders, tickets
 
 LAYOUTS = ("row", "column")
 FOREST_SPLITS = (*LAYOUTS, "broadcast", "local")
@@ -216,6 +216,12 @@ def _cases_that_hold_rows_out():
 
 CASES = _cases() | _cases_that_hold_rows_out()
 CASES["dates and text"] = Case(hr.BoostingRegressor, *tickets(300), eval_set=[tickets(60, seed=1)])
+CASES["combinations"] = Case(
+    hr.BoostingRegressor,
+    *orders(900),
+    {"max_depth": "auto", "n_estimators": 8},
+    eval_set=[orders(60, seed=1)],
+)
 
 
 def _forest(name, **parameters):

@@ -251,10 +251,12 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
         y[:: draw(st.sampled_from([30, 1000]))] = outlier
 
     categorical = [at for at, kind in enumerate(kinds) if "category" in kind]
+    combinations = _combinations(draw, len(kinds), categorical, row_sampling)
     if forest:
         parameters = _forest_parameters(draw, task, y.size // n_rows, row_sampling)
         kind = hr.ForestRegressor if task == "regression" else hr.ForestClassifier
         parameters["categorical_features"] = categorical
+        parameters |= {} if "monotone_constraints" in parameters else combinations
         hints = {} if parameters.get("oob_score") else _hints(draw, random, n_rows, None)
         y = _tolerable(y) if task == "regression" else y
         return Problem(kind, parameters, X, y, weights, None, **hints)
@@ -290,6 +292,7 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
     parameters = {"n_estimators": 3, "max_depth": 4, "eval_metric": _METRICS.get(task), **loss}
     parameters |= {name: draw(st.sampled_from(options[name])) for name in names}
     parameters["categorical_features"] = categorical
+    parameters |= {} if "monotone_constraints" in parameters else combinations
     if parameters.get("tree_method") == "approx":
         parameters.pop("cat_statistics", None)
     eval_X = None
@@ -318,6 +321,15 @@ def problems(draw, row_sampling=True, sizes=(12, 60, 300, 700), forest=None, pil
             weights[ends] = weights.max()
     hints = _hints(draw, random, n_rows, queries)
     return Problem(kind, parameters, X, y, weights, offsets, eval_X, queries, **hints)
+
+
+def _combinations(draw, n_columns, categorical, row_sampling):
+    """Return `derived_features` now and then. A pair's statistics take folds by row number."""
+    numbers = [at for at in range(n_columns) if at not in categorical]
+    listed = [(numbers[-1], own, numbers[0]) for own in "/-"] * (len(numbers) > 1)
+    if len(categorical) > 1 and row_sampling:
+        listed.append((categorical[0], "&", categorical[-1]))
+    return {"derived_features": listed} if listed and draw(st.integers(0, 3)) == 0 else {}
 
 
 def _tolerable(y):

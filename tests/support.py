@@ -151,3 +151,24 @@ def tickets(n_rows, seed=0):
     hours = 4 * (topic == "refund") + 3 * (opened.dt.day_of_week > 4) + 2 * (rank == "chief")
     hours = hours + X["size"] + days / 8 + price / 1000 + random.normal(size=n_rows) / 3
     return X, hours.to_numpy()
+
+
+COMBINATIONS = [("billed", "/", "paid"), ("weight", "-", "billed"), ("shop", "&", "item")]
+
+
+def orders(n_rows, seed=0):
+    """Return orders, and a label that follows a ratio and a pair of categories."""
+    random, of_pairs = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(26, 26))
+    paid, (shop, item) = random.lognormal(3, 1.5, n_rows), random.zipf(1.3, (2, n_rows)) % 26
+    X = pd.DataFrame(
+        {
+            "billed": (paid * random.uniform(0.8, 1.2, n_rows) + 0.01).round(2),
+            "paid": (paid + 0.01).round(2),
+            "weight": np.where(random.random(n_rows) < 0.1, np.nan, random.integers(0, 50, n_rows)),
+            "shop": pd.Series([f"shop {own}" for own in shop]).where(shop > 0),
+            "item": [f"item {own}" for own in item],
+        }
+    )
+    return X, (20 * X.billed / X.paid).to_numpy() + 2 * of_pairs[shop, item] + random.normal(
+        0, 0.3, n_rows
+    )

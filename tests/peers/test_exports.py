@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 import hedgerow as hr
 from hedgerow.interfaces import ExportError, Trees
 from problems import squared_error
-from support import mixed_table, remember_missing_markers, tickets
+from support import COMBINATIONS, mixed_table, orders, remember_missing_markers, tickets
 
 xgboost = pytest.importorskip("xgboost", minversion="3.4")
 onnx = pytest.importorskip("onnx")
@@ -133,6 +133,16 @@ def test_xgboost_predicts_from_the_original_frame(name, tmp_path):
     back = hr.from_xgboost(tmp_path / "model.json")
     assert_close(outputs(back, frame), outputs(model, frame))
     np.testing.assert_allclose(back.feature_importances_, model.feature_importances_, atol=1e-6)
+
+
+def test_onnx_combines_the_columns_of_a_matrix(tmp_path):
+    # The matrix is float32, so the model is asked about the same numbers.
+    narrow = dict.fromkeys(["billed", "paid", "weight"], np.float32)
+    (rows, labels), (later, _) = orders(1500), orders(1000, seed=1)
+    model = R(n_estimators=8, max_depth=6, derived_features=COMBINATIONS).fit(rows, labels)
+    assert {"billed / paid", "shop & item"} <= set(hr.trees_table(model).feature)
+    later.loc[::7, "paid"], later.loc[::5, "item"] = 0, "new"
+    check_onnx(model, later.astype(narrow), tmp_path)
 
 
 def test_only_onnx_has_the_link_of_squared_log_error(tmp_path):

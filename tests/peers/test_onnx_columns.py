@@ -18,7 +18,7 @@ from hedgerow_io.cli.commands import cli
 from onnx_serving import check_predictions, exported, feed_of, session_of
 from pages import ROOT, blocks
 from real_tables import data_folder, real_set
-from support import remember_missing_markers, tickets
+from support import COMBINATIONS, orders, remember_missing_markers, tickets
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* alone predicts")
 
@@ -85,6 +85,17 @@ def test_the_trees_of_those_models_split_on_every_kind_of_feature():
     used = " ".join(hr.trees_table(fitted("forest")).feature.dropna().unique())
     kinds = "text score|length of|number in|date in|hour of|weekday of hired|days from|team|zip"
     assert set(re.findall(kinds, used)) == set(kinds.split("|"))
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_combinations_are_computed_in_the_graph(n_targets, tmp_path):
+    (rows, labels), (later, _) = orders(1500), orders(1000, seed=1)
+    labels = np.c_[labels, rows.weight.fillna(0) - rows.billed][:, :n_targets].squeeze()
+    model = R(n_estimators=40, max_depth=5, derived_features=COMBINATIONS).fit(rows, labels)
+    assert set(model.derived_features_) <= set(hr.trees_table(model).feature)
+    later.loc[::7, "paid"], later.loc[::21, "billed"], later.loc[::5, "item"] = 0, 0, "new"
+    later = later.mask(np.random.default_rng(0).random(later.shape) < 0.1)
+    check_predictions(model, exported(model, tmp_path), later)
 
 
 def test_margins_have_the_same_bits_on_any_threads(tmp_path):

@@ -69,7 +69,7 @@ class FusedTrees:
         )
         pool = aligned_empty((n_threads + n_kept, bins.n_bins, n_lanes), np.int64)
         most_tasks = n_threads * (_SHARES_EACH * (n_threads + 4) + 2) + n_shards * 16
-        count = min(_FIRST_NODES, 6 * min(growth.max_leaves, 2 * growth.widest_level))
+        count = min(_FIRST_NODES, 6 * max(1, min(growth.max_leaves, 2 * growth.widest_level)))
         width = SplitCandidates.LEFT_SUMS + n_lanes + rows.category_words
         n_hessians = len(range(n_lanes)[rules.hessian_lanes])
         self.team = Team(

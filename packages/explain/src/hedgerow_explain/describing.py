@@ -33,7 +33,7 @@ TASK_WORDS: Final = {
 _CURVE_ROUNDS: Final = 11
 _FEATURES_PER_TARGET: Final = 3
 _LINE: Final = 70
-_SHOWN_APART: Final = ("objective", "blend", "interaction_constraints")
+_SHOWN_APART: Final = ("objective", "blend", "interaction_constraints", "derived_features")
 
 
 def describe(model: Any, *, max_rows: int | None = 20) -> Description:
@@ -81,9 +81,16 @@ def overview(model: Model) -> Section:
         rows += _titled("Held out", lines)
     if chosen := (model.resolved or {}).get("interaction_constraints", {}):
         rows += _titled("Clocks", _clocks(model, chosen))
-    if derived := [own.name for _, own in model.schema.derived_features.values()]:
+    schema = model.schema
+    names = {number: own.name for number, (_, own) in schema.derived_features.items()}
+    combined = [names.pop(number) for number in schema.combined_features]
+    if names:
         unused = "left out by the pilots: " * (chosen.get("derived") == "none")
-        rows += _titled("Derived features", wrap(unused + joined(derived, 4 * _LINE), _LINE))
+        rows += _titled(
+            "Derived features", wrap(unused + joined([*names.values()], 4 * _LINE), _LINE)
+        )
+    if combined:
+        rows += _titled("Combinations", wrap(joined(combined, 4 * _LINE), _LINE))
     if markers := model.schema.missing_markers:
         rows.append(("Read as missing", joined(markers, _LINE)))
     if model.needs_offsets:

@@ -1,5 +1,6 @@
 """Helpers for the XGBoost and ONNX exporters: float32 checks, category sides and metadata."""
 
+from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
@@ -85,3 +86,14 @@ def describe_outputs(model: PortableModel) -> dict[str, Any]:
         "classes": None if model.classes is None else model.classes.tolist(),
         "quantiles": model.quantiles or None,
     }
+
+
+def on_features(model: PortableModel, numbers: list[int]) -> PortableModel:
+    """Return the model with these features in this order. They include all that it splits on."""
+    trees, places = model.trees, np.zeros(len(model.features), model.trees.feature.dtype)
+    places[numbers] = np.arange(len(numbers))
+    return replace(
+        model,
+        features=[model.features[number] for number in numbers],
+        trees=replace(trees, feature=np.where(trees.feature == LEAF, LEAF, places[trees.feature])),
+    )

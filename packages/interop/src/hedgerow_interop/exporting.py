@@ -10,7 +10,6 @@ import numpy as np
 
 from hedgerow import Model
 from hedgerow.interfaces import (
-    LEAF,
     ExportError,
     HostArray,
     Objective,
@@ -20,7 +19,7 @@ from hedgerow.interfaces import (
 from hedgerow.toolkit import atomic_write, create_plugin, plugin_names
 from hedgerow.toolkit.models import Feature, Schema, declared_categories, is_one_number, model_of
 
-from .common import feature_label, takes_numbers
+from .common import feature_label, on_features, takes_numbers
 
 _FORMATS_BY_SUFFIX: Final = {".json": "xgboost", ".onnx": "onnx"}
 
@@ -70,14 +69,15 @@ def export(
     declared = fitted.declared_categories if like is None else declared_categories(like)
     portable = _portable(fitted)
     if inputs == "matrix":
-        portable = _on_input_columns(portable, fitted.schema, declared or {})
+        combined = fitted.schema.combined_features if format == "onnx" else []
+        portable = _on_input_columns(portable, fitted.schema, declared or {}, combined)
     if base_margin is not None:
         portable = _with_constant_margin(portable, base_margin)
     if base_margin is not None or fitted.needs_offsets:
         portable = replace(portable, centre=portable.centre - fitted.replaced_margin)
     if format != "onnx":
         portable = _trees_alone(portable, format)
-    arguments = (portable, fitted) if inputs == "columns" else (portable,)
+    arguments = (portable, fitted, inputs) if format == "onnx" else (portable,)
     content = create_plugin("exporter", format, *arguments)
     with atomic_write(path) as file:
         file.write(content)
@@ -126,23 +126,27 @@ def _trees_alone(model: PortableModel, format: str) -> PortableModel:
 
 
 def _on_input_columns(
-    model: PortableModel, schema: Schema, declared: dict[str, HostArray]
+    model: PortableModel, schema: Schema, declared: dict[str, HostArray], combined: list[int]
 ) -> PortableModel:
-    """Return the model with a feature for each column, or raise if it splits on a derived one."""
-    trees, derived = model.trees, schema.derived_features
-    if used := [derived[at][1].name for at in np.intersect1d(trees.feature, [*derived]).tolist()]:
+    """Return the model on its columns and the `combined` features, or raise if it needs more."""
+    lacking = np.intersect1d(model.trees.feature, [*schema.derived_features.keys() - combined])
+    if len(lacking):
+        is_combined = np.isin(lacking, schema.combined_features)
+        first = schema.features[lacking[is_combined.argmin()]].name
+        source, remedy = "dates or text", "onnx with inputs='columns'"
+        if is_combined.all():
+            source, remedy = "pairs of columns", "onnx"
         raise ExportError(
-            f"The model derives features from dates or text, such as {used[0]!r}, which this "
-            "format cannot compute. Export as onnx with inputs='columns', serve it with "
-            "hedgerow.Model, or train it with derived_features=None."
+            f"The model derives features from {source}, such as {first!r}, which this format "
+            f"cannot compute. Export as {remedy}, serve it with hedgerow.Model, or train it with "
+            "derived_features=None."
         )
-    columns = np.where(trees.feature == LEAF, LEAF, schema.places.searchsorted(trees.feature))
+    model = on_features(model, [*schema.places[:-1].tolist(), *combined])
     headers = schema.names or map(str, range(len(schema)))
     return replace(
         model,
-        features=tuple(map(_as_exported, schema.columns)),
+        features=(*map(_as_exported, schema.columns), *model.features[len(schema) :]),
         declared_categories={at: declared[h] for at, h in enumerate(headers) if h in declared},
-        trees=replace(trees, feature=columns.astype(trees.feature.dtype)),
     )
 
 

@@ -26,10 +26,10 @@ def _to_xgboost(model: PortableModel) -> bytes:
     return to_xgboost(model)
 
 
-def _to_onnx(model: PortableModel, columns_of: "Model | None" = None) -> bytes:
+def _to_onnx(model: PortableModel, source: "Model | None" = None, inputs: str = "matrix") -> bytes:
     from .onnx.writing import to_onnx
 
-    return to_onnx(model, columns_of)
+    return to_onnx(model, source, inputs)
 
 
 @hookimpl

@@ -63,6 +63,16 @@ class Feature:
     date_order: str | None = None
 
     @property
+    def is_number(self) -> bool:
+        """Whether it holds plain numbers, if anything."""
+        return self.kind in ("number", "empty") and not self.categories
+
+    @property
+    def is_unordered(self) -> bool:
+        """Whether it holds categories that trees split by sets."""
+        return bool(self.categories) and not self.is_ordered
+
+    @property
     def is_date(self) -> bool:
         """Whether it holds dates, or texts that spell them."""
         is_typed = self.kind.endswith("datetime") and not self.categories

@@ -104,7 +104,7 @@ def _with_derived(inputs: Features, rows: list[list[Any]], schema: Schema) -> Fe
         cells = {at: math.nan if value is None else value for at, value in values.items()}
         for number, value in schema.derive(cells):
             encoded[number] = value
-    return features
+    return schema.combiner.fill(features)
 
 
 def _values(record: Mapping[Any, Any], number: int, schema: Schema) -> list[Any]:

@@ -23,7 +23,8 @@ from hedgerow.interfaces import (
 from hedgerow.interfaces.dtypes import is_sparse
 
 from .columns import KIND_WORDS, MAX_CATEGORIES, Column, ColumnKind
-from .derived import KINDS, Derivation
+from .derived import KINDS, Combination, Derivation
+from .derived.combiner import Combiner
 from .feature import Feature
 from .inputs import is_arrow
 from .iso_8601 import TIME_KINDS
@@ -148,6 +149,29 @@ class Schema:
                 found[own.columns[-1] + 1 + len(found)] = own, feature
         return found
 
+    def numbers_of(self, derivation: Derivation) -> list[int]:
+        """Return the numbers of a derivation's features."""
+        return [number for number, (own, _) in self.derived_features.items() if own is derivation]
+
+    @cached_property
+    def combinations(self) -> list[Combination]:
+        """The derivations that need only two columns' encoded values."""
+        return [own for own in self.derived if isinstance(own, Combination)]
+
+    @cached_property
+    def combined_features(self) -> list[int]:
+        """The numbers of the `combinations`' features."""
+        return [number for own in self.combinations for number in self.numbers_of(own)]
+
+    @cached_property
+    def readings(self) -> list[Derivation]:
+        """The other derivations, which read dates and texts."""
+        return [own for own in self.derived if not isinstance(own, Combination)]
+
+    @cached_property
+    def combiner(self) -> Combiner:
+        return Combiner({own: self.numbers_of(own) for own in self.combinations}, self.places)
+
     @cached_property
     def features(self) -> Sequence[Feature]:
         """All that the trees split on, in the order of their numbers."""
@@ -160,6 +184,10 @@ class Schema:
     def places(self) -> Sums:
         """Each input column's number as a feature, and then the number of features."""
         return np.delete(np.arange(len(self.features) + 1), list(self.derived_features))
+
+    def columns_with(self, features: range) -> range:
+        """Return the input columns of a rank that has these features."""
+        return range(*self.places.searchsorted([features.start, features.stop]).tolist())
 
     def label(self, position: int) -> str:
         """Return an input column's name, which is x0, x1 and so on if they have none."""
@@ -246,7 +274,7 @@ class Schema:
             return inputs
         cells = {} if table.is_blank else self.raw_cells(table, range(len(self)))
         derived = self.derive(cells) if cells else ()
-        return self.with_derived(inputs, range(len(self)), derived)
+        return self.combiner.fill(self.with_derived(inputs, range(len(self)), derived))
 
     def raw_cells(self, table: Table, owned: range) -> dict[int, Column]:
         """Return by position those of `raw_columns` that are in a table of the `owned` columns."""
@@ -257,21 +285,26 @@ class Schema:
         return {at: self.columns[at].conformed(own) for at, own in cells.items()}
 
     def derive(self, cells: Mapping[int, Any] | Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        """Yield each derived feature's number and values, from columns or from one row's cells."""
-        readings = {at: self.columns[at].reading(cells[at]) for at in self.derived_from}
-        values = (own.compute(*map(readings.get, own.columns)) for own in self.derived)
-        return zip(self.derived_features, chain.from_iterable(values), strict=True)
+        """Yield each feature of the `readings` by its number, from columns or a row's cells."""
+        inputs = {at: self.columns[at].reading(cells[at]) for at in self.derived_from}
+        values = (own.compute(*map(inputs.get, own.columns)) for own in self.readings)
+        return zip(self._read_features, chain.from_iterable(values), strict=True)
+
+    @cached_property
+    def _read_features(self) -> list[int]:
+        return [number for own in self.readings for number in self.numbers_of(own)]
 
     @cached_property
     def derived_from(self) -> set[int]:
-        """The positions of the input columns that some derived feature needs."""
-        return {at for own in self.derived for at in own.columns}
+        """The positions of the input columns that the `readings` need."""
+        return {at for own in self.readings for at in own.columns}
 
     def with_derived(
         self, inputs: Features, owned: range, derived: Iterable[tuple[int, HostArray]]
     ) -> HostArray:
         """Return the encoded `owned` columns, with these values for the features of the numbers."""
         first, stop = self.places[[owned.start, owned.stop]].tolist()
+        inputs = inputs.toarray() if is_sparse(inputs) else inputs
         parts = [(self.places[owned.start : owned.stop] - first, inputs)]
         placed = ((number - first, values) for number, values in derived)
         return assemble((inputs.shape[0], stop - first), chain(parts, placed))
@@ -341,11 +374,14 @@ class Schema:
     def batches(self, X: Any) -> Iterable[Any]:
         """`X` in runs of rows, if encoding it at once could take much more memory than it has.
 
-        That is so for an Arrow table, which may be a mapped file, and if absent entries are filled.
+        That is so for an Arrow table, which may be a mapped file, if absent entries are filled, and
+        if an array is copied to make room for derived features.
         """
-        if type(X) is np.ndarray:
+        if type(X) is np.ndarray and not (self.derived and X.ndim == 2):
             return [X]
         width = len(self.absent_is_missing) if is_sparse(X) else len(self) * is_arrow(X, "Table")
+        if self.derived and (is_sparse(X) or type(X) is np.ndarray):
+            width = len(self.features)
         if not width or X.shape[0] <= (step := _FILLED_CELLS // width + 1):
             return [X]
         rows = X.tocsr() if is_sparse(X) else X

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from hedgerow._data import Schema, Table
+from hedgerow._data import Schema, Table, on_host
 from hedgerow._data.frames import FrameTable
 from hedgerow._distributed.layout import Layout
 from hedgerow.interfaces import INDEX, Array, BinnedTable, Cuts, Features, HostArray, Indices
@@ -59,9 +59,10 @@ class ColumnReader:
             return np.empty(self.shape, np.float32)
         schema, owned = self.schema, self.layout.columns
         if schema.derived:
-            owned = range(*schema.places.searchsorted([owned.start, owned.stop]).tolist())
+            owned = schema.columns_with(owned)
         features = schema.encode_inputs(self._table, self._unknown, owned)
-        if self._derived:
+        if schema.derived and len(owned) < len(self.layout.columns):
+            features = on_host(self.layout.backend, features)
             features = schema.with_derived(features, owned, self._derived.items())
         return self.layout.backend.load_features(self._kept_rows(features))
 

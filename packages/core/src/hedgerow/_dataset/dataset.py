@@ -85,9 +85,8 @@ class Dataset:
                 state = DatasetState.read(ops, ranks, X, given, own)
             else:
                 state = parent.read_alike(ops, X, given)
-            cuts = parent.table.cuts if parent and parent.table else None
             with phase("Binning"):
-                self._state: DatasetState = state.binned(ops, own.max_bin, cuts)
+                self._state: DatasetState = state.binned(ops, own.max_bin, parent)
             _check_ties(ops, self._state)
 
     @classmethod
@@ -278,7 +277,8 @@ def dataset_for(
     X, given = with_named_columns(X, given, ranks, config.data_split)
     if isinstance(X, Batches):
         scratch = Scratch(ranks.scratch_folder, is_last_resort=True)
-        return Scan(backend, ranks, settings, like).run(Launched(X, given), {}, scratch).state
+        scan = Scan(backend, ranks, settings, like, needs_values=config.needs_values)
+        return scan.run(Launched(X, given), {}, scratch).state
     if like is not None:
         return like.read_alike(backend, X, given)
     return DatasetState.read(backend, ranks, X, given, settings)

@@ -7,7 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow._distributed.layout import Layout
-from hedgerow.interfaces import Array, BinnedTable, Collective, Features, SingleRank, TreeBackend
+from hedgerow.interfaces import (
+    Array,
+    BinnedTable,
+    Collective,
+    Features,
+    HostArray,
+    SingleRank,
+    TreeBackend,
+)
 
 from .rows import Rows
 
@@ -36,6 +44,7 @@ def whole_rows(layout: Layout, rows: Rows, backend: TreeBackend) -> tuple[Rows, 
         kept=None,
         table=backend.bin_table([values], values.shape, rows.table.cuts, 0),
         source=None,
+        given_values=None,
         made={},
         **{name: joined(layout.row_ranks, own) for name, own in rows.ties.items()},
     )
@@ -46,6 +55,13 @@ def whole_table(layout: Layout, table: BinnedTable | None) -> Features:
     """Return values that fall in the bins of all ranks' rows and columns."""
     assert table is not None
     own = _stacked(list(table.values()) or [np.empty(table.shape)], 1)
+    return joined(layout.column_ranks, joined(layout.row_ranks, own, 0), 1)
+
+
+def whole_values(layout: Layout, rows: Rows) -> HostArray:
+    """Return the encoded input columns of all ranks' rows, as a dense array."""
+    with layout.ranks.together():
+        own = rows.values() if layout.columns else np.empty((len(rows.labels), 0))
     return joined(layout.column_ranks, joined(layout.row_ranks, own, 0), 1)
 
 

@@ -15,8 +15,10 @@ from hedgerow.interfaces import (
     Collective,
     Cuts,
     DataError,
+    Features,
     Flags,
     Floats,
+    HostArray,
     LabelledRows,
     Reduction,
     SingleRank,
@@ -25,6 +27,7 @@ from hedgerow.interfaces import (
     TreeBackend,
     Words,
 )
+from hedgerow.interfaces.dtypes import is_sparse
 from hedgerow.interfaces.formulas import SPARE_WEIGHT_BITS, fixed_scale
 from hedgerow.interfaces.numerics import draw, ordered_sum
 
@@ -70,6 +73,9 @@ class Rows:
     table: BinnedTable | None = None
     source: Values | None = None  #: the user's table, which a `Dataset` has let go
     raw: RawColumns = field(default_factory=RawColumns)  #: for deriving features
+    #: Gives this rank's encoded input columns on the host, for the rows that were given.
+    given_values: Callable[[], Features] | None = None
+    is_small: bool = False  #: whether even a `Dataset` of the table would have kept those
     #: What `prepared` has made. Copies with other weights share it, and those of other rows do not.
     made: dict[Any, Any] = field(default_factory=dict)
     _remembered: dict[Any, Any] = field(default_factory=dict, init=False)
@@ -113,6 +119,22 @@ class Rows:
         for at in positions:
             digests += draw(self.raw.map(at, Column.checksums, WORD), at)
         return replace(self, texts=self.peers.allreduce(digests))
+
+    def values(self, columns: list[int] | slice = slice(None)) -> HostArray:
+        """Return some columns of these rows' `given_values`, as a dense array."""
+        assert self.given_values is not None
+        values: Any = self.given_values()
+        if self.kept is not None:
+            values = values[np.flatnonzero(self.ops.to_host(self.kept))]
+        return np.asarray(values[:, columns].toarray() if is_sparse(values) else values[:, columns])
+
+    def by_given_row(self, values: HostArray) -> HostArray:
+        """Return an entry for each row that was given: these rows' own, and zero for any other."""
+        if self.kept is None:
+            return values
+        spread = np.zeros(len(self.kept), values.dtype)
+        spread[self.ops.to_host(self.kept)] = values
+        return spread
 
     def read_values(self, layout: Layout) -> ColumnReader:
         """Open the user's table, which must still be the `source`, on all of a layout's ranks."""

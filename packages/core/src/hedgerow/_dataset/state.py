@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hedgerow._data import (
     Targets,
     agree_targets,
     labels_to_agree_on,
+    on_host,
     table_on,
 )
 from hedgerow._data.censoring import holds_bounds
@@ -24,12 +26,15 @@ from hedgerow.interfaces import (
     Collective,
     Cuts,
     DataError,
+    Features,
     Flags,
     HostArray,
+    Reduction,
     SingleRank,
     Sums,
     TreeBackend,
 )
+from hedgerow.interfaces.dtypes import is_sparse
 
 from .binning import Values
 from .given import GivenLabels
@@ -40,6 +45,12 @@ from .rows import Rows
 from .settings import TableSettings
 from .stored import StoredTable
 from .subsets import TableSubset
+
+#: A data set of at most this many cells keeps its values beside its bins.
+SMALL_CELLS: Final = 2**22
+
+#: Arithmetic between columns makes a sparse table dense, so it is for at most this many.
+MOST_COLUMNS: Final = 1000
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,8 @@ class DatasetState:
     unknown_categories: str | None = None
     #: The dates and open texts of all given rows. Each fit derives its own features from them.
     raw: RawColumns = field(default_factory=RawColumns)
+    #: The encoded columns of all given rows, for arithmetic. Only a small table's are kept.
+    values: Features | None = None
 
     @classmethod
     def read(
@@ -124,6 +137,9 @@ class DatasetState:
             with self.ranks.together():
                 check_memory(self.ranks, self.n_rows, loader.n_outputs)
         data, source = loader.load(name, self.given, self.n_given, self.taken), self.source
+        if source is not None or self.values is not None:
+            given_values = partial(self._given_values, loader.layout.backend)
+            data = replace(data, given_values=given_values, is_small=self.is_small(self.n_given))
         with self.ranks.together():
             # Rows that are binned on a device, and derive nothing, need not leave it.
             needs_flags = data.kept is not None and (self.schema.raw_columns or source is None)
@@ -138,8 +154,21 @@ class DatasetState:
                 raise DataError(self.unknown_categories)
             return replace(data, table=self._table_of(flags))
 
-    def binned(self, ops: TreeBackend, max_bin: int, like: Cuts | None) -> Self:
-        """Bin now for any later fit, and let the source go."""
+    def is_small(self, n_rows: int | None) -> bool:
+        """Return whether a table keeps its values if it has these rows here. All ranks call it."""
+        reduction: Reduction = "max" if self.data_split == "column" else "sum"
+        n_rows, width = (
+            int(self.ranks.allreduce(np.array([n_rows or 0]), reduction)[0]),
+            len(self.schema),
+        )
+        has_numbers = (
+            width <= MOST_COLUMNS and sum(own.is_number for own in self.schema.columns) > 1
+        )
+        return has_numbers and n_rows * width <= SMALL_CELLS
+
+    def binned(self, ops: TreeBackend, max_bin: int, parent: Self | None) -> Self:
+        """Bin now for any later fit, by the cuts of any parent, and let the source go."""
+        like = parent.table.cuts if parent and parent.table else None
         layout, data = self.rows_to_bin(ops, like)
 
         def bin_with(unknown_category: str) -> BinnedTable | None:
@@ -153,7 +182,20 @@ class DatasetState:
             # Any other fault is raised again.
             table, unknown = bin_with("missing"), str(error)
         kept = None if data.kept is None else ops.to_host(data.kept)
-        return replace(self.with_table(table, kept, unknown), raw=self._raw_columns())
+        keeps_values = self.is_small(self.n_given) if parent is None else parent.values is not None
+        values = self._given_values(ops).copy() if keeps_values else None
+        return replace(
+            self.with_table(table, kept, unknown), raw=self._raw_columns(), values=values
+        )
+
+    def _given_values(self, ops: TreeBackend) -> Features:
+        if self.source is None:
+            assert self.values is not None
+            return self.values if self.taken is None else self.values[self.taken]
+        if not self.columns:
+            return np.empty((0, 0))
+        values = on_host(ops, self.schema.encode_inputs(self.source, "missing", self.columns))
+        return values.tocsr() if is_sparse(values) else values
 
     def _raw_columns(self) -> RawColumns:
         if self.source is None:

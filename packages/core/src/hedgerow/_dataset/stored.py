@@ -23,6 +23,7 @@ from hedgerow.interfaces import (
     HostBins,
     Sums,
 )
+from hedgerow.interfaces.dtypes import is_sparse
 from hedgerow.interfaces.sources import BATCH_CELLS
 
 from .array_file import SPARE_BYTES, ArrayFile
@@ -132,9 +133,10 @@ class StoredTable(BinnedTable):
     def derived(
         self, shape: tuple[int, int], cuts: Cuts, first: int, bins_of: Callable[[slice], Any]
     ) -> "StoredTable":
-        """Return another table, stored as this one is. `bins_of` gives a run of its rows."""
-        runs = self.batches_of(shape[0])
-        entries = None if self._bins.entries is None else sum(bins_of(run).nnz for run in runs)
+        """Return another table, stored where this one is. `bins_of` gives a run of its rows."""
+        runs, entries = self.batches_of(shape[0]), None
+        if self._bins.entries is not None and is_sparse(bins_of(slice(0, 1))):
+            entries = sum(bins_of(run).nnz for run in runs)
         extent, releases_pages = Extent(shape, cuts, first, entries), bool(self._bins.release_pages)
         return self.of(extent, map(bins_of, runs), self.folder, releases_pages)
 

@@ -31,7 +31,7 @@ class Boosting(Predicting):
     def __init__(
         self,
         *,
-        n_estimators: int = 300,
+        n_estimators: int | str = "auto",
         effort: str = "normal",
         learning_rate: float | str = "auto",
         warm_up: int | str = "auto",
@@ -78,7 +78,7 @@ class Boosting(Predicting):
         target_weights: Sequence[float] | Mapping[Any, float] | None = None,
         categorical_features: Sequence[str | int] | None = None,
         text_features: Sequence[str | int] | None = None,
-        derived_features: str | None = "auto",
+        derived_features: str | Sequence[Sequence[Any]] | None = "auto",
         max_cat_to_onehot: int = 4,
         max_cat_threshold: int = 64,
         cat_smooth: float = 10.0,

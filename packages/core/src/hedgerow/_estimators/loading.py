@@ -31,7 +31,7 @@ def estimator_of(model: Model) -> Any:
     """Return a fitted estimator that has this model, and the parameters that it was given."""
     given = model.given_parameters()
     estimator = _ESTIMATORS[model.estimator](
-        n_estimators=model.n_estimators,
+        n_estimators="auto" if "n_estimators" in (model.resolved or {}) else model.n_estimators,
         **{name: checked(name, given[name]) for name in given.keys() - {"objective_parameters"}},
     )
     estimator._adopt(model)

@@ -16,7 +16,7 @@ from .launching import launch
 #: The defaults of the parameters that no model holds, by how the trees add up. Others are None.
 _UNSTORED: Final[dict[str, dict[str, Any]]] = {
     "sum": dict.fromkeys(NOT_STORED - {"gather_trees"})
-    | {"n_estimators": 300, "backend": "cpu", "data_split": "row"},
+    | {"n_estimators": "auto", "backend": "cpu", "data_split": "row"},
     "mean": dict.fromkeys(NOT_STORED - {"callbacks"})
     | {"n_estimators": 100, "backend": "cpu", "data_split": "broadcast", "gather_trees": True},
 }

@@ -205,9 +205,10 @@ class FittedModel:
 
     def used_parameters(self) -> dict[str, Any]:
         """Return the parameters with the value that each "auto" became, where that is known."""
-        used = {"n_estimators": self.n_estimators, **self.parameters, **(self.resolved or {})}
+        used = {**self.parameters, **(self.resolved or {}), "n_estimators": self.n_estimators}
         used.pop("objective_parameters", None)
-        used["derived_features"] = bool(used["derived_features"])
+        derived = used["derived_features"]
+        used["derived_features"] = derived if isinstance(derived, list) else bool(derived)
         return {name: deepcopy(value) for name, value in used.items() if value != "auto"}
 
     def rounds(self, first: int, stop: int) -> Trees:

@@ -203,6 +203,8 @@ class Model(FittedModel):
         schema, unknown = self.schema, checked("unknown_category", self.unknown_category)
         if records := records_in(X, schema):
             return encode_records(records, schema, unknown)
+        if schema.derived and is_on_device(X):
+            X = on_host(self._open_backend(), X)
         table = table_on(self._open_backend(), X) if is_on_device(X) else as_table(X)
         features = schema.encode(table, unknown)
         if table.names is not schema.names and not table.is_blank:

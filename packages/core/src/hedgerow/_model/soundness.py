@@ -75,6 +75,7 @@ def _check_parameters(model: FittedModel, known: set[str]) -> None:
     for name in model.loss_parameters.keys() & (model.resolved or {}).keys():
         checked(name, model.loss_parameters[name])
     check_threshold(model.loss_parameters.get("threshold", 0.5), model.targets)
+    checked("derived_features", (model.resolved or {}).get("derived_features"))
     if (chosen := (model.resolved or {}).get("interaction_constraints")) is not None:
         _require(isinstance(chosen, dict), "its chosen constraints are not a mapping")
         checked("interaction_constraints", chosen)

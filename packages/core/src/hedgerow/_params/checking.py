@@ -12,6 +12,7 @@ import numpy as np
 
 from hedgerow._advice import check_values, own_spelling
 from hedgerow._data import Targets
+from hedgerow._data.derived.combinations import OPERATORS, PAIRED
 from hedgerow._objectives import callable_name
 from hedgerow.interfaces import (
     MAX_FOREST_TREES,
@@ -67,6 +68,17 @@ _COLUMN_LISTS = also_as_text(
 )
 _COLUMNS = optional(
     either(list_of(COLUMN), sequence(_FLAG), wanted="columns' names or indices, or a mask")
+)
+_OPERATOR = one_of(*OPERATORS, PAIRED)
+_COMBINATION = Rule(
+    "a column, an operator and a column",
+    lambda v: (
+        isinstance(v, list | tuple)
+        and len(v) == 3
+        and _OPERATOR.accepts(v[1])
+        and all(map(COLUMN.accepts, v[::2]))
+    ),
+    lambda v: [COLUMN.normalise(v[0]), v[1], COLUMN.normalise(v[2])],
 )
 _BY_CLASS = Rule(
     "a mapping from classes to weights",
@@ -147,7 +159,11 @@ _RULES: Final[dict[str, Rule]] = {
     "categorical_features": _COLUMNS,
     "text_features": _COLUMNS,
     "derived_features": optional(
-        Rule(f"{AUTO!r}", either(one_of(AUTO), _FLAG).accepts, lambda on: AUTO if on else None)
+        either(
+            Rule(repr(AUTO), either(one_of(AUTO), _FLAG).accepts, lambda on: AUTO if on else None),
+            sequence(_COMBINATION),
+            wanted=f"{AUTO!r}, or a list of combinations such as ('price', '/', 'area')",
+        )
     ),
     "max_cat_to_onehot": whole(0),
     "max_cat_threshold": whole(1),
@@ -207,7 +223,7 @@ def _rule_for(name: str, is_forest: bool) -> Rule:
     rule = _RULES[name]
     if name in COLUMN_SHARES:
         rule = either(rule, under_keys(nearest=rule), wanted=rule.wanted)
-    if name in AUTOMATIC and not is_forest:
+    if name in AUTOMATIC | {"n_estimators"} and not is_forest:
         rule = either(rule, one_of(AUTO), wanted=f"{rule.wanted}, or {AUTO!r}")
     return rule
 

@@ -27,7 +27,7 @@ COLUMN_SHARES: Final = ("colsample_bytree", "colsample_bylevel", "colsample_byno
 #: A column of fewer categories than this is held back less, in proportion.
 FULL_CAUTION: Final = 64
 
-_USUAL_ROUNDS: Final = 300
+USUAL_ROUNDS: Final = 300
 
 
 class EstimatorType(NamedTuple):
@@ -75,7 +75,7 @@ class TreeConfig:
     tree_method: str = "hist"
     categorical_features: Sequence[str | int] | None
     text_features: Sequence[str | int] | None
-    derived_features: str | None
+    derived_features: str | list[list[Any]] | None
     unknown_category: str
     target_weights: Any
     monotone_constraints: Any
@@ -109,6 +109,11 @@ class TreeConfig:
 
     #: The parameters that grow with the weights.
     _WEIGHTY: ClassVar[tuple[str, ...]] = ("min_child_weight",)
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether `derived_features` lists combinations, for which the bins may not do."""
+        return isinstance(self.derived_features, list)
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """Return the config as if the user had set these parameters, which are already checked."""
@@ -207,9 +212,24 @@ class BoostingConfig(TreeConfig):
     #: (groups, input columns): those that the user's `interaction_constraints` let meet.
     column_groups: Flags | None = None
     feature_groups: Flags | None = None  #: (groups, features), from `interaction_constraints`
+    #: (features,): those that only the trees of `init_model` may split on, if there are any.
+    spent_features: Flags | None = None
     constrained_rounds: int | None = None  #: the first rounds, if only they have `feature_groups`
 
     _WEIGHTY = ("min_child_weight", "reg_lambda", "reg_alpha", "gamma")
+
+    @property
+    def usable_groups(self) -> Flags | None:
+        """The `feature_groups`, without the `spent_features`."""
+        groups, spent = self.feature_groups, self.spent_features
+        if spent is None:
+            return groups
+        if groups is None:
+            groups = np.ones((1, len(spent)), bool)
+        elif groups[0].any():
+            # Once the first group is empty, a feature that stands alone needs a group of its own.
+            groups = np.vstack((groups, np.eye(len(spent), dtype=bool)[~groups.any(axis=0)]))
+        return np.vstack((np.zeros_like(spent), groups & ~spent))
 
     @property
     def is_tuned_by_hand(self) -> bool:
@@ -220,7 +240,7 @@ class BoostingConfig(TreeConfig):
     def planned_rounds(self) -> int:
         """The rounds that the rate is chosen for. Early stopping makes `n_estimators` a cap."""
         has_cap = self.early_stopping_rounds
-        return min(self.n_estimators, _USUAL_ROUNDS) if has_cap else self.n_estimators
+        return min(self.n_estimators, USUAL_ROUNDS) if has_cap else self.n_estimators
 
     def rates(self, rounds: HostArray) -> Floats:
         """Return the learning rate of each of these rounds, which count from zero."""

@@ -1,12 +1,13 @@
 """Parameters that name columns or targets, matched with the data before training starts."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hedgerow._data import Schema, Targets
-from hedgerow._data.derived import Calendar, DaysBetween
+from hedgerow._data.derived import Calendar, Combination, DaysBetween
+from hedgerow._data.derived.combinations import PAIRED
 from hedgerow._words import suggest
 from hedgerow.interfaces import Flags, Floats, HostArray, ParameterError
 from hedgerow.interfaces.numerics import ordered_sum
@@ -59,8 +60,8 @@ def signs_to_store(signs: HostArray | None, schema: Schema) -> Any:
 def feature_groups(choice: Any, schema: Schema) -> Flags | None:
     """Return `interaction_constraints` as flags of the shape (groups, features).
 
-    A derived feature is in the groups that have its columns. The key "derived" puts them in
-    "none", or with "calendar" puts calendar parts and the days between dates in all.
+    A derived feature is in the groups that have its columns. The key "derived" puts those of dates
+    and text in "none", or with "calendar" puts calendar parts and the days between dates in all.
     """
     if choice is None:
         return None
@@ -74,9 +75,43 @@ def feature_groups(choice: Any, schema: Schema) -> Flags | None:
     for number, (own, _) in schema.derived_features.items():
         if rule == "calendar" and isinstance(own, Calendar | DaysBetween):
             groups[:, number] = True
-        elif rule != "none":
+        elif rule != "none" or isinstance(own, Combination):
             groups[:, number] = groups[:, places[list(own.columns)]].all(axis=1)
     return np.vstack((np.zeros(groups.shape[1], bool), groups)) if is_closed else groups
+
+
+#: A combination as the positions of two columns, with its operator between them.
+Spelling: TypeAlias = tuple[int, str, int]
+
+
+def combinations(config: TreeConfig, schema: Schema) -> list[Spelling]:
+    """Return the combinations that `derived_features` lists, or raise if one cannot be made."""
+    name, found = "derived_features", dict[Spelling, None]()
+    for spelt in config.derived_features if isinstance(config.derived_features, list) else ():
+        left, right = (
+            _position(name, key, schema.names, len(schema), "column") for key in spelt[::2]
+        )
+        is_pair = spelt[1] == PAIRED
+        columns = {at: schema.columns[at] for at in (left, right)}.values()
+        if sum(own.is_unordered if is_pair else own.is_number for own in columns) < 2:
+            raise ParameterError(
+                f"{name} has {tuple(spelt)!r}, but {spelt[1]!r} needs two different columns of "
+                f"{'categories' if is_pair else 'numbers'}."
+            )
+        if config.signs is not None and config.signs[schema.places[[left, right]]].any():
+            raise ParameterError(
+                f"{name} has {tuple(spelt)!r}, through which a prediction could move against its "
+                "monotone_constraints. Leave out one of the two."
+            )
+        left, right = sorted((left, right)) if is_pair else (left, right)
+        found[left, spelt[1], right] = None
+    return list(found)
+
+
+def spelled(wanted: Iterable[Spelling], schema: Schema) -> list[list[Any]]:
+    """Return combinations as the value of `derived_features`."""
+    keys = schema.names or range(len(schema))
+    return [[keys[left], operator, keys[right]] for left, operator, right in wanted]
 
 
 def column_shares(config: TreeConfig, n_features: int) -> dict[str, Any]:

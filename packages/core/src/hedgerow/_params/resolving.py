@@ -8,11 +8,19 @@ from typing import Any
 import numpy as np
 
 from hedgerow._data import Schema, Targets
-from hedgerow.interfaces import Objective, ParameterError
+from hedgerow.interfaces import Objective, ParameterError, Sums
 
 from . import matching
 from .checking import check_threshold, checked_together
-from .config import COLUMN_SHARES, BoostingConfig, Config, EstimatorType, ForestConfig, TreeConfig
+from .config import (
+    COLUMN_SHARES,
+    USUAL_ROUNDS,
+    BoostingConfig,
+    Config,
+    EstimatorType,
+    ForestConfig,
+    TreeConfig,
+)
 from .defaults import AUTO, PLAIN, sketch_size
 
 
@@ -21,7 +29,7 @@ def config_of(estimator: EstimatorType, raw: Mapping[str, Any]) -> TreeConfig:
     parameters = checked_together(raw, estimator.is_forest)
     # The ranks that it names are an argument of their own.
     del parameters["communicator"]
-    stand_ins: dict[str, Any] = PLAIN | {"split_outputs": None}
+    stand_ins: dict[str, Any] = PLAIN | {"split_outputs": None, "n_estimators": USUAL_ROUNDS}
     automatic = frozenset(name for name in stand_ins if parameters.get(name) == AUTO)
     nearest = frozenset(name for name in COLUMN_SHARES if isinstance(parameters[name], dict))
     values = parameters | {name: stand_ins[name] for name in automatic}
@@ -66,12 +74,12 @@ def matched(
     return replace(config, **values), stored
 
 
-def for_features(config: Config, schema: Schema) -> Config:
-    """Return a config that was matched with the input columns, for all the features of a schema."""
+def for_features(config: Config, schema: Schema, places: Sums) -> Config:
+    """Return the config for a schema's features. So far, its input columns had these `places`."""
     values = matching.column_shares(config, len(schema.features))
     if config.signs is not None:
         values["signs"] = np.zeros((len(schema.features), config.signs.shape[1]), np.int8)
-        values["signs"][schema.places[:-1]] = config.signs
+        values["signs"][schema.places[:-1]] = config.signs[places[:-1]]
     return replace(config, **values) if values else config
 
 

@@ -38,7 +38,7 @@ from hedgerow._progress import phase
 from hedgerow.interfaces import VALUE, DataError, Metric, ParameterError, Trees
 
 from .boosting.continuing import continued, with_earlier_categoricals
-from .deriving import with_derived_features
+from .deriving import with_derived_features, with_known_combinations, with_listed_combinations
 from .fit import BoostingFit, Fit, Job, with_weight_unit
 from .ordered_columns import with_ordered_columns
 from .profiling import with_category_suspects
@@ -83,7 +83,7 @@ def load_for_forest(job: Job, config: ForestConfig, data: GivenData) -> Fit[Fore
     if not fit.has_own_cuts:
         with phase("Preparing the rows"):
             fit = _binned(fit)
-    fit = _with_final_features(fit, dataset)
+    fit = with_listed_combinations(_with_final_features(fit, dataset))
     with job.ranks.together():
         config, resolved = resolve_forest(
             fit.config, rows.n_rows, len(fit.start.schema.features), rows.labels.shape[1]
@@ -155,8 +155,13 @@ def _load(
 
 def _with_final_features(fit: Fit[Config], dataset: DatasetState) -> Fit[Config]:
     """Add the derived features, and fit the settings that depend on the features to them."""
-    fit = with_category_suspects(with_derived_features(fit, dataset.schema))
-    return replace(fit, config=for_features(fit.config, fit.start.schema))
+    schema = fit.start.schema
+    start = replace(fit.start, schema=replace(schema, derived=tuple(schema.readings)))
+    fit = with_derived_features(
+        replace(fit, start=start if schema.derived else fit.start), dataset.schema
+    )
+    fit = replace(fit, config=for_features(fit.config, fit.start.schema, dataset.schema.places))
+    return with_category_suspects(with_known_combinations(fit, schema.combinations))
 
 
 def _stored_parameters(job: Job, config: TreeConfig) -> dict[str, Any]:

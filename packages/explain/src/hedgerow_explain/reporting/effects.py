@@ -71,7 +71,7 @@ class Varied:
 def effect_pictures(outcomes: Outcomes) -> list[Picture]:
     """Return a picture for each of the features with the most gain, unless its effect is flat."""
     model, effects = outcomes.sample.model, []
-    gains = np.bincount(model.shown_at, model.gains, len(model.used))
+    gains = model.shown_gains
     # Targets in their own units are compared by how much their predictions vary.
     units = 1.0 if outcomes.are_chances else np.maximum(outcomes.predicted.std(axis=0), 1e-300)
     for place in np.argsort(-gains, kind="stable")[:_MOST_TRIED].tolist():
@@ -100,7 +100,9 @@ def average_predictions(
     features = np.tile(features, (n_points, 1))
     features[:, varied.places] = varied.settings.repeat(len(rows), axis=0)
     margins = None if sample.margins is None else np.tile(sample.margins[rows], (n_points, 1))
-    predicted = outcomes.predict(features, margins).reshape(n_points, len(rows), -1)
+    predicted = outcomes.predict(sample.model.recombined(features), margins).reshape(
+        n_points, len(rows), -1
+    )
     weights = sample.row_weights[rows]
     return np.asarray(np.average(predicted, axis=1, weights=weights))
 

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow import Model
-from hedgerow.interfaces import LEAF, Features, Floats, Indices
+from hedgerow.interfaces import LEAF, Features, Floats, Indices, Sums
+from hedgerow.toolkit.encoding import Combination, Combiner
 from hedgerow.toolkit.models import Feature, Schema
 from hedgerow_explain.words import feature_name
 
@@ -26,7 +27,10 @@ class EncodedModel:
         trees = model.rounds(0, model.used_rounds)
         is_split = trees.feature != LEAF
         # A text's own feature stands for those derived from it, whether or not a tree uses it.
-        used = np.union1d(trees.feature[is_split], model.schema.places[model.schema.open_columns])
+        schema, used = model.schema, np.unique(trees.feature[is_split])
+        combined = {at for own in schema.combinations for at in own.columns}
+        used = np.union1d(used, schema.places[[*schema.open_columns, *combined]])
+        used = np.union1d(used, schema.combined_features).astype(np.int64)
         # A table cannot be without columns, even if no tree has a split.
         used = used if len(used) else np.zeros(1, np.int32)
         places = np.where(is_split, used.searchsorted(trees.feature), LEAF).astype(np.int32)
@@ -52,10 +56,10 @@ class EncodedModel:
 
     @cached_property
     def shown_at(self) -> Indices:
-        """For each place, the place under which a reader sees it.
+        """(2, places): the places under which a reader sees each half of a place's effect.
 
         A text's scores and length mean nothing alone. They change with the text, and so are shown
-        under the number that it spells or else under its column.
+        under the number that it spells or else under its column. Only a combination has two.
         """
         schema, shown = self.original.schema, np.arange(len(self.used), dtype=np.int32)
         for column in schema.open_columns:
@@ -63,11 +67,37 @@ class EncodedModel:
             kinds = {at: getattr(self.derivation(at), "kind", None) for at in range(first, stop)}
             of_text = [at for at, kind in kinds.items() if kind not in ("calendar", "days between")]
             shown[of_text] = next((at for at in of_text if kinds[at] == "spelled"), first)
-        return shown
+        halves = np.tile(shown, (2, 1))
+        for own, places in self._combinations.items():
+            halves[:, places] = shown[self._column_places[list(own.columns)], None]
+        return halves
 
     def shown_under(self, place: int) -> list[int]:
-        """Return the places that are shown under this one, which it is among."""
-        return list(np.flatnonzero(self.shown_at == place).tolist())
+        """Return the places that are shown under this one alone, which it is among."""
+        return list(np.flatnonzero((self.shown_at == place).all(axis=0)).tolist())
+
+    @cached_property
+    def shown_gains(self) -> Floats:
+        """Each place's share of the gain, with that of all that is shown under it."""
+        return np.bincount(self.shown_at.ravel(), np.tile(self.gains, 2), len(self.used)) / 2
+
+    def recombined(self, features: Floats) -> Floats:
+        """Bring a matrix's combinations into line with its changed columns, and return it."""
+        return Combiner(self._combinations, self._column_places).fill(features)
+
+    @cached_property
+    def _combinations(self) -> dict[Combination, list[int]]:
+        """The places of each combination's features."""
+        schema = self.original.schema
+        return {
+            own: self.used.searchsorted(schema.numbers_of(own)).tolist()
+            for own in schema.combinations
+        }
+
+    @cached_property
+    def _column_places(self) -> Sums:
+        """The place of each input column, if it has one."""
+        return self.used.searchsorted(self.original.schema.places)
 
     @cached_property
     def gains(self) -> Floats:

@@ -44,7 +44,7 @@ def interactions(outcomes: Outcomes) -> Chapter:
     except ModelFileError as error:
         chapter.text = str(error)
         return chapter
-    places, shares = _shares(values, sample.model.shown_at[part.used])
+    places, shares = _shares(values, sample.model.shown_at[:, part.used])
     order = np.argsort(-shares, axis=None, kind="stable")[:_MOST_LISTED]
     pairs = [
         pair
@@ -61,7 +61,9 @@ def interactions(outcomes: Outcomes) -> Chapter:
     )
     rows = []
     for pair in pairs:
-        first, second = sorted(places[list(pair)], key=lambda place: -sample.model.gains[place])
+        first, second = sorted(
+            places[list(pair)], key=lambda place: -sample.model.shown_gains[place]
+        )
         rows.append(
             (*(shortened(sample.model.name(place), 60) for place in (first, second)), shares[pair])
         )
@@ -99,10 +101,10 @@ def _affordable_part(model: Model, output: int) -> EncodedModel | None:
 
 def _shares(values: Floats, shown_at: Indices) -> tuple[Indices, Floats]:
     """Return the places that are shown, and above a diagonal each pair's share of all effects."""
-    order = np.argsort(shown_at, kind="stable")
-    places, starts = np.unique(shown_at[order], return_index=True)
+    order = np.argsort(shown_at, axis=None, kind="stable")
+    places, starts = np.unique(shown_at.ravel()[order], return_index=True)
     for axis in (1, 2):
-        values = np.add.reduceat(values.take(order, axis), starts, axis)
+        values = np.add.reduceat(values.take(order, axis, mode="wrap"), starts, axis)
     sizes = np.abs(values).mean(axis=0)
     return places, np.triu(2 * sizes / (sizes.sum() or 1.0), 1)
 

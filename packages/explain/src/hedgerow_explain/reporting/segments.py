@@ -42,7 +42,7 @@ def segments(outcomes: Outcomes) -> list[Chapter]:
     sample, (errors, measure, show) = outcomes.sample, measured
     weights = outcomes.weights.mean(axis=1)
     usual = np.average(errors, weights=weights)
-    leading = np.argsort(-sample.model.gains, kind="stable")
+    leading = np.argsort(-sample.model.shown_gains, kind="stable")
     places = leading[np.isin(leading, sample.model.shown_at)][:_MOST_FEATURES].tolist()
     found = (own for place in places for own in _worst_of(sample, place, errors, weights))
     worst: list[_Segment] = []

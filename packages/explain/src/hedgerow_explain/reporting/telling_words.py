@@ -26,7 +26,7 @@ def telling_words(model: EncodedModel) -> list[Section]:
         scores: Any = model.derivation(place)
         if scores is None or scores.kind != "text scores":
             continue
-        numbers = [at for at, (own, _) in schema.derived_features.items() if own is scores]
+        numbers = schema.numbers_of(scores)
         if not (words := [word for word in scores.words if word.isalnum()]):
             continue
         alone = scores.scores(words)[output := numbers.index(model.used[place])]

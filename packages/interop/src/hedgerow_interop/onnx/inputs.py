@@ -1,18 +1,26 @@
 """A graph's inputs, and the features that it makes of them: from a matrix, or from raw columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from hedgerow import Model
 from hedgerow.interfaces import LEAF, ExportError, FeatureCoding, PortableModel
-from hedgerow.toolkit.encoding import NEAR_ZERO, Calendar, Derivation
+from hedgerow.toolkit.encoding import (
+    NEAR_ZERO,
+    Calendar,
+    Combination,
+    Derivation,
+    PairStatistics,
+    pair_keys,
+)
 from hedgerow.toolkit.models import Schema
 
-from ..common import takes_numbers
+from ..common import on_features, takes_numbers
 from .categories import number_codes, text_codes
 from .graph import TEXT, Graph, Value, is_storable
 from .spellings import spelled
@@ -45,19 +53,41 @@ def read_columns(graph: Graph, model: PortableModel, source: Model) -> tuple[Por
         graph.input(name, TEXT if column.kind == "text" else np.float64)
         for name, column in zip(column_names(schema), schema.columns, strict=True)
     ]
-    trees = model.trees
-    used = np.unique(trees.feature[trees.feature != LEAF]).tolist() or [0]
+    split = set(model.trees.feature.tolist()) - {LEAF} or {0}
+    wanted = [own for own in schema.combinations if split.intersection(schema.numbers_of(own))]
+    combined = [number for own in wanted for number in schema.numbers_of(own)]
+    places = {at: int(schema.places[at]) for own in wanted for at in own.columns}
+    used = sorted(split.difference(combined).union(places.values()))
     found = _own_features(cells, schema, set(used), source.unknown_category == "error")
-    found |= _derived_features(cells, schema, set(used))
+    found |= _read_features(cells, schema, set(used))
     features = graph.concat([found[number][:, None] for number in used], 1)
-    renumbered = np.where(trees.feature == LEAF, LEAF, np.searchsorted(used, trees.feature))
-    model = replace(
-        model,
-        features=[model.features[number] for number in used],
-        trees=replace(trees, feature=renumbered.astype(trees.feature.dtype)),
-    )
+    model = on_features(model, used + combined)
     is_derived = np.isin(used, list(schema.derived_features))
-    return model, _cleaned(features, model, is_derived)
+    features = _cleaned(features, replace(model, features=model.features[: len(used)]), is_derived)
+    return model, with_combinations(
+        features, wanted, {at: used.index(own) for at, own in places.items()}
+    )
+
+
+def with_combinations(
+    features: Value, wanted: Sequence[Combination], places: Mapping[int, int] | range
+) -> Value:
+    """Return a matrix with the combinations' features after its own. `places` finds the inputs."""
+    graph, parts = features.graph, [features]
+
+    @cache
+    def column(at: int) -> Value:
+        return features[:, places[at]].astype(np.float64)
+
+    for own in wanted:
+        inputs = map(column, own.columns)
+        if isinstance(own, PairStatistics):
+            keys, table = own.with_new_pair
+            rows = pair_keys(*inputs).looked_up(dict(zip(keys.tolist(), count())))
+            parts.append(graph.constant(table, np.int8)[rows].astype(features.dtype))
+        else:
+            parts += [each[:, None].astype(features.dtype) for each in own.compute(*inputs)]
+    return graph.concat(parts, 1) if wanted else features
 
 
 def _cleaned(features: Value, model: PortableModel, is_derived: Any = False) -> Value:
@@ -80,11 +110,11 @@ def _cleaned(features: Value, model: PortableModel, is_derived: Any = False) -> 
 
 def _range_of_codes(feature: FeatureCoding) -> tuple[float, float, float]:
     """Return the numbers between which a feature's codes lie, and what any other stands for."""
-    if not (count := len(feature.categories)):
+    if not (n_codes := len(feature.categories)):
         return np.nan, np.nan, np.nan
     truncates = feature.takes_codes and feature.truncates_codes
     below_zero = -1 if truncates else -np.finfo(np.float32).smallest_normal
-    return float(below_zero), count, count - 1 if feature.takes_codes else np.nan
+    return float(below_zero), n_codes, n_codes - 1 if feature.takes_codes else np.nan
 
 
 def _own_features(
@@ -108,8 +138,8 @@ def _own_features(
     return {int(schema.places[at]): value for at, value in found.items()}
 
 
-def _derived_features(cells: Sequence[Value], schema: Schema, used: set[int]) -> dict[int, Value]:
-    """Return by their numbers the features of each derivation that gives one of those used."""
+def _read_features(cells: Sequence[Value], schema: Schema, used: set[int]) -> dict[int, Value]:
+    """Return by their numbers the features of dates and text, if one of their kind is used."""
 
     @cache
     def reading(at: int) -> Value:
@@ -117,9 +147,8 @@ def _derived_features(cells: Sequence[Value], schema: Schema, used: set[int]) ->
 
     found: dict[int, Value] = {}
     of_texts: dict[int, list[tuple[Derivation, list[int]]]] = {}
-    for own in schema.derived:
-        numbers = [number for number, (by, _) in schema.derived_features.items() if by is own]
-        if used.isdisjoint(numbers):
+    for own in schema.readings:
+        if used.isdisjoint(numbers := schema.numbers_of(own)):
             continue
         if schema.columns[own.columns[0]].is_words:
             of_texts.setdefault(own.columns[0], []).append((own, numbers))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
@@ -12,7 +13,7 @@ from hedgerow.interfaces import ExportError, FeatureCoding, HostArray, PortableM
 
 from ..common import describe_outputs, float32_output_fault
 from .graph import TEXT, Graph, Value, is_storable
-from .inputs import column_names, read_columns, read_matrix
+from .inputs import column_names, read_columns, read_matrix, with_combinations
 from .trees import MOST_BYTES, tree_margins
 
 #: The oldest versions that have what each kind of graph needs: of the file, and of each domain's
@@ -24,19 +25,26 @@ _COLUMNS_VERSIONS: Final = 9, {"": 20, "ai.onnx.ml": 4, "com.microsoft": 1}
 _VALUE_TASKS: Final = ("regression", "ranking", "survival")
 
 
-def to_onnx(model: PortableModel, columns_of: Model | None = None) -> bytes:
+def to_onnx(model: PortableModel, source: Model | None, inputs: str) -> bytes:
     """Return the bytes of an ONNX file that predicts as the model does.
 
-    It takes a float32 matrix of the model's features, or else the raw columns of a `Model`.
+    Its `inputs` are a float32 "matrix" or the raw "columns" of `source`, the `Model` it came from.
     """
     file = ModelProto(producer_name="hedgerow")
     file.graph.name = "hedgerow"
+    columns_of = source if inputs == "columns" else None
     schema = None if columns_of is None else columns_of.schema
     graph = Graph(file.graph, [] if schema is None else column_names(schema))
     about: dict[str, Any]
     if columns_of is None:
-        about = {"features": list(map(_describe, model.features))}
-        features, dtype = read_matrix(graph, model), _matrix_output_type(model)
+        columns = model.features[: len(source.schema) if source else None]
+        about = {"features": list(map(_describe, columns))}
+        features, dtype = (
+            read_matrix(graph, replace(model, features=columns)),
+            _matrix_output_type(model),
+        )
+        if source is not None:
+            features = with_combinations(features, source.schema.combinations, range(len(columns)))
     else:
         about = {"kinds": [column.kind for column in columns_of.schema.columns]}
         (model, features), dtype = read_columns(graph, model, columns_of), np.float64

@@ -14,7 +14,7 @@ from hedgerow._progress import LOG
 from hedgerow.interfaces import HostArray
 
 #: Increment this when the same source would give another file, as after a change to the cuts.
-_FORMAT: Final = 2
+_FORMAT: Final = 3
 
 #: A header, and the arrays that it describes.
 Content: TypeAlias = tuple[dict[str, Any], dict[str, HostArray]]

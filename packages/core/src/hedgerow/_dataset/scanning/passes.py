@@ -130,11 +130,16 @@ class Passes:
         return {role: joined.finish() for role, joined in self._labels.items()}
 
     def encoded(
-        self, found: Findings, columns: range, keep_raw: Callable[[dict[int, Column]], None]
+        self,
+        found: Findings,
+        columns: range,
+        keep_raw: Callable[[dict[int, Column]], None],
+        copy: HostArray | None,
     ) -> Iterator[Features]:
         """Make the second pass: yield each batch's kept rows, as the schema encodes them.
 
-        `keep_raw` gets each batch's dates and open texts, if there are any.
+        `keep_raw` gets each batch's dates and open texts, if there are any. `copy` gets the encoded
+        values of all rows.
         """
         schema, kept, most_entries = found.schema, found.kept, found.extent.most_entries
         tally, features, expected = Tally(), self._features, self.tally
@@ -151,6 +156,8 @@ class Passes:
                     raise self._other_rows(f"other columns or values in {batch.origin}") from error
                 if cells := schema.raw_cells(table, columns):
                     keep_raw(cells)
+                if copy is not None:
+                    copy[rows] = stored_as(values, False)
                 digested = features.values_of(table) if self._is_digested else None
                 self._count(tally, table, digested, labels)
                 values = stored_as(values, self.n_entries is not None)

@@ -54,6 +54,9 @@ from .survey import KnownFeatures, NewFeatures
 #: classes, and so the size of the gradients, are not known yet.
 _ROOM_FOR_BINS: Final = 3
 
+#: The name of `DatasetState.values` in a scan's file.
+_VALUES: Final = "input values"
+
 
 @dataclass(frozen=True)
 class Scratch:
@@ -71,7 +74,10 @@ class Scanned(NamedTuple):
 
 
 class Scan:
-    """One scan. `like` is the data set whose columns and cuts it takes, if any."""
+    """One scan. `like` is the data set whose columns and cuts it takes, if any.
+
+    With `needs_values` it keeps the values beside the bins, as it does anyway for a small table.
+    """
 
     def __init__(
         self,
@@ -79,7 +85,9 @@ class Scan:
         ranks: Collective,
         settings: TableSettings,
         like: DatasetState | None,
+        needs_values: bool = False,
     ) -> None:
+        self._keeps_values = needs_values or (like is not None and like.values is not None)
         self._ops, self._ranks, self._settings, self._like = ops, ranks, settings, like
         self._like_cuts = like.table.cuts if like and like.table else None
         self._split, self._by = like.data_split if like else settings.data_split, settings.by
@@ -136,9 +144,10 @@ class Scan:
                 file, content = self._look_up(passes.first_digests, stamp)
                 if content:
                     return self._from_cache(content, passes.declared)
-            found = self._findings(
-                passes, features, spill, self._state(schema, columns, labels), labels
-            )
+            state = self._state(schema, columns, labels)
+            if self._like is None:
+                self._keeps_values |= state.is_small(passes.tally.n_rows)
+            found = self._findings(passes, features, spill, state, labels)
         return self._keep_bins(passes, found, columns, file)
 
     def _request(self) -> SourceRequest:
@@ -174,7 +183,10 @@ class Scan:
             def keep_raw(cells: dict[int, Column]) -> None:
                 stored.append(store_batch(arrays, len(stored), cells))
 
-            return self._bins(passes.encoded(found, columns, keep_raw), extent)
+            values = None
+            if self._keeps_values:
+                values = arrays.new(_VALUES, (passes.tally.n_rows, len(columns)), np.float64)
+            return self._bins(passes.encoded(found, columns, keep_raw, values), extent)
 
         def fill(arrays: ArrayFile) -> dict[str, Any]:
             extent.write(batches(arrays), arrays.new)
@@ -197,10 +209,10 @@ class Scan:
                     table = StoredTable.of(
                         extent, batches(arrays := ArrayFile(own)), folder, releases
                     )
-                    raw = RawColumns.load(stored, arrays.mapped())
+                    beside = arrays.mapped()
         if file:
             return self._from_cache(content, passes.declared)
-        return self._scanned(found, table, raw, passes.declared)
+        return self._scanned(found, table, stored, beside, passes.declared)
 
     def _look_up(self, address: object, stamp: object) -> tuple[CacheFile, Content | None]:
         """Return the cache's file, and its content if it is fresh on every rank."""
@@ -214,6 +226,7 @@ class Scan:
                 stamp,
                 like.schema.to_json(),
                 like.columns,
+                self._keeps_values,
                 cuts.bins.offsets.tobytes(),
                 cuts.upper_edges.tobytes(),
             )
@@ -326,10 +339,15 @@ class Scan:
         found = Findings.load(*content)
         header, arrays = content
         table = StoredTable(found.extent, arrays, self._folder)
-        return self._scanned(found, table, RawColumns.load(header["raw"], arrays), declared)
+        return self._scanned(found, table, header["raw"], arrays, declared)
 
     def _scanned(
-        self, found: Findings, table: StoredTable, raw: RawColumns, declared: dict[str, HostArray]
+        self,
+        found: Findings,
+        table: StoredTable,
+        raw: list[Any],
+        arrays: Mapping[str, HostArray],
+        declared: dict[str, HostArray],
     ) -> Scanned:
         columns = range(table.first_feature, table.first_feature + table.shape[1])
         schema = found.schema
@@ -338,7 +356,8 @@ class Scan:
         state = self._state(schema, columns, found.labels).with_table(
             table, found.kept, found.unknown
         )
-        return Scanned(replace(state, raw=raw), declared, frozenset(self._source.files))
+        state = replace(state, raw=RawColumns.load(raw, arrays), values=arrays.get(_VALUES))
+        return Scanned(state, declared, frozenset(self._source.files))
 
 
 def _folder_of(cache: Any) -> Path | None:

@@ -110,7 +110,7 @@ class Booster:
 
     def _start_grower(self) -> None:
         config, shape = self._config, (self._rows.n_rows, self._n_features)
-        self._grower = Grower(config, shape, config.feature_groups, self._layout.histogram_budget())
+        self._grower = Grower(config, shape, config.usable_groups, self._layout.histogram_budget())
         self._fused = self._fused_rounds()
 
     def _start_margins(self, base_margin: HostArray | None, offsets: Array | None) -> None:

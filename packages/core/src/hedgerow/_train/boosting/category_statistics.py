@@ -12,6 +12,7 @@ from typing import Final
 import numpy as np
 from scipy import sparse
 
+from hedgerow._dataset.blocks import category_codes, numbered_blocks
 from hedgerow._dataset.rows import Rows, sum_bits
 from hedgerow._dataset.splitting import Splitter
 from hedgerow._dataset.subsets import mapped_source
@@ -69,7 +70,7 @@ class CategoryStatistics:
         key = tree_keys(seed, 0)[Purpose.STATISTICS]
         sums = _FoldSums(rows, gradients, Splitter.of(rows, table).folds(key, _FOLDS).numbers)
         by_row, by_level = {}, {}
-        for feature, codes in _codes(table, chosen):
+        for feature, codes in category_codes(table, chosen):
             cells, bins = sums.binned(codes, int(table.cuts.bins.levels[feature]) + 1)
             by_row[feature], by_level[feature] = bins.reshape(-1, bins.shape[2])[cells], bins[-1]
         for part in layout.column_ranks.allgather_objects(by_level):
@@ -100,11 +101,12 @@ class CategoryStatistics:
 
     def config_for(self, config: BoostingConfig) -> BoostingConfig:
         """Return the config for the wider table, where a statistic has its column's constraints."""
-        signs, groups = config.signs, config.feature_groups
+        signs, groups, spent = config.signs, config.feature_groups, config.spent_features
         return replace(
             config,
             signs=None if signs is None else signs[self._sources],
             feature_groups=None if groups is None else groups.take(self._sources, axis=1),
+            spent_features=None if spent is None else spent[self._sources],
         )
 
     def as_sets(self, trees: Trees) -> Trees:
@@ -178,7 +180,7 @@ class CategoryStatistics:
     def _widened_values(
         self, table: BinnedTable, by_row: dict[int, HostArray], run: slice
     ) -> Iterator[Features]:
-        for features, block in _numbered_blocks(table, run):
+        for features, block in numbered_blocks(table, run):
             pieces, start = [], 0
             for feature in sorted(by_row.keys() & features):
                 stop = feature - features.start + 1
@@ -235,18 +237,3 @@ def _even_bins(steps: Floats, rows: Sums) -> HostArray:
     low, high = values[order[before.searchsorted([before[-1] // 200 + 1, before[-1] * 199 // 200])]]
     edges = low + (high - low) * (np.arange(1, _STEP_BINS) / _STEP_BINS)
     return np.asarray(edges.searchsorted(steps))
-
-
-def _numbered_blocks(table: BinnedTable, run: slice) -> Iterator[tuple[range, Features]]:
-    first = table.first_feature
-    for block in table.values(run):
-        yield range(first, first := first + block.shape[1]), block
-
-
-def _codes(table: BinnedTable, chosen: Flags) -> Iterator[tuple[int, Sums]]:
-    """Yield this rank's chosen features with each row's category. Missing values come last."""
-    for features, block in _numbered_blocks(table, _ALL):
-        for at in np.flatnonzero(chosen[features.start : features.stop]).tolist():
-            column = block[:, [at]].toarray()[:, 0] if sparse.issparse(block) else block[:, at]
-            n_levels = table.cuts.bins.levels[features[at]]
-            yield features[at], np.nan_to_num(column, nan=n_levels).astype(np.int64)

@@ -7,12 +7,14 @@ from typing import Any, Final
 import numpy as np
 
 from hedgerow._data import Feature, Schema, table_on
+from hedgerow._data.derived import PairStatistics
 from hedgerow._data.names import by_any_spelling
 from hedgerow._dataset.dataset import Dataset
 from hedgerow._dataset.given import GivenData, with_named_columns
 from hedgerow._dataset.state import DatasetState
 from hedgerow._model import FittedModel, Model, model_of
 from hedgerow._params.config import BoostingConfig, Config
+from hedgerow._params.matching import spelled
 from hedgerow._train.fit import Job
 from hedgerow.interfaces import INDEX, DataError, Objective, ParameterError, Trees
 
@@ -44,6 +46,8 @@ def with_earlier_categoricals(
     """Name the earlier model's categories in `categorical_features`, and its texts likewise."""
     if isinstance(data.X, Dataset):
         return data, config
+    if known_combinations := [own.spelling for own in earlier.schema.combinations]:
+        config = replace(config, derived_features=spelled(known_combinations, earlier.schema))
     X, labels = with_named_columns(data.X, data.labels, job.ranks, config.data_split)
     with job.ranks.together():
         table = table_on(job.backend, X)
@@ -126,7 +130,12 @@ def _merged_schema(earlier: Schema, schema: Schema) -> Schema:
         new = tuple(by_name.get(str(column.name), column) for column in old)
     elif len(old) != len(new):
         raise DataError(f"X has {len(new)} features, but init_model has {len(old)}.")
-    return replace(earlier, columns=tuple(map(_merged, old, new, range(len(old)))))
+    columns = tuple(map(_merged, old, new, range(len(old))))
+    derived = (
+        own.recoded(old, columns) if isinstance(own, PairStatistics) else own
+        for own in earlier.derived
+    )
+    return replace(earlier, columns=columns, derived=tuple(derived))
 
 
 def _merged(old: Feature, new: Feature, index: int) -> Feature:

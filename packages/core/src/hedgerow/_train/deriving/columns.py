@@ -41,10 +41,8 @@ class FeatureAdder:
         features: Iterable[NewFeature] = self._derived(rows.raw, dates, out_of_fold)
         # Only a fit that will find other cuts needs the values again.
         if rows.source is not None and (rows.table is None or fit.init_model is not None):
-            features, values = list(features), {}
-            for number, own, _ in features:
-                values[number] = np.zeros(rows.source.table.n_rows, own.dtype)
-                values[number][rows.raw.rows] = own
+            features = list(features)
+            values = {number: rows.by_given_row(own) for number, own, _ in features}
             source = rows.source._replace(schema=schema, derived=values)
         features = chain(self._categories(rows.raw), features)
         layout = replace(fit.layout, row_ranks=SingleRank()) if fit.has_own_cuts else fit.layout
@@ -74,5 +72,4 @@ class FeatureAdder:
 
         for own in self.schema.derived:
             if own.columns[-1] in self.fit.layout.columns:
-                numbers = [n for n, (by, _) in self.schema.derived_features.items() if by is own]
-                yield from map(NewFeature, numbers, values_of(own))
+                yield from map(NewFeature, self.schema.numbers_of(own), values_of(own))

@@ -50,8 +50,13 @@ class ScoreTargets(NamedTuple):
         )
 
 
-def targets_of(fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats]) -> ScoreTargets:
-    """Return the targets of all ranks' chosen rows, on every rank. `dates` have all its rows."""
+def targets_of(
+    fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats], with_ends: bool = True
+) -> ScoreTargets:
+    """Return the targets of all ranks' chosen rows, on every rank. `dates` have all its rows.
+
+    `with_ends` allows targets for a label's being among the lowest, and among the highest.
+    """
     rows, objective, places = fit.train, fit.objective, np.flatnonzero(is_chosen)
     ops, step = rows.ops, objective.outputs_per_target
 
@@ -80,7 +85,7 @@ def targets_of(fit: Fit[Any], is_chosen: Flags, dates: Iterable[Floats]) -> Scor
         values = _without_trend(values, weights, gathered(times[places]))
     needs_ends = objective.has_spread or any(level != 0.5 for level in objective.leaf_quantiles)
     affords_ends = len(names) <= _FEW_TARGETS and len(values) >= _MANY_ROWS
-    if rows.task == "regression" and (needs_ends or affords_ends):
+    if rows.task == "regression" and with_ends and (needs_ends or affords_ends):
         # The words of the lowest labels need not be the opposite of those of the highest.
         low, high = _quantiles(values, weights, _END)
         names += [f"{end} {name or 'values'}" for end in ("low", "high") for name in names]

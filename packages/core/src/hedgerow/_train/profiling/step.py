@@ -58,10 +58,15 @@ def with_profile(fit: Fit[Any], model: FittedModel, moments: Moments) -> FittedM
 
 def _checked_features(fit: Fit[Any], model: FittedModel) -> Sums:
     n_features, trees = len(model.schema.features), model.trees
-    if n_features <= _MOST_FEATURES:
-        return np.arange(n_features)
-    n_splits = np.bincount(trees.feature[trees.feature != LEAF], minlength=n_features)
-    return np.flatnonzero(fit.job.ranks.allreduce(n_splits))
+    checked = np.arange(n_features)
+    if n_features > _MOST_FEATURES:
+        n_splits = np.bincount(trees.feature[trees.feature != LEAF], minlength=n_features)
+        checked = np.flatnonzero(fit.job.ranks.allreduce(n_splits))
+    # A combination moves only with its columns, which are what a reader can look into.
+    columns = [at for own in model.schema.combinations for at in own.columns]
+    return np.setdiff1d(
+        np.union1d(checked, model.schema.places[columns]), model.schema.combined_features
+    )
 
 
 def _examine(fit: Fit[Any], features: Sums, moments: Moments) -> tuple[Profile, list[Suspects]]:

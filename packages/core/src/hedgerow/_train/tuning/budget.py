@@ -20,8 +20,8 @@ _HIGH: Final = 5
 #: More folds are used until this many rows are held out, while that many pilots can be afforded.
 _HELD_OUT_ROWS, _USUAL_PILOTS = 1600, 6
 
-#: Nanoseconds for a tree outside the kernels, and the factor on that for leaves that are quantiles.
-_TREE_COST, _QUANTILE_LEAVES = 2e5, 10
+#: Nanoseconds for a tree beside its sums and its search.
+_TREE_COST: Final = 2e5
 
 
 class Budget:
@@ -48,6 +48,10 @@ class Budget:
         self._left -= cost
         return True
 
+    def affords_rounds(self, candidate: Candidate, count: int) -> bool:
+        """Return whether what is left would pay for so many more rounds of the fit itself."""
+        return count * self._round(candidate, self._pilots.fit.train.n_rows) <= self._left
+
     def refund(self, candidate: Candidate, rounds_run: int) -> None:
         self._left += self._cost(candidate, self._pilot_rounds - rounds_run)
 
@@ -67,7 +71,8 @@ class Budget:
         passes = (candidate.size.bit_length() + 1) / 2
         sums = n_rows * (pilots.entries_per_row * (0.4 + lanes / 16) + 4) * passes
         search = (
-            candidate.size * min(pilots.n_bins, n_rows * pilots.entries_per_row) * (1 + lanes / 2)
+            candidate.size
+            * min(pilots.bins.n_bins, n_rows * pilots.entries_per_row)
+            * (1 + lanes / 2)
         )
-        outside = _TREE_COST * (_QUANTILE_LEAVES if pilots.fit.objective.leaf_quantiles else 1)
-        return float(n_trees * (outside + sums + search) + 10 * n_rows * n_outputs)
+        return float(n_trees * (_TREE_COST + sums + search) + 10 * n_rows * n_outputs)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,18 @@ from hedgerow._model import Validation
 from hedgerow._objectives.queries import query_sizes
 from hedgerow._objectives.ranking import NothingToOrderError
 from hedgerow._params.defaults import boosting_choices
+from hedgerow._params.matching import Spelling, spelled
 from hedgerow._progress import PilotProgress
 from hedgerow._train.boosting.category_statistics import takes_statistics
 from hedgerow._train.fit import BoostingFit
 from hedgerow.interfaces import Floats
 
+from .blending import MEMBERS, blend_members, member_rounds
 from .budget import Budget
 from .candidates import LARGE, MIDDLING, SMALL, Candidate, Translator
 from .clocks import seasonal_columns, without_clocks
 from .schedule import Planner
+from .screening import may_combine, promising_combinations
 from .trials import Pilots, Settings, Trial
 
 #: Fewer rows say too little about any settings.
@@ -52,7 +55,11 @@ _CLOCKS_GAIN: Final = 0.1
 #: Clocks that gain less than the first share of the loss wait for the second share of the rounds.
 _NEARLY, _BEFORE_CLOCKS = 0.3, 0.4
 
-_MEMBERS: Final = 4
+#: Combinations must gain this share of the loss, over the root of the number of held-out rows.
+_LUCKY_COMBINATIONS: Final = 0.5
+
+#: Where the rounds are open, high effort has this many times the members, and the rounds for each.
+_HIGHER: Final = 2
 
 #: The members of a blend have these parameters in common.
 _SHARED: Final = ("multi_strategy", "interaction_constraints")
@@ -62,7 +69,7 @@ _LARGEST, _MOST_LEAVES = 256, 512
 
 
 class Choice(NamedTuple):
-    settings: Settings  #: a value for each "auto", and at high effort the `blend`
+    settings: Settings  #: a value for each "auto", and any `blend`
     validation: Validation | None = None  #: how well the best pilot did, if any ran
 
 
@@ -107,6 +114,8 @@ class Search:
         config = fit.config
         self._fit, self._is_high = fit, config.effort == "high"
         self._may_constrain = config.interaction_constraints is None and fit.init_model is None
+        is_open = "n_estimators" in config.automatic and not config.early_stopping_rounds
+        self._chooses_rounds = is_open and fit.init_model is None
         warm_up: int | None = config.warm_up
         if "warm_up" in config.automatic:
             # A fit that goes on from another is past its first steps.
@@ -131,10 +140,10 @@ class Search:
         self._try(MIDDLING)
         if not math.isfinite(self._trials[self._best].loss):
             return None
-        late_clocks = self._try_without_clocks()
+        delays_clocks = self._try_without_clocks()
         treatments = list(self._treatments(self._best))
         # One constraint cannot both delay the clocks and leave out the derived features for good.
-        if self._may_leave_out_derived() and not late_clocks:
+        if self._may_leave_out_derived() and not delays_clocks:
             treatments.append(replace(self._best, ignores_derived=True))
         self._try(treatments)
         is_noisy = self._length(best := self._best) < _SHORT
@@ -157,41 +166,82 @@ class Search:
                 break
             best = self._best
             self._try([best.with_penalties(1 / 36), best.with_penalties(1 / 6)])
-        validation = self._pilots.validation(self._trials[self._best])
-        if not self._is_high:
-            return Choice(late_clocks | self._for_fit(self._best), validation)
-        members = [self._for_fit(one) for one in self._members()]
-        blend = [{k: v for k, v in own.items() if k not in _SHARED} for own in members]
-        return Choice(late_clocks | members[0] | {"blend": blend}, validation)
+        return self._choice(delays_clocks)
+
+    def _choice(self, delays_clocks: bool) -> Choice:
+        """Return the settings of the best candidate, or of a blend that it leads."""
+        wanted, pilots, trial = self._try_combinations()
+        members = blend_members(self._pilots, self._trials, self._best, self._n_members())
+        lengths = list(map(self._length, members))
+        settings, planner = dict[str, Any](), self._planner
+        if self._chooses_rounds and len(members) > 1:
+            planner = planner.for_rounds(
+                member_rounds(max(lengths)) * (_HIGHER if self._is_high else 1)
+            )
+            settings["n_estimators"] = planner.n_rounds
+        if wanted:
+            settings["derived_features"] = spelled(wanted, self._fit.start.schema)
+        if delays_clocks:
+            n_first = round(planner.n_rounds * _BEFORE_CLOCKS)
+            settings["interaction_constraints"] = self._translate.without_clocks | {
+                "rounds": n_first
+            }
+        each = [self._for_fit(*own, planner) for own in zip(members, lengths, strict=True)]
+        if len(each) > 1:
+            settings["blend"] = [{k: v for k, v in own.items() if k not in _SHARED} for own in each]
+        return Choice(settings | each[0], pilots.validation(trial))
+
+    def _n_members(self) -> int:
+        """Return the size of the blend. At normal effort there is one only if it costs little."""
+        if self._is_high:
+            return MEMBERS * (_HIGHER if self._chooses_rounds else 1)
+        more = MEMBERS * member_rounds(self._length(self._best)) - self._planner.n_rounds
+        return (
+            MEMBERS if self._chooses_rounds and self._budget.affords_rounds(self._best, more) else 1
+        )
+
+    def _try_combinations(self) -> tuple[list[Spelling], Pilots, Trial]:
+        """Return any combinations that clearly help the best candidate, with its best pilot."""
+        best, pilots = self._best, self._pilots
+        plain = self._trials[best]
+        if may_combine(self._fit) and self._budget.affords(best):
+            length = self._length(best) * _REFIT
+            if wanted := promising_combinations(pilots, plain.settings, length):
+                wider = pilots.combining(wanted)
+                (trial,) = wider.run([plain.settings], self._planner.next_round)
+                assert plain.margins is not None
+                loss = wider.loss_of(plain.margins)
+                luck = _LUCKY_COMBINATIONS / math.sqrt(wider.n_held_out * wider.worth)
+                if trial.loss < loss - luck * self._usual(loss):
+                    return wanted, wider, trial
+        return [], pilots, plain
 
     def held_out_margins(self) -> tuple[Rows, Floats] | None:
         """Return the held-out rows and margins of one middling pilot, unless it diverges."""
         settings = self._for_pilot(MIDDLING[0])
-        margins = self._pilots.run([settings], self._planner.next_round, True)[0].margins
+        margins = self._pilots.run([settings], self._planner.next_round)[0].margins
         return None if margins is None else self._pilots.held_out(margins)
 
-    def _try_without_clocks(self) -> Settings:
-        """Try the best candidate without clocks, and return a constraint that delays them, if any.
+    def _try_without_clocks(self) -> bool:
+        """Try the best candidate without clocks, and return whether the fit should delay them.
 
         With no hint, later rows may lie among the training rows or after them. If the fit could
         nearly do without its clocks, the other columns go first. What they can explain is
         credited to them, and so carries over to later rows.
         """
-        if not (constraints := self._translate.without_clocks):
-            return {}
+        if not self._translate.without_clocks:
+            return False
         best, timeless = self._best, replace(self._best, ignores_clocks=True)
         self._budget.reserve((timeless,))
         self._try([timeless])
         if self._pilots.scheme == "time":
-            return {}
+            return False
         # Single rows show what the clocks are worth among the training rows, where runs hide it.
         loss, without = (
             self._pilots.loss_on_single_rows(self._trials[one]) for one in (best, timeless)
         )
-        n_first = round(self._fit.config.planned_rounds * _BEFORE_CLOCKS)
-        if without > loss + _NEARLY * self._usual(loss) or not n_first:
-            return {}
-        return {"interaction_constraints": constraints | {"rounds": n_first}}
+        has_rounds = round(self._planner.n_rounds * _BEFORE_CLOCKS) > 0
+        return has_rounds and without <= loss + _NEARLY * self._usual(loss)
 
     def _without_clocks(self) -> Settings:
         """Return a constraint that leaves out the clocks, if there are any and it may be set."""
@@ -205,7 +255,7 @@ class Search:
         They cannot for seasons. Among the training days the date itself tells those as well.
         """
         schema = self._fit.start.schema
-        return bool(schema.derived) and self._may_constrain and not seasonal_columns(schema)
+        return bool(schema.readings) and self._may_constrain and not seasonal_columns(schema)
 
     def _has_clearly_gained(self, before: Candidate) -> bool:
         return self._trials[self._best].loss < _CLEAR_GAIN * self._trials[before].loss
@@ -243,7 +293,7 @@ class Search:
                 new[candidate] = settings
         for display in self._fit.job.displays:
             display(PilotProgress(len(self._trials), len(known)))
-        trials = self._pilots.run(list(new.values()), self._planner.next_round, self._is_high)
+        trials = self._pilots.run(list(new.values()), self._planner.next_round)
         for candidate, trial in zip(new, trials, strict=True):
             self._trials[candidate] = trial
             self._budget.refund(candidate, trial.rounds[-1])
@@ -260,25 +310,6 @@ class Search:
 
         return min(self._trials, key=handicapped)
 
-    def _members(self) -> list[Candidate]:
-        """Return a blend's members: the best, and then those that lower its loss the most."""
-        members = [self._best]
-        margins = {
-            one: trial.margins.astype(float)
-            for one, trial in self._trials.items()
-            if trial.margins is not None and one.may_blend_with(members[0])
-        }
-        total = margins[members[0]]
-        while len(members) < _MEMBERS:
-            # A second copy differs only by its draws, so the other kinds have their turn first.
-            others = [one for one in margins if one not in members or len(members) > 1] or members
-            losses = [
-                self._pilots.loss_of((total + margins[one]) / (len(members) + 1)) for one in others
-            ]
-            members.append(others[losses.index(min(losses))])
-            total = total + margins[members[-1]]
-        return members
-
     def _usual(self, loss: float) -> float:
         """Return the part of a loss that can fall. A robust loss over one spread is outliers'."""
         return min(loss, 1.0) if self._fit.objective.is_robust else abs(loss)
@@ -292,9 +323,9 @@ class Search:
         rate, warm_up = self._planner.pilot
         return self._translate(candidate, rate, warm_up) | {"warm_up": warm_up}
 
-    def _for_fit(self, candidate: Candidate) -> Settings:
+    def _for_fit(self, candidate: Candidate, length: float, planner: Planner) -> Settings:
         """Return the settings for the fit, whose extra rows bear more length and larger trees."""
-        length, n_rows = self._length(candidate), self._fit.train.n_rows
+        n_rows = self._fit.train.n_rows
         growth = math.sqrt(n_rows / self._pilots.n_rows)
         if length > _SHORT and candidate.leaves:
             candidate = replace(candidate, leaves=min(int(candidate.leaves * growth), _MOST_LEAVES))
@@ -302,4 +333,4 @@ class Search:
             candidate = replace(candidate, depth=candidate.depth + int(growth).bit_length() - 1)
         length *= _REFIT * (math.sqrt(growth) if length > _SHORT else growth)
         translate = replace(self._translate, n_rows=n_rows)
-        return translate(candidate, *self._planner.schedule(length))
+        return translate(candidate, *planner.schedule(length))

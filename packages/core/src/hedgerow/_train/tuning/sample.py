@@ -1,12 +1,13 @@
 """The rows that the pilots see: a bounded sample, of which every rank gets a whole copy."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Final
 
 import numpy as np
 from scipy import sparse
 
-from hedgerow._dataset.gathering import whole_rows, whole_table
+from hedgerow._dataset.gathering import whole_rows, whole_table, whole_values
 from hedgerow._dataset.rows import Rows
 from hedgerow._dataset.splitting import sample_of
 from hedgerow._train.boosting.evaluation import replayed_margins
@@ -46,6 +47,8 @@ def draw_sample(fit: BoostingFit, backend: TreeBackend) -> tuple[Rows, float]:
     if fit.init_model:  # The pilots go on from it, as the fit will.
         rows = replace(rows, offsets=replayed_margins(layout, fit.start, rows))
     whole, values = whole_rows(layout, rows, backend)
+    if train.is_small:
+        whole = replace(whole, given_values=cache(partial(whole_values, layout, rows)))
     return whole, _entries(values) / rows.n_rows
 
 

@@ -43,7 +43,7 @@ class Planner:
 
     def __init__(self, n_rounds: int, own_warm_up: int | None) -> None:
         """Plan a fit of `n_rounds`. `own_warm_up` is its warm-up, if that is not to be chosen."""
-        self._n_rounds, self._own_warm_up = n_rounds, own_warm_up
+        self.n_rounds, self._own_warm_up = n_rounds, own_warm_up
         growth = math.sqrt(n_rounds / _ROUNDS)
         self._highest = min(_RATE / math.sqrt(min(growth, 1)), _HIGHEST_RATE)
         self.longest = _LENGTH * max(growth, 1)
@@ -51,6 +51,10 @@ class Planner:
         self.pilot = Schedule(rounded(self._highest), min(_PILOT_WARM_UP, n_rounds // 2))
         rates = self.pilot.learning_rate * warmth(np.arange(self.pilot_rounds), self.pilot.warm_up)
         self._lengths = np.cumulative_sum(rates, include_initial=True).tolist()
+
+    def for_rounds(self, n_rounds: int) -> "Planner":
+        """Return the planner of the same fit with another number of rounds."""
+        return Planner(n_rounds, self._own_warm_up)
 
     def next_round(self, trial: Trial) -> int | None:
         """Return the round of a pilot's next loss, or None once well past its best."""
@@ -69,7 +73,7 @@ class Planner:
 
     def schedule(self, length: float) -> Schedule:
         """Return the fit's rate and warm-up. The warm-up shrinks before the rate gets too high."""
-        n_rounds, length = self._n_rounds, min(length, self.longest)
+        n_rounds, length = self.n_rounds, min(length, self.longest)
         warm_up = self._own_warm_up
         if warm_up is None:
             affordable = (n_rounds - length / self._highest) / _LOST

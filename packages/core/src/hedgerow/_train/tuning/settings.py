@@ -9,8 +9,9 @@ from hedgerow._params.losses import (
     default_metric_weighs_classes,
     unused_parameter_warnings,
 )
-from hedgerow._params.resolving import resolve_boosting
+from hedgerow._params.resolving import for_features, resolve_boosting
 from hedgerow._progress import phase
+from hedgerow._train.deriving import with_listed_combinations
 from hedgerow._train.fingerprint import open_checkpoints
 from hedgerow._train.fit import BoostingFit, with_weight_unit
 from hedgerow.interfaces import Trees
@@ -22,7 +23,9 @@ from .noise import NOISE_PARAMETERS, choose_noise
 def choose_settings(fit: BoostingFit) -> BoostingFit:
     """Return the fit with its `members`: from its checkpoint, from pilot fits or from a recipe."""
     fit = with_weight_unit(fit)
-    checkpoints, given = open_checkpoints(fit), fit.config
+    checkpoints = open_checkpoints(fit)
+    fit = with_listed_combinations(fit)
+    given = fit.config
     if checkpoints is not None and (saved := checkpoints.saved) is not None:
         # Pilots would choose otherwise for another n_estimators, and the saved rounds not suit.
         choice = Choice(saved.model.resolved or {}, saved.model.validation)
@@ -33,9 +36,18 @@ def choose_settings(fit: BoostingFit) -> BoostingFit:
             fit = _with_noise(fit, noise := choose_noise(fit))
             choice = choose_automatic_values(fit)
 
-    rows, start = fit.train, fit.start
+    if chosen := choice.settings.get("derived_features"):
+        places, config = fit.start.schema.places, replace(fit.config, derived_features=chosen)
+        fit = with_listed_combinations(replace(fit, config=config))
+        given = for_features(given, fit.start.schema, places)
+    rows, start, settings = fit.train, fit.start, noise | choice.settings
+    if "n_estimators" not in given.automatic:
+        # A resumed fit may be given more rounds than its pilots chose.
+        settings.pop("n_estimators", None)
+    elif "n_estimators" in settings:
+        fit = replace(fit, config=replace(fit.config, n_estimators=settings["n_estimators"]))
     members, resolved = resolve_boosting(
-        given, noise | choice.settings, start.schema, rows.n_rows, rows.labels.shape[1]
+        given, settings, start.schema, rows.n_rows, rows.labels.shape[1]
     )
     for warning in unused_parameter_warnings(given, fit.objective, fit.metrics):
         fit.job.warn(warning)

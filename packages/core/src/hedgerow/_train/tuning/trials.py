@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Self, TypeAlias
 
 import numpy as np
 
@@ -22,13 +23,16 @@ from hedgerow._model import TargetScaling, Validation, initial_margins, predicti
 from hedgerow._objectives.normal import OfMeans
 from hedgerow._params.execution import open_backend, thread_count
 from hedgerow._params.losses import metric_named
+from hedgerow._params.matching import Spelling
 from hedgerow._params.resolving import resolve_boosting
 from hedgerow._train.boosting.booster import Booster
+from hedgerow._train.deriving import with_combinations
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.sampling import Purpose, tree_keys
 from hedgerow.interfaces import (
     Array,
     DataError,
+    FeatureBins,
     Flags,
     Floats,
     HostArray,
@@ -45,6 +49,9 @@ from .sample import draw_sample
 Settings: TypeAlias = dict[str, Any]
 
 FOLDS: Final = 5
+
+#: Features that were chosen by the labels are judged on at most so many folds, which had no say.
+_JUDGING_FOLDS: Final = 2
 
 #: Under a robust loss, a held-out label counts as at most this many spreads from the median.
 _FARTHEST: Final = 2.0**20
@@ -63,8 +70,7 @@ class Trial:
     settings: Settings
     rounds: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
-    #: The held-out margins at the least loss, fold after fold. Only the rank that ran the
-    #: trial has them, unless they were asked for.
+    #: The held-out margins at the least loss, fold after fold.
     margins: HostArray | None = None
 
     @property
@@ -93,7 +99,12 @@ class Pilots:
         if objective.scales_targets:
             sample = less_offsets(sample, objective)
             self._scaling = scaling_for(objective, sample, config.scale_targets, lambda _: None)
-        self.sample, key = sample, tree_keys(config.random_state, 1)[Purpose.PILOTS]
+        layout = Layout.of(
+            self._backend, SingleRank(), "row", range(len(fit.start.schema.features))
+        )
+        #: The fit as if it had only the sample, on one rank.
+        self.alone = replace(fit, layout=layout, train=sample, evaluation=[])
+        key = tree_keys(config.random_state, 1)[Purpose.PILOTS]
         self._splitter = Splitter.of(sample, sample.table)
         self.scheme, self._dealt = self._splitter.scheme, self._splitter.folds(key, FOLDS)
         # Few groups or times may leave a fold empty, which then comes last.
@@ -102,11 +113,30 @@ class Pilots:
         self._scored_folds = np.where(self._splitter.is_copy, FOLDS, self._folds)
         slope = {"huber_slope": config.huber_slope / float(self._scaling.scale.max())}
         self._metric = metric_named(objective.default_metric, {**config.parameters, **slope})
-        assert sample.table is not None
-        self.bins, self.n_bins = sample.table.cuts.bins, sample.table.cuts.bins.n_bins
         self.n_folds, self.worth = 1, self._row_worth()
         self._held_out: list[tuple[Array, Rows]] = []
         self._first_margins: HostArray | None = None  # The held-out ones, before any tree.
+
+    @property
+    def sample(self) -> Rows:
+        return self.alone.train
+
+    @property
+    def bins(self) -> FeatureBins:
+        assert self.sample.table is not None
+        return self.sample.table.cuts.bins
+
+    def spare_rows(self) -> Rows:
+        """Return the rows from which features may be chosen, since `combining` holds out others."""
+        return self.sample.subset(self._folds >= min(self.n_folds, _JUDGING_FOLDS))
+
+    def combining(self, wanted: Sequence[Spelling]) -> Self:
+        """Return pilots whose sample has these combinations too. They hold out the first folds."""
+        wider = copy(self)
+        wider.alone = with_combinations(self.alone, wanted)
+        wider.use_folds(min(self.n_folds, _JUDGING_FOLDS))
+        wider._first_margins = None
+        return wider
 
     def use_folds(self, count: int) -> None:
         """Hold out each of the first `count` folds in turn, or as many as there are."""
@@ -218,9 +248,9 @@ class Pilots:
         return ordered
 
     def loss_of(self, margins: HostArray) -> float:
-        """Return the held-out loss of margins that are laid out as a trial's."""
-        ends = np.cumsum([len(places) for places, _ in self._held_out])[:-1]
-        parts = map(self._backend.to_device, np.split(margins, ends))
+        """Return the held-out loss of margins that are laid out as a trial's, of any more folds."""
+        ends = np.cumsum([len(places) for places, _ in self._held_out])
+        parts = map(self._backend.to_device, np.split(margins, ends)[:-1])
         return self._mean(
             [self._loss(rows, own) for (_, rows), own in zip(self._held_out, parts, strict=True)]
         )
@@ -229,7 +259,6 @@ class Pilots:
         self,
         candidates: Sequence[Settings],
         next_round: Callable[[Trial], int | None],
-        share_margins: bool = False,
     ) -> list[Trial]:
         """Try the candidates, shared among the ranks. `next_round` says when to take a loss."""
         ranks, n_threads, cancelled = self.fit.job.ranks, self._n_threads, Event()
@@ -244,9 +273,7 @@ class Pilots:
                     self._run_in_step(some, next_round, each, cancelled)
             finally:
                 cancelled.set()
-        shared = trials if share_margins else [replace(own, margins=None) for own in trials]
-        gathered = ranks.allgather_objects(shared)
-        gathered[ranks.rank] = trials
+        gathered = ranks.allgather_objects(trials)
         return [gathered[at % ranks.size][at // ranks.size] for at in range(len(candidates))]
 
     def _run_in_step(
@@ -280,19 +307,18 @@ class Pilots:
     def _start(self, n_threads: int, trial: Trial, fold: int) -> "_FoldFit":
         """Start a fold's fit. Its held-out rows stay with no weight, so they get margins too."""
         backend = open_backend("cpu", n_threads) if self._is_cpu else self._backend
-        start, flags = self.fit.start, (self._folds != fold).astype(np.float32)[:, None]
-        rows = replace(self.sample, ops=backend).reweighted(backend.to_device(flags))
-        (config,), _ = resolve_boosting(
-            self.fit.config, trial.settings, start.schema, self.n_rows, self.n_outputs
-        )
-        alone = replace(
-            self.fit,
-            job=replace(self.fit.job, evaluator=backend.split_evaluator()),
-            layout=Layout.of(backend, SingleRank(), "row", range(len(start.schema.features))),
-        )
+        flags = backend.to_device((self._folds != fold).astype(np.float32)[:, None])
+        rows = replace(self.sample, ops=backend).reweighted(flags)
+        return _FoldFit(trial, self.booster(replace(self.alone, train=rows), trial.settings), fold)
+
+    def booster(self, fit: BoostingFit, settings: Settings) -> Booster:
+        """Start to boost a fit like `alone` with these settings, on the back end of its rows."""
+        rows, schema = fit.train, fit.start.schema
+        (config,), _ = resolve_boosting(fit.config, settings, schema, self.n_rows, self.n_outputs)
+        job = replace(fit.job, evaluator=rows.ops.split_evaluator())
+        fit = replace(fit, job=job, layout=replace(fit.layout, backend=rows.ops))
         base = None if rows.offsets is None else np.zeros(self.n_outputs)
-        booster = Booster(alone, rows, config.in_weight_units(), self._scaling, base)
-        return _FoldFit(trial, booster, fold)
+        return Booster(fit, rows, config.in_weight_units(), self._scaling, base)
 
     def _advance(self, cancelled: Event, fit: "_FoldFit") -> tuple[float, Array]:
         try:
