@@ -219,7 +219,7 @@ CASES["dates and text"] = Case(hr.BoostingRegressor, *tickets(300), eval_set=[ti
 CASES["combinations"] = Case(
     hr.BoostingRegressor,
     *orders(900),
-    {"max_depth": "auto", "n_estimators": 8},
+    {"max_depth": "auto", "n_estimators": 100},
     eval_set=[orders(60, seed=1)],
 )
 

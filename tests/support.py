@@ -74,6 +74,11 @@ def shrink_samples(patch):
     patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_GROUPS", 10)
     patch.setattr("hedgerow._dataset.splitting.splitter._SAMPLED_RUNS", 8)
     patch.setattr("hedgerow._train.tuning.sample._USUAL_ROWS", 130)
+    combine_in_short_fits(patch)
+
+
+def combine_in_short_fits(patch):
+    patch.setattr("hedgerow._train.tuning.screening._LEAST_ROUNDS", 0)
 
 
 def mixed_table(n_rows, n_outputs=2, seed=0):
@@ -169,6 +174,5 @@ def orders(n_rows, seed=0):
             "item": [f"item {own}" for own in item],
         }
     )
-    return X, (20 * X.billed / X.paid).to_numpy() + 2 * of_pairs[shop, item] + random.normal(
-        0, 0.3, n_rows
-    )
+    truth = (20 * X.billed / X.paid).to_numpy() + 2 * of_pairs[shop, item]
+    return X, truth + random.normal(0, 0.3, n_rows)

@@ -21,7 +21,7 @@ from hedgerow_gpu.backend import GpuBackend
 from hedgerow_gpu.gradients import fused_gradients
 from hedgerow_gpu.rows import GpuRows
 from problems import problems
-from support import mixed_table, model_bytes, shrink_batches
+from support import mixed_table, model_bytes, orders, shrink_batches
 
 
 def shops(n_categories, n_targets):
@@ -37,6 +37,31 @@ def shops(n_categories, n_targets):
 @pytest.mark.parametrize("name", CASES)
 def test_cases(name):
     assert_cpu_bytes(CASES[name])
+
+
+@pytest.mark.parametrize("has_cpu", [True, False])
+def test_a_bare_fit_with_its_blend_and_combinations(monkeypatch, has_cpu):
+    """Without the CPU's package, the pilots and their screening run on the device too."""
+
+    def missing(*_):
+        raise PluginError("Not installed.")
+
+    for name, value in {
+        "blending._ROUNDS": {0: 3},
+        "schedule._PILOT_ROUNDS": 6,
+        "schedule._PILOT_WARM_UP": 0,
+        "screening._ROUNDS": 6,
+    }.items():
+        monkeypatch.setattr(f"hedgerow._train.tuning.{name}", value)
+    rows, labels = orders(900)
+    wanted = hr.BoostingRegressor(backend="cpu").fit(rows, labels)
+    assert len(wanted.params_["blend"]) == 4
+    assert {"billed / paid", "shop & item"} <= set(wanted.derived_features_)
+    if not has_cpu:
+        monkeypatch.setattr("hedgerow._train.tuning.trials.open_backend", missing)
+    found = hr.BoostingRegressor(backend="gpu").fit(rows, labels)
+    assert model_bytes(found) == model_bytes(wanted)
+    assert_same_bits(found.predict(rows), wanted.predict(rows))
 
 
 @SEEDED

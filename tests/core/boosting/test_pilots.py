@@ -16,7 +16,7 @@ from hedgerow._model import checkpoints
 from hedgerow._train.tuning import sample, trials
 from hedgerow.interfaces import DataError, PluginError
 from problems import problems, squared_error
-from support import fit_on_ranks, mixed_table, model_bytes
+from support import combine_in_short_fits, fit_on_ranks, mixed_table, model_bytes
 
 X, Y = mixed_table(700, 2)
 PILOTED = problems(sizes=(120, 300), forest=False, pilots=True)
@@ -48,6 +48,7 @@ def smooth(n_rows, noise, seed=0):
 @given(PILOTED, st.sampled_from(["row", "column"]), st.booleans(), st.data())
 def test_the_choice_is_the_same_however_the_fit_runs(problem, by, is_sampled, data):
     with pytest.MonkeyPatch.context() as patch:
+        combine_in_short_fits(patch)
         if is_sampled:
             for name, count in {"_USUAL_ROWS": 110, "_MOST_CELLS": 500, "_LEAST_ROWS": 80}.items():
                 patch.setattr(sample, name, count)
@@ -64,11 +65,12 @@ def test_the_choice_is_the_same_however_the_fit_runs(problem, by, is_sampled, da
 @settings(max_examples=30)
 @given(PILOTED)
 def test_params_give_the_same_trees_with_no_pilots(problem):
-    model = problem.fit()
-    functions = {"objective": problem.parameters.get("objective")}
-    again = problem.kind(**model.params_ | functions)
-    assert "auto" not in model.params_.values()
     with pytest.MonkeyPatch.context() as patch:
+        combine_in_short_fits(patch)
+        model = problem.fit()
+        functions = {"objective": problem.parameters.get("objective")}
+        again = problem.kind(**model.params_ | functions)
+        assert "auto" not in model.params_.values()
         forbid_pilots(patch)
         assert same_trees(again.fit(**problem.arguments()), model)
 
@@ -108,7 +110,7 @@ def test_more_effort_gives_a_better_model_and_clean_labels_a_higher_rate():
     errors = np.mean([[rmse(model, *later) for model in own] for own in fits], axis=0)
     assert errors[2] < errors[1] < 0.9 * errors[0]
     _, normal, high = fits[0]
-    assert (normal._fitted.n_rounds, high._fitted.n_rounds) == (300, 1200)
+    assert (normal._fitted.n_rounds, high._fitted.n_rounds) == (4 * 300, 8 * 600)
     noisy = hr.BoostingRegressor().fit(*smooth(1500, 4))
     assert noisy.params_["learning_rate"] < normal.params_["learning_rate"] / 3
 

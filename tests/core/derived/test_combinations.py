@@ -57,17 +57,28 @@ def test_noise_earns_no_combination(seed):
     """They are the best of hundreds, so they would seem to help on the rows that chose them."""
     random = np.random.default_rng(seed)
     rows, labels = random.normal(size=(400, 12)), random.normal(size=400)
-    assert hr.BoostingRegressor(n_estimators=50).fit(rows, labels).derived_features_ == []
+    assert hr.BoostingRegressor(n_estimators=100).fit(rows, labels).derived_features_ == []
 
 
-def test_a_column_that_differs_from_a_leading_one_only_now_and_then_is_found():
+def test_a_fit_of_few_rounds_tries_none():
+    assert hr.BoostingRegressor(n_estimators=99).fit(X, Y).derived_features_ == []
+
+
+def test_when_no_row_is_spare_none_is_tried():
+    """The two folds that would judge the combinations hold every row."""
+    model = hr.BoostingRegressor(n_estimators=100).fit(X[:300], Y[:300], groups=np.arange(300) % 2)
+    assert model.derived_features_ == []
+
+
+@pytest.mark.parametrize("leads", [True, False])
+def test_a_column_that_differs_from_another_only_now_and_then_is_found(leads):
     random = np.random.default_rng(0)
     rows = random.lognormal(size=(3000, 40))
     is_short = random.random(3000) < 0.3
-    rows[:, 31] = rows[:, 5] * np.where(is_short, 0.999, 1.0)
-    labels = np.log(rows[:, :16]).sum(axis=1) + np.log(rows[:, 5]) + 4 * is_short
+    rows[:, 31] = rows[:, 25] * np.where(is_short, 0.999, 1.0)
+    labels = np.log(rows[:, :16]).sum(axis=1) + 2 * leads * np.log(rows[:, 25]) + 4 * is_short
     found = hr.BoostingRegressor(n_estimators=100).fit(rows, labels).derived_features_
-    assert "x5 / x31" in found
+    assert {"x25 - x31", "x25 / x31"} & set(found)
 
 
 def test_params_give_the_same_trees_with_no_pilots(model, monkeypatch):
@@ -78,7 +89,7 @@ def test_params_give_the_same_trees_with_no_pilots(model, monkeypatch):
 
 
 def test_the_pilots_choose_alike_however_the_table_comes(tmp_path):
-    estimator, watch = hr.BoostingRegressor(n_estimators=20), {"eval_set": [(NEW_X, NEW_Y)]}
+    estimator, watch = hr.BoostingRegressor(n_estimators=100), {"eval_set": [(NEW_X, NEW_Y)]}
     weights = np.arange(len(X)) % 7 > 0
     first = clone(estimator).fit(X, Y, weights, **watch)
     assert first.derived_features_
@@ -98,7 +109,7 @@ def test_the_pilots_choose_alike_however_the_table_comes(tmp_path):
 
 def test_a_sparse_table_gets_those_of_the_dense_one():
     rows = X[["billed", "paid", "weight"]].to_numpy() * (np.arange(len(X)) % 9 > 0)[:, None]
-    dense = hr.BoostingRegressor(n_estimators=20).fit(rows, rows[:, 0] > rows[:, 1])
+    dense = hr.BoostingRegressor(n_estimators=100).fit(rows, rows[:, 0] > rows[:, 1])
     spread = clone(dense).fit(sparse.csr_array(rows), rows[:, 0] > rows[:, 1])
     assert dense.derived_features_
     assert model_bytes(spread) == model_bytes(dense)
@@ -199,10 +210,10 @@ def test_a_continued_fit_keeps_them_and_splits_on_no_statistic_of_its_own_labels
 
 
 def test_constraints_hold():
-    signed = hr.BoostingRegressor(n_estimators=50, monotone_constraints={"billed": -1}).fit(X, Y)
+    signed = hr.BoostingRegressor(n_estimators=100, monotone_constraints={"billed": -1}).fit(X, Y)
     assert not any("billed" in name for name in signed.derived_features_)
     assert (signed.predict(NEW_X.assign(billed=NEW_X.billed + 1)) <= signed.predict(NEW_X)).all()
-    apart = hr.BoostingRegressor(n_estimators=50, interaction_constraints=[["billed"], ["paid"]])
+    apart = hr.BoostingRegressor(n_estimators=100, interaction_constraints=[["billed"], ["paid"]])
     assert apart.fit(X, Y).derived_features_ == []
     with pytest.raises(ParameterError, match="could move against"):
         hr.BoostingRegressor(**LISTED, monotone_constraints={"paid": 1}).fit(X, Y)
@@ -227,7 +238,7 @@ def test_a_wrong_list_is_refused(listed, message):
 def test_a_large_table_gets_none_unasked_and_its_dataset_cannot(monkeypatch):
     for module in ("_dataset.state", "_train.tuning.screening"):
         monkeypatch.setattr(f"hedgerow.{module}.SMALL_CELLS", 1000)
-    assert hr.BoostingRegressor(n_estimators=20).fit(X, Y).derived_features_ == []
+    assert hr.BoostingRegressor(n_estimators=100).fit(X, Y).derived_features_ == []
     assert len(hr.BoostingRegressor(**LISTED).fit(X, Y).derived_features_) == len(COMBINATIONS)
     with pytest.raises(DataError, match="keeps only bins"):
         hr.BoostingRegressor(**LISTED).fit(hr.Dataset(X, Y))

@@ -85,7 +85,8 @@ def test_the_pilots_leave_out_parts_that_are_only_noise():
     y = np.sin(3 * X.x) * X.z + random.normal(size=600) / 9
     X = X.assign(sent=moments(600, 400), paid=moments(600, 400, seed=1))
     model = hr.BoostingRegressor().fit(X, y)
-    assert set(hr.trees_table(model).feature.dropna()) <= set(X)
+    of_numbers = {f"x {operator} z" for operator in "+-*/"}
+    assert set(hr.trees_table(model).feature.dropna()) <= set(X) | of_numbers
     assert "left out by the pilots: hour of sent" in hr.describe(model)
     again = hr.BoostingRegressor(**model.params_).fit(X, y)
     assert np.array_equal(again.predict(X), model.predict(X))

@@ -166,55 +166,63 @@ class Search:
                 break
             best = self._best
             self._try([best.with_penalties(1 / 36), best.with_penalties(1 / 6)])
-        return self._choice(delays_clocks)
+        combinations, validation = self._try_combinations()
+        return Choice(self._settings(combinations, delays_clocks), validation)
 
-    def _choice(self, delays_clocks: bool) -> Choice:
+    def _settings(self, combinations: list[Spelling], delays_clocks: bool) -> Settings:
         """Return the settings of the best candidate, or of a blend that it leads."""
-        wanted, pilots, trial = self._try_combinations()
         members = blend_members(self._pilots, self._trials, self._best, self._n_members())
         lengths = list(map(self._length, members))
         settings, planner = dict[str, Any](), self._planner
         if self._chooses_rounds and len(members) > 1:
-            planner = planner.for_rounds(
-                member_rounds(max(lengths)) * (_HIGHER if self._is_high else 1)
-            )
+            factor = _HIGHER if self._is_high else 1
+            planner = planner.for_rounds(factor * member_rounds(max(lengths)))
             settings["n_estimators"] = planner.n_rounds
-        if wanted:
-            settings["derived_features"] = spelled(wanted, self._fit.start.schema)
+        if combinations:
+            settings["derived_features"] = spelled(combinations, self._fit.start.schema)
         if delays_clocks:
-            n_first = round(planner.n_rounds * _BEFORE_CLOCKS)
-            settings["interaction_constraints"] = self._translate.without_clocks | {
-                "rounds": n_first
-            }
+            delay = {"rounds": round(planner.n_rounds * _BEFORE_CLOCKS)}
+            settings["interaction_constraints"] = self._translate.without_clocks | delay
         each = [self._for_fit(*own, planner) for own in zip(members, lengths, strict=True)]
         if len(each) > 1:
             settings["blend"] = [{k: v for k, v in own.items() if k not in _SHARED} for own in each]
-        return Choice(settings | each[0], pilots.validation(trial))
+        return settings | each[0]
 
     def _n_members(self) -> int:
         """Return the size of the blend. At normal effort there is one only if it costs little."""
         if self._is_high:
             return MEMBERS * (_HIGHER if self._chooses_rounds else 1)
         more = MEMBERS * member_rounds(self._length(self._best)) - self._planner.n_rounds
-        return (
-            MEMBERS if self._chooses_rounds and self._budget.affords_rounds(self._best, more) else 1
-        )
+        is_cheap = self._chooses_rounds and self._budget.affords_rounds(self._best, more)
+        return MEMBERS if is_cheap else 1
 
-    def _try_combinations(self) -> tuple[list[Spelling], Pilots, Trial]:
-        """Return any combinations that clearly help the best candidate, with its best pilot."""
-        best, pilots = self._best, self._pilots
+    def _try_combinations(self) -> tuple[list[Spelling], Validation | None]:
+        """Return any combinations that clearly help, and how well the best candidate does."""
+        best, pilots, wanted = self._best, self._pilots, list[Spelling]()
         plain = self._trials[best]
         if may_combine(self._fit) and self._budget.affords(best):
-            length = self._length(best) * _REFIT
-            if wanted := promising_combinations(pilots, plain.settings, length):
-                wider = pilots.combining(wanted)
-                (trial,) = wider.run([plain.settings], self._planner.next_round)
-                assert plain.margins is not None
-                loss = wider.loss_of(plain.margins)
-                luck = _LUCKY_COMBINATIONS / math.sqrt(wider.n_held_out * wider.worth)
-                if trial.loss < loss - luck * self._usual(loss):
-                    return wanted, wider, trial
-        return [], pilots, plain
+            wanted = promising_combinations(pilots, plain.settings, self._length(best) * _REFIT)
+        if wanted:
+            wider = pilots.combining(wanted)
+            (trial,) = wider.run([plain.settings], self._planner.next_round)
+            assert plain.margins is not None
+            loss = wider.loss_of(plain.margins)
+            luck = _LUCKY_COMBINATIONS / math.sqrt(wider.n_held_out * wider.worth)
+            if trial.loss < loss - luck * self._usual(loss):
+                validation = wider.validation(trial)
+                if self._is_high:
+                    self._try_again(wider)
+                return wanted, validation
+        return [], pilots.validation(plain)
+
+    def _try_again(self, wider: Pilots) -> None:
+        """Compare the candidates anew, since a combination does the work of several splits."""
+        best, trials = self._best, self._trials
+        others = sorted(filter(best.may_blend_with, trials), key=lambda one: trials[one].loss)
+        wider.use_folds(self._pilots.n_folds)
+        self._pilots, self._trials = wider, {}
+        self._budget.reserve((best,))
+        self._try([best, *others])
 
     def held_out_margins(self) -> tuple[Rows, Floats] | None:
         """Return the held-out rows and margins of one middling pilot, unless it diverges."""

@@ -28,14 +28,18 @@ from .trials import Pilots, Settings
 #: Of the table, and of the short fit, which few groups or times may leave with none.
 _LEAST_ROWS, _LEAST_SPARE_ROWS = 200, 50
 
+#: A fit of fewer rounds would spend most of its time here. It is also so short of splits that any
+#: feature which serves two columns at once would pass.
+_LEAST_ROUNDS: Final = 100
+
 #: So many columns of numbers and of categories are combined, and so many features are kept.
 _LEADING_NUMBERS, _LEADING_CATEGORIES, _KEPT = 12, 10, 12
 
 #: A combination with less than this share of the best one's gain would only blur the model.
 _LEAST_SHARE: Final = 0.05
 
-#: A leading column is also combined with so many of those nearest to it, as so many rows show them.
-_NEAREST, _COMPARED_ROWS = 2, 512
+#: So many columns are also compared with the one nearest in value, as so many rows show it.
+_COMPARED_COLUMNS, _COMPARED_ROWS = 64, 512
 
 #: Trees find the combinations of columns with fewer values, or fewer categories, by themselves.
 _LEAST_VALUES, _LEAST_CATEGORIES = 8, 24
@@ -69,7 +73,8 @@ def may_combine(fit: BoostingFit) -> bool:
     # A combination would let two columns meet that the user's constraints keep apart.
     is_open = config.derived_features == "auto" and config.interaction_constraints is None
     is_small = _LEAST_ROWS <= rows.n_rows <= SMALL_CELLS / len(fit.start.schema)
-    return is_open and is_small and fit.init_model is None
+    is_long = config.planned_rounds >= _LEAST_ROUNDS
+    return is_open and is_small and is_long and fit.init_model is None
 
 
 def promising_combinations(pilots: Pilots, settings: Settings, length: float) -> list[Spelling]:
@@ -86,14 +91,16 @@ def promising_combinations(pilots: Pilots, settings: Settings, length: float) ->
     rate = min(_RATE_SHARE * length, _HIGHEST_RATE)
     settings = settings | _SHORT_FIT | {"learning_rate": rate}
 
-    leading = numbers
+    worth = np.zeros(len(fit.start.schema))
     if len(numbers) > _LEADING_NUMBERS or len(categories) > _LEADING_CATEGORIES:
         plain = _gains(pilots, _bounded(fit, 0), settings | {"colsample_bytree": 0.6})
         worth = plain[fit.start.schema.places[:-1]]
-        leading = _leading(numbers, worth, _LEADING_NUMBERS)
-        categories = _leading(categories, worth, _LEADING_CATEGORIES)
-    pairs = {*combinations(leading, 2), *_with_nearest(fit.train, leading, numbers)}
-    wanted = [*_arithmetic(fit.train, sorted(pairs))]
+    categories = _leading(categories, worth, _LEADING_CATEGORIES)
+    arithmetic = {
+        *_arithmetic(spare, _leading(numbers, worth, _LEADING_NUMBERS)),
+        *_with_nearest(spare, _leading(numbers, worth, _COMPARED_COLUMNS)),
+    }
+    wanted = sorted(arithmetic)
     wanted += [(left, PAIRED, right) for left, right in combinations(categories, 2)]
     fit = with_combinations(_bounded(fit, len(wanted)), wanted)
     gains, schema = _gains(pilots, fit, settings), fit.start.schema
@@ -141,31 +148,29 @@ def _bounded(fit: BoostingFit, n_combinations: int) -> BoostingFit:
     return replace(fit, train=rows.subset(sample_of(rows, key, most)))
 
 
-def _with_nearest(rows: Rows, leading: list[int], numbers: list[int]) -> Iterator[tuple[int, int]]:
-    """Pair each leading column with those that often have nearly its value.
-
-    Such columns, like an amount billed and an amount paid, look the same to a tree. So only one of
-    them leads, and what tells is how they differ.
-    """
-    if len(numbers) == len(leading):
-        return
-    values = rows.values(numbers)[:: rows.n_rows // _COMPARED_ROWS + 1].astype(np.float64)
-    for at in leading:
-        with np.errstate(all="ignore"):
-            gaps = np.sort(np.abs(values - values[:, [numbers.index(at)]]), axis=0)
-        others = [
-            numbers[own] for own in gaps[len(gaps) // 4].argsort(stable=True) if numbers[own] != at
-        ]
-        yield from ((min(at, own), max(at, own)) for own in others[:_NEAREST])
-
-
-def _arithmetic(rows: Rows, pairs: list[tuple[int, int]]) -> Iterator[Spelling]:
-    if not (positions := sorted({at for own in pairs for at in own})):
+def _arithmetic(rows: Rows, positions: list[int]) -> Iterator[Spelling]:
+    if len(positions) < 2:
         return
     spreads = dict(zip(positions, map(_spread, rows.values(positions).T), strict=True))
-    for left, right in pairs:
+    for left, right in combinations(positions, 2):
         narrow, wide = sorted((spreads[left], spreads[right]))
         yield from ((left, own, right) for own in ("/*-+" if wide < _WIDER * narrow else "/*"))
+
+
+def _with_nearest(rows: Rows, positions: list[int]) -> Iterator[Spelling]:
+    """Compare each column with the one that most often has nearly its value.
+
+    Such columns, like an amount billed and an amount paid, look the same to a tree. So at most one
+    of them leads, and what tells is how they differ.
+    """
+    if len(positions) <= _LEADING_NUMBERS:
+        return
+    values = rows.values(positions)[:: rows.n_rows // _COMPARED_ROWS + 1].astype(np.float64)
+    for place, at in enumerate(positions):
+        with np.errstate(all="ignore"):
+            gaps = np.sort(np.abs(values - values[:, [place]]), axis=0)[len(values) // 4]
+        other = next(positions[own] for own in gaps.argsort(stable=True) if own != place)
+        yield from ((min(at, other), own, max(at, other)) for own in "/-")
 
 
 def _spread(values: Floats) -> float:

@@ -128,7 +128,8 @@ class Pilots:
 
     def spare_rows(self) -> Rows:
         """Return the rows from which features may be chosen, since `combining` holds out others."""
-        return self.sample.subset(self._folds >= min(self.n_folds, _JUDGING_FOLDS))
+        is_spare = self._folds >= min(self.n_folds, _JUDGING_FOLDS)
+        return self.sample.subset(is_spare & ~self._splitter.is_copy)
 
     def combining(self, wanted: Sequence[Spelling]) -> Self:
         """Return pilots whose sample has these combinations too. They hold out the first folds."""
