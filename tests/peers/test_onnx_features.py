@@ -58,7 +58,7 @@ def features_in_graph(schema, frame):
     def build(cells):
         used = set(range(len(schema.features)))
         found = inputs._own_features(cells, schema, used, False)
-        return map((found | inputs._derived_features(cells, schema, used)).get, sorted(used))
+        return map((found | inputs._read_features(cells, schema, used)).get, sorted(used))
 
     return np.column_stack(run_graph(build, {name: frame[name].to_numpy() for name in frame}))
 
