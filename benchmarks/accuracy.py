@@ -41,7 +41,7 @@ def xgboost(task, X, y, X_test):
     from xgboost import XGBClassifier, XGBRegressor
 
     kind = XGBRegressor if task == "regression" else XGBClassifier
-    return _predict(kind(enable_categorical=True).fit(X, y), task, X_test)
+    return _predict(kind(enable_categorical=True).fit(_undated(X), y), task, _undated(X_test))
 
 
 def lightgbm(task, X, y, X_test):
@@ -51,7 +51,7 @@ def lightgbm(task, X, y, X_test):
         one = "regression" if task == "regression" else "binary"
         return np.column_stack([lightgbm(one, X, column, X_test) for column in y.T])
     kind = LGBMRegressor if task == "regression" else LGBMClassifier
-    return _predict(kind(verbose=-1).fit(X, y), task, X_test)
+    return _predict(kind(verbose=-1).fit(_undated(X), y), task, _undated(X_test))
 
 
 def catboost(task, X, y, X_test):
@@ -82,10 +82,17 @@ def scikit_learn_forest(task, X, y, X_test, **parameters):
     return predicted
 
 
+def _undated(X):
+    """The table with its dates as numbers, which is how the peers take them."""
+    if not hasattr(X, "columns"):
+        return X
+    return X.astype(dict.fromkeys(X.select_dtypes("datetime"), "int64"))
+
+
 def _with_codes(X):
     if not hasattr(X, "columns"):
         return X
-    return X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
+    return _undated(X).assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
 
 
 def _predict(model, task, X):
