@@ -225,6 +225,15 @@ def test_a_resumed_fit_has_the_same_bytes(whole, after, tmp_path, monkeypatch):
     assert seen[0] == after + 1
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=20)
+@given(problems(sizes=(300,), forest=False), st.sampled_from([2, 3, 8]))
+def test_members_that_run_side_by_side_give_the_bytes_of_one_thread(problem, n_jobs):
+    members = [{}, {"subsample": 0.7}, {"random_thresholds": True}, {"reg_lambda": 9}]
+    problem.parameters |= {"blend": members, "n_estimators": 6}
+    assert model_bytes(problem.fit(n_jobs=n_jobs)) == model_bytes(problem.fit(n_jobs=1))
+
+
 def test_a_blend_is_the_mean_of_its_members(tmp_path):
     members = [{"max_depth": 2}, {"max_depth": 5, "random_thresholds": True, "subsample": 0.7}]
     shared = {"n_estimators": 6, "learning_rate": 0.3}

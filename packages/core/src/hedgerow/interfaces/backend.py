@@ -108,7 +108,7 @@ class TreeBackend(BinningBackend):
     ) -> list[tuple["TreeBackend", BinnedRows]]:
         """Return up to `most` shares of the device, each with a view of `rows`, for threads.
 
-        Each thread grows a forest's trees of `n_outputs` outputs on its share.
+        Each thread grows trees of `n_outputs` outputs on its share, for a forest or a blend.
         """
         return [(self, rows)]
 

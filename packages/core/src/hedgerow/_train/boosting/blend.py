@@ -1,5 +1,6 @@
 """A model's rounds, which the members of a blend take in turn. Most models have one member."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Final
@@ -7,16 +8,20 @@ from typing import Final
 import numpy as np
 
 from hedgerow._dataset.rows import Rows
+from hedgerow._dataset.subsets import side_by_side
 from hedgerow._model import FittedModel, in_turn
 from hedgerow._train.fit import BoostingFit
 from hedgerow._train.tree.replay import Replay
-from hedgerow.interfaces import VALUE, Array, HostArray, Trees
+from hedgerow.interfaces import VALUE, Array, HostArray, TreeBackend, Trees
 
 from .booster import Booster
 from .replicating import replicated
 
 #: A member runs this many rounds at most before the next one has its turn, or the ranks meet.
 _ROUNDS_AT_ONCE: Final = 50
+
+#: Up to this many cells, threads do more for a member each than for one tree together.
+_SIDE_BY_SIDE_CELLS: Final = 2**21
 
 
 class Blend:
@@ -36,16 +41,17 @@ class Blend:
         if alone := replicated(fit, data):
             self._own_rows = slice(data.first_row, data.first_row + len(data.labels))
             (fit, data), self.is_replicated = alone, True
+        self._n_at_once, backends = _shares_for_members(fit, data)
         with self._as_one():
             self.members = [
                 Booster(
-                    fit,
-                    data,
+                    replace(fit, layout=replace(fit.layout, backend=ops)),
+                    data if ops is data.ops else replace(data, ops=ops),
                     config.in_weight_units(),
                     scaling=model.scaling,
                     base_margin=model.base_margin if is_known else None,
                 )
-                for config in fit.members
+                for config, ops in zip(fit.members, backends, strict=True)
             ]
         count = len(self.members)
         numbers = np.arange(len(model.trees)).reshape(-1, model.trees_per_round)
@@ -81,18 +87,38 @@ class Blend:
             return self._rounds_of(self.members[0], done, most)
         if turn or most < count:
             return self._rounds_of(self.members[turn], done, 1)
-        n_rounds, grown = min(most // count, _ROUNDS_AT_ONCE), []
-        for member in self.members:
+        n_rounds = min(most // count, _ROUNDS_AT_ONCE)
+
+        def run(member: Booster) -> Trees:
             parts: list[Trees] = []
             while (more := sum(map(len, parts)) // size) < n_rounds:
                 parts.append(self._rounds_of(member, done + more, n_rounds - more))
-            grown.append(Trees.concatenate(parts))
-        return in_turn(grown, size)
+            return Trees.concatenate(parts)
+
+        with ThreadPoolExecutor(self._n_at_once) as pool:
+            return in_turn(
+                list((pool.map if self._n_at_once > 1 else map)(run, self.members)), size
+            )
 
     def _rounds_of(self, member: Booster, done: int, most: int) -> Trees:
         trees = member.boost(self._first_round + done, most)
         trees = member.statistics.as_sets(trees) if member.statistics else trees
         return _scaled(trees, 1 / len(self.members))
+
+
+def _shares_for_members(fit: BoostingFit, data: Rows) -> tuple[int, list[TreeBackend]]:
+    """Return how many members run at once, and for each the back end with its share of threads."""
+    backend, count = fit.layout.backend, len(fit.members)
+    is_small = data.n_rows * len(fit.start.schema.features) <= _SIDE_BY_SIDE_CELLS
+    # Ranks must meet in one order, and a user's loss may not expect threads.
+    is_free = fit.layout.ranks.size == 1 and fit.objective.built_in_name and backend.xp is np
+    if count == 1 or not (is_small and is_free and data.table):
+        return 1, [backend] * count
+    rows, backends = data.table.new_rows(backend), list[TreeBackend]()
+    while len(backends) < count:
+        shares = side_by_side(backend, rows, count, data.labels.shape[1])
+        backends += [ops for ops, _ in shares]
+    return len(shares), backends[:count]
 
 
 def _scaled(trees: Trees, factor: float) -> Trees:

@@ -59,7 +59,7 @@ class Planner:
     def next_round(self, trial: Trial) -> int | None:
         """Return the round of a pilot's next loss, or None once well past its best."""
         done, lengths = trial.rounds[-1], self._lengths
-        if done == self.pilot_rounds or lengths[done] >= 1.5 * lengths[trial.best_round] + 1:
+        if done == self.pilot_rounds or lengths[done] >= 1.25 * lengths[trial.best_round] + 1:
             return None
         return min(done + max(min(6, self.pilot_rounds // 8), done // 7, 1), self.pilot_rounds)
 

@@ -264,8 +264,8 @@ class Pilots:
         """Try the candidates, shared among the ranks. `next_round` says when to take a loss."""
         ranks, n_threads, cancelled = self.fit.job.ranks, self._n_threads, Event()
         trials = [Trial(settings) for settings in candidates[ranks.rank :: ranks.size]]
-        # Each fit has its own memory, so only enough for the threads are under way at once.
-        at_once = -(-2 * n_threads // self.n_folds)
+        # Each fit has its own memory, so only enough to keep the threads evenly busy run at once.
+        at_once = max(-(-2 * n_threads // self.n_folds), 2 * (self.n_folds == FOLDS))
         with ranks.together(), ThreadPoolExecutor(n_threads) as pool:
             each = pool.map if n_threads > 1 else map
             try:
