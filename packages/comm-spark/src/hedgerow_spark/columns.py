@@ -64,7 +64,7 @@ class FrameColumns:
                     "of numbers with pyspark.ml.functions.array_to_vector."
                 )
             cast = self._cast(name, is_feature=argument.startswith("X"))
-            key = self._keys.setdefault((name, cast or kind), f"c{len(self._keys)}")
+            key = self._keys.setdefault((name, cast or kind.json()), f"c{len(self._keys)}")
             self.expressions[key] = (column.cast(cast) if cast else column).alias(key)
             fields.append(Field(name, key, 1 if name in self.vectors else None))
         return TableReader(fields, is_flat)

@@ -9,7 +9,7 @@ from typing import Any, Final
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import functions
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from hedgerow.interfaces import DataError, Selection
 
@@ -37,8 +37,8 @@ def predict_frame(estimator: Any, X: Any, **arguments: Any) -> Any:
 
     # Predicting no rows checks the columns and gives the result's types. The NumPy back end does
     # that without compiling, and without a GPU on the driver.
-    no_rows = to_arrow_schema(frame.frame.select(inputs).select("inputs.*").schema, timezone="UTC")
-    tables = {name: reader.read(no_rows.empty_table()) for name, reader in readers.items()}
+    no_rows = frame.frame.select(*frame.expressions.values()).limit(0).toArrow()
+    tables = {name: reader.read(no_rows) for name, reader in readers.items()}
     frozen = copy.copy(estimator).set_params(backend="reference")
     columns = frozen.__hedgerow_predict_columns__(**arguments | tables)
     schema = pa.schema(
