@@ -214,12 +214,17 @@ def _cases_that_hold_rows_out():
     }
 
 
+def after_five_rounds(progress):
+    return progress.iteration == 4
+
+
 CASES = _cases() | _cases_that_hold_rows_out()
 CASES["dates and text"] = Case(hr.BoostingRegressor, *tickets(300), eval_set=[tickets(60, seed=1)])
+# The pilots try combinations only for a fit of 100 rounds. The first few already split on them.
 CASES["combinations"] = Case(
     hr.BoostingRegressor,
     *orders(900),
-    {"max_depth": "auto", "n_estimators": 100},
+    {"max_depth": "auto", "n_estimators": 100, "callbacks": [after_five_rounds]},
     eval_set=[orders(60, seed=1)],
 )
 

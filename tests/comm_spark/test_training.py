@@ -88,6 +88,16 @@ def test_every_estimator_fits_scores_and_predicts(frame, model, y, keywords):
     )
 
 
+def test_a_stream_is_predicted(spark, frame, tmp_path):
+    model = hr.BoostingRegressor(**QUICK).fit(frame.select(PLAIN).toPandas(), "hours")
+    frame.write.parquet(folder := str(tmp_path / "arrivals"))
+    stream = model.predict_frame(spark.readStream.schema(frame.schema).parquet(folder), keep=["id"])
+    writer = stream.writeStream.format("memory").queryName("predicted")
+    writer.trigger(availableNow=True).start().awaitTermination()
+    wanted = model.predict_frame(frame.orderBy("id").toPandas(), keep=["id"])
+    assert spark.table("predicted").orderBy("id").toPandas().equals(wanted)
+
+
 def test_early_stopping_on_functions_of_the_user(frame, held_out):
     def objective(y_true, margin):
         return margin - y_true, np.ones_like(margin)

@@ -241,6 +241,11 @@ def test_numbers_and_dates_are_read_from_text(spelling, unit):
     kinds = [DAY_PARTS, ISO_PARTS, DAY_PARTS + TIME_PARTS, ISO_PARTS + TIME_PARTS]
     kinds = [NUMBER_PARTS] if "decimal" in spelling else kinds
     cells = ["".join(map(chance.choice, chance.choice(kinds))) for _ in range(12_000)]
+    if "decimal" in spelling:
+        # Only numbers in the column's unit are read, and few of the cells above are in it.
+        before, after = {"$": ("$", ""), "$%": ("$", "%")}.get(unit, ("", unit))
+        figures = [["", "-", "+", " "], [before], *NUMBER_PARTS[1:3], [after, " " + after]]
+        cells += ["".join(map(chance.choice, figures)) for _ in range(8_000)]
     cells += [
         "nan",
         "inf",
@@ -255,8 +260,7 @@ def test_numbers_and_dates_are_read_from_text(spelling, unit):
     frame = pd.DataFrame({"a": cells}, dtype=object)
     found = features_in_graph(Schema((column,), (), (Spelled((0,)),)), frame)[:, 1]
     wanted = np.array(list(map(column.read_text, cells)))
-    # Of the numbers, only those in the column's unit are read.
-    assert 0.15 < np.isnan(wanted).mean() < (0.85 if "first" in spelling else 0.99)
+    assert 0.15 < np.isnan(wanted).mean() < 0.85
     # Past 15 figures, a number may differ in its last bits.
     is_long = np.array([sum(map(str.isdigit, own.rstrip("0"))) > 15 for own in cells])
     check_same(

@@ -39,7 +39,8 @@ def test_a_file_that_shows_another_order_is_read_in_that(train, predict):
 
 def test_held_out_files_and_cached_scans_have_the_order_too():
     written(FRAME, "data.csv"), written(LATER, "later.csv")
-    command("train", "data.csv", "--target", "y", "--valid", "later.csv", "-o", "m.hrw")
+    flags = ["--target", "y", "--valid", "later.csv", "--set", "n_estimators=2", "-o", "m.hrw"]
+    command("train", "data.csv", *flags)
     assert [own.date_order for own in hr.Model.load("m.hrw").schema.columns] == ["dmy", "mdy"]
     Path("cache").mkdir()
     first, second = (

@@ -36,8 +36,9 @@ def predict_frame(estimator: Any, X: Any, **arguments: Any) -> Any:
     inputs = functions.struct(*frame.expressions.values()).alias("inputs")
 
     # Predicting no rows checks the columns and gives the result's types. The NumPy back end does
-    # that without compiling, and without a GPU on the driver.
-    no_rows = frame.frame.select(*frame.expressions.values()).limit(0).toArrow()
+    # that without compiling, and without a GPU on the driver. A stream has no `limit(0)` to read.
+    chosen = frame.frame.select(*frame.expressions.values())
+    no_rows = chosen.sparkSession.createDataFrame([], chosen.schema).limit(0).toArrow()
     tables = {name: reader.read(no_rows) for name, reader in readers.items()}
     frozen = copy.copy(estimator).set_params(backend="reference")
     columns = frozen.__hedgerow_predict_columns__(**arguments | tables)

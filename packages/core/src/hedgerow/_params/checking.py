@@ -66,6 +66,11 @@ _SHARE = Rule("a share above 0.0 and at most 1.0", _FRACTION.accepts, float)
 _COLUMN_LISTS = also_as_text(
     either(sequence(sequence(COLUMN)), wanted="a list of lists of columns")
 )
+#: A table of dates alone leaves no column to list, beside the calendar parts that every list gets.
+_LISTS_BESIDE_DERIVED = either(
+    _COLUMN_LISTS, sequence(sequence(COLUMN, least=0)), wanted=_COLUMN_LISTS.wanted
+)
+_DERIVED = one_of("calendar", "none")
 _COLUMNS = optional(
     either(list_of(COLUMN), sequence(_FLAG), wanted="columns' names or indices, or a mask")
 )
@@ -143,8 +148,10 @@ _RULES: Final[dict[str, Rule]] = {
             _COLUMN_LISTS,
             under_keys(only=_COLUMN_LISTS),
             under_keys(only=_COLUMN_LISTS, rounds=whole(1)),
-            under_keys(only=_COLUMN_LISTS, derived=one_of("calendar", "none")),
-            under_keys(only=_COLUMN_LISTS, derived=one_of("calendar", "none"), rounds=whole(1)),
+            under_keys(only=_LISTS_BESIDE_DERIVED, derived=_DERIVED),
+            under_keys(only=_LISTS_BESIDE_DERIVED, derived=_DERIVED, rounds=whole(1)),
+            wanted="a list of lists of columns, or {'only': such a list} with any of 'rounds': a "
+            "whole number from 1, and 'derived': 'calendar' or 'none'",
         )
     ),
     "eval_metric": optional(list_of(_named("metric", "a name or a function"))),

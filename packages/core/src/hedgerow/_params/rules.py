@@ -82,10 +82,10 @@ def either(*rules: Rule, wanted: str = "") -> Rule:
     )
 
 
-def sequence(rule: Rule) -> Rule:
+def sequence(rule: Rule, least: int = 1) -> Rule:
     def accepts(value: Any) -> bool:
         is_sequence = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
-        return is_sequence and len(value) > 0 and all(map(rule.accepts, value))
+        return is_sequence and len(value) >= least and all(map(rule.accepts, value))
 
     return Rule("a list of them", accepts, lambda value: list(map(rule.normalise, value)))
 
