@@ -10,11 +10,14 @@ from sklearn.base import clone
 
 import hedgerow as hr
 from hedgerow._model import checkpoints
+from hedgerow._model.soundness import check_model
 from hedgerow.interfaces import ModelFileError
 from hedgerow.testing import run_ranks
 
 
 def model_bytes(model):
+    """The model's file. Every test that compares two also checks that they could be opened."""
+    check_model(model._fitted)
     return checkpoints.model_bytes(model._fitted)
 
 

@@ -79,6 +79,20 @@ def test_a_date_that_only_tells_the_time_is_left_out_but_keeps_its_weekday():
     assert "date, left out, but for the calendar" in hr.describe(model)
 
 
+@pytest.mark.parametrize("n_days", [400, 1200])
+@pytest.mark.parametrize("trend", [0, 0.3, 3])
+@pytest.mark.parametrize("hint", [{}, {"timestamps": "date"}])
+def test_a_model_of_dates_alone_is_opened_and_fitted_again(n_days, trend, hint, tmp_path):
+    days = pd.date_range("2015-01-01", periods=n_days)
+    X, noise = pd.DataFrame({"date": days}), np.random.default_rng(0).normal(size=n_days) / 9
+    y = (days.day_of_week > 4) + np.linspace(0, trend, n_days) + noise
+    model = hr.BoostingRegressor(n_estimators=40).fit(X, y, **hint)
+    model.save(tmp_path / "model.hrw")
+    again = hr.BoostingRegressor(**model.params_).fit(X, y, **hint)
+    for own in (hr.load(tmp_path / "model.hrw"), again):
+        assert np.array_equal(own.predict(X), model.predict(X))
+
+
 def test_the_pilots_leave_out_parts_that_are_only_noise():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"x": random.normal(size=600), "z": random.normal(size=600)})

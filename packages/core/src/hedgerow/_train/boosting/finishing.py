@@ -26,7 +26,10 @@ from .training import Training, finishing_of
 #: And the least folds: a fit on fewer of the rows would err more than the model does.
 _SPREAD_ROWS, _SPREAD_FOLDS = 3000, 10
 
-#: The same for quantiles, whose trees take longer.
+#: A blend takes several times as long to repeat, and its coverage is as good from half the folds.
+_BLEND_SPREAD_FOLDS: Final = 5
+
+#: The rows and the folds for quantiles, whose trees take longer.
 _QUANTILE_ROWS, _QUANTILE_FOLDS = 2000, 5
 
 #: An extreme quantile wants this many held-out rows beyond it.
@@ -81,7 +84,8 @@ def _with_calibrated_spreads(fit: BoostingFit, model: FittedModel) -> FittedMode
         # How far the spreads have shrunk on the training rows differs by chance from fit to fit.
         return with_log_factors(trial, usual - _mean_log_spreads(layout, trial, rest))
 
-    held_out = _held_out(fit, refit, _SPREAD_ROWS, _SPREAD_FOLDS)
+    n_folds = _SPREAD_FOLDS if len(fit.members) == 1 else _BLEND_SPREAD_FOLDS
+    held_out = _held_out(fit, refit, _SPREAD_ROWS, n_folds)
     least_logs = np.full(len(usual), -np.inf)
     if earlier is not None:
         # `init_model` may have seen the held-out rows, which makes the spreads look too wide. So
