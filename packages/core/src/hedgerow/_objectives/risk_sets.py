@@ -16,6 +16,9 @@ _LEVEL_SPACING: Final = 128.0
 #: A margin counts as at most this far below its level, so that no ratio of risks overflows.
 _DEEPEST: Final = 400.0
 
+#: Under a scale that all groups share, the smallest term of a sum must keep this many bits.
+_LEAST_BITS: Final = 30
+
 #: Newton's method ends with a step under this share of the hazard, and errs by about its square.
 _SETTLED: Final = 3e-3
 _MOST_NEWTON_STEPS: Final = 50
@@ -55,11 +58,15 @@ class RiskSets:
         return np.asarray(self.ranks.allreduce(own))
 
     def sums(self, values: Floats, groups: Sums, n_groups: int) -> Floats:
-        """Return each group's sum over all ranks, with all its digits however small it is."""
-        scales = fixed_scale(self.largest(values, groups, n_groups, 0.0), self.bits)
-        terms = scales[groups]
-        terms *= values
-        return np.asarray(self.whole_sums(terms, groups, n_groups) / scales)
+        """Return each group's sum over all ranks. However small it is, it keeps its digits."""
+        least = values.min(initial=np.inf) or values.min(initial=np.inf, where=values > 0)
+        ends = self.ranks.allreduce(np.array([values.max(initial=0.0), -least]), "max")
+        scales = by_row = fixed_scale(ends[0], self.bits)
+        # Values of like size can share a scale, which is much quicker than one for each group.
+        if -ends[1] * scales < 2.0**_LEAST_BITS:
+            scales = fixed_scale(self.largest(values, groups, n_groups, 0.0), self.bits)
+            by_row = scales[groups]
+        return np.asarray(self.whole_sums(values * by_row, groups, n_groups) / scales)
 
 
 class Hazards:
