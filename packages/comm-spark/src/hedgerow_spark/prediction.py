@@ -36,7 +36,8 @@ def predict_frame(estimator: Any, X: Any, **arguments: Any) -> Any:
     inputs = functions.struct(*frame.expressions.values()).alias("inputs")
 
     # Predicting no rows checks the columns and gives the result's types. The NumPy back end does
-    # that without compiling, and without a GPU on the driver. A stream has no `limit(0)` to read.
+    # that without compiling, and without a GPU on the driver. The rows come from a new frame,
+    # since a stream cannot be collected.
     chosen = frame.frame.select(*frame.expressions.values())
     no_rows = chosen.sparkSession.createDataFrame([], chosen.schema).limit(0).toArrow()
     tables = {name: reader.read(no_rows) for name, reader in readers.items()}

@@ -58,15 +58,16 @@ class RiskSets:
         return np.asarray(self.ranks.allreduce(own))
 
     def sums(self, values: Floats, groups: Sums, n_groups: int) -> Floats:
-        """Return each group's sum over all ranks. However small it is, it keeps its digits."""
+        """Return each group's sum over all ranks, without rounding a small sum away."""
+        # Zeros need no bits. Passing over them is slow, so it is done only if there are any.
         least = values.min(initial=np.inf) or values.min(initial=np.inf, where=values > 0)
-        ends = self.ranks.allreduce(np.array([values.max(initial=0.0), -least]), "max")
-        scales = by_row = fixed_scale(ends[0], self.bits)
+        ends = np.array([values.max(initial=0.0), -least])
+        largest, least = self.ranks.allreduce(ends, "max") * [1, -1]
         # Values of like size can share a scale, which is much quicker than one for each group.
-        if -ends[1] * scales < 2.0**_LEAST_BITS:
-            scales = fixed_scale(self.largest(values, groups, n_groups, 0.0), self.bits)
-            by_row = scales[groups]
-        return np.asarray(self.whole_sums(values * by_row, groups, n_groups) / scales)
+        if least * (scale := fixed_scale(largest, self.bits)) >= 2.0**_LEAST_BITS:
+            return np.asarray(self.whole_sums(values * scale, groups, n_groups) / scale)
+        scales = fixed_scale(self.largest(values, groups, n_groups, 0.0), self.bits)
+        return np.asarray(self.whole_sums(values * scales[groups], groups, n_groups) / scales)
 
 
 class Hazards:

@@ -67,9 +67,7 @@ _COLUMN_LISTS = also_as_text(
     either(sequence(sequence(COLUMN)), wanted="a list of lists of columns")
 )
 #: A table of dates alone leaves no column to list, beside the calendar parts that every list gets.
-_LISTS_BESIDE_DERIVED = either(
-    _COLUMN_LISTS, sequence(sequence(COLUMN, least=0)), wanted=_COLUMN_LISTS.wanted
-)
+_LISTS_BESIDE_DERIVED = either(_COLUMN_LISTS, sequence(sequence(COLUMN, least=0)))
 _DERIVED = one_of("calendar", "none")
 _COLUMNS = optional(
     either(list_of(COLUMN), sequence(_FLAG), wanted="columns' names or indices, or a mask")

@@ -26,7 +26,7 @@ from .training import Training, finishing_of
 #: And the least folds: a fit on fewer of the rows would err more than the model does.
 _SPREAD_ROWS, _SPREAD_FOLDS = 3000, 10
 
-#: A blend takes several times as long to repeat, and its coverage is as good from half the folds.
+#: A blend takes several times as long to repeat, and with half the folds covers only a point more.
 _BLEND_SPREAD_FOLDS: Final = 5
 
 #: The rows and the folds for quantiles, whose trees take longer.
