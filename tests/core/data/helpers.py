@@ -6,7 +6,8 @@ import polars as pl
 import pyarrow as pa
 from scipy import sparse
 
-from hedgerow._data import agree_schema, as_table
+from hedgerow._data import Schema, agree_schema, as_table
+from hedgerow._data.schema_json import schema_to_json
 from hedgerow.interfaces import HedgerowError, SingleRank
 from hedgerow.testing import run_ranks
 
@@ -30,7 +31,8 @@ def dense(matrix):
 
 def as_text(described):
     """The JSON itself, in which 1, 1.0 and true differ."""
-    return json.dumps(described.to_json(), allow_nan=False)
+    stored = schema_to_json(described) if isinstance(described, Schema) else described.to_json()
+    return json.dumps(stored, allow_nan=False)
 
 
 def shared_error(size, function):

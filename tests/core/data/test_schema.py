@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 import hedgerow as hr
 from core.data.helpers import FRAMES, as_text, encode, schema_of
-from hedgerow._data import Schema
+from hedgerow._data.schema_json import schema_from_json, schema_to_json
 from hedgerow.interfaces import DataError, ParameterError
 
 nan = np.nan
@@ -263,7 +263,7 @@ def test_json_and_pickle_round_trips():
     X = pd.DataFrame({"f": [-np.inf, 0.1, np.inf], "t": ["inf", "", "a\0"], "d": NOON, "e": nan})
     schema = schema_of(X, ["f"])
     assert schema.columns[1].categories == ("", "a\0", "inf")
-    for copy in Schema.from_json(json.loads(as_text(schema))), pickle.loads(pickle.dumps(schema)):
+    for copy in schema_from_json(json.loads(as_text(schema))), pickle.loads(pickle.dumps(schema)):
         assert copy == schema
         assert_array_equal(encode(copy, X), encode(schema, X))
 
@@ -285,9 +285,9 @@ def test_json_and_pickle_round_trips():
     ],
 )
 def test_damaged_json_is_refused(damage):
-    whole = schema_of(pd.DataFrame({"a": ["x"], "b": [1]})).to_json()
+    whole = schema_to_json(schema_of(pd.DataFrame({"a": ["x"], "b": [1]})))
     with pytest.raises(ValueError, match=r"schema|categories|name"):
-        Schema.from_json(whole | damage)
+        schema_from_json(whole | damage)
 
 
 def test_large_integers_in_a_list_of_floats_stay_apart():

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow._data import Schema
+from hedgerow._data.schema_json import schema_from_json, schema_to_json
 from hedgerow.interfaces import DataError, ExportError, ParameterError
 from hedgerow.toolkit.scoring import GivenLabels
 from hedgerow_explain.reporting.encoded import EncodedModel
@@ -262,7 +262,7 @@ def test_xgboost_s_format_is_refused_with_the_remedy(listed, tmp_path):
     ],
 )
 def test_a_damaged_file_is_refused(listed, kind, change):
-    stored = json.loads(json.dumps(listed.model_.schema.to_json()))
+    stored = json.loads(json.dumps(schema_to_json(listed.model_.schema)))
     next(own for own in stored["derived"] if own["kind"] == kind).update(change)
     with pytest.raises((ValueError, TypeError)):
-        Schema.from_json(stored)
+        schema_from_json(stored)

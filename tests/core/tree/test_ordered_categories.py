@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import hedgerow as hr
-from hedgerow._data import Schema
+from hedgerow._data.schema_json import schema_from_json, schema_to_json
 from hedgerow.interfaces import DataError, ParameterError
 from hedgerow.testing import run_ranks
 from support import explained, fit_on_ranks, model_bytes
@@ -205,7 +205,7 @@ def test_a_saved_model_predicts_records_and_is_explained(model, tmp_path):
 )
 def test_a_damaged_order_is_refused(model, damage):
     with pytest.raises(ValueError, match=r"order for column 0|without repeats"):
-        Schema.from_json(model.model_.schema.to_json() | damage)
+        schema_from_json(schema_to_json(model.model_.schema) | damage)
 
 
 def test_a_fit_goes_on_in_the_earlier_order():

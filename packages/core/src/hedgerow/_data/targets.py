@@ -18,7 +18,7 @@ from .inputs import read_table
 from .limits import check_outputs
 from .names import find_columns
 from .ranks import Outline, pool_levels, stack_rows
-from .schema import check_json_names, is_increasing
+from .schema_json import check_json_names, is_increasing
 from .tables import ArrayTable, Table, column_label
 from .values import pack
 

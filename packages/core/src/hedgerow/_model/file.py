@@ -10,7 +10,8 @@ from typing import Any, BinaryIO, Final
 
 import numpy as np
 
-from hedgerow._data import Schema, Targets
+from hedgerow._data import Targets
+from hedgerow._data.schema_json import schema_from_json, schema_to_json
 from hedgerow.interfaces import HostArray, ModelFileError, ParameterError, Trees
 
 from .fitted import FittedModel, TargetScaling
@@ -81,7 +82,7 @@ def write_model(file: BinaryIO, model: FittedModel, checkpoint: Any = None) -> N
         "estimator": model.estimator,
         "aggregation": model.aggregation,
         "parameters": model.parameters,
-        "schema": model.schema.to_json(),
+        "schema": schema_to_json(model.schema),
         "targets": model.targets.to_json(),
         "link": model.link,
         "best_iteration": model.best_iteration,
@@ -237,7 +238,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, HostArray]) -> FittedMod
     curves: dict[str, dict[str, list[float]]] = {}
     for (data, metric), values in zip(header["curves"], arrays["curves"], strict=True):
         curves.setdefault(str(data), {})[str(metric)] = values.tolist()
-    schema, profile = Schema.from_json(header["schema"]), None
+    schema, profile = schema_from_json(header["schema"]), None
     if stored := header.get("profile"):
         profile = Profile.from_json(stored, arrays["profile_marks"], arrays["profile_counts"])
     return FittedModel(

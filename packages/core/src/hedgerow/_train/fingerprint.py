@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._data import on_host
+from hedgerow._data.schema_json import schema_to_json
 from hedgerow._dataset.digests import bin_sum, cell_sum
 from hedgerow._dataset.rows import Rows
 from hedgerow._distributed.layout import Layout
@@ -34,7 +35,7 @@ def _fingerprint(fit: Fit[Any]) -> dict[str, str]:
     start, others = fit.start, [_digests(fit.layout, rows) for rows in fit.evaluation]
     features, labels, weights, offsets = _digests(fit.layout, fit.train)
     parts: dict[str, Any] = {
-        "data (features)": (start.schema.to_json(), features),
+        "data (features)": (schema_to_json(start.schema), features),
         "data (labels)": (start.targets.to_json(), labels),
         "data (sample weights)": weights,
         "data (base_margin)": offsets,

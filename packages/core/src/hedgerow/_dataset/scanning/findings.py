@@ -6,6 +6,7 @@ from typing import Any, Self
 from hedgerow._data import Schema
 from hedgerow._data.columns import Column
 from hedgerow._data.frames import ColumnTable
+from hedgerow._data.schema_json import schema_from_json, schema_to_json
 from hedgerow._data.values import pack
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.stored import Extent
@@ -33,7 +34,7 @@ class Findings:
         if self.kept is not None:
             file.add("kept", self.kept)
         return {
-            "schema": self.schema.to_json(),
+            "schema": schema_to_json(self.schema),
             "orders": sorted(self.schema.declared_orders.items()),
             "extent": [list(map(int, shape)), first_feature, most_entries],
             "labels": {role: _store_table(own, file) for role, own in self.labels.items()},
@@ -49,7 +50,7 @@ class Findings:
         extent = Extent((n_rows, n_columns), cuts, first_feature, most_entries)
         labels = {role: _load_table(role, own, arrays) for role, own in header["labels"].items()}
         orders = {at: tuple(own) for at, own in header["orders"]}
-        schema = replace(Schema.from_json(header["schema"]), declared_orders=orders)
+        schema = replace(schema_from_json(header["schema"]), declared_orders=orders)
         return cls(schema, extent, labels, arrays.get("kept"), header["unknown"])
 
 

@@ -14,6 +14,7 @@ from hedgerow import _registry
 from hedgerow._data import Schema
 from hedgerow._data.columns import Column
 from hedgerow._data.frames import ColumnTable
+from hedgerow._data.schema_json import schema_to_json
 from hedgerow._data.sources import built_in_source
 from hedgerow._dataset.array_file import ArrayFile
 from hedgerow._dataset.cuts import find_cuts, with_missing_bins
@@ -137,7 +138,7 @@ class Scan:
                 types = {role: _types(own) for role, own in labels.items()}
                 stamp = (
                     passes.tally,
-                    schema.to_json(),
+                    schema_to_json(schema),
                     sorted(schema.declared_orders.items()),
                     types,
                 )
@@ -224,7 +225,7 @@ class Scan:
         if like and cuts:
             stamp = (
                 stamp,
-                like.schema.to_json(),
+                schema_to_json(like.schema),
                 like.columns,
                 self._keeps_values,
                 cuts.bins.offsets.tobytes(),
